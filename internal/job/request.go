@@ -1,0 +1,66 @@
+// Package job says what a user asks for, and how far the work has come.
+package job
+
+// MaxShards is the most shards that a job can have.
+const MaxShards = 4096
+
+// Request is everything that decides a job's result, and how it is split. Times are seconds.
+type Request struct {
+	// Trace is an absolute path.
+	Trace string `json:"trace"`
+	// Shards is 0 to let the plan choose. A job never has more shards than ranks.
+	Shards int `json:"shards,omitempty"`
+	// Phase restricts the result to the time inside the region of this name.
+	Phase string `json:"phase,omitempty"`
+	// Window restricts the result to the time between two instants.
+	Window        *Window `json:"window,omitempty"`
+	CorrectClocks bool    `json:"correct_clocks,omitempty"`
+	// WhatIf makes the job a prediction instead of an analysis.
+	WhatIf *WhatIf `json:"whatif,omitempty"`
+}
+
+// Window is a span of time since the start of the trace.
+type Window struct {
+	From float64 `json:"from"`
+	// To is 0 for the end of the trace.
+	To float64 `json:"to,omitempty"`
+}
+
+// WhatIf is a set of changes to assume together.
+type WhatIf struct {
+	// Of is the job whose trace is replayed.
+	Of string `json:"of"`
+	// Events is that job's event count, to notice a trace that has since been replaced.
+	Events   int64     `json:"events,omitempty"`
+	Speedups []Speedup `json:"speedups,omitempty"`
+	// Balance names regions whose work is to be spread evenly over the ranks.
+	Balance      []string `json:"balance,omitempty"`
+	IdealNetwork bool     `json:"ideal_network,omitempty"`
+	// Latency is added to every message and collective. It may be negative.
+	Latency float64 `json:"latency,omitempty"`
+	// Bandwidth is in bytes a second, or 0 to keep the measured one.
+	Bandwidth float64 `json:"bandwidth,omitempty"`
+	// Workers is the number of workers of a master/worker run, or 0 to keep it.
+	Workers int `json:"workers,omitempty"`
+}
+
+// Speedup makes a region and all that it calls, communication aside, Factor times as fast.
+type Speedup struct {
+	Region string  `json:"region"`
+	Factor float64 `json:"factor"`
+	// Ranks is empty for all ranks.
+	Ranks []RankRange `json:"ranks,omitempty"`
+}
+
+// RankRange holds the ranks from First to Last, both included.
+type RankRange struct {
+	First int `json:"first"`
+	Last  int `json:"last"`
+}
+
+// Progress is a running job's state.
+type Progress struct {
+	Stage string `json:"stage"`
+	// Fraction estimates the share of the whole job that is done. It never falls.
+	Fraction float64 `json:"fraction"`
+}

@@ -1,0 +1,159 @@
+// Package result is the model of a finished job: a summary that holds all that
+// a report shows, and tables that are read page by page.
+package result
+
+import (
+	"time"
+
+	"longpole/internal/job"
+)
+
+// Summary is what `report --json` prints. Times are seconds, and shares run from 0 to 1.
+type Summary struct {
+	Job     string      `json:"job"`
+	Created time.Time   `json:"created"`
+	Request job.Request `json:"request"`
+	// Trace is the file that was read, and Format what it turned out to be.
+	Trace  string `json:"trace"`
+	Format string `json:"format"`
+	Ranks  int    `json:"ranks"`
+	// Threads counts the threads of all ranks.
+	Threads  int   `json:"threads"`
+	Events   int64 `json:"events"`
+	Messages int64 `json:"messages"`
+	Shards   int   `json:"shards"`
+	// CrossShard is the share of messages whose ends lie in different shards.
+	CrossShard float64 `json:"cross_shard_share"`
+	Runtime    float64 `json:"runtime"`
+	// Totals has every metric and efficiency, by name.
+	Totals   map[string]float64 `json:"totals"`
+	Warnings []Warning          `json:"warnings"`
+	// NotAnalysed lists time that may hide waiting, longest first.
+	NotAnalysed []BlindTime `json:"not_analysed"`
+	// Waits, Causes and CriticalPath list the call paths with the most waiting,
+	// delay cost and time on the critical path, largest first.
+	Waits        []Hotspot   `json:"waits"`
+	Causes       []Hotspot   `json:"causes"`
+	CriticalPath []Hotspot   `json:"critical_path"`
+	NearCritical []GainCurve `json:"near_critical"`
+	Structure    Structure   `json:"structure"`
+	Findings     []Finding   `json:"findings"`
+	// Verdict is a sentence that stands in for the findings when there are none.
+	Verdict string `json:"verdict,omitempty"`
+	// Caveats are sentences on how far the findings can be trusted.
+	Caveats []string `json:"caveats,omitempty"`
+	Clocks  *Clocks  `json:"clocks,omitempty"`
+	// Prediction is set for a what-if job. Its fields appear beside Runtime in JSON.
+	*Prediction
+	Stages []StageCost `json:"stages"`
+}
+
+// Warning says what was missing or wrong in the trace.
+type Warning struct {
+	Kind    string `json:"kind"`
+	Count   int64  `json:"count"`
+	Message string `json:"message"`
+}
+
+// BlindTime is time of one kind that was not analysed.
+type BlindTime struct {
+	// Kind is a trace.Blind's name.
+	Kind    string  `json:"kind"`
+	Seconds float64 `json:"seconds"`
+	// Share is of the time of all threads.
+	Share float64 `json:"share"`
+}
+
+// Place is a call path and where it is in the source.
+type Place struct {
+	// CallPath is empty for time outside every region.
+	CallPath []string `json:"callpath"`
+	// Source is "file:line" of the innermost region of the path that has one, or empty.
+	Source string `json:"source,omitempty"`
+}
+
+// Hotspot is a call path's part in a metric.
+type Hotspot struct {
+	Place
+	// Metric is the kind of waiting, in a list of waits.
+	Metric  string  `json:"metric,omitempty"`
+	Seconds float64 `json:"seconds"`
+	// Ranks ascends, and holds the ranks that bear nearly all of it.
+	Ranks []int `json:"ranks"`
+	// Imbalance is the part of a critical-path entry beyond the mean rank's time.
+	Imbalance float64 `json:"imbalance,omitempty"`
+}
+
+// GainCurve says what taking time out of a call path would gain.
+type GainCurve struct {
+	Place
+	// OnPath is the call path's time on the critical path.
+	OnPath float64     `json:"on_path"`
+	Points []GainPoint `json:"points"`
+	// TakesOver is the call path that grows most on the critical path once all the time is removed, if any does.
+	TakesOver *Hotspot `json:"takes_over,omitempty"`
+}
+
+// GainPoint is the cut in run time from removing a share of a call path's time.
+type GainPoint struct {
+	Removed float64 `json:"removed"`
+	Gain    float64 `json:"gain"`
+}
+
+// Finding is one cause of lost time, with what to do about it.
+type Finding struct {
+	Kind string `json:"kind"`
+	// Title says what is wrong in one sentence, Evidence how that shows, and Advice what to do.
+	Title    string `json:"title"`
+	Evidence string `json:"evidence"`
+	Advice   string `json:"advice"`
+	Place
+	Ranks []int `json:"ranks"`
+	// Cost is waiting time summed over ranks, and Gain the predicted cut in run time.
+	Cost float64 `json:"cost"`
+	Gain float64 `json:"gain"`
+	// Fix names the change that was replayed, as the subject of a sentence: "Balancing it".
+	Fix string `json:"fix"`
+	// UpperBound is set if no replay models the fix, so that Gain is that of removing the waits altogether.
+	UpperBound bool `json:"upper_bound,omitempty"`
+}
+
+// Clocks describes messages that arrived before they were sent.
+type Clocks struct {
+	// Violations counts them, and Worst and Sum measure by how much, after any correction.
+	Violations int64   `json:"violations"`
+	Worst      float64 `json:"worst"`
+	Sum        float64 `json:"sum"`
+	// Correction is set if the clocks were corrected.
+	Correction *ClockCorrection `json:"correction,omitempty"`
+}
+
+// ClockCorrection describes a fit of the clocks.
+type ClockCorrection struct {
+	Clocks           int   `json:"clocks"`
+	ViolationsBefore int64 `json:"violations_before"`
+	// LargestShift is the furthest that any timestamp moved.
+	LargestShift float64 `json:"largest_shift"`
+}
+
+// Prediction is the outcome of a what-if job.
+type Prediction struct {
+	Predicted float64 `json:"predicted"`
+	// PredictedPath lists the call paths that the critical path would run through, largest
+	// first. Communication calls are not among them: PredictedCommunication is their sum.
+	PredictedPath          []Hotspot `json:"predicted_path"`
+	PredictedCommunication float64   `json:"predicted_communication"`
+	// UsefulWorkers is the count past which more workers do not help, if their number was changed.
+	UsefulWorkers int `json:"useful_workers,omitempty"`
+}
+
+// StageCost is what one stage of the job took, over all its tasks.
+type StageCost struct {
+	Stage string `json:"stage"`
+	Tasks int    `json:"tasks"`
+	// Wall is the time from the stage's start to its end, and CPU the processor time of its tasks.
+	Wall         float64 `json:"wall"`
+	CPU          float64 `json:"cpu"`
+	NATSBytes    int64   `json:"nats_bytes"`
+	ScratchBytes int64   `json:"scratch_bytes"`
+}

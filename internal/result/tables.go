@@ -1,0 +1,161 @@
+package result
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/gob"
+	"fmt"
+	"slices"
+
+	"longpole/internal/table"
+	"longpole/internal/trace"
+)
+
+// PageWriter receives the tables of a job. It may keep key and page.
+type PageWriter interface {
+	PutPage(table string, key, page []byte) error
+}
+
+// PageReader gives back the tables of a stored job.
+type PageReader interface {
+	// Pages visits a table in key order. An unknown table is empty. The slices are valid only during the call.
+	Pages(table string, visit func(key, page []byte) error) error
+}
+
+// CallPath is a node of the call tree. Node 0 is the empty path, and parents come before their children.
+type CallPath struct {
+	Parent int
+	trace.Region
+}
+
+// CallTree lists a job's call paths.
+type CallTree []CallPath
+
+// Names spells out a call path, outermost region first.
+func (t CallTree) Names(path int) []string {
+	names := []string{}
+	for ; path > 0; path = t[path].Parent {
+		names = append(names, t[path].Name)
+	}
+	slices.Reverse(names)
+	return names
+}
+
+// Place spells out a call path and finds its source.
+func (t CallTree) Place(path int) Place {
+	place := Place{CallPath: t.Names(path)}
+	for ; path > 0 && place.Source == ""; path = t[path].Parent {
+		place.Source = t[path].Source()
+	}
+	return place
+}
+
+// Cell is a metric's value at one call path, rank and thread, in the metric's unit.
+type Cell struct {
+	Rank, Thread, Path int64
+	Value              float64
+}
+
+// Total sums up a metric at one call path.
+type Total struct {
+	Path int64
+	Sum  float64
+	// Max is the greatest sum on one rank, and MaxRank the lowest rank that has it.
+	Max     float64
+	MaxRank int64
+}
+
+const (
+	callTreeTable    = "callpaths"
+	callPathsPerPage = 4096
+)
+
+// CellTable names the table of a metric's cells, which is ordered by rank, then thread, then call path.
+func CellTable(metric string) string { return "cells/" + metric }
+
+// TotalTable names the table of a metric's totals, which is ordered by call path.
+func TotalTable(metric string) string { return "totals/" + metric }
+
+// WriteCallTree stores the call paths.
+func WriteCallTree(w PageWriter, tree CallTree) error {
+	for first := 0; first < len(tree); first += callPathsPerPage {
+		var page bytes.Buffer
+		// Not JSON, which would alter names that are not UTF-8.
+		if err := gob.NewEncoder(&page).Encode(tree[first:min(len(tree), first+callPathsPerPage)]); err != nil {
+			return err
+		}
+		if err := w.PutPage(callTreeTable, binary.BigEndian.AppendUint64(nil, uint64(first)), page.Bytes()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ReadCallTree loads the call paths.
+func ReadCallTree(r PageReader) (CallTree, error) {
+	var tree CallTree
+	err := r.Pages(callTreeTable, func(_, page []byte) error {
+		var part CallTree
+		err := gob.NewDecoder(bytes.NewReader(page)).Decode(&part)
+		tree = append(tree, part...)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("reading the call paths: %w", err)
+	}
+	return tree, nil
+}
+
+// RowWriter cuts a table of rows into pages. A page's key is the first column of its first row, then its number.
+type RowWriter[T any] struct {
+	to    PageWriter
+	name  string
+	rows  []T
+	pages uint32
+	err   error
+}
+
+const rowsPerPage = 4096
+
+// NewRowWriter starts a table whose rows will come in the order of their first column, which is not negative.
+func NewRowWriter[T any](to PageWriter, name string) *RowWriter[T] {
+	return &RowWriter[T]{to: to, name: name}
+}
+
+// Add appends a row.
+func (w *RowWriter[T]) Add(row T) {
+	if w.rows = append(w.rows, row); len(w.rows) == rowsPerPage {
+		w.flush()
+	}
+}
+
+// Close writes the last page and returns the first error.
+func (w *RowWriter[T]) Close() error {
+	w.flush()
+	return w.err
+}
+
+func (w *RowWriter[T]) flush() {
+	if len(w.rows) > 0 && w.err == nil {
+		key := binary.BigEndian.AppendUint64(nil, uint64(table.Key(&w.rows[0])))
+		w.err = w.to.PutPage(w.name, binary.BigEndian.AppendUint32(key, w.pages), table.Encode(nil, w.rows))
+		w.pages++
+	}
+	w.rows = w.rows[:0]
+}
+
+// ReadRows visits the rows of a table in order, holding one page at a time.
+func ReadRows[T any](r PageReader, name string, visit func(T) error) error {
+	var rows []T
+	return r.Pages(name, func(_, page []byte) (err error) {
+		if rows, err = table.Decode(rows, page); err != nil {
+			return fmt.Errorf("reading table %s: %w", name, err)
+		}
+		for _, row := range rows {
+			if err := visit(row); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

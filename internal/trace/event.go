@@ -1,0 +1,84 @@
+package trace
+
+// Event is one record of a thread. Only Time, Kind and the fields that its Kind
+// lists have a meaning: readers leave the others as they were.
+type Event struct {
+	Time    Ticks
+	Request uint64
+	// Bytes is a message's size, or what a collective sent.
+	Bytes    int64
+	Received int64
+	Region   RegionID
+	Comm     CommID
+	// Peer is the Rank at the other end, or a collective's root. It is NoRank if
+	// there is none or it is unknown, and otherwise a rank of the run.
+	Peer       int32
+	Tag        uint32
+	Kind       Kind
+	Collective Collective
+}
+
+// Kind says what an Event records.
+type Kind uint8
+
+// The kinds of event, each with the fields it sets.
+const (
+	// Enter sets Region.
+	Enter Kind = iota
+	// Leave sets Region. It closes the innermost open region with that id, and all inside it.
+	Leave
+	// Send starts and completes a send. It sets Peer, Comm, Tag and Bytes.
+	Send
+	// SendStart sets Peer, Comm, Tag, Bytes and Request.
+	SendStart
+	// SendDone sets Request.
+	SendDone
+	// Receive posts and completes a receive. It sets Peer, Comm, Tag and Bytes.
+	Receive
+	// ReceivePost sets Request.
+	ReceivePost
+	// ReceiveDone sets Peer, Comm, Tag, Bytes and Request.
+	ReceiveDone
+	// Cancel sets Request.
+	Cancel
+	// CollectiveBegin sets nothing.
+	CollectiveBegin
+	// CollectiveEnd sets Collective, Comm, Peer, Bytes and Received.
+	CollectiveEnd
+	// CollectiveStart begins a non-blocking collective. It sets Request.
+	CollectiveStart
+	// CollectiveDone sets Collective, Comm, Peer, Bytes, Received and Request.
+	CollectiveDone
+	// Mark sets nothing. It only shows that the thread was being recorded, as a
+	// test of a pending request does.
+	Mark
+)
+
+// Collective is a collective operation. Members of one instance must agree on it.
+type Collective uint8
+
+// The collective operations.
+const (
+	// OtherCollective, such as creating a communicator, moves bytes but is not analysed.
+	OtherCollective Collective = iota
+	Barrier
+	Broadcast
+	Scatter
+	ScatterV
+	Gather
+	GatherV
+	Reduce
+	AllGather
+	AllGatherV
+	AllToAll
+	AllReduce
+	ReduceScatter
+	ReduceScatterBlock
+	AllToAllV
+	AllToAllW
+	Scan
+	ExScan
+	// StartUp and ShutDown are not in events: they stand for the calls with the traits Init and Finalize.
+	StartUp
+	ShutDown
+)

@@ -1,0 +1,85 @@
+package trace
+
+import (
+	"path"
+	"strconv"
+)
+
+// RegionID names a region. Regions with the same name have the same id. Ids are
+// not negative, and need not be dense.
+type RegionID int32
+
+// Region is a function or another named span of code.
+type Region struct {
+	// Name and File are the recorder's bytes: any text, and not always UTF-8.
+	Name string
+	// File is empty, and Line 0, if unknown.
+	File   string
+	Line   int
+	Traits Traits
+	Blind  Blind
+}
+
+// Source is "file:line" with the file's directory left out, or as much of that as is known.
+func (r Region) Source() string {
+	switch {
+	case r.File == "":
+		return ""
+	case r.Line <= 0:
+		return path.Base(r.File)
+	}
+	return path.Base(r.File) + ":" + strconv.Itoa(r.Line)
+}
+
+// Traits classifies a region for the analyses.
+type Traits uint16
+
+// The traits of a region. All the others imply Communication.
+const (
+	// Communication marks every call of the message-passing library.
+	Communication Traits = 1 << iota
+	// Polls marks a call that returns at once whether or not its requests are complete.
+	Polls
+	// AwaitsReceiver marks a call that counts as waiting while a send that it completes has no receive.
+	AwaitsReceiver
+	// Synchronous marks a call whose send cannot complete before its receive is posted.
+	Synchronous
+	// Buffered marks a call whose send never needs its receive.
+	Buffered
+	// Probes marks a call that blocks until a message is there, and leaves it unreceived.
+	Probes
+	// Init marks the call that starts the library.
+	Init
+	// Finalize marks the call that ends it.
+	Finalize
+)
+
+// Has reports whether any of the given traits is set.
+func (t Traits) Has(some Traits) bool { return t&some != 0 }
+
+// Blind says why a region's time may hide waiting that the analyses cannot see.
+type Blind uint8
+
+// The reasons for which time is not analysed.
+const (
+	Analysed Blind = iota
+	// OpenMP is the runtime's constructs, and other threading libraries' calls.
+	OpenMP
+	// GPU is calls of an accelerator's runtime.
+	GPU
+	// OneSided is remote memory access and its synchronisation.
+	OneSided
+	// IO is file access, through the message-passing library or not.
+	IO
+	// Flush is the recorder writing its buffer.
+	Flush
+	// Unrecorded is time with the measurement switched off.
+	Unrecorded
+	// BlindKinds counts the values above.
+	BlindKinds
+)
+
+var blindNames = [BlindKinds]string{"", "openmp", "gpu", "one-sided", "io", "buffer-flush", "measurement-off"}
+
+// String is the name used in JSON.
+func (b Blind) String() string { return blindNames[b] }

@@ -1,0 +1,163 @@
+// Package trace is the event model that every reader produces. Nothing after a
+// reader knows a file format or the name of an MPI call.
+package trace
+
+import "slices"
+
+// Ticks is a time since the start of the trace, or a duration, in the trace's
+// own resolution.
+type Ticks int64
+
+// MaxTicks bounds every timestamp in both directions, so that sums and
+// differences of a few cannot overflow. Readers treat a time beyond it as damage.
+const MaxTicks Ticks = 1 << 60
+
+// Rank is a process's position in the whole run.
+type Rank int64
+
+// NoRank stands for a peer or root that is absent or unknown.
+const NoRank Rank = -1
+
+// Limits of the model. Readers refuse a trace beyond them.
+const (
+	MaxRanks = 1 << 22
+	MaxComms = 1 << 22
+)
+
+// A Trace is an opened recording. Its methods are safe for concurrent use, and
+// two processes that open the same files get the same ids.
+type Trace interface {
+	// Definitions describes the run. The caller must not change it.
+	Definitions() *Definitions
+	// Region describes an id that occurs in an event.
+	Region(RegionID) Region
+	// Size is the number of bytes of events that a rank has. It may touch the disk.
+	Size(Rank) int64
+	// NewReader returns a reader with buffers of its own.
+	NewReader() Reader
+}
+
+// A Reader streams the events of one thread at a time and allocates nothing per event.
+type Reader interface {
+	// Open ends the current stream and starts that of a thread, or with a number
+	// from Process.Threads on, of one of the process's Auxiliary streams.
+	Open(rank Rank, stream int) error
+	// Read fills the start of batch, which must hold at least 8 events, and returns how many it
+	// filled: 0 at the end. Times never decrease. A missing, cut or corrupt file ends the
+	// stream early and shows in Tally; an error means that trying again might go better.
+	Read(batch []Event) (int, error)
+	// Tally describes the stream that Read has just finished.
+	Tally() Tally
+	Close() error
+}
+
+// Tally is what is known of a stream once it has been read.
+type Tally struct {
+	// Records counts every event record in the file, also those that yield no Event.
+	Records int64
+	// Damage is nil for a whole stream.
+	Damage *Damage
+}
+
+// Damage says why a stream, or a part of the definitions, could not be read in full.
+type Damage struct {
+	// Kind is a warning kind, such as "truncated-file", "missing-file" or "corrupt-file".
+	Kind string
+	// Message names the file and the cause.
+	Message string
+}
+
+// Definitions is everything about a run but its events.
+type Definitions struct {
+	// Path names the trace as the reader found it, such as the anchor file in a given directory.
+	Path string
+	// Format names the format and the recorder for people, as in "OTF2 3.0, Score-P 8.4".
+	Format         string
+	TicksPerSecond int64
+	// Processes is indexed by Rank.
+	Processes []Process
+	// Nodes holds the names of the machines, indexed by Process.Node.
+	Nodes []string
+	// Comms is indexed by CommID.
+	Comms []Comm
+	// Groups is indexed by GroupID. No two have the same members in the same order.
+	Groups []Group
+	// Grids are the run's Cartesian topologies.
+	Grids []Grid
+	// Damage lists faults of the definitions that did not prevent reading.
+	Damage []Damage
+}
+
+// Seconds converts ticks for display.
+func (d *Definitions) Seconds(t Ticks) float64 { return float64(t) / float64(d.TicksPerSecond) }
+
+// Process describes one rank.
+type Process struct {
+	Node int
+	// Threads is at least 1.
+	Threads int
+	// Auxiliary counts streams, such as a GPU's, whose records are counted but not analysed.
+	Auxiliary int
+}
+
+// CommID names a communicator: a space in which messages and collectives match.
+type CommID int32
+
+// NoComm stands for a communicator that the definitions lack.
+const NoComm CommID = -1
+
+// GroupID names a list of ranks.
+type GroupID int32
+
+// NoGroup is the group of a communicator whose collectives are not analysed: one
+// that joins two groups, or that has fewer than two members.
+const NoGroup GroupID = -1
+
+// Comm describes a communicator.
+type Comm struct {
+	Name  string
+	Group GroupID
+}
+
+// Group is an ordered list of distinct ranks.
+type Group struct {
+	Members []Rank
+	// byRank holds positions in the order of their ranks. It is nil if Members ascends.
+	byRank []int32
+}
+
+// NewGroup indexes members, and keeps the slice.
+func NewGroup(members []Rank) Group {
+	g := Group{Members: members}
+	if slices.IsSorted(members) {
+		return g
+	}
+	g.byRank = make([]int32, len(members))
+	for i := range g.byRank {
+		g.byRank[i] = int32(i)
+	}
+	slices.SortFunc(g.byRank, func(a, b int32) int { return int(members[a] - members[b]) })
+	return g
+}
+
+// Position finds a rank in the group.
+func (g *Group) Position(r Rank) (int, bool) {
+	if r >= 0 && int(r) < len(g.Members) && g.Members[r] == r {
+		return int(r), true
+	}
+	if g.byRank == nil {
+		return slices.BinarySearch(g.Members, r)
+	}
+	i, ok := slices.BinarySearchFunc(g.byRank, r, func(at int32, r Rank) int { return int(g.Members[at] - r) })
+	if !ok {
+		return 0, false
+	}
+	return int(g.byRank[i]), true
+}
+
+// Grid is a Cartesian topology.
+type Grid struct {
+	Sizes []int
+	// Ranks holds the rank at each point, or NoRank, with the last dimension varying fastest.
+	Ranks []Rank
+}
