@@ -1,0 +1,140 @@
+package text
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"unicode"
+	"unicode/utf8"
+)
+
+func TestSafe(t *testing.T) {
+	for in, want := range map[string]string{
+		"solve<T> 解く é \ufffd":   "solve<T> 解く é \ufffd",
+		"a\nb\tc\r":              `a\nb\tc\r`,
+		"\x1b]0;title\a":         `\x1b]0;title\a`,
+		"\u009b2J\x7f":           `\u009b2J\x7f`,
+		"\u202eevil\u2066\u2028": `\u202eevil\u2066\u2028`,
+		"caf\xe9\x9b":            `caf\xe9\x9b`,
+	} {
+		if got := Safe(in); got != want {
+			t.Errorf("Safe(%q) = %q, want %q", in, got, want)
+		}
+	}
+}
+
+func TestNumbers(t *testing.T) {
+	for _, c := range [][2]string{
+		{Seconds(0), "0 s"}, {Seconds(5.2149), "5.21 s"}, {Seconds(0.4), "400 ms"}, {Seconds(0.99996), "1.00 s"},
+		{Seconds(9.999), "10.0 s"}, {Seconds(123456.7), "123,457 s"}, {Seconds(-5e-6), "-5.00 us"}, {Seconds(3e-8), "30.0 ns"},
+		{Percent(0), "0%"}, {Percent(1e-5), "<0.1%"}, {Percent(0.024), "2.4%"}, {Percent(0.0999), "10%"}, {Percent(0.714), "71%"},
+		{Percent(0.996), "99.6%"}, {Percent(0.99999), ">99.9%"}, {Percent(1 - 1e-15), "100%"}, {Percent(-0.25), "-25%"},
+		{Count(65536), "65,536"}, {Plural(1, "rank"), "1 rank"}, {Plural(int64(1200), "event"), "1,200 events"},
+		{Bytes(64), "64 B"}, {Bytes(1.5 * (1 << 30)), "1.5 GiB"},
+	} {
+		if c[0] != c[1] {
+			t.Errorf("got %q, want %q", c[0], c[1])
+		}
+	}
+}
+
+func TestRanks(t *testing.T) {
+	for want, ranks := range map[string][]int{
+		"no rank":                         nil,
+		"rank 5":                          {5},
+		"ranks 0-3, 8":                    {8, 3, 2, 1, 0, 0},
+		"ranks 0, 2-4":                    {0, 2, 3, 4},
+		"ranks 0, 2, 4, 6":                {0, 2, 4, 6},
+		"ranks 1, 5, ..., 17, 30":         {1, 5, 9, 13, 17, 30},
+		"ranks 1, 3, 7, 9, 15, 20":        {1, 3, 7, 9, 15, 20},
+		"ranks 1, 3, 7, 9, 15 and 3 more": {1, 3, 7, 9, 15, 20, 21, 40},
+	} {
+		if got := NamedRanks(ranks); got != want {
+			t.Errorf("NamedRanks(%v) = %q, want %q", ranks, got, want)
+		}
+	}
+}
+
+var shortNames = map[string]string{
+	"":                       "(unnamed)",
+	"MPI_Send":               "MPI_Send",
+	"ssor_":                  "ssor_",
+	"int main(int, char**)":  "main",
+	"MPI_Send() C":           "MPI_Send",
+	"Real_t& Domain::x(int)": "Domain::x",
+	"const char *name(void)": "name",
+	"Grid<double, 3>::sweep": "Grid::sweep",
+	"Grid::~Grid()":          "Grid::~Grid",
+	"void CommSend(Domain&, int, Real_t& (Domain::**)(Index_t), bool)": "CommSend",
+	"std::vector<std::pair<int, int> > a::B<(1>2)>::f<int>(int) const": "a::B::f",
+	"T sum(const std::vector<T>&) [with T = double]":                   "sum",
+	"(anonymous namespace)::pack[abi:cxx11](int) [clone .isra.0]":      "pack",
+	"std::ostream& operator<< <int>(std::ostream&, A<int> const&)":     "operator<<",
+	"bool Cell::operator<(Cell const&) const":                          "Cell::operator<",
+	"Kernel<3>::operator()(int) const":                                 "Kernel::operator()",
+	"Ptr<A>::operator->()":                                             "Ptr::operator->",
+	"void* operator new[](unsigned long)":                              "operator new[]",
+	"A::operator bool() const":                                         "A::operator bool",
+	"operators::apply(int)":                                            "operators::apply",
+	"decltype(auto) get<0>(T&&)":                                       "get",
+	"A::run(int) const::{lambda(int)#1}::operator()(int) const":        "A::run::lambda::operator()",
+	"main(int, char**)::<lambda(int)>":                                 "main::lambda",
+	"_ZN6Domain5sweepIdEEvRSt6vectorIT_SaIS2_EE":                       "Domain::sweep",
+	"_Znot mangled":                      "_Znot mangled",
+	"__heat_solver_MOD_refine":           "heat_solver::refine",
+	"solver_mp_refine_":                  "solver::refine",
+	"!$omp parallel @lulesh.cc:2022":     "!$omp parallel @lulesh.cc:2022",
+	"phase (set-up)":                     "phase (set-up)",
+	"level(3)":                           "level(3)",
+	"TRACE BUFFER FLUSH":                 "TRACE BUFFER FLUSH",
+	"a < b":                              "a < b",
+	"<script>alert(1)</script>":          "<script>alert(1)</script>",
+	"two\nlines":                         `two\nlines`,
+	strings.Repeat("x", 100):             strings.Repeat("x", 57) + "...",
+	strings.Repeat("x", 100) + "::run()": "..." + strings.Repeat("x", 52) + "::run",
+}
+
+func TestShortName(t *testing.T) {
+	for name, want := range shortNames {
+		if got := ShortName(name); got != want {
+			t.Errorf("ShortName(%q) = %q, want %q", name, got, want)
+		}
+	}
+}
+
+func FuzzShortName(f *testing.F) {
+	for name := range shortNames {
+		f.Add(name)
+	}
+	f.Fuzz(func(t *testing.T, name string) {
+		short := ShortName(name)
+		hidden := strings.ContainsFunc(short, func(r rune) bool { return !unicode.IsGraphic(r) })
+		if short == "" || hidden || !utf8.ValidString(short) || Safe(short) != short {
+			t.Errorf("ShortName(%q) = %q", name, short)
+		}
+	})
+}
+
+func TestNearest(t *testing.T) {
+	regions := []string{"main", "refine_mesh", "refine_mesh", "write_snapshot", "void Mesh::refine(int)", "MPI_Recv"}
+	for name, want := range map[string][]string{
+		"refine_msh": {"refine_mesh"},
+		"refine":     {"refine_mesh", "void Mesh::refine(int)"},
+		"mpi_recv":   {"MPI_Recv"},
+	} {
+		if got := Nearest(name, regions); !slices.Equal(got, want) {
+			t.Errorf("Nearest(%q) = %q, want %q", name, got, want)
+		}
+	}
+	if got := Nearest("zzz", regions); len(got) != 3 {
+		t.Errorf("a name unlike any gets %q, want three names", got)
+	}
+}
+
+func TestWrap(t *testing.T) {
+	got := Wrap("it takes 400 ms, in /a/path/that/is/long 解く解く解く x", 13)
+	want := []string{"it takes", "400 ms, in", "/a/path/that/is/long", "解く解く解く", "x"}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
