@@ -1,0 +1,96 @@
+package otf2write
+
+import (
+	"strings"
+
+	"longpole/internal/trace"
+)
+
+// Region defines a function or another span of code.
+type Region struct {
+	Name, File string
+	Line       int
+	Paradigm   Paradigm
+	Role       Role
+}
+
+// Paradigm says which library or tool a region belongs to.
+type Paradigm uint8
+
+// Some of OTF2's paradigms.
+const (
+	Compiler          Paradigm = 2
+	OpenMP            Paradigm = 3
+	MPI               Paradigm = 4
+	CUDA              Paradigm = 5
+	MeasurementSystem Paradigm = 6
+)
+
+// Role says what a region does.
+type Role uint8
+
+// Some of OTF2's roles.
+const (
+	RoleFunction        Role = 1
+	RoleWrapper         Role = 2
+	RoleBarrier         Role = 15
+	RoleOneToAll        Role = 23
+	RoleAllToOne        Role = 24
+	RoleAllToAll        Role = 25
+	RoleOtherCollective Role = 26
+	RoleFileIO          Role = 27
+	RolePointToPoint    Role = 28
+	RoleOneSided        Role = 29
+	RoleArtificial      Role = 31
+)
+
+// Function is a function of the traced program.
+func Function(name, file string, line int) Region {
+	return Region{Name: name, File: file, Line: line, Paradigm: Compiler, Role: RoleFunction}
+}
+
+// Call is an MPI call, with the role and the file "MPI" by which Scalasca knows it.
+func Call(name string) Region {
+	return Region{Name: name, File: "MPI", Paradigm: MPI, Role: roleOfCall(name)}
+}
+
+func roleOfCall(name string) Role {
+	switch name = strings.TrimPrefix(name, "MPI_"); name {
+	case "Barrier":
+		return RoleBarrier
+	case "Bcast", "Scatter", "Scatterv":
+		return RoleOneToAll
+	case "Reduce", "Gather", "Gatherv":
+		return RoleAllToOne
+	case "Allreduce", "Allgather", "Allgatherv", "Alltoall", "Alltoallv", "Alltoallw", "Reduce_scatter", "Reduce_scatter_block":
+		return RoleAllToAll
+	case "Scan", "Exscan":
+		return RoleOtherCollective
+	}
+	if lower := strings.ToLower(name); strings.Contains(lower, "send") || strings.Contains(lower, "recv") {
+		return RolePointToPoint
+	}
+	return RoleFunction
+}
+
+// regionOf turns a region of the event model back into a definition. Traits other
+// than Communication have no place in the format: a reader finds them by name.
+func regionOf(r trace.Region) Region {
+	region := Function(r.Name, r.File, r.Line)
+	if r.Traits != 0 || strings.HasPrefix(r.Name, "MPI_") {
+		region = Call(r.Name)
+	}
+	switch r.Blind {
+	case trace.OpenMP:
+		region.Paradigm, region.Role = OpenMP, RoleBarrier
+	case trace.GPU:
+		region.Paradigm, region.Role = CUDA, RoleWrapper
+	case trace.OneSided:
+		region.Role = RoleOneSided
+	case trace.IO:
+		region.Role = RoleFileIO
+	case trace.Flush, trace.Unrecorded:
+		region.Paradigm, region.Role = MeasurementSystem, RoleArtificial
+	}
+	return region
+}
