@@ -1,0 +1,84 @@
+package bus
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"go.uber.org/zap"
+)
+
+// Embedded is a NATS server inside this process, which nothing outside can reach.
+type Embedded struct {
+	server *server.Server
+	conn   *nats.Conn
+}
+
+// StartEmbedded starts a server that keeps its streams under dir.
+func StartEmbedded(dir string, log *zap.Logger) (*Embedded, error) {
+	if dir == "" {
+		return nil, errors.New("starting NATS: no directory for its streams")
+	}
+	s, err := server.NewServer(&server.Options{
+		ServerName:         "longpole",
+		DontListen:         true,
+		NoSigs:             true,
+		JetStream:          true,
+		StoreDir:           dir,
+		JetStreamMaxMemory: 16 << 20,
+		// A process that was suspended must not find its own connection dropped as slow or stale.
+		WriteDeadline: forever,
+		PingInterval:  forever,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("starting NATS: %w", err)
+	}
+	logger := &serverLogger{SugaredLogger: log.Named("nats").Sugar()}
+	s.SetLoggerV2(logger, false, false, false)
+	s.Start()
+
+	e := &Embedded{server: s}
+	if fatal := logger.fatal.Load(); fatal != nil {
+		err = errors.New(*fatal)
+	} else {
+		e.conn, err = nats.Connect("", nats.InProcessServer(s), nats.Timeout(time.Minute), nats.FlusherTimeout(forever),
+			nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { logger.Warnf("%v", err) }))
+	}
+	if err != nil {
+		e.Close()
+		return nil, fmt.Errorf("starting NATS in %s: %w", dir, err)
+	}
+	return e, nil
+}
+
+const forever = 365 * 24 * time.Hour
+
+// Conn is the connection to the server.
+func (e *Embedded) Conn() *nats.Conn { return e.conn }
+
+// Close stops the server. It leaves the directory to the caller.
+func (e *Embedded) Close() {
+	if e.conn != nil {
+		e.conn.Close()
+	}
+	e.server.Shutdown()
+	e.server.WaitForShutdown()
+}
+
+// serverLogger demotes the server's running commentary, and keeps a fatal error instead of exiting.
+type serverLogger struct {
+	*zap.SugaredLogger
+	fatal atomic.Pointer[string]
+}
+
+func (l *serverLogger) Noticef(format string, args ...any) { l.Debugf(format, args...) }
+func (l *serverLogger) Tracef(format string, args ...any)  { l.Debugf(format, args...) }
+
+func (l *serverLogger) Fatalf(format string, args ...any) {
+	message := fmt.Sprintf(format, args...)
+	l.fatal.CompareAndSwap(nil, &message)
+	l.Debug(message)
+}

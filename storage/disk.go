@@ -1,0 +1,121 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"go.uber.org/zap"
+
+	"longpole/internal/machine"
+)
+
+const (
+	formatVersion = 1
+	formatLine    = "longpole store format %d\n"
+
+	lockPoll = 10 * time.Millisecond
+	// quietWait is how long a wait for the lock goes unmentioned. Most are over by then.
+	quietWait = 500 * time.Millisecond
+
+	// catalogRoom is the free space that a change to the catalogue needs, merging aside.
+	catalogRoom = 256 << 10
+)
+
+func (s *Store) waitForLock(ctx context.Context) error {
+	mention := time.After(quietWait)
+	for {
+		err := syscall.Flock(int(s.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		if err == nil {
+			return nil
+		}
+		if !errors.Is(err, syscall.EWOULDBLOCK) && !errors.Is(err, syscall.EINTR) {
+			return refused("file locks", err)
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("another process has it open: %w", ctx.Err())
+		case <-mention:
+			s.log.Warn("waiting for another longpole process to close the store", zap.String("store", s.dir))
+		case <-time.After(lockPoll):
+		}
+	}
+}
+
+// checkFormat reads the format version, or writes it if the store is new.
+func checkFormat(file *os.File) error {
+	text, err := io.ReadAll(io.LimitReader(file, 256))
+	if err != nil {
+		return err
+	}
+	if len(text) == 0 {
+		if _, err := fmt.Fprintf(file, formatLine, formatVersion); err != nil {
+			return err
+		}
+		return file.Sync()
+	}
+	var version int
+	if _, err := fmt.Sscanf(string(text), formatLine, &version); err != nil || version < 1 {
+		return fmt.Errorf("%s does not hold a format version: it is damaged, or not longpole's", file.Name())
+	}
+	if version > formatVersion {
+		return fmt.Errorf("it has format %d, and this longpole reads only up to %d; use a newer longpole, or another --store",
+			version, formatVersion)
+	}
+	return nil
+}
+
+// checkMapping tries the kind of mapping that Badger needs. Badger's own errors lose the cause.
+func checkMapping(file *os.File) error {
+	data, err := syscall.Mmap(int(file.Fd()), 0, 1, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_SHARED)
+	if err != nil {
+		return refused("shared memory mappings", err)
+	}
+	return syscall.Munmap(data)
+}
+
+func refused(what string, cause error) error {
+	return fmt.Errorf("its file system refuses %s (%v); use --store to name a directory on a local disk", what, cause)
+}
+
+// checkRoom must come before Badger writes. Badger writes through mappings of
+// sparse files, where a full disk is a fault and not an error.
+func (s *Store) checkRoom(size int64) error {
+	free, err := machine.FreeDisk(s.dir)
+	if err != nil {
+		return err
+	}
+	if free < size {
+		return fmt.Errorf("%w: %s free, %s needed", syscall.ENOSPC, humanize.IBytes(uint64(free)), humanize.IBytes(uint64(size)))
+	}
+	return checkQuota(filepath.Join(s.dir, jobsDir), size)
+}
+
+// explain names the store in an error and says what can be done. It passes nil on.
+func (s *Store) explain(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT), errors.Is(err, syscall.EFBIG):
+		return fmt.Errorf("the store %s is full (%w); free some space, or use --store to name another directory", s.dir, err)
+	case errors.Is(err, syscall.EROFS), errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("the store %s is not writable (%w); use --store to name another directory", s.dir, err)
+	}
+	return fmt.Errorf("cannot use the store %s: %w", s.dir, err)
+}
+
+// syncDir makes the names in a directory durable.
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

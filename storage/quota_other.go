@@ -1,0 +1,5 @@
+//go:build !linux
+
+package storage
+
+func checkQuota(string, int64) error { return nil }
