@@ -1,0 +1,105 @@
+package sim
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"longpole/internal/job"
+	"longpole/internal/trace"
+)
+
+// changed applies the changes that concern the machine.
+func changed(p Program, changes job.WhatIf) (Program, error) {
+	network := *cmp.Or(p.Network, &DefaultNetwork)
+	if changes.IdealNetwork {
+		network.Latency, network.Bandwidth = 0, 0
+	}
+	network.Latency = max(0, network.Latency+round(changes.Latency*float64(Second)))
+	network.Bandwidth = cmp.Or(changes.Bandwidth, network.Bandwidth)
+	p.Network = &network
+	if changes.Workers > 0 {
+		if p.Masters == 0 {
+			return p, errors.New("only a program with masters can change its number of workers")
+		}
+		p.Ranks = p.Masters + changes.Workers
+	}
+	if p.Ranks < 1 || p.Ranks > trace.MaxRanks {
+		return p, fmt.Errorf("a program has 1 to %d ranks, not %d", trace.MaxRanks, p.Ranks)
+	}
+	return p, nil
+}
+
+// round is for durations, and for the small negative ones that a change may hold.
+func round(ticks float64) trace.Ticks {
+	if ticks < 0 {
+		return trace.Ticks(ticks - 0.5)
+	}
+	return trace.Ticks(ticks + 0.5)
+}
+
+// function is a Func within one simulation.
+type function struct {
+	region   trace.RegionID
+	speedups []job.Speedup
+	balance  *balance
+}
+
+// scale is the factor on the work inside the function on a rank.
+func (f *function) scale(rank int) float64 {
+	scale := 1.0
+	for _, s := range f.speedups {
+		holds := func(r job.RankRange) bool { return r.First <= rank && rank <= r.Last }
+		if len(s.Ranks) == 0 || slices.ContainsFunc(s.Ranks, holds) {
+			scale /= s.Factor
+		}
+	}
+	return scale
+}
+
+// balance evens out a function's work, which a first simulation measures.
+type balance struct {
+	// work is indexed by rank and visit.
+	work [][]trace.Ticks
+	// mean is indexed by visit, and nil during the first simulation.
+	mean []float64
+	// visits counts each rank's visits in the second.
+	visits []int
+}
+
+func (b *balance) average() {
+	var visitors []int
+	for _, visits := range b.work {
+		for k, work := range visits {
+			if k == len(b.mean) {
+				b.mean, visitors = append(b.mean, 0), append(visitors, 0)
+			}
+			b.mean[k] += float64(work)
+			visitors[k]++
+		}
+	}
+	for k := range b.mean {
+		b.mean[k] /= float64(visitors[k])
+	}
+	b.visits = make([]int, len(b.work))
+}
+
+// enter returns the factor on the work of a rank's next visit, or if that has none, the work to add.
+func (b *balance) enter(rank int) (scale float64, extra trace.Ticks) {
+	if b.mean == nil || b.visits[rank] == len(b.work[rank]) {
+		return 1, 0
+	}
+	k := b.visits[rank]
+	b.visits[rank]++
+	if b.work[rank][k] == 0 {
+		return 1, round(b.mean[k])
+	}
+	return b.mean[k] / float64(b.work[rank][k]), 0
+}
+
+func (b *balance) leave(rank int, work trace.Ticks) {
+	if b.mean == nil {
+		b.work[rank] = append(b.work[rank], work)
+	}
+}
