@@ -1,0 +1,158 @@
+package table
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"slices"
+	"sort"
+)
+
+// Blob is an earlier task's output.
+type Blob interface {
+	io.ReaderAt
+	io.Closer
+}
+
+// Part is a section of a named blob.
+type Part struct {
+	Blob           string
+	Offset, Length int64
+}
+
+// maxOpenBlobs lets eight tasks fit under the usual limit of 1,024 open files.
+const maxOpenBlobs = 64
+
+// Inbox reads what earlier tasks have addressed to this one.
+type Inbox struct {
+	ws    *Workspace
+	open  func(name string) (Blob, error)
+	names []string
+	// blobs is indexed like names. opened lists those that are not nil, oldest first.
+	blobs  []Blob
+	opened []int64
+	index  [64][]blockRef
+	buffer []byte
+}
+
+// NewInbox loads the index of the given topics from the parts.
+func NewInbox(ws *Workspace, open func(name string) (Blob, error), parts []Part, topics Topics) *Inbox {
+	in := &Inbox{ws: ws, open: open}
+	ws.cleanups = append(ws.cleanups, func() {
+		for _, blob := range in.opened {
+			_ = in.blobs[blob].Close() // It was only read.
+		}
+	})
+	for _, part := range parts {
+		if len(in.names) == 0 || in.names[len(in.names)-1] != part.Blob {
+			in.names, in.blobs = append(in.names, part.Blob), append(in.blobs, nil)
+		}
+		in.loadIndex(int64(len(in.names)-1), part, topics)
+	}
+	for _, refs := range &in.index {
+		byReader := func(a, b blockRef) int {
+			return cmp.Or(cmp.Compare(a.To, b.To), cmp.Compare(a.From, b.From), cmp.Compare(a.Blob, b.Blob), cmp.Compare(a.Offset, b.Offset))
+		}
+		slices.SortFunc(refs, byReader)
+	}
+	return in
+}
+
+func (in *Inbox) loadIndex(blob int64, part Part, topics Topics) {
+	p := newPage()
+	defer pagePool.Put(p)
+	for data := in.read(blob, part.Offset, part.Length); len(data) > 0; {
+		size, n := binary.Uvarint(data)
+		if n <= 0 || size > uint64(len(data)-n) {
+			in.check(blob, errCorrupt)
+		}
+		refs, err := Decode(rowsOf[blockRef](p), data[n:][:size])
+		in.check(blob, err)
+		for _, ref := range refs {
+			if ref.Blob = blob; topics&(1<<ref.Topic) != 0 {
+				in.index[ref.Topic] = append(in.index[ref.Topic], ref)
+			}
+		}
+		data = data[n:][size:]
+	}
+}
+
+// read returns bytes that are valid until the next call.
+func (in *Inbox) read(blob, offset, length int64) []byte {
+	in.ws.Poll()
+	if in.blobs[blob] == nil {
+		if len(in.opened) == maxOpenBlobs {
+			_ = in.blobs[in.opened[0]].Close() // It was only read.
+			in.blobs[in.opened[0]], in.opened = nil, in.opened[1:]
+		}
+		opened, err := in.open(in.names[blob])
+		in.check(blob, err)
+		in.blobs[blob], in.opened = opened, append(in.opened, blob)
+	}
+	in.buffer = slices.Grow(in.buffer[:0], int(length))[:length]
+	if n, err := in.blobs[blob].ReadAt(in.buffer, offset); n < len(in.buffer) {
+		in.check(blob, err)
+	}
+	return in.buffer
+}
+
+func (in *Inbox) check(blob int64, err error) {
+	if err != nil {
+		Check(fmt.Errorf("reading scratch file %s: %w", in.names[blob], err))
+	}
+}
+
+func (t Topic[T]) blocks(in *Inbox, to int64) []blockRef {
+	refs := in.index[t]
+	refs = refs[sort.Search(len(refs), func(i int) bool { return refs[i].To >= to }):]
+	return refs[:sort.Search(len(refs), func(i int) bool { return refs[i].To > to })]
+}
+
+func decodeBlock[T any](in *Inbox, ref *blockRef, into []T) []T {
+	rows, err := Decode(into, in.read(ref.Blob, ref.Offset, ref.Length))
+	in.check(ref.Blob, err)
+	return rows
+}
+
+// Source reads a table from start to end, into a buffer no larger than its blocks.
+func (t Topic[T]) Source(in *Inbox, to int64) Source[T] {
+	refs := t.blocks(in, to)
+	var rows []T
+	return func() []T {
+		if len(refs) == 0 {
+			rows = nil
+			return nil
+		}
+		rows, refs = decodeBlock(in, &refs[0], rows), refs[1:]
+		return rows
+	}
+}
+
+// Each visits the rows of a table in order.
+func (t Topic[T]) Each(in *Inbox, to int64, visit func(*T)) {
+	p := newPage()
+	defer pagePool.Put(p)
+	refs := t.blocks(in, to)
+	for b := range refs {
+		rows := decodeBlock(in, &refs[b], rowsOf[T](p))
+		for i := range rows {
+			visit(&rows[i])
+		}
+	}
+}
+
+// EachEncoded visits the blocks of a table as Encode made them. The bytes are valid only during the call.
+func (t Topic[T]) EachEncoded(in *Inbox, to int64, visit func(firstKey int64, block []byte)) {
+	for _, ref := range t.blocks(in, to) {
+		visit(ref.FirstKey, in.read(ref.Blob, ref.Offset, ref.Length))
+	}
+}
+
+// Sorted returns the rows that shard mailers have sent here, by their first column.
+func (t Topic[T]) Sorted(in *Inbox) *Sorter[T] {
+	s := NewSorter[T](in.ws)
+	t.Each(in, 0, func(row *T) { *s.Add() = *row })
+	s.Sort()
+	return s
+}

@@ -1,0 +1,216 @@
+package table
+
+import (
+	"cmp"
+	"encoding/binary"
+	"io"
+	"slices"
+)
+
+// Topic names a kind of table, by a number below 64, and gives it a type of row.
+type Topic[T any] uint8
+
+// Topics is a set of topics.
+type Topics uint64
+
+// Set is the set that holds only this topic.
+func (t Topic[T]) Set() Topics { return 1 << t }
+
+// Address says who reads a block. All blocks with one topic and one To form a
+// table, in the order of From and then of writing.
+type Address struct {
+	Shard    int
+	To, From int64
+}
+
+// Section locates the index of the blocks that one blob has for one shard.
+type Section struct {
+	Shard          int
+	Topics         Topics
+	Offset, Length int64
+}
+
+// blockRef is a row of a section's index.
+type blockRef struct {
+	Topic, To, From int64
+	Offset, Length  int64
+	Rows, FirstKey  int64
+	// Blob is set on reading.
+	Blob int64
+}
+
+// Outbox writes one task's blob.
+type Outbox struct {
+	ws      *Workspace
+	to      io.Writer
+	buffer  []byte
+	flushed int64
+	index   map[int][]blockRef
+	closers []func()
+}
+
+const outboxBuffer = 256 << 10
+
+// NewOutbox starts a blob.
+func NewOutbox(ws *Workspace, to io.Writer) *Outbox {
+	return &Outbox{ws: ws, to: to, index: map[int][]blockRef{}}
+}
+
+// Finish flushes every Writer and Mailer, writes the index, and returns the sections and the blob's size.
+func (o *Outbox) Finish() ([]Section, int64) {
+	for _, flush := range o.closers {
+		flush()
+	}
+	sections := make([]Section, 0, len(o.index))
+	for shard := range o.index {
+		sections = append(sections, Section{Shard: shard})
+	}
+	slices.SortFunc(sections, func(a, b Section) int { return cmp.Compare(a.Shard, b.Shard) })
+	var block []byte
+	for i := range sections {
+		section := &sections[i]
+		section.Offset = o.size()
+		refs := o.index[section.Shard]
+		for _, ref := range refs {
+			section.Topics |= 1 << ref.Topic
+		}
+		for part := range slices.Chunk(refs, rowsPerPage[blockRef]()) {
+			block = Encode(block[:0], part)
+			o.buffer = append(binary.AppendUvarint(o.buffer, uint64(len(block))), block...)
+		}
+		section.Length = o.size() - section.Offset
+	}
+	o.flush()
+	return sections, o.flushed
+}
+
+func (o *Outbox) size() int64 { return o.flushed + int64(len(o.buffer)) }
+
+func (o *Outbox) flush() {
+	o.ws.Poll()
+	_, err := o.to.Write(o.buffer)
+	Check(err)
+	o.flushed, o.buffer = o.size(), o.buffer[:0]
+}
+
+func (t Topic[T]) writeBlock(o *Outbox, at Address, rows []T) {
+	if len(rows) == 0 {
+		return
+	}
+	offset := o.size()
+	o.buffer = Encode(o.buffer, rows)
+	o.index[at.Shard] = append(o.index[at.Shard], blockRef{
+		Topic: int64(t), To: at.To, From: at.From,
+		Offset: offset, Length: o.size() - offset, Rows: int64(len(rows)), FirstKey: Key(&rows[0]),
+	})
+	if len(o.buffer) >= outboxBuffer {
+		o.flush()
+	}
+}
+
+// Writer writes one table after another.
+type Writer[T any] struct {
+	topic Topic[T]
+	out   *Outbox
+	at    Address
+	rows  []T
+	done  int64
+}
+
+// Writer returns a writer of the table at an address.
+func (t Topic[T]) Writer(o *Outbox, at Address) *Writer[T] {
+	w := &Writer[T]{topic: t, out: o, at: at, rows: make([]T, 0, rowsPerPage[T]())}
+	o.closers = append(o.closers, w.flush)
+	return w
+}
+
+// LimitBlocks makes blocks smaller, for a reader that has very many tables open at once.
+func (w *Writer[T]) LimitBlocks(rows int) { w.rows = w.rows[:0:min(rows, cap(w.rows))] }
+
+// Start ends the current table and begins that of another reader in the same shard.
+func (w *Writer[T]) Start(to int64) {
+	w.flush()
+	w.at.To, w.done = to, 0
+}
+
+// Len is the number of rows in the current table.
+func (w *Writer[T]) Len() int64 { return w.done + int64(len(w.rows)) }
+
+// Add appends a row of arbitrary content, for the caller to fill.
+func (w *Writer[T]) Add() *T {
+	if len(w.rows) == cap(w.rows) {
+		w.flush()
+	}
+	w.rows = w.rows[:len(w.rows)+1]
+	return &w.rows[len(w.rows)-1]
+}
+
+func (w *Writer[T]) flush() {
+	w.topic.writeBlock(w.out, w.at, w.rows)
+	w.done, w.rows = w.Len(), w.rows[:0]
+}
+
+// Mailer writes to many addresses at once, each through a numbered box.
+type Mailer[T any] struct {
+	topic   Topic[T]
+	out     *Outbox
+	address func(box int) Address
+	boxes   [][]T
+	// used is one more than the highest box since the last flush, and held the rows that the boxes have room for.
+	used, held, limit int
+}
+
+// Mailer returns a mailer whose boxes have the given addresses.
+func (t Topic[T]) Mailer(o *Outbox, address func(box int) Address) *Mailer[T] {
+	m := &Mailer[T]{topic: t, out: o, address: address, limit: o.ws.sharePages() * rowsPerPage[T]() / 2}
+	o.closers = append(o.closers, m.Flush)
+	return m
+}
+
+// ShardMailer returns a mailer with a box for each shard, whose rows form the table To 0 there.
+func (t Topic[T]) ShardMailer(o *Outbox, from int) *Mailer[T] {
+	return t.Mailer(o, func(shard int) Address { return Address{Shard: shard, From: int64(from)} })
+}
+
+// Add appends a row of arbitrary content to a box, for the caller to fill.
+func (m *Mailer[T]) Add(box int) *T {
+	if box >= m.used || len(m.boxes[box]) == cap(m.boxes[box]) {
+		m.makeRoom(box)
+	}
+	rows := m.boxes[box]
+	rows = rows[:len(rows)+1]
+	m.boxes[box] = rows
+	return &rows[len(rows)-1]
+}
+
+func (m *Mailer[T]) makeRoom(box int) {
+	if m.held > m.limit {
+		m.Flush()
+		m.boxes, m.held = nil, 0
+	}
+	for len(m.boxes) <= box {
+		m.boxes = append(m.boxes, nil)
+	}
+	m.used = max(m.used, box+1)
+	switch rows := m.boxes[box]; {
+	case len(rows) < cap(rows):
+	case len(rows) == rowsPerPage[T]():
+		m.topic.writeBlock(m.out, m.address(box), rows)
+		m.boxes[box] = rows[:0]
+	default:
+		size := min(max(4, 2*len(rows)), rowsPerPage[T]())
+		m.held += size - len(rows)
+		m.boxes[box] = append(make([]T, 0, size), rows...)
+	}
+}
+
+// Flush writes out all boxes, after which their addresses may change.
+func (m *Mailer[T]) Flush() {
+	for box, rows := range m.boxes[:m.used] {
+		if len(rows) > 0 {
+			m.topic.writeBlock(m.out, m.address(box), rows)
+			m.boxes[box] = rows[:0]
+		}
+	}
+	m.used = 0
+}

@@ -1,0 +1,160 @@
+package table
+
+import (
+	"math"
+	"math/bits"
+	"slices"
+)
+
+// Sorter returns rows in the order of their first column, and equal ones in the
+// order in which they were added. Add all rows, then call Sort, then read them.
+type Sorter[T any] struct {
+	ws *Workspace
+	// rows holds the batch that is being collected or read, and order its sorted keys.
+	rows         *Spill[T]
+	order, spare []keyed
+	batch        int64
+	next         int
+	// runs holds earlier batches, each sorted. It is nil until there is one.
+	runs   *Spill[T]
+	merger *Merger[T]
+}
+
+type keyed struct {
+	key uint64
+	row int64
+}
+
+// NewSorter returns an empty sorter.
+func NewSorter[T any](ws *Workspace) *Sorter[T] {
+	// Two keyed entries take four words beside each row.
+	batch := ws.sharePages() * pageWords / (columns[T]() + 4)
+	return &Sorter[T]{ws: ws, rows: NewSpill[T](ws), batch: int64(batch)}
+}
+
+// Add appends a row of arbitrary content, for the caller to fill.
+func (s *Sorter[T]) Add() *T {
+	if s.rows.Len() == s.batch {
+		s.spillBatch()
+	}
+	return s.rows.Add()
+}
+
+// Sort ends the adding.
+func (s *Sorter[T]) Sort() {
+	if s.runs == nil || s.runs.Len() == 0 {
+		s.sortBatch()
+		return
+	}
+	s.spillBatch()
+	var sources []Source[T]
+	for first := int64(0); first < s.runs.Len(); first += s.batch {
+		sources = append(sources, s.run(first, min(first+s.batch, s.runs.Len())))
+	}
+	s.merger = NewMerger(sources)
+}
+
+// Peek returns the next row without taking it, or nil at the end. The row is valid until the next call of Next.
+func (s *Sorter[T]) Peek() *T {
+	if s.merger != nil {
+		return s.merger.Peek()
+	}
+	if s.next == len(s.order) {
+		return nil
+	}
+	return s.rows.At(s.order[s.next].row)
+}
+
+// Next moves past the row that Peek returned.
+func (s *Sorter[T]) Next() {
+	if s.merger != nil {
+		s.merger.Next()
+		return
+	}
+	s.next++
+}
+
+// Reset empties the sorter for another use.
+func (s *Sorter[T]) Reset() {
+	s.rows.Reset()
+	if s.runs != nil {
+		s.runs.Reset()
+	}
+	s.order, s.next, s.merger = s.order[:0], 0, nil
+}
+
+func (s *Sorter[T]) spillBatch() {
+	if s.runs == nil {
+		s.runs = NewSpill[T](s.ws)
+		s.runs.limit = minPages
+	}
+	s.sortBatch()
+	for _, k := range s.order {
+		*s.runs.Add() = *s.rows.At(k.row)
+	}
+	s.rows.Reset()
+}
+
+// run reads one sorted batch back. It copies each page, as the other runs' reads evict it.
+func (s *Sorter[T]) run(at, end int64) Source[T] {
+	var own []T
+	return func() []T {
+		if at == end {
+			return nil
+		}
+		rows := s.runs.From(at)
+		own = append(own[:0], rows[:min(int64(len(rows)), end-at)]...)
+		at += int64(len(own))
+		return own
+	}
+}
+
+func (s *Sorter[T]) sortBatch() {
+	s.ws.Poll()
+	n := s.rows.Len()
+	s.order = slices.Grow(s.order[:0], int(n))
+	var varying, previous uint64
+	sorted := true
+	for i := int64(0); i < n; {
+		rows := s.rows.From(i)
+		for j := range rows {
+			key := uint64(Key(&rows[j]) ^ math.MinInt64)
+			if i > 0 {
+				varying |= key ^ previous
+				sorted = sorted && key >= previous
+			}
+			s.order = append(s.order, keyed{key, i})
+			previous = key
+			i++
+		}
+	}
+	if !sorted {
+		s.spare = slices.Grow(s.spare[:0], int(n))[:n]
+		s.order, s.spare = radixSort(s.order, s.spare, varying)
+	}
+}
+
+// radixSort orders keys by the bits that vary among them, lowest first, and returns the sorted slice and the other.
+func radixSort(keys, spare []keyed, varying uint64) (sorted, other []keyed) {
+	const digitBits = 11
+	const mask = 1<<digitBits - 1
+	for varying != 0 {
+		shift := bits.TrailingZeros64(varying) & 63
+		varying &^= mask << shift
+		var starts [mask + 1]uint32
+		for _, k := range keys {
+			starts[k.key>>shift&mask]++
+		}
+		var sum uint32
+		for digit, count := range &starts {
+			starts[digit], sum = sum, sum+count
+		}
+		for _, k := range keys {
+			start := &starts[k.key>>shift&mask]
+			spare[*start] = k
+			*start++
+		}
+		keys, spare = spare, keys
+	}
+	return keys, spare
+}
