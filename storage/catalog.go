@@ -18,7 +18,10 @@ import (
 // ErrNotFound is matched by the error for a job that is not in the store.
 var ErrNotFound = errors.New("no such job")
 
-const markerPrefix = "job/"
+const (
+	markerPrefix = "job/"
+	commonKey    = "common"
+)
 
 // marker is the catalogue's record of a whole job.
 type marker struct {
@@ -106,10 +109,7 @@ func (s *Store) Remove(id string) error {
 	if _, err := s.marker(id); err != nil {
 		return err
 	}
-	if err := s.checkRoom(catalogRoom); err != nil {
-		return s.explain(err)
-	}
-	if err := s.catalog.Update(func(txn *badger.Txn) error { return txn.Delete([]byte(markerPrefix + id)) }); err != nil {
+	if err := s.update(func(txn *badger.Txn) error { return txn.Delete([]byte(markerPrefix + id)) }); err != nil {
 		return s.explain(err)
 	}
 	return s.explain(os.RemoveAll(s.jobPath(id)))
@@ -138,7 +138,18 @@ func (s *Store) mark(m marker) error {
 	if err != nil {
 		return err
 	}
-	return s.catalog.Update(func(txn *badger.Txn) error { return txn.Set([]byte(markerPrefix+m.Headline.Job), value) })
+	return s.update(func(txn *badger.Txn) error { return txn.Set([]byte(markerPrefix+m.Headline.Job), value) })
+}
+
+// update changes the catalogue durably. Badger merges only tables whose keys
+// overlap, so every change also writes one common key, lest tables pile up.
+func (s *Store) update(change func(*badger.Txn) error) error {
+	if err := s.checkRoom(catalogRoom); err != nil {
+		return err
+	}
+	return s.catalog.Update(func(txn *badger.Txn) error {
+		return errors.Join(txn.Set([]byte(commonKey), nil), change(txn))
+	})
 }
 
 func decodeMarker(item *badger.Item) (marker, error) {

@@ -39,6 +39,8 @@ const (
 	maxClients = 1 << 16
 
 	requestTimeout = 5 * time.Second
+	// farewellTimeout keeps an absent server from delaying an exit.
+	farewellTimeout = 500 * time.Millisecond
 	// patience is how long a request is repeated while NATS is away or overloaded.
 	patience = 2 * time.Minute
 )
@@ -69,13 +71,10 @@ func newBus(ctx context.Context, nc *nats.Conn, ackWait time.Duration) (*Bus, er
 	for stream, config := range map[*jetstream.Stream]jetstream.StreamConfig{
 		&b.tasks:    {Name: taskStream, Subjects: []string{taskSubjects + ">"}, Retention: jetstream.WorkQueuePolicy},
 		&b.outcomes: {Name: outcomeStream, Subjects: []string{outcomeSubjects + ">"}, MaxAge: maxAge, MaxConsumers: maxClients},
-		&b.pages:    {Name: pageStream, Subjects: []string{pageSubjects + ">"}, MaxAge: maxAge},
+		&b.pages:    {Name: pageStream, Subjects: []string{pageSubjects + ">"}, MaxAge: maxAge, AllowDirect: true},
 	} {
-		config.Storage, config.Discard = jetstream.FileStorage, jetstream.DiscardNew
 		err := retry(ctx, func(ctx context.Context) (err error) {
-			if *stream, err = js.CreateStream(ctx, config); errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
-				*stream, err = js.Stream(ctx, config.Name)
-			}
+			*stream, err = ensureStream(ctx, js, config)
 			return err
 		})
 		if err != nil {
@@ -96,6 +95,24 @@ func newBus(ctx context.Context, nc *nats.Conn, ackWait time.Duration) (*Bus, er
 	}
 	b.ackWait = b.workers.CachedInfo().Config.AckWait
 	return b, nil
+}
+
+// ensureStream finds a stream, or makes one with the smallest blocks. The server
+// caches whole blocks, 8 MB each by default, and chooses their size from the
+// limit that a stream starts with. So a stream starts tiny and then loses its
+// limit, which takes BenchmarkPages to a tenth of the memory.
+func ensureStream(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) (jetstream.Stream, error) {
+	const tiny = 100_000
+	config.Storage, config.Discard, config.MaxBytes = jetstream.FileStorage, jetstream.DiscardNew, tiny
+	stream, err := js.CreateStream(ctx, config)
+	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+		stream, err = js.Stream(ctx, config.Name)
+	}
+	if err != nil || stream.CachedInfo().Config.MaxBytes != tiny {
+		return stream, err
+	}
+	config.MaxBytes = -1
+	return js.UpdateStream(ctx, config)
 }
 
 // NewJobID returns twelve random lower-case letters and digits.

@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
 )
 
@@ -62,6 +64,10 @@ func (e *Embedded) Conn() *nats.Conn { return e.conn }
 // Close stops the server. It leaves the directory to the caller.
 func (e *Embedded) Close() {
 	if e.conn != nil {
+		// The server would sleep for 60 ms to let the consumer's clients hear of the shutdown. Its tasks stay queued.
+		if js, err := jetstream.New(e.conn, jetstream.WithDefaultTimeout(farewellTimeout)); err == nil {
+			_ = js.DeleteConsumer(context.Background(), taskStream, workersConsumer)
+		}
 		e.conn.Close()
 	}
 	e.server.Shutdown()

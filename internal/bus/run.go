@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -16,6 +15,8 @@ const (
 	publishBatch = 256
 	// outcomeWindow is how many parts of outcomes may be on their way to one Run.
 	outcomeWindow = 16
+	// maxResets makes a Run wait for an absent NATS for some minutes. The client pauses up to 10 s between tries.
+	maxResets = 15
 )
 
 // Run queues tasks of one job and returns when each has an outcome. It calls
@@ -81,17 +82,20 @@ func (b *Bus) enqueue(ctx context.Context, messages []*nats.Msg) error {
 func (b *Bus) collect(ctx context.Context, subject string, open collector, done func(Outcome) error) error {
 	var consumer jetstream.Consumer
 	err := retry(ctx, func(ctx context.Context) (err error) {
-		consumer, err = b.outcomes.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{FilterSubjects: []string{subject}})
+		consumer, err = b.outcomes.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
+			FilterSubjects: []string{subject}, MaxResetAttempts: maxResets,
+		})
 		return err
 	})
 	if err != nil {
 		return fmt.Errorf("awaiting tasks: %w", err)
 	}
-	parts, err := consumer.Messages(jetstream.PullMaxMessages(outcomeWindow), jetstream.PullHeartbeat(b.ackWait/3))
+	parts, err := consumer.Messages(jetstream.PullMaxMessages(outcomeWindow), jetstream.PullHeartbeat(requestTimeout))
 	if err != nil {
 		return fmt.Errorf("awaiting tasks: %w", err)
 	}
 	defer b.dismiss(ctx, consumer, parts)
+	defer context.AfterFunc(ctx, parts.Stop)() // Next ignores ctx while it reconnects
 	for len(open) > 0 {
 		msg, err := parts.Next(jetstream.NextContext(ctx))
 		if ctx.Err() != nil {
@@ -110,7 +114,7 @@ func (b *Bus) collect(ctx context.Context, subject string, open collector, done 
 // dismiss deletes a consumer, which NATS would otherwise keep for some minutes.
 func (b *Bus) dismiss(ctx context.Context, consumer jetstream.Consumer, parts jetstream.MessagesContext) {
 	parts.Stop()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 250*time.Millisecond)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewellTimeout)
 	defer cancel()
 	if info := consumer.CachedInfo(); info != nil {
 		_ = b.outcomes.DeleteConsumer(ctx, info.Name)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,11 +21,9 @@ const (
 	// maxDeliveries is how many workers may fall silent over one task before it fails.
 	maxDeliveries = 5
 	// maxPart is the most bytes of a summary in one message, and partRoom what is left for its header.
-	maxPart  = 256 << 10
-	partRoom = 1 << 10
-	// handBackTimeout keeps an absent server from delaying a worker's exit.
-	handBackTimeout = 500 * time.Millisecond
-	pullPause       = 250 * time.Millisecond
+	maxPart   = 256 << 10
+	partRoom  = 1 << 10
+	pullPause = 250 * time.Millisecond
 )
 
 // Serve runs up to slots tasks at a time until ctx ends. Then it hands back
@@ -37,25 +36,54 @@ func (b *Bus) Serve(ctx context.Context, slots int, handle func(context.Context,
 		return fmt.Errorf("a worker cannot have %d slots", slots)
 	}
 	group, ctx := errgroup.WithContext(ctx)
+	w := &worker{Bus: b, handle: handle}
 	for range slots {
-		group.Go(func() error { return b.serveSlot(ctx, handle) })
+		group.Go(func() error { return w.serveSlot(ctx) })
 	}
 	return group.Wait()
 }
 
-type handler = func(context.Context, Task) ([]byte, error)
+// worker is one call of Serve.
+type worker struct {
+	*Bus
+	handle func(context.Context, Task) ([]byte, error)
+	// pulling is read-locked by each slot that is waiting for a task.
+	pulling sync.RWMutex
+}
 
-func (b *Bus) serveSlot(ctx context.Context, handle handler) error {
+// awaitPulls returns when no slot is waiting for a task.
+func (w *worker) awaitPulls() {
+	w.pulling.Lock()
+	defer w.pulling.Unlock()
+}
+
+// beat is how often a worker and NATS show each other that they are alive.
+func (w *worker) beat() time.Duration { return min(w.ackWait/6, requestTimeout) }
+
+func (w *worker) pull(ctx context.Context) (jetstream.Msg, error) {
+	w.pulling.RLock()
+	defer w.pulling.RUnlock()
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	// The client would refuse a deadline that is nearer than two beats.
+	endless, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, cancel)()
+	return w.workers.Next(jetstream.FetchContext(endless), jetstream.FetchHeartbeat(w.beat()))
+}
+
+func (w *worker) serveSlot(ctx context.Context) error {
 	for ctx.Err() == nil {
-		msg, err := b.workers.Next(jetstream.FetchContext(ctx), jetstream.FetchHeartbeat(min(b.ackWait/6, requestTimeout)))
+		msg, err := w.pull(ctx)
 		switch {
 		case err == nil:
-			b.work(ctx, msg, handle)
+			w.work(ctx, msg)
 		case ctx.Err() != nil, errors.Is(err, nats.ErrTimeout):
-		case b.js.Conn().IsClosed():
+		case w.js.Conn().IsClosed():
 			return fmt.Errorf("waiting for a task: %w", nats.ErrConnectionClosed)
 		default:
-			b.Log.Info("no task from NATS; asking again", zap.Error(err))
+			w.Log.Info("no task from NATS; asking again", zap.Error(err))
 			select {
 			case <-ctx.Done():
 			case <-time.After(pullPause):
@@ -68,28 +96,28 @@ func (b *Bus) serveSlot(ctx context.Context, handle handler) error {
 // delivery is a task in a worker's hands.
 type delivery struct {
 	taskMessage
-	bus  *Bus
-	msg  jetstream.Msg
-	meta *jetstream.MsgMetadata
-	log  *zap.Logger
+	worker *worker
+	msg    jetstream.Msg
+	meta   *jetstream.MsgMetadata
+	log    *zap.Logger
 }
 
-func (b *Bus) work(ctx context.Context, msg jetstream.Msg, handle handler) {
-	d := &delivery{bus: b, msg: msg}
+func (w *worker) work(ctx context.Context, msg jetstream.Msg) {
+	d := &delivery{worker: w, msg: msg}
 	var err error
 	d.meta, err = msg.Metadata()
 	if err = errors.Join(err, json.Unmarshal(msg.Data(), &d.taskMessage), d.check()); err != nil {
-		b.Log.Warn("dropping a malformed task", zap.String("subject", msg.Subject()), zap.Error(err))
+		w.Log.Warn("dropping a malformed task", zap.String("subject", msg.Subject()), zap.Error(err))
 		_ = msg.Term() // or else it comes again
 		return
 	}
-	d.log = b.Log.With(zap.String("job", d.Job), zap.String("stage", d.Stage), zap.Int("index", d.Index))
+	d.log = w.Log.With(zap.String("job", d.Job), zap.String("stage", d.Stage), zap.Int("index", d.Index))
 
 	running, stop := context.WithCancel(ctx)
 	finished := make(chan error, 1)
-	go func() { finished <- d.attempt(running, handle) }()
+	go func() { finished <- d.attempt(running) }()
 	defer stop()
-	beat := time.NewTicker(b.ackWait / 6)
+	beat := time.NewTicker(w.beat())
 	defer beat.Stop()
 	for {
 		select {
@@ -114,11 +142,11 @@ func (b *Bus) work(ctx context.Context, msg jetstream.Msg, handle handler) {
 }
 
 // attempt runs the task, publishes its outcome and takes it off the queue.
-func (d *delivery) attempt(ctx context.Context, handle handler) error {
+func (d *delivery) attempt(ctx context.Context) error {
 	var pageBytes atomic.Int64
 	runtime.LockOSThread()
 	started := threadTime()
-	body, failure := d.call(context.WithValue(ctx, pageBytesKey{}, &pageBytes), handle)
+	body, failure := d.call(context.WithValue(ctx, pageBytesKey{}, &pageBytes))
 	p := part{Version: version, Stage: d.Stage, Index: d.Index, CPU: threadTime() - started}
 	runtime.UnlockOSThread()
 
@@ -142,7 +170,7 @@ func (d *delivery) attempt(ctx context.Context, handle handler) error {
 	return d.msg.Ack()
 }
 
-func (d *delivery) call(ctx context.Context, handle handler) (summary []byte, err error) {
+func (d *delivery) call(ctx context.Context) (summary []byte, err error) {
 	if d.Version != version {
 		return nil, fmt.Errorf("a worker for tasks of version %d got one of version %d; run the same longpole everywhere", version, d.Version)
 	}
@@ -156,17 +184,17 @@ func (d *delivery) call(ctx context.Context, handle handler) (summary []byte, er
 			err = fmt.Errorf("internal error in task %s %d: %v", d.Stage, d.Index, cause)
 		}
 	}()
-	return handle(ctx, d.Task)
+	return d.worker.handle(ctx, d.Task)
 }
 
 // report publishes an outcome in as many parts as it takes.
 func (d *delivery) report(ctx context.Context, p part, body []byte) error {
 	p.Attempt, p.Size = NewJobID(), len(body)
-	step := max(partRoom, min(maxPart, int(d.bus.js.Conn().MaxPayload())-partRoom))
+	step := max(partRoom, min(maxPart, int(d.worker.js.Conn().MaxPayload())-partRoom))
 	for p.Offset = 0; p.Offset == 0 || p.Offset < len(body); p.Offset += step {
 		msg, err := p.message(d.outcomeSubject(), body[p.Offset:min(len(body), p.Offset+step)])
 		if err == nil {
-			_, err = d.bus.publish(ctx, msg)
+			_, err = d.worker.publish(ctx, msg)
 		}
 		if err != nil {
 			return err
@@ -178,21 +206,23 @@ func (d *delivery) report(ctx context.Context, p part, body []byte) error {
 // withdrawn reports whether the task is known to have left the queue, because
 // its job was forgotten or another worker finished it.
 func (d *delivery) withdrawn(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, d.bus.ackWait/6)
+	ctx, cancel := context.WithTimeout(ctx, d.worker.beat())
 	defer cancel()
-	_, err := d.bus.tasks.GetMsg(ctx, d.meta.Sequence.Stream)
+	_, err := d.worker.tasks.GetMsg(ctx, d.meta.Sequence.Stream)
 	return errors.Is(err, jetstream.ErrMsgNotFound)
 }
 
 // handBack queues the task anew. A Nak would count towards maxDeliveries, and
 // a few orderly restarts would then fail a sound task.
 func (d *delivery) handBack(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handBackTimeout)
+	// While one of this worker's pulls is still open, the task could come straight back and be lost there.
+	d.worker.awaitPulls()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewellTimeout)
 	defer cancel()
 	if d.withdrawn(ctx) {
 		return
 	}
-	_, err := d.bus.js.Publish(ctx, d.msg.Subject(), d.msg.Data())
+	_, err := d.worker.js.Publish(ctx, d.msg.Subject(), d.msg.Data())
 	if err == nil {
 		err = d.msg.DoubleAck(ctx)
 	}
