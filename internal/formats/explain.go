@@ -1,0 +1,81 @@
+package formats
+
+import (
+	"bytes"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+	"unicode/utf8"
+)
+
+const profileAdvice = "which has totals but no events: record again with SCOREP_ENABLE_TRACING=true"
+
+func describeMode(mode fs.FileMode) string {
+	switch {
+	case mode&fs.ModeNamedPipe != 0:
+		return "a pipe"
+	case mode&fs.ModeSocket != 0:
+		return "a socket"
+	case mode&fs.ModeDevice != 0:
+		return "a device"
+	}
+	return "a directory or a special file"
+}
+
+// explainFile says what a file is, given that it is not a trace.
+func explainFile(path string, head []byte) error {
+	switch extension := filepath.Ext(path); extension {
+	case ".cubex", ".cube":
+		if anchor, err := findAnchor(filepath.Dir(path)); err == nil {
+			return fmt.Errorf("%s is a Cube profile, not a trace: give the trace beside it, %s", path, anchor)
+		}
+		return fmt.Errorf("%s is a Cube profile, %s", path, profileAdvice)
+	case ".def", ".evt":
+		for _, name := range []string{strings.TrimSuffix(path, extension), filepath.Dir(path)} {
+			if anchor, ok := anchorOf(name); ok {
+				return fmt.Errorf("%s is only one part of an OTF2 archive: give its anchor file, %s", path, anchor)
+			}
+		}
+		if bytes.HasPrefix(head, []byte{3}) {
+			return fmt.Errorf("%s is only one part of an OTF2 archive: %s", path, whatToGive)
+		}
+	case ".otf":
+		return fmt.Errorf("%s is in the first Open Trace Format, which is not supported: record again in OTF2", path)
+	}
+	what, advice := describeContent(head)
+	return fmt.Errorf("%s is not a trace, but %s: %s", path, what, advice)
+}
+
+// signatures are the files most often mistaken for a trace, by how they start.
+var signatures = []struct {
+	offset              int
+	magic, what, advice string
+}{
+	{0, "\x1f\x8b", "a gzip file", unpackAdvice},
+	{0, "PK\x03\x04", "a zip file", unpackAdvice},
+	{0, "\xfd7zXZ", "an xz file", unpackAdvice},
+	{0, "\x28\xb5\x2f\xfd", "a zstd file", unpackAdvice},
+	{257, "ustar", "a tar file", unpackAdvice},
+	{0, "\x7fELF", "a program", "run it under a recorder, such as Score-P, and give the trace that this writes"},
+	{0, "version https://git-lfs", "a Git LFS pointer", "fetch its content with git lfs pull"},
+}
+
+const unpackAdvice = "unpack it, and " + whatToGive
+
+func describeContent(head []byte) (what, advice string) {
+	for _, s := range signatures {
+		if bytes.HasPrefix(head[min(s.offset, len(head)):], []byte(s.magic)) {
+			return s.what, s.advice
+		}
+	}
+	switch lower := bytes.ToLower(head); {
+	case len(head) == 0:
+		return "an empty file", "if it was copied, copy it again; if the run was killed, record again"
+	case bytes.Contains(lower, []byte("<html")), bytes.Contains(lower, []byte("<!doctype html")):
+		return "a web page", "if it was downloaded, the download failed"
+	case utf8.Valid(head) && !bytes.ContainsAny(head, "\x00\x03"):
+		return "a text file", whatToGive
+	}
+	return "a file in an unknown format", whatToGive
+}

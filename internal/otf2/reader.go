@@ -1,0 +1,183 @@
+package otf2
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"longpole/internal/trace"
+)
+
+// reader is the trace.Reader of an archive. Two decoders share its state: step
+// handles any one record, and run handles long stretches of the common ones.
+type reader struct {
+	archive *archive
+	file    chunkFile
+	fields  cursor
+	locals  locals
+
+	regionCache [regionCacheSize]cachedRegion
+	commCache   [commCacheSize]cachedComm
+	// lastProgram spares the ranks of one program a lookup by name each.
+	lastProgram cachedRegion
+
+	stream
+}
+
+// stream is the part of a reader that starts afresh with each location.
+type stream struct {
+	rank trace.Rank
+	// countOnly is set if the records yield no events.
+	countOnly bool
+	// timed is set once there has been a timestamp.
+	timed    bool
+	now      trace.Ticks
+	interval interval
+	program  trace.RegionID
+	flush    flush
+	records  int64
+	damage   *fault
+	// failure is the error that ended the stream, if it was not the file's fault.
+	failure error
+}
+
+// A flush waits until the records at its start time have been passed on.
+type flush struct {
+	pending     bool
+	start, stop trace.Ticks
+}
+
+func (r *reader) Open(rank trace.Rank, index int) error {
+	r.file.close()
+	a := r.archive
+	r.stream = stream{rank: rank, now: -trace.MaxTicks, program: a.regions.unknown}
+	if rank < 0 || int(rank) >= len(a.layout.processes) || index < 0 || index >= len(a.layout.streams(rank)) {
+		return fmt.Errorf("%s has no stream %d of rank %d", a.definitions.Path, index, rank)
+	}
+	location := a.layout.streams(rank)[index]
+	r.countOnly = index >= a.layout.processes[rank].Threads
+	if !r.countOnly {
+		if err := r.readLocals(location); err != nil {
+			r.doWithoutLocals(err)
+		}
+	}
+	if r.failure == nil {
+		if err := r.file.open(a.locationFile(location, ".evt"), a.anchor.eventChunk, true); err != nil {
+			r.finish(err)
+		}
+	}
+	return r.failure
+}
+
+func (r *reader) readLocals(location uint64) error {
+	wasMapped := len(r.locals.mappings[mapRegion]) > 0
+	err := r.locals.read(&r.file, &r.fields, r.archive.locationFile(location, ".def"), r.archive.anchor.definitionChunk)
+	if wasMapped || len(r.locals.mappings[mapRegion]) > 0 {
+		clear(r.regionCache[:])
+	}
+	clear(r.commCache[:])
+	return err
+}
+
+// doWithoutLocals decides what a lost local definition file means for the events.
+// Read with the wrong ids or clock, they would look fine and give false waits.
+func (r *reader) doWithoutLocals(err error) {
+	a, f := r.archive, asFault(err)
+	switch {
+	case f == nil:
+		r.failure = err
+	case f.absent:
+		// The format allows this, but Score-P writes one for every location.
+		if a.usesMappings && strings.HasPrefix(a.anchor.creator, "Score-P") {
+			r.note(f.with("the region names, communicators and times of its location may be wrong"))
+		}
+	case a.usesLocals || !r.locals.isEmpty():
+		r.countOnly = true
+		r.note(f.with("the events of its location are left out, as their ids and times depend on it"))
+	default:
+		r.note(f.with("the events of its location were read without it"))
+	}
+}
+
+var errNoTime = errors.New("the file does not start with a usable timestamp")
+
+// firstTime returns the first corrected timestamp of the location whose locals were just read.
+func (r *reader) firstTime(location uint64) (uint64, error) {
+	if err := r.file.open(r.archive.locationFile(location, ".evt"), r.archive.anchor.eventChunk, true); err != nil {
+		return 0, err
+	}
+	kind, err := r.file.next(&r.fields)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return 0, err
+	}
+	raw := r.fields.u64()
+	in := r.locals.interval(raw)
+	if corrected, ok := in.correct(raw); ok && kind == recordTimestamp {
+		return corrected, nil
+	}
+	return 0, errNoTime
+}
+
+func (r *reader) Read(batch []trace.Event) (int, error) {
+	// One step yields up to three events: both ends of a flush, and the record after it.
+	const room = 3
+	if len(batch) < room {
+		return 0, io.ErrShortBuffer
+	}
+	n := 0
+	for r.file.isOpen && len(batch)-n >= room {
+		if r.timed && !r.file.bigEndian && !r.flush.pending && !r.countOnly {
+			if n += r.run(batch[n:]); len(batch)-n < room {
+				break
+			}
+		}
+		added, err := r.step(batch[n:])
+		n += added
+		if err != nil {
+			r.finish(err)
+			n += r.endFlush(batch[n:], trace.MaxTicks)
+		}
+	}
+	if r.failure != nil {
+		return 0, r.failure
+	}
+	return n, nil
+}
+
+// finish ends the stream.
+func (r *reader) finish(err error) {
+	r.file.close()
+	r.records = int64(r.file.events)
+	switch f := asFault(err); {
+	case errors.Is(err, io.EOF):
+	case f == nil:
+		r.failure = err
+	case r.damage != nil:
+		r.damage = f.with("also, " + r.damage.Message)
+	case r.records > 0:
+		r.damage = f.with(fmt.Sprintf("its first %d events were read", r.records))
+	default:
+		r.damage = f
+	}
+}
+
+// note keeps the first damage that does not end the stream.
+func (r *reader) note(f *fault) {
+	if r.damage == nil {
+		r.damage = f
+	}
+}
+
+func (r *reader) Tally() trace.Tally {
+	tally := trace.Tally{Records: r.records}
+	if r.damage != nil {
+		tally.Damage = &r.damage.Damage
+	}
+	return tally
+}
+
+func (r *reader) Close() error {
+	r.file.close()
+	return nil
+}

@@ -1,0 +1,125 @@
+package otf2
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"sync"
+
+	"longpole/internal/trace"
+)
+
+// The names of regions that records imply.
+const (
+	flushName   = "TRACE BUFFER FLUSH"
+	offName     = "MEASUREMENT OFF"
+	unknownName = "(undefined region)"
+)
+
+// regions numbers region names. First come the defined and the implied regions.
+// A program that is not named like one of those has the id len(list) + i, where
+// i is the index of the first string that gives its name.
+type regions struct {
+	list     []trace.Region
+	byName   map[string]trace.RegionID
+	byID     table[trace.RegionID]
+	contexts table[uint32]
+	texts    texts
+	// programs gives the id that each string would have as a program.
+	programs func() map[string]trace.RegionID
+
+	flush, off, unknown trace.RegionID
+}
+
+func newRegions(g *globals) *regions {
+	rs := &regions{
+		byName:   make(map[string]trace.RegionID, len(g.regions)),
+		byID:     make(table[trace.RegionID], len(g.regions)),
+		contexts: g.contextRegions,
+		texts:    g.texts,
+	}
+	// Each string is copied once, however many regions use it.
+	copies := map[uint32]string{}
+	text := func(id uint32) string {
+		s, ok := copies[id]
+		if !ok {
+			s = g.texts.get(id)
+			copies[id] = s
+		}
+		return s
+	}
+	for i, r := range g.regions {
+		region := classify(text(r.value.name), r.value.paradigm, r.value.role)
+		if file := text(r.value.file); isSourceFile(file) && (r.value.line > 0 || region.Traits == 0) {
+			region.File = file
+			if r.value.line <= math.MaxInt32 {
+				region.Line = int(r.value.line)
+			}
+		}
+		rs.byID[i] = row[trace.RegionID]{r.id, rs.add(region)}
+	}
+	implied := func(name string) trace.RegionID { return rs.add(classify(name, paradigmUnknown, 0)) }
+	rs.flush, rs.off, rs.unknown = implied(flushName), implied(offName), implied(unknownName)
+	rs.programs = sync.OnceValue(rs.numberPrograms)
+	return rs
+}
+
+// isSourceFile tells a path from the likes of "MPI" and "<unknown source file>".
+func isSourceFile(file string) bool {
+	return strings.ContainsAny(file, "./") && file[0] != '<'
+}
+
+// add merges a region with any other of its name.
+func (rs *regions) add(r trace.Region) trace.RegionID {
+	id, ok := rs.byName[r.Name]
+	if !ok {
+		id = trace.RegionID(len(rs.list))
+		rs.byName[r.Name] = id
+		rs.list = append(rs.list, r)
+	}
+	merged := &rs.list[id]
+	merged.Traits |= r.Traits
+	if merged.Blind == trace.Analysed {
+		merged.Blind = r.Blind
+	}
+	if merged.File == "" {
+		merged.File, merged.Line = r.File, r.Line
+	}
+	return id
+}
+
+func (rs *regions) programName(s span) string {
+	path := rs.texts.text(s)
+	return path[strings.LastIndexByte(path, '/')+1:]
+}
+
+func (rs *regions) numberPrograms() map[string]trace.RegionID {
+	ids := make(map[string]trace.RegionID, len(rs.texts.spans))
+	for i, r := range slices.Backward(rs.texts.spans) {
+		ids[rs.programName(r.value)] = trace.RegionID(len(rs.list) + i)
+	}
+	return ids
+}
+
+// program returns the region for the path in a String definition.
+func (rs *regions) program(text uint32) trace.RegionID {
+	s, ok := rs.texts.spans.get(text)
+	if !ok {
+		return rs.unknown
+	}
+	name := rs.programName(s)
+	if id, ok := rs.byName[name]; ok {
+		return id
+	}
+	return rs.programs()[name]
+}
+
+func (rs *regions) describe(id trace.RegionID) trace.Region {
+	switch text := int(id) - len(rs.list); {
+	case id < 0 || text >= len(rs.texts.spans):
+		return rs.list[rs.unknown]
+	case text >= 0:
+		return classify(rs.programName(rs.texts.spans[text].value), paradigmUnknown, 0)
+	}
+	return rs.list[id]
+}
