@@ -1,6 +1,7 @@
 package text
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 	"testing"
@@ -136,5 +137,47 @@ func TestWrap(t *testing.T) {
 	want := []string{"it takes", "400 ms, in", "/a/path/that/is/long", "解く解く解く", "x"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestSafeJSON(t *testing.T) {
+	const name = "é\u009b\u202e\U000e0001\x7f\n"
+	encoded, err := json.Marshal(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	safe := SafeJSON(encoded)
+	var decoded string
+	if err := json.Unmarshal(safe, &decoded); err != nil || decoded != name || Safe(string(safe)) != string(safe) {
+		t.Errorf("SafeJSON gave %q, which decodes to %q, %v", safe, decoded, err)
+	}
+}
+
+func TestCallPath(t *testing.T) {
+	for want, names := range map[string][]string{
+		"(outside any region)": nil,
+		"a.out > main":         {"a.out", "main"},
+		"solve":                {"a.out", "int main(int, char**)", "solve"},
+		"b > c > d":            {"main", "a", "b", "c", "d"},
+	} {
+		if got := CallPath(names, 3); got != want {
+			t.Errorf("CallPath(%q) = %q, want %q", names, got, want)
+		}
+	}
+}
+
+func TestTableGivesWay(t *testing.T) {
+	for width, want := range map[int]string{
+		80: "  12.6 s  time_step > relay > MPI_Recv  relay.c:33  ranks 3, 5, 9, 11, 20\n",
+		60: "  12.6 s  relay > MPI_Recv    relay.c:33  ranks 3, 5, 9, 11,\n" +
+			"                                          20\n",
+		40: "  - 12.6 s, time_step > relay >\n    MPI_Recv, relay.c:33, ranks 3, 5, 9,\n    11, 20\n",
+	} {
+		page := NewPage(Style{Width: width})
+		page.Table([]Column{Number, Label, Path, Label, Prose}, nil,
+			[][]string{{"12.6 s", "", "time_step > relay > MPI_Recv", "relay.c:33", "ranks 3, 5, 9, 11, 20"}})
+		if got := page.String(); got != want {
+			t.Errorf("at %d columns:\n%swant:\n%s", width, got, want)
+		}
 	}
 }

@@ -1,0 +1,143 @@
+// Package export writes a stored job's cells for other programs to read.
+package export
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+
+	"longpole/internal/metric"
+	"longpole/internal/result"
+	"longpole/internal/text"
+)
+
+// digits is the precision of times and shares. It hides the last bits of
+// fractional costs, which depend on the order in which shards were summed.
+const digits = 12
+
+var efficiencies = []string{
+	metric.LoadBalance, metric.CommunicationEfficiency, metric.ParallelEfficiency,
+	metric.SerialisationEfficiency, metric.TransferEfficiency,
+}
+
+// JSON streams every metric's total and cells. It holds the call tree and one page in memory.
+func JSON(to io.Writer, s *result.Summary, tables result.PageReader) error {
+	tree, err := result.ReadCallTree(tables)
+	if err != nil {
+		return err
+	}
+	first, err := firstPath(tables)
+	if err != nil {
+		return err
+	}
+	w := jsonWriter{bufio.NewWriterSize(to, 1<<18), tree, first}
+	w.WriteString(fmt.Sprintf(`{"ranks":%d,"events":%d,"callpaths":[`, s.Ranks, s.Events))
+	if err := w.callPaths(); err != nil {
+		return err
+	}
+	w.WriteString("],\n\"metrics\":{")
+	for id := range metric.Count {
+		w.openMetric(id.Name(), s.Totals[id.Name()], id.Info().Unit, id > 0)
+		if err := w.cells(id, tables); err != nil {
+			return err
+		}
+		w.WriteString("]}")
+	}
+	for _, name := range efficiencies {
+		if total, ok := s.Totals[name]; ok {
+			w.openMetric(name, total, metric.Seconds, true)
+			w.WriteString("]}")
+		}
+	}
+	w.WriteString("}}\n")
+	return w.Flush()
+}
+
+// firstPath is 0 if some metric has a value outside every region, and otherwise 1, which leaves the empty path out.
+func firstPath(tables result.PageReader) (int, error) {
+	first := 1
+	for id := range metric.Count {
+		err := result.ReadRows(tables, result.TotalTable(id.Name()), func(t result.Total) error {
+			if t.Path == 0 && t.Sum != 0 {
+				first = 0
+			}
+			return nil
+		})
+		if err != nil {
+			return 0, err
+		}
+	}
+	return first, nil
+}
+
+type jsonWriter struct {
+	*bufio.Writer
+	tree result.CallTree
+	// first is the node of the tree that has index 0 in the export.
+	first int
+}
+
+func (w jsonWriter) callPaths() error {
+	names := make([][]byte, len(w.tree))
+	var line [][]byte
+	for path := w.first; path < len(w.tree); path++ {
+		name, err := json.Marshal(w.tree[path].Name)
+		if err != nil {
+			return err
+		}
+		names[path] = text.SafeJSON(name)
+		line = line[:0]
+		for node := path; node > 0; node = w.tree[node].Parent {
+			line = append(line, names[node])
+		}
+		slices.Reverse(line)
+		if path > w.first {
+			w.WriteByte(',')
+		}
+		w.WriteString("\n[")
+		w.Write(bytes.Join(line, []byte{','}))
+		if err := w.WriteByte(']'); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w jsonWriter) openMetric(name string, total float64, unit metric.Unit, follows bool) {
+	if follows {
+		w.WriteByte(',')
+	}
+	w.WriteString(fmt.Sprintf("\n%q:{\"total\":%s,\"cells\":[", name, appendValue(nil, total, unit)))
+}
+
+func (w jsonWriter) cells(id metric.ID, tables result.PageReader) error {
+	unit, opening := id.Info().Unit, "["
+	var buf []byte
+	return result.ReadRows(tables, result.CellTable(id.Name()), func(c result.Cell) error {
+		if c.Value == 0 {
+			return nil
+		}
+		if c.Path < int64(w.first) || c.Path >= int64(len(w.tree)) {
+			return fmt.Errorf("the stored job is damaged: %s has a cell at call path %d, which is not listed", id.Name(), c.Path)
+		}
+		buf = append(buf[:0], opening...)
+		for _, n := range [...]int64{c.Path - int64(w.first), c.Rank, c.Thread} {
+			buf = append(strconv.AppendInt(buf, n, 10), ',')
+		}
+		buf = append(appendValue(buf, c.Value, unit), ']')
+		opening = ",["
+		_, err := w.Write(buf)
+		return err
+	})
+}
+
+func appendValue(buf []byte, value float64, unit metric.Unit) []byte {
+	if unit == metric.Seconds {
+		return strconv.AppendFloat(buf, value, 'g', digits, 64)
+	}
+	return strconv.AppendFloat(buf, value, 'f', -1, 64)
+}

@@ -1,0 +1,97 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"longpole/internal/metric"
+	"longpole/internal/result"
+	"longpole/internal/text"
+)
+
+func (w writer) efficiency() {
+	if w.Runtime <= 0 {
+		w.Heading("Run time 0 s", ": there is no time between start-up and shutdown to measure.")
+		return
+	}
+	overall := w.Totals[metric.ParallelEfficiency]
+	w.Heading(fmt.Sprintf("Run time %s, efficiency %s", text.Seconds(w.Runtime), text.Percent(overall)),
+		fmt.Sprintf(": the average rank did useful work, outside MPI, for %s.", text.Seconds(overall*w.Runtime)))
+	var rows [][]string
+	for _, e := range [][3]string{
+		{metric.LoadBalance, "load balance", "the average rank's work, as a share of the busiest rank's"},
+		{metric.CommunicationEfficiency, "communication", "the busiest rank's work, as a share of the run time"},
+		{metric.SerialisationEfficiency, "  serialisation", "low if ranks would wait their turn even on an ideal network"},
+		{metric.TransferEfficiency, "  transfer", "low if moving the data takes long"},
+	} {
+		if value, ok := w.Totals[e[0]]; ok {
+			rows = append(rows, []string{e[1], text.Percent(value), e[2]})
+		}
+	}
+	w.Table([]text.Column{text.Label, text.Number, text.Prose}, nil, rows)
+}
+
+func (w writer) diagnosis() {
+	if len(w.Findings) == 0 && w.Verdict == "" && len(w.Caveats) == 0 {
+		return
+	}
+	w.Heading("What to fix", "")
+	shown := w.Findings[:min(len(w.Findings), w.findings)]
+	for i, f := range shown {
+		label := fmt.Sprintf("  %d. ", i+1)
+		under := strings.Repeat(" ", len(label))
+		if i >= w.explained {
+			w.Paragraph(label, sentence(f.Title)+" "+w.gain(f))
+			continue
+		}
+		w.Strong(label, sentence(f.Title))
+		w.Paragraph(under, sentence(f.Evidence))
+		w.Strong(under, w.gain(f))
+		w.Paragraph(under, sentence(f.Advice))
+	}
+	if more := len(w.Findings) - len(shown); more > 0 {
+		w.Paragraph("  ", fmt.Sprintf("... and %s, which --full shows.", text.Plural(more, "smaller finding")))
+	}
+	w.Paragraph("  ", sentence(w.Verdict))
+	for _, caveat := range w.Caveats {
+		w.Paragraph("  Note: ", sentence(caveat))
+	}
+}
+
+func (w writer) gain(f result.Finding) string {
+	bound := ""
+	if f.UpperBound {
+		bound = "at most "
+	}
+	return fmt.Sprintf("%s would cut the run by %s%s.", cmp.Or(f.Fix, "Fixing it"), bound, w.timed(f.Gain))
+}
+
+// sentence adds a missing full stop.
+func sentence(s string) string {
+	if s == "" || strings.HasSuffix(s, ".") {
+		return s
+	}
+	return s + "."
+}
+
+var farmLimits = map[string]string{
+	"master":       "The master sets the pace.",
+	"longest-task": "The longest task sets the run time.",
+	"workers":      "The number of workers sets the run time.",
+}
+
+func (w writer) structure() {
+	description := cmp.Or(w.Structure.Description, w.Structure.Kind)
+	if description == "" {
+		return
+	}
+	w.Heading("Structure", ": "+sentence(description))
+	if f := w.Structure.Farm; f != nil {
+		w.Paragraph("  ", fmt.Sprintf(
+			"%s ran %s of %s to %s (mean %s). The master was busy for %s of the run, and the workers idle for %s. %s",
+			text.Plural(f.Workers, "worker"), text.Plural(f.Tasks, "task"),
+			text.Seconds(f.ShortestTask), text.Seconds(f.LongestTask), text.Seconds(f.MeanTask),
+			text.Percent(f.MasterUtilisation), text.Percent(f.WorkerIdle), farmLimits[f.Limit]))
+	}
+}

@@ -1,0 +1,139 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"longpole/internal/result"
+	"longpole/internal/text"
+	"longpole/internal/trace"
+)
+
+var blindTitles = map[string]string{
+	trace.OpenMP.String():     "OpenMP",
+	trace.GPU.String():        "GPU calls",
+	trace.OneSided.String():   "one-sided calls",
+	trace.IO.String():         "I/O",
+	trace.Flush.String():      "trace buffer flushes",
+	trace.Unrecorded.String(): "measurement off",
+}
+
+func (w writer) blindSpots() {
+	var parts []string
+	for _, b := range w.NotAnalysed {
+		parts = append(parts, fmt.Sprintf("%s %s (%s)", cmp.Or(blindTitles[b.Kind], b.Kind), text.Percent(b.Share), text.Seconds(b.Seconds)))
+	}
+	if len(parts) > 0 {
+		w.Paragraph("Not analysed: ", strings.Join(parts, ", ")+" of all time. It may hide more waiting.")
+	}
+}
+
+func (w writer) clocks() {
+	c := w.Clocks
+	switch {
+	case c == nil:
+	case c.Correction != nil:
+		left := "none does now"
+		if c.Violations > 0 {
+			left = fmt.Sprintf("now %s, by up to %s", text.Count(c.Violations), text.Seconds(c.Worst))
+		}
+		w.Paragraph("Clocks: ", fmt.Sprintf("corrected %s by up to %s. Until then, %s arrived before being sent; %s.",
+			text.Plural(c.Correction.Clocks, "clock"), text.Seconds(c.Correction.LargestShift),
+			text.Plural(c.Correction.ViolationsBefore, "message"), left))
+	case c.Violations > 0:
+		w.Paragraph("Clocks: ", fmt.Sprintf("%s arrived before being sent, by up to %s (sum %s). Try --correct-clocks.",
+			text.Plural(c.Violations, "message"), text.Seconds(c.Worst), text.Seconds(c.Sum)))
+	}
+}
+
+// warnings leaves a mark in a report that is saved apart from standard error, where their text goes.
+func (w writer) warnings() {
+	var kinds []string
+	for _, warning := range w.Warnings {
+		if !slices.Contains(kinds, warning.Kind) {
+			kinds = append(kinds, warning.Kind)
+		}
+	}
+	if len(kinds) > 0 {
+		w.Paragraph("Warnings: ", strings.Join(kinds, ", ")+".")
+	}
+}
+
+func (w writer) stages() {
+	if !w.full || len(w.Stages) == 0 {
+		return
+	}
+	var rows [][]string
+	for _, s := range w.Stages {
+		rows = append(rows, []string{
+			s.Stage, text.Count(s.Tasks), text.Seconds(s.Wall), text.Seconds(s.CPU), text.Bytes(s.NATSBytes), text.Bytes(s.ScratchBytes),
+		})
+	}
+	w.Heading("What this job took", " to read "+w.Trace)
+	w.Table([]text.Column{text.Label, text.Number, text.Number, text.Number, text.Number, text.Number},
+		[]string{"stage", "tasks", "wall", "CPU", "NATS", "scratch"}, rows)
+}
+
+func (w writer) footer() {
+	split := text.Plural(w.Shards, "shard")
+	if w.Shards > 1 {
+		split += "; " + text.Percent(w.CrossShard) + " of messages cross shards"
+	}
+	if w.Job == "" {
+		w.Paragraph("", fmt.Sprintf("This job was not stored (%s).", split))
+		return
+	}
+	w.Paragraph("", fmt.Sprintf("Stored as job %s (%s).", w.Job, split))
+	if next := w.nextStep(); next != "" {
+		w.Verbatim("Next: longpole " + next)
+	}
+}
+
+// nextStep suggests the command most likely to tell the reader something new.
+func (w writer) nextStep() string {
+	whatIf := "whatif " + w.Job
+	switch {
+	case w.Prediction != nil:
+		return ""
+	case len(w.Findings) == 0 && w.full:
+		return ""
+	case len(w.Findings) == 0:
+		return "report " + w.Job + " --full"
+	case w.Structure.Farm != nil && w.Structure.Farm.Limit == "workers":
+		return fmt.Sprintf("%s --with-workers %d", whatIf, 2*w.Structure.Farm.Workers)
+	}
+	if region := w.regionToSpeedUp(); region != "" {
+		return whatIf + " --speedup " + shellQuote(region+"=2")
+	}
+	return whatIf + " --ideal-network"
+}
+
+// regionToSpeedUp picks the first finding's region or else the critical path's, if a user can type it and change it.
+func (w writer) regionToSpeedUp() string {
+	places := []result.Place{w.Findings[0].Place}
+	if len(w.NearCritical) > 0 {
+		places = append(places, w.NearCritical[0].Place)
+	}
+	for _, place := range places {
+		if len(place.CallPath) == 0 {
+			continue
+		}
+		name := place.CallPath[len(place.CallPath)-1]
+		if name != "" && name == text.Safe(name) && len(name) <= text.PageWidth && !strings.HasPrefix(strings.ToUpper(name), "MPI_") {
+			return name
+		}
+	}
+	return ""
+}
+
+var shellWord = regexp.MustCompile(`^\w[\w=:.]*$`)
+
+func shellQuote(s string) string {
+	if shellWord.MatchString(s) {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}

@@ -1,0 +1,173 @@
+// Package report words a job's summary for someone who has never used a trace analyser.
+package report
+
+import (
+	"fmt"
+	"math"
+	"path/filepath"
+	"strings"
+
+	"longpole/internal/result"
+	"longpole/internal/text"
+)
+
+// screenHeight is the number of lines that a report should stay within at text.PageWidth.
+const screenHeight = 45
+
+// detail says how much a report shows.
+type detail struct {
+	// findings are listed, and the first few of them explained.
+	findings, explained int
+	// rows is the length of each table, and curves that of the table of gains.
+	rows, curves int
+	// least is the share of its table's total below which a row is left out.
+	least float64
+	full  bool
+}
+
+var (
+	everything = detail{findings: math.MaxInt, explained: math.MaxInt, rows: math.MaxInt, curves: math.MaxInt, full: true}
+	// briefer lists ever shorter forms. The first that fits the screen is used.
+	briefer = []detail{
+		{findings: 5, explained: 3, rows: 5, curves: 4, least: 0.01},
+		{findings: 5, explained: 3, rows: 4, curves: 3, least: 0.01},
+		{findings: 4, explained: 2, rows: 3, curves: 3, least: 0.02},
+		{findings: 3, explained: 1, rows: 3, curves: 2, least: 0.02},
+		{findings: 3, explained: 1, rows: 2, curves: 2, least: 0.02},
+		{findings: 2, explained: 1, rows: 2, curves: 1, least: 0.05},
+	}
+)
+
+// writer adds the sections of one summary to a page.
+type writer struct {
+	*text.Page
+	*result.Summary
+	detail
+}
+
+// Brief renders a summary to fit one screen. A narrow style changes the layout, not what is said.
+func Brief(s *result.Summary, style text.Style) string {
+	var d detail
+	for _, d = range briefer {
+		if render(s, text.Style{}, d).Height() <= screenHeight {
+			break
+		}
+	}
+	return render(s, style, d).String()
+}
+
+// Full renders all that a summary holds.
+func Full(s *result.Summary, style text.Style) string { return render(s, style, everything).String() }
+
+func render(s *result.Summary, style text.Style, d detail) *text.Page {
+	w := writer{text.NewPage(style), s, d}
+	w.title()
+	if s.Prediction != nil {
+		w.prediction()
+	} else {
+		w.efficiency()
+		w.diagnosis()
+		w.structure()
+		w.waiting()
+		w.causes()
+		w.criticalPath()
+		w.gainCurves()
+	}
+	w.stages()
+	w.Gap()
+	w.blindSpots()
+	w.clocks()
+	w.warnings()
+	w.footer()
+	return w.Page
+}
+
+// TraceName is a short name for a trace: its folder, with the file's name if that says anything.
+func TraceName(s *result.Summary) string {
+	folder, file := filepath.Base(filepath.Dir(s.Trace)), filepath.Base(s.Trace)
+	if strings.TrimSuffix(file, filepath.Ext(file)) == "traces" {
+		return folder
+	}
+	return filepath.Join(folder, file)
+}
+
+// Scope says which part of the run a job covers, or nothing if all of it.
+func Scope(s *result.Summary) string {
+	var parts []string
+	if s.Request.Phase != "" {
+		parts = append(parts, "inside "+text.ShortName(s.Request.Phase))
+	}
+	if window := s.Request.Window; window != nil {
+		end := "the end"
+		if window.To > 0 {
+			end = fmt.Sprintf("%g s", window.To)
+		}
+		parts = append(parts, fmt.Sprintf("from %g s to %s", window.From, end))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (w writer) title() {
+	size := []string{text.Plural(w.Ranks, "rank")}
+	if w.Threads > w.Ranks {
+		size = append(size, text.Plural(w.Threads, "thread"))
+	}
+	size = append(size, text.Plural(w.Events, "event"), text.Plural(w.Messages, "message"))
+	w.Heading(TraceName(w.Summary), ": "+strings.Join(size, ", "))
+	if scope := Scope(w.Summary); scope != "" {
+		w.Paragraph("", "All figures cover only the time "+scope+".")
+	}
+}
+
+// share is part/whole, or 0 of nothing.
+func share(part, whole float64) float64 {
+	if whole <= 0 {
+		return 0
+	}
+	return part / whole
+}
+
+// timed gives a share of the run time with the time itself, as in "23% (1.20 s)".
+func (w writer) timed(seconds float64) string {
+	return fmt.Sprintf("%s (%s)", text.Percent(share(seconds, w.Runtime)), text.Seconds(seconds))
+}
+
+func (w writer) callPath(p result.Place) string {
+	if w.full {
+		return text.CallPath(p.CallPath, 8)
+	}
+	return text.CallPath(p.CallPath, 3)
+}
+
+// who names ranks, which may be all of them.
+func (w writer) who(ranks []int) string {
+	switch {
+	case len(ranks) == 0:
+		return ""
+	case len(ranks) == w.Ranks && w.Ranks > 1:
+		return "all ranks"
+	}
+	return text.NamedRanks(ranks)
+}
+
+// top returns the hotspots that deserve a row. The first always does.
+func (w writer) top(hotspots []result.Hotspot, total float64) []result.Hotspot {
+	for i, h := range hotspots {
+		if i == w.rows || (i > 0 && h.Seconds < w.least*total) {
+			return hotspots[:i]
+		}
+	}
+	return hotspots
+}
+
+// hotspots adds a table of time, share, kind of waiting if any, call path, source and ranks.
+func (w writer) hotspots(hotspots []result.Hotspot, total float64) {
+	var rows [][]string
+	for _, h := range w.top(hotspots, total) {
+		rows = append(rows, []string{
+			text.Seconds(h.Seconds), text.Percent(share(h.Seconds, total)), waitTitle(h.Metric),
+			w.callPath(h.Place), h.Source, w.who(h.Ranks),
+		})
+	}
+	w.Table([]text.Column{text.Number, text.Number, text.Label, text.Path, text.Label, text.Prose}, nil, rows)
+}

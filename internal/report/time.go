@@ -1,0 +1,107 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"longpole/internal/metric"
+	"longpole/internal/text"
+)
+
+func waitTitle(name string) string {
+	if id, ok := metric.ByName(name); ok && id.IsWait() {
+		return id.Info().Title
+	}
+	return ""
+}
+
+func (w writer) total(id metric.ID) float64 { return w.Totals[id.Name()] }
+
+func (w writer) waiting() {
+	waiting := metric.Waiting(w.Totals)
+	if waiting <= 0 {
+		w.Heading("Time lost to waiting", ": none found.")
+		return
+	}
+	w.Heading("Time lost to waiting", fmt.Sprintf(": %s over all ranks, %s of their recorded time",
+		text.Seconds(waiting), text.Percent(share(waiting, w.total(metric.Time)))))
+	var kinds []metric.ID
+	for id := range metric.Count {
+		if id.IsWait() && w.total(id) > 0 && w.total(id) >= w.least*waiting {
+			kinds = append(kinds, id)
+		}
+	}
+	slices.SortStableFunc(kinds, func(a, b metric.ID) int { return cmp.Compare(w.total(b), w.total(a)) })
+	var rows [][]string
+	for i, id := range kinds {
+		// Kinds are few and basic, so they get one row more than other tables.
+		if i > w.rows {
+			break
+		}
+		rows = append(rows, []string{
+			text.Seconds(w.total(id)), text.Percent(w.total(id) / waiting), id.Info().Title, id.Info().Phrase,
+		})
+	}
+	w.Table([]text.Column{text.Number, text.Number, text.Label, text.Prose}, nil, rows)
+	if len(w.Waits) > 0 {
+		w.Heading("Where it was lost", "")
+		w.hotspots(w.Waits, waiting)
+	}
+}
+
+// causes is left out of a brief report, where the findings tell the same story.
+func (w writer) causes() {
+	if w.full && len(w.Causes) > 0 {
+		w.Heading("What caused it", ": the work that others waited for, directly or through further waits")
+		w.hotspots(w.Causes, metric.Waiting(w.Totals))
+	}
+}
+
+func (w writer) criticalPath() {
+	if len(w.CriticalPath) == 0 {
+		return
+	}
+	length, extent := w.total(metric.CriticalPath), ""
+	if length > 1.005*w.Runtime {
+		extent = " with start-up"
+	}
+	w.Heading("Critical path", fmt.Sprintf(": the chain of work that set the run time, %s%s", text.Seconds(length), extent))
+	w.hotspots(w.CriticalPath, length)
+}
+
+func (w writer) gainCurves() {
+	if len(w.NearCritical) == 0 {
+		return
+	}
+	columns, header := []text.Column{text.Path}, []string{""}
+	for _, point := range w.NearCritical[0].Points {
+		removed := text.Percent(point.Removed)
+		if point.Removed == 1 {
+			removed = "all"
+		}
+		columns, header = append(columns, text.Number), append(header, removed+" cut")
+	}
+	columns, header = append(columns, text.Prose), append(header, "what takes over")
+	var rows [][]string
+	for i, curve := range w.NearCritical {
+		if i == w.curves || (i > 0 && curve.OnPath < w.least*w.total(metric.CriticalPath)) {
+			break
+		}
+		row := make([]string, len(columns))
+		row[0] = w.callPath(curve.Place)
+		for n, point := range curve.Points[:min(len(curve.Points), len(columns)-2)] {
+			row[1+n] = text.Percent(share(point.Gain, w.Runtime))
+		}
+		row[len(row)-1] = "nothing"
+		if next := curve.TakesOver; next != nil {
+			row[len(row)-1] = text.CallPath(next.CallPath, 1)
+			if len(next.Ranks) > 0 {
+				row[len(row)-1] += " on " + w.who(next.Ranks)
+			}
+		}
+		rows = append(rows, row)
+	}
+	w.Heading("Run time saved", " if a part of the critical path had its time cut")
+	w.Table(columns, header, rows)
+}
