@@ -88,8 +88,6 @@ var allMetrics = metricNames(func(metric.ID) bool { return true })
 // An agreement says whether two values count as equal.
 type agreement func(got, want float64) bool
 
-func identical(got, want float64) bool { return got == want }
-
 // within accepts a relative error of 1e-9, or the given absolute one.
 func within(absolute float64) agreement {
 	return func(got, want float64) bool {

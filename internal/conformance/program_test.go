@@ -61,21 +61,23 @@ func (p *program) write(t *testing.T) string {
 type programReader struct {
 	program *program
 	stream  []trace.Event
-	read    int
+	records int
 }
 
 func (r *programReader) Open(rank trace.Rank, stream int) error {
-	r.stream, r.read = r.program.events[rank][stream], 0
+	events := r.program.events[rank][stream]
+	// A Mark is written as the test of a request, which is only counted.
+	r.stream, r.records = filter(events, func(e trace.Event) bool { return e.Kind != trace.Mark }), len(events)
 	return nil
 }
 
 func (r *programReader) Read(batch []trace.Event) (int, error) {
-	n := copy(batch, r.stream[r.read:])
-	r.read += n
+	n := copy(batch, r.stream)
+	r.stream = r.stream[n:]
 	return n, nil
 }
 
-func (r *programReader) Tally() trace.Tally { return trace.Tally{Records: int64(r.read)} }
+func (r *programReader) Tally() trace.Tally { return trace.Tally{Records: int64(r.records)} }
 
 func (r *programReader) Close() error { return nil }
 
