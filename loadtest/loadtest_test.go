@@ -1,0 +1,117 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"math"
+	"reflect"
+	"strings"
+	"testing"
+
+	"longpole/internal/result"
+	"longpole/internal/sim"
+)
+
+func execute(args ...string) ([]byte, error) {
+	var out bytes.Buffer
+	root := rootCommand()
+	root.SetArgs(args)
+	root.SetOut(&out)
+	root.SetErr(&out)
+	err := root.Execute()
+	return out.Bytes(), err
+}
+
+func TestGeneratePrintsTheTruthThatItSaves(t *testing.T) {
+	dir := t.TempDir()
+	out, err := execute("generate", "graph", dir, "--ranks", "6", "--events", "3000")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var printed sim.Truth
+	if err := json.Unmarshal(out, &printed); err != nil {
+		t.Fatal(err)
+	}
+	saved, err := loadTruth(dir)
+	if err != nil || !reflect.DeepEqual(saved, printed) || saved.Ranks != 6 || saved.Totals["late_sender"] == 0 {
+		t.Errorf("printed %+v, saved %+v (%v)", printed, saved, err)
+	}
+	if _, err := execute("generate", "halo", dir); err == nil {
+		t.Error("a second trace overwrote the first")
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	for want, args := range map[string][]string{
+		"choose from halo": {"generate", "hallo", t.TempDir()},
+		"not 1":            {"generate", "halo", t.TempDir(), "--ranks", "1"},
+		"free":             {"generate", "halo", t.TempDir(), "--events", "1000000000000000000"},
+		`no row "fast"`:    {"bench", "--rows", "fast"},
+	} {
+		if _, err := execute(args...); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%v: got %v, want %s", args, err, want)
+		}
+	}
+}
+
+func TestDisagreements(t *testing.T) {
+	truth := sim.Truth{
+		Ranks: 2, Events: 10, Messages: 1, Runtime: 3, Totals: map[string]float64{"late_sender": 2, "wait_nxn": 0},
+		Culprit: &sim.Culprit{Kinds: []string{"load-imbalance"}, CallPath: []string{"main", "f"}, Ranks: []int{1}},
+	}
+	for want, spoil := range map[string]func(*result.Summary){
+		"":                  func(*result.Summary) {},
+		"events is 11":      func(s *result.Summary) { s.Events++ },
+		"messages is 0":     func(s *result.Summary) { s.Messages-- },
+		"runtime is":        func(s *result.Summary) { s.Runtime += 1e-7 },
+		"late_sender is 0":  func(s *result.Summary) { s.Totals = nil },
+		"wait_nxn is 1e-09": func(s *result.Summary) { s.Totals["wait_nxn"] = 1e-9 },
+		"warns of x":        func(s *result.Summary) { s.Warnings = []result.Warning{{Kind: "x"}} },
+		"no finding":        func(s *result.Summary) { s.Findings = nil },
+		"is slow-node":      func(s *result.Summary) { s.Findings[0].Kind = "slow-node" },
+		"in main on":        func(s *result.Summary) { s.Findings[0].CallPath = []string{"main"} },
+		"on rank 0":         func(s *result.Summary) { s.Findings[0].Ranks = []int{0} },
+	} {
+		s := result.Summary{
+			Ranks: 2, Events: 10, Messages: 1, Runtime: 3, Totals: map[string]float64{"late_sender": 2},
+			Findings: []result.Finding{{Kind: "load-imbalance", Place: result.Place{CallPath: []string{"main", "f"}}, Ranks: []int{1}}},
+		}
+		spoil(&s)
+		if got := strings.Join(disagreements(&s, truth), "; "); !strings.Contains(got, want) || (got == "") != (want == "") {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestModelRecoversLinearCosts(t *testing.T) {
+	scan := func(events, ranks, shards float64) float64 { return 1e-7*events + 1e-4*ranks + 1e-2*shards }
+	sample := func(events int64, ranks, shards int) *analysis {
+		a := &analysis{input: input{Truth: sim.Truth{Events: events, Ranks: ranks}}}
+		a.summary.Stages = []result.StageCost{
+			{Stage: "scan", Tasks: shards, CPU: scan(float64(events), float64(ranks), float64(shards))},
+			{Stage: "sweep", Tasks: 1, CPU: 1e-9 * float64(events)},
+		}
+		return a
+	}
+	s := samples{base: sample(1e6, 100, 16), moreEvents: sample(5e6, 100, 16), moreRanks: sample(9e5, 400, 16), manyShards: sample(1e6, 100, 1024)}
+	models := s.stageModels()
+	if math.Abs(models[0].cpu-scan(1e11, 1e6, 1024)) > 1e-3 || math.Abs(models[1].cpu-100) > 1e-3 {
+		t.Errorf("got %+v", models)
+	}
+	// Scanning takes 158 s on 64 workers and 39 s on 256, and the sweep 100 s.
+	times := s.expected().rows
+	if on64, on256 := times[1][6], times[2][6]; !strings.Contains(on64, "cores") || !strings.Contains(on256, "sweep") {
+		t.Errorf("the largest parts are %q and %q", on64, on256)
+	}
+}
+
+func TestFastestKeepsTheBestTimeAndTheWorstMemory(t *testing.T) {
+	runs := []usage{{wall: 3, memory: 9}, {wall: 2, cpu: 1, memory: 5}, {wall: 30}, {wall: 1}}
+	got, err := fastest(4, func() (u usage, _ error) {
+		u, runs = runs[0], runs[1:]
+		return u, nil
+	})
+	if err != nil || got != (usage{wall: 2, cpu: 1, memory: 9}) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
