@@ -27,6 +27,8 @@ const (
 type marker struct {
 	// Headline is the part of the summary whose size does not depend on the number of ranks.
 	Headline *result.Summary `json:"headline"`
+	// Tables counts the table files of the job's database. Badger takes a manifest that was cut short for a shorter one.
+	Tables int `json:"tables"`
 }
 
 func headline(full *result.Summary) *result.Summary {

@@ -185,8 +185,12 @@ func (w *pageWriter) finish(id string, summary *result.Summary) error {
 	if err := syncDir(filepath.Dir(w.path)); err != nil {
 		return w.store.explain(err)
 	}
+	tables, err := tableFiles(w.store.jobOptions(w.path))
+	if err != nil {
+		return w.store.explain(err)
+	}
 	if err := w.ctx.Err(); err != nil {
 		return err
 	}
-	return w.store.explain(w.store.mark(marker{Headline: headline(summary)}))
+	return w.store.explain(w.store.mark(marker{Headline: headline(summary), Tables: len(tables)}))
 }

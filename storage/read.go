@@ -37,9 +37,15 @@ type pageReader struct {
 
 // Pages implements result.PageReader.
 func (r pageReader) Pages(table string, visit func(key, page []byte) error) error {
+	m, err := r.store.marker(r.id)
+	if err != nil {
+		return err
+	}
+	if err := r.check(m); err != nil {
+		return r.store.damaged(r.id, err)
+	}
 	prefix := pageKey(table, nil)
 	for from := prefix; from != nil; {
-		var err error
 		if from, err = r.readSome(prefix, from, visit); err != nil {
 			return err
 		}
@@ -47,11 +53,20 @@ func (r pageReader) Pages(table string, visit func(key, page []byte) error) erro
 	return nil
 }
 
+func (r pageReader) check(m marker) error {
+	tables, err := tableFiles(r.store.jobOptions(r.store.jobPath(r.id)))
+	if err != nil {
+		return err
+	}
+	if len(tables) != m.Tables {
+		return fmt.Errorf("it has %d of its %d table files", len(tables), m.Tables)
+	}
+	_, err = checkTables(tables)
+	return err
+}
+
 // readSome visits about maxMapped bytes of pages, and returns the key to go on from, or nil at the end.
 func (r pageReader) readSome(prefix, from []byte, visit func(key, page []byte) error) (next []byte, err error) {
-	if _, err := r.store.marker(r.id); err != nil {
-		return nil, err
-	}
 	db, err := openBadger(r.store.jobOptions(r.store.jobPath(r.id)).WithReadOnly(true))
 	if err != nil {
 		return nil, r.store.damaged(r.id, err)

@@ -14,11 +14,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 
 	"github.com/dgraph-io/badger/v4"
-	"github.com/dgraph-io/badger/v4/options"
 	"go.uber.org/zap"
 )
 
@@ -82,15 +80,16 @@ func (s *Store) open(ctx context.Context) (err error) {
 }
 
 func (s *Store) openCatalog(hasJobs bool) error {
-	path := filepath.Join(s.dir, catalogDir)
+	opt := s.options(filepath.Join(s.dir, catalogDir))
 	// With a new, empty catalogue, every job would be removed as unfinished.
-	if _, err := os.Stat(filepath.Join(path, badger.ManifestFilename)); hasJobs && errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("it has jobs, but its catalogue %s is missing or damaged", path)
+	if _, err := os.Stat(filepath.Join(opt.Dir, badger.ManifestFilename)); hasJobs && errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("it has jobs, but its catalogue %s is missing or damaged", opt.Dir)
 	}
-	if err := os.MkdirAll(path, 0o700); err != nil {
+	tables, err := tableFiles(opt)
+	if err != nil {
 		return err
 	}
-	tables, size, err := measureTables(path)
+	size, err := checkTables(tables)
 	if err != nil {
 		return err
 	}
@@ -98,30 +97,12 @@ func (s *Store) openCatalog(hasJobs bool) error {
 		return err
 	}
 	// Each session that writes adds a table, and is over before Badger's compactors wake.
-	s.catalog, err = openBadger(s.options(path).
+	s.catalog, err = openBadger(opt.
 		WithSyncWrites(true).
 		WithValueThreshold(64 << 10).
 		WithNumCompactors(2).
-		WithCompactL0OnClose(tables >= maxCatalogTables))
+		WithCompactL0OnClose(len(tables) >= maxCatalogTables))
 	return err
-}
-
-func measureTables(path string) (count int, size int64, err error) {
-	entries, err := os.ReadDir(path)
-	if err != nil {
-		return 0, 0, err
-	}
-	for _, entry := range entries {
-		if strings.HasSuffix(entry.Name(), ".sst") {
-			info, err := entry.Info()
-			if err != nil {
-				return 0, 0, err
-			}
-			count++
-			size += info.Size()
-		}
-	}
-	return count, size, nil
 }
 
 // removeUnmarked deletes what a killed commit or removal left behind.
@@ -173,34 +154,3 @@ func (s *Store) exclude(ctx context.Context, id string) (release func(), err err
 		}
 	}
 }
-
-// options keeps a database to a few MiB of memory. The store's own lock stands in for Badger's.
-func (s *Store) options(path string) badger.Options {
-	return badger.DefaultOptions(path).
-		WithLogger(badgerLogger{s.log.Named("badger").Sugar()}).
-		WithBypassLockGuard(true).
-		WithMetricsEnabled(false).
-		WithDetectConflicts(false).
-		WithMemTableSize(1 << 20).
-		WithNumMemtables(2).
-		WithBaseTableSize(1 << 20).
-		WithValueLogFileSize(2 * maxMapped).
-		WithCompression(options.None).
-		WithBlockCacheSize(0).
-		WithChecksumVerificationMode(options.OnTableRead).
-		WithVerifyValueChecksum(true)
-}
-
-func openBadger(opt badger.Options) (*badger.DB, error) {
-	db, err := badger.Open(opt)
-	if err != nil {
-		return nil, err // db may be half open, and must not be closed
-	}
-	return db, nil
-}
-
-// badgerLogger demotes Badger's running commentary.
-type badgerLogger struct{ *zap.SugaredLogger }
-
-func (l badgerLogger) Infof(format string, args ...any)    { l.Debugf(format, args...) }
-func (l badgerLogger) Warningf(format string, args ...any) { l.Warnf(format, args...) }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+	"strings"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/dustin/go-humanize"
@@ -101,7 +102,8 @@ func envCount(name string) uint64 {
 // ParseSize reads a number of bytes such as "400MiB" or "2 GB".
 func ParseSize(text string) (int64, error) {
 	size, err := humanize.ParseBytes(text)
-	if err != nil || size > math.MaxInt64 {
+	// The library drops commas, and would read "1,5GiB" as 15 GiB.
+	if err != nil || size > math.MaxInt64 || strings.Contains(text, ",") {
 		return 0, fmt.Errorf("%q is not a size such as 512MiB or 2GiB", text)
 	}
 	return int64(size), nil
