@@ -18,6 +18,10 @@ type problem struct {
 	// ranks, shards and total leave them out.
 	ranks, shards int
 	total         float64
+
+	// The buffers below serve one layout after another.
+	sums, coarse line
+	places       []int
 }
 
 func newProblem(weights []int64, shards int) *problem {
@@ -88,11 +92,14 @@ func (p *problem) cut(l *layout) candidate {
 			l.order = append(l.order, int32(rank))
 		}
 	}
-	sums := make(line, len(l.order)+1)
+	if p.sums == nil {
+		p.sums = make(line, p.ranks+1)
+	}
+	sums := p.sums
 	for i, rank := range l.order {
 		sums[i+1] = sums[i] + p.weights[rank]
 	}
-	ends, ok := cutBetweenUnits(sums, l.unitEnds, p.shards)
+	ends, ok := p.cutBetweenUnits(l.unitEnds)
 	if !ok {
 		ends = sums.cut(p.shards, sums.tightestLimit(p.shards), l.unitEnds)
 	}
@@ -122,12 +129,15 @@ func (p *problem) cut(l *layout) candidate {
 }
 
 // cutBetweenUnits cuts without breaking any unit that fits in a shard, if the balance allows.
-func cutBetweenUnits(sums line, unitEnds []int, shards int) ([]int, bool) {
+func (p *problem) cutBetweenUnits(unitEnds []int) ([]int, bool) {
 	if len(unitEnds) == 0 {
 		return nil, false
 	}
+	if p.coarse == nil {
+		p.places, p.coarse = make([]int, 1, p.ranks+1), make(line, 1, p.ranks+1)
+	}
+	sums, shards, places, coarse := p.sums, p.shards, p.places, p.coarse
 	limit := sums.tolerated(shards)
-	places, coarse := []int{0}, line{0}
 	for at, unit := 0, 0; at < sums.items(); {
 		for unit < len(unitEnds) && unitEnds[unit] <= at {
 			unit++
