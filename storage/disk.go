@@ -82,7 +82,7 @@ func checkMapping(file *os.File) error {
 }
 
 func refused(what string, cause error) error {
-	return fmt.Errorf("its file system refuses %s (%v); use --store to name a directory on a local disk", what, cause)
+	return fmt.Errorf("its file system refuses %s (%s); use --store to name a directory on a local disk", what, cause.Error())
 }
 
 // checkRoom must come before Badger writes. Badger writes through mappings of

@@ -100,7 +100,7 @@ func newBus(ctx context.Context, nc *nats.Conn, ackWait time.Duration) (*Bus, er
 // ensureStream finds a stream, or makes one with the smallest blocks. The server
 // caches whole blocks, 8 MB each by default, and chooses their size from the
 // limit that a stream starts with. So a stream starts tiny and then loses its
-// limit, which takes BenchmarkPages to a tenth of the memory.
+// limit, without which BenchmarkPages takes several times the memory.
 func ensureStream(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) (jetstream.Stream, error) {
 	const tiny = 100_000
 	config.Storage, config.Discard, config.MaxBytes = jetstream.FileStorage, jetstream.DiscardNew, tiny

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"go.uber.org/zap"
 )
 
 const (
@@ -67,7 +68,8 @@ func (b *Bus) enqueue(ctx context.Context, messages []*nats.Msg) error {
 			select {
 			case <-future.Ok():
 				continue
-			case <-future.Err():
+			case err := <-future.Err():
+				b.Log.Debug("queueing a task again", zap.Error(err))
 			case <-ctx.Done():
 				return ctx.Err()
 			}

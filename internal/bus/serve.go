@@ -114,14 +114,14 @@ func (w *worker) work(ctx context.Context, msg jetstream.Msg) {
 	d.log = w.Log.With(zap.String("job", d.Job), zap.String("stage", d.Stage), zap.Int("index", d.Index))
 
 	running, stop := context.WithCancel(ctx)
-	finished := make(chan error, 1)
-	go func() { finished <- d.attempt(running) }()
+	finished := make(chan struct{})
+	go func() { err = d.attempt(running); close(finished) }()
 	defer stop()
 	beat := time.NewTicker(w.beat())
 	defer beat.Stop()
 	for {
 		select {
-		case err := <-finished:
+		case <-finished:
 			if err != nil && ctx.Err() != nil {
 				d.handBack(ctx)
 			} else if err != nil && running.Err() == nil {
