@@ -111,7 +111,7 @@ func (r *Rank) meet(c Comm, root int) trace.Ticks {
 		r.sleep()
 	} else {
 		for _, sleeper := range in.sleepers {
-			r.engine.wake(sleeper, max(sleeper.now, in.ready()))
+			r.engine.wake(sleeper)
 		}
 		in.sleepers = nil
 	}

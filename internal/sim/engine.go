@@ -12,15 +12,18 @@ import (
 	"longpole/internal/trace"
 )
 
-// engine runs each rank as a coroutine until it blocks, always resuming the one
-// whose clock is earliest. Only wildcard receives depend on that order: every
-// other time follows from the program alone, so a rank may run ahead of the others.
+// engine runs each rank as a coroutine until it blocks. Times follow from the
+// program alone, so ranks may run in any order, and they take turns in one that
+// suits the caches. A wildcard receive is the exception: it waits in the timed
+// queue until no other rank can still send anything earlier.
 type engine struct {
 	program Program
 	network Network
 	ranks   []Rank
-	ready   heap[*Rank]
-	comms   []communicator
+	// ready holds the ranks that can go on. Only when there are none does the earliest in timed.
+	ready []*Rank
+	timed heap[*Rank]
+	comms []communicator
 	// archive is nil if no trace is wanted.
 	archive   *otf2write.Archive
 	functions map[*Func]*function
@@ -114,20 +117,14 @@ func (e *engine) function(f *Func) *function {
 func (e *engine) run() error {
 	for i := range e.ranks {
 		r := &e.ranks[i]
-		r.engine, r.id, r.scale, r.wakeAt = e, i, 1, never
+		r.engine, r.id, r.scale, r.wakeTime = e, i, 1, never
 		r.block = uint(i << blockBits / len(e.ranks))
 		var stop func()
 		r.resume, stop = iter.Pull(r.run)
 		defer stop()
-		e.wake(r, 0)
+		e.wake(r)
 	}
-	for len(e.ready) > 0 && e.err == nil {
-		next := e.ready.remove(0)
-		r := next.value
-		if next.time != r.wakeAt {
-			continue // An earlier wake-up replaced this one.
-		}
-		r.wakeAt = never
+	for r := e.next(); r != nil && e.err == nil; r = e.next() {
 		r.resume()
 		if e.archive != nil && e.err == nil {
 			e.err = e.archive.Err()
@@ -136,11 +133,30 @@ func (e *engine) run() error {
 	return cmp.Or(e.err, e.unfinished(), e.unusedChange())
 }
 
-// wake has a rank resumed at a time, unless it will be sooner.
-func (e *engine) wake(r *Rank, t trace.Ticks) {
-	if t < r.wakeAt {
-		r.wakeAt = t
-		e.ready.push(entry[*Rank]{t, int64(r.id), r})
+// next takes the rank whose turn it is, or nil.
+func (e *engine) next() *Rank {
+	if len(e.ready) > 0 {
+		r := e.ready[0]
+		e.ready = e.ready[1:]
+		return r
+	}
+	for len(e.timed) > 0 {
+		// An entry is stale if an earlier one replaced it.
+		if first := e.timed.remove(0); first.time == first.value.wakeTime {
+			first.value.wakeTime = never
+			return first.value
+		}
+	}
+	return nil
+}
+
+func (e *engine) wake(r *Rank) { e.ready = append(e.ready, r) }
+
+// wakeAt has a rank resumed once no other can do anything before a time, unless it will be sooner.
+func (e *engine) wakeAt(r *Rank, t trace.Ticks) {
+	if t < r.wakeTime {
+		r.wakeTime = t
+		e.timed.push(entry[*Rank]{t, int64(r.id), r})
 	}
 }
 

@@ -140,10 +140,13 @@ func (r *Rank) send(c call, m Message, id Request) request {
 	e := r.engine
 	r.checkPeer(m.Peer)
 	// A rank that only sends would otherwise fill its peers' inboxes with its whole run.
-	const mostInARow = 64
-	if r.sendsInARow++; r.sendsInARow > mostInARow {
-		e.wake(r, r.now)
-		r.sleep()
+	const longInbox, sendsPerTurn = 64, 16
+	to := &e.ranks[m.Peer]
+	if len(to.inbox) > longInbox {
+		if r.surplusSends++; r.surplusSends%sendsPerTurn == 0 {
+			e.wakeAt(r, r.now)
+			r.sleep()
+		}
 	}
 	kind := trace.Send
 	if id != 0 {
@@ -154,7 +157,6 @@ func (r *Rank) send(c call, m Message, id Request) request {
 		Time: r.now + r.margin(), Kind: kind, Request: uint64(id),
 		Peer: int32(m.Peer), Comm: trace.CommID(m.Comm), Tag: uint32(m.Tag), Bytes: m.Bytes,
 	})
-	to := &e.ranks[m.Peer]
 	e.messages++
 	e.crossings[bits.Len(r.block^to.block)]++
 	t := to.takePosted(r.id, m)
@@ -165,7 +167,7 @@ func (r *Rank) send(c call, m Message, id Request) request {
 	} else {
 		to.inbox.push(entry[*transfer]{t.sent, int64(r.id)<<40 | e.messages, t})
 		if to.wildcard != nil && to.wildcard.accepts(t) {
-			e.wake(to, max(to.now, t.sent))
+			e.wakeAt(to, max(to.now, t.sent))
 		}
 	}
 	return request{id, t, true}
@@ -198,7 +200,7 @@ func (r *Rank) earliest(m *Message) int {
 // awaitEarliest sleeps until the inbox has a message that no rank can still precede with another.
 func (r *Rank) awaitEarliest(m Message) {
 	if i := r.earliest(&m); i >= 0 {
-		r.engine.wake(r, max(r.now, r.inbox[i].time))
+		r.engine.wakeAt(r, max(r.now, r.inbox[i].time))
 	}
 	r.wildcard = &m
 	r.sleep()
@@ -242,7 +244,7 @@ func (e *engine) match(t *transfer) {
 	}
 	if r := t.awaitedBy; r != nil {
 		if r.unmatched--; r.unmatched == 0 {
-			e.wake(r, max(r.now, t.sent, t.posted))
+			e.wake(r)
 		}
 	}
 }

@@ -56,11 +56,11 @@ type Rank struct {
 	// block is the rank's place among the finest blocks of consecutive ranks.
 	block uint
 
-	wakeAt trace.Ticks
-	resume func() (struct{}, bool)
-	yield  func(struct{}) bool
-	// sendsInARow counts the sends since the rank last gave way.
-	sendsInARow int
+	wakeTime trace.Ticks
+	resume   func() (struct{}, bool)
+	yield    func(struct{}) bool
+	// surplusSends counts its sends to inboxes that were long already.
+	surplusSends int
 
 	mailbox
 }
@@ -94,7 +94,6 @@ func (r *Rank) run(yield func(struct{}) bool) {
 
 // sleep lets other ranks run until this one is woken.
 func (r *Rank) sleep() {
-	r.sendsInARow = 0
 	if !r.yield(struct{}{}) {
 		panic(aborted{})
 	}

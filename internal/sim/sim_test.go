@@ -163,6 +163,27 @@ func TestFaultyProgramsFail(t *testing.T) {
 	}
 }
 
+func TestSenderDoesNotRunAway(t *testing.T) {
+	const messages = 10000
+	longest := 0
+	run(t, each(
+		func(r *Rank) {
+			for range messages {
+				r.Compute(100)
+				r.Send(Message{Peer: 1})
+			}
+		},
+		func(r *Rank) {
+			for range messages {
+				r.Recv(Message{Peer: Any})
+				longest = max(longest, len(r.inbox))
+			}
+		}), job.WhatIf{}, "")
+	if longest > 100 {
+		t.Errorf("%d messages were held at once", longest)
+	}
+}
+
 func TestBlockCrossing(t *testing.T) {
 	ring := Program{Ranks: 8, Main: func(r *Rank) {
 		r.Send(Message{Peer: (r.ID() + 1) % 8})
