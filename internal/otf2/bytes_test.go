@@ -172,6 +172,7 @@ func (f files) write(t testing.TB) string {
 
 func writeFile(t testing.TB, path string, data []byte) {
 	t.Helper()
+	_ = os.Remove(path) // Overwriting a file makes some file systems flush it, which is slow.
 	if err := os.WriteFile(path, data, 0o644); err != nil {
 		t.Fatal(err)
 	}
