@@ -35,7 +35,7 @@ func JSON(to io.Writer, s *result.Summary, tables result.PageReader) error {
 		return err
 	}
 	w := jsonWriter{bufio.NewWriterSize(to, 1<<18), tree, first}
-	w.WriteString(fmt.Sprintf(`{"ranks":%d,"events":%d,"callpaths":[`, s.Ranks, s.Events))
+	w.Write(fmt.Appendf(nil, `{"ranks":%d,"events":%d,"callpaths":[`, s.Ranks, s.Events))
 	if err := w.callPaths(); err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func (w jsonWriter) openMetric(name string, total float64, unit metric.Unit, fol
 	if follows {
 		w.WriteByte(',')
 	}
-	w.WriteString(fmt.Sprintf("\n%q:{\"total\":%s,\"cells\":[", name, appendValue(nil, total, unit)))
+	w.Write(fmt.Appendf(nil, "\n%q:{\"total\":%s,\"cells\":[", name, appendValue(nil, total, unit)))
 }
 
 func (w jsonWriter) cells(id metric.ID, tables result.PageReader) error {

@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"longpole/internal/job"
+	"longpole/internal/local"
+	"longpole/internal/result"
+)
+
+// resources holds the flags that say what a job may use. None changes its result.
+type resources struct {
+	shards, workers int
+	memory          int64
+	scratch         string
+}
+
+func (r *resources) addFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.Var(value(&r.shards, countUpTo(job.MaxShards)), "shards", "cut the ranks into `N` shards (default: suits the trace)")
+	flags.Var(value(&r.workers, countUpTo(maxWorkers)), "workers", "run `N` tasks at once (default: suits the machine)")
+	flags.Var(value(&r.memory, parseMemory), "memory", "keep peak memory under `SIZE`, such as 2GiB (default: suits the machine)")
+	flags.Var(value(&r.scratch, parseName), "scratch", "keep temporary files under `DIR` (default: $TMPDIR)")
+	completeDirectory(cmd, "scratch")
+}
+
+// run does a job in this process.
+func (a *app) run(ctx context.Context, r resources, request job.Request) (*result.Summary, error) {
+	options := local.Options{
+		Store: a.store, Scratch: r.scratch, Workers: r.workers, Memory: r.memory,
+		// What goes wrong in a job comes back as its error or its warnings.
+		Log:      a.logger(zap.PanicLevel),
+		Progress: func(job.Progress) {},
+	}
+	if terminalWidth(os.Stderr) > 0 && !a.verbose {
+		bar := startProgressBar()
+		defer bar.close()
+		options.Progress = bar.update
+	}
+	request.Shards = r.shards
+	return local.Run(ctx, options, request)
+}
+
+func (a *app) analyzeCommand() *cobra.Command {
+	var (
+		request job.Request
+		limits  resources
+		show    presentation
+	)
+	cmd := &cobra.Command{
+		Use:     "analyze TRACE",
+		Aliases: []string{"analyse"},
+		Short:   "Analyse a trace, store the result and print the report",
+		Long: `Analyse a trace, store the result as a job and print the report.
+
+TRACE is an OTF2 anchor file (traces.otf2) or the directory that holds one.
+A damaged trace is analysed as far as it goes, with warnings.`,
+		Example: `  longpole analyze scorep-run
+  longpole analyze scorep-run --phase solve
+  longpole analyze scorep-run --window 10s:20s --correct-clocks
+  longpole analyze scorep-run --memory 2GiB --scratch "$SCRATCH" --json`,
+		Args: arguments("TRACE"),
+		RunE: action(func(ctx context.Context, args []string) (err error) {
+			if request.Trace, err = filepath.Abs(args[0]); err != nil {
+				return err
+			}
+			summary, err := a.run(ctx, limits, request)
+			if err != nil {
+				return err
+			}
+			return show.print(ctx, summary)
+		}),
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.Var(value(&request.Phase, parseName), "phase", "report only the time inside `REGION`")
+	flags.Var(value(&request.Window, parseWindow), "window", "report only the time `FROM:TO` since the trace's start, such as 2s:5s or 2s:")
+	flags.BoolVar(&request.CorrectClocks, "correct-clocks", false, "fit an offset and a drift to each node's clock first")
+	show.addFlags(cmd)
+	limits.addFlags(cmd)
+	return cmd
+}
+
+func (a *app) whatIfCommand() *cobra.Command {
+	var (
+		what   job.WhatIf
+		limits resources
+		show   presentation
+	)
+	cmd := &cobra.Command{
+		Use:   "whatif JOB",
+		Short: "Predict the run time after a change",
+		Long: `Replay a job's run with all the given changes made, and predict its run time.
+
+The trace is read again, so it must still be where it was. With no change, the
+replay arrives at the measured run time.`,
+		Example: `  longpole whatif last --speedup 'refine_mesh=2'
+  longpole whatif last --speedup 'assemble=1.5@0-3,8' --balance solve
+  longpole whatif last --latency +5us --bandwidth 10GB/s
+  longpole whatif last --with-workers 32`,
+		Args:              arguments("JOB"),
+		ValidArgsFunction: a.completeJobs(1),
+		RunE: action(func(ctx context.Context, args []string) error {
+			analysis, err := a.load(ctx, args[0], findAnalysis)
+			if err != nil {
+				return err
+			}
+			what.Of, what.Events = analysis.Job, analysis.Events
+			request := analysis.Request
+			request.WhatIf = &what
+			summary, err := a.run(ctx, limits, request)
+			if err != nil {
+				return err
+			}
+			return show.print(ctx, summary)
+		}),
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.Var(repeated(&what.Speedups, parseSpeedup), "speedup", "`REGION=F[@RANKS]` runs F times as fast, with its callees (repeatable)")
+	flags.Var(repeated(&what.Balance, parseName), "balance", "spread the work of `REGION` evenly over the ranks (repeatable)")
+	flags.BoolVar(&what.IdealNetwork, "ideal-network", false, "let the network take no time")
+	flags.Var(value(&what.Latency, parseLatency), "latency", "add `TIME` to each message and collective, such as +5us")
+	flags.Var(value(&what.Bandwidth, parseBandwidth), "bandwidth", "move data at `RATE`, such as 10GB/s")
+	flags.Var(value(&what.Workers, countUpTo(maxFarmWorkers)), "with-workers", "hand a master/worker run's tasks to `N` workers")
+	show.addFlags(cmd)
+	limits.addFlags(cmd)
+	return cmd
+}

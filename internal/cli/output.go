@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"golang.org/x/term"
+
+	"longpole/internal/report"
+	"longpole/internal/result"
+	"longpole/internal/text"
+)
+
+// widestPage keeps lines of prose readable on a very wide terminal.
+const widestPage = 120
+
+// interruptible gives up a write that is blocked, as on a pager's pipe, when its context ends.
+// It must not be used again after that.
+type interruptible struct {
+	ctx context.Context
+	to  io.Writer
+}
+
+func (w interruptible) Write(p []byte) (int, error) {
+	if err := w.ctx.Err(); err != nil {
+		return 0, err
+	}
+	var n int
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		n, err = w.to.Write(p)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return n, err
+	case <-w.ctx.Done():
+		return 0, w.ctx.Err()
+	}
+}
+
+func printText(ctx context.Context, s string) error {
+	_, err := io.WriteString(interruptible{ctx, os.Stdout}, s)
+	return err
+}
+
+func printJSON(ctx context.Context, v any) error {
+	encoded, err := json.MarshalIndent(v, "", "  ")
+	if err != nil {
+		return err
+	}
+	return printText(ctx, string(text.SafeJSON(encoded))+"\n")
+}
+
+// terminalWidth is 0 for anything but a terminal.
+func terminalWidth(f *os.File) int {
+	width, _, err := term.GetSize(int(f.Fd()))
+	switch {
+	case err != nil:
+		return 0
+	case width == 0: // A terminal that was never told its size.
+		return 80
+	}
+	return width
+}
+
+func pageStyle() text.Style {
+	width := terminalWidth(os.Stdout)
+	return text.Style{
+		Width: min(width, widestPage),
+		Bold:  width > 0 && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb",
+	}
+}
+
+// logger writes all to standard error under --verbose, and otherwise what reaches the given level.
+func (a *app) logger(level zapcore.Level) *zap.Logger {
+	format := zapcore.EncoderConfig{MessageKey: "message", ConsoleSeparator: " "}
+	if a.verbose {
+		format, level = zap.NewDevelopmentEncoderConfig(), zap.DebugLevel
+	}
+	return zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(format), zapcore.Lock(os.Stderr), level))
+}
+
+func addJSONFlag(cmd *cobra.Command, to *bool) {
+	cmd.Flags().BoolVar(to, "json", false, "print JSON instead of text")
+}
+
+// presentation holds the flags of the commands that print a summary.
+type presentation struct{ json, full bool }
+
+func (p *presentation) addFlags(cmd *cobra.Command) {
+	addJSONFlag(cmd, &p.json)
+	cmd.Flags().BoolVar(&p.full, "full", false, "show every finding and the longer lists, not just one screen")
+}
+
+// print writes the warnings last, where they have not scrolled away.
+func (p *presentation) print(ctx context.Context, s *result.Summary) error {
+	defer warn(s)
+	switch {
+	case p.json:
+		return printJSON(ctx, s)
+	case p.full:
+		return printText(ctx, report.Full(s, pageStyle()))
+	}
+	return printText(ctx, report.Brief(s, pageStyle()))
+}
+
+func warn(s *result.Summary) {
+	for _, w := range s.Warnings {
+		notify("warning: " + w.Message)
+	}
+}

@@ -1,0 +1,43 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+)
+
+// release is set by the linker in a release build.
+var release string
+
+func version() string {
+	if release != "" {
+		return release
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+func versionCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:               "version",
+		Short:             "Print the version",
+		Example:           "  longpole version --json",
+		Args:              arguments(),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: action(func(ctx context.Context, _ []string) error {
+			platform := runtime.GOOS + "/" + runtime.GOARCH
+			if asJSON {
+				return printJSON(ctx, map[string]string{"version": version(), "go": runtime.Version(), "platform": platform})
+			}
+			return printText(ctx, fmt.Sprintf("longpole %s (%s, %s)\n", version(), runtime.Version(), platform))
+		}),
+	}
+	addJSONFlag(cmd, &asJSON)
+	return cmd
+}
