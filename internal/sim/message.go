@@ -8,7 +8,7 @@ import (
 	"longpole/internal/trace"
 )
 
-// Any, as a receive's Peer or Tag, matches all. Only Recv takes it as a Peer.
+// Any matches all as a receive's Peer or Tag. Only Recv takes it as a Peer.
 const Any = -1
 
 // Message describes a send or a receive.

@@ -158,7 +158,7 @@ func TestFaultyProgramsFail(t *testing.T) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
-	if _, err := RunChanged(lateSend, job.WhatIf{Balance: []string{"wrok"}}, ""); err == nil {
+	if _, err := RunChanged(lateSend, job.WhatIf{Balance: []string{"absent"}}, ""); err == nil {
 		t.Error("balanced a function that does not exist")
 	}
 }
