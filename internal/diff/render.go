@@ -95,15 +95,18 @@ func (d *Diff) overview() [][]string {
 
 func (d *Diff) places(page *text.Page, title, unit string, changes []Change) {
 	var rows [][]string
+	var paths [][]string
 	for _, c := range changes[:min(len(changes), mostRows)] {
-		if !d.worthARow(c.Change) {
-			break
+		if d.worthARow(c.Change) {
+			paths = append(paths, c.CallPath)
 		}
+	}
+	for _, c := range changes[:len(paths)] {
 		kind := ""
 		if id, ok := metric.ByName(c.Metric); ok {
 			kind = id.Info().Title
 		}
-		rows = append(rows, append(c.times(), kind, text.CallPath(c.CallPath, 3), c.Source))
+		rows = append(rows, append(c.times(), kind, text.CallPathAmong(c.CallPath, paths, 3), c.Source))
 	}
 	if len(rows) == 0 {
 		page.Heading(title, ": nowhere by more than "+text.Percent(noticeable)+" of the run time.")

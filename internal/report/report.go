@@ -132,11 +132,16 @@ func (w writer) timed(seconds float64) string {
 	return fmt.Sprintf("%s (%s)", text.Percent(share(seconds, w.Runtime)), text.Seconds(seconds))
 }
 
-func (w writer) callPath(p result.Place) string {
-	if w.full {
-		return text.CallPath(p.CallPath, 8)
+// callPath names p so that it cannot be taken for another of the listed call paths.
+func (w writer) callPath(p result.Place, among []result.Hotspot) string {
+	var others [][]string
+	for _, h := range among {
+		others = append(others, h.CallPath)
 	}
-	return text.CallPath(p.CallPath, 3)
+	if w.full {
+		return text.CallPathAmong(p.CallPath, others, 8)
+	}
+	return text.CallPathAmong(p.CallPath, others, 3)
 }
 
 // who names ranks, which may be all of them.
@@ -163,10 +168,11 @@ func (w writer) top(hotspots []result.Hotspot, total float64) []result.Hotspot {
 // hotspots adds a table of time, share, kind of waiting if any, call path, source and ranks.
 func (w writer) hotspots(hotspots []result.Hotspot, total float64) {
 	var rows [][]string
-	for _, h := range w.top(hotspots, total) {
+	hotspots = w.top(hotspots, total)
+	for _, h := range hotspots {
 		rows = append(rows, []string{
 			text.Seconds(h.Seconds), text.Percent(share(h.Seconds, total)), waitTitle(h.Metric),
-			w.callPath(h.Place), h.Source, w.who(h.Ranks),
+			w.callPath(h.Place, hotspots), h.Source, w.who(h.Ranks),
 		})
 	}
 	w.Table([]text.Column{text.Number, text.Number, text.Label, text.Path, text.Label, text.Prose}, nil, rows)

@@ -89,7 +89,7 @@ func (w writer) gainCurves() {
 			break
 		}
 		row := make([]string, len(columns))
-		row[0] = w.callPath(curve.Place)
+		row[0] = w.callPath(curve.Place, w.top(w.CriticalPath, w.total(metric.CriticalPath)))
 		for n, point := range curve.Points[:min(len(curve.Points), len(columns)-2)] {
 			row[1+n] = text.Percent(share(point.Gain, w.Runtime))
 		}

@@ -139,24 +139,3 @@ func distance(wanted, candidate string) float64 {
 	}
 	return d
 }
-
-// PathSeparator stands between a caller and its callee.
-const PathSeparator = " > "
-
-// CallPath names the last depth regions of a call path, leaving out main and what lies around it.
-func CallPath(names []string, depth int) string {
-	if len(names) == 0 {
-		return "(outside any region)"
-	}
-	for i, name := range names[:min(2, len(names)-1)] {
-		if short := ShortName(name); short == "main" || short == "MAIN__" {
-			names = names[i+1:]
-			break
-		}
-	}
-	var short []string
-	for _, name := range names[max(0, len(names)-depth):] {
-		short = append(short, ShortName(name))
-	}
-	return strings.Join(short, PathSeparator)
-}

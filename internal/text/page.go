@@ -173,7 +173,7 @@ func (c Column) unbreakable(cell string, room int) int {
 		return widest
 	case Path:
 		regions := strings.Split(cell, PathSeparator)
-		return min(Width(regions[len(regions)-1]), room/3)
+		return min(Width(regions[len(regions)-1]), 2*room/5)
 	}
 	return Width(cell)
 }

@@ -158,10 +158,20 @@ func TestCallPath(t *testing.T) {
 		"(outside any region)": nil,
 		"a.out > main":         {"a.out", "main"},
 		"solve":                {"a.out", "int main(int, char**)", "solve"},
+		"ssor_":                {"lu.x", "main", "MAIN__", "ssor_"},
 		"b > c > d":            {"main", "a", "b", "c", "d"},
 	} {
 		if got := CallPath(names, 3); got != want {
 			t.Errorf("CallPath(%q) = %q, want %q", names, got, want)
+		}
+	}
+}
+
+func TestCallPathAmong(t *testing.T) {
+	rows := [][]string{{"main", "a", "send", "MPI_Wait"}, {"main", "b", "send", "MPI_Wait"}, {"main", "a", "receive", "MPI_Wait"}}
+	for i, want := range []string{"send > MPI_Wait in a", "send > MPI_Wait in b", "a > receive > MPI_Wait"} {
+		if got := CallPathAmong(rows[i], rows, 3); got != want {
+			t.Errorf("row %d is %q, want %q", i, got, want)
 		}
 	}
 }
