@@ -144,13 +144,16 @@ func (w writer) callPath(p result.Place, among []result.Hotspot) string {
 	return text.CallPathAmong(p.CallPath, others, 3)
 }
 
-// who names ranks, which may be all of them.
+// who names ranks. A brief report only counts those too scattered to list in a column.
 func (w writer) who(ranks []int) string {
+	const widest = 22
 	switch {
 	case len(ranks) == 0:
 		return ""
 	case len(ranks) == w.Ranks && w.Ranks > 1:
 		return "all ranks"
+	case !w.full && len(text.NamedRanks(ranks)) > widest:
+		return text.Count(len(ranks)) + " of " + text.Plural(w.Ranks, "rank")
 	}
 	return text.NamedRanks(ranks)
 }

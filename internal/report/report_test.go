@@ -60,6 +60,14 @@ func TestFullLeavesNoFindingOut(t *testing.T) {
 	}
 }
 
+func TestScatteredRanksAreCountedUnlessFull(t *testing.T) {
+	s := imbalanced()
+	s.Ranks, s.Waits[0].Ranks = 64, []int{10, 12, 17, 30, 31, 44}
+	if brief, full := Brief(s, text.Style{}), Full(s, text.Style{Width: 120}); !strings.Contains(brief, "6 of 64 ranks") || !strings.Contains(full, "ranks 10, 12, 17, 30-31, 44") {
+		t.Errorf("brief:\n%s\nfull:\n%s", brief, full)
+	}
+}
+
 func TestNoTextActsOnTheTerminal(t *testing.T) {
 	for _, s := range []*result.Summary{farm(), crowded(), predicted()} {
 		appendToStrings(reflect.ValueOf(s), "\x1b[2J\u202e\xff\r")
