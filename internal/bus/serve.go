@@ -13,8 +13,9 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
+
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sys/unix"
+	"longpole/internal/machine"
 )
 
 const (
@@ -145,9 +146,9 @@ func (w *worker) work(ctx context.Context, msg jetstream.Msg) {
 func (d *delivery) attempt(ctx context.Context) error {
 	var pageBytes atomic.Int64
 	runtime.LockOSThread()
-	started := threadTime()
+	started := machine.ThreadCPU()
 	body, failure := d.call(context.WithValue(ctx, pageBytesKey{}, &pageBytes))
-	p := part{Version: version, Stage: d.Stage, Index: d.Index, CPU: threadTime() - started}
+	p := part{Version: version, Stage: d.Stage, Index: d.Index, CPU: machine.ThreadCPU() - started}
 	runtime.UnlockOSThread()
 
 	if d.withdrawn(ctx) || ctx.Err() != nil {
@@ -229,10 +230,4 @@ func (d *delivery) handBack(ctx context.Context) {
 	if err != nil {
 		d.log.Info("cannot hand a task back; NATS will deliver it again", zap.Error(err))
 	}
-}
-
-func threadTime() time.Duration {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now) // fails only for an unknown clock
-	return time.Duration(now.Nano())
 }

@@ -101,7 +101,7 @@ func (r *reference) instances(ops []*operation) [][]*member {
 		lowest := members[0]
 		order := r.membersOf(lowest.done.Comm)
 		if !isWhole(members, order) {
-			r.charge(metric.IncompleteCollectives, lowest.done.call, 1)
+			r.charge(metric.IncompleteCollectives, lowest.start.call, 1)
 			return false
 		}
 		slices.SortFunc(members, func(a, b *member) int {

@@ -44,15 +44,20 @@ func (m *Map) find(key int64) uint64 {
 }
 
 // Put sets the value of a key.
-func (m *Map) Put(key, value int64) {
+func (m *Map) Put(key, value int64) { m.Swap(key, value) }
+
+// Swap sets the value of a key and returns the one it had, or -1.
+func (m *Map) Swap(key, value int64) int64 {
 	if 2*m.count >= len(m.slots) {
 		m.grow()
 	}
 	s := &m.slots[m.find(key)]
-	if s.stored == 0 {
+	old := s.stored - 1
+	if old < 0 {
 		m.count++
 	}
 	*s = slot{key, value + 1}
+	return old
 }
 
 // Take removes a key and returns its value, or -1.

@@ -1,7 +1,7 @@
 // Package metric is the catalogue of what an analysis measures.
 package metric
 
-// ID names a metric within one build. Stored results use Name instead.
+// ID names a metric. Stored waits hold it, so a new metric takes the next number.
 type ID int64
 
 // The metrics that have cells. docs/metrics.md defines them.

@@ -16,7 +16,9 @@ type Summary struct {
 	// Trace is the file that was read, and Format what it turned out to be.
 	Trace  string `json:"trace"`
 	Format string `json:"format"`
-	Ranks  int    `json:"ranks"`
+	// TicksPerSecond is the resolution of the trace, and of the stored tables that count in ticks.
+	TicksPerSecond int64 `json:"ticks_per_second"`
+	Ranks          int   `json:"ranks"`
 	// Threads counts the threads of all ranks.
 	Threads  int   `json:"threads"`
 	Events   int64 `json:"events"`

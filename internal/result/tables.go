@@ -6,6 +6,7 @@ import (
 	"encoding/gob"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"longpole/internal/table"
 	"longpole/internal/trace"
@@ -76,6 +77,17 @@ func CellTable(metric string) string { return "cells/" + metric }
 // TotalTable names the table of a metric's totals, which is ordered by call path.
 func TotalTable(metric string) string { return "totals/" + metric }
 
+// The next three tables are stored for each of the job's shards, ordered by rank. Their times are ticks.
+
+// WaitTable names a shard's table of analysis.Wait.
+func WaitTable(shard int) string { return "waits/" + strconv.Itoa(shard) }
+
+// SegmentTable names a shard's table of analysis.Segment.
+func SegmentTable(shard int) string { return "path/" + strconv.Itoa(shard) }
+
+// EdgeTable names a shard's table of analysis.Edge.
+func EdgeTable(shard int) string { return "edges/" + strconv.Itoa(shard) }
+
 // WriteCallTree stores the call paths.
 func WriteCallTree(w PageWriter, tree CallTree) error {
 	for first := 0; first < len(tree); first += callPathsPerPage {
@@ -106,7 +118,12 @@ func ReadCallTree(r PageReader) (CallTree, error) {
 	return tree, nil
 }
 
-// RowWriter cuts a table of rows into pages. A page's key is the first column of its first row, then its number.
+// PageKey is the key of a page of rows: the first column of its first row, then the page's number.
+func PageKey(first int64, number uint32) []byte {
+	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, uint64(first)), number)
+}
+
+// RowWriter cuts a table of rows into pages.
 type RowWriter[T any] struct {
 	to    PageWriter
 	name  string
@@ -137,8 +154,7 @@ func (w *RowWriter[T]) Close() error {
 
 func (w *RowWriter[T]) flush() {
 	if len(w.rows) > 0 && w.err == nil {
-		key := binary.BigEndian.AppendUint64(nil, uint64(table.Key(&w.rows[0])))
-		w.err = w.to.PutPage(w.name, binary.BigEndian.AppendUint32(key, w.pages), table.Encode(nil, w.rows))
+		w.err = w.to.PutPage(w.name, PageKey(table.Key(&w.rows[0]), w.pages), table.Encode(nil, w.rows))
 		w.pages++
 	}
 	w.rows = w.rows[:0]

@@ -131,14 +131,20 @@ func (t Topic[T]) Source(in *Inbox, to int64) Source[T] {
 
 // Each visits the rows of a table in order.
 func (t Topic[T]) Each(in *Inbox, to int64, visit func(*T)) {
+	t.EachBlock(in, to, func(rows []T) {
+		for i := range rows {
+			visit(&rows[i])
+		}
+	})
+}
+
+// EachBlock visits the rows of a table in order, a block at a time.
+func (t Topic[T]) EachBlock(in *Inbox, to int64, visit func([]T)) {
 	p := newPage()
 	defer pagePool.Put(p)
 	refs := t.blocks(in, to)
 	for b := range refs {
-		rows := decodeBlock(in, &refs[b], rowsOf[T](p))
-		for i := range rows {
-			visit(&rows[i])
-		}
+		visit(decodeBlock(in, &refs[b], rowsOf[T](p)))
 	}
 }
 

@@ -124,8 +124,11 @@ func (t Topic[T]) Writer(o *Outbox, at Address) *Writer[T] {
 	return w
 }
 
-// LimitBlocks makes blocks smaller, for a reader that has very many tables open at once.
-func (w *Writer[T]) LimitBlocks(rows int) { w.rows = w.rows[:0:min(rows, cap(w.rows))] }
+// LimitBlocks makes blocks take about so many bytes once decoded, for a reader that has very many tables open at once.
+func (w *Writer[T]) LimitBlocks(bytes int64) {
+	const fewestRows = 16
+	w.rows = w.rows[:0:min(max(fewestRows, int(bytes)/8/columns[T]()), cap(w.rows))]
+}
 
 // Start ends the current table and begins that of another reader in the same shard.
 func (w *Writer[T]) Start(to int64) {

@@ -74,8 +74,13 @@ func (s *Sorter[T]) Next() {
 	s.next++
 }
 
-// Reset empties the sorter for another use.
-func (s *Sorter[T]) Reset() {
+// Drain sorts the rows, visits them, and leaves the sorter empty for another use.
+func (s *Sorter[T]) Drain(visit func(*T)) {
+	s.Sort()
+	for row := s.Peek(); row != nil; row = s.Peek() {
+		visit(row)
+		s.Next()
+	}
 	s.rows.Reset()
 	if s.runs != nil {
 		s.runs.Reset()

@@ -45,6 +45,17 @@ func (s *Spill[T]) Add() *T {
 	return &s.tail[len(s.tail)-1]
 }
 
+// Append appends rows.
+func (s *Spill[T]) Append(rows []T) {
+	for len(rows) > 0 {
+		if len(s.tail) == cap(s.tail) {
+			s.extend()
+		}
+		n := copy(s.tail[len(s.tail):cap(s.tail)], rows)
+		s.tail, s.length, rows = s.tail[:len(s.tail)+n], s.length+int64(n), rows[n:]
+	}
+}
+
 // At returns a row for reading.
 func (s *Spill[T]) At(i int64) *T {
 	per := uint64(rowsPerPage[T]())

@@ -50,12 +50,19 @@ type failure struct{ err error }
 
 // Run calls work with a workspace whose tables together hold about memory bytes,
 // and returns the error of work or of any table.
-func Run(ctx context.Context, tempDir string, memory int64, work func(*Workspace) error) (err error) {
+func Run(ctx context.Context, tempDir string, memory int64, work func(*Workspace) error) error {
 	ws := &Workspace{ctx: ctx, tempDir: tempDir, memory: memory}
 	defer func() {
 		for _, cleanup := range ws.cleanups {
 			cleanup()
 		}
+	}()
+	return Catch(func() error { return work(ws) })
+}
+
+// Catch returns a table's error from work, for a caller that must not be unwound.
+func Catch(work func() error) (err error) {
+	defer func() {
 		if r := recover(); r != nil {
 			f, ok := r.(failure)
 			if !ok {
@@ -64,7 +71,7 @@ func Run(ctx context.Context, tempDir string, memory int64, work func(*Workspace
 			err = f.err
 		}
 	}()
-	return work(ws)
+	return work()
 }
 
 // Memory is the task's budget in bytes.

@@ -1,0 +1,70 @@
+package coordinator
+
+import (
+	"context"
+	"slices"
+
+	"longpole/internal/analysis"
+	"longpole/internal/metric"
+	"longpole/internal/profile"
+	"longpole/internal/result"
+	"longpole/internal/table"
+)
+
+var conclusionReads = analysis.Cells.Set() | analysis.Waits.Set() | analysis.Segments.Set() | analysis.Edges.Set()
+
+// commit streams the tables into the store, and the summary after them.
+func (r *run) commit(ctx context.Context, s *analysis.Shard, p *profile.Profile) error {
+	return r.Commit(ctx, r.summary, func(pages result.PageWriter) error {
+		return r.timed("commit", func() error {
+			return table.Catch(func() error {
+				table.Check(result.WriteCallTree(pages, p.Tree))
+				table.Check(writeCells(pages, p))
+				copyTable(s, analysis.Waits, pages, result.WaitTable)
+				copyTable(s, analysis.Segments, pages, result.SegmentTable)
+				copyTable(s, analysis.Edges, pages, result.EdgeTable)
+				return writeTotals(pages, p)
+			})
+		})
+	})
+}
+
+func writeCells(pages result.PageWriter, p *profile.Profile) error {
+	var tables [metric.Count]*result.RowWriter[result.Cell]
+	for m := range metric.Count {
+		tables[m] = result.NewRowWriter[result.Cell](pages, result.CellTable(m.Name()))
+	}
+	p.Each(func(m metric.ID, cell result.Cell) { tables[m].Add(cell) })
+	for _, t := range tables {
+		if err := t.Close(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func writeTotals(pages result.PageWriter, p *profile.Profile) error {
+	for m := range metric.Count {
+		totals := result.NewRowWriter[result.Total](pages, result.TotalTable(m.Name()))
+		for path := range p.Tree {
+			if total := p.At(m, path); total.Sum > 0 {
+				totals.Add(total)
+			}
+		}
+		if err := totals.Close(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// copyTable stores each shard's blocks of a topic as they are, as a table of that shard.
+func copyTable[T any](s *analysis.Shard, topic table.Topic[T], pages result.PageWriter, name func(shard int) string) {
+	for shard := range s.Count {
+		var number uint32
+		topic.EachEncoded(s.In, int64(shard), func(firstKey int64, block []byte) {
+			table.Check(pages.PutPage(name(shard), result.PageKey(firstKey, number), slices.Clone(block)))
+			number++
+		})
+	}
+}

@@ -1,0 +1,112 @@
+package coordinator
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"longpole/internal/metric"
+	"longpole/internal/profile"
+	"longpole/internal/result"
+	"longpole/internal/text"
+	"longpole/internal/trace"
+)
+
+// summarise fills in all of the summary that needs no replay.
+func (r *run) summarise(p *profile.Profile) {
+	s := r.summary
+	s.Trace, s.Format, s.Ranks, s.Shards = r.defs.Path, r.defs.Format, len(r.defs.Processes), r.plan.Shards
+	s.TicksPerSecond = r.defs.TicksPerSecond
+	for _, process := range r.defs.Processes {
+		s.Threads += process.Threads
+	}
+	s.Runtime, s.Totals, s.NotAnalysed = p.Runtime(), p.Totals(), p.NotAnalysed()
+	s.Waits, s.Causes, s.CriticalPath = p.Hotspots()
+	s.NearCritical, s.Findings = []result.GainCurve{}, []result.Finding{}
+	s.Warnings = append(s.Warnings, damageWarnings(r.damage)...)
+	r.warnUnfinished()
+	r.warnUnmatched(p)
+	r.warnClocks()
+}
+
+func (r *run) warn(kind string, count int64, format string, arguments ...any) {
+	r.summary.Warnings = append(r.summary.Warnings, result.Warning{Kind: kind, Count: count, Message: fmt.Sprintf(format, arguments...)})
+}
+
+// damageWarnings gives one warning for each kind of damage, naming the first few files.
+func damageWarnings(damage []trace.Damage) []result.Warning {
+	const named = 3
+	// Shorter first puts 2.evt before 10.evt.
+	slices.SortFunc(damage, func(a, b trace.Damage) int {
+		return cmp.Or(strings.Compare(a.Kind, b.Kind), cmp.Compare(len(a.Message), len(b.Message)), strings.Compare(a.Message, b.Message))
+	})
+	var warnings []result.Warning
+	for len(damage) > 0 {
+		count := 0
+		var messages []string
+		for ; count < len(damage) && damage[count].Kind == damage[0].Kind; count++ {
+			if count < named {
+				messages = append(messages, damage[count].Message)
+			}
+		}
+		if count > named {
+			messages = append(messages, fmt.Sprintf("and %s more like these", text.Count(count-named)))
+		}
+		warnings = append(warnings, result.Warning{Kind: damage[0].Kind, Count: int64(count), Message: strings.Join(messages, "; ")})
+		damage = damage[count:]
+	}
+	return warnings
+}
+
+func (r *run) warnUnfinished() {
+	var ranks []int
+	for rank, f := range r.facts {
+		if f.Initialises && !f.Finalizes {
+			ranks = append(ranks, rank)
+		}
+	}
+	if len(ranks) > 0 {
+		r.warn("unfinished-run", int64(len(ranks)), "the trace ends before the program does on %s, as when a run is killed or a buffer fills; what was recorded is analysed",
+			text.NamedRanks(ranks))
+	}
+}
+
+func (r *run) warnUnmatched(p *profile.Profile) {
+	// example names the place with most of the metrics' count.
+	example := func(metrics ...metric.ID) string {
+		path := p.Peaks(metrics...)[0].Path
+		most := p.At(metrics[0], path)
+		for _, m := range metrics[1:] {
+			if total := p.At(m, path); total.Max > most.Max {
+				most = total
+			}
+		}
+		return fmt.Sprintf("%s on rank %d", text.CallPath(p.Tree.Names(path), 2), most.MaxRank)
+	}
+	if sends, receives := int64(p.Sum(metric.UnmatchedSends)), int64(p.Sum(metric.UnmatchedReceives)); sends+receives > 0 {
+		r.warn("unmatched-messages", sends+receives, "unmatched messages: %s without a receive and %s without a send, as in %s; waiting for them is not counted",
+			text.Plural(sends, "send"), text.Plural(receives, "receive"), example(metric.UnmatchedSends, metric.UnmatchedReceives))
+	}
+	if count := int64(p.Sum(metric.IncompleteCollectives)); count > 0 {
+		r.warn("incomplete-collectives", count, "%s with a member missing or at odds with the others, as in %s; waiting in them is not counted",
+			text.Plural(count, "collective"), example(metric.IncompleteCollectives))
+	}
+}
+
+func (r *run) warnClocks() {
+	v := r.violations
+	if v.Count == 0 {
+		return
+	}
+	if r.summary.Clocks == nil {
+		r.summary.Clocks = &result.Clocks{}
+	}
+	clocks := r.summary.Clocks
+	clocks.Violations, clocks.Worst, clocks.Sum = v.Count, r.defs.Seconds(v.Worst), r.defs.Seconds(v.Sum)
+	advice := "the ranks' clocks disagree, which --correct-clocks can mend"
+	if r.request.CorrectClocks {
+		advice = "the clocks still disagree after correction"
+	}
+	r.warn("clock-violations", v.Count, "%s arrived before being sent, by up to %s: %s", text.Plural(v.Count, "message"), text.Seconds(clocks.Worst), advice)
+}

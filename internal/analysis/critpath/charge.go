@@ -1,0 +1,52 @@
+package critpath
+
+import (
+	"math"
+
+	"longpole/internal/analysis"
+	"longpole/internal/metric"
+	"longpole/internal/table"
+	"longpole/internal/trace"
+)
+
+// ChargeReads is the topics that Charge reads.
+var ChargeReads = analysis.Legs.Set() | analysis.Hops.Set() | analysis.Timelines.Set() | analysis.LocalPaths.Set()
+
+// Charge books the time of the shard's legs, and writes them as Segments.
+func Charge(s *analysis.Shard, ledger *analysis.Ledger) {
+	rows := analysis.Hops.Table(s.In).Open(int64(s.Index))
+	rows.Keep(math.MaxInt)
+	hops := newHops(rows)
+	// The walk goes back in time, so counting down leaves each rank's segments ascending.
+	type numbered struct {
+		key      analysis.RecordKey
+		from, to trace.Ticks
+	}
+	segments, number := table.NewSorter[numbered](s.WS), int64(1<<39)
+	add := func(spot Spot, from trace.Ticks) {
+		*segments.Add() = numbered{analysis.KeyOf(spot.Rank, number), from, spot.At}
+		number--
+	}
+	analysis.Legs.Each(s.In, 0, func(leg *analysis.Leg) {
+		if leg.Hops == 0 {
+			add(Spot{leg.Rank, leg.To}, leg.From)
+			return
+		}
+		hops.walk(Spot{leg.Rank, leg.To}, leg.From, func(from Spot, _ int64, hop analysis.Hop) { add(from, hop.Stop) })
+	})
+
+	out := analysis.Segments.Writer(s.Out, s.ToCentral())
+	timeline, rank := analysis.Timelines.Table(s.In), trace.NoRank
+	var paths []analysis.PathID
+	segments.Drain(func(segment *numbered) {
+		if segment.key.Rank() != rank {
+			rank = segment.key.Rank()
+			paths = s.RankPaths(rank, paths)
+			timeline.Open(int64(rank))
+		}
+		*out.Add() = analysis.Segment{Rank: rank, From: segment.from, To: segment.to}
+		analysis.EachSpan(timeline, segment.from, segment.to, func(path analysis.LocalPath, from, to trace.Ticks) {
+			ledger.AddTicks(analysis.CellAt(rank, 0, paths[path]), metric.CriticalPath, s.InScope(paths[path], from, to))
+		})
+	})
+}

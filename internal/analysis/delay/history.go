@@ -1,0 +1,214 @@
+package delay
+
+import (
+	"longpole/internal/analysis"
+	"longpole/internal/table"
+	"longpole/internal/trace"
+)
+
+// history says what a rank did between an earlier point and the current one.
+//
+// Work is the difference of two running sums by call path: time, less waiting. A master's
+// interval with one worker spans all its dealings with the others, so adding up each interval
+// afresh would take quadratic time. Copying the sums at every point would take points times
+// call paths in space. So a copy is made only when as many rows have passed as half its
+// length, and a mark is the last copy plus the few rows after it.
+type history struct {
+	timeline *table.Table[analysis.Change]
+	waits    *table.Spill[pastWait]
+	copies   *table.Spill[trace.Ticks]
+
+	now      position
+	current  analysis.Change
+	sums     []trace.Ticks
+	waited   trace.Ticks
+	lastCopy snapshot
+	marks    int64
+	// ascending is set while each wait has stopped later than the one before.
+	ascending bool
+
+	// delta is all zero between calls. touched lists the paths at which it may not be, maybe twice.
+	delta   []trace.Ticks
+	touched []analysis.LocalPath
+	work    []localWork
+}
+
+// position is a row of the timeline and a number of waits.
+type position struct{ row, waits int64 }
+
+func (p position) distance(q position) int64 {
+	return max(p.row-q.row, q.row-p.row) + max(p.waits-q.waits, q.waits-p.waits)
+}
+
+// snapshot locates a copy of the sums. An offset of -1 stands for the zeros at the start.
+type snapshot struct {
+	position
+	offset int64
+}
+
+// mark is a synchronisation point, at which later intervals start.
+type mark struct {
+	position
+	// serial orders a rank's marks. It is 0 for its first record.
+	serial       int64
+	snapshot     snapshot
+	waited, skip trace.Ticks
+	path         analysis.LocalPath
+}
+
+var firstRecord = mark{snapshot: snapshot{offset: -1}}
+
+type pastWait struct {
+	stop, length trace.Ticks
+	path         analysis.LocalPath
+}
+
+type localWork struct {
+	path analysis.LocalPath
+	time trace.Ticks
+}
+
+func newHistory(s *analysis.Shard) history {
+	return history{timeline: analysis.Timelines.Table(s.In), waits: table.NewSpill[pastWait](s.WS), copies: table.NewSpill[trace.Ticks](s.WS)}
+}
+
+func (h *history) start(rank trace.Rank, paths int) {
+	h.timeline.Open(int64(rank))
+	h.waits.Reset()
+	h.copies.Reset()
+	h.sums, h.delta = append(h.sums[:0], make([]trace.Ticks, paths)...), append(h.delta[:0], make([]trace.Ticks, paths)...)
+	h.now, h.current, h.waited, h.lastCopy, h.marks, h.ascending = position{}, *h.timeline.At(0), 0, firstRecord.snapshot, 0, true
+}
+
+// path is that of the current point's call.
+func (h *history) path() analysis.LocalPath { return h.current.Path }
+
+// seek moves to the Enter of a call. It goes back only if calls are nested.
+func (h *history) seek(row int64) {
+	if row != h.now.row {
+		h.addTime(h.sums, h.now.row, row)
+		h.now.row, h.current = row, *h.timeline.At(row)
+	}
+}
+
+// addTime adds to sums the time from one row to another, which is negative if they descend.
+func (h *history) addTime(sums []trace.Ticks, from, to int64) {
+	sign := trace.Ticks(1)
+	if from > to {
+		from, to, sign = to, from, -1
+	}
+	for previous := *h.timeline.At(from); from < to; {
+		rows := h.timeline.From(from + 1)
+		rows = rows[:min(int64(len(rows)), to-from)]
+		for _, row := range rows {
+			sums[previous.Path] += sign * (row.Time - previous.Time)
+			previous = row
+		}
+		from += int64(len(rows))
+	}
+}
+
+func (h *history) addWait(stop, length trace.Ticks) {
+	if h.now.waits > 0 && stop <= h.waits.At(h.now.waits-1).stop {
+		h.ascending = false
+	}
+	*h.waits.Add() = pastWait{stop, length, h.path()}
+	h.sums[h.path()] -= length
+	h.waited += length
+	h.now.waits++
+}
+
+func (h *history) mark(skip trace.Ticks) mark {
+	if 2*h.now.distance(h.lastCopy.position) >= int64(len(h.sums)) {
+		h.lastCopy = snapshot{h.now, h.copies.Len()}
+		h.copies.Append(h.sums)
+	}
+	h.marks++
+	return mark{position: h.now, serial: h.marks, snapshot: h.lastCopy, waited: h.waited, skip: skip, path: h.path()}
+}
+
+// workSince returns the work from a mark to the current point. It is valid until the next call.
+func (h *history) workSince(m *mark) []localWork {
+	h.work = h.work[:0]
+	switch {
+	case m.row > h.now.row:
+		h.keep(m, m.path)
+	case 2*h.now.distance(m.position) < int64(len(h.sums)):
+		h.addShortInterval(m)
+	default:
+		h.addLongInterval(m)
+	}
+	return h.work
+}
+
+func (h *history) addShortInterval(m *mark) {
+	h.addTime(h.delta, m.row, h.now.row)
+	h.touched = h.touched[:0]
+	for row := m.row; row < h.now.row; row++ {
+		h.touched = append(h.touched, h.timeline.At(row).Path)
+	}
+	for i := m.waits; i < h.now.waits; i++ {
+		w := h.waits.At(i)
+		h.delta[w.path] -= w.length
+		h.touched = append(h.touched, w.path)
+	}
+	h.keep(m, m.path)
+	for _, path := range h.touched {
+		if h.delta[path] != 0 {
+			h.keep(m, path)
+		}
+	}
+}
+
+func (h *history) addLongInterval(m *mark) {
+	copy(h.delta, h.sums)
+	for done := 0; m.snapshot.offset >= 0 && done < len(h.delta); {
+		earlier := h.copies.From(m.snapshot.offset + int64(done))
+		earlier = earlier[:min(len(earlier), len(h.delta)-done)]
+		for i, sum := range earlier {
+			h.delta[done+i] -= sum
+		}
+		done += len(earlier)
+	}
+	if m.row != m.snapshot.row {
+		h.addTime(h.delta, m.row, m.snapshot.row)
+	}
+	for i := m.snapshot.waits; i < m.waits; i++ {
+		w := h.waits.At(i)
+		h.delta[w.path] += w.length
+	}
+	h.delta[m.path] = max(0, h.delta[m.path]) - m.skip
+	for path, time := range h.delta {
+		if time > 0 {
+			h.work = append(h.work, localWork{analysis.LocalPath(path), time})
+		}
+	}
+	clear(h.delta)
+}
+
+// keep moves a path's entry from delta to work.
+func (h *history) keep(m *mark, path analysis.LocalPath) {
+	time := max(0, h.delta[path])
+	if path == m.path {
+		time -= m.skip
+	}
+	if h.delta[path] = 0; time > 0 {
+		h.work = append(h.work, localWork{path, time})
+	}
+}
+
+// describeInnerWaits fills in the waits between a mark and the current point, for a wait that they delayed until stop.
+func (h *history) describeInnerWaits(m *mark, stop trace.Ticks, reply *analysis.Reply) {
+	reply.Inner, reply.InnerTime = analysis.Span{First: m.waits, Count: h.now.waits - m.waits}, h.waited-m.waited
+	reply.LateTime, reply.Tied = 0, 0
+	for i := h.now.waits - 1; i >= m.waits; i-- {
+		switch w := h.waits.At(i); {
+		case w.stop > stop:
+			reply.LateTime += w.length
+		case w.stop == stop:
+			reply.Tied = 1
+		case h.ascending:
+			return
+		}
+	}
+}

@@ -1,0 +1,147 @@
+package delay
+
+import (
+	"math"
+
+	"longpole/internal/analysis"
+	"longpole/internal/metric"
+	"longpole/internal/table"
+	"longpole/internal/trace"
+)
+
+// WeighReads is the topics that Weigh reads.
+var WeighReads = analysis.Waits.Set() | analysis.WaiterWork.Set() | analysis.CauseWork.Set() | analysis.Replies.Set()
+
+type weigher struct {
+	shard      *analysis.Shard
+	replies    *table.Sorter[analysis.Reply]
+	waiterWork table.Cursor[analysis.Work]
+	causeWork  *table.Table[analysis.Work]
+	// workFrom is the first row of causeWork from each shard.
+	workFrom []int64
+
+	weights *table.Writer[analysis.Weight]
+	delays  *table.Writer[analysis.Work]
+	covers  *table.Mailer[analysis.Cover]
+	debts   *table.Sorter[analysis.Debt]
+
+	// own is the waiter's vector by call path, and ownPaths lists its entries.
+	own      []trace.Ticks
+	ownPaths []analysis.PathID
+
+	rank   trace.Rank
+	number int64
+	// latestStop is the greatest stop among the rank's waits so far.
+	latestStop trace.Ticks
+	disordered []trace.Rank
+}
+
+// Weigh compares each waiter's work with its cause's, and writes the shard's debts, latest first.
+// It returns the ranks whose waits do not stop in the order of their points, as when calls are nested.
+func Weigh(s *analysis.Shard) (disordered []trace.Rank) {
+	w := &weigher{
+		shard: s, replies: analysis.Replies.Sorted(s.In), waiterWork: analysis.WaiterWork.Cursor(s.In, 0),
+		causeWork: analysis.CauseWork.Table(s.In).Open(0), workFrom: make([]int64, s.Count),
+		weights: analysis.Weights.Writer(s.Out, s.Own()), delays: analysis.Delays.Writer(s.Out, s.Own()),
+		covers: analysis.Covers.ShardMailer(s.Out, s.Index), debts: table.NewSorter[analysis.Debt](s.WS),
+		own: make([]trace.Ticks, len(s.Tree)), rank: trace.NoRank,
+	}
+	w.causeWork.Keep(math.MaxInt)
+	for block := w.causeWork.Blocks() - 1; block >= 0; block-- {
+		w.workFrom[w.causeWork.Sender(block)] = w.causeWork.Start(block)
+	}
+	analysis.Waits.Each(s.In, int64(s.Index), func(wait *analysis.Wait) {
+		w.weigh(wait, w.replies.Peek())
+		w.replies.Next()
+	})
+	out := analysis.Debts.Writer(s.Out, s.ToCentral())
+	w.debts.Drain(func(debt *analysis.Debt) { *out.Add() = *debt })
+	return w.disordered
+}
+
+func (w *weigher) weigh(wait *analysis.Wait, reply *analysis.Reply) {
+	if wait.Rank != w.rank {
+		w.rank, w.number, w.latestStop = wait.Rank, 0, math.MinInt64
+	}
+	w.loadOwn(wait.Entries)
+	var weight analysis.Weight
+	debt := w.debts.Add()
+	*debt = analysis.Debt{Order: -wait.Stop(), Rank: wait.Rank, Number: w.number, Length: wait.Length, Cause: wait.Cause}
+	// Nothing explains a wait in Finalize.
+	if wait.Metric != metric.WaitFinalize {
+		weight = w.compare(wait.Cause, reply)
+	}
+	*w.weights.Add() = weight
+	if weight.InnerTime > 0 {
+		shares := sharesOf(w.shard, wait, &weight)
+		debt.Inner, debt.Sum, debt.Share = reply.Inner, weight.Delay+weight.InnerTime, shares.charged
+		debt.Tied = reply.Tied
+		if analysis.IsSplit(wait.Metric) {
+			*w.covers.Add(w.shard.Home(wait.Cause)) = analysis.Cover{Rank: wait.Cause, Inner: reply.Inner, Share: shares.whole}
+		}
+	}
+	if last := len(w.disordered) - 1; wait.Stop() <= w.latestStop && (last < 0 || w.disordered[last] != wait.Rank) {
+		w.disordered = append(w.disordered, wait.Rank)
+	}
+	w.latestStop = max(w.latestStop, wait.Stop())
+	w.number++
+}
+
+func (w *weigher) loadOwn(entries int64) {
+	for _, path := range w.ownPaths {
+		w.own[path] = 0
+	}
+	w.ownPaths = w.ownPaths[:0]
+	for entries > 0 {
+		rows := w.waiterWork.Take(entries)
+		for _, work := range rows {
+			w.own[work.Path] = work.Time
+			w.ownPaths = append(w.ownPaths, work.Path)
+		}
+		entries -= int64(len(rows))
+	}
+}
+
+// compare writes the delay vector: by call path, how much more the cause worked than the waiter.
+func (w *weigher) compare(cause trace.Rank, reply *analysis.Reply) analysis.Weight {
+	weight := analysis.Weight{InnerTime: reply.InnerTime, LateTime: reply.LateTime}
+	at := w.workFrom[w.shard.Home(cause)] + reply.Offset
+	for end := at + reply.Entries; at < end; {
+		rows := w.causeWork.From(at)
+		rows = rows[:min(int64(len(rows)), end-at)]
+		for _, work := range rows {
+			if more := work.Time - w.own[work.Path]; more > 0 {
+				*w.delays.Add() = analysis.Work{Path: work.Path, Time: more}
+				weight.Entries++
+				weight.Delay += more
+			}
+		}
+		at += int64(len(rows))
+	}
+	return weight
+}
+
+// shares relates a wait to what explains it.
+type shares struct {
+	// length is the part of the wait that is in scope, and fraction that part of the whole.
+	length, fraction float64
+	// whole is s, the wait's length over the sum of delay and inner waiting, and charged is s for the part in scope.
+	whole, charged float64
+	// surplus is the part in scope that is longer than anything that could explain it.
+	surplus float64
+}
+
+func sharesOf(s *analysis.Shard, wait *analysis.Wait, weight *analysis.Weight) shares {
+	length := float64(s.InScope(wait.Path, wait.Start, wait.Stop()))
+	out := shares{length: length, fraction: length / float64(wait.Length)}
+	switch sum := weight.Delay + weight.InnerTime; {
+	case sum == 0:
+		out.surplus = length
+	case sum < wait.Length && analysis.IsMessage(wait.Metric):
+		out.whole, out.surplus = 1, float64(wait.Length-sum)*out.fraction
+	default:
+		out.whole = float64(wait.Length) / float64(sum)
+	}
+	out.charged = out.whole * out.fraction
+	return out
+}

@@ -1,0 +1,148 @@
+// Package match pairs a rank's sends and receives with their other ends.
+package match
+
+import (
+	"longpole/internal/analysis"
+	"longpole/internal/flatmap"
+	"longpole/internal/table"
+	"longpole/internal/trace"
+)
+
+// Reads is the topics that a Matcher reads.
+var Reads = analysis.Operations.Set() | analysis.Sends.Set() | analysis.Posts.Set()
+
+// Matcher walks the operations of one rank after another.
+type Matcher struct {
+	in           *table.Inbox
+	sends, posts side
+	// pending holds, by slot, the other end of each message that has started.
+	pending []otherEnd
+}
+
+type otherEnd struct {
+	half    analysis.Half
+	matched bool
+}
+
+// New returns a matcher for the ranks of a shard.
+func New(in *table.Inbox) *Matcher {
+	return &Matcher{
+		in:    in,
+		sends: side{halves: analysis.Sends.Table(in)},
+		posts: side{halves: analysis.Posts.Table(in)},
+	}
+}
+
+// Each visits a rank's operations in order. At a message's start and at its completion, other is
+// the send's start or the receive's posting at the far end; it is nil if there is none, and for
+// any other operation. The pointers are valid only during the call.
+func (m *Matcher) Each(rank trace.Rank, visit func(number int64, op *analysis.Op, other *analysis.Half)) {
+	m.sends.open(rank)
+	m.posts.open(rank)
+	var first int64
+	analysis.Operations.EachBlock(m.in, int64(rank), func(ops []analysis.Op) {
+		for i := range ops {
+			visit(first+int64(i), &ops[i], m.match(&ops[i]))
+		}
+		first += int64(len(ops))
+	})
+}
+
+func (m *Matcher) match(op *analysis.Op) *analysis.Half {
+	if !op.Flags.Has(analysis.IsSend|analysis.IsReceive) || !op.Flags.Has(analysis.Starts|analysis.Completes) {
+		return nil
+	}
+	if !op.Flags.Has(analysis.Starts) {
+		if end := &m.pending[op.Flags.Slot()]; end.matched {
+			return &end.half
+		}
+		return nil
+	}
+	far := &m.sends
+	if op.Flags.Has(analysis.IsSend) {
+		far = &m.posts
+	}
+	other := far.next(op.Peer, op.Channel)
+	if !op.Flags.Has(analysis.Completes) {
+		for op.Flags.Slot() >= len(m.pending) {
+			m.pending = append(m.pending, otherEnd{})
+		}
+		end := &m.pending[op.Flags.Slot()]
+		if end.matched = other != nil; end.matched {
+			end.half = *other
+		}
+	}
+	return other
+}
+
+// side is what the peers sent in one direction. Each peer's halves come in the order of their
+// start, so on most channels matching just takes the next.
+type side struct {
+	halves *table.Table[analysis.Half]
+	// byPeer indexes cursors.
+	byPeer  flatmap.Map
+	cursors []cursor
+	// passed queues the numbers of the rows that a search for another channel went by.
+	passed map[envelope][]int64
+}
+
+type cursor struct{ block, row, endBlock int }
+
+type envelope struct {
+	peer    trace.Rank
+	channel analysis.Channel
+}
+
+func (s *side) open(rank trace.Rank) {
+	s.halves.Open(int64(rank))
+	s.byPeer.Clear()
+	s.cursors, s.passed = s.cursors[:0], nil
+	for block := range s.halves.Blocks() {
+		if peer := s.halves.Sender(block); block == 0 || peer != s.halves.Sender(block-1) {
+			s.byPeer.Put(peer, int64(len(s.cursors)))
+			s.cursors = append(s.cursors, cursor{block: block})
+		}
+		s.cursors[len(s.cursors)-1].endBlock = block + 1
+	}
+	s.halves.Keep(2 * len(s.cursors))
+}
+
+func (s *side) next(peer trace.Rank, channel analysis.Channel) *analysis.Half {
+	if len(s.passed) > 0 {
+		if half := s.takePassed(envelope{peer, channel}); half != nil {
+			return half
+		}
+	}
+	at := s.byPeer.Get(int64(peer))
+	if at < 0 {
+		return nil
+	}
+	for c := &s.cursors[at]; c.block < c.endBlock; {
+		rows, block, row := s.halves.Block(c.block), c.block, c.row
+		if c.row++; c.row == len(rows) {
+			c.block, c.row = c.block+1, 0
+		}
+		if rows[row].Channel == channel {
+			return &rows[row]
+		}
+		if s.passed == nil {
+			s.passed = map[envelope][]int64{}
+		}
+		key := envelope{peer, rows[row].Channel}
+		s.passed[key] = append(s.passed[key], s.halves.Start(block)+int64(row))
+	}
+	return nil
+}
+
+func (s *side) takePassed(key envelope) *analysis.Half {
+	queue := s.passed[key]
+	switch len(queue) {
+	case 0:
+		return nil
+	case 1:
+		delete(s.passed, key)
+	default:
+		s.passed[key] = queue[1:]
+	}
+	return s.halves.At(queue[0])
+}

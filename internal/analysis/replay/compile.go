@@ -1,0 +1,222 @@
+package replay
+
+import (
+	"math"
+	"slices"
+
+	"longpole/internal/analysis"
+	"longpole/internal/analysis/match"
+	"longpole/internal/table"
+	"longpole/internal/trace"
+)
+
+// CompileReads is the topics that Compile reads.
+var CompileReads = match.Reads | SurveyReads | analysis.Couplings.Set()
+
+type compiler struct {
+	*Experiment
+	program
+	couplings *table.Sorter[analysis.Coupling]
+	// nodes holds, by slot, what a completion needs of its start.
+	nodes []dependency
+	// needs are the dependencies of the calls that are open, innermost last.
+	needs []dependency
+}
+
+// dependency is something that a call cannot return before.
+type dependency struct {
+	// code is depend or peek with its count, or 0 if there is nothing to wait for.
+	code code
+	node analysis.RecordKey
+	// ready is when the node was complete in the measured run.
+	ready trace.Ticks
+	cut   Kind
+	bytes int64
+	// row identifies the call.
+	row int64
+	// blocking marks a blocking collective, which lasts longer on a slower network even if it waits for nobody.
+	blocking bool
+}
+
+// programMemory is what Run may spend on holding one block of each rank's program, as a share of its budget.
+const programMemory = 0.5
+
+// Compile writes the programs of the shard's ranks.
+func Compile(s *analysis.Shard, e *Experiment) {
+	c := &compiler{Experiment: e, couplings: analysis.Couplings.Sorted(s.In)}
+	c.out = programs.Writer(s.Out, table.Address{Shard: analysis.Central})
+	c.out.LimitBlocks(int64(programMemory*float64(s.WS.Memory())) / int64(len(s.ShardOf)))
+	c.timeline, c.owed = analysis.Timelines.Cursor(s.In, 0), make([]float64, len(e.Scenarios))
+	for i := range e.Scenarios {
+		c.levers = append(c.levers, newLever(s, &e.Scenarios[i]))
+	}
+	views, matcher := newRankViews(s), match.New(s.In)
+	for _, rank := range s.Ranks {
+		if view := views.open(rank); view.run.Recorded != 0 {
+			c.start(view)
+			matcher.Each(rank, c.visit)
+			c.advance(view.run.End)
+		}
+	}
+}
+
+func (c *compiler) visit(number int64, op *analysis.Op, other *analysis.Half) {
+	var need dependency
+	switch flags := op.Flags; {
+	case !flags.Has(analysis.Starts | analysis.Completes):
+	case !flags.Has(analysis.IsSend|analysis.IsReceive) && (flags.Has(analysis.Starts) || flags.Has(analysis.IsProbe)):
+		need = c.startCoupled(number, op)
+	case flags.Has(analysis.Starts):
+		need = c.startMessage(number, op, other)
+	default:
+		need = c.nodes[flags.Slot()]
+	}
+	switch {
+	case op.Flags.Has(analysis.Completes) && op.Thread == 0:
+		if need.row = op.Row; need.code != 0 || need.blocking {
+			c.needs = append(c.needs, need)
+		}
+	case op.Flags&(analysis.Starts|analysis.Completes|analysis.IsProbe) == analysis.Starts:
+		for op.Flags.Slot() >= len(c.nodes) {
+			c.nodes = append(c.nodes, dependency{})
+		}
+		c.nodes[op.Flags.Slot()] = need
+	}
+	if op.Flags.Has(analysis.Closes) && op.Thread == 0 && len(c.needs) > 0 {
+		c.closeCall(op)
+	}
+}
+
+// startMessage publishes a send or a posting if anything depends on it, and returns what its completion depends on.
+// Both ends decide alike, from the same facts. A rendezvous is one node that both ends contribute to and read.
+func (c *compiler) startMessage(number int64, op *analysis.Op, other *analysis.Half) dependency {
+	if other == nil {
+		return dependency{}
+	}
+	own := analysis.Half{Number: number, Call: op.Call, Bytes: op.Bytes, Flags: op.Flags}
+	if op.Thread > 0 {
+		own.Flags |= analysis.OffThread
+	}
+	send, posting, need := other, &own, dependency{cut: CutReceives, node: analysis.KeyOf(op.Peer, other.Number)}
+	if op.Flags.Has(analysis.IsSend) {
+		send, posting, need = &own, other, dependency{cut: CutSends, node: analysis.KeyOf(c.view.rank, number)}
+	}
+	if send.Flags.Has(analysis.OffThread) || !posting.Flags.Has(analysis.Finishes) {
+		return dependency{}
+	}
+	need.bytes = send.Bytes
+	needsReceive := send.Flags.Has(analysis.Synchronous) || !send.Flags.Has(analysis.Buffered) && c.Network.NeedsReceive(send.Bytes)
+	switch {
+	case needsReceive && send.Flags.Has(analysis.Finishes) && !posting.Flags.Has(analysis.OffThread):
+		c.publish(need.node, 2, op.Enter, op)
+		need.code, need.ready = depend.with(2), max(send.Enter, posting.Enter)
+	case op.Flags.Has(analysis.IsSend):
+		c.publish(need.node, 1, op.Enter, op)
+	default:
+		need.code, need.ready = depend.with(1), send.Enter
+	}
+	return need
+}
+
+// startCoupled does the same for a collective or a probe, whose dependencies earlier stages have found.
+func (c *compiler) startCoupled(number int64, op *analysis.Op) dependency {
+	row := c.couplings.Peek()
+	if row == nil || row.Record != analysis.KeyOf(c.view.rank, number) {
+		return dependency{}
+	}
+	defer c.couplings.Next()
+	if op.Flags.Has(analysis.IsProbe) {
+		return dependency{code: peek, node: row.Node, ready: row.Ready, cut: CutReceives}
+	}
+	if row.Contributors > 0 {
+		if row.Feeds >= 0 {
+			c.addFor(feed, row.Feeds)
+		}
+		c.publish(row.Node, row.Contributors, row.Begin, op)
+	}
+	need := dependency{node: row.Node, ready: row.Ready, cut: CutCollectives, bytes: row.Bytes, blocking: !op.Flags.Has(analysis.Deferred)}
+	if row.Readers > 0 {
+		need.code = depend.with(row.Readers)
+	}
+	return need
+}
+
+func (c *compiler) publish(node analysis.RecordKey, contributors int64, at trace.Ticks, op *analysis.Op) {
+	c.advance(at)
+	c.takeOn(op.Leave())
+	s := c.addFor(publish.with(contributors), node)
+	s.Time, s.Offset = at, at-c.now
+}
+
+// closeCall makes a call last until the latest of its own overhead and its dependencies. What it took beyond that stays as it was.
+func (c *compiler) closeCall(op *analysis.Op) {
+	first := len(c.needs)
+	for first > 0 && c.needs[first-1].row == op.Row {
+		first--
+	}
+	needs := c.needs[first:]
+	if len(needs) == 0 {
+		return
+	}
+	c.advance(op.Enter)
+	c.takeOn(op.Leave())
+	if slices.ContainsFunc(needs, func(need dependency) bool { return need.cut != CutCollectives }) {
+		c.advance(min(c.now+c.Network.Overhead, op.Leave()))
+	}
+	open := c.view.kinds[op.Path] == communicationPath && c.view.scope.Overlap(op.Enter-1, op.Leave()) > 0
+	until := c.now
+	for i := range needs {
+		if needs[i].code != 0 {
+			until = max(until, c.depend(&needs[i], op, open))
+		}
+	}
+	c.skip(until)
+	for i := range needs {
+		if need := &needs[i]; need.blocking && open {
+			if slower := c.slowerBy(need.bytes, op.Leave()-until); slower != 0 {
+				c.add(delay).Offset = slower
+			}
+		}
+	}
+	c.needs = c.needs[:first]
+}
+
+// depend writes a dependency, and returns when it was met in the measured run. open says whether changes apply to it.
+func (c *compiler) depend(need *dependency, op *analysis.Op, open bool) trace.Ticks {
+	if need.ready > op.Leave() {
+		// Skewed clocks, or a send that did not need its receive after all.
+		c.addFor(discard.with(need.code.count()), need.node)
+		return c.now
+	}
+	var flight trace.Ticks
+	if need.cut != CutCollectives {
+		flight = min(c.Network.Flight(need.bytes), op.Leave()-need.ready)
+	}
+	s := c.addFor(need.code, need.node)
+	s.Time, s.Offset = need.ready+flight, flight
+	if open {
+		s.Flight, s.Offset, s.Cuts = flight, 0, c.cuts(need.cut, op)
+		if !need.blocking {
+			s.Offset = c.slowerBy(need.bytes, flight)
+		}
+	}
+	return s.Time
+}
+
+// slowerBy is how much longer a transfer takes on the experiment's network than it did.
+func (c *compiler) slowerBy(bytes int64, took trace.Ticks) trace.Ticks {
+	if c.Latency == 0 && c.TicksPerByte == 0 {
+		return 0
+	}
+	if c.Scenarios[0].IdealNetwork {
+		took = 0
+	}
+	more := float64(c.Latency)
+	if wire := c.TicksPerByte * float64(bytes); wire > 0 && c.Network.TicksPerByte > 0 {
+		more += wire - min(float64(took), c.Network.TicksPerByte*float64(bytes))
+	} else {
+		// The trace does not tell latency from bandwidth, so the new bandwidth can only be a floor.
+		more += max(0, wire-float64(took))
+	}
+	return max(-took, trace.Ticks(math.Round(min(more, float64(trace.MaxTicks)))))
+}

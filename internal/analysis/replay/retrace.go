@@ -1,0 +1,62 @@
+package replay
+
+import (
+	"longpole/internal/analysis"
+	"longpole/internal/trace"
+)
+
+// RetraceReads is the topics that Retrace reads.
+var RetraceReads = SurveyReads | segments.Set()
+
+// Stretch is the time that a scenario's critical path spends in a call path on a rank.
+type Stretch struct {
+	Scenario int
+	Rank     trace.Rank
+	Path     analysis.PathID
+	Ticks    float64
+}
+
+// Retrace adds up the work in scope that the traced scenarios' critical paths run through on the shard's ranks.
+func Retrace(s *analysis.Shard, e *Experiment) []Stretch {
+	levers := make([]lever, len(e.Scenarios))
+	for i := range levers {
+		levers[i] = newLever(s, &e.Scenarios[i])
+	}
+	var stretches []Stretch
+	var times []float64
+	views, timeline, sorted := newRankViews(s), analysis.Timelines.Table(s.In), segments.Sorted(s.In)
+	for next := sorted.Peek(); next != nil; {
+		rank, scenario := next.Order.Rank(), int(next.Scenario)
+		view, l := views.open(rank), &levers[scenario]
+		strengths := e.Scenarios[scenario].strengths()
+		strength := strengths[len(strengths)-1]
+		l.start(view)
+		timeline.Open(int64(rank))
+		times = append(times[:0], make([]float64, len(view.paths))...)
+		takenOn := make([]float64, len(l.active))
+		for ; next != nil && next.Order.Rank() == rank && int(next.Scenario) == scenario; next = sorted.Peek() {
+			analysis.EachSpan(timeline, next.From, next.To, func(path analysis.LocalPath, from, to trace.Ticks) {
+				if view.kinds[path] == workPath {
+					times[path] += float64(view.scope.Overlap(from, to)) * (1 + strength*(l.factor(path, from)-1))
+				}
+			})
+			for i, b := range l.active {
+				// As in Compile, work that began during the call at the segment's end comes before that call.
+				b.takeOn(next.From)
+				takenOn[i] += strength * b.takeOn(timeline.At(min(timeline.Search(int64(next.To)), timeline.Len()-1)).Time)
+			}
+			sorted.Next()
+		}
+		for path, time := range times {
+			if time > 0 {
+				stretches = append(stretches, Stretch{scenario, rank, view.paths[path], time})
+			}
+		}
+		for i, time := range takenOn {
+			if time > 0 {
+				stretches = append(stretches, Stretch{scenario, rank, l.active[i].path, time})
+			}
+		}
+	}
+	return stretches
+}

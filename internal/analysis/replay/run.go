@@ -1,0 +1,210 @@
+package replay
+
+import (
+	"math"
+
+	"longpole/internal/analysis"
+	"longpole/internal/table"
+	"longpole/internal/trace"
+)
+
+// RunReads is the topics that Run reads.
+var RunReads = programs.Set()
+
+// runner executes the programs. A rank runs until it needs a node that is not complete, so no
+// order of time has to be kept; only a rank that gets far ahead of its readers is held back.
+type runner struct {
+	shard *analysis.Shard
+	lanes []lane
+	// firstLane has each scenario's first lane, and then their number.
+	firstLane []int
+	// keep is, by lane, the share of communication time that remains.
+	keep []float64
+
+	ranks  []rankState
+	clocks []float64
+	nodes  nodes
+	trail  trail
+	// ready holds the ranks that can run, and ahead those held back, by their measured time.
+	ready, running []int32
+	ahead          table.Heap[int32]
+	// stalled holds ranks that were blocked when nothing could run, by the time that they wait for.
+	stalled      table.Heap[int32]
+	newlyBlocked []int32
+	finishes     []float64
+}
+
+type lane struct {
+	scenario int
+	strength float64
+}
+
+type rankState struct {
+	source table.Source[step]
+	steps  []step
+	// measured is the time in the measured run.
+	measured trace.Ticks
+	// unread counts the rank's nodes that still have readers, and allowed how many it may have.
+	unread, allowed int32
+	// blockedOn is the node that the rank waits for, or none. nextWaiter links the ranks that wait for it.
+	blockedOn, nextWaiter int32
+	listed                bool
+	// feeds is the node that the next one published feeds, or -1.
+	feeds analysis.RecordKey
+}
+
+const (
+	none = -1
+	// runAhead is how many more unread nodes a rank may publish each time that it is let go on.
+	runAhead = 32
+)
+
+// Run replays an experiment. It returns when the last rank would finish, for each scenario and strength.
+func Run(s *analysis.Shard, e *Experiment) [][]float64 {
+	r := newRunner(s, e)
+	for {
+		for len(r.ready) > 0 {
+			r.ready, r.running = r.running[:0], r.ready
+			for _, rank := range r.running {
+				r.run(rank)
+			}
+		}
+		if len(r.ahead) > 0 {
+			rank := r.ahead.Pop().Value
+			r.ranks[rank].allowed = r.ranks[rank].unread + runAhead
+			r.run(rank)
+		} else if !r.breakCycle() {
+			break
+		}
+	}
+	r.trail.send(s)
+	finishes := make([][]float64, len(e.Scenarios))
+	for i := range finishes {
+		finishes[i] = r.finishes[r.firstLane[i]:r.firstLane[i+1]]
+	}
+	return finishes
+}
+
+func newRunner(s *analysis.Shard, e *Experiment) *runner {
+	r := &runner{shard: s, ranks: make([]rankState, len(s.ShardOf)), firstLane: []int{0}}
+	var traced []tracedLane
+	for i := range e.Scenarios {
+		scenario, keep := &e.Scenarios[i], 1.0
+		if scenario.IdealNetwork {
+			keep = 0
+		}
+		for _, strength := range scenario.strengths() {
+			r.lanes, r.keep, r.finishes = append(r.lanes, lane{i, strength}), append(r.keep, keep), append(r.finishes, math.Inf(-1))
+		}
+		if r.firstLane = append(r.firstLane, len(r.lanes)); scenario.Traced {
+			traced = append(traced, tracedLane{lane: len(r.lanes) - 1, scenario: i})
+		}
+	}
+	r.clocks = make([]float64, len(r.ranks)*len(r.lanes))
+	r.nodes, r.trail = nodes{lanes: len(r.lanes), traced: traced}, newTrail(s, traced)
+	for rank := range r.ranks {
+		r.ranks[rank] = rankState{source: programs.Source(s.In, int64(rank)), allowed: runAhead, blockedOn: none, feeds: -1}
+		r.ready = append(r.ready, int32(rank))
+	}
+	return r
+}
+
+func (r *runner) clockOf(rank int32) []float64 {
+	return r.clocks[int(rank)*len(r.lanes):][:len(r.lanes)]
+}
+
+// run executes a rank's steps until it blocks, gets too far ahead, or ends.
+func (r *runner) run(rank int32) {
+	state, clock := &r.ranks[rank], r.clockOf(rank)
+	for {
+		if len(state.steps) == 0 {
+			if state.steps = state.source(); len(state.steps) == 0 {
+				return
+			}
+		}
+		for i := range state.steps {
+			s := &state.steps[i]
+			if s.Work|s.Communication != 0 {
+				work, communication, keep := float64(s.Work), float64(s.Communication), r.keep[:len(clock)]
+				for l := range clock {
+					clock[l] += work + communication*keep[l]
+				}
+				state.measured += s.Work + s.Communication
+			}
+			if !r.execute(rank, s, clock) {
+				// The step is tried again, without the time that it has already taken.
+				s.Work, s.Communication, state.steps = 0, 0, state.steps[i:]
+				return
+			}
+		}
+		state.steps = nil
+	}
+}
+
+// execute reports whether the step is done.
+func (r *runner) execute(rank int32, s *step, clock []float64) bool {
+	switch s.Code.opcode() {
+	case publish:
+		return r.publish(rank, s, clock)
+	case depend, peek:
+		return r.depend(rank, s, clock)
+	case pull:
+		for l := r.firstLane[s.Code.count()]; l < r.firstLane[s.Code.count()+1]; l++ {
+			clock[l] += float64(s.Offset) * r.lanes[l].strength
+		}
+	case delay:
+		for l := range clock {
+			clock[l] += float64(s.Offset)
+		}
+	case feed:
+		r.ranks[rank].feeds = s.node()
+	case discard:
+		r.read(r.nodes.find(s.node()), s.Code.count())
+	case finish:
+		r.finish(rank, s, clock)
+	}
+	return true
+}
+
+func (s *step) node() analysis.RecordKey { return analysis.KeyOf(s.Rank, s.Number) }
+
+func (r *runner) finish(rank int32, s *step, clock []float64) {
+	for i, t := range r.trail.lanes {
+		if clock[t.lane]+float64(s.Offset) > r.finishes[t.lane] {
+			r.trail.lanes[i].end = r.trail.here(rank, s.Time)
+		}
+	}
+	for l := range clock {
+		r.finishes[l] = max(r.finishes[l], clock[l]+float64(s.Offset))
+	}
+}
+
+// breakCycle lets one blocked rank go on, and reports whether there was any. Ranks can block each
+// other only if their dependencies all fall on one tick, so the earliest keeps its measured wait.
+func (r *runner) breakCycle() bool {
+	for _, rank := range r.newlyBlocked {
+		if state := &r.ranks[rank]; state.blockedOn != none {
+			r.stalled.Push(int64(state.steps[0].Time-state.steps[0].Flight), int64(rank), rank)
+		}
+		r.ranks[rank].listed = false
+	}
+	r.newlyBlocked = r.newlyBlocked[:0]
+	for len(r.stalled) > 0 {
+		entry := r.stalled.Pop()
+		state := &r.ranks[entry.Value]
+		if state.blockedOn == none || int64(state.steps[0].Time-state.steps[0].Flight) != entry.Key {
+			continue
+		}
+		s := &state.steps[0]
+		r.unlink(entry.Value)
+		s.Work = max(0, s.Time-state.measured)
+		if s.Code.opcode() == peek {
+			s.Code, s.Offset = delay, 0
+		} else {
+			s.Code = discard.with(s.Code.count())
+		}
+		r.ready = append(r.ready, entry.Value)
+		return true
+	}
+	return false
+}

@@ -1,0 +1,181 @@
+// Package replay predicts the run time under changed assumptions.
+//
+// Compile turns each rank's thread 0 into a short program: work for so long, publish that a send
+// or a collective has begun, depend on what another rank publishes. Dependencies with slack are
+// in it too, as a change may use the slack up. Run executes all the programs with one clock for
+// each rank and lane, a lane being a scenario at some strength. Retrace finds what a lane's
+// critical path runs through. docs/whatif.md gives the model.
+package replay
+
+import (
+	"slices"
+
+	"longpole/internal/analysis"
+	"longpole/internal/analysis/network"
+	"longpole/internal/job"
+	"longpole/internal/table"
+	"longpole/internal/trace"
+)
+
+// MaxScenarios is the most that one experiment can hold.
+const MaxScenarios = 32
+
+// Experiment is a set of scenarios that are replayed together. Changes apply only in the job's scope.
+type Experiment struct {
+	Scenarios []Scenario
+	Network   *network.Model
+	// Latency is added to every message and collective, and TicksPerByte replaces the measured
+	// bandwidth unless it is 0. Both hold in all scenarios.
+	Latency      trace.Ticks
+	TicksPerByte float64
+}
+
+// Scenario is a set of changes that hold together. Where they overlap, their factors multiply.
+type Scenario struct {
+	Changes []Change
+	// IdealNetwork removes all time in communication calls but the waiting for other ranks.
+	IdealNetwork bool
+	// Strengths replays the scenario with each share of the changes in time. Empty means once, in full.
+	Strengths []float64
+	// Traced asks for the critical path at the last strength.
+	Traced bool
+}
+
+func (s *Scenario) strengths() []float64 {
+	if len(s.Strengths) == 0 {
+		return []float64{1}
+	}
+	return s.Strengths
+}
+
+// Change is one alteration of some call paths on some ranks.
+type Change struct {
+	Kind Kind
+	// Paths is ascending.
+	Paths []int
+	// Ranks is ascending, and empty for all.
+	Ranks []job.RankRange
+	// Keep is the share of the time that a scaling leaves.
+	Keep float64
+	// Survey says how to balance. The coordinator fills it in.
+	Survey *Survey
+}
+
+// Kind is what a Change does.
+type Kind uint8
+
+// The kinds of change.
+const (
+	// ScaleWork scales the time in the paths, other than in communication calls.
+	ScaleWork Kind = iota
+	// ScaleCommunication scales the time in the paths that are communication calls, other than their waiting.
+	ScaleCommunication
+	// Balance evens out the same time as ScaleWork over the ranks.
+	Balance
+	// CutReceives, CutSends and CutCollectives let calls at the paths return without waiting for others.
+	CutReceives
+	CutSends
+	CutCollectives
+)
+
+func (c *Change) covers(rank trace.Rank) bool {
+	i, _ := slices.BinarySearchFunc(c.Ranks, int(rank), func(r job.RankRange, rank int) int { return r.Last - rank })
+	return len(c.Ranks) == 0 || i < len(c.Ranks) && c.Ranks[i].First <= int(rank)
+}
+
+func (c *Change) marks(paths int) []bool {
+	marked := make([]bool, paths)
+	for _, path := range c.Paths {
+		marked[path] = true
+	}
+	return marked
+}
+
+// Ranges packs ranks, in any order, for a Change.
+func Ranges(ranks []int) []job.RankRange {
+	var ranges []job.RankRange
+	for _, rank := range slices.Sorted(slices.Values(ranks)) {
+		if last := len(ranges) - 1; last >= 0 && rank <= ranges[last].Last+1 {
+			ranges[last].Last = rank
+		} else {
+			ranges = append(ranges, job.RankRange{First: rank, Last: rank})
+		}
+	}
+	return ranges
+}
+
+// Outcome is what a scenario would come to. Times are seconds.
+type Outcome struct {
+	// Gains has the cut in run time at each strength. A loss is negative.
+	Gains []float64
+	// Path is what a traced scenario's critical path runs through, largest first, without communication calls.
+	Path []PathShare
+}
+
+// PathShare is a call path's time on a predicted critical path.
+type PathShare struct {
+	Path    int
+	Seconds float64
+	// Ranks bear nearly all of it.
+	Ranks []int
+}
+
+// The tables of a replay.
+const (
+	programs table.Topic[step]    = analysis.FirstReplayTopic + iota // central, by rank
+	segments table.Topic[segment] = analysis.FirstReplayTopic + iota
+)
+
+// Writes is the topics that a replay writes, which the next one must not see.
+var Writes = programs.Set() | segments.Set()
+
+// step is an instruction of a rank's program. First the clock advances by Work and Communication.
+type step struct {
+	Code                code
+	Work, Communication trace.Ticks
+	// Time is when this happened in the measured run.
+	Time trace.Ticks
+	// Rank and Number name a node: a message or a collective that contributors publish and readers depend on.
+	Rank   trace.Rank
+	Number int64
+	// Flight is time that an ideal network saves, and Offset any other that is added.
+	Flight, Offset trace.Ticks
+	// Cuts has a bit for each scenario that ignores a dependency.
+	Cuts int64
+}
+
+// code is an opcode, with a count above it.
+type code int64
+
+const (
+	// publish contributes the clock plus Offset to a node that needs count contributions.
+	publish code = iota
+	// feed makes the node published next contribute to this one, once it is complete.
+	feed
+	// depend waits for a node that has count readers, and for Flight and Offset after it.
+	depend
+	// peek waits for a node's first contribution, and does not count as a reader.
+	peek
+	// discard is a reader that does not wait, as the node was complete only after the call had returned.
+	discard
+	// pull adds Offset, times their strength, to the lanes of scenario count.
+	pull
+	// delay adds Offset to all lanes.
+	delay
+	// finish ends the rank's run at the clock plus Offset.
+	finish
+
+	opcodeBits = 3
+)
+
+func (c code) opcode() code          { return c & (1<<opcodeBits - 1) }
+func (c code) count() int64          { return int64(c >> opcodeBits) }
+func (c code) with(count int64) code { return c | code(count)<<opcodeBits }
+
+// segment is a measured span that lies on a traced scenario's critical path.
+type segment struct {
+	// Order sorts by rank, scenario and time.
+	Order    analysis.RecordKey
+	Scenario int64
+	From, To trace.Ticks
+}

@@ -1,0 +1,56 @@
+package machine
+
+import (
+	"runtime"
+	"runtime/debug"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Budget divides a process's memory among its tasks.
+type Budget struct {
+	// Slots is how many tasks may run at once, and Task the bytes for each one's tables.
+	Slots int
+	Task  int64
+	// heap is what the Go runtime may hold.
+	heap int64
+}
+
+const (
+	// outsideHeap is the resident part of the executable and of the store's mapped files.
+	outsideHeap = 56 << 20
+	// embedded is the heap of NATS and Badger.
+	embedded = 32 << 20
+	// perRank is the definitions, the plan and the coordinator's vectors.
+	perRank = 600
+	// Tables get half of the rest. The other half lets the collector run seldom.
+	tableShare = 2
+	// More than maxTask only pushes tables out of the processor's cache.
+	minTask, maxTask = 24 << 20, 256 << 20
+)
+
+// Share divides memory among up to the given number of workers, for a run of so many ranks.
+func Share(memory int64, workers, ranks int) Budget {
+	heap := memory - outsideHeap
+	tables := max(minTask, (heap-embedded-perRank*int64(ranks))/tableShare)
+	slots := min(int64(workers), tables/minTask)
+	return Budget{Slots: int(slots), Task: min(tables/slots, maxTask), heap: heap}
+}
+
+// Enforce makes the runtime keep the budget, until the function that it returns is called.
+func (b Budget) Enforce() (restore func()) {
+	limit := debug.SetMemoryLimit(b.heap)
+	threads := runtime.GOMAXPROCS(b.Slots)
+	return func() {
+		debug.SetMemoryLimit(limit)
+		runtime.GOMAXPROCS(threads)
+	}
+}
+
+// ThreadCPU is the processor time that the calling thread has used. Lock the goroutine to it first.
+func ThreadCPU() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now) // It fails only for an unknown clock.
+	return time.Duration(now.Nano())
+}

@@ -1,0 +1,64 @@
+package profile
+
+import (
+	"longpole/internal/metric"
+	"longpole/internal/trace"
+)
+
+// Span is the run: from the first rank's start to the last rank's end, whatever the scope.
+func (p *Profile) Span() (from, to trace.Ticks) {
+	found := false
+	for _, f := range p.Facts {
+		switch {
+		case !f.Recorded:
+		case !found:
+			from, to, found = f.Start, f.End, true
+		default:
+			from, to = min(from, f.Start), max(to, f.End)
+		}
+	}
+	return from, max(from, to)
+}
+
+// Runtime is the run time in scope, in seconds. That of a phase is the longest time that any rank spent in it.
+func (p *Profile) Runtime() float64 {
+	if p.Scope.Phase == "" {
+		return p.Defs.Seconds(p.Scope.Overlap(p.Span()))
+	}
+	var longest trace.Ticks
+	for _, f := range p.Facts {
+		longest = max(longest, f.Active)
+	}
+	return p.Defs.Seconds(longest)
+}
+
+// Useful is the mean and the greatest time that ranks spent outside communication, in seconds.
+func (p *Profile) Useful() (mean, greatest float64) {
+	for _, f := range p.Facts {
+		useful := p.Defs.Seconds(max(0, f.Useful))
+		mean, greatest = mean+useful, max(greatest, useful)
+	}
+	return mean / float64(len(p.Facts)), greatest
+}
+
+// Totals has the total of every metric, and the efficiencies that need no replay.
+func (p *Profile) Totals() map[string]float64 {
+	mean, greatest := p.Useful()
+	totals := map[string]float64{
+		metric.LoadBalance:             Ratio(mean, greatest),
+		metric.CommunicationEfficiency: Ratio(greatest, p.Runtime()),
+		metric.ParallelEfficiency:      Ratio(mean, p.Runtime()),
+	}
+	for m := range metric.Count {
+		totals[m.Name()] = p.Sum(m)
+	}
+	return totals
+}
+
+// Ratio is 0 if the divisor is.
+func Ratio(dividend, divisor float64) float64 {
+	if divisor == 0 {
+		return 0
+	}
+	return dividend / divisor
+}

@@ -1,0 +1,125 @@
+package profile
+
+import (
+	"cmp"
+	"slices"
+
+	"longpole/internal/metric"
+	"longpole/internal/result"
+	"longpole/internal/trace"
+)
+
+// listLength is how many hotspots of each kind a summary keeps.
+const listLength = 10
+
+// DelayCosts are the metrics that add up to the waiting that a call path caused.
+var DelayCosts = []metric.ID{metric.DelayShortTerm, metric.DelayLongTerm}
+
+// Peak is a call path with its sum of some metrics.
+type Peak struct {
+	Metrics []metric.ID
+	Path    int
+	Sum     float64
+}
+
+// Peaks lists the call paths at which the metrics have any value, largest first.
+func (p *Profile) Peaks(metrics ...metric.ID) []Peak {
+	var peaks []Peak
+	for path := range p.Tree {
+		var sum float64
+		for _, m := range metrics {
+			sum += p.At(m, path).Sum
+		}
+		if sum > 0 {
+			peaks = append(peaks, Peak{metrics, path, sum})
+		}
+	}
+	return largestFirst(peaks)
+}
+
+func largestFirst(peaks []Peak) []Peak {
+	slices.SortStableFunc(peaks, func(a, b Peak) int { return cmp.Compare(b.Sum, a.Sum) })
+	return peaks
+}
+
+// Hotspots lists where the most time was waited, what caused the most waiting, and what the critical path runs through.
+func (p *Profile) Hotspots() (waits, causes, criticalPath []result.Hotspot) {
+	var waiting []Peak
+	for m := range metric.Count {
+		if m.IsWait() {
+			waiting = append(waiting, p.Peaks(m)...)
+		}
+	}
+	lists := [][]Peak{largestFirst(waiting), p.Peaks(DelayCosts...), p.Peaks(metric.CriticalPath)}
+	var selections []Selection
+	for i, list := range lists {
+		lists[i] = list[:min(len(list), listLength)]
+		for _, peak := range lists[i] {
+			selections = append(selections, Selection{peak.Metrics, []int{peak.Path}})
+		}
+	}
+	byRank, spots := p.ByRank(selections...), [3][]result.Hotspot{{}, {}, {}}
+	for i, list := range lists {
+		for _, peak := range list {
+			spot := result.Hotspot{Place: p.Tree.Place(peak.Path), Seconds: peak.Sum, Ranks: Bearers(byRank[0])}
+			if m := peak.Metrics[0]; m.IsWait() {
+				spot.Metric = m.Name()
+			} else if m == metric.CriticalPath {
+				spot.Imbalance = p.At(metric.CriticalPathImbalance, peak.Path).Sum
+			}
+			spots[i], byRank = append(spots[i], spot), byRank[1:]
+		}
+	}
+	return spots[0], spots[1], spots[2]
+}
+
+// Bearers lists the ranks that bear nearly all of a sum: the largest until they have nine tenths
+// of it, and any other within a factor of three of the last of those, so that equals are not parted.
+func Bearers(byRank []float64) []int {
+	var sum float64
+	for _, value := range byRank {
+		sum += value
+	}
+	var least, covered float64
+	for _, value := range slices.Backward(slices.Sorted(slices.Values(byRank))) {
+		if least, covered = value, covered+value; covered >= 0.9*sum {
+			break
+		}
+	}
+	ranks := []int{}
+	for rank, value := range byRank {
+		if value > 0 && 3*value >= least {
+			ranks = append(ranks, rank)
+		}
+	}
+	return ranks
+}
+
+// Blindness gives each call path the reason why its time is not analysed. A path inside a
+// communication call shares the call's, but user code that a runtime calls back does not.
+func (p *Profile) Blindness() []trace.Blind {
+	blind := make([]trace.Blind, len(p.Tree))
+	for path := 1; path < len(p.Tree); path++ {
+		node := &p.Tree[path]
+		if blind[path] = node.Blind; node.Blind == trace.Analysed && p.Tree[node.Parent].Traits.Has(trace.Communication) {
+			blind[path] = blind[node.Parent]
+		}
+	}
+	return blind
+}
+
+// NotAnalysed sums up the time that may hide waiting, longest first.
+func (p *Profile) NotAnalysed() []result.BlindTime {
+	var seconds [trace.BlindKinds]float64
+	for path, kind := range p.Blindness() {
+		seconds[kind] += p.At(metric.Time, path).Sum
+	}
+	times := []result.BlindTime{}
+	for kind := trace.Analysed + 1; kind < trace.BlindKinds; kind++ {
+		if seconds[kind] > 0 {
+			times = append(times, result.BlindTime{Kind: kind.String(), Seconds: seconds[kind], Share: seconds[kind] / p.Sum(metric.Time)})
+		}
+	}
+	slices.SortStableFunc(times, func(a, b result.BlindTime) int { return cmp.Compare(b.Seconds, a.Seconds) })
+	return times
+}

@@ -1,0 +1,80 @@
+package stage
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/gob"
+	"fmt"
+	"io"
+
+	"longpole/internal/analysis"
+	"longpole/internal/result"
+	"longpole/internal/scratch"
+	"longpole/internal/table"
+	"longpole/internal/trace"
+)
+
+// Plan is what all tasks of a job share. It changes a few times in a job, and workers cache it.
+type Plan struct {
+	Trace   string
+	Shards  int
+	ShardOf []int32
+	Scope   analysis.Scope
+	// Shifts corrects the clocks, by rank. It is nil for none.
+	Shifts []trace.Shift
+	// Tree is nil until scan has run.
+	Tree result.CallTree
+}
+
+// Orders is all that one task is told. It lies in scratch, as it can outgrow a NATS message.
+type Orders struct {
+	// Plan holds a Plan, and Parameters the stage's P.
+	Plan, Parameters scratch.Range
+	// Parts locates the task's input.
+	Parts []table.Part
+	// Paths is analysis.Shard.Paths.
+	Paths []analysis.PathID
+}
+
+// Output is where a task's tables are.
+type Output struct {
+	Blob     string
+	Size     int64
+	Sections []table.Section
+}
+
+// Answer is what a task sends back.
+type Answer[S any] struct {
+	Output
+	Summary S
+}
+
+// Encode is the wire form of orders and answers. It is gob, which keeps names that are not UTF-8.
+func Encode(value any) ([]byte, error) {
+	var encoded bytes.Buffer
+	err := gob.NewEncoder(&encoded).Encode(value)
+	return encoded.Bytes(), err
+}
+
+// Decode undoes Encode.
+func Decode(encoded []byte, into any) error {
+	return gob.NewDecoder(bytes.NewReader(encoded)).Decode(into)
+}
+
+// Load decodes a value from a job's scratch.
+func Load(store scratch.Store, job string, at scratch.Range, into any) error {
+	blob, err := store.Open(job, at.Blob)
+	if err != nil {
+		return err
+	}
+	defer blob.Close() //nolint:errcheck // It was only read.
+	if err := gob.NewDecoder(io.NewSectionReader(blob, at.Offset, at.Length)).Decode(into); err != nil {
+		return fmt.Errorf("reading scratch file %s: %w", at.Blob, err)
+	}
+	return nil
+}
+
+// BlobName makes a name that no other attempt at the same task has, so that neither disturbs the other.
+func BlobName(stage string, index int) string {
+	return fmt.Sprintf("%s-%d-%.8s", stage, index, rand.Text())
+}

@@ -1,0 +1,88 @@
+package worker
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	"longpole/internal/analysis"
+	"longpole/internal/scratch"
+	"longpole/internal/stage"
+	"longpole/internal/trace"
+)
+
+// loadedPlan is a plan with what is derived from it, which for a large run is too slow to derive for each task.
+type loadedPlan struct {
+	stage.Plan
+	trace   trace.Trace
+	ranks   [][]trace.Rank
+	inPhase []bool
+}
+
+// planCache holds the latest plan of the few jobs that had a task here last.
+type planCache struct {
+	mutex   sync.Mutex
+	entries []cachedPlan
+}
+
+type cachedPlan struct {
+	job  string
+	at   scratch.Range
+	plan *loadedPlan
+}
+
+const cachedJobs = 4
+
+func (c *planCache) get(config *Config, job string, at scratch.Range) (*loadedPlan, error) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	entry := cachedPlan{job: job}
+	if i := slices.IndexFunc(c.entries, func(e cachedPlan) bool { return e.job == job }); i >= 0 {
+		entry = c.entries[i]
+		c.entries = slices.Delete(c.entries, i, i+1)
+	}
+	if entry.at != at {
+		plan, err := load(config, job, at, entry.plan)
+		if err != nil {
+			return nil, err
+		}
+		entry.at, entry.plan = at, plan
+	}
+	if len(c.entries) == cachedJobs {
+		c.entries = slices.Delete(c.entries, 0, 1)
+	}
+	c.entries = append(c.entries, entry)
+	return entry.plan, nil
+}
+
+// load reads a plan. It takes the trace from the job's earlier plan, if there is one.
+func load(config *Config, job string, at scratch.Range, earlier *loadedPlan) (*loadedPlan, error) {
+	plan := &loadedPlan{}
+	err := stage.Load(config.Bench.Scratch, job, at, &plan.Plan)
+	if err != nil {
+		return nil, err
+	}
+	if earlier != nil {
+		plan.trace = earlier.trace
+	} else if plan.trace, err = config.Open(plan.Trace); err != nil {
+		return nil, err
+	}
+	if ranks := len(plan.trace.Definitions().Processes); ranks != len(plan.ShardOf) {
+		return nil, fmt.Errorf("%s has changed since the job began: it had %d ranks and now has %d", plan.Trace, len(plan.ShardOf), ranks)
+	}
+	plan.ranks = make([][]trace.Rank, plan.Shards)
+	for rank, shard := range plan.ShardOf {
+		plan.ranks[shard] = append(plan.ranks[shard], trace.Rank(rank))
+	}
+	if plan.Tree != nil {
+		plan.inPhase = analysis.Under(plan.Tree, plan.Scope.Phase)
+	}
+	return plan, nil
+}
+
+func (p *loadedPlan) shard(index int, paths []analysis.PathID) analysis.Shard {
+	return analysis.Shard{
+		Index: index, Count: p.Shards, Ranks: p.ranks[index], ShardOf: p.ShardOf,
+		Defs: p.trace.Definitions(), Scope: p.Scope, Tree: p.Tree, InPhase: p.inPhase, Paths: paths,
+	}
+}
