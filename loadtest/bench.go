@@ -85,7 +85,7 @@ func newBench(o options, progress io.Writer) *bench {
 		targets: table{title: "Targets", header: []string{"trace", "target", "measured", "met"}},
 		measurements: table{
 			title: "Measurements",
-			note: fmt.Sprintf("Each line is the fastest of up to %d runs with the trace read into the page cache, and the most memory of any.\n", o.runs) +
+			note: fmt.Sprintf("Each line is the fastest of up to %s with the trace in the page cache, and the most memory of any.\n", text.Plural(o.runs, "run")) +
 				"Scalasca's CPU time and memory are summed over its processes. An answer is right if its counts and\n" +
 				"totals equal the simulation's and its first finding is the planted one; halo.c has none planted.",
 			header: []string{"trace", "command", "wall", "CPU", "peak memory", "read from disk", "million events/s", "answer"},
@@ -261,7 +261,7 @@ func (b *bench) other(in input, name string, c command) (usage, error) {
 
 func (b *bench) note(in input, name string, u usage, answer string) {
 	b.measurements.add(in.label, "`"+name+"`", text.Seconds(u.wall), text.Seconds(u.cpu), text.Bytes(u.memory),
-		text.Bytes(u.diskRead), fmt.Sprintf("%.2f", float64(in.Events)/1e6/u.wall), answer)
+		text.Bytes(u.diskRead), fmt.Sprintf("%.3g", float64(in.Events)/1e6/u.wall), answer)
 	b.log.Print(strings.Join(b.measurements.rows[len(b.measurements.rows)-1], " | "))
 }
 

@@ -39,17 +39,28 @@ func (b *bench) model() error {
 		{&s.someShards, settings{source: base, shards: 128}},
 		{&s.manyShards, settings{source: base, shards: modelShards}},
 	} {
-		var err error
-		if *run.into, err = b.analyze(run.settings); err != nil {
+		a, err := b.analyze(run.settings)
+		if err != nil {
 			return err
 		}
+		*run.into = a.withRest()
 	}
 	b.more = append(b.more, s.measured(), s.extrapolated(), s.expected())
 	return nil
 }
 
+// withRest adds, as one more stage on all workers, the process's CPU time that no stage reported.
+func (a analysis) withRest() *analysis {
+	rest := result.StageCost{Stage: "outside all stages", Tasks: a.summary.Shards, CPU: a.cpu}
+	for _, c := range a.summary.Stages {
+		rest.CPU = max(0, rest.CPU-c.CPU)
+	}
+	a.summary.Stages = append(slices.Clone(a.summary.Stages), rest)
+	return &a
+}
+
 func (s samples) stages() (names []string) {
-	for _, stage := range s.base.summary.Stages {
+	for _, stage := range slices.Concat(s.base.summary.Stages, s.manyShards.summary.Stages) {
 		if !slices.Contains(names, stage.Stage) {
 			names = append(names, stage.Stage)
 		}
@@ -109,7 +120,7 @@ func (s samples) stageModels() (models []stageModel) {
 	for _, name := range s.stages() {
 		models = append(models, stageModel{
 			name:    name,
-			serial:  slices.Contains(serialStages, name) || s.manyShards.stage(name).Tasks <= 1,
+			serial:  slices.Contains(serialStages, name) || max(s.base.stage(name).Tasks, s.manyShards.stage(name).Tasks) <= 1,
 			cpu:     s.extrapolate(func(a *analysis) float64 { return a.stage(name).CPU }),
 			nats:    s.extrapolate(func(a *analysis) float64 { return float64(a.stage(name).NATSBytes) }),
 			scratch: s.extrapolate(func(a *analysis) float64 { return float64(a.stage(name).ScratchBytes) }),
