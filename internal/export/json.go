@@ -4,6 +4,7 @@ package export
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -140,4 +141,8 @@ func appendValue(buf []byte, value float64, unit metric.Unit) []byte {
 		return strconv.AppendFloat(buf, value, 'g', digits, 64)
 	}
 	return strconv.AppendFloat(buf, value, 'f', -1, 64)
+}
+
+func writeJSON(_ context.Context, w *bufio.Writer, job Job, _ Options) error {
+	return JSON(w, job.Summary, job.Tables)
 }
