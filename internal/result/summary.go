@@ -13,6 +13,8 @@ type Summary struct {
 	Job     string      `json:"job"`
 	Created time.Time   `json:"created"`
 	Request job.Request `json:"request"`
+	// Ticket is set if a service ran the job.
+	Ticket *job.Ticket `json:"ticket,omitempty"`
 	// Trace is the file that was read, and Format what it turned out to be.
 	Trace  string `json:"trace"`
 	Format string `json:"format"`

@@ -1,0 +1,127 @@
+// Package service runs jobs from a queue for many users. Of the Services that
+// share a NATS, the one that holds the lease leads: it alone opens the store,
+// takes submissions and hands out tasks.
+package service
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+
+	"longpole/internal/job"
+	"longpole/storage"
+)
+
+// Service is one coordinator. It is safe for concurrent use. While it does not lead, its methods return ErrNotLeader.
+//
+// A method that takes a Principal finds only the jobs that this principal sees.
+// A ref is a job's id, the start of only one id, or "last" for the newest job.
+type Service struct {
+	config  Config
+	metrics *metrics
+
+	mutex sync.Mutex
+	// term is nil unless the service leads.
+	term *term
+}
+
+// Config is what a service needs. All but Conn and Store may be left out.
+type Config struct {
+	Conn *nats.Conn
+	// Store is the directory of the results.
+	Store string
+	// Scratch is the place of intermediate data, as scratch.Open takes it. Workers learn it from the cluster.
+	Scratch string
+	// TraceRoots are the directories and buckets whose traces a job may name.
+	TraceRoots []string
+	// TempDir is a local directory for the coordinator's own tables, and TaskMemory their budget for each job.
+	TempDir    string
+	TaskMemory int64
+
+	// Jobs is how many jobs run at once, and MaxQueue how many may wait.
+	Jobs, MaxQueue int
+	// MaxAge and MaxSize remove the jobs that ended longest ago. 0 keeps them.
+	MaxAge  time.Duration
+	MaxSize int64
+
+	// Replicas is how many NATS servers keep each stream.
+	Replicas int
+	// AckWait is how long a worker may be silent, and Lease how long a leader may.
+	AckWait, Lease time.Duration
+	// Holder names this service in the lease. It lets a restarted one lead at once, so no two may ever share it.
+	Holder string
+	Log    *zap.Logger
+}
+
+// The defaults of Config.
+const (
+	DefaultJobs     = 4
+	DefaultMaxQueue = 10_000
+	DefaultLease    = 15 * time.Second
+)
+
+// New makes a service, which does nothing until Run.
+func New(config Config) *Service {
+	config.Jobs, config.MaxQueue = cmp.Or(config.Jobs, DefaultJobs), cmp.Or(config.MaxQueue, DefaultMaxQueue)
+	config.Lease, config.Replicas = cmp.Or(config.Lease, DefaultLease), cmp.Or(config.Replicas, 1)
+	config.TaskMemory, config.Log = cmp.Or(config.TaskMemory, 64<<20), cmp.Or(config.Log, zap.NewNop())
+	s := &Service{config: config}
+	s.metrics = newMetrics(s)
+	return s
+}
+
+// Registry holds the service's Prometheus metrics and those of the process. More may be added.
+func (s *Service) Registry() *prometheus.Registry { return s.metrics.registry }
+
+// Ready returns nil if the service leads and can reach NATS.
+func (s *Service) Ready() error {
+	t, err := s.enter()
+	if err != nil {
+		return err
+	}
+	defer t.leave()
+	if !s.config.Conn.IsConnected() {
+		return refuse(ErrUnavailable, "NATS cannot be reached")
+	}
+	return nil
+}
+
+// WithStore lends the whole store to an administrator, as for a backup. The context that use gets also ends with the lease.
+func (s *Service) WithStore(ctx context.Context, who job.Principal, use func(context.Context, *storage.Store) error) error {
+	if !who.Admin {
+		return ErrForbidden
+	}
+	t, err := s.enter()
+	if err != nil {
+		return err
+	}
+	defer t.leave()
+	ctx, cancel := t.bound(ctx)
+	defer cancel()
+	return use(ctx, t.store)
+}
+
+// enter keeps the term's store open until leave.
+func (s *Service) enter() (*term, error) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.term == nil || s.term.ctx.Err() != nil {
+		return nil, ErrNotLeader
+	}
+	s.term.callers.Add(1)
+	return s.term, nil
+}
+
+func (t *term) leave() { t.callers.Done() }
+
+// bound makes a context that also ends with the term.
+func (t *term) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(t.ctx, func() { cancel(ErrNotLeader) })
+	return ctx, func() { stop(); cancel(nil) }
+}
