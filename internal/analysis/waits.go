@@ -68,8 +68,8 @@ type Span struct{ First, Count int64 }
 // Reply describes the cause's interval for one wait.
 type Reply struct {
 	Waiter RecordKey
-	// Offset and Entries locate the cause's vector among those that its shard sent to this one.
-	Offset, Entries int64
+	// Shard, Offset and Entries locate the cause's vector among those that its shard sent to this one.
+	Shard, Offset, Entries int64
 	Inner           Span
 	// InnerTime is the length of the inner waits, and LateTime that of those which stop after the wait.
 	InnerTime, LateTime trace.Ticks

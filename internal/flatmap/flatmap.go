@@ -2,10 +2,13 @@
 // run once per event. BenchmarkChurn compares it with the built-in map.
 package flatmap
 
+import "math/bits"
+
 // Map is ready to use when zero. Values must not be negative.
 type Map struct {
-	// slots is probed linearly. Its length is a power of two, and it is at most half full.
+	// slots is probed linearly. Its length is a power of two, and it is at most a quarter full.
 	slots []slot
+	shift uint8
 	count int
 }
 
@@ -17,10 +20,8 @@ type slot struct {
 
 const minSlots = 64
 
-func hash(key int64) uint64 {
-	h := uint64(key) * 0x9e3779b97f4a7c15
-	return (h ^ h>>32) * 0x9e3779b97f4a7c15 >> 32
-}
+// home is a key's first slot: the top bits of its product with the golden ratio, which all its bits affect.
+func (m *Map) home(key int64) uint64 { return uint64(key) * 0x9e3779b97f4a7c15 >> (m.shift & 63) }
 
 // Len is the number of keys.
 func (m *Map) Len() int { return m.count }
@@ -36,7 +37,7 @@ func (m *Map) Get(key int64) int64 {
 // find returns the slot that holds key, or the empty one where it belongs.
 func (m *Map) find(key int64) uint64 {
 	mask := uint64(len(m.slots) - 1)
-	for i := hash(key) & mask; ; i = (i + 1) & mask {
+	for i := m.home(key); ; i = (i + 1) & mask {
 		if s := &m.slots[i]; s.key == key || s.stored == 0 {
 			return i
 		}
@@ -48,7 +49,7 @@ func (m *Map) Put(key, value int64) { m.Swap(key, value) }
 
 // Swap sets the value of a key and returns the one it had, or -1.
 func (m *Map) Swap(key, value int64) int64 {
-	if 2*m.count >= len(m.slots) {
+	if 4*m.count >= len(m.slots) {
 		m.grow()
 	}
 	s := &m.slots[m.find(key)]
@@ -73,7 +74,7 @@ func (m *Map) Take(key int64) int64 {
 	// Later entries move back into the hole, so no tombstones build up.
 	mask := uint64(len(m.slots) - 1)
 	for i := (hole + 1) & mask; m.slots[i].stored != 0; i = (i + 1) & mask {
-		if (i-hash(m.slots[i].key))&mask >= (i-hole)&mask {
+		if (i-m.home(m.slots[i].key))&mask >= (i-hole)&mask {
 			m.slots[hole], hole = m.slots[i], i
 		}
 	}
@@ -84,7 +85,7 @@ func (m *Map) Take(key int64) int64 {
 
 // Clear removes all keys, in time proportional to their number.
 func (m *Map) Clear() {
-	if len(m.slots) > 8*max(m.count, minSlots) {
+	if len(m.slots) > 16*max(m.count, minSlots) {
 		m.slots = nil
 	}
 	clear(m.slots)
@@ -94,6 +95,7 @@ func (m *Map) Clear() {
 func (m *Map) grow() {
 	old := m.slots
 	m.slots = make([]slot, max(minSlots, 2*len(old)))
+	m.shift = uint8(bits.LeadingZeros64(uint64(len(m.slots) - 1)))
 	for _, s := range old {
 		if s.stored != 0 {
 			m.slots[m.find(s.key)] = s

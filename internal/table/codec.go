@@ -9,11 +9,14 @@ import (
 )
 
 // A block is its row count, its column count, and then each column: the first value, a byte
-// width, and the differences between neighbours, zigzagged and cut to that width. Loops over
+// width, and the differences between neighbours, plus half the range of that width. Loops over
 // one column have no branch and no chain of dependent loads, unlike varints.
 
 // MaxBlockRows bounds what a damaged block can make Decode allocate.
 const MaxBlockRows = 1 << 16
+
+// sampleRows is how many rows the guess of a column's width looks at.
+const sampleRows = 48
 
 // slack lets every value be moved as a whole word.
 const slack = 8
@@ -50,40 +53,69 @@ func encode(dst []byte, values []int64, stride int) []byte {
 	dst = append(binary.AppendUvarint(dst, uint64(count)), byte(stride))
 	for c := range stride {
 		column := values[c:]
-		width := columnWidth(column, stride)
-		dst = append(binary.AppendVarint(dst, column[0]), byte(width))
-		if width > 0 {
-			size := (count - 1) * width
-			dst = slices.Grow(dst, size+slack)
-			pack(dst[len(dst):len(dst)+size+slack], column, stride, width)
-			dst = dst[:len(dst)+size]
+		dst = slices.Grow(binary.AppendVarint(dst, column[0]), 1+8*count+slack)
+		at := len(dst) + 1
+		// Guessing the width from the first rows usually saves a pass.
+		width := columnWidth(column[:min(len(column), sampleRows*stride)], stride)
+		if !pack(dst[at:cap(dst)], column, count, stride, width) {
+			width = columnWidth(column, stride)
+			pack(dst[at:cap(dst)], column, count, stride, width)
 		}
+		dst = append(dst, byte(width))[:at+(count-1)*width]
 	}
 	return append(dst, make([]byte, slack)...)
 }
 
-func zigzag(d int64) uint64 { return uint64(d<<1 ^ d>>63) }
-
+// columnWidth is the number of bytes that hold every difference, with its sign.
 func columnWidth(column []int64, stride int) int {
-	var all uint64
+	var magnitudes, nonZero int64
 	previous := column[0]
 	for i := uint(stride); i < uint(len(column)); i += uint(stride) {
-		all |= zigzag(column[i] - previous)
-		previous = column[i]
+		d := column[i] - previous
+		magnitudes, nonZero, previous = magnitudes|(d^d>>63), nonZero|d, column[i]
 	}
-	return (bits.Len64(all) + 7) / 8
+	if nonZero == 0 {
+		return 0
+	}
+	return bits.Len64(uint64(magnitudes))/8 + 1
 }
 
-// wordAt skips the bounds checks, which cost as much as the rest of pack and unpack.
-func wordAt(base unsafe.Pointer, offset int) []byte { return (*[8]byte)(unsafe.Add(base, offset))[:] }
+// limits gives the mask of a width, and the bias that makes its differences positive.
+func limits(width int) (mask uint64, bias int64) {
+	mask = ^uint64(0) >> (64 - 8*width)
+	return mask, int64(mask - mask>>1)
+}
 
-func pack(dst []byte, column []int64, stride, width int) {
-	base, at, previous := unsafe.Pointer(unsafe.SliceData(dst)), 0, column[0]
-	for i := uint(stride); i < uint(len(column)); i += uint(stride) {
-		value := column[i]
-		binary.LittleEndian.PutUint64(wordAt(base, at), zigzag(value-previous))
-		at, previous = at+width, value
+// The loops below are unrolled and use pointers, as bounds checks and loop control would cost as
+// much as the work. See BenchmarkCodec.
+
+func valueAt(p unsafe.Pointer, offset int) *int64 { return (*int64)(unsafe.Add(p, offset)) }
+
+func wordAt(p unsafe.Pointer, offset int) []byte { return (*[8]byte)(unsafe.Add(p, offset))[:] }
+
+// pack reports whether all differences fit the width.
+func pack(dst []byte, column []int64, count, stride, width int) bool {
+	mask, bias := limits(width)
+	to, from, step := unsafe.Pointer(&dst[0]), unsafe.Pointer(&column[0]), 8*stride
+	var all uint64
+	previous := column[0]
+	for ; count > 4; count -= 4 {
+		a, b, c, d := *valueAt(from, step), *valueAt(from, 2*step), *valueAt(from, 3*step), *valueAt(from, 4*step)
+		w, x, y, z := uint64(a-previous+bias), uint64(b-a+bias), uint64(c-b+bias), uint64(d-c+bias)
+		binary.LittleEndian.PutUint64(wordAt(to, 0), w)
+		binary.LittleEndian.PutUint64(wordAt(to, width), x)
+		to = unsafe.Add(to, 2*width)
+		binary.LittleEndian.PutUint64(wordAt(to, 0), y)
+		binary.LittleEndian.PutUint64(wordAt(to, width), z)
+		all, previous, to, from = all|w|x|y|z, d, unsafe.Add(to, 2*width), unsafe.Add(from, 4*step)
 	}
+	for ; count > 1; count-- {
+		from = unsafe.Add(from, step)
+		w := uint64(*valueAt(from, 0) - previous + bias)
+		binary.LittleEndian.PutUint64(wordAt(to, 0), w)
+		all, previous, to = all|w, *valueAt(from, 0), unsafe.Add(to, width)
+	}
+	return all <= mask
 }
 
 func decode(values []int64, stride int, src []byte) error {
@@ -99,25 +131,24 @@ func decode(values []int64, stride int, src []byte) error {
 		if width > 8 || len(src) < size+slack {
 			return errCorrupt
 		}
-		unpack(values[c:], stride, first, src, width)
+		values[c] = first
+		unpack(unsafe.Pointer(&values[c]), unsafe.Pointer(&src[0]), count, 8*stride, width)
 		src = src[size:]
 	}
 	return nil
 }
 
-func unpack(column []int64, stride int, value int64, src []byte, width int) {
-	if width == 0 {
-		for i := uint(0); i < uint(len(column)); i += uint(stride) {
-			column[i] = value
-		}
-		return
+func unpack(to, from unsafe.Pointer, count, step, width int) {
+	mask, bias := limits(width)
+	value := *valueAt(to, 0)
+	for ; count > 2; count -= 2 {
+		value += int64(binary.LittleEndian.Uint64(wordAt(from, 0))&mask) - bias
+		*valueAt(to, step) = value
+		value += int64(binary.LittleEndian.Uint64(wordAt(from, width))&mask) - bias
+		to, from = unsafe.Add(to, 2*step), unsafe.Add(from, 2*width)
+		*valueAt(to, 0) = value
 	}
-	base, at, mask := unsafe.Pointer(unsafe.SliceData(src)), 0, ^uint64(0)>>(64-8*width)
-	column[0] = value
-	for i := uint(stride); i < uint(len(column)); i += uint(stride) {
-		z := binary.LittleEndian.Uint64(wordAt(base, at)) & mask
-		value += int64(z>>1) ^ -int64(z&1)
-		column[i] = value
-		at += width
+	if count == 2 {
+		*valueAt(to, step) = value + int64(binary.LittleEndian.Uint64(wordAt(from, 0))&mask) - bias
 	}
 }

@@ -158,7 +158,7 @@ func (t Topic[T]) EachEncoded(in *Inbox, to int64, visit func(firstKey int64, bl
 // Sorted returns the rows that shard mailers have sent here, by their first column.
 func (t Topic[T]) Sorted(in *Inbox) *Sorter[T] {
 	s := NewSorter[T](in.ws)
-	t.Each(in, 0, func(row *T) { *s.Add() = *row })
+	t.EachBlock(in, 0, s.Append)
 	s.Sort()
 	return s
 }

@@ -15,6 +15,8 @@ type Sorter[T any] struct {
 	order, spare []keyed
 	batch        int64
 	next         int
+	// ahead is the unread part of buffer.
+	buffer, ahead []T
 	// runs holds earlier batches, each sorted. It is nil until there is one.
 	runs   *Spill[T]
 	merger *Merger[T]
@@ -28,7 +30,7 @@ type keyed struct {
 // NewSorter returns an empty sorter.
 func NewSorter[T any](ws *Workspace) *Sorter[T] {
 	// Two keyed entries take four words beside each row.
-	batch := ws.sharePages() * pageWords / (columns[T]() + 4)
+	batch := ws.sharePages() * rowsPerPage[T]() * columns[T]() / (columns[T]() + 4)
 	return &Sorter[T]{ws: ws, rows: NewSpill[T](ws), batch: int64(batch)}
 }
 
@@ -54,24 +56,61 @@ func (s *Sorter[T]) Sort() {
 	s.merger = NewMerger(sources)
 }
 
-// Peek returns the next row without taking it, or nil at the end. The row is valid until the next call of Next.
+// Peek returns the next row without taking it, or nil at the end. The row is valid until Peek is called after Next.
 func (s *Sorter[T]) Peek() *T {
-	if s.merger != nil {
-		return s.merger.Peek()
+	if len(s.ahead) == 0 {
+		return s.gather()
 	}
-	if s.next == len(s.order) {
-		return nil
-	}
-	return s.rows.At(s.order[s.next].row)
+	return &s.ahead[0]
 }
 
 // Next moves past the row that Peek returned.
-func (s *Sorter[T]) Next() {
-	if s.merger != nil {
-		s.merger.Next()
-		return
+func (s *Sorter[T]) Next() { s.ahead = s.ahead[1:] }
+
+// Batch takes the next few rows, or none at the end. They are valid until the next call.
+func (s *Sorter[T]) Batch() []T {
+	s.Peek()
+	rows := s.ahead
+	s.ahead = nil
+	return rows
+}
+
+// gatherRows is how many rows are fetched together. They lie scattered, and a tight loop lets their cache misses overlap.
+const gatherRows = 128
+
+func (s *Sorter[T]) gather() *T {
+	if s.buffer == nil {
+		s.buffer = make([]T, gatherRows)
 	}
-	s.next++
+	n := 0
+	if s.merger == nil {
+		keys, frames, per := s.order[s.next:min(s.next+gatherRows, len(s.order))], s.rows.frames, uint64(rowsPerPage[T]())
+		// A batch fits the share of memory, so all its pages are resident.
+		for i, k := range keys {
+			s.buffer[i] = rowsOf[T](frames[uint64(k.row)/per].page)[uint64(k.row)%per]
+		}
+		n, s.next = len(keys), s.next+len(keys)
+	}
+	for ; s.merger != nil && n < gatherRows && s.merger.Peek() != nil; n++ {
+		s.buffer[n] = *s.merger.Peek()
+		s.merger.Next()
+	}
+	if s.ahead = s.buffer[:n]; n == 0 {
+		return nil
+	}
+	return &s.ahead[0]
+}
+
+// Append adds rows.
+func (s *Sorter[T]) Append(rows []T) {
+	for len(rows) > 0 {
+		if s.rows.Len() == s.batch {
+			s.spillBatch()
+		}
+		n := min(int64(len(rows)), s.batch-s.rows.Len())
+		s.rows.Append(rows[:n])
+		rows = rows[n:]
+	}
 }
 
 // Drain sorts the rows, visits them, and leaves the sorter empty for another use.

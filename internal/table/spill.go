@@ -68,6 +68,13 @@ func (s *Spill[T]) At(i int64) *T {
 
 // Edit returns a row for changing.
 func (s *Spill[T]) Edit(i int64) *T {
+	if at := i - s.length + int64(len(s.tail)); at >= 0 {
+		return &s.tail[at]
+	}
+	return s.editEarlier(i)
+}
+
+func (s *Spill[T]) editEarlier(i int64) *T {
 	per := uint64(rowsPerPage[T]())
 	f := &s.frames[uint64(i)/per]
 	if f.page == nil {

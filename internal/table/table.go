@@ -1,6 +1,9 @@
 package table
 
-import "sort"
+import (
+	"slices"
+	"sort"
+)
 
 // Table reads the rows of one table after another in any order, and keeps the
 // blocks that it read last. A pointer or slice into it is valid until the next call.
@@ -94,11 +97,15 @@ func (t *Table[T]) Search(key int64) int64 {
 }
 
 func (t *Table[T]) blockOf(i int64) int {
-	// Most tables have only full blocks.
-	if guess := int(i / int64(rowsPerPage[T]())); guess < len(t.refs) && i >= t.starts[guess] && i < t.starts[guess+1] {
-		return guess
+	// No block is more than full, and in most tables nearly all are full.
+	low := int(i / int64(rowsPerPage[T]()))
+	for near := low + 8; low < near; low++ {
+		if i < t.starts[low+1] {
+			return low
+		}
 	}
-	return sort.Search(len(t.refs), func(b int) bool { return t.starts[b+1] > i })
+	block, _ := slices.BinarySearch(t.starts[low+1:], i+1)
+	return low + block
 }
 
 func (t *Table[T]) load(block int) []T {

@@ -103,7 +103,7 @@ func (l *linker) reply(p *analysis.Point) {
 	home, since := l.shard.Home(waiter), l.meetings.last(waiter)
 	vector := l.publish(p.Record, since, home)
 	reply := l.replies.Add(home)
-	reply.Waiter, reply.Offset, reply.Entries = p.Partner, vector.offset, vector.entries
+	reply.Waiter, reply.Shard, reply.Offset, reply.Entries = p.Partner, int64(l.shard.Index), vector.offset, vector.entries
 	l.history.describeInnerWaits(since, p.Stop, reply)
 	l.observer.Caused(waiter, p.Stop)
 }

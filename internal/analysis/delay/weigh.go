@@ -14,11 +14,11 @@ var WeighReads = analysis.Waits.Set() | analysis.WaiterWork.Set() | analysis.Cau
 
 type weigher struct {
 	shard      *analysis.Shard
-	replies    *table.Sorter[analysis.Reply]
 	waiterWork table.Cursor[analysis.Work]
 	causeWork  *table.Table[analysis.Work]
 	// workFrom is the first row of causeWork from each shard.
 	workFrom []int64
+	fetched  []analysis.Work
 
 	weights *table.Writer[analysis.Weight]
 	delays  *table.Writer[analysis.Work]
@@ -40,7 +40,7 @@ type weigher struct {
 // It returns the ranks whose waits do not stop in the order of their points, as when calls are nested.
 func Weigh(s *analysis.Shard) (disordered []trace.Rank) {
 	w := &weigher{
-		shard: s, replies: analysis.Replies.Sorted(s.In), waiterWork: analysis.WaiterWork.Cursor(s.In, 0),
+		shard: s, waiterWork: analysis.WaiterWork.Cursor(s.In, 0),
 		causeWork: analysis.CauseWork.Table(s.In).Open(0), workFrom: make([]int64, s.Count),
 		weights: analysis.Weights.Writer(s.Out, s.Own()), delays: analysis.Delays.Writer(s.Out, s.Own()),
 		covers: analysis.Covers.ShardMailer(s.Out, s.Index), debts: table.NewSorter[analysis.Debt](s.WS),
@@ -50,16 +50,35 @@ func Weigh(s *analysis.Shard) (disordered []trace.Rank) {
 	for block := w.causeWork.Blocks() - 1; block >= 0; block-- {
 		w.workFrom[w.causeWork.Sender(block)] = w.causeWork.Start(block)
 	}
-	analysis.Waits.Each(s.In, int64(s.Index), func(wait *analysis.Wait) {
-		w.weigh(wait, w.replies.Peek())
-		w.replies.Next()
-	})
+	waits, sorted := analysis.Waits.Cursor(s.In, int64(s.Index)), analysis.Replies.Sorted(s.In)
+	for replies := sorted.Batch(); len(replies) > 0; replies = sorted.Batch() {
+		vectors := w.fetch(replies)
+		for i := range replies {
+			w.weigh(waits.Peek(), &replies[i], vectors[:replies[i].Entries])
+			waits.Next()
+			vectors = vectors[replies[i].Entries:]
+		}
+	}
 	out := analysis.Debts.Writer(s.Out, s.ToCentral())
 	w.debts.Drain(func(debt *analysis.Debt) { *out.Add() = *debt })
 	return w.disordered
 }
 
-func (w *weigher) weigh(wait *analysis.Wait, reply *analysis.Reply) {
+// fetch returns the replies' vectors, one after another. They lie scattered, and copying them together lets the cache misses overlap.
+func (w *weigher) fetch(replies []analysis.Reply) []analysis.Work {
+	w.fetched = w.fetched[:0]
+	for i := range replies {
+		at := w.workFrom[replies[i].Shard] + replies[i].Offset
+		for end := at + replies[i].Entries; at < end; {
+			rows := w.causeWork.From(at)
+			rows = rows[:min(int64(len(rows)), end-at)]
+			w.fetched, at = append(w.fetched, rows...), at+int64(len(rows))
+		}
+	}
+	return w.fetched
+}
+
+func (w *weigher) weigh(wait *analysis.Wait, reply *analysis.Reply, causeWork []analysis.Work) {
 	if wait.Rank != w.rank {
 		w.rank, w.number, w.latestStop = wait.Rank, 0, math.MinInt64
 	}
@@ -69,7 +88,7 @@ func (w *weigher) weigh(wait *analysis.Wait, reply *analysis.Reply) {
 	*debt = analysis.Debt{Order: -wait.Stop(), Rank: wait.Rank, Number: w.number, Length: wait.Length, Cause: wait.Cause}
 	// Nothing explains a wait in Finalize.
 	if wait.Metric != metric.WaitFinalize {
-		weight = w.compare(wait.Cause, reply)
+		weight = w.compare(reply, causeWork)
 	}
 	*w.weights.Add() = weight
 	if weight.InnerTime > 0 {
@@ -103,20 +122,14 @@ func (w *weigher) loadOwn(entries int64) {
 }
 
 // compare writes the delay vector: by call path, how much more the cause worked than the waiter.
-func (w *weigher) compare(cause trace.Rank, reply *analysis.Reply) analysis.Weight {
+func (w *weigher) compare(reply *analysis.Reply, causeWork []analysis.Work) analysis.Weight {
 	weight := analysis.Weight{InnerTime: reply.InnerTime, LateTime: reply.LateTime}
-	at := w.workFrom[w.shard.Home(cause)] + reply.Offset
-	for end := at + reply.Entries; at < end; {
-		rows := w.causeWork.From(at)
-		rows = rows[:min(int64(len(rows)), end-at)]
-		for _, work := range rows {
-			if more := work.Time - w.own[work.Path]; more > 0 {
-				*w.delays.Add() = analysis.Work{Path: work.Path, Time: more}
-				weight.Entries++
-				weight.Delay += more
-			}
+	for _, work := range causeWork {
+		if more := work.Time - w.own[work.Path]; more > 0 {
+			*w.delays.Add() = analysis.Work{Path: work.Path, Time: more}
+			weight.Entries++
+			weight.Delay += more
 		}
-		at += int64(len(rows))
 	}
 	return weight
 }
