@@ -3,20 +3,25 @@ package coordinator
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
 	"longpole/internal/analysis/replay"
-	"longpole/internal/metric"
 	"longpole/internal/profile"
 	"longpole/internal/stage"
+	"longpole/internal/text"
+	"longpole/internal/trace"
 )
 
 // replay runs an experiment of up to replay.MaxScenarios, and returns an outcome for each. Two cannot run at once.
 func (r *run) replay(ctx context.Context, p *profile.Profile, e replay.Experiment) ([]replay.Outcome, error) {
+	if len(e.Scenarios) > replay.MaxScenarios {
+		return nil, fmt.Errorf("a replay holds %d scenarios, not %d", replay.MaxScenarios, len(e.Scenarios))
+	}
 	defer r.discard(replay.Writes)
 	e.Network = r.network
-	if err := r.survey(ctx, p, &e); err != nil {
+	if err := r.survey(ctx, &e); err != nil {
 		return nil, err
 	}
 	if _, err := runStage(ctx, r, stage.Compile, &e); err != nil {
@@ -30,6 +35,10 @@ func (r *run) replay(ctx context.Context, p *profile.Profile, e replay.Experimen
 	outcomes := make([]replay.Outcome, len(e.Scenarios))
 	for i, byStrength := range finishes[0] {
 		for _, finish := range byStrength {
+			if finish > float64(trace.MaxTicks) {
+				return nil, fmt.Errorf("the run would last longer than the %s that the timer of %s can count: ask for a smaller change",
+					text.Seconds(r.defs.Seconds(trace.MaxTicks)), r.defs.Path)
+			}
 			gain := (float64(measured) - finish) / float64(r.defs.TicksPerSecond)
 			outcomes[i].Gains = append(outcomes[i].Gains, min(gain, p.Runtime()))
 		}
@@ -42,35 +51,38 @@ func (r *run) replay(ctx context.Context, p *profile.Profile, e replay.Experimen
 	return outcomes, err
 }
 
-// survey finds out how the work of each Balance change is spread.
-func (r *run) survey(ctx context.Context, p *profile.Profile, e *replay.Experiment) error {
-	var changes []replay.Change
-	for _, scenario := range e.Scenarios {
-		for i := range scenario.Changes {
-			change := &scenario.Changes[i]
-			if change.Kind != replay.Balance {
-				continue
+// survey finds out how the work of each Balance change is spread. It leaves the caller's scenarios as they are.
+func (r *run) survey(ctx context.Context, e *replay.Experiment) error {
+	var surveys []*replay.Survey
+	e.Scenarios = slices.Clone(e.Scenarios)
+	for i := range e.Scenarios {
+		changes := slices.Clone(e.Scenarios[i].Changes)
+		for j := range changes {
+			if changes[j].Kind == replay.Balance {
+				changes[j].Survey = &replay.Survey{Stride: 1}
+				surveys = append(surveys, changes[j].Survey)
 			}
-			var visits float64
-			for _, path := range change.Paths {
-				if _, inside := slices.BinarySearch(change.Paths, p.Tree[path].Parent); !inside || path == 0 {
-					visits += p.At(metric.Visits, path).Max
-				}
+		}
+		e.Scenarios[i].Changes = changes
+	}
+	// A second pass is for regions that turn out to have more visits than a survey has rounds.
+	for again := len(surveys) > 0; again; {
+		shards, err := runStage(ctx, r, stage.Survey, e.Scenarios)
+		if err != nil {
+			return err
+		}
+		again = false
+		for i, survey := range surveys {
+			*survey = replay.Survey{Stride: survey.Stride}
+			for _, shard := range shards {
+				survey.Merge(&shard[i])
 			}
-			change.Survey = &replay.Survey{Stride: 1 + int64(visits)/replay.MaxRounds}
-			changes = append(changes, *change)
+			if survey.MostVisits > survey.Stride*replay.MaxRounds {
+				survey.Stride, again = 1+survey.MostVisits/replay.MaxRounds, true
+			}
 		}
 	}
-	if len(changes) == 0 {
-		return nil
-	}
-	shards, err := runStage(ctx, r, stage.Survey, changes)
-	for _, surveys := range shards {
-		for i := range surveys {
-			changes[i].Survey.Merge(&surveys[i])
-		}
-	}
-	return err
+	return nil
 }
 
 func (r *run) sumStretches(stretches []replay.Stretch, outcomes []replay.Outcome) {

@@ -14,7 +14,7 @@ import (
 func changed(p Program, changes job.WhatIf) (Program, error) {
 	network := *cmp.Or(p.Network, &DefaultNetwork)
 	if changes.IdealNetwork {
-		network.Latency, network.Bandwidth = 0, 0
+		network.Overhead, network.Latency, network.Bandwidth = 0, 0, 0
 	}
 	network.Latency = max(0, network.Latency+round(changes.Latency*float64(Second)))
 	network.Bandwidth = cmp.Or(changes.Bandwidth, network.Bandwidth)

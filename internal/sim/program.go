@@ -143,8 +143,8 @@ func Run(p Program, dir string) (Truth, error) { return RunChanged(p, job.WhatIf
 // RunChanged is Run with changes made, under the same noise.
 //
 // Speedups scale the work inside a function. Balance gives each rank's k-th visit
-// of a function the mean work of all ranks' k-th visits. IdealNetwork leaves only the
-// calls' Overhead. Workers sets the number of ranks to that many beside the Masters.
+// of a function the mean work of all ranks' k-th visits. IdealNetwork leaves calls
+// nothing but their waiting. Workers sets the number of ranks to that many beside the Masters.
 func RunChanged(p Program, changes job.WhatIf, dir string) (Truth, error) {
 	p, err := changed(p, changes)
 	if err != nil {

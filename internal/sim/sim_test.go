@@ -124,7 +124,7 @@ func TestChanges(t *testing.T) {
 		"others faster":   {barrier, faster(0, 1), 330},
 		"callee faster":   {barrier, job.WhatIf{Speedups: []job.Speedup{{Region: "main", Factor: 3}}}, 130},
 		"balanced":        {barrier, job.WhatIf{Balance: []string{"work"}}, 230},
-		"ideal network":   {lateSend, job.WhatIf{IdealNetwork: true}, 510},
+		"ideal network":   {lateSend, job.WhatIf{IdealNetwork: true}, 500},
 		"more latency":    {lateSend, job.WhatIf{Latency: 1e-6}, 1630},
 		"other bandwidth": {lateSend, job.WhatIf{Bandwidth: 2e9}, 580},
 	} {

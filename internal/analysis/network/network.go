@@ -22,17 +22,30 @@ const defaultEagerLimit = 64 << 10
 // Evidence is what a set of ranks has seen. Merging is commutative and associative.
 type Evidence struct {
 	Sizes [classes]SizeEvidence
-	// Prompt is the shortest call that completed a receive without waiting, and Call the shortest of any kind.
-	Prompt, Call Least
+	// Call is the shortest communication call.
+	Call Least
 }
 
 // SizeEvidence is what the messages of one class of size have shown.
 type SizeEvidence struct {
-	// Flight is the least time from the end of a wait for such a message to the return of the call.
-	Flight Least
-	Bytes  Least
+	// Flight is the quickest return of a call after its wait for such a message. Handover is that of a standard send,
+	// which tells nothing unless the send needed its receive: a short one may have ended just then by chance.
+	Flight, Handover Transfer
 	// Blocked counts standard sends that waited for their receive, and Overtook those complete before it was posted.
 	Blocked, Overtook int64
+}
+
+// Transfer is the quickest of some transfers, and the smallest of those if they tie.
+type Transfer struct {
+	Seen  bool
+	Took  trace.Ticks
+	Bytes int64
+}
+
+func (t *Transfer) merge(other Transfer) {
+	if other.Seen && (!t.Seen || other.Took < t.Took || other.Took == t.Took && other.Bytes < t.Bytes) {
+		*t = other
+	}
 }
 
 // Least is the minimum of some values that are not negative. It holds the minimum plus one, so that it starts empty.
@@ -57,30 +70,32 @@ func (l *Least) merge(other Least) {
 func (e *Evidence) Of(bytes int64) *SizeEvidence { return &e.Sizes[classOf(bytes)] }
 
 // ObserveFlight takes in a call that returned some time after the message that it waited for could start.
-func (e *Evidence) ObserveFlight(bytes int64, flight trace.Ticks) {
-	size := e.Of(bytes)
-	size.Flight.Observe(int64(flight))
-	size.Bytes.Observe(bytes)
+func (e *Evidence) ObserveFlight(bytes int64, flight trace.Ticks, standardSend bool) {
+	quickest := &e.Of(bytes).Flight
+	if standardSend {
+		quickest = &e.Of(bytes).Handover
+	}
+	quickest.merge(Transfer{true, flight, bytes})
 }
 
 // Merge adds what other ranks have seen.
 func (e *Evidence) Merge(other *Evidence) {
-	e.Prompt.merge(other.Prompt)
 	e.Call.merge(other.Call)
 	for i := range e.Sizes {
 		size, more := &e.Sizes[i], &other.Sizes[i]
 		size.Flight.merge(more.Flight)
-		size.Bytes.merge(more.Bytes)
+		size.Handover.merge(more.Handover)
 		size.Blocked, size.Overtook = size.Blocked+more.Blocked, size.Overtook+more.Overtook
 	}
 }
 
-// Model is the network that fits the evidence. It takes the best times seen, so it never claims
-// that a message was slower than it can have been.
+// Model is the network that fits the evidence. It takes the best times seen, so that what a
+// transfer lost to chance stays with the call that lost it.
 type Model struct {
 	// Overhead is how long a call takes when its messages are already there.
 	Overhead trace.Ticks
-	Flights  [classes]trace.Ticks
+	// Known holds, by class, the transfer that a message's flight is reckoned from.
+	Known [classes]Transfer
 	// TicksPerByte is 0 if the sizes that were waited for are too alike to tell.
 	TicksPerByte float64
 	// Rendezvous is the first class whose standard sends need their receive.
@@ -89,28 +104,34 @@ type Model struct {
 
 // Fit builds the model.
 func (e *Evidence) Fit() *Model {
-	m := &Model{Overhead: e.Prompt.value(), Rendezvous: e.rendezvous()}
-	if e.Prompt == 0 {
-		m.Overhead = e.Call.value()
-	}
-	// No message is slower than a larger one. A size that nobody waited for takes after the next smaller.
-	var least Least
-	var smallest, largest int
+	m := &Model{Overhead: e.Call.value(), Rendezvous: e.rendezvous()}
+	var smallest, largest Transfer
 	for class := classes - 1; class >= 0; class-- {
-		if flight := e.Sizes[class].Flight; flight > 0 {
-			least.merge(flight)
-			m.Flights[class], smallest, largest = least.value(), class, max(largest, class)
+		own := e.Sizes[class].Flight
+		if class >= m.Rendezvous {
+			own.merge(e.Sizes[class].Handover)
 		}
-	}
-	for class := 1; class < classes; class++ {
-		if e.Sizes[class].Flight == 0 {
-			m.Flights[class] = m.Flights[class-1]
+		if !own.Seen {
+			continue
 		}
+		if smallest.Seen {
+			// No message is slower than a larger one.
+			own.Took = min(own.Took, smallest.Took)
+		} else {
+			largest = own
+		}
+		m.Known[class], smallest = own, own
 	}
 	const telling = 1024
-	small, large := e.Sizes[smallest].Bytes.value(), e.Sizes[largest].Bytes.value()
-	if large >= 2*small+telling {
-		m.TicksPerByte = float64(m.Flights[largest]-m.Flights[smallest]) / float64(large-small)
+	if largest.Bytes/2 >= smallest.Bytes+telling/2 {
+		m.TicksPerByte = float64(largest.Took-smallest.Took) / float64(largest.Bytes-smallest.Bytes)
+	}
+	// A size that nobody waited for takes after the next smaller, or failing that, the smallest.
+	for class, nearest := 0, smallest; class < classes; class++ {
+		if m.Known[class].Seen {
+			nearest = m.Known[class]
+		}
+		m.Known[class] = nearest
 	}
 	return m
 }
@@ -132,7 +153,18 @@ func (e *Evidence) rendezvous() int {
 }
 
 // Flight is how long a message of a size is under way.
-func (m *Model) Flight(bytes int64) trace.Ticks { return m.Flights[classOf(bytes)] }
+func (m *Model) Flight(bytes int64) trace.Ticks {
+	known := &m.Known[classOf(bytes)]
+	switch {
+	case bytes == known.Bytes:
+		return known.Took
+	case m.TicksPerByte == 0 && bytes < known.Bytes/2:
+		// All that is known may be the time on the wire, of which a much smaller message needs only its share.
+		return trace.Ticks(float64(known.Took) * float64(bytes) / float64(known.Bytes))
+	}
+	flight := float64(known.Took) + m.TicksPerByte*float64(bytes-known.Bytes)
+	return trace.Ticks(min(max(flight+0.5, 0), float64(trace.MaxTicks)))
+}
 
 // NeedsReceive reports whether a standard send of a size cannot complete before its receive is posted.
 func (m *Model) NeedsReceive(bytes int64) bool { return classOf(bytes) >= m.Rendezvous }

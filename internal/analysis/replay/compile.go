@@ -36,6 +36,8 @@ type dependency struct {
 	row int64
 	// blocking marks a blocking collective, which lasts longer on a slower network even if it waits for nobody.
 	blocking bool
+	// covered marks a call that contributes to the node itself, so that the flight includes the call's overhead.
+	covered bool
 }
 
 // programMemory is what Run may spend on holding one block of each rank's program, as a share of its budget.
@@ -109,7 +111,7 @@ func (c *compiler) startMessage(number int64, op *analysis.Op, other *analysis.H
 	switch {
 	case needsReceive && send.Flags.Has(analysis.Finishes) && !posting.Flags.Has(analysis.OffThread):
 		c.publish(need.node, 2, op.Enter, op)
-		need.code, need.ready = depend.with(2), max(send.Enter, posting.Enter)
+		need.code, need.ready, need.covered = depend.with(2), max(send.Enter, posting.Enter), op.Flags.Blocking()
 	case op.Flags.Has(analysis.IsSend):
 		c.publish(need.node, 1, op.Enter, op)
 	default:
@@ -160,7 +162,7 @@ func (c *compiler) closeCall(op *analysis.Op) {
 	}
 	c.advance(op.Enter)
 	c.takeOn(op.Leave())
-	if slices.ContainsFunc(needs, func(need dependency) bool { return need.cut != CutCollectives }) {
+	if !slices.ContainsFunc(needs, func(need dependency) bool { return need.blocking || need.covered }) {
 		c.advance(min(c.now+c.Network.Overhead, op.Leave()))
 	}
 	open := c.view.kinds[op.Path] == communicationPath && c.view.scope.Overlap(op.Enter-1, op.Leave()) > 0
@@ -189,7 +191,7 @@ func (c *compiler) depend(need *dependency, op *analysis.Op, open bool) trace.Ti
 		return c.now
 	}
 	var flight trace.Ticks
-	if need.cut != CutCollectives {
+	if !need.blocking {
 		flight = min(c.Network.Flight(need.bytes), op.Leave()-need.ready)
 	}
 	s := c.addFor(need.code, need.node)
@@ -218,5 +220,5 @@ func (c *compiler) slowerBy(bytes int64, took trace.Ticks) trace.Ticks {
 		// The trace does not tell latency from bandwidth, so the new bandwidth can only be a floor.
 		more += max(0, wire-float64(took))
 	}
-	return max(-took, trace.Ticks(math.Round(min(more, float64(trace.MaxTicks)))))
+	return max(-took, trace.Ticks(math.Round(min(more, tooLong))))
 }

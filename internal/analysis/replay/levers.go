@@ -60,6 +60,7 @@ func (v *rankView) open(rank trace.Rank) *rankView {
 type lever struct {
 	changes []Change
 	marks   [][]bool
+	ideal   bool
 	// balancers is indexed like changes, and active lists those that cover the rank.
 	balancers []balancer
 	active    []*balancer
@@ -79,7 +80,7 @@ type effect struct {
 func (e *effect) altersTime() bool { return e.keep != 1 || e.balanced }
 
 func newLever(s *analysis.Shard, scenario *Scenario) lever {
-	l := lever{changes: scenario.Changes, balancers: make([]balancer, len(scenario.Changes))}
+	l := lever{changes: scenario.Changes, ideal: scenario.IdealNetwork, balancers: make([]balancer, len(scenario.Changes))}
 	for i := range l.changes {
 		l.marks = append(l.marks, l.changes[i].marks(len(s.Tree)))
 		l.balancers[i] = balancer{marked: l.marks[i], path: analysis.PathID(max(0, slices.Index(l.marks[i], true))), all: l.changes[i].Survey}
@@ -94,11 +95,11 @@ func (l *lever) start(v *rankView) {
 	}
 	for i := range l.changes {
 		change := &l.changes[i]
-		if !change.covers(v.rank) {
+		// An ideal network leaves no time in communication to scale.
+		if !change.covers(v.rank) || l.ideal && change.Kind == ScaleCommunication {
 			continue
 		}
 		if change.Kind == Balance {
-			l.balancers[i].start(v)
 			l.active = append(l.active, &l.balancers[i])
 		}
 		for local, path := range v.paths {
@@ -107,12 +108,15 @@ func (l *lever) start(v *rankView) {
 			}
 		}
 	}
+	for _, b := range l.active {
+		b.start(v, l.effects)
+	}
 }
 
 func (e *effect) apply(change *Change, kind pathKind) {
 	switch {
 	case change.Kind == ScaleWork && kind == workPath, change.Kind == ScaleCommunication && kind == communicationPath:
-		e.keep *= change.Keep
+		e.keep = min(e.keep*min(change.Keep, tooLong), tooLong)
 	case change.Kind == Balance && kind == workPath:
 		e.balanced = true
 	case change.Kind >= CutReceives:

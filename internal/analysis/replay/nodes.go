@@ -65,7 +65,7 @@ func (ns *nodes) raise(slot int32, clock []float64, offset float64, from func(tr
 	times := ns.timesOf(slot)
 	for i, t := range ns.traced {
 		winner := ns.originOf(slot, i)
-		if clock[t.lane]+offset > times[t.lane] {
+		if time := clock[t.lane] + offset; time > times[t.lane] || time == times[t.lane] && from(i).rank < winner.rank {
 			winner = from(i)
 		}
 		ns.origins[int(slot)*len(ns.traced)+i] = winner
@@ -153,10 +153,12 @@ func (r *runner) depend(rank int32, s *step, clock []float64) bool {
 		}
 		return false
 	}
+	// A dependency with slack was met before the call, and the work in between is not on a path through it.
+	state.measured = max(state.measured, s.Time)
 	times, keep, flight, offset := r.nodes.timesOf(slot)[:len(clock)], r.keep[:len(clock)], float64(s.Flight), float64(s.Offset)
 	for i, t := range r.nodes.traced {
 		if times[t.lane]+flight*keep[t.lane]+offset > clock[t.lane] && s.Cuts>>t.scenario&1 == 0 {
-			r.trail.jump(rank, s.Time, i, r.nodes.originOf(slot, i))
+			r.trail.jump(rank, state.measured, i, r.nodes.originOf(slot, i))
 		}
 	}
 	for l, time := range times {
@@ -164,7 +166,6 @@ func (r *runner) depend(rank int32, s *step, clock []float64) bool {
 			clock[l] = later(clock[l], time+flight*keep[l]+offset)
 		}
 	}
-	state.measured = max(state.measured, s.Time)
 	if !peeks {
 		r.read(slot, s.Code.count())
 	}

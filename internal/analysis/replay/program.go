@@ -57,7 +57,7 @@ func (p *program) start(v *rankView) {
 func (p *program) advance(to trace.Ticks) {
 	if !p.finished && to >= p.view.run.End {
 		p.walk(p.view.run.End)
-		p.takeOn(p.view.run.End)
+		p.takeOn(trace.MaxTicks)
 		s := p.add(finish)
 		s.Time, s.Offset, p.finished = p.view.run.End, p.view.run.End-p.now, true
 	}
@@ -95,7 +95,7 @@ func (p *program) spend(to trace.Ticks) {
 	}
 }
 
-// takeOn adds the work that balancing hands to the rank, of what others began by an instant.
+// takeOn adds the work that balancing hands to the rank, of what was mostly done by an instant.
 func (p *program) takeOn(until trace.Ticks) {
 	for left := p.spreads; left != 0 && !p.finished; left &= left - 1 {
 		i := bits.TrailingZeros32(left)
@@ -123,7 +123,7 @@ func (p *program) add(c code) *step {
 	for ; p.owing != 0; p.owing &= p.owing - 1 {
 		i := bits.TrailingZeros32(p.owing)
 		// What rounding leaves is carried on, so errors do not add up.
-		if whole := math.RoundToEven(p.owed[i]); whole != 0 {
+		if whole := math.RoundToEven(min(p.owed[i], tooLong)); whole != 0 {
 			*p.out.Add() = step{Code: pull.with(int64(i)), Time: p.now, Rank: p.view.rank, Number: p.number, Offset: trace.Ticks(whole)}
 			p.owed[i] -= whole
 		}

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"longpole/internal/analysis"
+	"longpole/internal/table"
 	"longpole/internal/trace"
 )
 
@@ -41,9 +42,8 @@ func Retrace(s *analysis.Shard, e *Experiment) []Stretch {
 				}
 			})
 			for i, b := range l.active {
-				// As in Compile, work that began during the call at the segment's end comes before that call.
-				b.takeOn(next.From)
-				takenOn[i] += strength * b.takeOn(timeline.At(min(timeline.Search(int64(next.To)), timeline.Len()-1)).Time)
+				b.takeOn(view.takenOnBy(timeline, next.From))
+				takenOn[i] += strength * b.takeOn(view.takenOnBy(timeline, next.To))
 			}
 			sorted.Next()
 		}
@@ -59,4 +59,16 @@ func Retrace(s *analysis.Shard, e *Experiment) []Stretch {
 		}
 	}
 	return stretches
+}
+
+// takenOnBy is how far a rank has taken on others' work at the edge of a segment. As in Compile, work done during a call comes before it.
+func (v *rankView) takenOnBy(timeline *table.Table[analysis.Change], edge trace.Ticks) trace.Ticks {
+	next := timeline.Search(int64(edge))
+	switch {
+	case edge >= v.run.End || next >= timeline.Len():
+		return trace.MaxTicks
+	case next > 0 && v.kinds[timeline.At(next-1).Path] != workPath:
+		return timeline.At(next).Time
+	}
+	return edge
 }

@@ -170,7 +170,7 @@ func (s *step) node() analysis.RecordKey { return analysis.KeyOf(s.Rank, s.Numbe
 
 func (r *runner) finish(rank int32, s *step, clock []float64) {
 	for i, t := range r.trail.lanes {
-		if clock[t.lane]+float64(s.Offset) > r.finishes[t.lane] {
+		if end := clock[t.lane] + float64(s.Offset); end > r.finishes[t.lane] || end == r.finishes[t.lane] && trace.Rank(rank) < t.end.rank {
 			r.trail.lanes[i].end = r.trail.here(rank, s.Time)
 		}
 	}

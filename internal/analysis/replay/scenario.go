@@ -20,6 +20,9 @@ import (
 // MaxScenarios is the most that one experiment can hold.
 const MaxScenarios = 32
 
+// tooLong bounds a factor, and what a step adds to a clock. A run that reaches it ends beyond trace.MaxTicks.
+const tooLong = float64(4 * trace.MaxTicks)
+
 // Experiment is a set of scenarios that are replayed together. Changes apply only in the job's scope.
 type Experiment struct {
 	Scenarios []Scenario
@@ -30,7 +33,8 @@ type Experiment struct {
 	TicksPerByte float64
 }
 
-// Scenario is a set of changes that hold together. Where they overlap, their factors multiply.
+// Scenario is a set of changes that hold together. Scalings that overlap multiply, and a Balance
+// evens out the work that they leave. No path may be in two Balance changes.
 type Scenario struct {
 	Changes []Change
 	// IdealNetwork removes all time in communication calls but the waiting for other ranks.

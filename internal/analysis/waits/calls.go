@@ -15,8 +15,6 @@ type call struct {
 	at     analysis.CellKey
 
 	lateSender, lateReceiver, probe, collective candidate
-	// receives is set if the call completes a matched receive and may wait for it.
-	receives bool
 	// awaitsPosting is set for a probe until its thread posts a receive. probeEnd is its Leave's operation.
 	awaitsPosting bool
 	probeEnd      int64
@@ -62,7 +60,7 @@ func (r *resolver) callOf(op *analysis.Op) *call {
 	c := &r.open[len(r.open)-1]
 	c.Call, c.thread, c.at = op.Call, op.Thread, analysis.CellAt(r.rank, op.Thread, r.paths[op.Path])
 	c.lateSender.length, c.lateReceiver.length, c.probe.length, c.collective.length = 0, 0, 0, 0
-	c.receives, c.awaitsPosting = false, false
+	c.awaitsPosting = false
 	return c
 }
 
@@ -127,13 +125,9 @@ func (r *resolver) settle(c *call) {
 // observe notes what a call shows of the network.
 func (r *resolver) observe(c *call, w *candidate) {
 	evidence := &r.summary.Network
-	switch {
-	case w == nil && c.receives:
-		evidence.Prompt.Observe(int64(c.Length))
-	case w == nil || !analysis.IsSplit(w.metric):
-	default:
+	if w != nil && analysis.IsSplit(w.metric) {
 		if w.length < c.Length {
-			evidence.ObserveFlight(w.bytes, c.Length-w.length)
+			evidence.ObserveFlight(w.bytes, c.Length-w.length, w.standard)
 		}
 		if w.standard {
 			evidence.Of(w.bytes).Blocked++

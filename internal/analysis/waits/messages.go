@@ -56,7 +56,6 @@ func (r *resolver) receive(number int64, op *analysis.Op, send *analysis.Half) {
 	r.checkOrder(op.Thread, send.Time())
 	if !op.Flags.Has(analysis.Polls) {
 		c := r.callOf(op)
-		c.receives = true
 		c.offer(&c.lateSender, metric.LateSender, number, op, send)
 	}
 }
