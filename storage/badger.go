@@ -3,7 +3,7 @@ package storage
 import (
 	"errors"
 	"fmt"
-	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 
@@ -15,6 +15,7 @@ import (
 )
 
 // options keeps a database to a few MiB of memory. The store's own lock stands in for Badger's.
+// Pages go to the value log, which leaves too few keys to be worth compacting.
 func (s *Store) options(path string) badger.Options {
 	return badger.DefaultOptions(path).
 		WithLogger(badgerLogger{s.log.Named("badger").Sugar()}).
@@ -25,6 +26,9 @@ func (s *Store) options(path string) badger.Options {
 		WithNumMemtables(2).
 		WithBaseTableSize(1 << 20).
 		WithValueLogFileSize(2 * maxMapped).
+		WithValueThreshold(64).
+		WithNumCompactors(0).
+		WithNumLevelZeroTablesStall(math.MaxInt32).
 		WithCompression(options.None).
 		WithBlockCacheSize(0).
 		WithVerifyValueChecksum(true)
@@ -38,43 +42,31 @@ func openBadger(opt badger.Options) (*badger.DB, error) {
 	return db, nil
 }
 
-// tableFiles lists the table files that a database's manifest names.
-func tableFiles(opt badger.Options) ([]string, error) {
+// checkTables verifies the table files that a database's manifest names. It must come
+// before Badger opens them, as it may panic over a damaged one on a goroutine of its own.
+func checkTables(opt badger.Options) error {
 	file, err := os.Open(filepath.Join(opt.Dir, badger.ManifestFilename))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
+	if err != nil {
+		return err
 	}
 	defer func() { _ = file.Close() }()
 	manifest, _, err := badger.ReplayManifestFile(file, opt.ExternalMagicVersion, opt)
 	if err != nil {
-		return nil, fmt.Errorf("%s is damaged: %w", file.Name(), err)
+		return fmt.Errorf("%s is damaged: %w", file.Name(), err)
 	}
-	var paths []string
 	for id := range manifest.Tables {
-		paths = append(paths, table.NewFilename(id, opt.Dir))
-	}
-	return paths, nil
-}
-
-// checkTables verifies table files and sums their sizes. It must come before
-// Badger opens them, as it may panic over a damaged one on a goroutine of its own.
-func checkTables(paths []string) (size int64, err error) {
-	for _, path := range paths {
-		n, err := checkTable(path)
-		if err != nil {
-			return 0, fmt.Errorf("%s is damaged: %w", path, err)
+		path := table.NewFilename(id, opt.Dir)
+		if err := checkTable(path); err != nil {
+			return fmt.Errorf("%s is damaged: %w", path, err)
 		}
-		size += n
 	}
-	return size, nil
+	return nil
 }
 
-func checkTable(path string) (size int64, err error) {
+func checkTable(path string) (err error) {
 	file, err := z.OpenMmapFile(path, os.O_RDONLY, 0)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer func() {
 		if recover() != nil {
@@ -84,9 +76,9 @@ func checkTable(path string) (size int64, err error) {
 	// OpenTable closes the file if it fails.
 	t, err := table.OpenTable(file, table.Options{ReadOnly: true, BlockSize: 4 << 10, ChkMode: options.OnTableRead})
 	if err != nil {
-		return 0, err
+		return err
 	}
-	return t.Size(), t.Close(-1)
+	return t.Close(-1)
 }
 
 // badgerLogger demotes Badger's running commentary.

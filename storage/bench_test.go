@@ -20,7 +20,6 @@ func BenchmarkSession(b *testing.B) {
 		must(b, s.Commit(b.Context(), summaryOf(fmt.Sprint(i), i), pages(60, 16<<10)))
 		must(b, s.Close())
 	}
-	b.ReportMetric(float64(len(files(b, dir+"/"+catalogDir))), "catalogue-files")
 }
 
 func BenchmarkGigabyte(b *testing.B) {

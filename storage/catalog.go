@@ -3,66 +3,73 @@ package storage
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/dgraph-io/badger/v4"
-
+	"longpole/internal/job"
 	"longpole/internal/result"
 )
 
 // ErrNotFound is matched by the error for a job that is not in the store.
 var ErrNotFound = errors.New("no such job")
 
-const (
-	markerPrefix = "job/"
-	commonKey    = "common"
-)
+// headlineFile is a copy of a job's seal, which spares a list from opening every database.
+const headlineFile = "headline.json"
 
-// marker is the catalogue's record of a whole job.
-type marker struct {
-	// Headline is the part of the summary whose size does not depend on the number of ranks.
-	Headline *result.Summary `json:"headline"`
-	// Tables counts the table files of the job's database. Badger takes a manifest that was cut short for a shorter one.
-	Tables int `json:"tables"`
-}
-
-func headline(full *result.Summary) *result.Summary {
-	short := *full
-	short.Waits, short.Causes, short.CriticalPath, short.NearCritical, short.Stages = nil, nil, nil, nil, nil
-	short.Structure.Masters, short.Structure.Stages = nil, nil
-	short.Findings = slices.Clone(full.Findings[:min(1, len(full.Findings))])
-	for i := range short.Findings {
-		short.Findings[i].Ranks = nil
-	}
-	if full.Prediction != nil {
-		prediction := *full.Prediction
-		prediction.PredictedPath = nil
-		short.Prediction = &prediction
-	}
-	return &short
-}
-
-// Jobs lists the jobs, newest first. The summaries are cut short: they have no
-// hotspots, gain curves, stage costs or lists of ranks, and only the first finding.
+// Jobs lists the jobs, newest first. The summaries are cut short: they have no hotspots, gain curves, stage
+// costs or lists of ranks, and only the first finding. An unreadable job has just a warning of kind "damaged".
 func (s *Store) Jobs() ([]*result.Summary, error) {
-	jobs := []*result.Summary{}
-	err := s.scanMarkers("", func(item *badger.Item) error {
-		m, err := decodeMarker(item)
-		jobs = append(jobs, m.Headline)
-		return err
-	})
+	ids, err := s.ids("")
 	if err != nil {
-		return nil, s.explain(err)
+		return nil, err
+	}
+	jobs := make([]*result.Summary, 0, len(ids))
+	for _, id := range ids {
+		short, err := s.headline(id)
+		if errors.Is(err, ErrNotFound) {
+			continue
+		} else if err != nil {
+			short = &result.Summary{Job: id, Warnings: []result.Warning{{Kind: "damaged", Count: 1, Message: err.Error()}}}
+			// A job with no date would be the first that retention removes.
+			if info, err := os.Stat(s.jobPath(id)); err == nil {
+				short.Created = info.ModTime().UTC()
+			}
+		}
+		jobs = append(jobs, new(*short))
 	}
 	slices.SortFunc(jobs, func(a, b *result.Summary) int {
 		return cmp.Or(b.Created.Compare(a.Created), cmp.Compare(a.Job, b.Job))
 	})
 	return jobs, nil
+}
+
+func (s *Store) headline(id string) (*result.Summary, error) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.closed() {
+		return nil, s.explain(errClosed)
+	}
+	if short := s.headlines[id]; short != nil {
+		return short, nil
+	}
+	short := new(result.Summary)
+	text, err := os.ReadFile(filepath.Join(s.jobPath(id), headlineFile))
+	if err != nil || json.Unmarshal(text, short) != nil || short.Job != id {
+		db, err := s.database(id)
+		if err != nil {
+			return nil, err
+		}
+		short = db.headline
+	}
+	s.headlines[id] = short
+	return short, nil
 }
 
 // Find returns the id of the job that ref names: an id, the start of only one id, or "last" for the newest job.
@@ -76,7 +83,7 @@ func (s *Store) Find(ref string) (string, error) {
 	ids, err := s.ids(ref)
 	switch {
 	case err != nil:
-		return "", s.explain(err)
+		return "", err
 	case len(ids) == 0:
 		return "", s.notFound(ref)
 	case len(ids) == 1 || ids[0] == ref:
@@ -101,6 +108,20 @@ func (s *Store) newest() (string, error) {
 	return jobs[0].Job, nil
 }
 
+// Size sums the bytes of a job's files.
+func (s *Store) Size(id string) (size int64, err error) {
+	if err := s.checkStored(id); err != nil {
+		return 0, err
+	}
+	entries, err := os.ReadDir(s.jobPath(id))
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil {
+			size += info.Size()
+		}
+	}
+	return size, s.explain(err)
+}
+
 // Remove deletes a job and frees its disk space.
 func (s *Store) Remove(id string) error {
 	release, err := s.exclude(context.Background(), id)
@@ -108,78 +129,57 @@ func (s *Store) Remove(id string) error {
 		return err
 	}
 	defer release()
-	if _, err := s.marker(id); err != nil {
+	if err := s.checkStored(id); err != nil {
 		return err
 	}
-	if err := s.update(func(txn *badger.Txn) error { return txn.Delete([]byte(markerPrefix + id)) }); err != nil {
+	doomed := s.unfinishedPath()
+	if err := s.takeAway(id, doomed); err != nil {
 		return s.explain(err)
 	}
-	return s.explain(os.RemoveAll(s.jobPath(id)))
+	// No file may go before the name has, or a crash would leave a damaged job.
+	if err := syncDir(s.jobsPath()); err != nil {
+		return s.explain(err)
+	}
+	return s.explain(os.RemoveAll(doomed))
+}
+
+func (s *Store) takeAway(id, to string) error {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.closed() {
+		return errClosed
+	}
+	if db := s.kept(id); db != nil {
+		s.retire(db)
+	}
+	delete(s.headlines, id)
+	return os.Rename(s.jobPath(id), to)
+}
+
+func (s *Store) unfinishedPath() string { return s.jobPath(unfinished + rand.Text()) }
+
+func (s *Store) checkStored(id string) error {
+	if job.CheckID(id) != nil {
+		return s.notFound(id)
+	}
+	_, err := os.Stat(s.jobPath(id))
+	if errors.Is(err, fs.ErrNotExist) {
+		return s.notFound(id)
+	}
+	return s.explain(err)
 }
 
 func (s *Store) notFound(ref string) error {
 	return fmt.Errorf("%w %q in the store %s; `longpole jobs` lists them", ErrNotFound, ref, s.dir)
 }
 
-func (s *Store) marker(id string) (m marker, err error) {
-	err = s.catalog.View(func(txn *badger.Txn) error {
-		item, err := txn.Get([]byte(markerPrefix + id))
-		if err == nil {
-			m, err = decodeMarker(item)
-		}
-		return err
-	})
-	if errors.Is(err, badger.ErrKeyNotFound) {
-		return m, s.notFound(id)
-	}
-	return m, s.explain(err)
-}
-
-func (s *Store) mark(m marker) error {
-	value, err := json.Marshal(m)
-	if err != nil {
-		return err
-	}
-	return s.update(func(txn *badger.Txn) error { return txn.Set([]byte(markerPrefix+m.Headline.Job), value) })
-}
-
-// update changes the catalogue durably. Badger merges only tables whose keys
-// overlap, so every change also writes one common key, lest tables pile up.
-func (s *Store) update(change func(*badger.Txn) error) error {
-	if err := s.checkRoom(catalogRoom); err != nil {
-		return err
-	}
-	return s.catalog.Update(func(txn *badger.Txn) error {
-		return errors.Join(txn.Set([]byte(commonKey), nil), change(txn))
-	})
-}
-
-func decodeMarker(item *badger.Item) (marker, error) {
-	m := marker{Headline: new(result.Summary)}
-	if err := item.Value(func(value []byte) error { return json.Unmarshal(value, &m) }); err != nil {
-		return m, fmt.Errorf("the catalogue entry %s is damaged: %w", item.Key(), err)
-	}
-	return m, nil
-}
-
 // ids lists, in order, the ids that start with prefix.
 func (s *Store) ids(prefix string) (ids []string, err error) {
-	err = s.scanMarkers(prefix, func(item *badger.Item) error {
-		ids = append(ids, string(item.Key()[len(markerPrefix):]))
-		return nil
-	})
-	return ids, err
-}
-
-func (s *Store) scanMarkers(prefix string, visit func(*badger.Item) error) error {
-	return s.catalog.View(func(txn *badger.Txn) error {
-		it := txn.NewIterator(badger.IteratorOptions{Prefix: []byte(markerPrefix + prefix)})
-		defer it.Close()
-		for it.Rewind(); it.Valid(); it.Next() {
-			if err := visit(it.Item()); err != nil {
-				return err
-			}
+	entries, err := os.ReadDir(s.jobsPath())
+	for _, entry := range entries {
+		if id := entry.Name(); entry.IsDir() && strings.HasPrefix(id, prefix) && job.CheckID(id) == nil {
+			ids = append(ids, id)
 		}
-		return nil
-	})
+	}
+	return ids, s.explain(err)
 }

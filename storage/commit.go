@@ -2,11 +2,9 @@ package storage
 
 import (
 	"context"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -28,12 +26,8 @@ const (
 	batchSize = 1 << 20
 	// entryOverhead is more than Badger adds to a page and its key.
 	entryOverhead = 128
-	// spareRoom is left free, so that a store that refused a job can still be opened to remove others.
+	// spareRoom is left free for what Badger writes besides pages.
 	spareRoom = 4 << 20
-
-	// summaryTable holds the summary's JSON. No other table can have this name.
-	summaryTable = ""
-	summaryPage  = 256 << 10
 )
 
 // hasContent is a page's Badger metadata unless the page is empty. Badger gives
@@ -60,22 +54,24 @@ func (s *Store) Commit(ctx context.Context, summary *result.Summary, fill func(r
 		return err
 	}
 
-	w := &pageWriter{ctx: ctx, store: s, path: s.jobPath(id)}
-	if err = fill(w); err == nil {
-		err = w.finish(id, summary)
+	w := s.newWriter(ctx, id)
+	defer w.discard()
+	if err := fill(w); err != nil {
+		return err
 	}
-	if err != nil {
-		_ = w.closeDB()
-		_ = os.RemoveAll(w.path) // or else the next Open does
+	if err := w.finish(summary); err != nil {
+		return err
 	}
-	return err
+	return w.publish()
 }
 
 // pageWriter fills the database of one job.
 type pageWriter struct {
 	ctx   context.Context
 	store *Store
-	path  string
+	id    string
+	// path is the directory's name until it is published.
+	path string
 	// db is nil until there is something to write.
 	db    *badger.DB
 	batch []*badger.Entry
@@ -84,13 +80,17 @@ type pageWriter struct {
 	err             error
 }
 
+func (s *Store) newWriter(ctx context.Context, id string) *pageWriter {
+	return &pageWriter{ctx: ctx, store: s, id: id, path: s.unfinishedPath()}
+}
+
 func pageKey(table string, key []byte) []byte { return append([]byte(table+"\x00"), key...) }
 
 // PutPage implements result.PageWriter.
 func (w *pageWriter) PutPage(table string, key, page []byte) error {
 	switch {
 	case w.err != nil:
-	case table == summaryTable || strings.HasPrefix(table, "!badger!") || strings.Contains(table, "\x00"):
+	case table == ownTable || strings.HasPrefix(table, "!badger!") || strings.Contains(table, "\x00"):
 		w.err = fmt.Errorf("%q cannot name a table", table)
 	case len(page) > maxPage:
 		w.err = fmt.Errorf("table %s has a page of %d bytes; the limit is %d", table, len(page), maxPage)
@@ -144,13 +144,8 @@ func (w *pageWriter) flush() error {
 	return nil
 }
 
-// jobOptions puts pages in the value log, which leaves too few keys to be worth compacting.
-func (s *Store) jobOptions(path string) badger.Options {
-	return s.options(path).WithValueThreshold(64).WithNumCompactors(0).WithNumLevelZeroTablesStall(math.MaxInt32)
-}
-
 func (w *pageWriter) openDB() (err error) {
-	w.db, err = openBadger(w.store.jobOptions(w.path))
+	w.db, err = openBadger(w.store.options(w.path))
 	return err
 }
 
@@ -164,33 +159,43 @@ func (w *pageWriter) closeDB() error {
 	return db.Close()
 }
 
-// finish writes the summary, syncs, and marks the job as whole.
-func (w *pageWriter) finish(id string, summary *result.Summary) error {
-	if summary.Job != id {
-		return fmt.Errorf("job %s became %q while it was stored", id, summary.Job)
+// finish writes the summary and the seal, and syncs.
+func (w *pageWriter) finish(summary *result.Summary) error {
+	if summary.Job != w.id {
+		return fmt.Errorf("job %s became %q while it was stored", w.id, summary.Job)
 	}
-	text, err := json.Marshal(summary)
+	if err := w.putSummary(summary); err != nil {
+		return err
+	}
+	seal, err := json.Marshal(headline(summary))
 	if err != nil {
-		return fmt.Errorf("storing the summary: %w", err)
+		return err
 	}
-	for at := 0; at < len(text); at += summaryPage {
-		w.put(summaryTable, binary.BigEndian.AppendUint64(nil, uint64(at)), text[at:min(len(text), at+summaryPage)])
-	}
-	if w.err != nil {
+	if w.put(ownTable, []byte{sealPage}, seal); w.err != nil {
 		return w.err
 	}
 	if err := errors.Join(w.flush(), w.closeDB()); err != nil {
 		return w.store.explain(err)
 	}
-	if err := syncDir(filepath.Dir(w.path)); err != nil {
-		return w.store.explain(err)
-	}
-	tables, err := tableFiles(w.store.jobOptions(w.path))
-	if err != nil {
-		return w.store.explain(err)
-	}
+	// Badger's megabyte of statistics serves only a database that changes.
+	_ = os.Remove(filepath.Join(w.path, "DISCARD"))
+	return w.store.explain(os.WriteFile(filepath.Join(w.path, headlineFile), seal, 0o600))
+}
+
+// publish gives a finished job its name. Renaming never replaces a directory that has files.
+func (w *pageWriter) publish() error {
 	if err := w.ctx.Err(); err != nil {
 		return err
 	}
-	return w.store.explain(w.store.mark(marker{Headline: headline(summary), Tables: len(tables)}))
+	if err := os.Rename(w.path, w.store.jobPath(w.id)); err != nil {
+		return w.store.explain(err)
+	}
+	return w.store.explain(syncDir(w.store.jobsPath()))
+}
+
+// discard removes what was not published.
+func (w *pageWriter) discard() {
+	_ = w.closeDB()
+	_ = os.RemoveAll(w.path) // or else the next Open does
+	w.batch, w.err = nil, errors.New("the commit is over")
 }

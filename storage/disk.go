@@ -7,7 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"syscall"
 	"time"
 
@@ -24,9 +23,6 @@ const (
 	lockPoll = 10 * time.Millisecond
 	// quietWait is how long a wait for the lock goes unmentioned. Most are over by then.
 	quietWait = 500 * time.Millisecond
-
-	// catalogRoom is the free space that a change to the catalogue needs, merging aside.
-	catalogRoom = 256 << 10
 )
 
 func (s *Store) waitForLock(ctx context.Context) error {
@@ -38,6 +34,9 @@ func (s *Store) waitForLock(ctx context.Context) error {
 		}
 		if !errors.Is(err, syscall.EWOULDBLOCK) && !errors.Is(err, syscall.EINTR) {
 			return refused("file locks", err)
+		}
+		if served := Served(s.dir); served != nil {
+			return served
 		}
 		select {
 		case <-ctx.Done():
@@ -95,7 +94,7 @@ func (s *Store) checkRoom(size int64) error {
 	if free < size {
 		return fmt.Errorf("%w: %s free, %s needed", syscall.ENOSPC, humanize.IBytes(uint64(free)), humanize.IBytes(uint64(size)))
 	}
-	return checkQuota(filepath.Join(s.dir, jobsDir), size)
+	return checkQuota(s.jobsPath(), size)
 }
 
 // explain names the store in an error and says what can be done. It passes nil on.

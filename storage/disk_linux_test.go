@@ -52,16 +52,17 @@ func TestFullAndReadOnlyDisks(t *testing.T) {
 
 	filler := filepath.Join(dir, "filler")
 	wantError(t, os.WriteFile(filler, make([]byte, 16<<20), 0o600), "no space")
-	for _, store := range []string{dir, filepath.Join(dir, "new")} {
-		_, err := Open(t.Context(), store, zap.NewNop())
-		wantError(t, err, store+" is full")
-	}
+	_, err := Open(t.Context(), filepath.Join(dir, "new"), zap.NewNop())
+	wantError(t, err, filepath.Join(dir, "new")+" is full")
+	s = open(t, dir)
+	checkPages(t, s, "small", 10, 64<<10)
+	must(t, s.Close())
 	must(t, os.Remove(filler))
 	s = open(t, dir)
 	checkPages(t, s, "small", 10, 64<<10)
 	must(t, s.Close())
 
 	must(t, syscall.Mount("", dir, "", syscall.MS_REMOUNT|syscall.MS_RDONLY, ""))
-	_, err := Open(t.Context(), dir, zap.NewNop())
+	_, err = Open(t.Context(), dir, zap.NewNop())
 	wantError(t, err, "not writable", "read-only", "--store")
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -82,15 +83,15 @@ func TestProcessKilledDuringCommit(t *testing.T) {
 	if !errors.Is(err, context.DeadlineExceeded) || logs.Len() != 1 {
 		t.Errorf("got %v, and the log %v", err, logs.All())
 	}
-	partial := (&Store{dir: dir}).jobPath("stuck")
-	if len(files(t, partial)) == 0 {
+	partials, _ := filepath.Glob(filepath.Join(dir, jobsDir, unfinished+"*"))
+	if len(partials) != 1 || len(files(t, partials[0])) == 0 {
 		t.Fatal("the commit has written nothing yet")
 	}
 
 	must(t, cmd.Process.Kill())
 	wantError(t, cmd.Wait(), "killed")
 	s := open(t, dir)
-	if _, err := os.Stat(partial); !errors.Is(err, os.ErrNotExist) {
+	if _, err := os.Stat(partials[0]); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("the half-stored job is still there: %v", err)
 	}
 	if jobs, err := s.Jobs(); len(jobs) != 1 {

@@ -8,7 +8,7 @@ import (
 
 // checkQuota reserves size bytes in dir and gives them back, since a quota does not show in the free space.
 func checkQuota(dir string, size int64) error {
-	file, err := os.CreateTemp(dir, ".probe")
+	file, err := os.CreateTemp(dir, unfinished)
 	if err != nil {
 		return err
 	}

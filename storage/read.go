@@ -1,7 +1,7 @@
 package storage
 
 import (
-	"encoding/json"
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -10,24 +10,8 @@ import (
 	"longpole/internal/result"
 )
 
-// Summary loads the whole summary of a job.
-func (s *Store) Summary(id string) (*result.Summary, error) {
-	var text []byte
-	err := s.Tables(id).Pages(summaryTable, func(_, page []byte) error {
-		text = append(text, page...)
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	summary := new(result.Summary)
-	if err := json.Unmarshal(text, summary); err != nil {
-		return nil, s.damaged(id, err)
-	}
-	return summary, nil
-}
-
 // Tables reads the tables of a job for as long as the store is open. Reads may overlap and nest.
+// The reader is also a result.Seeker and a result.Lister.
 func (s *Store) Tables(id string) result.PageReader { return pageReader{s, id} }
 
 type pageReader struct {
@@ -37,65 +21,77 @@ type pageReader struct {
 
 // Pages implements result.PageReader.
 func (r pageReader) Pages(table string, visit func(key, page []byte) error) error {
-	m, err := r.store.marker(r.id)
-	if err != nil {
-		return err
-	}
-	if err := r.check(m); err != nil {
-		return r.store.damaged(r.id, err)
-	}
-	prefix := pageKey(table, nil)
-	for from := prefix; from != nil; {
-		if from, err = r.readSome(prefix, from, visit); err != nil {
-			return err
-		}
-	}
-	return nil
+	return r.PagesFrom(table, nil, visit)
 }
 
-func (r pageReader) check(m marker) error {
-	tables, err := tableFiles(r.store.jobOptions(r.store.jobPath(r.id)))
-	if err != nil {
-		return err
+// PagesFrom implements result.Seeker.
+func (r pageReader) PagesFrom(table string, key []byte, visit func(key, page []byte) error) error {
+	prefix := pageKey(table, nil)
+	var err error
+	for from := pageKey(table, key); from != nil && err == nil; {
+		unreadable := r.store.read(r.id, func(txn *badger.Txn) (mapped int) {
+			from, mapped, err = r.readSome(txn, prefix, pageHolding(txn, prefix, from), visit)
+			return mapped
+		})
+		if unreadable != nil {
+			return unreadable
+		}
 	}
-	if len(tables) != m.Tables {
-		return fmt.Errorf("it has %d of its %d table files", len(tables), m.Tables)
-	}
-	_, err = checkTables(tables)
 	return err
 }
 
-// readSome visits about maxMapped bytes of pages, and returns the key to go on from, or nil at the end.
-func (r pageReader) readSome(prefix, from []byte, visit func(key, page []byte) error) (next []byte, err error) {
-	db, err := openBadger(r.store.jobOptions(r.store.jobPath(r.id)).WithReadOnly(true))
-	if err != nil {
-		return nil, r.store.damaged(r.id, err)
+// pageHolding finds the last key with the prefix that is not greater than key. If there is none, it returns key.
+func pageHolding(txn *badger.Txn, prefix, key []byte) []byte {
+	if len(key) == len(prefix) {
+		return key
 	}
-	defer func() { _ = db.Close() }() // nothing was written
-	txn := db.NewTransaction(false)
-	defer txn.Discard()
+	it := txn.NewIterator(badger.IteratorOptions{Prefix: prefix, Reverse: true})
+	defer it.Close()
+	if it.Seek(key); it.Valid() {
+		return it.Item().KeyCopy(nil)
+	}
+	return key
+}
+
+// readSome visits about maxMapped bytes of pages, and returns the key to go on from, or nil at the end.
+func (r pageReader) readSome(txn *badger.Txn, prefix, from []byte, visit func(key, page []byte) error) (next []byte, mapped int, err error) {
 	it := txn.NewIterator(badger.IteratorOptions{Prefix: prefix})
 	defer it.Close()
-
 	var page []byte
-	mapped := 0
 	for it.Seek(from); it.Valid(); it.Next() {
 		item := it.Item()
 		if mapped >= maxMapped {
-			return item.KeyCopy(nil), nil
+			return item.KeyCopy(nil), mapped, nil
 		}
 		if page, err = item.ValueCopy(page); err == nil && len(page) == 0 && item.UserMeta() == hasContent {
 			err = errors.New("a page is missing or fails its checksum")
 		}
 		if err != nil {
-			return nil, r.store.damaged(r.id, err)
-		}
-		if err := visit(item.Key()[len(prefix):], page); err != nil {
-			return nil, err
+			return nil, mapped, r.store.damaged(r.id, err)
 		}
 		mapped += len(page) + entryOverhead
+		if err := visit(item.Key()[len(prefix):], page); err != nil {
+			return nil, mapped, err
+		}
 	}
-	return nil, nil
+	return nil, mapped, nil
+}
+
+// TableNames implements result.Lister.
+func (r pageReader) TableNames() ([]string, error) {
+	names := []string{}
+	err := r.store.read(r.id, func(txn *badger.Txn) int {
+		it := txn.NewIterator(badger.IteratorOptions{})
+		defer it.Close()
+		for name := ownTable; ; names = append(names, name) {
+			if it.Seek([]byte(name + "\x01")); !it.Valid() {
+				return 0
+			}
+			table, _, _ := bytes.Cut(it.Item().Key(), []byte{0})
+			name = string(table)
+		}
+	})
+	return names, err
 }
 
 func (s *Store) damaged(id string, cause error) error {

@@ -1,49 +1,56 @@
 // Package storage keeps finished results in Badger.
 //
-// A store is a small catalogue with one marker for each job, and beside it one
-// database for each job, which is written once. A job exists from the moment
-// that its marker does. Keeping jobs apart means that opening the store costs
-// the same whatever it holds, that no compaction ever rewrites a result, and
-// that removing a job frees its disk space at once.
+// A store has one database for each job, which is written once, under a
+// temporary name. A job exists from the moment that it gets its own name, so no
+// shared index can lose it. Keeping jobs apart also means that opening the store
+// costs the same whatever it holds, that no compaction ever rewrites a result,
+// and that removing a job frees its disk space at once.
 package storage
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 
-	"github.com/dgraph-io/badger/v4"
 	"go.uber.org/zap"
+
+	"longpole/internal/result"
 )
 
 // A store touches nothing in its directory but these.
 const (
 	formatFile = "longpole.format"
-	catalogDir = "longpole.catalog"
+	serverFile = "longpole.server"
 	jobsDir    = "longpole.jobs"
 )
 
-// maxCatalogTables is how many tables the catalogue may have before closing it merges them.
-const maxCatalogTables = 8
+// unfinished starts the name of all in jobsDir that is not yet, or no longer, a job. No id can start so.
+const unfinished = ".unfinished-"
 
 // Store is an open store, which no other process can use. It is safe for concurrent use.
 type Store struct {
-	dir     string
-	log     *zap.Logger
-	lock    *os.File
-	catalog *badger.DB
+	dir  string
+	log  *zap.Logger
+	lock *os.File
 	// changing maps the id of each job that is being committed or removed to a channel that closes afterwards.
 	changing sync.Map
+
+	// mutex guards what follows, and is held while a job's directory is opened or taken away.
+	mutex     sync.Mutex
+	headlines map[string]*result.Summary
+	// recent holds the databases that are kept open, the last used last.
+	recent       []*database
+	announcement *os.File
 }
 
-// Open opens the store in dir, or starts one there. If another process has it
-// open, Open waits until that one closes it or ctx ends.
+// Open opens the store in dir, or starts one there. If another process has it open, Open waits until
+// that one closes it or ctx ends; but if that process has called Announce, it returns a *ServedError.
 func Open(ctx context.Context, dir string, log *zap.Logger) (*Store, error) {
-	s := &Store{dir: dir, log: log}
+	s := &Store{dir: dir, log: log, headlines: map[string]*result.Summary{}}
 	if err := s.open(ctx); err != nil {
 		return nil, s.explain(errors.Join(err, s.Close()))
 	}
@@ -66,57 +73,23 @@ func (s *Store) open(ctx context.Context) (err error) {
 	if err := checkMapping(s.lock); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Join(s.dir, jobsDir), 0o700); err != nil {
+	if err := os.MkdirAll(s.jobsPath(), 0o700); err != nil {
 		return err
 	}
-	present, err := os.ReadDir(filepath.Join(s.dir, jobsDir))
-	if err != nil {
-		return err
-	}
-	if err := s.openCatalog(len(present) > 0); err != nil {
-		return err
-	}
-	return s.removeUnmarked(present)
+	return s.removeLeftovers()
 }
 
-func (s *Store) openCatalog(hasJobs bool) error {
-	opt := s.options(filepath.Join(s.dir, catalogDir))
-	// With a new, empty catalogue, every job would be removed as unfinished.
-	if _, err := os.Stat(filepath.Join(opt.Dir, badger.ManifestFilename)); hasJobs && errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("it has jobs, but its catalogue %s is missing or damaged", opt.Dir)
+// removeLeftovers deletes what a killed commit, removal or service left behind.
+func (s *Store) removeLeftovers() error {
+	if err := os.Remove(filepath.Join(s.dir, serverFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
-	tables, err := tableFiles(opt)
+	entries, err := os.ReadDir(s.jobsPath())
 	if err != nil {
 		return err
 	}
-	size, err := checkTables(tables)
-	if err != nil {
-		return err
-	}
-	if err := s.checkRoom(catalogRoom + size); err != nil {
-		return err
-	}
-	// Each session that writes adds a table, and is over before Badger's compactors wake.
-	s.catalog, err = openBadger(opt.
-		WithSyncWrites(true).
-		WithValueThreshold(64 << 10).
-		WithNumCompactors(2).
-		WithCompactL0OnClose(len(tables) >= maxCatalogTables))
-	return err
-}
-
-// removeUnmarked deletes what a killed commit or removal left behind.
-func (s *Store) removeUnmarked(present []os.DirEntry) error {
-	ids, err := s.ids("")
-	if err != nil {
-		return err
-	}
-	marked := make(map[string]bool, len(ids))
-	for _, id := range ids {
-		marked[id] = true
-	}
-	for _, entry := range present {
-		if entry.IsDir() && !marked[entry.Name()] {
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), unfinished) {
 			if err := os.RemoveAll(s.jobPath(entry.Name())); err != nil {
 				return err
 			}
@@ -125,17 +98,26 @@ func (s *Store) removeUnmarked(present []os.DirEntry) error {
 	return nil
 }
 
-// Close lets other processes use the store.
+// Close lets other processes use the store. Reads that are under way may finish their present pages.
 func (s *Store) Close() error {
-	var err error
-	if s.catalog != nil {
-		err = s.catalog.Close()
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	for len(s.recent) > 0 {
+		s.retire(s.recent[0])
 	}
+	err := s.withdraw()
 	if s.lock != nil {
 		_ = s.lock.Close() // has nothing unwritten
 	}
+	s.headlines = nil
 	return s.explain(err)
 }
+
+var errClosed = errors.New("it has been closed")
+
+func (s *Store) closed() bool { return s.headlines == nil }
+
+func (s *Store) jobsPath() string { return filepath.Join(s.dir, jobsDir) }
 
 func (s *Store) jobPath(id string) string { return filepath.Join(s.dir, jobsDir, id) }
 

@@ -168,23 +168,6 @@ func TestRemoveFreesTheSpace(t *testing.T) {
 	checkPages(t, s, "kept", 3, 800)
 }
 
-func TestBriefSessionsDoNotPileUpFiles(t *testing.T) {
-	dir := t.TempDir()
-	for i := range 10 * maxCatalogTables {
-		s := open(t, dir)
-		if i%2 == 0 {
-			must(t, s.mark(marker{Headline: summaryOf(fmt.Sprintf("%03d", i), i)}))
-		}
-		must(t, s.Close())
-	}
-	if all := files(t, dir); len(all) > maxCatalogTables+8 {
-		t.Errorf("%d files: %v", len(all), all)
-	}
-	if jobs, err := open(t, dir).Jobs(); len(jobs) != 5*maxCatalogTables {
-		t.Errorf("%d jobs, %v", len(jobs), err)
-	}
-}
-
 func TestOtherPeoplesFilesAreLeftAlone(t *testing.T) {
 	dir := t.TempDir()
 	for _, name := range []string{"000001.sst", "000001.vlog", "00001.mem", "MANIFEST", "LOCK", "jobs/1/out"} {
@@ -207,9 +190,7 @@ func TestRefusedStoreIsNotChanged(t *testing.T) {
 		"use a newer longpole": func(dir string) error {
 			return os.WriteFile(filepath.Join(dir, formatFile), []byte("longpole store format 2\n"), 0o600)
 		},
-		"not longpole's":        func(dir string) error { return os.WriteFile(filepath.Join(dir, formatFile), []byte("notes"), 0o600) },
-		"000001.sst is damaged": func(dir string) error { return os.Truncate(filepath.Join(dir, catalogDir, "000001.sst"), 100) },
-		"is missing":            func(dir string) error { return os.RemoveAll(filepath.Join(dir, catalogDir)) },
+		"not longpole's": func(dir string) error { return os.WriteFile(filepath.Join(dir, formatFile), []byte("notes"), 0o600) },
 	} {
 		s := open(t, t.TempDir())
 		must(t, s.Commit(t.Context(), summaryOf("j", 0), pages(1, 8)))
@@ -240,7 +221,8 @@ func TestDamagedJobIsReportedAndCanBeRemoved(t *testing.T) {
 				data, err := os.ReadFile(path)
 				must(t, err)
 				must(t, os.WriteFile(path, damage(data), 0o600))
-				wantError(t, s.Tables(name).Pages("t", func(_, _ []byte) error { return nil }), "damaged", s.jobPath(name))
+				_, err = s.Summary(name)
+				wantError(t, errors.Join(err, s.Tables(name).Pages("t", func(_, _ []byte) error { return nil })), "damaged", s.jobPath(name))
 			})
 		}
 	}
