@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"longpole/internal/diff"
-	"longpole/storage"
 )
 
 func (a *app) diffCommand() *cobra.Command {
@@ -48,7 +47,7 @@ Call paths are matched by name. Waiting is compared per rank, so the runs may di
 
 func (a *app) compare(ctx context.Context, refs []string) (*diff.Diff, error) {
 	var runs [2]*diff.Profile
-	err := a.withStore(ctx, func(store *storage.Store) error {
+	err := a.withLibrary(ctx, func(store library) error {
 		for i, ref := range refs {
 			summary, err := findAnalysis(store, ref)
 			if err != nil {

@@ -14,7 +14,6 @@ import (
 
 	"longpole/internal/export"
 	"longpole/internal/result"
-	"longpole/storage"
 )
 
 type exporter func(io.Writer, *result.Summary, result.PageReader) error
@@ -52,7 +51,7 @@ func (a *app) exportCommand() *cobra.Command {
 }
 
 func (a *app) snapshot(ctx context.Context, ref string) (summary *result.Summary, tables *export.Snapshot, err error) {
-	err = a.withStore(ctx, func(store *storage.Store) error {
+	err = a.withLibrary(ctx, func(store library) error {
 		if summary, err = findAnalysis(store, ref); err == nil {
 			tables, err = export.NewSnapshot(ctx, store.Tables(summary.Job))
 		}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"go.uber.org/zap"
 
 	"longpole/internal/job"
 	"longpole/internal/report"
@@ -16,18 +15,9 @@ import (
 	"longpole/storage"
 )
 
-// withStore holds the store's lock while use runs, so use must print no results.
-func (a *app) withStore(ctx context.Context, use func(*storage.Store) error) error {
-	store, err := storage.Open(ctx, a.store, a.logger(zap.WarnLevel))
-	if err != nil {
-		return err
-	}
-	return errors.Join(use(store), store.Close())
-}
-
-func (a *app) load(ctx context.Context, ref string, find func(*storage.Store, string) (*result.Summary, error)) (*result.Summary, error) {
+func (a *app) load(ctx context.Context, ref string, find func(library, string) (*result.Summary, error)) (*result.Summary, error) {
 	var summary *result.Summary
-	err := a.withStore(ctx, func(store *storage.Store) (err error) {
+	err := a.withLibrary(ctx, func(store library) (err error) {
 		summary, err = find(store, ref)
 		return err
 	})
@@ -43,7 +33,7 @@ func (a *app) list(ctx context.Context) ([]*result.Summary, error) {
 	return jobs, err
 }
 
-func findJob(store *storage.Store, ref string) (*result.Summary, error) {
+func findJob(store library, ref string) (*result.Summary, error) {
 	id, err := store.Find(ref)
 	if err != nil {
 		return nil, err
@@ -52,7 +42,7 @@ func findJob(store *storage.Store, ref string) (*result.Summary, error) {
 }
 
 // findAnalysis lets a what-if job stand for the analysis that it replayed.
-func findAnalysis(store *storage.Store, ref string) (*result.Summary, error) {
+func findAnalysis(store library, ref string) (*result.Summary, error) {
 	s, err := findJob(store, ref)
 	if err != nil || s.Request.WhatIf == nil {
 		return s, err
@@ -147,12 +137,12 @@ func (a *app) removeCommand() *cobra.Command {
 		},
 		ValidArgsFunction: a.completeJobs(anyNumber),
 		RunE: action(func(ctx context.Context, refs []string) error {
-			return a.withStore(ctx, func(store *storage.Store) error { return remove(store, refs) })
+			return a.withLibrary(ctx, func(store library) error { return remove(store, refs) })
 		}),
 	}
 }
 
-func remove(store *storage.Store, refs []string) error {
+func remove(store library, refs []string) error {
 	var ids []string
 	for _, ref := range refs {
 		id, err := store.Find(ref)
