@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"sync"
@@ -16,6 +17,7 @@ type loadedPlan struct {
 	stage.Plan
 	trace   trace.Trace
 	ranks   [][]trace.Rank
+	trayOf  []int32
 	inPhase []bool
 }
 
@@ -33,7 +35,7 @@ type cachedPlan struct {
 
 const cachedJobs = 4
 
-func (c *planCache) get(config *Config, job string, at scratch.Range) (*loadedPlan, error) {
+func (c *planCache) get(ctx context.Context, config *Config, job string, at scratch.Range) (*loadedPlan, error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	entry := cachedPlan{job: job}
@@ -42,7 +44,7 @@ func (c *planCache) get(config *Config, job string, at scratch.Range) (*loadedPl
 		c.entries = slices.Delete(c.entries, i, i+1)
 	}
 	if entry.at != at {
-		plan, err := load(config, job, at, entry.plan)
+		plan, err := load(ctx, config, job, at, entry.plan)
 		if err != nil {
 			return nil, err
 		}
@@ -56,7 +58,7 @@ func (c *planCache) get(config *Config, job string, at scratch.Range) (*loadedPl
 }
 
 // load reads a plan. It takes the trace from the job's earlier plan, if there is one.
-func load(config *Config, job string, at scratch.Range, earlier *loadedPlan) (*loadedPlan, error) {
+func load(ctx context.Context, config *Config, job string, at scratch.Range, earlier *loadedPlan) (*loadedPlan, error) {
 	plan := &loadedPlan{}
 	err := stage.Load(config.Bench.Scratch, job, at, &plan.Plan)
 	if err != nil {
@@ -64,16 +66,13 @@ func load(config *Config, job string, at scratch.Range, earlier *loadedPlan) (*l
 	}
 	if earlier != nil {
 		plan.trace = earlier.trace
-	} else if plan.trace, err = config.Open(plan.Trace); err != nil {
+	} else if plan.trace, err = config.Open(ctx, plan.Trace); err != nil {
 		return nil, err
 	}
 	if ranks := len(plan.trace.Definitions().Processes); ranks != len(plan.ShardOf) {
-		return nil, fmt.Errorf("%s has changed since the job began: it had %d ranks and now has %d", plan.Trace, len(plan.ShardOf), ranks)
+		return nil, fmt.Errorf("%s has changed since the job began: it had %d ranks and now has %d", plan.Trace.Ref, len(plan.ShardOf), ranks)
 	}
-	plan.ranks = make([][]trace.Rank, plan.Shards)
-	for rank, shard := range plan.ShardOf {
-		plan.ranks[shard] = append(plan.ranks[shard], trace.Rank(rank))
-	}
+	plan.ranks, plan.trayOf = analysis.Layout(plan.ShardOf, plan.Shards)
 	if plan.Tree != nil {
 		plan.inPhase = analysis.Under(plan.Tree, plan.Scope.Phase)
 	}
@@ -82,7 +81,7 @@ func load(config *Config, job string, at scratch.Range, earlier *loadedPlan) (*l
 
 func (p *loadedPlan) shard(index int, paths []analysis.PathID) analysis.Shard {
 	return analysis.Shard{
-		Index: index, Count: p.Shards, Ranks: p.ranks[index], ShardOf: p.ShardOf,
+		Index: index, Count: p.Shards, Ranks: p.ranks[index], ShardOf: p.ShardOf, TrayOf: p.trayOf,
 		Defs: p.trace.Definitions(), Scope: p.Scope, Tree: p.Tree, InPhase: p.inPhase, Paths: paths,
 	}
 }

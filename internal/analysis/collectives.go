@@ -2,6 +2,7 @@ package analysis
 
 import (
 	"longpole/internal/metric"
+	"longpole/internal/table"
 	"longpole/internal/trace"
 )
 
@@ -28,8 +29,11 @@ func FirstInstance(comm trace.CommID, nonBlocking bool) Instance {
 // Comm is the instance's communicator.
 func (i Instance) Comm() trace.CommID { return trace.CommID(i >> (sequenceBits + 1)) }
 
-// Home is the shard that combines the instance. Runs of instances stay together, which keeps blocks long.
-func (i Instance) Home(shards int) int { return int((int64(i.Comm()) + int64(i)>>3) % int64(shards)) }
+// Tray is where the instance is combined. Runs of instances stay together, which keeps blocks long.
+func (i Instance) Tray(shards int) int {
+	turn := uint32(i.Comm()) + uint32(i>>2)
+	return int(turn%uint32(shards))*table.Trays + int(turn/uint32(shards)%uint32(TraysInUse(shards)))
+}
 
 // Member is one rank's part in an instance.
 type Member struct {

@@ -16,10 +16,10 @@ type Shard struct {
 	// Index is the shard's number, of Count, and Ranks its ranks in ascending order.
 	Index, Count int
 	Ranks        []trace.Rank
-	// ShardOf is indexed by rank.
-	ShardOf []int32
-	Defs    *trace.Definitions
-	Scope   Scope
+	// ShardOf and TrayOf are indexed by rank.
+	ShardOf, TrayOf []int32
+	Defs            *trace.Definitions
+	Scope           Scope
 	// Tree is the job's call tree, and InPhase marks its paths that Scope admits. Paths takes the
 	// shard's own numbering of call paths to Tree's. The three are nil until scan has run.
 	Tree    result.CallTree
@@ -45,6 +45,26 @@ func (s *Shard) ToCentral() table.Address {
 
 // Home is the shard of a rank.
 func (s *Shard) Home(rank trace.Rank) int { return int(s.ShardOf[rank]) }
+
+// Tray is a rank's box in a tray mailer. A shard's trays hold its ranks in ascending order.
+func (s *Shard) Tray(rank trace.Rank) int { return int(s.TrayOf[rank]) }
+
+// Layout lists each shard's ranks, and deals them to its trays.
+func Layout(shardOf []int32, shards int) (ranks [][]trace.Rank, trayOf []int32) {
+	ranks, trayOf = make([][]trace.Rank, shards), make([]int32, len(shardOf))
+	for rank, shard := range shardOf {
+		ranks[shard] = append(ranks[shard], trace.Rank(rank))
+	}
+	for shard, own := range ranks {
+		for i, rank := range own {
+			trayOf[rank] = int32(shard*table.Trays + i*TraysInUse(shards)/len(own))
+		}
+	}
+	return ranks, trayOf
+}
+
+// TraysInUse is fewer with very many shards, where each more would only make blocks shorter.
+func TraysInUse(shards int) int { return min(table.Trays, max(1, 1024/shards)) }
 
 // RankPaths returns the table that takes a rank's LocalPath to the job's PathID, in the space of paths.
 func (s *Shard) RankPaths(rank trace.Rank, paths []PathID) []PathID {

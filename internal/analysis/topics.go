@@ -34,6 +34,7 @@ const (
 	WaiterWork table.Topic[Work]  = 14 // the waiters' vectors, in the order of Waits
 	CauseWork  table.Topic[Work]  = 15 // the causes' vectors, which Replies point into
 	Replies    table.Topic[Reply] = 16
+	Heirs      table.Topic[Heir]  = 27 // by rank and then by number
 	Hops       table.Topic[Hop]   = 17 // central, by shard: its linked waits, by rank and then latest first
 
 	// Written by stitch.
@@ -61,6 +62,7 @@ const (
 
 	// Packages that keep their tables to themselves number them from these.
 
+	FirstGraphTopic     = 30 // and 31
 	FirstReplayTopic    = 32
 	FirstStructureTopic = 36
 	FirstClockTopic     = 42

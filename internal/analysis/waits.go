@@ -65,12 +65,18 @@ type Work struct {
 // Span is a range of a rank's linked waits, which are numbered from 0 in the order of their points.
 type Span struct{ First, Count int64 }
 
+// Heir is a span of waits that are each an inner wait of some other. No others can inherit a cost.
+type Heir struct {
+	Rank trace.Rank
+	Span
+}
+
 // Reply describes the cause's interval for one wait.
 type Reply struct {
 	Waiter RecordKey
 	// Shard, Offset and Entries locate the cause's vector among those that its shard sent to this one.
 	Shard, Offset, Entries int64
-	Inner           Span
+	Inner                  Span
 	// InnerTime is the length of the inner waits, and LateTime that of those which stop after the wait.
 	InnerTime, LateTime trace.Ticks
 	// Tied is 1 if an inner wait stops on the same tick as the wait.

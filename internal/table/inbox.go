@@ -155,10 +155,14 @@ func (t Topic[T]) EachEncoded(in *Inbox, to int64, visit func(firstKey int64, bl
 	}
 }
 
-// Sorted returns the rows that shard mailers have sent here, by their first column.
+// Sorted returns the rows that were mailed to this shard: tray by tray, and within a tray by their first column.
 func (t Topic[T]) Sorted(in *Inbox) *Sorter[T] {
-	s := NewSorter[T](in.ws)
-	t.EachBlock(in, 0, s.Append)
-	s.Sort()
+	s, tray := NewSorter[T](in.ws), int64(0)
+	s.refill = func() bool {
+		for ; tray < Trays && s.rows.Len() == 0; tray++ {
+			t.EachBlock(in, tray, s.Append)
+		}
+		return s.rows.Len() > 0
+	}
 	return s
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"io"
 	"slices"
+	"sync"
 )
 
 // Topic names a kind of table, by a number below 64, and gives it a type of row.
@@ -51,9 +52,13 @@ type Outbox struct {
 
 const outboxBuffer = 256 << 10
 
+var outboxBuffers = sync.Pool{New: func() any { return new([2 * outboxBuffer]byte) }}
+
 // NewOutbox starts a blob.
 func NewOutbox(ws *Workspace, to io.Writer) *Outbox {
-	return &Outbox{ws: ws, to: to, index: map[int][]blockRef{}}
+	buffer := outboxBuffers.Get().(*[2 * outboxBuffer]byte) //nolint:forcetypeassert // The pool holds nothing else.
+	ws.cleanups = append(ws.cleanups, func() { outboxBuffers.Put(buffer) })
+	return &Outbox{ws: ws, to: to, buffer: buffer[:0], index: map[int][]blockRef{}}
 }
 
 // Finish flushes every Writer and Mailer, writes the index, and returns the sections and the blob's size.
@@ -119,7 +124,9 @@ type Writer[T any] struct {
 
 // Writer returns a writer of the table at an address.
 func (t Topic[T]) Writer(o *Outbox, at Address) *Writer[T] {
-	w := &Writer[T]{topic: t, out: o, at: at, rows: make([]T, 0, rowsPerPage[T]())}
+	w := &Writer[T]{topic: t, out: o, at: at, rows: spaceFor[T](rowsPerPage[T]())}
+	space := w.rows
+	o.ws.cleanups = append(o.ws.cleanups, func() { recycle(space) })
 	o.closers = append(o.closers, w.flush)
 	return w
 }
@@ -167,12 +174,21 @@ type Mailer[T any] struct {
 func (t Topic[T]) Mailer(o *Outbox, address func(box int) Address) *Mailer[T] {
 	m := &Mailer[T]{topic: t, out: o, address: address, limit: o.ws.sharePages() * rowsPerPage[T]() / 2}
 	o.closers = append(o.closers, m.Flush)
+	o.ws.cleanups = append(o.ws.cleanups, m.release)
 	return m
 }
 
 // ShardMailer returns a mailer with a box for each shard, whose rows form the table To 0 there.
 func (t Topic[T]) ShardMailer(o *Outbox, from int) *Mailer[T] {
 	return t.Mailer(o, func(shard int) Address { return Address{Shard: shard, From: int64(from)} })
+}
+
+// Trays is how many parts a shard's mail can be sent in. Sorting one at a time keeps it in the processor's cache.
+const Trays = 16
+
+// TrayMailer returns a mailer with Trays boxes for each shard, to be read with Sorted.
+func (t Topic[T]) TrayMailer(o *Outbox, from int) *Mailer[T] {
+	return t.Mailer(o, func(box int) Address { return Address{Shard: box / Trays, To: int64(box % Trays), From: int64(from)} })
 }
 
 // Add appends a row of arbitrary content to a box, for the caller to fill.
@@ -189,7 +205,7 @@ func (m *Mailer[T]) Add(box int) *T {
 func (m *Mailer[T]) makeRoom(box int) {
 	if m.held > m.limit {
 		m.Flush()
-		m.boxes, m.held = nil, 0
+		m.release()
 	}
 	for len(m.boxes) <= box {
 		m.boxes = append(m.boxes, nil)
@@ -201,10 +217,17 @@ func (m *Mailer[T]) makeRoom(box int) {
 		m.topic.writeBlock(m.out, m.address(box), rows)
 		m.boxes[box] = rows[:0]
 	default:
-		size := min(max(4, 2*len(rows)), rowsPerPage[T]())
-		m.held += size - len(rows)
-		m.boxes[box] = append(make([]T, 0, size), rows...)
+		m.boxes[box] = append(spaceFor[T](max(4, 4*len(rows))), rows...)
+		m.held += cap(m.boxes[box]) - len(rows)
 	}
+}
+
+func (m *Mailer[T]) release() {
+	for _, rows := range m.boxes {
+		recycle(rows)
+	}
+	clear(m.boxes)
+	m.held = 0
 }
 
 // Flush writes out all boxes, after which their addresses may change.

@@ -20,6 +20,8 @@ type Sorter[T any] struct {
 	// runs holds earlier batches, each sorted. It is nil until there is one.
 	runs   *Spill[T]
 	merger *Merger[T]
+	// refill adds the next lot of rows once these are read, and reports whether there is one. It may be nil.
+	refill func() bool
 }
 
 type keyed struct {
@@ -95,10 +97,14 @@ func (s *Sorter[T]) gather() *T {
 		s.buffer[n] = *s.merger.Peek()
 		s.merger.Next()
 	}
-	if s.ahead = s.buffer[:n]; n == 0 {
+	if s.ahead = s.buffer[:n]; n > 0 {
+		return &s.ahead[0]
+	}
+	if s.reset(); s.refill == nil || !s.refill() {
 		return nil
 	}
-	return &s.ahead[0]
+	s.Sort()
+	return s.gather()
 }
 
 // Append adds rows.
@@ -120,6 +126,9 @@ func (s *Sorter[T]) Drain(visit func(*T)) {
 		visit(row)
 		s.Next()
 	}
+}
+
+func (s *Sorter[T]) reset() {
 	s.rows.Reset()
 	if s.runs != nil {
 		s.runs.Reset()
@@ -158,21 +167,25 @@ func (s *Sorter[T]) sortBatch() {
 	n := s.rows.Len()
 	s.order = slices.Grow(s.order[:0], int(n))
 	var varying, previous uint64
-	sorted := true
+	sorted, reversed := true, true
 	for i := int64(0); i < n; {
 		rows := s.rows.From(i)
 		for j := range rows {
 			key := uint64(Key(&rows[j]) ^ math.MinInt64)
 			if i > 0 {
 				varying |= key ^ previous
-				sorted = sorted && key >= previous
+				sorted, reversed = sorted && key >= previous, reversed && key < previous
 			}
 			s.order = append(s.order, keyed{key, i})
 			previous = key
 			i++
 		}
 	}
-	if !sorted {
+	switch {
+	case sorted:
+	case reversed:
+		slices.Reverse(s.order)
+	default:
 		s.spare = slices.Grow(s.spare[:0], int(n))[:n]
 		s.order, s.spare = radixSort(s.order, s.spare, varying)
 	}

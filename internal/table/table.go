@@ -20,8 +20,6 @@ type Table[T any] struct {
 	limit   int
 	// recent is the block of the last access by row number.
 	recent int
-	// free holds the buffers of tables opened before.
-	free [][]T
 }
 
 // smallCache is enough for a few readers that move steadily, and stays in the processor's cache.
@@ -29,15 +27,15 @@ const smallCache = 16
 
 // Table returns a reader that suits access near a few moving positions.
 func (t Topic[T]) Table(in *Inbox) *Table[T] {
-	return &Table[T]{topic: t, in: in, limit: min(smallCache, in.ws.sharePages()), starts: []int64{0}}
+	table := &Table[T]{topic: t, in: in, limit: min(smallCache, in.ws.sharePages()), starts: []int64{0}}
+	in.ws.cleanups = append(in.ws.cleanups, table.Close)
+	return table
 }
 
 // Open moves on to the table of a reader.
 func (t *Table[T]) Open(to int64) *Table[T] {
-	for _, block := range t.cached {
-		t.free = append(t.free, t.decoded[block])
-	}
-	t.refs, t.cached, t.hand, t.recent = t.topic.blocks(t.in, to), t.cached[:0], 0, 0
+	t.Close()
+	t.refs, t.recent = t.topic.blocks(t.in, to), 0
 	t.starts, t.decoded = t.starts[:1], t.decoded[:0]
 	for i := range t.refs {
 		t.starts = append(t.starts, t.starts[i]+t.refs[i].Rows)
@@ -52,7 +50,11 @@ func (t *Table[T]) Keep(blocks int) {
 	for i := range t.refs {
 		rows = max(rows, t.refs[i].Rows)
 	}
-	t.limit = min(max(blocks, smallCache), t.in.ws.sharePages()*rowsPerPage[T]()/int(rows))
+	pages := t.in.ws.sharePages()
+	if 4*int(rows) < rowsPerPage[T]() {
+		pages *= rowsPerPage[T]() / int(rows)
+	}
+	t.limit = min(max(blocks, smallCache), pages)
 }
 
 // Len is the number of rows.
@@ -112,14 +114,23 @@ func (t *Table[T]) load(block int) []T {
 	var space []T
 	if len(t.cached) < t.limit {
 		t.cached = append(t.cached, block)
-		if last := len(t.free) - 1; last >= 0 {
-			space, t.free = t.free[last], t.free[:last]
-		}
 	} else {
 		victim := &t.cached[t.hand]
 		space, t.decoded[*victim] = t.decoded[*victim], nil
 		*victim, t.hand = block, (t.hand+1)%len(t.cached)
 	}
+	if rows := int(t.refs[block].Rows); cap(space) < rows {
+		space = spaceFor[T](rows)
+	}
 	t.decoded[block] = decodeBlock(t.in, &t.refs[block], space)
 	return t.decoded[block]
+}
+
+// Close gives the table's memory back. It can be opened again.
+func (t *Table[T]) Close() {
+	for _, block := range t.cached {
+		recycle(t.decoded[block])
+		t.decoded[block] = nil
+	}
+	t.cached, t.hand = t.cached[:0], 0
 }

@@ -37,6 +37,22 @@ func rowsPerPage[T any]() int { return pageWords / columns[T]() }
 
 func rowsOf[T any](p *page) []T { return unsafe.Slice((*T)(unsafe.Pointer(p)), rowsPerPage[T]()) }
 
+// spaceFor returns an empty slice with room for so many rows, or for a page of them if that is
+// less. Pages are used again and again, since touching fresh memory costs more than filling it.
+func spaceFor[T any](rows int) []T {
+	if 4*rows < rowsPerPage[T]() {
+		return make([]T, 0, rows)
+	}
+	return rowsOf[T](newPage())[:0]
+}
+
+// recycle takes back what spaceFor returned.
+func recycle[T any](rows []T) {
+	if cap(rows) == rowsPerPage[T]() {
+		pagePool.Put((*page)(unsafe.Pointer(unsafe.SliceData(rows))))
+	}
+}
+
 // Workspace is the memory and the temporary files of one task. It is not safe for concurrent use.
 type Workspace struct {
 	ctx     context.Context

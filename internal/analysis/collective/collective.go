@@ -47,8 +47,8 @@ type combiner struct {
 func Run(s *analysis.Shard) {
 	c := &combiner{
 		shard: s, ledger: analysis.NewLedger(s, analysis.ScanCharges),
-		verdicts:  analysis.Verdicts.ShardMailer(s.Out, s.Index),
-		couplings: analysis.Couplings.ShardMailer(s.Out, s.Index),
+		verdicts:  analysis.Verdicts.TrayMailer(s.Out, s.Index),
+		couplings: analysis.Couplings.TrayMailer(s.Out, s.Index),
 		outsiders: analysis.Outsiders.Writer(s.Out, table.Address{Shard: analysis.Everyone, To: int64(s.Index)}),
 		outside:   table.NewSorter[int64](s.WS),
 	}

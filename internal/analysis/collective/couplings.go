@@ -65,7 +65,7 @@ func (c *combiner) tell(m *member, node *analysis.Coupling, contributes, reads b
 	if m.Thread > 0 || !contributes && !reads {
 		return
 	}
-	row := c.couplings.Add(c.shard.Home(m.rank()))
+	row := c.couplings.Add(c.shard.Tray(m.rank()))
 	*row = *node
 	row.Record, row.Begin, row.Bytes = m.Record, m.begin, max(m.Sent, m.Received)
 	if !contributes {

@@ -56,7 +56,7 @@ func (c *combiner) judge(cause *member, others []*member, firstEnd trace.Ticks, 
 		common.Flags |= analysis.CauseOffThread
 	}
 	tell := func(m *member) *analysis.Verdict {
-		v := c.verdicts.Add(c.shard.Home(m.rank()))
+		v := c.verdicts.Add(c.shard.Tray(m.rank()))
 		*v = common
 		v.Record, v.Begin, v.End, v.Completion = m.Record, m.begin, m.end, max(0, m.end-released)
 		return v

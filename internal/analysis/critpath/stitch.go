@@ -15,8 +15,9 @@ type Fragments func(entry Spot) (exit Spot, ok bool)
 type stitcher struct {
 	shard *analysis.Shard
 	// open holds a few shards' waits.
-	open map[int]*hops
-	legs *table.Mailer[analysis.Leg]
+	open   map[int]*hops
+	tables []*table.Table[analysis.Hop]
+	legs   *table.Mailer[analysis.Leg]
 	// taken holds the fragments whose waits are not in followed.
 	taken *table.Spill[Fragment]
 	// followed holds the start of waits that have been followed, until the walk has passed it.
@@ -87,7 +88,10 @@ func (st *stitcher) hopsOf(shard int) *hops {
 		if len(st.open) == maxOpenShards {
 			clear(st.open)
 		}
-		st.open[shard] = newHops(analysis.Hops.Table(st.shard.In).Open(int64(shard)))
+		if len(st.open) == len(st.tables) {
+			st.tables = append(st.tables, analysis.Hops.Table(st.shard.In))
+		}
+		st.open[shard] = newHops(st.tables[len(st.open)].Open(int64(shard)))
 	}
 	return st.open[shard]
 }
@@ -96,9 +100,8 @@ func (st *stitcher) hopsOf(shard int) *hops {
 func (st *stitcher) follow(spot Spot) (analysis.Hop, bool) {
 	st.prune(spot.At)
 	shard := st.shard.Home(spot.Rank)
-	hops := st.hopsOf(shard)
-	for row, end := hops.before(spot); row < end; row++ {
-		hop := *hops.rows.At(row)
+	for row, end := st.hopsOf(shard).before(spot); row < end; row++ {
+		hop := *st.hopsOf(shard).rows.At(row)
 		st.recall(hop.Stop)
 		if _, done := st.followed[hopID{shard, row}]; !done {
 			st.followed[hopID{shard, row}] = hop.Start

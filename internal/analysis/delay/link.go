@@ -33,6 +33,8 @@ type linker struct {
 	waiterWork *table.Writer[analysis.Work]
 	causeWork  *table.Mailer[analysis.Work]
 	replies    *table.Mailer[analysis.Reply]
+	// heirs holds the current rank's, ascending and apart.
+	heirs *table.Spill[analysis.Span]
 	// sentWork counts the rows of causeWork, by shard.
 	sentWork []int64
 
@@ -51,9 +53,10 @@ func Link(s *analysis.Shard, observer Observer) {
 	l := &linker{
 		shard: s, observer: observer, history: newHistory(s), meetings: newMeetings(s),
 		waits: analysis.Waits.Writer(s.Out, s.ToCentral()), waiterWork: analysis.WaiterWork.Writer(s.Out, s.Own()),
-		causeWork: analysis.CauseWork.ShardMailer(s.Out, s.Index), replies: analysis.Replies.ShardMailer(s.Out, s.Index),
-		sentWork: make([]int64, s.Count), publishedFor: -1,
+		causeWork: analysis.CauseWork.ShardMailer(s.Out, s.Index), replies: analysis.Replies.TrayMailer(s.Out, s.Index),
+		heirs: table.NewSpill[analysis.Span](s.WS), sentWork: make([]int64, s.Count), publishedFor: -1,
 	}
+	heirs := analysis.Heirs.Writer(s.Out, s.Own())
 	points := analysis.Points.Sorted(s.In)
 	for p := points.Peek(); p != nil; {
 		rank := p.Record.Rank()
@@ -64,6 +67,10 @@ func Link(s *analysis.Shard, observer Observer) {
 			l.visit(p)
 			points.Next()
 		}
+		for i := range l.heirs.Len() {
+			*heirs.Add() = analysis.Heir{Rank: rank, Span: *l.heirs.At(i)}
+		}
+		l.heirs.Reset()
 		observer.EndRank(rank)
 	}
 }
@@ -102,10 +109,25 @@ func (l *linker) reply(p *analysis.Point) {
 	waiter := p.Partner.Rank()
 	home, since := l.shard.Home(waiter), l.meetings.last(waiter)
 	vector := l.publish(p.Record, since, home)
-	reply := l.replies.Add(home)
+	reply := l.replies.Add(l.shard.Tray(waiter))
 	reply.Waiter, reply.Shard, reply.Offset, reply.Entries = p.Partner, int64(l.shard.Index), vector.offset, vector.entries
 	l.history.describeInnerWaits(since, p.Stop, reply)
+	if reply.Inner.Count > 0 {
+		l.addHeirs(reply.Inner.First, reply.Inner.First+reply.Inner.Count)
+	}
 	l.observer.Caused(waiter, p.Stop)
+}
+
+// addHeirs takes in a span that ends no earlier than those before it.
+func (l *linker) addHeirs(first, end int64) {
+	for ; l.heirs.Len() > 0; l.heirs.Pop() {
+		last := l.heirs.At(l.heirs.Len() - 1)
+		if last.First+last.Count < first {
+			break
+		}
+		first = min(first, last.First)
+	}
+	*l.heirs.Add() = analysis.Span{First: first, Count: end - first}
 }
 
 func (l *linker) publish(record analysis.RecordKey, since *mark, home int) vectorRef {

@@ -19,7 +19,7 @@ type sweeper struct {
 // those that pass cost to it, and tells each wait's shard what it inherited. It holds only
 // the spans of inner waits that it has not yet passed.
 func Sweep(s *analysis.Shard, disordered []trace.Rank) {
-	sw := &sweeper{shard: s, estates: make([]estate, len(s.ShardOf)), legacies: analysis.Legacies.ShardMailer(s.Out, 0)}
+	sw := &sweeper{shard: s, estates: make([]estate, len(s.ShardOf)), legacies: analysis.Legacies.TrayMailer(s.Out, 0)}
 	for _, rank := range disordered {
 		sw.estates[rank].passed = &table.Heap[analysis.Amount]{}
 	}
@@ -56,7 +56,7 @@ func (sw *sweeper) pass(d *analysis.Debt, inherited float64, cycleTime trace.Tic
 		sw.estates[d.Cause].bequeath(d.Inner, analysis.AmountOf(d.Share+inherited/float64(d.Sum)))
 	}
 	if inherited > 0 || cycleTime > 0 {
-		*sw.legacies.Add(sw.shard.Home(d.Rank)) = analysis.Legacy{Wait: analysis.KeyOf(d.Rank, d.Number), Inherited: inherited, CycleTime: cycleTime}
+		*sw.legacies.Add(sw.shard.Tray(d.Rank)) = analysis.Legacy{Wait: analysis.KeyOf(d.Rank, d.Number), Inherited: inherited, CycleTime: cycleTime}
 	}
 }
 

@@ -10,11 +10,12 @@ import (
 )
 
 // WeighReads is the topics that Weigh reads.
-var WeighReads = analysis.Waits.Set() | analysis.WaiterWork.Set() | analysis.CauseWork.Set() | analysis.Replies.Set()
+var WeighReads = analysis.Waits.Set() | analysis.WaiterWork.Set() | analysis.CauseWork.Set() | analysis.Replies.Set() | analysis.Heirs.Set()
 
 type weigher struct {
 	shard      *analysis.Shard
 	waiterWork table.Cursor[analysis.Work]
+	heirs      table.Cursor[analysis.Heir]
 	causeWork  *table.Table[analysis.Work]
 	// workFrom is the first row of causeWork from each shard.
 	workFrom []int64
@@ -40,10 +41,10 @@ type weigher struct {
 // It returns the ranks whose waits do not stop in the order of their points, as when calls are nested.
 func Weigh(s *analysis.Shard) (disordered []trace.Rank) {
 	w := &weigher{
-		shard: s, waiterWork: analysis.WaiterWork.Cursor(s.In, 0),
+		shard: s, heirs: analysis.Heirs.Cursor(s.In, 0), waiterWork: analysis.WaiterWork.Cursor(s.In, 0),
 		causeWork: analysis.CauseWork.Table(s.In).Open(0), workFrom: make([]int64, s.Count),
 		weights: analysis.Weights.Writer(s.Out, s.Own()), delays: analysis.Delays.Writer(s.Out, s.Own()),
-		covers: analysis.Covers.ShardMailer(s.Out, s.Index), debts: table.NewSorter[analysis.Debt](s.WS),
+		covers: analysis.Covers.TrayMailer(s.Out, s.Index), debts: table.NewSorter[analysis.Debt](s.WS),
 		own: make([]trace.Ticks, len(s.Tree)), rank: trace.NoRank,
 	}
 	w.causeWork.Keep(math.MaxInt)
@@ -84,26 +85,44 @@ func (w *weigher) weigh(wait *analysis.Wait, reply *analysis.Reply, causeWork []
 	}
 	w.loadOwn(wait.Entries)
 	var weight analysis.Weight
-	debt := w.debts.Add()
-	*debt = analysis.Debt{Order: -wait.Stop(), Rank: wait.Rank, Number: w.number, Length: wait.Length, Cause: wait.Cause}
 	// Nothing explains a wait in Finalize.
 	if wait.Metric != metric.WaitFinalize {
 		weight = w.compare(reply, causeWork)
 	}
 	*w.weights.Add() = weight
-	if weight.InnerTime > 0 {
-		shares := sharesOf(w.shard, wait, &weight)
-		debt.Inner, debt.Sum, debt.Share = reply.Inner, weight.Delay+weight.InnerTime, shares.charged
-		debt.Tied = reply.Tied
-		if analysis.IsSplit(wait.Metric) {
-			*w.covers.Add(w.shard.Home(wait.Cause)) = analysis.Cover{Rank: wait.Cause, Inner: reply.Inner, Share: shares.whole}
-		}
+	if weight.InnerTime > 0 || w.inherits() {
+		w.owe(wait, reply, &weight)
 	}
 	if last := len(w.disordered) - 1; wait.Stop() <= w.latestStop && (last < 0 || w.disordered[last] != wait.Rank) {
 		w.disordered = append(w.disordered, wait.Rank)
 	}
 	w.latestStop = max(w.latestStop, wait.Stop())
 	w.number++
+}
+
+// inherits reports whether the current wait is an inner wait of any other.
+func (w *weigher) inherits() bool {
+	for heir := w.heirs.Peek(); heir != nil && heir.Rank <= w.rank; heir = w.heirs.Peek() {
+		if heir.Rank == w.rank && w.number < heir.First+heir.Count {
+			return w.number >= heir.First
+		}
+		w.heirs.Next()
+	}
+	return false
+}
+
+// owe hands the sweep a wait that passes cost on, or may inherit some.
+func (w *weigher) owe(wait *analysis.Wait, reply *analysis.Reply, weight *analysis.Weight) {
+	debt := w.debts.Add()
+	*debt = analysis.Debt{Order: -wait.Stop(), Rank: wait.Rank, Number: w.number, Length: wait.Length, Cause: wait.Cause}
+	if weight.InnerTime == 0 {
+		return
+	}
+	shares := sharesOf(w.shard, wait, weight)
+	debt.Inner, debt.Sum, debt.Share, debt.Tied = reply.Inner, weight.Delay+weight.InnerTime, shares.charged, reply.Tied
+	if analysis.IsSplit(wait.Metric) {
+		*w.covers.Add(w.shard.Tray(wait.Cause)) = analysis.Cover{Rank: wait.Cause, Inner: reply.Inner, Share: shares.whole}
+	}
 }
 
 func (w *weigher) loadOwn(entries int64) {

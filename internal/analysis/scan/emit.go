@@ -37,7 +37,7 @@ func newEmitter(s *analysis.Shard, paths *pathIndex, summary *Summary) *emitter 
 	e := &emitter{
 		shard: s, paths: paths, summary: summary,
 		operations: analysis.Operations.Writer(s.Out, s.Own()),
-		members:    analysis.Members.ShardMailer(s.Out, s.Index),
+		members:    analysis.Members.TrayMailer(s.Out, s.Index),
 		edges:      analysis.Edges.Writer(s.Out, s.ToCentral()),
 	}
 	toPeer := func(box int) table.Address {
@@ -169,7 +169,7 @@ func (e *emitter) join(r *record, op *analysis.Op, number int64) {
 	count := max(0, e.instances.Get(int64(series)))
 	e.instances.Put(int64(series), count+1)
 	instance := series + analysis.Instance(count)
-	*e.members.Add(instance.Home(e.shard.Count)) = analysis.Member{
+	*e.members.Add(instance.Tray(e.shard.Count)) = analysis.Member{
 		Instance: instance, Record: analysis.KeyOf(e.rank, number), Call: op.Call, Begin: begin - op.Enter, End: end - op.Enter,
 		Thread: op.Thread, Path: e.paths.nodes[r.path].shardPath,
 		Operation: int64(r.collective), Root: trace.Rank(r.peer), Sent: r.bytes, Received: r.received,

@@ -112,11 +112,11 @@ func (r *resolver) settle(c *call) {
 	}
 	parting := min(c.Leave(), w.causeCall.Leave())
 	own := analysis.KeyOf(r.rank, w.number)
-	*r.points.Add(r.shard.Index) = analysis.Point{
+	*r.points.Add(r.shard.Tray(r.rank)) = analysis.Point{
 		Record: own | 1, Flags: analysis.Waited | analysis.MeetsPartner, Partner: w.cause,
 		Row: c.Row, Skip: parting - c.Enter, Stop: stop, Length: w.length, Metric: w.metric,
 	}
-	*r.points.Add(r.shard.Home(w.cause.Rank())) = analysis.Point{
+	*r.points.Add(r.shard.Tray(w.cause.Rank())) = analysis.Point{
 		Record: w.cause, Flags: analysis.Caused | analysis.MeetsPartner, Partner: own,
 		Row: w.causeCall.Row, Skip: parting - w.causeCall.Enter, Stop: stop,
 	}

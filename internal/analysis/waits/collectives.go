@@ -83,9 +83,9 @@ func (r *resolver) endBlocking(op *analysis.Op, v *analysis.Verdict) {
 		}
 	}
 	if op.Thread == 0 {
-		*r.points.Add(r.shard.Index) = own
+		*r.points.Add(r.shard.Tray(r.rank)) = own
 	}
 	if causeOnThread && cause.Flags != 0 {
-		*r.points.Add(r.shard.Home(v.Cause.Rank())) = cause
+		*r.points.Add(r.shard.Tray(v.Cause.Rank())) = cause
 	}
 }

@@ -98,7 +98,7 @@ func (r *resolver) answerProbes(posting *analysis.Op, send *analysis.Half) {
 // coupleProbe tells a replay which send a probe depends on, even if that had begun already.
 func (r *resolver) coupleProbe(c *call, posting *analysis.Op, send *analysis.Half) {
 	if send != nil && send.Enter <= c.Leave() && c.thread == 0 && !send.Flags.Has(analysis.OffThread) && posting.Flags.Has(analysis.Finishes) {
-		*r.couplings.Add(r.shard.Index) = analysis.Coupling{
+		*r.couplings.Add(r.shard.Tray(r.rank)) = analysis.Coupling{
 			Record: analysis.KeyOf(r.rank, c.probeEnd), Node: analysis.KeyOf(posting.Peer, send.Number), Ready: send.Enter,
 		}
 	}

@@ -53,8 +53,8 @@ type resolver struct {
 func Run(s *analysis.Shard) Summary {
 	r := &resolver{
 		shard: s, ledger: analysis.NewLedger(s, analysis.Charges),
-		couplings: analysis.Couplings.ShardMailer(s.Out, s.Index),
-		points:    analysis.Points.ShardMailer(s.Out, s.Index), verdicts: analysis.Verdicts.Sorted(s.In),
+		couplings: analysis.Couplings.TrayMailer(s.Out, s.Index),
+		points:    analysis.Points.TrayMailer(s.Out, s.Index), verdicts: analysis.Verdicts.Sorted(s.In),
 	}
 	matcher := match.New(s.In)
 	for _, rank := range s.Ranks {
