@@ -19,6 +19,7 @@ import (
 	"longpole/internal/profile"
 	"longpole/internal/result"
 	"longpole/internal/scratch"
+	"longpole/internal/source"
 	"longpole/internal/stage"
 	"longpole/internal/trace"
 )
@@ -30,8 +31,8 @@ type Config struct {
 	Bench stage.Bench
 	// Slots is how many tasks the workers can run at once.
 	Slots int
-	// Open opens a trace by its path.
-	Open func(path string) (trace.Trace, error)
+	// Open is the method of a source.Opener.
+	Open source.OpenFunc
 	// Commit stores a result, whole or not at all. fill may still add to the summary.
 	Commit func(ctx context.Context, summary *result.Summary, fill func(result.PageWriter) error) error
 	Log    *zap.Logger

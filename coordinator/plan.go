@@ -24,12 +24,12 @@ const (
 )
 
 func (r *run) makePlan(ctx context.Context) error {
+	tr, location, err := r.ingest(ctx)
+	if err != nil {
+		return err
+	}
 	var input partition.Input
-	err := r.timed("plan", func() error {
-		tr, err := r.Open(r.request.Trace)
-		if err != nil {
-			return err
-		}
+	err = r.timed("plan", func() error {
 		r.defs = tr.Definitions()
 		input = describe(r.defs)
 		var size int64
@@ -41,7 +41,7 @@ func (r *run) makePlan(ctx context.Context) error {
 			size += input.Weights[rank]
 		}
 		input.Shards = r.shardCount(size)
-		r.plan = stage.Plan{Trace: r.defs.Path, Shards: 1, ShardOf: make([]int32, len(input.Weights)), Scope: r.scope()}
+		r.plan = stage.Plan{Trace: location, Shards: 1, ShardOf: make([]int32, len(input.Weights)), Scope: r.scope()}
 		return r.checkScratch(size)
 	})
 	if err != nil {

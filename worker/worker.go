@@ -8,6 +8,7 @@ import (
 
 	"longpole/internal/analysis"
 	"longpole/internal/bus"
+	"longpole/internal/source"
 	"longpole/internal/stage"
 	"longpole/internal/table"
 	"longpole/internal/trace"
@@ -19,8 +20,9 @@ type Config struct {
 	Bench stage.Bench
 	// Slots is how many tasks run at once.
 	Slots int
-	// Open opens a trace by its path.
-	Open func(path string) (trace.Trace, error)
+	// Open and Unpack are the methods of a source.Opener.
+	Open   source.OpenFunc
+	Unpack source.UnpackFunc
 }
 
 // Run works until ctx ends, and then hands its tasks back.
@@ -66,7 +68,7 @@ func register[P, S any](s stage.Stage[P, S], run func(*task, P) (S, error)) {
 		if err := stage.Load(w.Bench.Scratch, t.Job, orders.Parameters, &parameters); err != nil {
 			return nil, err
 		}
-		plan, err := w.plans.get(&w.Config, t.Job, orders.Plan)
+		plan, err := w.plans.get(ctx, &w.Config, t.Job, orders.Plan)
 		if err != nil {
 			return nil, err
 		}

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"unicode/utf8"
+
+	"longpole/internal/files"
 )
 
 const profileAdvice = "which has totals but no events: record again with SCOREP_ENABLE_TRACING=true"
@@ -24,16 +26,16 @@ func describeMode(mode fs.FileMode) string {
 }
 
 // explainFile says what a file is, given that it is not a trace.
-func explainFile(path string, head []byte) error {
+func explainFile(system files.System, path string, head []byte) error {
 	switch extension := filepath.Ext(path); extension {
 	case ".cubex", ".cube":
-		if anchor, err := findAnchor(filepath.Dir(path)); err == nil {
+		if anchor, err := findAnchor(system, files.Dir(path)); err == nil {
 			return fmt.Errorf("%s is a Cube profile, not a trace: give the trace beside it, %s", path, anchor)
 		}
 		return fmt.Errorf("%s is a Cube profile, %s", path, profileAdvice)
 	case ".def", ".evt":
-		for _, name := range []string{strings.TrimSuffix(path, extension), filepath.Dir(path)} {
-			if anchor, ok := anchorOf(name); ok {
+		for _, name := range []string{strings.TrimSuffix(path, extension), files.Dir(path)} {
+			if anchor, ok := anchorOf(system, name); ok {
 				return fmt.Errorf("%s is only one part of an OTF2 archive: give its anchor file, %s", path, anchor)
 			}
 		}
@@ -49,23 +51,19 @@ func explainFile(path string, head []byte) error {
 
 // signatures are the files most often mistaken for a trace, by how they start.
 var signatures = []struct {
-	offset              int
 	magic, what, advice string
 }{
-	{0, "\x1f\x8b", "a gzip file", unpackAdvice},
-	{0, "PK\x03\x04", "a zip file", unpackAdvice},
-	{0, "\xfd7zXZ", "an xz file", unpackAdvice},
-	{0, "\x28\xb5\x2f\xfd", "a zstd file", unpackAdvice},
-	{257, "ustar", "a tar file", unpackAdvice},
-	{0, "\x7fELF", "a program", "run it under a recorder, such as Score-P, and give the trace that this writes"},
-	{0, "version https://git-lfs", "a Git LFS pointer", "fetch its content with git lfs pull"},
+	{"\xfd7zXZ", "an xz file", unpackAdvice},
+	{"7z\xbc\xaf\x27\x1c", "a 7-Zip file", unpackAdvice},
+	{"\x7fELF", "a program", "run it under a recorder, such as Score-P, and give the trace that this writes"},
+	{"version https://git-lfs", "a Git LFS pointer", "fetch its content with git lfs pull"},
 }
 
 const unpackAdvice = "unpack it, and " + whatToGive
 
 func describeContent(head []byte) (what, advice string) {
 	for _, s := range signatures {
-		if bytes.HasPrefix(head[min(s.offset, len(head)):], []byte(s.magic)) {
+		if bytes.HasPrefix(head, []byte(s.magic)) {
 			return s.what, s.advice
 		}
 	}

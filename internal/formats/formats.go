@@ -4,66 +4,70 @@ package formats
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 
+	"longpole/internal/files"
 	"longpole/internal/otf2"
 	"longpole/internal/trace"
 )
 
 const whatToGive = "give an OTF2 anchor file, such as traces.otf2, or the directory that holds it"
 
+// headSize is enough of a file to tell its format.
+const headSize = 512
+
 // Open opens the trace at path, which is an anchor file or a directory that holds exactly one.
-func Open(path string) (trace.Trace, error) {
-	info, err := stat(path)
-	if err == nil && info.IsDir() {
-		if path, err = findAnchor(path); err == nil {
-			info, err = stat(path)
+func Open(path string) (trace.Trace, error) { return OpenIn(files.Local{}, path) }
+
+// OpenIn is Open for any file system. For an archive, it returns a *Packed.
+func OpenIn(system files.System, path string) (trace.Trace, error) {
+	path, err := Find(system, path)
+	if err != nil {
+		return nil, err
+	}
+	return otf2.OpenIn(system, path)
+}
+
+// Find returns the file that OpenIn would start from, having read only its first bytes.
+func Find(system files.System, path string) (string, error) {
+	mode, err := typeOf(system, path)
+	if err == nil && mode.IsDir() {
+		if path, err = findAnchor(system, path); err == nil {
+			mode, err = typeOf(system, path)
 		}
 	}
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	if !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is %s, not a trace file: %s", path, describeMode(info.Mode()), whatToGive)
+	if !mode.IsRegular() {
+		return "", fmt.Errorf("%s is %s, not a trace file: %s", path, describeMode(mode), whatToGive)
 	}
-	head, err := readHead(path)
+	head, err := files.Head(system, path, headSize)
 	if err != nil {
-		return nil, cannotRead(path, err)
+		return "", cannotRead(path, err)
 	}
-	if !otf2.IsAnchor(head) {
-		return nil, explainFile(path, head)
+	if otf2.IsAnchor(head) {
+		return path, nil
 	}
-	return otf2.Open(path)
+	if packing, ok := packingOf(path, head); ok {
+		return "", &Packed{Path: path, Packing: packing}
+	}
+	return "", explainFile(system, path, head)
 }
 
-func stat(path string) (fs.FileInfo, error) {
-	info, err := os.Stat(path)
+func typeOf(system files.System, path string) (fs.FileMode, error) {
+	mode, err := system.Type(path)
 	switch {
 	case path == "":
-		return nil, errors.New("the path of the trace is empty: " + whatToGive)
+		return 0, errors.New("the path of the trace is empty: " + whatToGive)
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("%s: %w; %s", path, fs.ErrNotExist, whatToGive)
+		return 0, fmt.Errorf("%s: %w; %s", path, fs.ErrNotExist, whatToGive)
 	case err != nil:
-		return nil, cannotRead(path, err)
+		return 0, cannotRead(path, err)
 	}
-	return info, nil
+	return mode, nil
 }
 
 func cannotRead(path string, err error) error {
-	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathError.Err
-	}
-	return fmt.Errorf("%s cannot be read: %w", path, err)
-}
-
-// readHead returns enough of a file to tell its format.
-func readHead(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	return io.ReadAll(io.LimitReader(file, 512))
+	return fmt.Errorf("%s cannot be read: %w", path, files.Cause(err))
 }

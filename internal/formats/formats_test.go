@@ -79,7 +79,7 @@ func TestOpenExplainsWhatIsNotATrace(t *testing.T) {
 		"page":                   "page/traces.otf2 is not a trace, but a web page",
 		"zero":                   "an empty file",
 		"plain/notes.txt":        "a text file",
-		"plain/run.tgz":          "a gzip file: unpack it",
+		"plain/run.tgz":          "a gzip file",
 		"plain/noise":            "unknown format",
 		"piped":                  "piped/traces.otf2 is a pipe",
 		os.DevNull:               "is a device",

@@ -17,6 +17,7 @@ import (
 	"longpole/internal/machine"
 	"longpole/internal/result"
 	"longpole/internal/scratch"
+	"longpole/internal/source"
 	"longpole/internal/stage"
 	"longpole/internal/trace"
 	"longpole/storage"
@@ -43,7 +44,7 @@ func Run(ctx context.Context, o Options, request job.Request) (*result.Summary, 
 	if err != nil {
 		return nil, err
 	}
-	open := func(string) (trace.Trace, error) { return tr, nil }
+	open := func(context.Context, source.Location) (trace.Trace, error) { return tr, nil }
 	budget := machine.Share(cmp.Or(o.Memory, machine.DefaultMemory()), cmp.Or(o.Workers, machine.Cores()), len(tr.Definitions().Processes))
 	defer budget.Enforce()()
 

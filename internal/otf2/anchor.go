@@ -3,11 +3,10 @@ package otf2
 import (
 	"bytes"
 	"fmt"
-	"io"
-	"os"
 	"strings"
-	"syscall"
 	"unicode"
+
+	"longpole/internal/files"
 )
 
 const (
@@ -38,13 +37,8 @@ func IsAnchor(head []byte) bool {
 		bytes.HasPrefix(head[2:], []byte("OTF2\x00"))
 }
 
-func readAnchor(path string) (anchor, error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return anchor{}, err
-	}
-	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.NewSectionReader(file, 0, anchorPrefix))
+func readAnchor(system files.System, path string) (anchor, error) {
+	data, err := files.Head(system, path, anchorPrefix)
 	if err != nil {
 		return anchor{}, err
 	}

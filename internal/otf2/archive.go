@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 
+	"longpole/internal/files"
 	"longpole/internal/trace"
 )
 
@@ -19,6 +19,7 @@ const Extension = ".otf2"
 
 // archive is the trace.Trace of an OTF2 archive. Nothing in it changes after Open.
 type archive struct {
+	system files.System
 	anchor anchor
 	// name is the anchor's path without its extension.
 	name        string
@@ -34,8 +35,11 @@ type archive struct {
 }
 
 // Open reads the anchor file NAME.otf2 and the definitions beside it.
-func Open(anchorPath string) (trace.Trace, error) {
-	header, err := readAnchor(anchorPath)
+func Open(anchorPath string) (trace.Trace, error) { return OpenIn(files.Local{}, anchorPath) }
+
+// OpenIn is Open for any file system.
+func OpenIn(system files.System, anchorPath string) (trace.Trace, error) {
+	header, err := readAnchor(system, anchorPath)
 	if err != nil {
 		return nil, err
 	}
@@ -43,13 +47,13 @@ func Open(anchorPath string) (trace.Trace, error) {
 	if !ok {
 		return nil, fmt.Errorf("%s is an OTF2 anchor file, but its other files are found by its name: call it NAME%s, beside NAME.def", anchorPath, Extension)
 	}
-	a := &archive{anchor: header, name: name}
+	a := &archive{system: system, anchor: header, name: name}
 	a.definitions.Path, a.definitions.Format = anchorPath, header.format()
 	g, err := a.readDefinitions()
 	if err != nil {
 		return nil, err
 	}
-	if _, err := os.Stat(name); errors.Is(err, fs.ErrNotExist) {
+	if _, err := system.Type(name); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s has no events, because the directory %s is missing: copy it along with the anchor file", anchorPath, name)
 	}
 	if err := a.survey(g); err != nil {
@@ -60,7 +64,7 @@ func Open(anchorPath string) (trace.Trace, error) {
 
 func (a *archive) readDefinitions() (*globals, error) {
 	path, d := a.name+".def", &a.definitions
-	g, err := readGlobals(path, &a.anchor)
+	g, err := readGlobals(a.system, path, &a.anchor)
 	if err != nil {
 		// Regions come after locations, and with both there is a profile to give.
 		f := asFault(err)
@@ -99,7 +103,7 @@ func beyondLimit(path string, n int, what string, limit int) error {
 func (a *archive) survey(g *globals) error {
 	const ranksToTry, secondsOfMargin = 16, 3600
 	reach := min(float64(g.length)+secondsOfMargin*float64(g.ticksPerSecond), float64(trace.MaxTicks/4))
-	r := &reader{archive: a}
+	r := a.newReader()
 	defer r.file.close()
 	var strays []uint64
 	a.origin = g.start
@@ -141,15 +145,15 @@ func (a *archive) Definitions() *trace.Definitions { return &a.definitions }
 
 func (a *archive) Region(id trace.RegionID) trace.Region { return a.regions.describe(id) }
 
-func (a *archive) NewReader() trace.Reader { return &reader{archive: a} }
+func (a *archive) NewReader() trace.Reader { return a.newReader() }
+
+func (a *archive) newReader() *reader { return &reader{archive: a, file: chunkFile{system: a.system}} }
 
 // Size counts a file that cannot be found as empty. Reading it reports the damage.
 func (a *archive) Size(rank trace.Rank) int64 {
 	var size int64
 	for _, location := range a.layout.streams(rank) {
-		if info, err := os.Stat(a.locationFile(location, ".evt")); err == nil {
-			size += info.Size()
-		}
+		size += a.system.Size(a.locationFile(location, ".evt"))
 	}
 	return size
 }

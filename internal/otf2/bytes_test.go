@@ -138,25 +138,25 @@ func (e encoding) baseDefinitions() []raw {
 		e.record(defComm, commThreads, -1, 5, -1))
 }
 
-// files is an archive, by the paths of its files.
-type files map[string]raw
+// fileSet is an archive, by the paths of its fileSet.
+type fileSet map[string]raw
 
 // archive has the base definitions and more, and these events on rank 0.
-func (e encoding) archive(more []raw, events ...raw) files {
-	return files{
+func (e encoding) archive(more []raw, events ...raw) fileSet {
+	return fileSet{
 		"t.otf2":  e.anchor("test"),
 		"t.def":   e.definitionFile(append(e.baseDefinitions(), more...)...),
 		"t/0.evt": e.eventFile(events...), "t/1.evt": e.eventFile(), "t/2.evt": e.eventFile(),
 	}
 }
 
-func (f files) with(name string, data raw) files {
+func (f fileSet) with(name string, data raw) fileSet {
 	f[name] = data
 	return f
 }
 
 // write returns the anchor's path. It leaves out files that are nil.
-func (f files) write(t testing.TB) string {
+func (f fileSet) write(t testing.TB) string {
 	t.Helper()
 	dir := t.TempDir()
 	if err := os.Mkdir(filepath.Join(dir, "t"), 0o755); err != nil {
@@ -183,7 +183,7 @@ func (e encoding) offset(at u64, offset int) raw {
 }
 
 // rankZero reads rank 0 in batches of every small size, which must all agree.
-func rankZero(t *testing.T, f files) (trace.Trace, contents) {
+func rankZero(t *testing.T, f fileSet) (trace.Trace, contents) {
 	t.Helper()
 	tr := mustOpen(t, f.write(t))
 	r := tr.NewReader()

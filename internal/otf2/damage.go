@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"syscall"
 
+	"longpole/internal/files"
 	"longpole/internal/trace"
 )
 
@@ -53,16 +55,19 @@ func truncated(path string, size int64) *fault {
 
 // systemError tells what is wrong with a file from what is wrong with the machine.
 func systemError(op, path string, err error) error {
-	errno, _ := errors.AsType[syscall.Errno](err)
-	switch errno {
-	case syscall.ENOENT, syscall.ENOTDIR:
+	switch err = files.Cause(err); {
+	case isAny(err, fs.ErrNotExist, syscall.ENOTDIR):
 		f := newFault(missingFile, path+" is missing")
 		f.absent = true
 		return f
-	case syscall.EACCES, syscall.EPERM, syscall.ELOOP, syscall.ENAMETOOLONG:
-		return newFault(missingFile, fmt.Sprintf("%s cannot be read: %v", path, errno))
-	case syscall.EISDIR, syscall.ESPIPE, syscall.ENXIO:
+	case isAny(err, fs.ErrPermission, syscall.ELOOP, syscall.ENAMETOOLONG):
+		return newFault(missingFile, fmt.Sprintf("%s cannot be read: %v", path, err))
+	case isAny(err, syscall.EISDIR, syscall.ESPIPE, syscall.ENXIO):
 		return newFault(corruptFile, path+" is not a regular file")
 	}
 	return &fs.PathError{Op: op, Path: path, Err: err}
+}
+
+func isAny(err error, targets ...error) bool {
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // mapped is a small archive whose events mean something else without the local definitions.
-func mapped() files {
+func mapped() fileSet {
 	e := little
 	records, _ := everyKind(e)
 	locals := e.definitionFile(e.record(defMappingTable, u8(mapRegion), 2, u8(0), 1, 0), e.offset(1000, 3), e.offset(2000, -9))
@@ -56,11 +56,11 @@ func TestDamageToOneLocation(t *testing.T) {
 	e := little
 	enter := e.at(1001, eventEnter, regionMain)
 	// Good events on both sides put the bad one in the fast decoder's reach.
-	amid := func(bad raw) files { return e.archive(nil, enter, enter, bad, enter, enter) }
-	events := func(data ...raw) files { return e.archive(nil).with("t/0.evt", slices.Concat(data...)) }
+	amid := func(bad raw) fileSet { return e.archive(nil, enter, enter, bad, enter, enter) }
+	events := func(data ...raw) fileSet { return e.archive(nil).with("t/0.evt", slices.Concat(data...)) }
 	padded := append(e.chunk(1, 1, enter), make(raw, minChunkSize)...)[:minChunkSize]
 	for name, c := range map[string]struct {
-		archive       files
+		archive       fileSet
 		kind, mention string
 		events        int
 	}{
@@ -108,12 +108,12 @@ func TestAPipeOrDirectoryInPlaceOfAFileIsDamage(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	e := little
-	anchorWith := func(offset int, value byte) files {
+	anchorWith := func(offset int, value byte) fileSet {
 		anchor := e.anchor("")
 		anchor[offset] = value
 		return e.archive(nil).with("t.otf2", anchor)
 	}
-	for mention, archive := range map[string]files{
+	for mention, archive := range map[string]fileSet{
 		"SCOREP_TRACING_USE_SION=false": anchorWith(28, substrateSION),
 		"holds no events":               anchorWith(28, substrateNone),
 		"without compression":           anchorWith(29, compressionZlib),

@@ -3,7 +3,8 @@ package otf2
 import (
 	"errors"
 	"io"
-	"syscall"
+
+	"longpole/internal/files"
 )
 
 // The bytes that frame chunks and records.
@@ -26,12 +27,12 @@ const (
 	windowSlack = 16
 )
 
-// A chunkFile splits a definition or event file into records. It calls the system
-// directly, because an os.File costs more calls than reading a short file does.
+// A chunkFile splits a definition or event file into records.
 // One value serves any number of files in turn.
 type chunkFile struct {
+	system files.System
 	path   string
-	fd     int
+	file   files.File
 	isOpen bool
 
 	// buf[pos:end] is read but not consumed, and never reaches into the next chunk.
@@ -53,30 +54,19 @@ func (f *chunkFile) open(path string, chunkSize int64, hasEvents bool) error {
 	if f.buf == nil {
 		f.buf = make([]byte, windowSize+windowSlack)
 	}
-	*f = chunkFile{path: path, buf: f.buf, chunkSize: chunkSize, hasEvents: hasEvents}
-	// O_NONBLOCK keeps a named pipe from hanging the open.
-	fd, err := uninterrupted(func() (int, error) {
-		return syscall.Open(path, syscall.O_RDONLY|syscall.O_CLOEXEC|syscall.O_NONBLOCK, 0)
-	})
+	*f = chunkFile{system: f.system, path: path, buf: f.buf, chunkSize: chunkSize, hasEvents: hasEvents}
+	file, err := f.system.Open(path)
 	if err != nil {
 		return systemError("open", path, err)
 	}
-	f.fd, f.isOpen = fd, true
+	f.file, f.isOpen = file, true
 	return f.nextChunk()
 }
 
 func (f *chunkFile) close() {
 	if f.isOpen {
-		_ = syscall.Close(f.fd) // Nothing was written, so nothing can be lost.
+		_ = f.file.Close() // Nothing was written, so nothing can be lost.
 		f.isOpen = false
-	}
-}
-
-func uninterrupted(call func() (int, error)) (int, error) {
-	for {
-		if n, err := call(); !errors.Is(err, syscall.EINTR) {
-			return n, err
-		}
 	}
 }
 
@@ -101,9 +91,7 @@ func (f *chunkFile) refill(n int) error {
 		if f.end == len(f.buf) {
 			f.buf = append(f.buf, make([]byte, min(len(f.buf), want-f.end))...)
 		}
-		got, err := uninterrupted(func() (int, error) {
-			return syscall.Pread(f.fd, f.buf[f.end:min(want, len(f.buf))], f.base+int64(f.end))
-		})
+		got, err := f.file.ReadSome(f.buf[f.end:min(want, len(f.buf))], f.base+int64(f.end))
 		if err != nil {
 			return systemError("read", f.path, err)
 		}

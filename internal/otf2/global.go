@@ -3,6 +3,7 @@ package otf2
 import (
 	"math"
 
+	"longpole/internal/files"
 	"longpole/internal/trace"
 )
 
@@ -84,10 +85,10 @@ type topologyDef struct {
 }
 
 // readGlobals reads a global definition file. Along with an error it returns what came before it.
-func readGlobals(path string, a *anchor) (*globals, error) {
+func readGlobals(system files.System, path string, a *anchor) (*globals, error) {
 	g := &globals{points: map[uint32][]uint32{}, commLocations: map[uint8][]uint64{}}
 	var (
-		file    chunkFile
+		file    = chunkFile{system: system}
 		fields  cursor
 		records uint64
 	)

@@ -6,13 +6,18 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"syscall"
 
 	"longpole/internal/job"
 	"longpole/internal/machine"
 )
 
-const maxNameLength = 200
+const (
+	maxNameLength = 200
+	// jobPrefix keeps a job id from naming somebody else's folder.
+	jobPrefix = "longpole-job-"
+)
 
 var namePattern = regexp.MustCompile(`^[\w-][\w.-]*$`)
 
@@ -62,16 +67,42 @@ func (d dir) Remove(id string) error {
 	return os.RemoveAll(d.jobPath(id))
 }
 
+func (d dir) Jobs() ([]Job, error) {
+	folders, err := os.ReadDir(d.path)
+	if err != nil {
+		return nil, fmt.Errorf("listing scratch data: %w", err)
+	}
+	var jobs []Job
+	for _, folder := range folders {
+		id, ok := strings.CutPrefix(folder.Name(), jobPrefix)
+		if !ok || !folder.IsDir() || job.CheckID(id) != nil {
+			continue
+		}
+		found := Job{ID: id}
+		blobs, _ := os.ReadDir(d.jobPath(id)) // The job may be ending just now.
+		for _, entry := range append(blobs, folder) {
+			if info, err := entry.Info(); err == nil && info.ModTime().After(found.Written) {
+				found.Written = info.ModTime()
+			}
+		}
+		jobs = append(jobs, found)
+	}
+	return jobs, nil
+}
+
 func (d dir) Free() (int64, error) { return machine.FreeDisk(d.path) }
 
-// jobPath has a prefix so that no job id can name somebody else's folder.
-func (d dir) jobPath(id string) string { return filepath.Join(d.path, "longpole-job-"+id) }
+func (d dir) jobPath(id string) string { return filepath.Join(d.path, jobPrefix+id) }
 
 func (d dir) blobPath(id, name string) (string, error) {
+	return filepath.Join(d.jobPath(id), name), checkNames(id, name)
+}
+
+func checkNames(id, name string) error {
 	if len(name) > maxNameLength || !namePattern.MatchString(name) {
-		return "", fmt.Errorf("%q is not the name of a scratch blob", name)
+		return fmt.Errorf("%q is not the name of a scratch blob", name)
 	}
-	return filepath.Join(d.jobPath(id), name), job.CheckID(id)
+	return job.CheckID(id)
 }
 
 type fileWriter struct {

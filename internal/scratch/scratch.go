@@ -1,7 +1,10 @@
 // Package scratch holds the immutable blobs that one stage of a job leaves for later ones.
 package scratch
 
-import "io"
+import (
+	"io"
+	"time"
+)
 
 // Range is a part of one of a job's blobs.
 type Range struct {
@@ -20,11 +23,20 @@ type Store interface {
 	Open(job, name string) (Blob, error)
 	// Remove deletes all the blobs of a job, if it has any.
 	Remove(job string) error
+	// Jobs lists the jobs that have anything here, unfinished blobs included.
+	Jobs() ([]Job, error)
 	// Free is the number of bytes that there is still room for.
 	Free() (int64, error)
 }
 
-// Writer writes one blob. It does not buffer.
+// Job is what a sweep for orphans needs to know of a job's blobs.
+type Job struct {
+	ID string
+	// Written is about when one of them last grew, by the store's clock.
+	Written time.Time
+}
+
+// Writer writes one blob. Small writes are slow.
 type Writer interface {
 	io.Writer
 	// Commit makes the blob visible, whole. It need not survive a crash of the machine.

@@ -10,13 +10,14 @@ import (
 	"longpole/internal/analysis"
 	"longpole/internal/result"
 	"longpole/internal/scratch"
+	"longpole/internal/source"
 	"longpole/internal/table"
 	"longpole/internal/trace"
 )
 
 // Plan is what all tasks of a job share. It changes a few times in a job, and workers cache it.
 type Plan struct {
-	Trace   string
+	Trace   source.Location
 	Shards  int
 	ShardOf []int32
 	Scope   analysis.Scope

@@ -1,0 +1,35 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"longpole/internal/source"
+	"longpole/internal/stage"
+	"longpole/internal/trace"
+)
+
+// ingest opens the job's trace, after a worker has unpacked it if it is an archive. It also returns where tasks find it.
+func (r *run) ingest(ctx context.Context) (tr trace.Trace, at source.Location, err error) {
+	at = source.Location{Job: r.id, Ref: r.request.Trace}
+	open := func() (err error) {
+		tr, err = r.Open(ctx, at)
+		return err
+	}
+	switch err = r.timed("plan", open); {
+	case err == nil:
+		// The workers need not look for the anchor file again.
+		at.Ref = tr.Definitions().Path
+	case source.IsPacked(err):
+		var unpacked []source.Location
+		if unpacked, err = runStage(ctx, r, stage.Ingest, at); err == nil {
+			at = unpacked[0]
+			err = r.timed("plan", open)
+		}
+	}
+	if whatIf := r.request.WhatIf; whatIf != nil && errors.Is(err, source.ErrGone) {
+		err = fmt.Errorf("a what-if reads the trace of job %s again, but %w", whatIf.Of, err)
+	}
+	return tr, at, err
+}

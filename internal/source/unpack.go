@@ -1,0 +1,333 @@
+package source
+
+import (
+	"bufio"
+	"context"
+	"crypto/rand"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"longpole/internal/files"
+	"longpole/internal/formats"
+	"longpole/internal/machine"
+	"longpole/internal/scratch"
+	"longpole/internal/text"
+	"longpole/internal/trace"
+)
+
+const (
+	maxPath = 4096
+	// maxNameBytes bounds the memory for all the names in an archive.
+	maxNameBytes = 128 << 20
+	maxLinkDepth = 8
+	bufferSize   = 256 << 10
+)
+
+// Unpack copies the trace in an archive into the job's scratch, and returns where Open then finds it.
+func (o *Opener) Unpack(ctx context.Context, at Location) (Location, error) {
+	name := "ingest-" + rand.Text()[:8]
+	room, err := o.config.Scratch.Free()
+	if err != nil {
+		return at, err
+	}
+	blob, err := o.config.Scratch.Create(at.Job, name)
+	if err != nil {
+		return at, err
+	}
+	defer blob.Abort()
+	if at.Index, err = o.unpack(ctx, at.Ref, blob, room); err != nil {
+		return at, err
+	}
+	at.Index.Blob = name
+	return at, blob.Commit()
+}
+
+// OpenAlone opens a trace outside any job. It unpacks an archive into a nameless file under
+// tempDir, or the system's if that is empty, which takes space until release is called.
+func (o *Opener) OpenAlone(ctx context.Context, ref, tempDir string) (tr trace.Trace, release func(), err error) {
+	if tr, err = o.Open(ctx, Location{Ref: ref}); !IsPacked(err) {
+		return tr, func() {}, err
+	}
+	file, err := os.CreateTemp(tempDir, "longpole-unpacked-")
+	if err != nil {
+		return nil, nil, err
+	}
+	release = func() { _ = file.Close() }
+	var at scratch.Range
+	room, err := machine.FreeDisk(file.Name())
+	if err = errors.Join(err, os.Remove(file.Name())); err == nil {
+		at, err = o.unpack(ctx, ref, file, room)
+	}
+	if err == nil {
+		tr, err = openUnpacked(func() (scratch.Blob, error) { return keptOpen{file}, nil }, at)
+	}
+	if err != nil {
+		release()
+		return nil, nil, err
+	}
+	return tr, release, nil
+}
+
+type keptOpen struct{ io.ReaderAt }
+
+func (keptOpen) Close() error { return nil }
+
+// unpack writes up to room bytes of the trace's files, then their index, and returns where that is.
+func (o *Opener) unpack(ctx context.Context, ref string, out io.Writer, room int64) (at scratch.Range, err error) {
+	system, name, err := o.resolve(ctx, ref)
+	if err != nil {
+		return at, err
+	}
+	_, err = formats.Find(system, name)
+	packed, ok := errors.AsType[*formats.Packed](err)
+	if !ok {
+		return at, errors.Join(fmt.Errorf("%s is no longer an archive", name), err)
+	}
+	file, err := system.Open(packed.Path)
+	if err != nil {
+		return at, err
+	}
+	defer func() { _ = file.Close() }()
+	u := &unpacker{
+		ctx: ctx, Packed: packed, limits: o.config.Limits, room: room, buffer: make([]byte, bufferSize),
+		in: &input{File: file, size: func() int64 { return system.Size(packed.Path) }}, out: bufio.NewWriterSize(out, bufferSize),
+		found: map[string]*content{},
+	}
+	index, err := u.run()
+	if err != nil {
+		return at, err
+	}
+	at.Offset = u.written
+	if err := errors.Join(gob.NewEncoder(u).Encode(index), u.out.Flush()); err != nil {
+		return at, err
+	}
+	at.Length = u.written - at.Offset
+	return at, nil
+}
+
+// An unpacker reads one archive.
+type unpacker struct {
+	ctx context.Context
+	*formats.Packed
+	limits Limits
+	in     *input
+	buffer []byte
+
+	out           *bufio.Writer
+	written, room int64
+	writeError    error
+
+	// found holds every file and link by name. A later entry replaces an earlier one.
+	found map[string]*content
+	// wanted is nil in the first pass. In a second, it holds the files with other names that the trace's are links to.
+	wanted map[int]*content
+	tally
+}
+
+// tally is what a pass has seen so far.
+type tally struct {
+	entries          int
+	bytes, nameBytes int64
+}
+
+// content is a file's bytes, which hard links share, or a symbolic link.
+type content struct {
+	// entry counts from the start of the archive.
+	entry        int
+	offset, size int64
+	copied       bool
+	link         string
+}
+
+func (u *unpacker) Write(p []byte) (int, error) {
+	n, err := u.out.Write(p)
+	u.written, u.writeError = u.written+int64(n), err
+	return n, err
+}
+
+func (u *unpacker) run() (*index, error) {
+	if err := u.pass(); err != nil {
+		return nil, err
+	}
+	names := slices.Sorted(maps.Keys(u.found))
+	anchor, err := formats.Choose(u.Path, names)
+	if err != nil {
+		return nil, err
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return !formats.Belongs(name, anchor) })
+	u.wanted = map[int]*content{}
+	for _, name := range names {
+		c := u.follow(name)
+		if c == nil {
+			return nil, fmt.Errorf("%s holds %s only as a link to a file that it lacks: pack it again with tar --dereference", u.Path, name)
+		}
+		if !c.copied {
+			u.wanted[c.entry] = c
+		}
+	}
+	if len(u.wanted) > 0 {
+		if err := u.pass(); err != nil {
+			return nil, err
+		}
+	}
+	index := &index{Archive: u.Path, Anchor: anchor, Members: make([]member, len(names))}
+	for i, name := range names {
+		c := u.follow(name)
+		index.Members[i] = member{Name: name, Offset: c.offset, Size: c.size}
+	}
+	return index, nil
+}
+
+// follow returns nil for a link that leads to no file of the archive.
+func (u *unpacker) follow(name string) *content {
+	for range maxLinkDepth {
+		c := u.found[name]
+		if c == nil || c.link == "" {
+			return c
+		}
+		if path.IsAbs(c.link) {
+			break
+		}
+		name = path.Join(path.Dir(name), c.link)
+	}
+	return nil
+}
+
+// pass reads the archive from start to end, and says whose fault a failure is.
+func (u *unpacker) pass() error {
+	u.tally = tally{}
+	read := u.readTar
+	if u.Packing == formats.Zip {
+		read = u.readZip
+	}
+	switch err := read(); {
+	case err == nil:
+		return nil
+	case u.ctx.Err() != nil:
+		return u.ctx.Err()
+	case u.writeError != nil:
+		return fmt.Errorf("unpacking %s: %w", u.Path, u.writeError)
+	case u.in.err != nil:
+		return fmt.Errorf("%s cannot be read: %w", u.Path, files.Cause(u.in.err))
+	case errors.As(err, new(refusal)):
+		return fmt.Errorf("%s %w", u.Path, err)
+	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
+		return fmt.Errorf("%s is truncated: it ends before its last file does; copy or pack it again", u.Path)
+	default:
+		return fmt.Errorf("%s is a damaged %s file (%w): copy or pack it again", u.Path, u.Packing, err)
+	}
+}
+
+// A refusal is a sentence about the archive that lacks only its name.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
+
+func (u *unpacker) tooManyBytes() error {
+	return refuse("is %w: it unpacks to more than the limit of %s; unpack it yourself, and give the directory", ErrTooLarge, text.Bytes(u.limits.UnpackedBytes))
+}
+
+func (u *unpacker) tooManyEntries() error {
+	return refuse("is %w: it has more than the limit of %s entries; unpack it yourself, and give the directory", ErrTooLarge, text.Count(u.limits.Entries))
+}
+
+// An entry is what tar and zip files have in common. One with none of the last three is of no interest.
+type entry struct {
+	name string
+	size int64
+
+	open              func() (io.ReadCloser, error)
+	hardLink, symlink string
+}
+
+// count holds an entry against the limits before any of it is read.
+func (u *unpacker) count(e *entry) error {
+	u.entries++
+	u.nameBytes += int64(len(e.name) + len(e.symlink))
+	switch {
+	case u.entries > u.limits.Entries:
+		return u.tooManyEntries()
+	case e.size < 0 || e.size > u.limits.UnpackedBytes-u.bytes:
+		return u.tooManyBytes()
+	case len(e.name) > maxPath || u.nameBytes > maxNameBytes:
+		return refuse("is %w: a name may have %d bytes, and all of them %s", ErrTooLarge, maxPath, text.Bytes(maxNameBytes))
+	}
+	u.bytes += e.size
+	return u.ctx.Err()
+}
+
+func (u *unpacker) take(e *entry) error {
+	if err := u.count(e); err != nil {
+		return err
+	}
+	if u.wanted != nil {
+		if c := u.wanted[u.entries]; c != nil && e.open != nil {
+			return u.copy(e, c)
+		}
+		return nil
+	}
+	switch name := cleanName(e.name); {
+	case isLitter(name):
+	case e.hardLink != "":
+		u.found[name] = u.found[cleanName(e.hardLink)]
+	case e.symlink != "":
+		u.found[name] = &content{link: e.symlink}
+	case e.open != nil:
+		c := &content{entry: u.entries}
+		if u.found[name] = c; formats.IsPart(name) {
+			return u.copy(e, c)
+		}
+	}
+	return nil
+}
+
+func (u *unpacker) copy(e *entry, into *content) error {
+	if e.size > u.room-u.written {
+		return refuse("unpacks to more than the %s of scratch space that are free: name a larger disk with --scratch", text.Bytes(u.room))
+	}
+	data, err := e.open()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = data.Close() }()
+	into.offset, into.copied = u.written, true
+	into.size, err = io.CopyBuffer(u, &meter{ctx: u.ctx, reader: data, limit: e.size, beyond: u.tooManyBytes()}, u.buffer)
+	return err
+}
+
+// cleanName undoes "./", a leading slash or "..", and the backslashes of some Windows programs.
+func cleanName(name string) string { return path.Clean("/" + strings.ReplaceAll(name, `\`, "/"))[1:] }
+
+// isLitter knows the files in which macOS, and tar programs that do not know pax, keep other files' attributes.
+func isLitter(name string) bool {
+	for part := range strings.SplitSeq(name, "/") {
+		if part == "__MACOSX" || strings.HasPrefix(part, "._") || strings.HasPrefix(part, "PaxHeader") {
+			return true
+		}
+	}
+	return false
+}
+
+// input remembers a failure to read, which a decompressor would report as its own.
+type input struct {
+	files.File
+	size func() int64
+	err  error
+}
+
+func (in *input) ReadSome(p []byte, offset int64) (int, error) {
+	n, err := in.File.ReadSome(p, offset)
+	if err != nil {
+		in.err = err
+	}
+	return n, err
+}

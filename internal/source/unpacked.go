@@ -1,0 +1,114 @@
+package source
+
+import (
+	"encoding/gob"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"longpole/internal/files"
+	"longpole/internal/formats"
+	"longpole/internal/scratch"
+	"longpole/internal/trace"
+)
+
+// An unpacked archive is one blob: the contents of the trace's files, and then their index.
+// No name from the archive ever reaches a real file system.
+type index struct {
+	// Archive is the user's name for it. Each file appears at Archive/Name.
+	Archive string
+	Anchor  string
+	// Members is sorted by name.
+	Members []member
+}
+
+type member struct {
+	Name         string
+	Offset, Size int64
+}
+
+// unpacked is the file system of an unpacked archive.
+type unpacked struct {
+	index
+	open func() (scratch.Blob, error)
+}
+
+func openUnpacked(open func() (scratch.Blob, error), at scratch.Range) (trace.Trace, error) {
+	blob, err := open()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = blob.Close() }()
+	u := &unpacked{open: open}
+	if err := gob.NewDecoder(io.NewSectionReader(blob, at.Offset, at.Length)).Decode(&u.index); err != nil {
+		return nil, fmt.Errorf("reading the index of an unpacked trace: %w", err)
+	}
+	tr, err := formats.OpenIn(u, u.Archive+"/"+u.Anchor)
+	if err != nil {
+		return nil, err
+	}
+	tr.Definitions().Path = u.Archive
+	return tr, nil
+}
+
+// find returns the first member whose path is not before path, and its name in the archive.
+func (u *unpacked) find(path string) (next member, name string) {
+	name = strings.TrimPrefix(path[min(len(u.Archive), len(path)):], "/")
+	i, _ := slices.BinarySearchFunc(u.Members, name, func(m member, name string) int { return strings.Compare(m.Name, name) })
+	if i < len(u.Members) {
+		next = u.Members[i]
+	}
+	return next, name
+}
+
+func (u *unpacked) Open(path string) (files.File, error) {
+	m, name := u.find(path)
+	if m.Name != name {
+		return nil, fs.ErrNotExist
+	}
+	blob, err := u.open()
+	if err != nil {
+		return nil, lost{err}
+	}
+	return memberFile{blob, m}, nil
+}
+
+func (u *unpacked) Type(path string) (fs.FileMode, error) {
+	if m, name := u.find(path); m.Name == name {
+		return 0, nil
+	}
+	if m, dir := u.find(path + "/"); strings.HasPrefix(m.Name, dir) {
+		return fs.ModeDir, nil
+	}
+	return 0, fs.ErrNotExist
+}
+
+func (u *unpacked) Size(path string) int64 {
+	if m, name := u.find(path); m.Name == name {
+		return m.Size
+	}
+	return 0
+}
+
+// List has nothing to offer: the index names the anchor file.
+func (*unpacked) List(string) ([]files.Entry, error) { return nil, nil }
+
+type memberFile struct {
+	scratch.Blob
+	member
+}
+
+func (f memberFile) ReadSome(p []byte, offset int64) (int, error) {
+	p = p[:max(0, min(int64(len(p)), f.Size-offset))]
+	if n, err := f.ReadAt(p, f.Offset+offset); n < len(p) {
+		return 0, lost{err}
+	}
+	return len(p), nil
+}
+
+// lost hides its cause from errors.Is, so that trouble with scratch fails the job instead of passing for a damaged trace.
+type lost struct{ cause error }
+
+func (l lost) Error() string { return "its unpacked copy cannot be read: " + l.cause.Error() }

@@ -1,0 +1,28 @@
+package worker
+
+import (
+	"context"
+
+	"longpole/internal/bus"
+	"longpole/internal/source"
+	"longpole/internal/stage"
+)
+
+func init() { handlers[stage.Ingest.Name] = ingest }
+
+func ingest(ctx context.Context, w *worker, t bus.Task) ([]byte, error) {
+	var orders stage.Orders
+	var packed source.Location
+	if err := stage.Load(w.Bench.Scratch, t.Job, t.Orders, &orders); err != nil {
+		return nil, err
+	}
+	if err := stage.Load(w.Bench.Scratch, t.Job, orders.Parameters, &packed); err != nil {
+		return nil, err
+	}
+	unpacked, err := w.Unpack(ctx, packed)
+	if err != nil {
+		return nil, err
+	}
+	size := unpacked.Index.Offset + unpacked.Index.Length
+	return stage.Encode(&stage.Answer[source.Location]{Output: stage.Output{Size: size}, Summary: unpacked})
+}
