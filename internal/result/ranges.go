@@ -2,6 +2,7 @@ package result
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 
@@ -79,4 +80,11 @@ func ReadRowsFrom[T any](r PageReader, name string, first int64, visit func(T) e
 		}
 		return nil
 	})
+}
+
+// SplitPageKey undoes PageKey.
+func SplitPageKey(key []byte) (first int64, number uint32) {
+	var whole [12]byte
+	copy(whole[:], key)
+	return int64(binary.BigEndian.Uint64(whole[:])), binary.BigEndian.Uint32(whole[8:])
 }

@@ -1,0 +1,63 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+
+	"longpole/internal/job"
+	"longpole/internal/scratch"
+	"longpole/internal/source"
+	"longpole/internal/text"
+)
+
+// upload streams the body to where workers can read it. It reads nothing of one that it refuses or has no need of.
+func (h *handlers) upload(w http.ResponseWriter, r *http.Request) error {
+	submission, err := uploadSubmission(r)
+	if err != nil {
+		return err
+	}
+	tooLarge := &Error{codeTooLarge, "an upload may have " + text.Bytes(h.maxUpload) + "; put a larger trace where the service can read it"}
+	if r.ContentLength > h.maxUpload {
+		return tooLarge
+	}
+	body := &steadyBody{body: http.MaxBytesReader(w, r.Body, h.maxUpload), control: http.NewResponseController(w)}
+	status, created, err := h.service.SubmitUpload(r.Context(), Principal(r), submission,
+		func(ctx context.Context, blobs scratch.Store, _ string) (string, error) {
+			opener, err := source.New(source.Config{Scratch: blobs, Limits: source.Limits{UploadBytes: h.maxUpload}})
+			if err != nil {
+				return "", err
+			}
+			defer opener.Close()
+			return opener.SaveUpload(ctx, submission.Trace, body)
+		})
+	switch {
+	case err == nil:
+		return replyAccepted(w, status, created)
+	case errors.As(body.err, new(*http.MaxBytesError)):
+		return tooLarge
+	case body.err != nil && !errors.Is(body.err, io.EOF):
+		return invalid("the upload did not arrive whole: %v", body.err)
+	}
+	return err
+}
+
+func uploadSubmission(r *http.Request) (s job.Submission, err error) {
+	q := parseQuery(r, "filename", "name", "label", "phase", "window", "correct_clocks", "shards")
+	s = job.Submission{Name: q.Get("name"), Labels: q.labels(), IdempotencyKey: r.Header.Get(keyHeader), Request: job.Request{
+		Trace: q.Get("filename"), Phase: q.Get("phase"), Shards: q.number("shards", 0, 0, job.MaxShards), CorrectClocks: q.flag("correct_clocks"),
+	}}
+	if s.Trace == "" {
+		s.Trace = "upload"
+	}
+	if q.Has("window") {
+		if s.Window, err = job.ParseWindow(q.Get("window")); err != nil {
+			q.fail("window: %v", err)
+		}
+	}
+	if err := s.Check(); err != nil {
+		q.fail("%v", err)
+	}
+	return s, q.err
+}
