@@ -115,6 +115,11 @@ func ReadCallTree(r PageReader) (CallTree, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the call paths: %w", err)
 	}
+	for path := 1; path < len(tree); path++ {
+		if parent := tree[path].Parent; parent < 0 || parent >= path {
+			return nil, fmt.Errorf("the stored job is damaged: call path %d has the parent %d", path, parent)
+		}
+	}
 	return tree, nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"math"
 
 	"longpole/internal/analysis"
-	"longpole/internal/metric"
 	"longpole/internal/table"
 	"longpole/internal/trace"
 )
@@ -12,7 +11,7 @@ import (
 // ChargeReads is the topics that Charge reads.
 var ChargeReads = analysis.Legs.Set() | analysis.Hops.Set() | analysis.Timelines.Set() | analysis.LocalPaths.Set()
 
-// Charge books the time of the shard's legs, and writes them as Segments.
+// Charge books the time of the shard's legs, and writes them as Segments, Stints and Passages.
 func Charge(s *analysis.Shard, ledger *analysis.Ledger) {
 	rows := analysis.Hops.Table(s.In).Open(int64(s.Index))
 	rows.Keep(math.MaxInt)
@@ -36,17 +35,15 @@ func Charge(s *analysis.Shard, ledger *analysis.Ledger) {
 	})
 
 	out := analysis.Segments.Writer(s.Out, s.ToCentral())
-	timeline, rank := analysis.Timelines.Table(s.In), trace.NoRank
-	var paths []analysis.PathID
+	timeline, graph := analysis.Timelines.Table(s.In), newGrapher(s, ledger)
 	segments.Drain(func(segment *numbered) {
-		if segment.key.Rank() != rank {
-			rank = segment.key.Rank()
-			paths = s.RankPaths(rank, paths)
+		rank := segment.key.Rank()
+		if rank != graph.rank {
+			graph.startRank(rank)
 			timeline.Open(int64(rank))
 		}
 		*out.Add() = analysis.Segment{Rank: rank, From: segment.from, To: segment.to}
-		analysis.EachSpan(timeline, segment.from, segment.to, func(path analysis.LocalPath, from, to trace.Ticks) {
-			ledger.AddTicks(analysis.CellAt(rank, 0, paths[path]), metric.CriticalPath, s.InScope(paths[path], from, to))
-		})
+		graph.segment(timeline, segment.from, segment.to)
 	})
+	graph.flush()
 }
