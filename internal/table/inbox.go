@@ -1,7 +1,6 @@
 package table
 
 import (
-	"cmp"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -51,12 +50,27 @@ func NewInbox(ws *Workspace, open func(name string) (Blob, error), parts []Part,
 		in.loadIndex(int64(len(in.names)-1), part, topics)
 	}
 	for _, refs := range &in.index {
-		byReader := func(a, b blockRef) int {
-			return cmp.Or(cmp.Compare(a.To, b.To), cmp.Compare(a.From, b.From), cmp.Compare(a.Blob, b.Blob), cmp.Compare(a.Offset, b.Offset))
-		}
-		slices.SortFunc(refs, byReader)
+		sortByAddress(refs)
 	}
 	return in
+}
+
+// sortByAddress keeps the order of writing among blocks with one address.
+func sortByAddress(refs []blockRef) {
+	if len(refs) < 2 {
+		return
+	}
+	order, spare := make([]keyed, len(refs)), make([]keyed, len(refs))
+	var varying uint64
+	for i := range refs {
+		order[i] = keyed{uint64(refs[i].To<<32 | refs[i].From), int64(i)}
+		varying |= order[i].key ^ order[0].key
+	}
+	order, _ = radixSort(order, spare, varying)
+	unsorted := slices.Clone(refs)
+	for i, k := range order {
+		refs[i] = unsorted[k.row]
+	}
 }
 
 func (in *Inbox) loadIndex(blob int64, part Part, topics Topics) {

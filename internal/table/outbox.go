@@ -18,7 +18,7 @@ type Topics uint64
 func (t Topic[T]) Set() Topics { return 1 << t }
 
 // Address says who reads a block. All blocks with one topic and one To form a
-// table, in the order of From and then of writing.
+// table, in the order of From and then of writing. Both are below 2^31 and not negative.
 type Address struct {
 	Shard    int
 	To, From int64
