@@ -94,9 +94,17 @@ func Dir(path string) string {
 	return path[:max(slash, 1)]
 }
 
+// Passing keeps an error of a network or of scratch from being taken for one about the file itself.
+func Passing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+		return errors.New(err.Error())
+	}
+	return err
+}
+
 // Cause strips the operation and the path from an error, for a message that names the file itself.
 func Cause(err error) error {
-	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
+	if pathError, ok := err.(*fs.PathError); ok { //nolint:errorlint // One deeper down is about another file.
 		return pathError.Err
 	}
 	return err

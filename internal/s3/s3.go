@@ -19,6 +19,8 @@ import (
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 	"github.com/minio/minio-go/v7/pkg/s3utils"
+
+	"longpole/internal/files"
 )
 
 // Scheme starts the name of anything in a bucket.
@@ -211,5 +213,5 @@ func explain(err error) error {
 	case response.StatusCode == http.StatusForbidden:
 		return fmt.Errorf("S3 refuses access (%s): check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and the bucket's policy", response.Code)
 	}
-	return errors.New("S3: " + err.Error())
+	return fmt.Errorf("S3: %w", files.Passing(err))
 }

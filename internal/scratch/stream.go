@@ -212,6 +212,7 @@ func (u *streamUpload) discard(ctx context.Context) error { return u.stream.purg
 const (
 	codeAccountFull     jetstream.ErrorCode = 10002
 	codeUnavailable     jetstream.ErrorCode = 10008
+	codeNotLeader       jetstream.ErrorCode = 10009
 	codeNoResources     jetstream.ErrorCode = 10023
 	codeStoreFailed     jetstream.ErrorCode = 10077
 	codeOffline         jetstream.ErrorCode = 10118
@@ -225,19 +226,22 @@ func hasCode(err error, codes ...jetstream.ErrorCode) bool {
 
 // persist repeats a request while its failure may pass. A missing message gives fs.ErrNotExist.
 func persist(ctx context.Context, request func(context.Context) error) error {
-	passing := []error{context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders, nats.ErrReconnectBufExceeded, jetstream.ErrNoStreamResponse}
+	passing := []error{context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders, nats.ErrReconnectBufExceeded, nats.ErrDisconnected, jetstream.ErrNoStreamResponse}
 	var waited time.Duration
+	// A request that was lost with a server is never answered, so the first tries do not wait for long.
+	timeout := natsTimeout / 5
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, time.Second) {
 		started := time.Now()
-		attempt, cancel := context.WithTimeout(ctx, natsTimeout)
+		attempt, cancel := context.WithTimeout(ctx, timeout)
 		err := request(attempt)
 		cancel()
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
 			return fs.ErrNotExist
 		}
 		// Time for which the process was suspended does not count.
-		waited += min(time.Since(started), natsTimeout) + pause
-		mayPass := hasCode(err, codeUnavailable, codeOffline, codeTooManyRequests) ||
+		waited += min(time.Since(started), timeout) + pause
+		timeout = min(timeout+time.Second, natsTimeout)
+		mayPass := hasCode(err, codeUnavailable, codeNotLeader, codeOffline, codeTooManyRequests) ||
 			slices.ContainsFunc(passing, func(target error) bool { return errors.Is(err, target) })
 		if !mayPass || waited > natsPatience {
 			return err

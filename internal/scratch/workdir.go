@@ -10,8 +10,13 @@ import (
 	"syscall"
 )
 
-// lockName is the file that a run keeps locked for as long as it lives.
-const lockName = ".lock"
+const (
+	runPrefix = "longpole-run-"
+	// lockName is the file that a run keeps locked for as long as it lives.
+	lockName = ".lock"
+	// writeAndSearch is a mode of access(2).
+	writeAndSearch = 3
+)
 
 // WorkDir is the private directory of one local run.
 type WorkDir struct {
@@ -23,15 +28,12 @@ type WorkDir struct {
 // disk if parent is empty. It also removes those that this user's killed runs
 // on this host have left there.
 func NewWorkDir(parent string) (*WorkDir, error) {
-	if parent == "" {
-		parent = tempDirOnDisk(os.TempDir(), "/var/tmp")
-	}
 	prefix, err := workDirPrefix()
 	if err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(parent, 0o700); err != nil {
-		return nil, unusable(parent, err)
+	if parent, err = makeParent(parent); err != nil {
+		return nil, err
 	}
 	removeAbandoned(parent, prefix)
 	path, err := os.MkdirTemp(parent, prefix)
@@ -44,6 +46,54 @@ func NewWorkDir(parent string) (*WorkDir, error) {
 	}
 	return &WorkDir{path: path, lock: lock}, nil
 }
+
+func makeParent(parent string) (string, error) {
+	if parent == "" {
+		parent = tempDirOnDisk(os.TempDir(), "/var/tmp")
+	}
+	err := os.MkdirAll(parent, 0o700)
+	if err == nil {
+		err = syscall.Access(parent, writeAndSearch)
+	}
+	if err != nil {
+		return "", unusable(parent, err)
+	}
+	return parent, nil
+}
+
+// WorkDirs lists this user's directories under parent, from any host. It also returns
+// the parent's full path, and fails where NewWorkDir would.
+func WorkDirs(parent string) (full string, dirs []string, err error) {
+	if parent, err = makeParent(parent); err != nil {
+		return "", nil, err
+	}
+	entries, err := os.ReadDir(parent)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), runPrefix) && isOwnDir(entry) {
+			dirs = append(dirs, filepath.Join(parent, entry.Name()))
+		}
+	}
+	return absolute(parent), dirs, err
+}
+
+// absolute is for messages.
+func absolute(path string) string {
+	if full, err := filepath.Abs(path); err == nil {
+		return full
+	}
+	return path
+}
+
+// RemoveAbandoned cleans up under parent as NewWorkDir does.
+func RemoveAbandoned(parent string) {
+	parent, unusable := makeParent(parent)
+	if prefix, err := workDirPrefix(); err == nil && unusable == nil {
+		removeAbandoned(parent, prefix)
+	}
+}
+
+// Parent is the full path of the directory that it is in.
+func (w *WorkDir) Parent() string { return absolute(filepath.Dir(w.path)) }
 
 // Path is where the directory is.
 func (w *WorkDir) Path() string { return w.path }
@@ -67,7 +117,7 @@ func workDirPrefix() (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("naming the scratch directory: %w", err)
 	}
-	return fmt.Sprintf("longpole-run-%016x-", crc64.Checksum([]byte(host), crc64.MakeTable(crc64.ISO))), nil
+	return fmt.Sprintf("%s%016x-", runPrefix, crc64.Checksum([]byte(host), crc64.MakeTable(crc64.ISO))), nil
 }
 
 // claim gives the lock file its name only once it is locked. So a directory is
@@ -120,7 +170,6 @@ func isOwnDir(entry os.DirEntry) bool {
 
 // tempDirOnDisk avoids a tmpfs, where scratch data would count as memory.
 func tempDirOnDisk(usual, other string) string {
-	const writeAndSearch = 3
 	if inMemory(usual) && !inMemory(other) && syscall.Access(other, writeAndSearch) == nil {
 		return other
 	}

@@ -70,7 +70,7 @@ func (u *unpacked) Open(path string) (files.File, error) {
 	}
 	blob, err := u.open()
 	if err != nil {
-		return nil, lost{err}
+		return nil, lost(err)
 	}
 	return memberFile{blob, m}, nil
 }
@@ -103,12 +103,12 @@ type memberFile struct {
 func (f memberFile) ReadSome(p []byte, offset int64) (int, error) {
 	p = p[:max(0, min(int64(len(p)), f.Size-offset))]
 	if n, err := f.ReadAt(p, f.Offset+offset); n < len(p) {
-		return 0, lost{err}
+		return 0, lost(err)
 	}
 	return len(p), nil
 }
 
-// lost hides its cause from errors.Is, so that trouble with scratch fails the job instead of passing for a damaged trace.
-type lost struct{ cause error }
-
-func (l lost) Error() string { return "its unpacked copy cannot be read: " + l.cause.Error() }
+// lost makes trouble with scratch fail the job, instead of passing for a damaged trace.
+func lost(err error) error {
+	return fmt.Errorf("its unpacked copy cannot be read: %w", files.Passing(err))
+}
