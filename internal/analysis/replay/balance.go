@@ -139,6 +139,11 @@ func (b *balancer) factor(at trace.Ticks) float64 {
 	return float64(all) / float64(b.all.sharers()) / float64(own)
 }
 
+// mayTakeOn is false if takeOn would always return 0.
+func (b *balancer) mayTakeOn() bool {
+	return b.own.Work == 0 || b.all.inStep() && slices.ContainsFunc(b.own.Rounds, func(r Round) bool { return r.Work == 0 })
+}
+
 // takeOn returns the rank's share of the rounds before a time in which it has no work that factor could scale.
 func (b *balancer) takeOn(until trace.Ticks) float64 {
 	visits := b.own.Runners > 0 && b.all.inStep()

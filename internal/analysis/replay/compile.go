@@ -21,6 +21,8 @@ type compiler struct {
 	nodes []dependency
 	// needs are the dependencies of the calls that are open, innermost last.
 	needs []dependency
+	// ignored takes those of other threads.
+	ignored dependency
 }
 
 // dependency is something that a call cannot return before.
@@ -63,72 +65,88 @@ func Compile(s *analysis.Shard, e *Experiment) {
 }
 
 func (c *compiler) visit(number int64, op *analysis.Op, other *analysis.Half) {
-	var need dependency
-	switch flags := op.Flags; {
-	case !flags.Has(analysis.Starts | analysis.Completes):
-	case !flags.Has(analysis.IsSend|analysis.IsReceive) && (flags.Has(analysis.Starts) || flags.Has(analysis.IsProbe)):
-		need = c.startCoupled(number, op)
-	case flags.Has(analysis.Starts):
-		need = c.startMessage(number, op, other)
-	default:
-		need = c.nodes[flags.Slot()]
-	}
+	flags := op.Flags
 	switch {
-	case op.Flags.Has(analysis.Completes) && op.Thread == 0:
-		if need.row = op.Row; need.code != 0 || need.blocking {
-			c.needs = append(c.needs, need)
+	case !flags.Has(analysis.Starts | analysis.Completes):
+	case flags.Has(analysis.IsProbe):
+		if flags.Has(analysis.Completes) {
+			c.startCoupled(number, op, c.need(op))
 		}
-	case op.Flags&(analysis.Starts|analysis.Completes|analysis.IsProbe) == analysis.Starts:
-		for op.Flags.Slot() >= len(c.nodes) {
-			c.nodes = append(c.nodes, dependency{})
+	case !flags.Has(analysis.Starts):
+		if started := &c.nodes[flags.Slot()]; started.code != 0 && op.Thread == 0 {
+			c.needs = append(c.needs, *started)
+			c.needs[len(c.needs)-1].row = op.Row
 		}
-		c.nodes[op.Flags.Slot()] = need
+	case flags.Has(analysis.IsCollective):
+		c.startCoupled(number, op, c.need(op))
+	default:
+		c.startMessage(number, op, other, c.need(op))
 	}
-	if op.Flags.Has(analysis.Closes) && op.Thread == 0 && len(c.needs) > 0 {
+	if flags.Has(analysis.Closes) && op.Thread == 0 && len(c.needs) > 0 {
 		c.closeCall(op)
 	}
 }
 
-// startMessage publishes a send or a posting if anything depends on it, and returns what its completion depends on.
-// Both ends decide alike, from the same facts. A rendezvous is one node that both ends contribute to and read.
-func (c *compiler) startMessage(number int64, op *analysis.Op, other *analysis.Half) dependency {
-	if other == nil {
-		return dependency{}
-	}
-	own := analysis.Half{Number: number, Call: op.Call, Bytes: op.Bytes, Flags: op.Flags}
-	if op.Thread > 0 {
-		own.Flags |= analysis.OffThread
-	}
-	send, posting, need := other, &own, dependency{cut: CutReceives, node: analysis.KeyOf(op.Peer, other.Number)}
-	if op.Flags.Has(analysis.IsSend) {
-		send, posting, need = &own, other, dependency{cut: CutSends, node: analysis.KeyOf(c.view.rank, number)}
-	}
-	if send.Flags.Has(analysis.OffThread) || !posting.Flags.Has(analysis.Finishes) {
-		return dependency{}
-	}
-	need.bytes = send.Bytes
-	needsReceive := send.Flags.Has(analysis.Synchronous) || !send.Flags.Has(analysis.Buffered) && c.Network.NeedsReceive(send.Bytes)
+// need returns an empty dependency: of the operation's call if it completes there, or else for its completion to find.
+func (c *compiler) need(op *analysis.Op) *dependency {
+	var need *dependency
 	switch {
-	case needsReceive && send.Flags.Has(analysis.Finishes) && !posting.Flags.Has(analysis.OffThread):
-		c.publish(need.node, 2, op.Enter, op)
-		need.code, need.ready, need.covered = depend.with(2), max(send.Enter, posting.Enter), op.Flags.Blocking()
-	case op.Flags.Has(analysis.IsSend):
-		c.publish(need.node, 1, op.Enter, op)
+	case !op.Flags.Has(analysis.Completes):
+		for op.Flags.Slot() >= len(c.nodes) {
+			c.nodes = append(c.nodes, dependency{})
+		}
+		need = &c.nodes[op.Flags.Slot()]
+	case op.Thread > 0:
+		need = &c.ignored
 	default:
-		need.code, need.ready = depend.with(1), send.Enter
+		c.needs = append(c.needs, dependency{})
+		need = &c.needs[len(c.needs)-1]
 	}
+	need.code, need.row, need.blocking, need.covered = 0, op.Row, false, false
 	return need
 }
 
+// startMessage publishes a send or a posting if anything depends on it, and fills in what its completion depends on.
+// Both ends decide alike, from the same facts. A rendezvous is one node that both ends contribute to and read.
+func (c *compiler) startMessage(number int64, op *analysis.Op, other *analysis.Half, need *dependency) {
+	if other == nil {
+		return
+	}
+	send, posting := other.Flags, op.Flags
+	if op.Thread > 0 {
+		posting |= analysis.OffThread
+	}
+	need.cut, need.node, need.bytes = CutReceives, analysis.KeyOf(op.Peer, other.Number), other.Bytes
+	if op.Flags.Has(analysis.IsSend) {
+		send, posting = posting, send
+		need.cut, need.node, need.bytes = CutSends, analysis.KeyOf(c.view.rank, number), op.Bytes
+	}
+	if send.Has(analysis.OffThread) || !posting.Has(analysis.Finishes) {
+		return
+	}
+	needsReceive := send.Has(analysis.Synchronous) || !send.Has(analysis.Buffered) && c.Network.NeedsReceive(need.bytes)
+	switch {
+	case needsReceive && send.Has(analysis.Finishes) && !posting.Has(analysis.OffThread):
+		c.publish(need.node, 2, op.Enter, op)
+		need.code, need.ready, need.covered = depend.with(2), max(op.Enter, other.Enter), op.Flags.Blocking()
+	case op.Flags.Has(analysis.IsSend):
+		c.publish(need.node, 1, op.Enter, op)
+	default:
+		need.code, need.ready = depend.with(1), other.Enter
+	}
+}
+
 // startCoupled does the same for a collective or a probe, whose dependencies earlier stages have found.
-func (c *compiler) startCoupled(number int64, op *analysis.Op) dependency {
+func (c *compiler) startCoupled(number int64, op *analysis.Op, need *dependency) {
 	row := c.couplings.Peek()
 	if row == nil || row.Record != analysis.KeyOf(c.view.rank, number) {
-		return dependency{}
+		return
 	}
-	defer c.couplings.Next()
+	c.couplings.Next()
+	need.node, need.ready, need.bytes = row.Node, row.Ready, row.Bytes
 	if op.Flags.Has(analysis.IsProbe) {
-		return dependency{code: peek, node: row.Node, ready: row.Ready, cut: CutReceives}
+		need.code, need.cut = peek, CutReceives
+		return
 	}
 	if row.Contributors > 0 {
 		if row.Feeds >= 0 {
@@ -136,11 +154,9 @@ func (c *compiler) startCoupled(number int64, op *analysis.Op) dependency {
 		}
 		c.publish(row.Node, row.Contributors, row.Begin, op)
 	}
-	need := dependency{node: row.Node, ready: row.Ready, cut: CutCollectives, bytes: row.Bytes, blocking: !op.Flags.Has(analysis.Deferred)}
-	if row.Readers > 0 {
+	if need.cut, need.blocking = CutCollectives, !op.Flags.Has(analysis.Deferred); row.Readers > 0 {
 		need.code = depend.with(row.Readers)
 	}
-	return need
 }
 
 func (c *compiler) publish(node analysis.RecordKey, contributors int64, at trace.Ticks, op *analysis.Op) {
@@ -157,7 +173,7 @@ func (c *compiler) closeCall(op *analysis.Op) {
 		first--
 	}
 	needs := c.needs[first:]
-	if len(needs) == 0 {
+	if c.needs = c.needs[:first]; !slices.ContainsFunc(needs, func(need dependency) bool { return need.code != 0 || need.blocking }) {
 		return
 	}
 	c.advance(op.Enter)
@@ -180,7 +196,6 @@ func (c *compiler) closeCall(op *analysis.Op) {
 			}
 		}
 	}
-	c.needs = c.needs[:first]
 }
 
 // depend writes a dependency, and returns when it was met in the measured run. open says whether changes apply to it.

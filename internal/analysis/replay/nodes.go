@@ -45,7 +45,9 @@ func (ns *nodes) find(key analysis.RecordKey) int32 {
 		ns.all = append(ns.all, node{})
 		ns.times, ns.origins = append(ns.times, make([]float64, ns.lanes)...), append(ns.origins, make([]origin, len(ns.traced))...)
 	}
-	ns.all[slot] = node{key: key, feeds: -1, owner: none, waiter: none}
+	n := &ns.all[slot]
+	*n = node{}
+	n.key, n.feeds, n.owner, n.waiter = key, -1, none, none
 	ns.index.Put(int64(key), int64(slot))
 	return slot
 }
@@ -71,9 +73,7 @@ func (ns *nodes) raise(slot int32, clock []float64, offset float64, from func(tr
 		ns.origins[int(slot)*len(ns.traced)+i] = winner
 	}
 	for l, time := range clock[:len(times)] {
-		if time += offset; time > times[l] {
-			times[l] = time
-		}
+		times[l] = max(times[l], time+offset)
 	}
 	ns.all[slot].arrived++
 	ns.all[slot].mixed = true
@@ -161,23 +161,15 @@ func (r *runner) depend(rank int32, s *step, clock []float64) bool {
 			r.trail.jump(rank, state.measured, i, r.nodes.originOf(slot, i))
 		}
 	}
-	for l, time := range times {
-		if s.Cuts == 0 || s.Cuts>>r.lanes[l].scenario&1 == 0 {
-			clock[l] = later(clock[l], time+flight*keep[l]+offset)
+	for l, cuts := 0, s.Cuts; l < len(times); l++ {
+		if cuts == 0 || cuts>>r.lanes[l].scenario&1 == 0 {
+			clock[l] = max(clock[l], times[l]+flight*keep[l]+offset)
 		}
 	}
 	if !peeks {
 		r.read(slot, s.Code.count())
 	}
 	return true
-}
-
-// later is max without the cases for NaN and signed zeros.
-func later(a, b float64) float64 {
-	if b > a {
-		return b
-	}
-	return a
 }
 
 func (r *runner) read(slot int32, readers int64) {

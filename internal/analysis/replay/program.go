@@ -3,6 +3,7 @@ package replay
 import (
 	"math"
 	"math/bits"
+	"slices"
 
 	"longpole/internal/analysis"
 	"longpole/internal/table"
@@ -17,6 +18,8 @@ type program struct {
 	// pulled has, by local path, a bit for each scenario that alters its time, and spreads one for each that may add work.
 	pulled  []uint32
 	spreads uint32
+	// cutAt is indexed by local path and kind of cut.
+	cutAt [][3]uint32
 
 	timeline table.Cursor[analysis.Change]
 	path     analysis.LocalPath
@@ -34,6 +37,7 @@ type program struct {
 func (p *program) start(v *rankView) {
 	p.out.Start(int64(v.rank))
 	p.view, p.pulled, p.spreads = v, append(p.pulled[:0], make([]uint32, len(v.paths))...), 0
+	p.cutAt = append(p.cutAt[:0], make([][3]uint32, len(v.paths))...)
 	for i := range p.levers {
 		l := &p.levers[i]
 		l.start(v)
@@ -41,8 +45,11 @@ func (p *program) start(v *rankView) {
 			if l.effects[path].altersTime() {
 				p.pulled[path] |= 1 << i
 			}
+			for cut := range p.cutAt[path] {
+				p.cutAt[path][cut] |= uint32(l.effects[path].cuts>>CutReceives>>cut&1) << i
+			}
 		}
-		if len(l.active) > 0 {
+		if slices.ContainsFunc(l.active, (*balancer).mayTakeOn) {
 			p.spreads |= 1 << i
 		}
 	}
@@ -66,33 +73,32 @@ func (p *program) advance(to trace.Ticks) {
 
 func (p *program) walk(to trace.Ticks) {
 	for p.now < to {
-		next := p.timeline.Peek()
-		if next == nil || next.Time > to {
-			p.spend(to)
-			return
+		end, path := to, p.path
+		if next := p.timeline.Peek(); next != nil && next.Time <= to {
+			end, p.path = max(p.now, next.Time), next.Path
+			p.timeline.Next()
 		}
-		if next.Time > p.now {
-			p.spend(next.Time)
+		from, open := p.now, p.view.scope.Clip(end)-p.view.scope.Clip(p.now)
+		var communication trace.Ticks
+		if p.view.kinds[path] == communicationPath {
+			communication = open
 		}
-		p.path = next.Path
-		p.timeline.Next()
+		p.work, p.communication, p.now = p.work+end-from-communication, p.communication+communication, end
+		if p.pulled[path] != 0 && open > 0 {
+			p.owe(path, from, open)
+		}
 	}
 }
 
 // skip passes over time that a dependency stands for.
 func (p *program) skip(to trace.Ticks) { p.now = max(p.now, to) }
 
-func (p *program) spend(to trace.Ticks) {
-	from, open := p.now, p.view.scope.Overlap(p.now, to)
-	p.work, p.now = p.work+to-from, to
-	if p.view.kinds[p.path] == communicationPath {
-		p.work, p.communication = p.work-open, p.communication+open
-	}
-	for left := p.pulled[p.path]; left != 0; left &= left - 1 {
+func (p *program) owe(path analysis.LocalPath, from, length trace.Ticks) {
+	for left := p.pulled[path]; left != 0; left &= left - 1 {
 		i := bits.TrailingZeros32(left)
-		p.owed[i] += (p.levers[i].factor(p.path, from) - 1) * float64(open)
-		p.owing |= 1 << i
+		p.owed[i] += (p.levers[i].factor(path, from) - 1) * float64(length)
 	}
+	p.owing |= p.pulled[path]
 }
 
 // takeOn adds the work that balancing hands to the rank, of what was mostly done by an instant.
@@ -109,29 +115,31 @@ func (p *program) takeOn(until trace.Ticks) {
 }
 
 // cuts has a bit for each scenario that cuts a kind of dependency at a call.
-func (p *program) cuts(kind Kind, op *analysis.Op) (cuts int64) {
-	for i := range p.levers {
-		if p.levers[i].effects[op.Path].cuts&(1<<kind) != 0 {
-			cuts |= 1 << i
-		}
-	}
-	return cuts
+func (p *program) cuts(kind Kind, op *analysis.Op) int64 {
+	return int64(p.cutAt[op.Path][kind-CutReceives])
 }
 
-// add appends a step for the caller to complete, after those that settle what is owed.
+// add appends a step for the caller to complete. It settles what is owed to one scenario, and steps before it to any others.
 func (p *program) add(c code) *step {
-	for ; p.owing != 0; p.owing &= p.owing - 1 {
+	for {
+		s := p.out.Add()
+		s.Code, s.Work, s.Communication, s.Pull, s.Time = c, p.work, p.communication, 0, p.now
+		s.Rank, s.Number, s.Flight, s.Offset, s.Cuts = p.view.rank, p.number, 0, 0, 0
+		p.work, p.communication = 0, 0
+		if p.owing == 0 {
+			return s
+		}
 		i := bits.TrailingZeros32(p.owing)
 		// What rounding leaves is carried on, so errors do not add up.
-		if whole := math.RoundToEven(min(p.owed[i], tooLong)); whole != 0 {
-			*p.out.Add() = step{Code: pull.with(int64(i)), Time: p.now, Rank: p.view.rank, Number: p.number, Offset: trace.Ticks(whole)}
-			p.owed[i] -= whole
+		whole := math.RoundToEven(min(p.owed[i], tooLong))
+		p.owed[i] -= whole
+		if p.owing &= p.owing - 1; p.owing != 0 {
+			s.Code = pass
+		}
+		if s.Code, s.Pull = s.Code|code(i)<<opcodeBits, trace.Ticks(whole); p.owing == 0 {
+			return s
 		}
 	}
-	s := p.out.Add()
-	*s = step{Code: c, Work: p.work, Communication: p.communication, Time: p.now, Rank: p.view.rank, Number: p.number}
-	p.work, p.communication = 0, 0
-	return s
 }
 
 // addFor appends a step that concerns a node.

@@ -25,9 +25,10 @@ type runner struct {
 	clocks []float64
 	nodes  nodes
 	trail  trail
-	// ready holds the ranks that can run, and ahead those held back, by their measured time.
-	ready, running []int32
-	ahead          table.Heap[int32]
+	// ready holds the ranks that can run. The last woken runs first, while its nodes are still in the
+	// processor's cache. ahead holds those held back, by their measured time.
+	ready []int32
+	ahead table.Heap[int32]
 	// stalled holds ranks that were blocked when nothing could run, by the time that they wait for.
 	stalled      table.Heap[int32]
 	newlyBlocked []int32
@@ -64,10 +65,9 @@ func Run(s *analysis.Shard, e *Experiment) [][]float64 {
 	r := newRunner(s, e)
 	for {
 		for len(r.ready) > 0 {
-			r.ready, r.running = r.running[:0], r.ready
-			for _, rank := range r.running {
-				r.run(rank)
-			}
+			rank := r.ready[len(r.ready)-1]
+			r.ready = r.ready[:len(r.ready)-1]
+			r.run(rank)
 		}
 		if len(r.ahead) > 0 {
 			rank := r.ahead.Pop().Value
@@ -104,7 +104,7 @@ func newRunner(s *analysis.Shard, e *Experiment) *runner {
 	r.nodes, r.trail = nodes{lanes: len(r.lanes), traced: traced}, newTrail(s, traced)
 	for rank := range r.ranks {
 		r.ranks[rank] = rankState{source: programs.Source(s.In, int64(rank)), allowed: runAhead, blockedOn: none, feeds: -1}
-		r.ready = append(r.ready, int32(rank))
+		r.ready = append(r.ready, int32(len(r.ranks)-1-rank))
 	}
 	return r
 }
@@ -131,13 +131,23 @@ func (r *runner) run(rank int32) {
 				}
 				state.measured += s.Work + s.Communication
 			}
+			if s.Pull != 0 {
+				r.pull(s, clock)
+			}
 			if !r.execute(rank, s, clock) {
 				// The step is tried again, without the time that it has already taken.
-				s.Work, s.Communication, state.steps = 0, 0, state.steps[i:]
+				s.Work, s.Communication, s.Pull, state.steps = 0, 0, 0, state.steps[i:]
 				return
 			}
 		}
 		state.steps = nil
+	}
+}
+
+func (r *runner) pull(s *step, clock []float64) {
+	scenario := s.Code.scenario()
+	for l := r.firstLane[scenario]; l < r.firstLane[scenario+1]; l++ {
+		clock[l] += float64(s.Pull) * r.lanes[l].strength
 	}
 }
 
@@ -148,10 +158,6 @@ func (r *runner) execute(rank int32, s *step, clock []float64) bool {
 		return r.publish(rank, s, clock)
 	case depend, peek:
 		return r.depend(rank, s, clock)
-	case pull:
-		for l := r.firstLane[s.Code.count()]; l < r.firstLane[s.Code.count()+1]; l++ {
-			clock[l] += float64(s.Offset) * r.lanes[l].strength
-		}
 	case delay:
 		for l := range clock {
 			clock[l] += float64(s.Offset)

@@ -137,6 +137,8 @@ var Writes = programs.Set() | segments.Set()
 type step struct {
 	Code                code
 	Work, Communication trace.Ticks
+	// Pull is added as well, times their strength, to the lanes of the scenario that Code names.
+	Pull trace.Ticks
 	// Time is when this happened in the measured run.
 	Time trace.Ticks
 	// Rank and Number name a node: a message or a collective that contributors publish and readers depend on.
@@ -148,7 +150,7 @@ type step struct {
 	Cuts int64
 }
 
-// code is an opcode, with a count above it.
+// code is an opcode, with a scenario and then a count above it.
 type code int64
 
 const (
@@ -162,19 +164,21 @@ const (
 	peek
 	// discard is a reader that does not wait, as the node was complete only after the call had returned.
 	discard
-	// pull adds Offset, times their strength, to the lanes of scenario count.
-	pull
+	// pass does nothing more.
+	pass
 	// delay adds Offset to all lanes.
 	delay
 	// finish ends the rank's run at the clock plus Offset.
 	finish
 
 	opcodeBits = 3
+	countShift = opcodeBits + 5
 )
 
 func (c code) opcode() code          { return c & (1<<opcodeBits - 1) }
-func (c code) count() int64          { return int64(c >> opcodeBits) }
-func (c code) with(count int64) code { return c | code(count)<<opcodeBits }
+func (c code) count() int64          { return int64(c >> countShift) }
+func (c code) scenario() int         { return int(c>>opcodeBits) & (MaxScenarios - 1) }
+func (c code) with(count int64) code { return c | code(count)<<countShift }
 
 // segment is a measured span that lies on a traced scenario's critical path.
 type segment struct {
