@@ -5,13 +5,16 @@ import (
 	"slices"
 
 	"longpole/internal/analysis"
+	"longpole/internal/analysis/critpath"
+	"longpole/internal/analysis/overview"
 	"longpole/internal/metric"
 	"longpole/internal/profile"
 	"longpole/internal/result"
 	"longpole/internal/table"
 )
 
-var conclusionReads = analysis.Cells.Set() | analysis.Waits.Set() | analysis.Segments.Set() | analysis.Edges.Set()
+var conclusionReads = analysis.Cells.Set() | analysis.Waits.Set() | analysis.Segments.Set() | analysis.Edges.Set() |
+	critpath.Stints.Set() | critpath.Passages.Set() | overview.StoreReads
 
 // commit streams the tables into the store, and the summary after them.
 func (r *run) commit(ctx context.Context, s *analysis.Shard, p *profile.Profile) error {
@@ -20,9 +23,14 @@ func (r *run) commit(ctx context.Context, s *analysis.Shard, p *profile.Profile)
 			return table.Catch(func() error {
 				table.Check(result.WriteCallTree(pages, p.Tree))
 				table.Check(writeCells(pages, p))
+				table.Check(result.WriteShifts(pages, r.plan.Shifts))
 				copyTable(s, analysis.Waits, pages, result.WaitTable)
 				copyTable(s, analysis.Segments, pages, result.SegmentTable)
 				copyTable(s, analysis.Edges, pages, result.EdgeTable)
+				copyTable(s, critpath.Stints, pages, result.StintTable)
+				copyTable(s, critpath.Passages, pages, result.PassageTable)
+				table.Check(result.WriteSystem(pages, r.defs))
+				r.writeOverview(s, pages)
 				return writeTotals(pages, p)
 			})
 		})

@@ -138,6 +138,8 @@ func (r *run) explain(ctx context.Context) error {
 		for _, ranks := range shards {
 			disordered = append(disordered, ranks...)
 		}
+		// The sweep is one task, which leaves the other slots free to draw.
+		group.Go(func() error { return r.draw(both) })
 		_, err = runStage(both, r, stage.Sweep, disordered)
 		return err
 	})

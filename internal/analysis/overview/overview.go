@@ -1,0 +1,151 @@
+// Package overview draws the whole run small enough to store: at most a thousand rows of ranks
+// by a thousand bins of time. A pixel never blends ranks. It shows one, chosen by an order that
+// is total, so shards can be merged in any order and one slow rank among thousands stays visible.
+package overview
+
+import (
+	"longpole/internal/analysis"
+	"longpole/internal/metric"
+	"longpole/internal/result"
+	"longpole/internal/table"
+	"longpole/internal/trace"
+)
+
+const (
+	// pixels is central, by row: all bins from each shard that has a rank of the row.
+	pixels table.Topic[result.Pixel] = analysis.FirstOverviewTopic
+	// waiting is central, by shard.
+	waiting table.Topic[result.BinWaiting] = analysis.FirstOverviewTopic + 1
+)
+
+// The topics that Draw and Store read.
+var (
+	DrawReads  = analysis.Waits.Set() | analysis.Timelines.Set() | analysis.LocalPaths.Set()
+	StoreReads = pixels.Set() | waiting.Set()
+)
+
+// Plan lays out the overview of a run.
+func Plan(facts []analysis.Facts, shardOf []int32) *result.Layout {
+	layout := &result.Layout{Grid: result.Grid{Group: 1}, ShardOf: shardOf}
+	seen := false
+	for _, f := range facts {
+		layout.LastOf = append(layout.LastOf, f.Last)
+		if !f.Recorded {
+			continue
+		}
+		if !seen {
+			layout.From, layout.Last, layout.Began, layout.Ended, seen = f.First, f.Last, f.Start, f.End, true
+		}
+		layout.From, layout.Last = min(layout.From, f.First), max(layout.Last, f.Last)
+		layout.Began, layout.Ended = min(layout.Began, f.Start), max(layout.Ended, f.End)
+	}
+	span := max(1, layout.Last-layout.From)
+	layout.Width = (span + result.MaxBins - 1) / result.MaxBins
+	layout.Bins = int((span + layout.Width - 1) / layout.Width)
+	for layout.Group*result.MaxRows < len(facts) {
+		layout.Group *= 2
+	}
+	return layout
+}
+
+type painter struct {
+	shard   *analysis.Shard
+	grid    result.Grid
+	sampler sampler
+	out     *table.Writer[result.Pixel]
+	// next indexes the shard's rank whose waits are in bins.
+	next   int
+	bins   []binWaits
+	row    []result.Pixel
+	totals totals
+}
+
+type binWaits struct {
+	sum, longest trace.Ticks
+	metric       metric.ID
+}
+
+// totals is indexed by metric and then by bin. A metric that has not occurred is nil.
+type totals [metric.Count][]trace.Ticks
+
+func (t *totals) of(m metric.ID, bins int) []trace.Ticks {
+	if t[m] == nil {
+		t[m] = make([]trace.Ticks, bins)
+	}
+	return t[m]
+}
+
+func (t *totals) each(bins int, visit func(result.BinWaiting)) {
+	for bin := range bins {
+		for m := range t {
+			if t[m] != nil && t[m][bin] > 0 {
+				visit(result.BinWaiting{Bin: int64(bin), Metric: metric.ID(m), Time: t[m][bin]})
+			}
+		}
+	}
+}
+
+// Draw writes the shard's part of the overview.
+func Draw(s *analysis.Shard, grid result.Grid) {
+	p := &painter{
+		shard: s, grid: grid, sampler: newSampler(s), out: pixels.Writer(s.Out, s.ToCentral()),
+		bins: make([]binWaits, grid.Bins), row: make([]result.Pixel, grid.Bins),
+	}
+	analysis.Waits.EachBlock(s.In, int64(s.Index), func(waits []analysis.Wait) {
+		for i := range waits {
+			for s.Ranks[p.next] != waits[i].Rank {
+				p.finishRank()
+			}
+			p.add(&waits[i])
+		}
+	})
+	for p.next < len(s.Ranks) {
+		p.finishRank()
+	}
+	out := waiting.Writer(s.Out, s.ToCentral())
+	p.totals.each(grid.Bins, func(row result.BinWaiting) { *out.Add() = row })
+}
+
+func (p *painter) add(w *analysis.Wait) {
+	total := p.totals.of(w.Metric, p.grid.Bins)
+	from, stop := w.Start, w.Stop()
+	for bin := p.grid.Bin(from); from < stop && bin < len(p.bins); bin++ {
+		to := min(stop, p.grid.Start(bin+1))
+		b, length := &p.bins[bin], to-from
+		b.sum += length
+		total[bin] += length
+		if length > b.longest {
+			b.longest, b.metric = length, w.Metric
+		}
+		from = to
+	}
+}
+
+// finishRank lets the current rank take the pixels that it wins. Only those cost a look at its timeline.
+func (p *painter) finishRank() {
+	ranks, group := p.shard.Ranks, trace.Rank(p.grid.Group)
+	rank := ranks[p.next]
+	if p.next == 0 || ranks[p.next-1]/group != rank/group {
+		for bin := range p.row {
+			p.row[bin] = result.Pixel{Waiting: result.Unrecorded, Rank: rank}
+		}
+	}
+	percent := 100 / float64(p.grid.Width)
+	for bin := range p.bins {
+		b := &p.bins[bin]
+		share := min(100, int64(float64(float64(b.sum)*percent)+0.5))
+		if share >= p.row[bin].Waiting {
+			continue
+		}
+		if path, ok := p.sampler.dominant(rank, p.grid.Start(bin), p.grid.Start(bin+1)); ok {
+			p.row[bin] = result.Pixel{Waiting: share, Rank: rank, Path: int64(path), Metric: b.metric}
+		}
+	}
+	clear(p.bins)
+	if p.next++; p.next == len(ranks) || ranks[p.next]/group != rank/group {
+		p.out.Start(int64(rank / group))
+		for _, pixel := range p.row {
+			*p.out.Add() = pixel
+		}
+	}
+}
