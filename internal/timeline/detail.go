@@ -1,0 +1,210 @@
+package timeline
+
+import (
+	"context"
+	"slices"
+
+	"longpole/internal/analysis"
+	"longpole/internal/result"
+	"longpole/internal/table"
+	"longpole/internal/trace"
+)
+
+// Query asks for what only the trace has.
+type Query struct {
+	Window
+	// Columns is the width of the picture, or 0 for none. It is at most the window's length in ticks.
+	Columns int
+	// MaxCalls and MaxMessages are how many are wanted at most. If there are more, none are given.
+	MaxCalls, MaxMessages int
+	// Profile asks for the time in each call path, over all the ranks.
+	Profile bool
+}
+
+// Detail answers a Query. Its call paths are numbered by Tree, whose regions have only names.
+type Detail struct {
+	Tree result.CallTree
+	// Pixels holds, row by row, the call path that fills most of each column, or NoPath.
+	Pixels   []int32
+	Calls    []Call
+	Messages []Message
+	// AllCalls and AllMessages say that the lists are given.
+	AllCalls, AllMessages bool
+	// Profile is indexed by call path.
+	Profile []trace.Ticks
+	// Last has the time of each rank's last record.
+	Last []trace.Ticks
+}
+
+// NoPath stands for a time at which a rank was not recorded.
+const NoPath = -1
+
+// Call is one visit to a call path on a rank's first thread. It is whole, even where it reaches beyond the window.
+type Call struct {
+	Rank         trace.Rank
+	Enter, Leave trace.Ticks
+	Path         int
+}
+
+// A Source answers queries about the trace of one job.
+type Source func(context.Context, Query) (*Detail, error)
+
+// reading is one query in progress. A failure unwinds to table.Catch.
+type reading struct {
+	Query
+	ctx    context.Context
+	file   *blockFile
+	tracks []*track
+
+	encoded []byte
+	changes []analysis.Change
+	ends    []messageEnd
+}
+
+func readBlock[T any](r *reading, b *block, rows []T) []T {
+	table.Check(r.ctx.Err())
+	r.encoded = slices.Grow(r.encoded[:0], b.size)[:b.size]
+	_, err := r.file.ReadAt(r.encoded, b.offset)
+	table.Check(err)
+	rows, err = table.Decode(rows, r.encoded)
+	table.Check(err)
+	return rows
+}
+
+func (r *reading) answer() *Detail {
+	d := &Detail{Tree: result.CallTree{{}}, AllCalls: r.MaxCalls > 0}
+	children, scale := map[child]int{}, newScale(r.From, r.To, r.Columns)
+	for row, t := range r.tracks {
+		paths := make([]int, len(t.tree))
+		for own := 1; own < len(t.tree); own++ {
+			key := child{paths[t.tree[own].Parent], t.tree[own].Name}
+			if paths[own] = children[key]; paths[own] == 0 {
+				paths[own], children[key] = len(d.Tree), len(d.Tree)
+				d.Tree = append(d.Tree, result.CallPath{Parent: key.parent, Region: t.tree[own].Region})
+			}
+		}
+		d.Last = append(d.Last, t.last)
+		if r.Columns > 0 {
+			d.Pixels = r.paint(d.Pixels, t, paths, scale)
+		}
+		if r.Profile {
+			d.Profile = append(d.Profile, make([]trace.Ticks, len(d.Tree)-len(d.Profile))...)
+			r.eachSpan(t, func(path analysis.LocalPath, from, to trace.Ticks) { d.Profile[paths[path]] += to - from })
+		}
+		if d.AllCalls {
+			d.Calls, d.AllCalls = r.calls(d.Calls, row, paths)
+		}
+	}
+	if r.MaxMessages > 0 {
+		d.Messages, d.AllMessages = r.messages(r.MaxMessages)
+	}
+	return d
+}
+
+// eachSpan visits what a track holds in the window, cut off at its ends.
+func (r *reading) eachSpan(t *track, visit func(path analysis.LocalPath, from, to trace.Ticks)) {
+	first, end := t.within(&r.Window)
+	for b := first; b < end; b++ {
+		r.changes = readBlock(r, &t.changes[b], r.changes)
+		for i, next := range r.changes[1:] {
+			if from, to := max(r.changes[i].Time, r.From), min(next.Time, r.To); from < to {
+				visit(r.changes[i].Path, from, to)
+			}
+		}
+	}
+}
+
+// paint appends a row of pixels.
+func (r *reading) paint(pixels []int32, t *track, paths []int, scale scale) []int32 {
+	pixels = append(pixels, slices.Repeat([]int32{NoPath}, r.Columns)...)
+	row := pixels[len(pixels)-r.Columns:]
+	// spent is each path's time in the column that it was last seen in.
+	spent := make([]struct {
+		column int
+		time   trace.Ticks
+	}, len(paths))
+	column, most := 0, trace.Ticks(0)
+	r.eachSpan(t, func(path analysis.LocalPath, from, to trace.Ticks) {
+		for s := &spent[path]; from < to; {
+			for from >= scale[column+1] {
+				column, most = column+1, 0
+			}
+			if s.column != column {
+				s.column, s.time = column, 0
+			}
+			until := min(to, scale[column+1])
+			if s.time += until - from; s.time > most {
+				row[column], most = int32(paths[path]), s.time
+			}
+			from = until
+		}
+	})
+	return pixels
+}
+
+// calls appends a rank's calls that overlap the window, callers first. It is false if that passes MaxCalls.
+func (r *reading) calls(calls []Call, row int, paths []int) ([]Call, bool) {
+	t, rank := r.tracks[row], r.Ranks[row]
+	first, end := t.within(&r.Window)
+	if first == end {
+		return calls, true
+	}
+	// own ends with the calls that are open, which stack indexes.
+	var own []Call
+	var stack []int
+	for open := t.changes[first].open; open != nil; open = open.caller {
+		stack, own = append(stack, len(own)), append(own, Call{rank, open.enter, open.leave, int(open.path)})
+	}
+	slices.Reverse(own)
+	for b := first; b < end; b++ {
+		r.changes = readBlock(r, &t.changes[b], r.changes)
+		for i, change := range r.changes[1:] {
+			switch before := r.changes[i].Path; {
+			case change.Path > before:
+				stack, own = append(stack, len(own)), append(own, Call{rank, change.Time, change.Time, int(change.Path)})
+			case change.Path < before:
+				top := stack[len(stack)-1]
+				stack, own[top].Leave = stack[:len(stack)-1], change.Time
+				if top == len(own)-1 && !r.overlaps(own[top].Enter, change.Time) {
+					own = own[:top]
+				}
+			}
+		}
+		if len(calls)+len(own)-len(stack) > r.MaxCalls {
+			return nil, false
+		}
+	}
+	if end < len(t.changes) {
+		for open := t.changes[end].open; open != nil; open = open.caller {
+			own[stack[len(stack)-1]].Leave, stack = open.leave, stack[:len(stack)-1]
+		}
+	}
+	for _, call := range own {
+		if call.Path = paths[call.Path]; r.overlaps(call.Enter, call.Leave) {
+			calls = append(calls, call)
+		}
+	}
+	if len(calls) > r.MaxCalls {
+		return nil, false
+	}
+	return calls, true
+}
+
+// scale holds the time at which each column starts, and then that at which the last one ends.
+type scale []trace.Ticks
+
+func newScale(from, to trace.Ticks, columns int) scale {
+	s := make(scale, columns+1)
+	for c := range trace.Ticks(columns) {
+		whole, rest := (to-from)/trace.Ticks(columns), (to-from)%trace.Ticks(columns)
+		s[c] = from + whole*c + rest*c/trace.Ticks(columns)
+	}
+	s[columns] = to
+	return s
+}
+
+// column finds the column that holds a time, or the nearest.
+func (s scale) column(t trace.Ticks) int {
+	after, _ := slices.BinarySearch(s, t+1)
+	return min(max(after-1, 0), len(s)-2)
+}

@@ -1,0 +1,147 @@
+package timeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"longpole/internal/table"
+	"longpole/internal/trace"
+)
+
+// MaxRanks is the most ranks that are read from a trace at a time.
+const MaxRanks = 512
+
+// A cache that has passed either limit is emptied before the next query.
+const (
+	cachedTracks    = 16 * MaxRanks
+	cachedFileBytes = 4 << 30
+)
+
+var errChanged = errors.New("it is no longer the trace that was analysed")
+
+// Tracks reads windows of a trace. A trace can only be read from its start, so the first look at
+// a rank copies it to a temporary file, in blocks, and later ones read only the blocks they need.
+type Tracks struct {
+	trace   trace.Trace
+	tempDir string
+	// turn is held by the query that is running.
+	turn   chan struct{}
+	file   *blockFile
+	byRank map[trace.Rank]*track
+}
+
+// NewTracks reads a trace whose clocks have been corrected as the job's were. An empty tempDir is the system's.
+func NewTracks(tr trace.Trace, tempDir string) *Tracks {
+	return &Tracks{trace: tr, tempDir: tempDir, turn: make(chan struct{}, 1)}
+}
+
+// Close frees the temporary file, once any query has ended.
+func (t *Tracks) Close() {
+	t.turn <- struct{}{}
+	t.empty()
+	<-t.turn
+}
+
+func (t *Tracks) empty() {
+	if t.file != nil {
+		_ = t.file.Close() // It has no name, and nothing in it is needed.
+	}
+	t.file, t.byRank = nil, nil
+}
+
+// Read answers a query. Queries take turns.
+func (t *Tracks) Read(ctx context.Context, q Query) (*Detail, error) {
+	if len(q.Ranks) > MaxRanks {
+		return nil, fmt.Errorf("at most %d ranks can be read at a time, not %d", MaxRanks, len(q.Ranks))
+	}
+	select {
+	case t.turn <- struct{}{}:
+		defer func() { <-t.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	tracks, err := t.load(ctx, q.Ranks)
+	if err != nil {
+		return nil, err
+	}
+	var detail *Detail
+	err = table.Catch(func() error {
+		detail = (&reading{Query: q, ctx: ctx, file: t.file, tracks: tracks}).answer()
+		return nil
+	})
+	return detail, err
+}
+
+func (t *Tracks) load(ctx context.Context, ranks []trace.Rank) ([]*track, error) {
+	if t.file != nil && (len(t.byRank) > cachedTracks || t.file.size.Load() > cachedFileBytes) {
+		t.empty()
+	}
+	if t.file == nil {
+		file, err := os.CreateTemp(t.tempDir, "longpole-timeline-")
+		if err != nil {
+			return nil, err
+		}
+		t.file, t.byRank = &blockFile{File: file}, map[trace.Rank]*track{}
+		if err := os.Remove(file.Name()); err != nil {
+			return nil, err
+		}
+	}
+	tracks, missing := make([]*track, len(ranks)), make(chan int, len(ranks))
+	for row, rank := range ranks {
+		if rank < 0 || int(rank) >= len(t.trace.Definitions().Processes) {
+			return nil, errChanged
+		}
+		if tracks[row] = t.byRank[rank]; tracks[row] == nil {
+			missing <- row
+		}
+	}
+	close(missing)
+	var group errgroup.Group
+	for range min(len(missing), runtime.GOMAXPROCS(0)) {
+		group.Go(func() (err error) {
+			r := recorder{trace: t.trace, reader: t.trace.NewReader(), file: t.file, batch: make([]trace.Event, 512)}
+			defer r.reader.Close() //nolint:errcheck // It was only read.
+			for row := range missing {
+				recorded, err := r.record(ctx, ranks[row])
+				if err != nil {
+					return err
+				}
+				tracks[row] = recorded
+			}
+			return nil
+		})
+	}
+	err := group.Wait()
+	// What a cancelled query has read spares the next one.
+	for row, rank := range ranks {
+		if tracks[row] != nil {
+			t.byRank[rank] = tracks[row]
+		}
+	}
+	return tracks, err
+}
+
+// blockFile is a file that several goroutines append to.
+type blockFile struct {
+	*os.File
+	size atomic.Int64
+}
+
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func writeBlock[T any](f *blockFile, b *block, rows []T) error {
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	*buffer = table.Encode((*buffer)[:0], rows)
+	b.size = len(*buffer)
+	b.offset = f.size.Add(int64(b.size)) - int64(b.size)
+	_, err := f.WriteAt(*buffer, b.offset)
+	return err
+}
