@@ -47,7 +47,7 @@ Call paths are matched by name. Waiting is compared per rank, so the runs may di
 
 func (a *app) compare(ctx context.Context, refs []string) (*diff.Diff, error) {
 	var runs [2]*diff.Profile
-	err := a.withLibrary(ctx, func(store library) error {
+	err := a.withJobs(ctx, refs, func(store library) error {
 		for i, ref := range refs {
 			summary, err := findAnalysis(store, ref)
 			if err != nil {

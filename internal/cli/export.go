@@ -8,64 +8,140 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"longpole/internal/export"
-	"longpole/internal/result"
+	"longpole/internal/jobfile"
 )
 
-type exporter func(io.Writer, *result.Summary, result.PageReader) error
-
-func parseFormat(arg string) (exporter, error) {
-	if arg != "json" {
-		return nil, errors.New("the only format is json")
-	}
-	return export.JSON, nil
+// exportRequest holds the flags of export.
+type exportRequest struct {
+	// format has no name until one is given or found.
+	format  export.Format
+	output  string
+	options export.Options
 }
 
 func (a *app) exportCommand() *cobra.Command {
-	format, output := exporter(export.JSON), "-"
+	r := exportRequest{output: "-"}
 	cmd := &cobra.Command{
 		Use:   "export JOB",
-		Short: "Write every metric by call path, rank and thread",
-		Example: `  longpole export last --format json -o cells.json
+		Short: "Write a job as one file, a web page, a graph, a timeline, a profile or a table",
+		Long:  "Write a job for another program, or as a job file to take away. JOB may be such a file.\n\n" + formatList(),
+		Example: `  longpole export last -o run.longpole
+  longpole export run.longpole -o report.html
+  longpole export last --format dot | dot -Tsvg > path.svg
+  longpole export last --window 2:2.5 --ranks 0-15 -o run.perfetto.json
   longpole export last | jq .metrics.late_sender.total`,
 		Args:              arguments("JOB"),
 		ValidArgsFunction: a.completeJobs(1),
-		RunE: action(func(ctx context.Context, args []string) error {
-			summary, tables, err := a.snapshot(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			warn(summary)
-			write := func(to io.Writer) error { return format(interruptible{ctx, to}, summary, tables) }
-			return errors.Join(writeOutput(output, write), tables.Close())
-		}),
+		PreRunE:           func(cmd *cobra.Command, _ []string) error { return r.settle(cmd.Flags()) },
+		RunE:              action(func(ctx context.Context, args []string) error { return a.export(ctx, args[0], r) }),
 	}
-	cmd.Flags().Var(value(&format, parseFormat), "format", "write `FORMAT`: json (default: json)")
-	cmd.Flags().VarP(value(&output, parseName), "output", "o", "write to `FILE`, whole or not at all (default: standard output)")
-	must(cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions([]string{"json"}, cobra.ShellCompDirectiveNoFileComp)))
+	flags := cmd.Flags()
+	flags.Var(value(&r.format, export.ByName), "format", "write `FORMAT` (default: the one with the extension of --output, or json)")
+	flags.VarP(value(&r.output, parseName), "output", "o", "write to `FILE`, whole or not at all (default: standard output)")
+	for _, option := range export.AllOptions {
+		flag := flags.VarPF(setter(func(arg string) error { return option.Set(&r.options, arg) }), option.Name, "", option.Help)
+		if option.Switch {
+			flag.Value, flag.NoOptDefVal = switchSetter{flag.Value}, "true"
+		}
+	}
+	must(cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(export.Names(), cobra.ShellCompDirectiveNoFileComp)))
 	return cmd
 }
 
-func (a *app) snapshot(ctx context.Context, ref string) (summary *result.Summary, tables *export.Snapshot, err error) {
-	err = a.withLibrary(ctx, func(store library) error {
-		if summary, err = findAnalysis(store, ref); err == nil {
-			tables, err = export.NewSnapshot(ctx, store.Tables(summary.Job))
+// switchSetter makes help show a flag without a value.
+type switchSetter struct{ pflag.Value }
+
+func (switchSetter) Type() string { return "bool" }
+
+func formatList() string {
+	list := "Formats, with their extensions and flags:"
+	for _, f := range export.Formats {
+		line := fmt.Sprintf("\n  %-9s %-15s", f.Name, f.Extension)
+		for _, option := range f.Options {
+			line += " --" + option
 		}
+		list += strings.TrimRight(line, " ")
+	}
+	return list
+}
+
+// settle picks the format, and refuses flags that it would ignore.
+func (r *exportRequest) settle(flags *pflag.FlagSet) error {
+	if r.format.Name == "" {
+		var known bool
+		if r.format, known = export.ForFile(r.output); !known && filepath.Ext(r.output) != "" {
+			return fmt.Errorf("no format has the extension of %s; name one with --format: %s", r.output, strings.Join(export.Names(), ", "))
+		} else if !known {
+			r.format = export.Formats[0]
+		}
+	}
+	for _, option := range export.AllOptions {
+		// A variable such as LONGPOLE_WINDOW may be meant for another command or format.
+		if flags.Changed(option.Name) && !slices.Contains(r.format.Options, option.Name) && os.Getenv(variable(option.Name)) == "" {
+			return fmt.Errorf("--%s does not apply to the format %s", option.Name, r.format.Name)
+		}
+	}
+	if r.format.Binary && isStdout(r.output) && terminalWidth(os.Stdout) > 0 {
+		return fmt.Errorf("the format %s is not text; give -o FILE", r.format.Name)
+	}
+	return nil
+}
+
+func (a *app) export(ctx context.Context, ref string, r exportRequest) error {
+	var job export.Job
+	var snapshot *export.Snapshot
+	write := func() error {
+		return writeOutput(r.output, func(to io.Writer) error { return r.format.Write(ctx, interruptible{ctx, to}, job, r.options) })
+	}
+	err := a.withJobs(ctx, []string{ref}, func(jobs library) (err error) {
+		if job.Summary, err = findAnalysis(jobs, ref); err != nil {
+			return err
+		}
+		job.Tables = jobs.Tables(job.Summary.Job)
+		if jobfile.Is(ref) || !isStream(r.output) {
+			return write()
+		}
+		// The reader of a pipe could keep the store locked for ever.
+		snapshot, err = export.NewSnapshot(ctx, job.Tables, r.format)
 		return err
 	})
-	return summary, tables, err
+	if snapshot != nil {
+		if job.Tables = snapshot; err == nil {
+			err = write()
+		}
+		err = errors.Join(err, snapshot.Close())
+	}
+	if err == nil {
+		warn(job.Summary)
+	}
+	return err
+}
+
+func isStdout(path string) bool { return path == "-" || path == "/dev/stdout" }
+
+// isStream reports whether a path is anything but a regular file or none.
+func isStream(path string) bool {
+	info, err := os.Stat(path)
+	if isStdout(path) {
+		info, err = os.Stdout.Stat()
+	}
+	return err == nil && !info.Mode().IsRegular()
 }
 
 func writeOutput(path string, write func(io.Writer) error) error {
-	if path == "-" || path == "/dev/stdout" {
+	if isStdout(path) {
 		return write(os.Stdout)
 	}
 	save := replaceFile
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+	if isStream(path) {
 		save = writeInPlace
 	}
 	err := save(path, write)

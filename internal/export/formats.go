@@ -12,6 +12,7 @@ import (
 
 	"longpole/internal/jobfile"
 	"longpole/internal/result"
+	"longpole/internal/timeline"
 )
 
 // Job is a finished analysis: in a store, on a server or in a file.
@@ -19,32 +20,47 @@ type Job struct {
 	Summary *result.Summary
 	// Tables must be a result.Lister for the format "longpole".
 	Tables result.PageReader
+	// Trace reads single calls for the format "perfetto". If nil, the trace is opened where the analysis found it.
+	Trace timeline.Source
 }
 
 // Format is one way to write a job.
 type Format struct {
 	// Extension starts with its dot.
 	Name, Extension, ContentType string
-	// Holds says in a phrase what is written.
-	Holds string
 	// Binary is set if the output is no text.
 	Binary bool
 	// Options names the entries of AllOptions that apply.
 	Options []string
 	write   func(context.Context, *bufio.Writer, Job, Options) error
+	// readsWaits is set if the format needs the table of waits, which can be far larger than all the others.
+	readsWaits bool
 }
+
+var (
+	cellOptions  = []string{"metric", "ranks"}
+	graphOptions = []string{"near-critical", "nodes"}
+)
 
 // Formats lists every format. The first is the default.
 var Formats = []Format{
+	{Name: "json", Extension: ".json", ContentType: "application/json", write: writeJSON},
+	{Name: "longpole", Extension: jobfile.Extension, ContentType: "application/zip", Binary: true, write: writeJobFile, readsWaits: true},
+	{Name: "html", Extension: ".html", ContentType: "text/html; charset=utf-8", write: writeHTML},
+	{Name: "dot", Extension: ".dot", ContentType: "text/vnd.graphviz; charset=utf-8", Options: graphOptions, write: writeDOT, readsWaits: true},
+	{Name: "gml", Extension: ".gml", ContentType: "text/plain; charset=us-ascii", Options: graphOptions, write: writeGML, readsWaits: true},
 	{
-		Name: "json", Extension: ".json", ContentType: "application/json", write: writeJSON,
-		Holds: "every metric by call path, rank and thread",
+		Name: "perfetto", Extension: ".perfetto.json", ContentType: "application/json", Options: []string{"ranks", "window"},
+		write: writePerfetto, readsWaits: true,
 	},
-	{
-		Name: "longpole", Extension: jobfile.Extension, ContentType: "application/zip", Binary: true, write: writeJobFile,
-		Holds: "the whole job, for report, view, diff and export",
-	},
+	{Name: "pprof", Extension: ".pprof", ContentType: "application/gzip", Binary: true, Options: cellOptions, write: writePprof},
+	{Name: "cube", Extension: ".cubex", ContentType: "application/x-tar", Binary: true, write: writeCube},
+	{Name: "csv", Extension: ".csv", ContentType: "text/csv; charset=utf-8", Options: cellOptions, write: writeCSV},
+	{Name: "parquet", Extension: ".parquet", ContentType: "application/vnd.apache.parquet", Binary: true, Options: cellOptions, write: writeParquet},
 }
+
+// otherExtensions are also in common use for a format.
+var otherExtensions = map[string]string{".gv": "dot", ".htm": "html", ".perfetto": "perfetto", ".pb.gz": "pprof"}
 
 // Names lists the formats' names.
 func Names() []string {
@@ -71,6 +87,11 @@ func ForFile(path string) (found Format, ok bool) {
 			found, ok = f, true
 		}
 	}
+	for extension, format := range otherExtensions {
+		if strings.HasSuffix(name, extension) {
+			return Formats[slices.Index(Names(), format)], true
+		}
+	}
 	return found, ok
 }
 
@@ -80,7 +101,7 @@ var ErrRefused = errors.New("the export was refused")
 
 type refusal struct{ error }
 
-func (refusal) Is(target error) bool { return target == ErrRefused }
+func (r refusal) Unwrap() []error { return []error{ErrRefused, r.error} }
 
 func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
 
@@ -121,8 +142,10 @@ func (c cancellable) PagesFrom(table string, key []byte, visit func(key, page []
 	return result.PagesFrom(c.tables, table, key, c.checked(visit))
 }
 
-func (c cancellable) TableNames() ([]string, error) {
-	if lister, ok := c.tables.(result.Lister); ok {
+func (c cancellable) TableNames() ([]string, error) { return tableNames(c.tables) }
+
+func tableNames(tables result.PageReader) ([]string, error) {
+	if lister, ok := tables.(result.Lister); ok {
 		return lister.TableNames()
 	}
 	return nil, errors.New("the job's tables cannot be listed")

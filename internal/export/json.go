@@ -1,4 +1,4 @@
-// Package export writes a stored job's cells for other programs to read.
+// Package export writes a stored job for other programs to read.
 package export
 
 import (
@@ -7,7 +7,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 
@@ -25,8 +24,9 @@ var efficiencies = []string{
 	metric.SerialisationEfficiency, metric.TransferEfficiency,
 }
 
-// JSON streams every metric's total and cells. It holds the call tree and one page in memory.
-func JSON(to io.Writer, s *result.Summary, tables result.PageReader) error {
+// writeJSON streams every metric's total and cells. It holds the call tree and one page in memory.
+func writeJSON(_ context.Context, to *bufio.Writer, job Job, _ Options) error {
+	s, tables := job.Summary, job.Tables
 	tree, err := result.ReadCallTree(tables)
 	if err != nil {
 		return err
@@ -35,7 +35,7 @@ func JSON(to io.Writer, s *result.Summary, tables result.PageReader) error {
 	if err != nil {
 		return err
 	}
-	w := jsonWriter{bufio.NewWriterSize(to, 1<<18), tree, first}
+	w := jsonWriter{to, tree, first}
 	w.Write(fmt.Appendf(nil, `{"ranks":%d,"events":%d,"callpaths":[`, s.Ranks, s.Events))
 	if err := w.callPaths(); err != nil {
 		return err
@@ -55,7 +55,7 @@ func JSON(to io.Writer, s *result.Summary, tables result.PageReader) error {
 		}
 	}
 	w.WriteString("}}\n")
-	return w.Flush()
+	return nil
 }
 
 // firstPath is 0 if some metric has a value outside every region, and otherwise 1, which leaves the empty path out.
@@ -141,8 +141,4 @@ func appendValue(buf []byte, value float64, unit metric.Unit) []byte {
 		return strconv.AppendFloat(buf, value, 'g', digits, 64)
 	}
 	return strconv.AppendFloat(buf, value, 'f', -1, 64)
-}
-
-func writeJSON(_ context.Context, w *bufio.Writer, job Job, _ Options) error {
-	return JSON(w, job.Summary, job.Tables)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
 	"os"
 	"reflect"
 	"testing"
@@ -70,10 +69,10 @@ type document struct {
 func exported(t *testing.T, callees []string, cells map[metric.ID][]result.Cell) document {
 	t.Helper()
 	summary, tables := stored(t, callees, cells)
-	snapshot, err := NewSnapshot(t.Context(), tables)
+	snapshot, err := NewSnapshot(t.Context(), tables, Formats[0])
 	check(t, err)
 	var out bytes.Buffer
-	check(t, errors.Join(JSON(&out, summary, snapshot), snapshot.Close()))
+	check(t, errors.Join(Formats[0].Write(t.Context(), &out, Job{Summary: summary, Tables: snapshot}, Options{}), snapshot.Close()))
 	if oneLine := string(bytes.ReplaceAll(out.Bytes(), []byte("\n"), nil)); text.Safe(oneLine) != oneLine {
 		t.Errorf("the export is not safe on a terminal: %q", oneLine)
 	}
@@ -138,20 +137,10 @@ func TestCancelledSnapshotLeavesNothing(t *testing.T) {
 	t.Setenv("TMPDIR", dir)
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := NewSnapshot(ctx, tables); !errors.Is(err, context.Canceled) {
+	if _, err := NewSnapshot(ctx, tables, Formats[0]); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v, want the cancellation", err)
 	}
 	if left, err := os.ReadDir(dir); err != nil || len(left) > 0 {
 		t.Errorf("left behind: %v, %v", left, err)
-	}
-}
-
-func BenchmarkFiveMillionCells(b *testing.B) {
-	summary, tables := stored(b, nil, manyCells(5_000_000))
-	b.ReportAllocs()
-	for b.Loop() {
-		snapshot, err := NewSnapshot(b.Context(), tables)
-		check(b, err)
-		check(b, errors.Join(JSON(io.Discard, summary, snapshot), snapshot.Close()))
 	}
 }

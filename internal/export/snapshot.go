@@ -1,14 +1,14 @@
 package export
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
+	"strings"
 
-	"longpole/internal/metric"
 	"longpole/internal/result"
 )
 
@@ -26,32 +26,27 @@ type pageSpan struct {
 }
 
 // NewSnapshot copies a job's tables. The file has no name, so nothing is left behind however the process ends.
-func NewSnapshot(ctx context.Context, from result.PageReader) (*Snapshot, error) {
+func NewSnapshot(ctx context.Context, from result.PageReader, format Format) (*Snapshot, error) {
 	file, err := os.CreateTemp("", "longpole-export-")
 	if err != nil {
 		return nil, temporaryFileError(err)
 	}
 	s := &Snapshot{file: file, tables: map[string][]pageSpan{}}
-	if err := errors.Join(os.Remove(file.Name()), s.fill(ctx, from)); err != nil {
+	if err := errors.Join(os.Remove(file.Name()), s.fill(cancellable{ctx, from}, format)); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
-func (s *Snapshot) fill(ctx context.Context, from result.PageReader) error {
-	tree, err := result.ReadCallTree(from)
+func (s *Snapshot) fill(from result.PageReader, format Format) error {
+	names, err := tableNames(from)
 	if err != nil {
 		return err
 	}
-	if err := result.WriteCallTree(s, tree); err != nil {
-		return err
-	}
-	for id := range metric.Count {
-		for _, table := range []string{result.TotalTable(id.Name()), result.CellTable(id.Name())} {
-			err := from.Pages(table, func(key, page []byte) error {
-				return cmp.Or(ctx.Err(), s.PutPage(table, key, page))
-			})
-			if err != nil {
+	waits := strings.TrimSuffix(result.WaitTable(0), "0")
+	for _, table := range names {
+		if format.readsWaits || !strings.HasPrefix(table, waits) {
+			if err := from.Pages(table, func(key, page []byte) error { return s.put(table, key, page) }); err != nil {
 				return err
 			}
 		}
@@ -63,8 +58,7 @@ func temporaryFileError(err error) error {
 	return fmt.Errorf("export needs a temporary file; set TMPDIR to a directory with room: %w", err)
 }
 
-// PutPage adds a page after the others of its table.
-func (s *Snapshot) PutPage(table string, key, page []byte) error {
+func (s *Snapshot) put(table string, key, page []byte) error {
 	n, err := s.file.Write(slices.Concat(key, page))
 	if err != nil {
 		return temporaryFileError(err)
@@ -88,6 +82,9 @@ func (s *Snapshot) Pages(table string, visit func(key, page []byte) error) error
 	}
 	return nil
 }
+
+// TableNames implements result.Lister.
+func (s *Snapshot) TableNames() ([]string, error) { return slices.Sorted(maps.Keys(s.tables)), nil }
 
 // Close frees the copy.
 func (s *Snapshot) Close() error { return s.file.Close() }

@@ -166,6 +166,9 @@ func readSummary(entry *zip.File) (*result.Summary, error) {
 	if s.Ranks < 0 || s.Ranks > trace.MaxRanks || s.Shards < 0 || s.Shards > job.MaxShards || s.Threads < 0 || s.TicksPerSecond < 0 {
 		return nil, errors.New("its summary has impossible counts")
 	}
+	if s.Request.WhatIf != nil {
+		return nil, errors.New("its summary is not that of an analysis")
+	}
 	return s, nil
 }
 

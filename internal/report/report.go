@@ -40,7 +40,7 @@ var (
 
 // writer adds the sections of one summary to a page.
 type writer struct {
-	*text.Page
+	Layout
 	*result.Summary
 	detail
 }
@@ -60,15 +60,22 @@ func Brief(s *result.Summary, style text.Style) string {
 func Full(s *result.Summary, style text.Style) string { return render(s, style, everything).String() }
 
 func render(s *result.Summary, style text.Style, d detail) *text.Page {
-	w := writer{text.NewPage(style), s, d}
+	page := text.NewPage(style)
+	writer{page, s, d}.sections(func(Section) {})
+	return page
+}
+
+func (w writer) sections(passed func(Section)) {
 	w.title()
-	if s.Prediction != nil {
+	if w.Prediction != nil {
 		w.prediction()
 	} else {
 		w.efficiency()
+		passed(AfterEfficiency)
 		w.diagnosis()
 		w.structure()
 		w.waiting()
+		passed(AfterWaiting)
 		w.causes()
 		w.criticalPath()
 		w.gainCurves()
@@ -79,7 +86,6 @@ func render(s *result.Summary, style text.Style, d detail) *text.Page {
 	w.clocks()
 	w.warnings()
 	w.footer()
-	return w.Page
 }
 
 // TraceName is a short name for a trace: its folder, with the file's name if that says anything.

@@ -1,0 +1,191 @@
+package export
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"longpole/internal/analysis"
+	"longpole/internal/metric"
+	"longpole/internal/result"
+	"longpole/internal/text"
+)
+
+// drawing is a graph in the words and numbers that the formats dot and gml share. All its text is safe.
+type drawing struct {
+	title  string
+	length float64
+	nodes  []drawnNode
+	edges  []drawnEdge
+}
+
+type drawnNode struct {
+	id int
+	// rank is folded if the node stands for several ranks, which are then counted and listed.
+	rank, rankCount         int64
+	ranks, callPath, source string
+	seconds                 float64
+	first, last             bool
+	lines                   []string
+}
+
+// The kinds of edge.
+const (
+	computationEdge  = "computation"
+	messageEdge      = "message"
+	collectiveEdge   = "collective"
+	nearCriticalEdge = "near-critical"
+)
+
+type drawnEdge struct {
+	from, to int
+	// metric is the kind of wait that a message or a collective ended.
+	kind, metric     string
+	callPath, source string
+	// seconds is time on the path. waited and gain lie beside it.
+	seconds, waited, gain float64
+	count                 int64
+	lines                 []string
+}
+
+func (g *graph) draw(nearCritical bool) *drawing {
+	d := &drawing{length: g.Summary.Totals[metric.CriticalPath.Name()]}
+	d.title = fmt.Sprintf("Critical path of %s: %s", text.Safe(traceTitle(g.Summary)), text.Seconds(d.length))
+	for _, n := range g.sortedNodes() {
+		d.nodes = append(d.nodes, g.drawNode(n, d.length))
+	}
+	edges := g.sortedEdges()
+	for _, e := range edges {
+		d.edges = append(d.edges, g.drawEdge(e, d.length))
+	}
+	for _, curve := range g.Summary.NearCritical {
+		if nearCritical && curve.TakesOver != nil && len(curve.Points) > 0 {
+			d.edges = append(d.edges, g.drawRival(curve, edges)...)
+		}
+	}
+	return d
+}
+
+func fullPath(names []string) string {
+	if len(names) == 0 {
+		return outside
+	}
+	return text.Safe(strings.Join(names, text.PathSeparator))
+}
+
+func timeAndShare(seconds, whole float64) string {
+	return fmt.Sprintf("%s (%s)", text.Seconds(seconds), text.Percent(share(seconds, whole)))
+}
+
+func share(part, whole float64) float64 {
+	if whole <= 0 {
+		return 0
+	}
+	return min(1, max(0, part/whole))
+}
+
+func (g *graph) drawNode(n *node, length float64) drawnNode {
+	var ranks []int
+	for _, rank := range slices.Sorted(maps.Keys(n.ranks)) {
+		ranks = append(ranks, int(rank))
+	}
+	d := drawnNode{id: n.id, rank: n.rank, rankCount: int64(len(ranks)), ranks: text.Ranks(ranks), seconds: g.seconds(n.ticks), first: n.first, last: n.last}
+	if n.site == folded {
+		d.lines = []string{text.Plural(len(n.sites), "other call site")}
+	} else {
+		place := g.tree.Place(int(n.site))
+		d.callPath, d.source = fullPath(place.CallPath), text.Safe(place.Source)
+		d.lines = []string{text.CallPath(place.CallPath, 2)}
+		if d.source != "" {
+			d.lines = append(d.lines, text.ClipLeft(d.source, 40))
+		}
+	}
+	who := text.NamedRanks(ranks)
+	if len(who) > 24 {
+		who = text.Plural(len(ranks), "rank")
+	}
+	if d.lines = append(d.lines, who); n.ticks > 0 {
+		d.lines[len(d.lines)-1] += ": " + timeAndShare(d.seconds, length)
+	}
+	return d
+}
+
+// Computation is named by its largest call paths, as long as they have this share of the whole critical path.
+const (
+	namedPaths = 3
+	namedShare = 0.01
+)
+
+func (g *graph) drawEdge(e *edge, length float64) drawnEdge {
+	d := drawnEdge{from: g.nodes[e.from].id, to: g.nodes[e.to].id, count: e.count}
+	var times string
+	if e.count > 1 {
+		times = ", " + text.Plural(e.count, "time")
+	}
+	if e.wait != computation {
+		title := "wait"
+		d.kind, d.waited = messageEdge, g.seconds(e.ticks)
+		if e.wait != unknownWait {
+			title, d.metric = e.wait.Info().Title, e.wait.Name()
+			if !analysis.IsMessage(e.wait) {
+				d.kind = collectiveEdge
+			}
+		}
+		d.lines = []string{title + times, "waited " + text.Seconds(d.waited)}
+		return d
+	}
+	d.kind, d.seconds = computationEdge, g.seconds(e.ticks)
+	if d.lines = []string{timeAndShare(d.seconds, length)}; e.count > 1 {
+		d.lines[0] += " in " + text.Plural(e.count, "round")
+	}
+	paths := heaviestFirst(e.work)
+	for i, path := range paths[:min(len(paths), namedPaths)] {
+		place, seconds := g.tree.Place(int(path)), g.seconds(e.work[path])
+		if i == 0 {
+			d.callPath, d.source = fullPath(place.CallPath), text.Safe(place.Source)
+		}
+		if seconds >= namedShare*length {
+			line := text.CallPath(place.CallPath, 1) + " " + text.Seconds(seconds)
+			if place.Source != "" {
+				line += ", " + text.ClipLeft(text.Safe(place.Source), 40)
+			}
+			d.lines = append(d.lines, line)
+		}
+	}
+	return d
+}
+
+// drawRival puts what would take over from a call path beside the computation that has most of that call path.
+func (g *graph) drawRival(curve result.GainCurve, edges []*edge) []drawnEdge {
+	path, found := g.find(curve.CallPath)
+	var beside *edge
+	for _, e := range edges {
+		if found && e.work[path] > 0 && (beside == nil || e.work[path] > beside.work[path]) {
+			beside = e
+		}
+	}
+	if beside == nil {
+		return nil
+	}
+	rival, gain := curve.TakesOver, curve.Points[len(curve.Points)-1].Gain
+	who := text.CallPath(rival.CallPath, 1) + " takes over"
+	if len(rival.Ranks) > 0 {
+		who += " on " + text.NamedRanks(rival.Ranks)
+	}
+	return []drawnEdge{{
+		from: g.nodes[beside.from].id, to: g.nodes[beside.to].id, kind: nearCriticalEdge,
+		callPath: fullPath(rival.CallPath), source: text.Safe(rival.Source), gain: gain,
+		lines: []string{"without " + text.CallPath(curve.CallPath, 1) + ":", who, "the run gains " + text.Seconds(gain)},
+	}}
+}
+
+// find looks up a call path of the summary, whose JSON has replaced the bytes that are not UTF-8.
+func (p *profile) find(names []string) (path int64, found bool) {
+	for node := int64(1); node < int64(len(p.tree)) && len(names) > 0; node++ {
+		if int64(p.tree[node].Parent) == path && string([]rune(p.tree[node].Name)) == string([]rune(names[0])) {
+			path, names = node, names[1:]
+		}
+	}
+	return path, len(names) == 0
+}

@@ -1,0 +1,161 @@
+package export
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"longpole/internal/analysis"
+	"longpole/internal/metric"
+	"longpole/internal/result"
+	"longpole/internal/text"
+)
+
+// chart is columns of stacked bars. Its coordinates are percentages of the plot.
+type chart struct {
+	Title, Note string
+	// Top labels the upper end of the scale, and Left and Right the ends of the other axis.
+	Top, Left, Right string
+	Series           []series
+	Columns          []column
+}
+
+// series names a colour, whose Class the style sheet defines.
+type series struct{ Name, Class string }
+
+type column struct {
+	Tip  string
+	Bars []bar
+}
+
+type bar struct{ X, Y, Width, Height, Class string }
+
+// maxColumns keeps a column a few pixels wide.
+const maxColumns = 128
+
+// plot adds a column for each list of values, which holds one value for each series.
+func (c *chart) plot(values [][]float64, top, gap float64, tip func(column int) string) {
+	percent := func(share float64) string { return fmt.Sprintf("%.2f%%", 100*share) }
+	width := 1 / float64(len(values))
+	for i, stack := range values {
+		col, base := column{Tip: tip(i)}, 0.0
+		for s, value := range stack {
+			if height := min(share(value, top), 1-base); height > 0 {
+				base += height
+				col.Bars = append(col.Bars, bar{percent((float64(i) + gap/2) * width), percent(1 - base), percent((1 - gap) * width), percent(height), c.Series[s].Class})
+			}
+		}
+		c.Columns = append(c.Columns, col)
+	}
+}
+
+// The parts of a rank's time.
+const (
+	working = iota
+	communicating
+	waiting
+	timeParts
+)
+
+// timeByRank splits the time of each rank's first thread.
+func (p *profile) timeByRank() ([][timeParts]float64, error) {
+	times, inCall := make([][timeParts]float64, p.Summary.Ranks), analysis.InCommunication(p.tree)
+	for id := range metric.Count {
+		if id != metric.Time && !id.IsWait() {
+			continue
+		}
+		err := p.cells(id, func(c result.Cell) error {
+			t, part := &times[c.Rank], working
+			if inCall[c.Path] {
+				part = communicating
+			}
+			switch {
+			case c.Thread > 0:
+			case id == metric.Time:
+				t[part] += c.Value
+			default:
+				t[part], t[waiting] = max(0, t[part]-c.Value), t[waiting]+c.Value
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return times, nil
+}
+
+// chartOfRanks shows the busiest of the ranks that share a column, as an average would hide the one that is slow.
+func (p *profile) chartOfRanks() (*chart, error) {
+	times, err := p.timeByRank()
+	if err != nil || len(times) == 0 {
+		return nil, err
+	}
+	group := (len(times) + maxColumns - 1) / maxColumns
+	var shown []int
+	var values [][]float64
+	var top float64
+	for rank := range times {
+		if column := rank / group; column == len(shown) {
+			shown, values = append(shown, rank), append(values, times[rank][:])
+		} else if times[rank][working] > values[column][working] {
+			shown[column], values[column] = rank, times[rank][:]
+		}
+		top = max(top, times[rank][working]+times[rank][communicating]+times[rank][waiting])
+	}
+	if top == 0 {
+		return nil, nil
+	}
+	c := &chart{
+		Title: "Each rank's time", Top: text.Seconds(top), Left: "rank 0", Right: "rank " + text.Count(len(times)-1),
+		Series: []series{{"work", "work"}, {"MPI, not waiting", "mpi"}, {"waiting", "wait"}},
+	}
+	if group > 1 {
+		c.Note = fmt.Sprintf("Each column shows the busiest of %s.", text.Plural(group, "rank"))
+	}
+	c.plot(values, top, 0.15, func(i int) string {
+		return fmt.Sprintf("rank %d: work %s, MPI %s, waiting %s", shown[i],
+			text.Seconds(values[i][working]), text.Seconds(values[i][communicating]), text.Seconds(values[i][waiting]))
+	})
+	return c, nil
+}
+
+// chartOfWaiting shows how many ranks were waiting as the run went on.
+func (p *profile) chartOfWaiting() (*chart, error) {
+	layout, err := result.ReadLayout(p.Tables)
+	if errors.Is(err, result.ErrNoOverview) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	group := (layout.Bins + maxColumns - 1) / maxColumns
+	values := make([][]float64, (layout.Bins+group-1)/group)
+	for i := range values {
+		values[i] = make([]float64, 2)
+	}
+	err = result.ReadRows(p.Tables, result.WaitingTable, func(w result.BinWaiting) error {
+		if w.Bin < 0 || w.Bin >= int64(layout.Bins) {
+			return damaged("it has waiting outside the run")
+		}
+		column, kind := int(w.Bin)/group, 1
+		if analysis.IsMessage(w.Metric) {
+			kind = 0
+		}
+		bins := min(group, layout.Bins-column*group)
+		values[column][kind] += float64(w.Time) / float64(layout.Width) / float64(bins) / float64(p.Summary.Ranks)
+		return nil
+	})
+	if err != nil || !slices.ContainsFunc(values, func(v []float64) bool { return v[0]+v[1] > 0 }) {
+		return nil, err
+	}
+	at := func(bin int) string { return text.Seconds(p.seconds(int64(layout.Start(bin)))) }
+	c := &chart{
+		Title: "Share of the ranks that were waiting", Top: "100%", Left: at(0), Right: at(layout.Bins),
+		Series: []series{{"for a message", "wait"}, {"in a collective", "collective"}},
+	}
+	if p.Summary.Request.Window != nil || p.Summary.Request.Phase != "" {
+		c.Note = "This chart covers the whole run."
+	}
+	c.plot(values, 1, 0, func(i int) string { return at(i*group) + ": " + text.Percent(values[i][0]+values[i][1]) })
+	return c, nil
+}
