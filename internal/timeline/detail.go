@@ -19,6 +19,8 @@ type Query struct {
 	MaxCalls, MaxMessages int
 	// Profile asks for the time in each call path, over all the ranks.
 	Profile bool
+	// Shifts corrects the clock of each of Ranks, or is nil. A Job sets it.
+	Shifts []trace.Shift
 }
 
 // Detail answers a Query. Its call paths are numbered by Tree, whose regions have only names.

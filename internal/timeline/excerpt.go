@@ -51,7 +51,9 @@ type TraceError struct {
 	Cause error
 }
 
-func (e *TraceError) Error() string { return fmt.Sprintf("cannot read the trace %s: %v", e.Trace, e.Cause) }
+func (e *TraceError) Error() string {
+	return fmt.Sprintf("cannot read the trace %s: %v", e.Trace, e.Cause)
+}
 func (e *TraceError) Unwrap() error { return e.Cause }
 
 // read asks the source, checks that its trace is still the job's, and renumbers the call paths as the job does.
@@ -59,6 +61,9 @@ func (j *Job) read(ctx context.Context, source Source, q Query) (*Detail, error)
 	for i, rank := range q.Ranks {
 		if !j.hasRank(rank) || i > 0 && rank <= q.Ranks[i-1] {
 			return nil, fmt.Errorf("rank %d is out of order, or not among the job's %d", rank, j.Summary.Ranks)
+		}
+		if j.shifts != nil {
+			q.Shifts = append(q.Shifts, j.shifts[rank])
 		}
 	}
 	d, err := source(ctx, q)

@@ -25,6 +25,7 @@ type Job struct {
 	pages                   result.PageReader
 	waitZones, segmentZones []result.Zone
 	children                map[child]int
+	shifts                  []trace.Shift
 	cache                   pageCache
 	picture                 picture
 }
@@ -43,6 +44,12 @@ func Open(summary *result.Summary, pages result.PageReader) (*Job, error) {
 	}
 	if j.Tree, err = result.ReadCallTree(pages); err != nil {
 		return nil, err
+	}
+	if j.shifts, err = result.ReadShifts(pages); err != nil {
+		return nil, err
+	}
+	if j.shifts != nil && len(j.shifts) != summary.Ranks {
+		return nil, j.damaged("correction of the clocks")
 	}
 	if len(j.Tree) == 0 || len(j.Layout.ShardOf) != summary.Ranks || summary.Ranks == 0 || summary.TicksPerSecond <= 0 {
 		return nil, j.damaged("summary")

@@ -12,7 +12,8 @@ import (
 type picture struct {
 	mutex sync.Mutex
 	// pixels holds one row after another.
-	pixels []pixel
+	pixels  []pixel
+	waiting []result.BinWaiting
 }
 
 // pixel is a result.Pixel in less memory.
@@ -52,4 +53,24 @@ func (j *Job) overview() ([]pixel, error) {
 	}
 	j.picture.pixels = pixels
 	return pixels, nil
+}
+
+// Waiting gives the waiting of all ranks in each bin of the layout. The caller must not change it.
+func (j *Job) Waiting() ([]result.BinWaiting, error) {
+	j.picture.mutex.Lock()
+	defer j.picture.mutex.Unlock()
+	if j.picture.waiting != nil {
+		return j.picture.waiting, nil
+	}
+	rows, err := readAll[result.BinWaiting](j.pages, result.WaitingTable)
+	if err != nil {
+		return nil, err
+	}
+	for _, row := range rows {
+		if uint64(row.Bin) >= uint64(j.Layout.Bins) || !row.Metric.IsWait() {
+			return nil, j.damaged("overview")
+		}
+	}
+	j.picture.waiting = rows
+	return rows, nil
 }

@@ -17,6 +17,7 @@ type track struct {
 	// changes holds thread 0's analysis.Change rows, and ends the ends of all threads' messages.
 	changes, ends []block
 	last          trace.Ticks
+	shift         trace.Shift
 }
 
 // block locates rows in the cache's file, and bounds their times.
@@ -61,8 +62,8 @@ type frame struct {
 	kept *openCall
 }
 
-func (r *recorder) record(ctx context.Context, rank trace.Rank) (*track, error) {
-	r.track, r.open, r.err = &track{tree: result.CallTree{{}}}, nil, nil
+func (r *recorder) record(ctx context.Context, rank trace.Rank, shift trace.Shift) (*track, error) {
+	r.track, r.open, r.err = &track{tree: result.CallTree{{}}, shift: shift}, nil, nil
 	r.changes, r.stack = r.changes[:0], append(r.stack[:0], frame{region: -1})
 	r.children.Clear()
 	threads := r.trace.Definitions().Processes[rank].Threads
@@ -91,6 +92,11 @@ func (r *recorder) readThread(ctx context.Context, rank trace.Rank, thread int) 
 		n, err := r.reader.Read(r.batch)
 		if n == 0 || err != nil {
 			return err
+		}
+		if shift := r.track.shift; shift != (trace.Shift{}) {
+			for i := range r.batch[:n] {
+				r.batch[i].Time = shift.Apply(r.batch[i].Time)
+			}
 		}
 		if thread == 0 {
 			if len(r.changes) == 0 {

@@ -15,8 +15,11 @@ import (
 	"longpole/internal/trace"
 )
 
-// MaxRanks is the most ranks that are read from a trace at a time.
-const MaxRanks = 512
+// MaxRanks is the most ranks that are read from a trace at a time, and MaxColumns the widest picture.
+const (
+	MaxRanks   = 512
+	MaxColumns = 2048
+)
 
 // A cache that has passed either limit is emptied before the next query.
 const (
@@ -37,7 +40,7 @@ type Tracks struct {
 	byRank map[trace.Rank]*track
 }
 
-// NewTracks reads a trace whose clocks have been corrected as the job's were. An empty tempDir is the system's.
+// NewTracks reads a trace as it was recorded: queries bring their own corrections of the clocks. An empty tempDir is the system's.
 func NewTracks(tr trace.Trace, tempDir string) *Tracks {
 	return &Tracks{trace: tr, tempDir: tempDir, turn: make(chan struct{}, 1)}
 }
@@ -61,13 +64,19 @@ func (t *Tracks) Read(ctx context.Context, q Query) (*Detail, error) {
 	if len(q.Ranks) > MaxRanks {
 		return nil, fmt.Errorf("at most %d ranks can be read at a time, not %d", MaxRanks, len(q.Ranks))
 	}
+	if q.Shifts == nil {
+		q.Shifts = make([]trace.Shift, len(q.Ranks))
+	}
+	if len(q.Shifts) != len(q.Ranks) || q.Columns < 0 || q.Columns > MaxColumns || q.To-q.From < trace.Ticks(q.Columns) {
+		return nil, errors.New("the query is malformed")
+	}
 	select {
 	case t.turn <- struct{}{}:
 		defer func() { <-t.turn }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	tracks, err := t.load(ctx, q.Ranks)
+	tracks, err := t.load(ctx, q.Ranks, q.Shifts)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +88,7 @@ func (t *Tracks) Read(ctx context.Context, q Query) (*Detail, error) {
 	return detail, err
 }
 
-func (t *Tracks) load(ctx context.Context, ranks []trace.Rank) ([]*track, error) {
+func (t *Tracks) load(ctx context.Context, ranks []trace.Rank, shifts []trace.Shift) ([]*track, error) {
 	if t.file != nil && (len(t.byRank) > cachedTracks || t.file.size.Load() > cachedFileBytes) {
 		t.empty()
 	}
@@ -98,7 +107,9 @@ func (t *Tracks) load(ctx context.Context, ranks []trace.Rank) ([]*track, error)
 		if rank < 0 || int(rank) >= len(t.trace.Definitions().Processes) {
 			return nil, errChanged
 		}
-		if tracks[row] = t.byRank[rank]; tracks[row] == nil {
+		if known := t.byRank[rank]; known != nil && known.shift == shifts[row] {
+			tracks[row] = known
+		} else {
 			missing <- row
 		}
 	}
@@ -109,7 +120,7 @@ func (t *Tracks) load(ctx context.Context, ranks []trace.Rank) ([]*track, error)
 			r := recorder{trace: t.trace, reader: t.trace.NewReader(), file: t.file, batch: make([]trace.Event, 512)}
 			defer r.reader.Close() //nolint:errcheck // It was only read.
 			for row := range missing {
-				recorded, err := r.record(ctx, ranks[row])
+				recorded, err := r.record(ctx, ranks[row], shifts[row])
 				if err != nil {
 					return err
 				}
