@@ -99,6 +99,10 @@ func pack(dst []byte, column []int64, count, stride, width int) bool {
 	to, from, step := unsafe.Pointer(&dst[0]), unsafe.Pointer(&column[0]), 8*stride
 	var all uint64
 	previous := column[0]
+	for ; width == 0 && count > 4; count -= 4 {
+		all |= uint64((*valueAt(from, step) ^ previous) | (*valueAt(from, 2*step) ^ previous) | (*valueAt(from, 3*step) ^ previous) | (*valueAt(from, 4*step) ^ previous))
+		from = unsafe.Add(from, 4*step)
+	}
 	for ; count > 4; count -= 4 {
 		a, b, c, d := *valueAt(from, step), *valueAt(from, 2*step), *valueAt(from, 3*step), *valueAt(from, 4*step)
 		w, x, y, z := uint64(a-previous+bias), uint64(b-a+bias), uint64(c-b+bias), uint64(d-c+bias)
@@ -141,14 +145,25 @@ func decode(values []int64, stride int, src []byte) error {
 func unpack(to, from unsafe.Pointer, count, step, width int) {
 	mask, bias := limits(width)
 	value := *valueAt(to, 0)
-	for ; count > 2; count -= 2 {
+	for ; width == 0 && count > 4; count -= 4 {
+		*valueAt(to, step), *valueAt(to, 2*step), *valueAt(to, 3*step), *valueAt(to, 4*step) = value, value, value, value
+		to = unsafe.Add(to, 4*step)
+	}
+	for ; count > 4; count -= 4 {
+		value += int64(binary.LittleEndian.Uint64(wordAt(from, 0))&mask) - bias
+		*valueAt(to, step) = value
+		value += int64(binary.LittleEndian.Uint64(wordAt(from, width))&mask) - bias
+		to, from = unsafe.Add(to, 2*step), unsafe.Add(from, 2*width)
+		*valueAt(to, 0) = value
 		value += int64(binary.LittleEndian.Uint64(wordAt(from, 0))&mask) - bias
 		*valueAt(to, step) = value
 		value += int64(binary.LittleEndian.Uint64(wordAt(from, width))&mask) - bias
 		to, from = unsafe.Add(to, 2*step), unsafe.Add(from, 2*width)
 		*valueAt(to, 0) = value
 	}
-	if count == 2 {
-		*valueAt(to, step) = value + int64(binary.LittleEndian.Uint64(wordAt(from, 0))&mask) - bias
+	for ; count > 1; count-- {
+		value += int64(binary.LittleEndian.Uint64(wordAt(from, 0))&mask) - bias
+		to, from = unsafe.Add(to, step), unsafe.Add(from, width)
+		*valueAt(to, 0) = value
 	}
 }

@@ -94,6 +94,11 @@ func (in *Inbox) loadIndex(blob int64, part Part, topics Topics) {
 
 // read returns bytes that are valid until the next call.
 func (in *Inbox) read(blob, offset, length int64) []byte {
+	in.buffer = in.readInto(in.buffer, blob, offset, length)
+	return in.buffer
+}
+
+func (in *Inbox) readInto(space []byte, blob, offset, length int64) []byte {
 	in.ws.Poll()
 	if in.blobs[blob] == nil {
 		if len(in.opened) == maxOpenBlobs {
@@ -104,11 +109,11 @@ func (in *Inbox) read(blob, offset, length int64) []byte {
 		in.check(blob, err)
 		in.blobs[blob], in.opened = opened, append(in.opened, blob)
 	}
-	in.buffer = slices.Grow(in.buffer[:0], int(length))[:length]
-	if n, err := in.blobs[blob].ReadAt(in.buffer, offset); n < len(in.buffer) {
+	space = slices.Grow(space[:0], int(length))[:length]
+	if n, err := in.blobs[blob].ReadAt(space, offset); n < len(space) {
 		in.check(blob, err)
 	}
-	return in.buffer
+	return space
 }
 
 func (in *Inbox) check(blob int64, err error) {

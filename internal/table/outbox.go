@@ -91,6 +91,12 @@ func (o *Outbox) Finish() ([]Section, int64) {
 
 func (o *Outbox) size() int64 { return o.flushed + int64(len(o.buffer)) }
 
+func (o *Outbox) flushIfFull() {
+	if len(o.buffer) >= outboxBuffer {
+		o.flush()
+	}
+}
+
 func (o *Outbox) flush() {
 	o.ws.Poll()
 	_, err := o.to.Write(o.buffer)
@@ -108,18 +114,17 @@ func (t Topic[T]) writeBlock(o *Outbox, at Address, rows []T) {
 		Topic: int64(t), To: at.To, From: at.From,
 		Offset: offset, Length: o.size() - offset, Rows: int64(len(rows)), FirstKey: Key(&rows[0]),
 	})
-	if len(o.buffer) >= outboxBuffer {
-		o.flush()
-	}
+	o.flushIfFull()
 }
 
 // Writer writes one table after another.
 type Writer[T any] struct {
-	topic Topic[T]
-	out   *Outbox
-	at    Address
-	rows  []T
-	done  int64
+	topic   Topic[T]
+	out     *Outbox
+	at      Address
+	rows    []T
+	done    int64
+	streams bool
 }
 
 // Writer returns a writer of the table at an address.
@@ -129,12 +134,6 @@ func (t Topic[T]) Writer(o *Outbox, at Address) *Writer[T] {
 	o.ws.cleanups = append(o.ws.cleanups, func() { recycle(space) })
 	o.closers = append(o.closers, w.flush)
 	return w
-}
-
-// LimitBlocks makes blocks take about so many bytes once decoded, for a reader that has very many tables open at once.
-func (w *Writer[T]) LimitBlocks(bytes int64) {
-	const fewestRows = 16
-	w.rows = w.rows[:0:min(max(fewestRows, int(bytes)/8/columns[T]()), cap(w.rows))]
 }
 
 // Start ends the current table and begins that of another reader in the same shard.
@@ -156,7 +155,11 @@ func (w *Writer[T]) Add() *T {
 }
 
 func (w *Writer[T]) flush() {
-	w.topic.writeBlock(w.out, w.at, w.rows)
+	if w.streams {
+		w.topic.writeStreamBlock(w.out, w.at, w.rows)
+	} else {
+		w.topic.writeBlock(w.out, w.at, w.rows)
+	}
 	w.done, w.rows = w.Len(), w.rows[:0]
 }
 

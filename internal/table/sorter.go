@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/bits"
 	"slices"
+	"sync"
 )
 
 // Sorter returns rows in the order of their first column, and equal ones in the
@@ -11,10 +12,10 @@ import (
 type Sorter[T any] struct {
 	ws *Workspace
 	// rows holds the batch that is being collected or read, and order its sorted keys.
-	rows         *Spill[T]
-	order, spare []keyed
-	batch        int64
-	next         int
+	rows *Spill[T]
+	*sortKeys
+	batch int64
+	next  int
 	// ahead is the unread part of buffer.
 	buffer, ahead []T
 	// runs holds earlier batches, each sorted. It is nil until there is one.
@@ -23,6 +24,10 @@ type Sorter[T any] struct {
 	// refill adds the next lot of rows once these are read, and reports whether there is one. It may be nil.
 	refill func() bool
 }
+
+type sortKeys struct{ order, spare []keyed }
+
+var keyPool = sync.Pool{New: func() any { return new(sortKeys) }}
 
 type keyed struct {
 	key uint64
@@ -33,7 +38,10 @@ type keyed struct {
 func NewSorter[T any](ws *Workspace) *Sorter[T] {
 	// Two keyed entries take four words beside each row.
 	batch := ws.sharePages() * rowsPerPage[T]() * columns[T]() / (columns[T]() + 4)
-	return &Sorter[T]{ws: ws, rows: NewSpill[T](ws), batch: int64(batch)}
+	keys := keyPool.Get().(*sortKeys) //nolint:forcetypeassert // The pool holds nothing else.
+	keys.order = keys.order[:0]
+	ws.cleanups = append(ws.cleanups, func() { keyPool.Put(keys) })
+	return &Sorter[T]{ws: ws, rows: NewSpill[T](ws), sortKeys: keys, batch: int64(batch)}
 }
 
 // Add appends a row of arbitrary content, for the caller to fill.

@@ -185,6 +185,29 @@ func TestTableFindsRowsInAnyOrder(t *testing.T) {
 	})
 }
 
+func TestStreamsComeBackWhole(t *testing.T) {
+	const count = 5000
+	for _, memory := range []int64{1, 3000, ample} {
+		within(t, ample, func(ws *Workspace) {
+			p := newPost()
+			p.write(ws, func(out *Outbox) {
+				w, other := pairs.StreamWriter(out, Address{To: 7}, memory), others.Writer(out, Address{})
+				for i := range int64(count) {
+					*w.Add(), *other.Add() = pair{i * i, i}, pair{}
+				}
+			})
+			var got []pair
+			source := pairs.Stream(p.inbox(ws, 0), 7, memory)
+			for rows := source(); rows != nil; rows = source() {
+				got = append(got, rows...)
+			}
+			if len(got) != count || slices.ContainsFunc(got, func(p pair) bool { return p.Key != p.Value*p.Value || got[p.Value] != p }) {
+				t.Errorf("with %d bytes, %d rows came back, or wrong ones", memory, len(got))
+			}
+		})
+	}
+}
+
 func TestFailuresEndTheTask(t *testing.T) {
 	p := newPost()
 	within(t, ample, func(ws *Workspace) { writeEvens(ws, p, 10_000) })

@@ -42,14 +42,16 @@ type dependency struct {
 	covered bool
 }
 
-// programMemory is what Run may spend on holding one block of each rank's program, as a share of its budget.
-const programMemory = 0.5
+// programMemory is what Run may spend on reading each rank's program.
+func programMemory(s *analysis.Shard) int64 {
+	const enough = 16 << 10
+	return min(s.WS.Memory()*3/4/int64(len(s.ShardOf)), enough)
+}
 
 // Compile writes the programs of the shard's ranks.
 func Compile(s *analysis.Shard, e *Experiment) {
 	c := &compiler{Experiment: e, couplings: analysis.Couplings.Sorted(s.In)}
-	c.out = programs.Writer(s.Out, table.Address{Shard: analysis.Central})
-	c.out.LimitBlocks(int64(programMemory*float64(s.WS.Memory())) / int64(len(s.ShardOf)))
+	c.out = programs.StreamWriter(s.Out, table.Address{Shard: analysis.Central}, programMemory(s))
 	c.timeline, c.owed = analysis.Timelines.Cursor(s.In, 0), make([]float64, len(e.Scenarios))
 	for i := range e.Scenarios {
 		c.levers = append(c.levers, newLever(s, &e.Scenarios[i]))

@@ -2,7 +2,6 @@ package replay
 
 import (
 	"longpole/internal/analysis"
-	"longpole/internal/flatmap"
 )
 
 // node is a message or a collective, from its first mention until its last reader has passed.
@@ -26,7 +25,7 @@ func (n *node) complete() bool { return n.needed > 0 && n.arrived == n.needed }
 type nodes struct {
 	lanes   int
 	traced  []tracedLane
-	index   flatmap.Map
+	index   nodeIndex
 	all     []node
 	times   []float64
 	origins []origin
@@ -35,8 +34,8 @@ type nodes struct {
 
 // find returns a node's slot, making one if need be. That moves the others.
 func (ns *nodes) find(key analysis.RecordKey) int32 {
-	if slot := ns.index.Get(int64(key)); slot >= 0 {
-		return int32(slot)
+	if slot := ns.index.get(key); slot != none {
+		return slot
 	}
 	slot := int32(len(ns.all))
 	if last := len(ns.free) - 1; last >= 0 {
@@ -48,7 +47,7 @@ func (ns *nodes) find(key analysis.RecordKey) int32 {
 	n := &ns.all[slot]
 	*n = node{}
 	n.key, n.feeds, n.owner, n.waiter = key, -1, none, none
-	ns.index.Put(int64(key), int64(slot))
+	ns.index.put(key, slot)
 	return slot
 }
 
@@ -187,6 +186,6 @@ func (r *runner) release(slot int32) {
 	if n.owner != none {
 		r.ranks[n.owner].unread--
 	}
-	r.nodes.index.Take(int64(n.key))
+	r.nodes.index.remove(n.key)
 	r.nodes.free = append(r.nodes.free, slot)
 }

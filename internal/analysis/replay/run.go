@@ -101,9 +101,9 @@ func newRunner(s *analysis.Shard, e *Experiment) *runner {
 		}
 	}
 	r.clocks = make([]float64, len(r.ranks)*len(r.lanes))
-	r.nodes, r.trail = nodes{lanes: len(r.lanes), traced: traced}, newTrail(s, traced)
+	r.nodes, r.trail = nodes{lanes: len(r.lanes), traced: traced, index: nodeIndex{near: make([]rankNodes, len(r.ranks))}}, newTrail(s, traced)
 	for rank := range r.ranks {
-		r.ranks[rank] = rankState{source: programs.Source(s.In, int64(rank)), allowed: runAhead, blockedOn: none, feeds: -1}
+		r.ranks[rank] = rankState{source: programs.Stream(s.In, int64(rank), programMemory(s)), allowed: runAhead, blockedOn: none, feeds: -1}
 		r.ready = append(r.ready, int32(len(r.ranks)-1-rank))
 	}
 	return r
