@@ -54,6 +54,17 @@ func checkTables(opt badger.Options) error {
 	if err != nil {
 		return fmt.Errorf("%s is damaged: %w", file.Name(), err)
 	}
+	// Badger deletes the tables that the manifest leaves out, even when it only reads.
+	entries, err := os.ReadDir(opt.Dir)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		id, isTable := table.ParseFileID(entry.Name())
+		if _, listed := manifest.Tables[id]; isTable && !listed {
+			return fmt.Errorf("%s is damaged: it leaves out %s", file.Name(), entry.Name())
+		}
+	}
 	for id := range manifest.Tables {
 		path := table.NewFilename(id, opt.Dir)
 		if err := checkTable(path); err != nil {

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"fmt"
+	"runtime"
 	"testing"
 
 	"go.uber.org/zap"
@@ -64,4 +65,20 @@ func BenchmarkWideSummary(b *testing.B) {
 			}
 		})
 	}
+}
+
+// BenchmarkThousandJobs fails if they leave files, handles or goroutines behind, and reports what they leave on the heap.
+func BenchmarkThousandJobs(b *testing.B) {
+	heap := func() float64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return float64(stats.HeapAlloc)
+	}
+	before := heap()
+	for b.Loop() {
+		checkChurnLeavesNothing(b, 1000)
+	}
+	b.ReportMetric((heap()-before)/1024, "heap-KiB-left")
 }
