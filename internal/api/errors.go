@@ -120,3 +120,6 @@ func reply(w http.ResponseWriter, status int, body any) error {
 	_, err = w.Write(append(text.SafeJSON(encoded), '\n'))
 	return err
 }
+
+// IsUnreadable reports whether a submission may have been refused only because the service cannot read its trace.
+func IsUnreadable(err error) bool { return hasCode(err, codeForbidden) || hasCode(err, codeInvalid) }

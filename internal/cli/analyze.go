@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
@@ -11,6 +10,8 @@ import (
 	"longpole/internal/job"
 	"longpole/internal/local"
 	"longpole/internal/result"
+	"longpole/internal/slurm"
+	"longpole/internal/source"
 )
 
 // resources holds the flags that say what a job may use. None changes its result.
@@ -29,10 +30,17 @@ func (r *resources) addFlags(cmd *cobra.Command) {
 	completeDirectory(cmd, "scratch")
 }
 
-// run does a job in this process.
+// run does a job in this process, or has the server do it.
 func (a *app) run(ctx context.Context, r resources, request job.Request) (*result.Summary, error) {
+	request.Shards = r.shards
+	if client, err := a.connect(); err != nil {
+		return nil, err
+	} else if client != nil {
+		return a.runOnServer(ctx, client, request)
+	}
 	options := local.Options{
 		Store: a.store, Scratch: r.scratch, Workers: r.workers, Memory: r.memory,
+		Step: slurm.FromEnvironment(), Notify: notify,
 		// What goes wrong in a job comes back as its error or its warnings.
 		Log:      a.logger(zap.PanicLevel),
 		Progress: func(job.Progress) {},
@@ -42,7 +50,6 @@ func (a *app) run(ctx context.Context, r resources, request job.Request) (*resul
 		defer bar.close()
 		options.Progress = bar.update
 	}
-	request.Shards = r.shards
 	return local.Run(ctx, options, request)
 }
 
@@ -58,15 +65,17 @@ func (a *app) analyzeCommand() *cobra.Command {
 		Short:   "Analyse a trace, store the result and print the report",
 		Long: `Analyse a trace, store the result as a job and print the report.
 
-TRACE is an OTF2 anchor file (traces.otf2) or the directory that holds one.
-A damaged trace is analysed as far as it goes, with warnings.`,
+TRACE is an OTF2 anchor file (traces.otf2) or the directory that holds one,
+or an archive of it (.tar, .tar.gz, .tar.zst, .zip); as a path or s3://BUCKET/KEY.
+A damaged trace is analysed as far as it goes, with warnings.
+Under srun, all the tasks work on the one job.`,
 		Example: `  longpole analyze scorep-run
   longpole analyze scorep-run --phase solve
   longpole analyze scorep-run --window 10s:20s --correct-clocks
   longpole analyze scorep-run --memory 2GiB --scratch "$SCRATCH" --json`,
 		Args: arguments("TRACE"),
 		RunE: action(func(ctx context.Context, args []string) (err error) {
-			if request.Trace, err = filepath.Abs(args[0]); err != nil {
+			if request.Trace, err = source.Ref(args[0]); err != nil {
 				return err
 			}
 			summary, err := a.run(ctx, limits, request)
@@ -78,12 +87,17 @@ A damaged trace is analysed as far as it goes, with warnings.`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.Var(value(&request.Phase, parseName), "phase", "report only the time inside `REGION`")
-	flags.Var(value(&request.Window, parseWindow), "window", "report only the time `FROM:TO` since the trace's start, such as 2s:5s or 2s:")
-	flags.BoolVar(&request.CorrectClocks, "correct-clocks", false, "fit an offset and a drift to each node's clock first")
+	addScopeFlags(cmd, &request)
 	show.addFlags(cmd)
 	limits.addFlags(cmd)
 	return cmd
+}
+
+func addScopeFlags(cmd *cobra.Command, request *job.Request) {
+	flags := cmd.Flags()
+	flags.Var(value(&request.Phase, parseName), "phase", "report only the time inside `REGION`")
+	flags.Var(value(&request.Window, parseWindow), "window", "report only the time `FROM:TO` since the trace's start, such as 2s:5s or 2s:")
+	flags.BoolVar(&request.CorrectClocks, "correct-clocks", false, "fit an offset and a drift to each node's clock first")
 }
 
 func (a *app) whatIfCommand() *cobra.Command {

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"longpole/internal/local"
 	"longpole/internal/text"
 )
 
@@ -75,7 +76,7 @@ type failure struct{ error }
 
 func action(run func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		if err := run(cmd.Context(), args); err != nil {
+		if err := run(cmd.Context(), args); err != nil && !errors.Is(err, local.ErrHelped) {
 			return failure{err}
 		}
 		return nil
@@ -86,6 +87,7 @@ func action(run func(ctx context.Context, args []string) error) func(*cobra.Comm
 type app struct {
 	store   string
 	verbose bool
+	remote
 }
 
 func newRoot() *cobra.Command {
@@ -103,13 +105,15 @@ Each flag can be set by a variable instead: --with-workers by LONGPOLE_WITH_WORK
 		Version:           version(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return readEnvironment(cmd) },
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return a.readSettings(cmd) },
 	}
 	root.SetVersionTemplate("longpole {{.Version}}\n")
 	flags := root.PersistentFlags()
 	flags.Var(value(&a.store, parseName), "store", "keep jobs in `DIR` (default: in the user's data directory)")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log what is going on to standard error")
 	completeDirectory(root, "store")
+	a.addFlags(root)
+	root.AddCommand(a.submitCommand(), a.statusCommand(), a.cancelCommand(), a.backupCommand(), a.restoreCommand())
 	root.AddCommand(
 		a.analyzeCommand(), a.whatIfCommand(), a.reportCommand(), a.diffCommand(),
 		a.exportCommand(), a.jobsCommand(), a.removeCommand(), versionCommand(),

@@ -33,7 +33,7 @@ func addCompletionCommand(root *cobra.Command) {
 func (a *app) completeJobs(most int) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		const directive = cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
-		if len(args) >= most || readEnvironment(cmd) != nil {
+		if len(args) >= most || a.readSettings(cmd) != nil {
 			return nil, directive
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionWait)

@@ -17,7 +17,7 @@ import (
 
 func (a *app) load(ctx context.Context, ref string, find func(library, string) (*result.Summary, error)) (*result.Summary, error) {
 	var summary *result.Summary
-	err := a.withLibrary(ctx, func(store library) (err error) {
+	err := a.withJobs(ctx, []string{ref}, func(store library) (err error) {
 		summary, err = find(store, ref)
 		return err
 	})
@@ -25,6 +25,12 @@ func (a *app) load(ctx context.Context, ref string, find func(library, string) (
 }
 
 func (a *app) list(ctx context.Context) ([]*result.Summary, error) {
+	if client, err := a.connect(); err != nil {
+		return nil, err
+	} else if client != nil {
+		jobs, err := client.List(ctx)
+		return sketches(jobs), err
+	}
 	var jobs []*result.Summary
 	err := a.withStore(ctx, func(store *storage.Store) (err error) {
 		jobs, err = store.Jobs()
@@ -87,6 +93,11 @@ func (a *app) jobsCommand() *cobra.Command {
 		Args:              arguments(),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: action(func(ctx context.Context, _ []string) error {
+			if client, err := a.connect(); err != nil {
+				return err
+			} else if client != nil {
+				return listServer(ctx, client, asJSON)
+			}
 			jobs, err := a.list(ctx)
 			switch {
 			case err != nil:

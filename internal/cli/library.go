@@ -22,6 +22,13 @@ type library interface {
 
 // withLibrary may hold the store's lock while use runs, so use must print no results.
 func (a *app) withLibrary(ctx context.Context, use func(library) error) error {
+	client, err := a.connect()
+	if err != nil {
+		return err
+	}
+	if client != nil {
+		return use(remoteLibrary{ctx, client})
+	}
 	return a.withStore(ctx, func(store *storage.Store) error { return use(store) })
 }
 

@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"longpole/internal/api"
+	"longpole/internal/job"
+	"longpole/internal/source"
+)
+
+// submitting holds the flags of submit.
+type submitting struct {
+	job.Submission
+	wait, upload bool
+	show         presentation
+}
+
+func (a *app) submitCommand() *cobra.Command {
+	var s submitting
+	cmd := &cobra.Command{
+		Use:   "submit TRACE",
+		Short: "Put a trace in a service's queue, and print the job's id",
+		Long: `Put a trace in a service's queue, and print the job's id.
+
+TRACE is as for analyze. If the service cannot read it, it is uploaded.`,
+		Example: `  longpole submit scorep-run --server https://longpole.example.org
+  longpole submit scorep-run --name baseline --label commit=3f2a --key "$SLURM_JOB_ID"
+  longpole submit run.tar.gz --wait --json`,
+		Args: arguments("TRACE"),
+		PreRunE: func(_ *cobra.Command, args []string) (err error) {
+			if s.Trace, err = source.Ref(args[0]); err != nil {
+				return failure{err}
+			}
+			return s.Check()
+		},
+		RunE: a.serverAction(func(ctx context.Context, client *api.Client, _ []string) error {
+			status, err := send(ctx, client, s.Submission, s.upload)
+			if err != nil {
+				return err
+			}
+			return a.submitted(ctx, &s, client, status)
+		}),
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.BoolVar(&s.wait, "wait", false, "wait for the job and print its report")
+	flags.Var(value(&s.Name, parseName), "name", "call the job `NAME`")
+	flags.Var(setter(s.addLabel), "label", "label the job with `KEY=VALUE` (repeatable)")
+	flags.Var(value(&s.IdempotencyKey, parseName), "key", "make no new job if one of yours has this `KEY`")
+	flags.BoolVar(&s.upload, "upload", false, "send the trace along, even if the service could read its path")
+	addScopeFlags(cmd, &s.Request)
+	flags.Var(value(&s.Shards, countUpTo(job.MaxShards)), "shards", "cut the ranks into `N` shards (default: suits the trace)")
+	s.show.addFlags(cmd)
+	return cmd
+}
+
+func (s *submitting) addLabel(arg string) error {
+	key, value, found := strings.Cut(arg, "=")
+	if !found {
+		return errors.New("want KEY=VALUE")
+	}
+	if s.Labels == nil {
+		s.Labels = map[string]string{}
+	}
+	s.Labels[key] = value
+	return nil
+}
+
+// submitted prints what was asked for of a job that the service has accepted.
+func (a *app) submitted(ctx context.Context, s *submitting, service follower, status job.Status) error {
+	switch {
+	case s.wait:
+		summary, err := a.await(ctx, service, status.ID)
+		if ctx.Err() != nil {
+			notify("job " + status.ID + " goes on; 'longpole cancel' stops it")
+		}
+		if err != nil {
+			return err
+		}
+		return s.show.print(ctx, summary)
+	case s.show.json:
+		return printJSON(ctx, status)
+	}
+	return printText(ctx, status.ID+"\n")
+}

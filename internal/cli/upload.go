@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/klauspost/compress/zstd"
+
+	"longpole/internal/api"
+	"longpole/internal/files"
+	"longpole/internal/formats"
+	"longpole/internal/job"
+	"longpole/internal/source"
+)
+
+// send submits a job. It uploads the trace if told to, or if the trace is here and the service cannot read it.
+func send(ctx context.Context, client *api.Client, s job.Submission, upload bool) (job.Status, error) {
+	if s.WhatIf != nil {
+		s.Request = job.Request{WhatIf: s.WhatIf, Shards: s.Shards} // The service knows the rest.
+	}
+	if err := s.Check(); err != nil {
+		return job.Status{}, err
+	}
+	if !upload {
+		status, err := client.Submit(ctx, s)
+		if !api.IsUnreadable(err) || !filepath.IsAbs(s.Trace) {
+			return status, err
+		}
+		if _, missing := os.Stat(s.Trace); missing != nil {
+			return status, fmt.Errorf("%w\nIt cannot be uploaded either: %w", err, missing)
+		}
+	}
+	archive, err := archiveOf(s.Trace)
+	if err != nil {
+		return job.Status{}, err
+	}
+	s.Trace = filepath.Base(s.Trace)
+	return client.Upload(ctx, s, archive)
+}
+
+// archiveOf gives an archive as it is, and packs a trace on the fly, without what else is in its directory.
+func archiveOf(path string) (api.Archive, error) {
+	anchor, err := formats.Find(files.Local{}, path)
+	if source.IsPacked(err) {
+		return func() (io.ReadCloser, int64, error) {
+			info, err := os.Stat(path)
+			if err != nil {
+				return nil, 0, err
+			}
+			file, err := os.Open(path)
+			return file, info.Size(), err
+		}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return func() (io.ReadCloser, int64, error) {
+		r, w := io.Pipe()
+		go func() { w.CloseWithError(pack(w, anchor)) }()
+		return r, -1, nil
+	}, nil
+}
+
+// pack writes a .tar.zst file that holds the trace in a directory named like its own.
+func pack(to io.Writer, anchor string) error {
+	paths, err := traceFiles(anchor)
+	if err != nil {
+		return err
+	}
+	packed, err := zstd.NewWriter(to, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
+	if err != nil {
+		return err
+	}
+	archive, top := tar.NewWriter(packed), filepath.Dir(filepath.Dir(anchor))
+	for _, path := range paths {
+		if err := packFile(archive, path, strings.TrimPrefix(strings.TrimPrefix(path, top), "/")); err != nil {
+			return err
+		}
+	}
+	return errors.Join(archive.Close(), packed.Close())
+}
+
+func traceFiles(anchor string) ([]string, error) {
+	stem := strings.TrimSuffix(anchor, filepath.Ext(anchor))
+	paths := []string{anchor, stem + ".def"}
+	entries, err := os.ReadDir(stem)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for _, entry := range entries {
+		paths = append(paths, filepath.Join(stem, entry.Name()))
+	}
+	return paths, nil
+}
+
+// packFile follows links. It leaves out a file that is missing, for the analysis to report.
+func packFile(archive *tar.Writer, path, name string) error {
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !info.Mode().IsRegular() {
+		return nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	if info, err = file.Stat(); err != nil {
+		return err
+	}
+	if err := archive.WriteHeader(&tar.Header{Name: name, Size: info.Size(), Mode: 0o600}); err != nil {
+		return err
+	}
+	if _, err := io.CopyN(archive, file, info.Size()); err != nil {
+		return fmt.Errorf("uploading %s: %w", path, err)
+	}
+	return nil
+}
