@@ -122,8 +122,8 @@ func (w writer) regionToSpeedUp() string {
 			continue
 		}
 		name := place.CallPath[len(place.CallPath)-1]
-		if name != "" && name == text.Safe(name) && len(name) <= text.PageWidth && !strings.HasPrefix(strings.ToUpper(name), "MPI_") {
-			return name
+		if name != "" && name == text.Safe(name) && !strings.HasPrefix(strings.ToUpper(name), "MPI_") {
+			return text.ShortName(name)
 		}
 	}
 	return ""

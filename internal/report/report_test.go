@@ -101,9 +101,10 @@ func appendToStrings(v reflect.Value, suffix string) {
 
 func TestNextStepCanBePasted(t *testing.T) {
 	for region, want := range map[string]string{
-		"it's $(late)": `--speedup 'it'\''s $(late)=2'`,
-		"MPI_Barrier":  "--speedup refine=2",
-		"two\nlines":   "--speedup refine=2",
+		"it's $(late)":           `--speedup 'it'\''s $(late)=2'`,
+		"void Mesh::refine(int)": "--speedup Mesh::refine=2",
+		"MPI_Barrier":            "--speedup refine=2",
+		"two\nlines":             "--speedup refine=2",
 	} {
 		s := imbalanced()
 		s.Findings[0].Place = at("", region)

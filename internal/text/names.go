@@ -58,6 +58,9 @@ func functionName(signature string) (string, bool) {
 			}
 		}
 		c := rest[0]
+		if strings.ContainsRune(`'"$%+,-./;=?@\|`, rune(c)) {
+			return "", false
+		}
 		if !strings.ContainsRune("(<{", rune(c)) {
 			name, rest = append(name, c), rest[1:]
 			if c == ' ' || c == '*' || c == '&' {

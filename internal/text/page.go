@@ -99,8 +99,8 @@ const (
 	Path
 )
 
-// Table adds indented rows under an optional header. If its columns cannot be
-// squeezed into the page, each row becomes a paragraph.
+// Table adds indented rows under an optional header. If its columns cannot be squeezed into the
+// page, what follows a call path goes under it, and failing that each row becomes a paragraph.
 func (p *Page) Table(columns []Column, header []string, rows [][]string) {
 	if len(rows) == 0 {
 		return
@@ -110,6 +110,9 @@ func (p *Page) Table(columns []Column, header []string, rows [][]string) {
 		all = append([][]string{header}, rows...)
 	}
 	widths, fits := fitColumns(columns, all, p.style.Width-len(indent))
+	if !fits && header == nil && p.foldedTable(columns, rows) {
+		return
+	}
 	if !fits {
 		for _, row := range rows {
 			p.Paragraph(indent+"- ", runOn(header, row))
@@ -119,6 +122,33 @@ func (p *Page) Table(columns []Column, header []string, rows [][]string) {
 	for _, row := range all {
 		p.lines = append(p.lines, layOutRow(columns, widths, row)...)
 	}
+}
+
+// foldedTable reports whether the columns up to the call path fit, and then adds the rows.
+func (p *Page) foldedTable(columns []Column, rows [][]string) bool {
+	path := slices.Index(columns, Path)
+	if path < 0 {
+		return false
+	}
+	upper := columns[:path+1]
+	widths, fits := fitColumns(upper, rows, p.style.Width-len(indent))
+	if !fits {
+		return false
+	}
+	under := indent + indent
+	for _, width := range widths[:path] {
+		if width > 0 {
+			under += strings.Repeat(" ", width) + gutter
+		}
+	}
+	if p.style.Width-len(under) < 2*leastFlexible {
+		return false
+	}
+	for _, row := range rows {
+		p.lines = append(p.lines, layOutRow(upper, widths, row)...)
+		p.Paragraph(under, runOn(nil, row[path+1:]))
+	}
+	return true
 }
 
 func runOn(header, row []string) string {

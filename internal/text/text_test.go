@@ -86,6 +86,7 @@ var shortNames = map[string]string{
 	"solver_mp_refine_":                  "solver::refine",
 	"!$omp parallel @lulesh.cc:2022":     "!$omp parallel @lulesh.cc:2022",
 	"phase (set-up)":                     "phase (set-up)",
+	"step 2/3: solve(x)":                 "step 2/3: solve(x)",
 	"level(3)":                           "level(3)",
 	"TRACE BUFFER FLUSH":                 "TRACE BUFFER FLUSH",
 	"a < b":                              "a < b",
@@ -181,7 +182,7 @@ func TestTableGivesWay(t *testing.T) {
 		80: "  12.6 s  time_step > relay > MPI_Recv  relay.c:33  ranks 3, 5, 9, 11, 20\n",
 		60: "  12.6 s  relay > MPI_Recv    relay.c:33  ranks 3, 5, 9, 11,\n" +
 			"                                          20\n",
-		40: "  - 12.6 s, time_step > relay >\n    MPI_Recv, relay.c:33, ranks 3, 5, 9,\n    11, 20\n",
+		40: "  12.6 s  time_step > relay > MPI_Recv\n            relay.c:33, ranks 3, 5, 9,\n            11, 20\n",
 	} {
 		page := NewPage(Style{Width: width})
 		page.Table([]Column{Number, Label, Path, Label, Prose}, nil,
