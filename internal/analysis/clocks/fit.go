@@ -121,10 +121,10 @@ func (c *corridor) edge(s *system, fault, margin float64) edge {
 	}
 	margin = min(margin, c.width/4)
 	for _, p := range c.Ahead.Points {
-		e.limits = append(e.limits, limit{gap(p.Time, float64(p.Lead)), 1, margin})
+		e.limits = append(e.limits, limit{difference: gap(p.Time, float64(p.Lead)), sign: 1, margin: margin})
 	}
 	for _, p := range c.Behind.Points {
-		e.limits = append(e.limits, limit{gap(p.Time, -float64(p.Lead)), -1, margin})
+		e.limits = append(e.limits, limit{difference: gap(p.Time, -float64(p.Lead)), sign: -1, margin: margin})
 	}
 	return e
 }

@@ -51,22 +51,20 @@ func (a *sparse) times(x, into []vector) {
 	}
 }
 
-// solve finds the x for which a times x is b, by conjugate gradients, or nil if that would gain next to nothing. It uses up b.
+func dot(v, w []vector) (sum float64) {
+	for i := range v {
+		sum += v[i].dot(w[i])
+	}
+	return sum
+}
+
+// solve finds the x for which a times x is b, by conjugate gradients. It uses up b.
 func (a *sparse) solve(b []vector) []vector {
 	const mostIterations, precision = 500, 1e-14
-	dot := func(v, w []vector) (sum float64) {
-		for i := range v {
-			sum += v[i].dot(w[i])
-		}
-		return sum
-	}
 	x, guess, image, tree := make([]vector, len(b)), make([]vector, len(b)), make([]vector, len(b)), a.heaviestForest()
 	tree.solve(b, guess)
 	direction, left := slices.Clone(guess), dot(b, guess)
-	if left < negligible {
-		return nil
-	}
-	for i, enough := 0, max(left*precision, negligible); i < mostIterations && left > enough; i++ {
+	for i, enough := 0, max(left*precision, negligible/10); i < mostIterations && left > enough; i++ {
 		a.times(direction, image)
 		length := left / dot(direction, image)
 		for j := range x {

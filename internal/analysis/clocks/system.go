@@ -6,7 +6,7 @@ import (
 )
 
 // system is a least-squares problem in each clock's shift at the middle of its run, and its drift over the longest run.
-// Wishes always count, and limits only while they are broken.
+// It meets the wishes as well as the limits allow.
 type system struct {
 	middles []trace.Ticks
 	span    float64
@@ -27,7 +27,12 @@ type difference struct {
 type limit struct {
 	difference
 	sign, margin float64
+	// slack and force are the solver's: the room that it means to leave, and how hard the limit pushes. Both stay positive.
+	slack, force float64
 }
+
+// room is by how much the limit is kept.
+func (l *limit) room(low, high vector) float64 { return l.sign*l.shifted(low, high) - l.margin }
 
 // edge is all that concerns two clocks.
 type edge struct {
@@ -43,21 +48,6 @@ type wish struct {
 }
 
 func (e *edge) wish(d difference, weight float64) { e.wishes = append(e.wishes, wish{d, weight}) }
-
-// each visits what counts under some shifts, with how far it is from being met.
-func (e *edge) each(shifts []vector, stiffness float64, visit func(d *difference, miss, weight float64)) {
-	low, high := shifts[e.Low], shifts[e.High]
-	for i := range e.wishes {
-		w := &e.wishes[i]
-		visit(&w.difference, w.shifted(low, high), w.weight)
-	}
-	for i := range e.limits {
-		l := &e.limits[i]
-		if miss := l.shifted(low, high) - l.sign*l.margin; miss*l.sign < 0 {
-			visit(&l.difference, miss, stiffness)
-		}
-	}
-}
 
 func (d *difference) shifted(low, high vector) float64 {
 	return d.measured + d.high.dot(high) - d.low.dot(low)
@@ -81,84 +71,4 @@ func newSystem(l Layout, facts []analysis.Facts, fault float64) *system {
 // place weighs a clock's unknowns to give its shift at some ticks after a time.
 func (s *system) place(clock Clock, t trace.Ticks, after float64) vector {
 	return vector{1, (float64(t-s.middles[clock]) + after) / s.span}
-}
-
-// settle makes the limits ever stiffer until none is broken, and reports whether it came to that.
-func (s *system) settle(fault, margin float64) bool {
-	const stepsPerStiffness, growth = 20, 10
-	for stiffness := 100 / (fault * fault); stiffness*margin*margin < 1e3; stiffness *= growth {
-		for range stepsPerStiffness {
-			if !s.step(stiffness) {
-				break
-			}
-		}
-		if s.keepsLimits() {
-			return true
-		}
-	}
-	return false
-}
-
-func (s *system) keepsLimits() bool {
-	for i := range s.edges {
-		e := &s.edges[i]
-		for j := range e.limits {
-			// A quarter of a tick is lost in rounding.
-			if l := &e.limits[j]; l.sign*l.shifted(s.shifts[e.Low], s.shifts[e.High]) < l.margin/2-0.25 {
-				return false
-			}
-		}
-	}
-	return true
-}
-
-// step takes one step of Newton's method, and reports whether that lowered the cost by much.
-func (s *system) step(stiffness float64) bool {
-	a := sparse{diagonal: make([]matrix, len(s.own)), couplings: make([]coupling, 0, len(s.edges))}
-	downhill := make([]vector, len(s.own))
-	for clock, own := range s.own {
-		a.diagonal[clock], downhill[clock] = own, s.pull[clock].plus(own.times(s.shifts[clock]), -1)
-	}
-	for i := range s.edges {
-		c := coupling{Pair: s.edges[i].Pair}
-		s.edges[i].each(s.shifts, stiffness, func(d *difference, miss, weight float64) {
-			a.diagonal[c.Low] = a.diagonal[c.Low].plus(outer(d.low, d.low), weight)
-			a.diagonal[c.High] = a.diagonal[c.High].plus(outer(d.high, d.high), weight)
-			c.block = c.block.plus(outer(d.low, d.high), -weight)
-			downhill[c.Low], downhill[c.High] = downhill[c.Low].plus(d.low, weight*miss), downhill[c.High].plus(d.high, -weight*miss)
-		})
-		if c.block[0][0] != 0 {
-			a.couplings = append(a.couplings, c)
-		}
-	}
-	move := a.solve(downhill)
-	if move == nil {
-		return false
-	}
-	// The step is halved while it runs too far into limits that were not broken before it.
-	const halvings = 20
-	trial, before := make([]vector, len(s.own)), s.cost(s.shifts, stiffness)
-	for halved := range halvings {
-		for clock, m := range move {
-			trial[clock] = s.shifts[clock].plus(m, 1/float64(int(1)<<halved))
-		}
-		if after := s.cost(trial, stiffness); after < before {
-			s.shifts = trial
-			return before-after > negligible
-		}
-	}
-	return false
-}
-
-// negligible is a change in cost that does not matter. A wish that is missed by as much as it is in doubt costs 1.
-const negligible = 1e-3
-
-func (s *system) cost(shifts []vector, stiffness float64) (cost float64) {
-	for clock, x := range shifts {
-		cost += x.dot(s.own[clock].times(x).plus(s.pull[clock], -2))
-	}
-	for i := range s.edges {
-		s.edges[i].each(shifts, stiffness, func(_ *difference, miss, weight float64) { cost += weight * miss * miss })
-	}
-	return cost
 }
