@@ -2,33 +2,78 @@ package coordinator
 
 import (
 	"context"
+	"slices"
 
 	"longpole/internal/analysis"
+	"longpole/internal/analysis/farm"
+	"longpole/internal/analysis/reorder"
 	"longpole/internal/analysis/replay"
-	"longpole/internal/metric"
+	"longpole/internal/analysis/structure"
+	"longpole/internal/diagnosis"
 	"longpole/internal/profile"
+	"longpole/internal/stage"
+	"longpole/internal/table"
+	"longpole/internal/trace"
 )
 
-// diagnose adds to the summary all that takes a replay.
-func (r *run) diagnose(ctx context.Context, _ *analysis.Shard, p *profile.Profile) error {
-	scenarios := []replay.Scenario{{IdealNetwork: true}}
-	if peaks := p.Peaks(metric.CriticalPath); len(peaks) > 0 {
-		paths := []int{peaks[0].Path}
-		scenarios = append(scenarios,
-			replay.Scenario{Changes: []replay.Change{{Paths: paths}}, Strengths: []float64{0.1, 0.5, 1}, Traced: true},
-			replay.Scenario{Changes: []replay.Change{{Kind: replay.Balance, Paths: paths}}})
-	}
-	outcomes, err := r.replay(ctx, p, replay.Experiment{Scenarios: scenarios})
-	if err != nil {
-		return err
-	}
-	ideal := p.Runtime() - outcomes[0].Gains[0]
-	_, useful := p.Useful()
-	r.summary.Totals[metric.SerialisationEfficiency] = min(1, profile.Ratio(useful, ideal))
-	r.summary.Totals[metric.TransferEfficiency] = profile.Ratio(ideal, p.Runtime())
-	return nil
+// diagnose adds the structure, the findings and all else that takes a replay to the summary.
+func (r *run) diagnose(ctx context.Context, s *analysis.Shard, p *profile.Profile) error {
+	l := &lab{ctx: ctx, run: r, profile: p}
+	return l.withShape(s, func(shape *diagnosis.Shape) error {
+		return diagnosis.Diagnose(p, shape, r.network, l, r.summary)
+	})
 }
 
-func (r *run) predictFarm(context.Context, *analysis.Shard, *profile.Profile, replay.Experiment) error {
-	return nil
+// lab runs stages for a diagnosis, within one call of the coordinator.
+type lab struct {
+	ctx     context.Context
+	run     *run
+	profile *profile.Profile
+	// speedups apply to the tasks that are measured.
+	speedups []farm.Speedup
+}
+
+// withShape recognises the run from its messages in scope. The shape can read them until use returns.
+func (l *lab) withShape(s *analysis.Shard, use func(*diagnosis.Shape) error) error {
+	recognise := func(s *analysis.Shard, topic table.Topic[analysis.Edge]) error {
+		shape, err := diagnosis.Recognise(l.profile, func(visit func(*analysis.Edge)) {
+			for shard := range s.Count {
+				topic.Each(s.In, int64(shard), visit)
+			}
+		}, l)
+		if err != nil {
+			return err
+		}
+		return use(shape)
+	}
+	if l.run.plan.Scope == analysis.WholeRun {
+		return recognise(s, analysis.Edges)
+	}
+	if _, err := runStage(l.ctx, l.run, stage.Traffic, stage.None{}); err != nil {
+		return err
+	}
+	return l.run.central(l.ctx, structure.ScopedEdges.Set(), func(s *analysis.Shard) error { return recognise(s, structure.ScopedEdges) })
+}
+
+func (l *lab) Replay(scenarios []replay.Scenario) ([]replay.Outcome, error) {
+	return l.run.replay(l.ctx, l.profile, replay.Experiment{Scenarios: scenarios})
+}
+
+func (l *lab) Tasks(roles []farm.Role) (*farm.Farm, error) {
+	l.run.discard(farm.Writes)
+	shards, err := runStage(l.ctx, l.run, stage.Tasks, &farm.Setup{Roles: roles, Network: l.run.network, Speedups: l.speedups})
+	return farm.Merge(shards), err
+}
+
+func (l *lab) Schedule(q *farm.Question) (farm.Answer, error) {
+	answers, err := runStage(l.ctx, l.run, stage.Schedule, q)
+	if err != nil {
+		return farm.Answer{}, err
+	}
+	return answers[0], nil
+}
+
+func (l *lab) Reorder(ranks []trace.Rank) ([]reorder.Saving, error) {
+	shards, err := runStage(l.ctx, l.run, stage.Reorder, ranks)
+	return slices.Concat(shards...), err
 }

@@ -1,0 +1,89 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"longpole/internal/analysis"
+	"longpole/internal/analysis/farm"
+	"longpole/internal/analysis/replay"
+	"longpole/internal/diagnosis"
+	"longpole/internal/profile"
+	"longpole/internal/result"
+	"longpole/internal/text"
+	"longpole/internal/trace"
+)
+
+// predictFarm answers a what-if that changes the number of workers.
+func (r *run) predictFarm(ctx context.Context, s *analysis.Shard, p *profile.Profile, e replay.Experiment) error {
+	whatIf := r.request.WhatIf
+	if len(whatIf.Balance) > 0 || whatIf.IdealNetwork || whatIf.Latency != 0 || whatIf.Bandwidth != 0 {
+		return errors.New("--with-workers schedules the tasks anew, and combines only with --speedup: ask about balance or the network in a what-if of its own")
+	}
+	l := &lab{ctx: ctx, run: r, profile: p}
+	return l.withShape(s, func(shape *diagnosis.Shape) (err error) {
+		if shape.Farm == nil {
+			return fmt.Errorf("--with-workers needs a master/worker run, but the structure of %s is: %s", r.defs.Path, shape.Structure.Description)
+		}
+		if masters := len(shape.Farm.Pools()); whatIf.Workers < masters {
+			return fmt.Errorf("%s has %d masters that hand out tasks, so it needs at least as many workers", r.defs.Path, masters)
+		}
+		if l.speedups, err = farmSpeedups(e.Scenarios[0].Changes, shape.Roles); err != nil {
+			return err
+		}
+		return l.predictFarm(shape, whatIf.Workers)
+	})
+}
+
+func farmSpeedups(changes []replay.Change, roles []farm.Role) (speedups []farm.Speedup, err error) {
+	for _, change := range changes {
+		speedup := farm.Speedup{Paths: change.Paths, Keep: change.Keep}
+		for _, span := range change.Ranks {
+			for rank := span.First; rank <= span.Last; rank++ {
+				if roles[rank] != farm.IsMaster {
+					return nil, fmt.Errorf("with --with-workers a task may run on any worker, so a speed-up can name only masters, and rank %d is none", rank)
+				}
+				speedup.Masters = append(speedup.Masters, trace.Rank(rank))
+			}
+		}
+		speedups = append(speedups, speedup)
+	}
+	return speedups, nil
+}
+
+// modelTolerance is how far the schedule of the measured run may be from that run before predictions are scaled to it.
+const modelTolerance = 0.02
+
+func (l *lab) predictFarm(shape *diagnosis.Shape, workers int) error {
+	measured, defs := shape.Farm, l.run.defs
+	asMeasured, asked := farm.Variant{Workers: len(measured.Workers)}, farm.Variant{Workers: workers}
+	answer, err := l.Schedule(&farm.Question{Pools: measured.Pools(), Variants: []farm.Variant{asMeasured, asked}, Useful: len(l.speedups) == 0})
+	if err != nil {
+		return err
+	}
+	modelled, span := defs.Seconds(answer.Spans[0]), defs.Seconds(answer.Spans[1])
+	var saved trace.Ticks
+	if len(l.speedups) > 0 {
+		faster, err := l.Tasks(shape.Roles)
+		if err != nil {
+			return err
+		}
+		if answer, err = l.Schedule(&farm.Question{Pools: measured.Pools(), Variants: []farm.Variant{asked}, Useful: true}); err != nil {
+			return err
+		}
+		span, saved = defs.Seconds(answer.Spans[0]), faster.Busiest().Saved
+	}
+	begin, end := measured.Span()
+	took := min(defs.Seconds(end-begin), l.profile.Runtime())
+	if modelled > 0 && math.Abs(modelled-took) > modelTolerance*took {
+		span *= took / modelled
+		l.run.summary.Caveats = append(l.run.summary.Caveats, fmt.Sprintf(
+			"Giving each task to the first free worker would take %s with the measured workers, but the program took %s. The prediction is scaled to match, and is rough.",
+			text.Seconds(modelled), text.Seconds(took)))
+	}
+	outside := max(0, l.profile.Runtime()-took-defs.Seconds(saved))
+	l.run.summary.Prediction = &result.Prediction{Predicted: outside + span, PredictedPath: []result.Hotspot{}, UsefulWorkers: answer.Useful}
+	return nil
+}

@@ -1,0 +1,164 @@
+package farm
+
+import (
+	"longpole/internal/analysis"
+	"longpole/internal/table"
+	"longpole/internal/trace"
+)
+
+// workerWalk cuts a worker's operations into tasks.
+type workerWalk struct {
+	*meter
+	Worker
+	farm *Farm
+	out  *table.Writer[task]
+
+	started, open, answered bool
+	task                    task
+	// end is that of the open task so far, and met counts the collectives since the last message.
+	end trace.Ticks
+	met int64
+}
+
+// headersPerSecond is the inverse of the longest gap between two receives that bring parts of one task.
+const headersPerSecond = 10_000
+
+func (w *workerWalk) visit(_ int64, op *analysis.Op, other *analysis.Half) {
+	if !w.admits(op) {
+		return
+	}
+	receives, sends := w.exchange(op, other, IsMaster)
+	switch {
+	case meets(op) && w.started:
+		w.met++
+		w.close(w.answered)
+	case receives:
+		w.receive(op, other)
+	case sends && w.open:
+		w.task.Work += w.workUntil(op.Enter)
+		w.task.Back, w.answered, w.end = w.Network.Flight(op.Bytes), true, op.Enter
+	}
+	if receives || sends {
+		w.Collectives, w.met = w.Collectives+w.met, 0
+	}
+}
+
+func (w *workerWalk) receive(op *analysis.Op, send *analysis.Half) {
+	if !w.started {
+		w.skipTo(op.Enter)
+	}
+
+	work := w.workUntil(op.Enter)
+	switch {
+	case !w.open:
+	case w.answered:
+		w.task.After, w.end = work, w.end+work
+		w.close(true)
+	case work > trace.Ticks(w.shard.Defs.TicksPerSecond/headersPerSecond):
+		w.task.Work, w.end = work, op.Enter
+		w.close(true)
+	}
+	flight := min(w.Network.Flight(op.Bytes), max(0, op.Leave()-send.Leave()))
+	w.task, w.started, w.open, w.answered = task{Send: analysis.KeyOf(op.Peer, send.Number), Out: flight}, true, true, false
+}
+
+// close writes the open message as a task, or else as a dismissal.
+func (w *workerWalk) close(isTask bool) {
+	if !w.open {
+		return
+	}
+	if size, master := w.task.Work+w.task.After, w.task.Send.Rank(); isTask {
+		if w.Tasks == 0 {
+			w.Master, w.Shortest = master, size
+		}
+		w.Tasks, w.Work, w.Shared = w.Tasks+1, w.Work+size, w.Shared || master != w.Master
+		w.Shortest, w.Longest, w.End = min(w.Shortest, size), max(w.Longest, size), w.end
+		if master != w.Master {
+			w.farm.hand(master, Load{1, size})
+			w.farm.hand(w.Master, Load{-1, -size})
+		}
+	} else {
+		w.task.Work = dismissal
+	}
+	*w.out.Add(), w.open = w.task, false
+}
+
+// finish takes a last message for a dismissal even if the worker said goodbye, unless that took work.
+func (w *workerWalk) finish() {
+	w.close(w.answered && 100*w.task.Work*trace.Ticks(w.Tasks) >= w.Work)
+	if w.Tasks > 0 {
+		w.farm.hand(w.Master, w.Load)
+	}
+}
+
+// masterWalk charges a master's time to its sends.
+type masterWalk struct {
+	*meter
+	Master
+	out *table.Writer[dispatch]
+
+	started, listening, unanswered bool
+	next                           dispatch
+	heard                          trace.Rank
+	// ready is when the partners of the open call were, and involved whether any is a worker.
+	ready    trace.Ticks
+	involved bool
+}
+
+func (m *masterWalk) visit(number int64, op *analysis.Op, other *analysis.Half) {
+	if !m.admits(op) {
+		return
+	}
+	if meets(op) && m.started {
+		m.next.Meets, m.listening = 1, true
+	}
+	receives, sends := m.exchange(op, other, IsWorker)
+	if other != nil && m.Roles[op.Peer] == IsWorker && (m.started || receives || sends) {
+		m.exchangeWith(op, other, receives)
+	}
+	if m.involved && op.Flags.Has(analysis.Closes) {
+		m.charge(max(op.Leave()-max(op.Enter, m.ready), min(m.Network.Overhead, op.Length)))
+		m.End, m.involved = op.Leave(), false
+	}
+	if receives {
+		m.heard, m.unanswered, m.next.Send = op.Peer, true, analysis.KeyOf(m.Rank, number)
+	}
+	if sends {
+		if m.Sends++; op.Peer == m.heard {
+			m.Replies++
+		}
+		m.next.Send = analysis.KeyOf(m.Rank, number)
+		*m.out.Add(), m.next, m.listening, m.unanswered = m.next, dispatch{}, false, false
+	}
+}
+
+func (m *masterWalk) exchangeWith(op *analysis.Op, other *analysis.Half, receives bool) {
+	switch {
+	case receives:
+		m.ready = max(m.ready, min(other.Enter+m.Network.Flight(op.Bytes), op.Leave()))
+	case op.Flags.Has(analysis.Completes) && other.Enter < op.Leave():
+		m.ready = max(m.ready, other.Enter)
+	}
+	if !m.started {
+		m.started, m.Begin, m.Saved = true, max(op.Enter, m.ready), m.skipTo(op.Enter)
+	}
+	m.charge(m.workUntil(op.Enter))
+	m.involved, m.listening = true, m.listening || receives
+}
+
+func (m *masterWalk) charge(busy trace.Ticks) {
+	if m.Busy += busy; m.listening {
+		m.next.Service += busy
+	} else {
+		m.next.Before += busy
+	}
+}
+
+func (m *masterWalk) finish() {
+	if m.unanswered {
+		*m.out.Add() = m.next
+	}
+	if len(m.Speedups) > 0 {
+		m.Saved += m.skipTo(m.run.End)
+	}
+}

@@ -1,0 +1,51 @@
+package diagnosis
+
+import (
+	"longpole/internal/analysis/replay"
+	"longpole/internal/metric"
+	"longpole/internal/result"
+)
+
+const (
+	mostCurves = 4
+	// curveShare is the share of the run time that a call path needs on the critical path to get a curve.
+	curveShare = 0.03
+)
+
+var removedShares = []float64{0.1, 0.5, 1}
+
+// gainCurves replays the top call paths of the critical path with more and more of their time removed.
+func (s *study) gainCurves() (proposals []proposal) {
+	for _, peak := range s.Peaks(metric.CriticalPath) {
+		if len(proposals) == mostCurves || peak.Sum < curveShare*s.runtime || s.runtime == 0 {
+			break
+		}
+		if !s.isWork(peak.Path) {
+			continue
+		}
+		scenario := replay.Scenario{Changes: []replay.Change{{Kind: replay.ScaleWork, Paths: []int{peak.Path}}}, Strengths: removedShares, Traced: true}
+		proposals = append(proposals, proposal{[]replay.Scenario{scenario}, func(outcomes []replay.Outcome) *finding {
+			s.addCurve(peak.Path, peak.Sum, outcomes[0])
+			return nil
+		}})
+	}
+	return proposals
+}
+
+func (s *study) addCurve(path int, onPath float64, outcome replay.Outcome) {
+	curve := result.GainCurve{Place: s.Tree.Place(path), OnPath: onPath}
+	for i, gain := range outcome.Gains {
+		curve.Points = append(curve.Points, result.GainPoint{Removed: removedShares[i], Gain: max(0, gain)})
+	}
+	// What grows by less than this is noise taking another way.
+	most := 0.05 * onPath
+	for _, share := range outcome.Path {
+		if growth := share.Seconds - s.At(metric.CriticalPath, share.Path).Sum; growth > most {
+			most, curve.TakesOver = growth, &result.Hotspot{Place: s.Tree.Place(share.Path), Seconds: share.Seconds, Ranks: share.Ranks}
+		}
+	}
+	// With no gain and nothing in its place, the time lies before the run starts.
+	if curve.TakesOver != nil || outcome.Gains[len(outcome.Gains)-1] > 0 {
+		s.summary.NearCritical = append(s.summary.NearCritical, curve)
+	}
+}

@@ -1,0 +1,186 @@
+package diagnosis
+
+import (
+	"cmp"
+	"slices"
+
+	"longpole/internal/metric"
+	"longpole/internal/profile"
+)
+
+// function is the program's own time in one region, however that was reached, or in several that behave alike.
+type function struct {
+	// paths ascends, and path is the one that matters most.
+	paths []int
+	path  int
+	// kin are the other functions that were merged into this one.
+	kin []*function
+	// time is indexed by rank, and onPath is its part on the critical path.
+	time   []float64
+	onPath float64
+	// runners are the ranks with any real time, and mean and most are among those.
+	runners    []int
+	mean, most float64
+	// slow are the runners that stand out, if they explain a fair part of onPath. They are all runners of a lone function.
+	slow []int
+	// lone marks a function that at most half of the ranks run, for about equally long.
+	lone bool
+}
+
+const (
+	surveyedFunctions = 24
+	// slight is the share of the run time below which a function is ignored, even as part of a larger cause.
+	slight = 0.003
+)
+
+// surveyFunctions finds how the functions with the most time on a rank, or on the critical path, are spread over the ranks.
+func (s *study) surveyFunctions() []*function {
+	var functions []*function
+	byName := map[string]*function{}
+	for _, path := range s.where(s.isWork) {
+		name := s.Tree[path].Name
+		if byName[name] == nil {
+			byName[name] = &function{}
+			functions = append(functions, byName[name])
+		}
+		f := byName[name]
+		f.paths, f.most, f.onPath = append(f.paths, path), f.most+s.At(metric.Time, path).Max, f.onPath+s.At(metric.CriticalPath, path).Sum
+	}
+	weight := func(f *function) float64 { return max(f.most, f.onPath) }
+	functions = slices.DeleteFunc(functions, func(f *function) bool { return weight(f) < slight*s.runtime })
+	slices.SortStableFunc(functions, func(a, b *function) int { return cmp.Compare(weight(b), weight(a)) })
+	functions = functions[:min(len(functions), surveyedFunctions)]
+	selections := make([]profile.Selection, len(functions))
+	for i, f := range functions {
+		selections[i] = profile.Selection{Metrics: []metric.ID{metric.Time}, Paths: f.paths}
+	}
+	for i, time := range s.ByRank(selections...) {
+		f := functions[i]
+		f.time, f.path = time, s.top(f.paths, metric.CriticalPath, metric.DelayShortTerm, metric.DelayLongTerm)
+		if f.onPath == 0 {
+			f.path = s.top(f.paths, metric.Time)
+		}
+		s.spread(f)
+	}
+	return functions
+}
+
+// spread finds a function's runners, and the slow ones among them.
+func (s *study) spread(f *function) {
+	f.most, f.runners = slices.Max(f.time), nil
+	for rank, time := range f.time {
+		// A rank that enters a function only to find that it has nothing to do there does not run it.
+		if time > 0.02*f.most || time > 0.0005*f.most && time > 0.005*s.Defs.Seconds(s.Facts[rank].Useful) {
+			f.runners = append(f.runners, rank)
+		}
+	}
+	f.mean = meanOver(f.time, f.runners)
+	if f.lone = 2*len(f.runners) <= len(f.time) && f.most < 1.25*f.mean && f.onPath < 1.5*f.most; f.lone {
+		f.slow = f.runners
+		return
+	}
+	f.slow = filter(f.runners, func(rank int) bool { return f.time[rank] > f.mean+0.4*(f.most-f.mean) })
+	if slow, others := f.split(); slow-others < 0.25*(f.onPath-others) {
+		f.slow = nil
+	}
+}
+
+// split is the mean time on the slow ranks and on the other runners.
+func (f *function) split() (slow, others float64) {
+	return meanOver(f.time, f.slow), meanOver(f.time, filter(f.runners, func(rank int) bool { return !has(f.slow, rank) }))
+}
+
+// excess is the time that the busiest rank would shed if the function were spread evenly.
+func (f *function) excess() float64 {
+	if f.lone {
+		return f.most - f.mean*float64(len(f.runners))/float64(len(f.time))
+	}
+	return f.most - f.mean
+}
+
+// bound is the most that spreading the function evenly can gain.
+func (f *function) bound() float64 {
+	if f.lone {
+		return f.onPath
+	}
+	return max(f.onPath-f.mean, min(f.onPath, f.excess()))
+}
+
+// ratio is how much longer the function takes where it is slow.
+func (f *function) ratio() float64 {
+	if f.slow == nil {
+		return profile.Ratio(f.onPath, f.mean)
+	}
+	return profile.Ratio(f.split())
+}
+
+// suspects merges the functions that no rule has explained into causes, those with the greatest bound first.
+func (s *study) suspects() []*function {
+	functions := slices.DeleteFunc(slices.Clone(s.functions), func(f *function) bool {
+		return s.explained[f.path] || max(f.bound(), f.excess()) < slight*s.runtime
+	})
+	byBound := func(a, b *function) int { return cmp.Compare(b.bound(), a.bound()) }
+	slices.SortStableFunc(functions, byBound)
+	var groups [][]*function
+	for _, f := range functions {
+		if i := slices.IndexFunc(groups, func(group []*function) bool { return s.related(group[0], f) }); i >= 0 {
+			groups[i] = append(groups[i], f)
+		} else {
+			groups = append(groups, []*function{f})
+		}
+	}
+	suspects := make([]*function, len(groups))
+	for i, group := range groups {
+		suspects[i] = merge(group)
+	}
+	slices.SortStableFunc(suspects, byBound)
+	return suspects
+}
+
+// related reports whether two functions are slow for one reason: on the same ranks,
+// and either one within the other, or by the same factor, as when those ranks hold more data.
+func (s *study) related(a, b *function) bool {
+	if !slices.Equal(a.slow, b.slow) || a.lone != b.lone || !a.lone && len(a.runners) != len(b.runners) {
+		return false
+	}
+	parentA, parentB := s.Tree[a.path].Parent, s.Tree[b.path].Parent
+	switch {
+	case s.within(a.path, b.path) || s.within(b.path, a.path):
+		return true
+	case a.lone:
+		return parentA == parentB && s.At(metric.Visits, a.path).Max == s.At(metric.Visits, b.path).Max
+	}
+	return max(a.ratio(), b.ratio()) <= 1.25*min(a.ratio(), b.ratio())
+}
+
+func (s *study) within(path, ancestor int) bool {
+	for path > ancestor {
+		path = s.Tree[path].Parent
+	}
+	return path == ancestor
+}
+
+// merge adds up functions under the name of the first.
+func merge(group []*function) *function {
+	if len(group) == 1 {
+		return group[0]
+	}
+	sum := *group[0]
+	sum.paths, sum.time, sum.kin = slices.Clone(sum.paths), slices.Clone(sum.time), group[1:]
+	for _, f := range sum.kin {
+		sum.paths, sum.onPath = append(sum.paths, f.paths...), sum.onPath+f.onPath
+		for rank, time := range f.time {
+			sum.time[rank] += time
+		}
+	}
+	slices.Sort(sum.paths)
+	sum.mean, sum.most = meanOver(sum.time, sum.runners), slices.Max(sum.time)
+	return &sum
+}
+
+// cost is the waiting that some work caused. Waiting at the very end of the run has no recorded
+// cause, so it is counted as far as the excess of the slow ranks could have kept the others waiting.
+func (s *study) cost(paths []int, excess float64) float64 {
+	delay := s.sum(paths, profile.DelayCosts...)
+	return delay + min(s.Sum(metric.WaitFinalize), max(0, excess*float64(len(s.Facts))-delay), max(0, s.waiting-delay))
+}

@@ -1,0 +1,72 @@
+package diagnosis
+
+import (
+	"fmt"
+
+	"longpole/internal/metric"
+	"longpole/internal/profile"
+	"longpole/internal/text"
+)
+
+const (
+	// heavyTransfer is the share of the run from which time in communication calls is a finding of its own.
+	heavyTransfer = 0.1
+	// A call should take no longer than on a modest network, or than the trace's own best times suggest.
+	modestLatency, modestBandwidth = 20e-6, 1e9
+	// stallFactor is how many times as long as that calls must take for something else to be holding them up.
+	stallFactor = 3
+)
+
+// timeInMPI reports time inside communication calls that is not waiting for another rank to arrive.
+// The data may explain it. If not, ranks were not running, which no change to the program mends.
+func timeInMPI(s *study) []proposal {
+	paths := s.where(s.isExchange)
+	if len(paths) == 0 {
+		return nil
+	}
+	return settled(func() *finding {
+		if s.idealGain < heavyTransfer*s.runtime {
+			return nil
+		}
+		path := s.top(paths, metric.CriticalPath)
+		found := s.found("time-in-mpi", transfer, s.Tree[path].Parent, profile.Bearers(s.byRank(paths, metric.Time)))
+		found.Gain, found.Cost, found.UpperBound = s.idealGain, s.sum(paths, profile.DelayCosts...), true
+		calls := []int{path}
+		example := fmt.Sprintf("%s takes %s a call on average, not counting waits", s.call(path), text.Seconds(profile.Ratio(s.inCalls(calls), s.sum(calls, metric.Visits))))
+		if bytes := s.bytesPerCall(path); bytes > 0 {
+			example += ", for " + text.Bytes(bytes)
+		}
+		found.Evidence = fmt.Sprintf("Time inside MPI calls takes %s of the critical path and causes %s of all waiting. %s.",
+			text.Seconds(s.sum(paths, metric.CriticalPath)), text.Percent(profile.Ratio(found.Cost, s.waiting)), example)
+		if s.inCalls(paths) > stallFactor*s.needed(paths) {
+			s.wordStalls(found)
+		} else {
+			found.Title, found.Fix = "Moving data takes much of the run, most of all in "+s.located(s.Tree[path].Parent), "Hiding all transfers behind work"
+			found.Advice = "Send less, overlap the transfers with work by using non-blocking calls, or place ranks that exchange much on the same node."
+		}
+		return found
+	})
+}
+
+// needed estimates the time that calls need for their data.
+func (s *study) needed(paths []int) (seconds float64) {
+	for _, path := range paths {
+		bytes := s.bytesPerCall(path)
+		best := s.Defs.Seconds(s.network.Overhead + s.network.Flight(int64(bytes)))
+		seconds += s.At(metric.Visits, path).Sum * max(best, modestLatency+bytes/modestBandwidth)
+	}
+	return seconds
+}
+
+func (s *study) wordStalls(found *finding) {
+	found.nature, found.Fix = stall, "Removing these stalls"
+	found.Title = "Much of the delay arises inside MPI calls, which take far longer than their data needs"
+	if 2*found.Cost > s.waiting {
+		found.Title = "Most of the delay arises inside MPI calls, which take far longer than their data needs"
+	}
+	found.Advice = "This is typical of ranks that share cores, or of a congested or slow network. Check how the ranks are pinned and what else was running, and record again before changing the program."
+	if len(s.Defs.Nodes) == 1 {
+		found.Advice = fmt.Sprintf("All %s ran on one node, so most likely they shared cores, and lost them inside MPI. Record again with a core for each rank before changing the program.",
+			text.Plural(len(s.Facts), "rank"))
+	}
+}

@@ -1,0 +1,97 @@
+package diagnosis
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"longpole/internal/analysis/farm"
+	"longpole/internal/metric"
+	"longpole/internal/profile"
+	"longpole/internal/text"
+)
+
+// rescheduled holds what scheduling a farm's tasks anew would gain.
+type rescheduled struct {
+	// freeGain comes from giving each task to the first free worker, and evenGain from then making the tasks equal.
+	freeGain, evenGain float64
+}
+
+// reschedule runs only if the longest task, or the order in which the master listens, can matter.
+func (s *study) reschedule(lab Lab) error {
+	if s.Farm == nil || s.runtime == 0 {
+		return nil
+	}
+	all, workers := s.Farm.Total(), len(s.Farm.Workers)
+	rounds := 1 + float64(all.Collectives)/float64(workers)
+	mayGain := rounds*(s.Defs.Seconds(all.Longest)-s.meanTask()) >= s.least || s.Sum(metric.LateSenderWrongOrder) >= s.least
+	if !mayGain || s.masterLoad() > 1-worthwhile {
+		return nil
+	}
+	answer, err := lab.Schedule(&farm.Question{Pools: s.Farm.Pools(), Variants: []farm.Variant{{Workers: workers}, {Workers: workers, Even: true}}})
+	if err != nil {
+		return err
+	}
+	free := min(s.farmTime(), s.Defs.Seconds(answer.Spans[0]))
+	s.rescheduled = rescheduled{freeGain: s.farmTime() - free, evenGain: free - s.Defs.Seconds(answer.Spans[1])}
+	return nil
+}
+
+// unevenTasks looks for long tasks that leave the other workers with nothing to do.
+func unevenTasks(s *study) []proposal {
+	if s.Farm == nil {
+		return nil
+	}
+	paths := filter(slices.Sorted(maps.Keys(s.Farm.TaskWork)), s.isWork)
+	if len(paths) == 0 || s.slowWorkers() {
+		return nil
+	}
+	s.explain(paths)
+	all, mean := s.Farm.Total(), s.meanTask()
+	longest := s.Defs.Seconds(all.Longest)
+	if s.rescheduled.evenGain < s.least || longest < 1.25*mean {
+		return nil
+	}
+	return settled(func() *finding {
+		path := greatest(paths, func(path int) float64 {
+			return s.sum([]int{path}, metric.CriticalPath) + s.Defs.Seconds(s.Farm.TaskWork[path])/float64(len(s.Farm.Workers))*0.01
+		})
+		found := s.found("uneven-tasks", structural, path, s.longWorkers(paths, (mean+longest)/2))
+		found.Gain, found.Fix, found.firm = s.rescheduled.evenGain, "Making all tasks the same size", true
+		found.Cost, found.excess = s.cost(paths, found.Gain), found.Gain
+		found.Title = fmt.Sprintf("Long tasks in %s on %s leave the other workers idle", s.located(path), s.on(found.Ranks))
+		found.Evidence = sentences(fmt.Sprintf("The longest of %s takes %s, %s the mean. Workers are idle for %s of the run, and the master is busy for %s.",
+			text.Plural(all.Tasks, "task"), text.Seconds(longest), times(longest/mean), text.Percent(s.workerIdle()), text.Percent(s.masterLoad())),
+			s.blame(found.Cost, nil))
+		found.Advice = "Hand out the longest tasks first, so that short ones fill the end, or split them."
+		if longest >= s.Defs.Seconds(all.Work)/float64(len(s.Farm.Workers)) {
+			found.Advice = fmt.Sprintf("Split the long tasks: in any order, and with any number of workers, the run lasts at least %s. Until then, start them first.", text.Seconds(longest))
+		}
+		return found
+	})
+}
+
+// slowWorkers reports whether the workers got equal numbers of tasks, and some took longer over
+// them than a few long tasks explain. That is an imbalance between ranks, not between tasks.
+func (s *study) slowWorkers() bool {
+	all := s.Farm.Total()
+	busiest := greatest(s.Farm.Workers, func(w farm.Worker) float64 { return float64(w.Work) })
+	usual := s.meanTask() * float64(busiest.Tasks)
+	excess := s.Defs.Seconds(busiest.Work) - usual
+	return s.Farm.EvenCounts() && excess > 0.1*usual && excess > 2*(s.Defs.Seconds(all.Longest)-s.meanTask())
+}
+
+// longWorkers lists the workers with a task of some length, or if any of those held up the run, only these.
+func (s *study) longWorkers(paths []int, length float64) []int {
+	var long []int
+	for _, w := range s.Farm.Workers {
+		if s.Defs.Seconds(w.Longest) >= length {
+			long = append(long, int(w.Rank))
+		}
+	}
+	critical := profile.Bearers(s.byRank(paths, metric.CriticalPath))
+	if both := filter(long, func(rank int) bool { return has(critical, rank) }); len(both) > 0 {
+		return both
+	}
+	return long
+}

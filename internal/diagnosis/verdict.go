@@ -1,0 +1,126 @@
+package diagnosis
+
+import (
+	"fmt"
+	"slices"
+
+	"longpole/internal/metric"
+	"longpole/internal/result"
+	"longpole/internal/text"
+	"longpole/internal/trace"
+)
+
+const (
+	// tolerableBlindness is the share of the time that may go unanalysed in a run that gets the all-clear.
+	tolerableBlindness = 0.05
+	// goodEfficiency is the least parallel efficiency of such a run.
+	goodEfficiency = 0.9
+)
+
+// judge adds the caveats, and the verdict that stands in for findings.
+func (s *study) judge() {
+	if s.runtime == 0 {
+		s.summary.Verdict = "There is no run time to examine."
+		return
+	}
+	doubts := s.distortions()
+	s.summary.Caveats = append(s.summary.Caveats, doubts...)
+	var blind float64
+	for _, b := range s.summary.NotAnalysed {
+		blind += b.Share
+	}
+	if len(s.summary.Findings) > 0 {
+		if blind > tolerableBlindness {
+			s.summary.Caveats = append(s.summary.Caveats, text.Percent(blind)+" of the time was not analysed, and may hide other causes.")
+		}
+		return
+	}
+	const none = "No single fix was found that gains 2%"
+	efficiency := 1 - s.lost/s.runtime
+	switch {
+	case blind > tolerableBlindness:
+		s.summary.Verdict = fmt.Sprintf("%s, but %s of the time was not analysed, and may hide what slows the run.", none, text.Percent(blind))
+	case s.incomplete():
+		s.summary.Verdict = none + ", but the trace is incomplete, and what is missing may hide what slows the run."
+	case efficiency < goodEfficiency:
+		s.summary.Verdict = none + ", but the run is not efficient."
+	case len(doubts) > 0:
+		s.summary.Verdict = none + ", but the measurement is too disturbed to rule one out."
+	case len(s.Facts) == 1:
+		s.summary.Verdict = "With one rank nothing waits, so there is nothing worth fixing in the communication. Only faster code shortens the run."
+	default:
+		s.summary.Verdict = fmt.Sprintf("There is nothing worth fixing: ranks work for %s of the run, and no change to their balance or communication was found that gains 2%%.", text.Percent(efficiency))
+	}
+	if efficiency < goodEfficiency {
+		s.summary.Verdict = sentences(s.summary.Verdict, s.whereTimeGoes())
+	}
+}
+
+func (s *study) incomplete() bool {
+	return slices.ContainsFunc(s.summary.Warnings, func(w result.Warning) bool { return w.Kind != "clock-violations" })
+}
+
+func (s *study) whereTimeGoes() string {
+	lost := fmt.Sprintf("The mean rank does no work for %s of it", s.share(s.lost))
+	calls := s.where(func(path int) bool { return s.communicates[path] && !s.Tree[path].Traits.Has(trace.Init) })
+	if len(calls) == 0 {
+		return lost + "."
+	}
+	// Shutdown itself lies after the run, but waiting for it does not.
+	within := func(path int) float64 {
+		if s.Tree[path].Traits.Has(trace.Finalize) {
+			return s.sum([]int{path}, waitMetrics...)
+		}
+		return s.At(metric.Time, path).Sum
+	}
+	path := greatest(calls, within)
+	lost += fmt.Sprintf(", and spends %s in %s.", s.share(within(path)/float64(len(s.Facts))), s.call(path))
+	if causes := s.Peaks(metric.DelayShortTerm, metric.DelayLongTerm); len(causes) > 0 && s.isWork(causes[0].Path) && causes[0].Sum >= 0.1*s.waiting {
+		lost += fmt.Sprintf(" The largest cause of waiting is %s, with %s.", s.located(causes[0].Path), text.Percent(causes[0].Sum/s.waiting))
+	}
+	return lost
+}
+
+// distortions names the errors of measurement that are as large as the smallest gain.
+func (s *study) distortions() (caveats []string) {
+	smallest := s.least
+	if findings := s.summary.Findings; len(findings) > 0 {
+		smallest = findings[len(findings)-1].Gain
+	}
+	flushes := s.where(func(path int) bool { return s.Tree[path].Blind == trace.Flush })
+	if s.sum(flushes, metric.Time) >= smallest {
+		if flushed := max(slices.Max(s.byRank(flushes, metric.Time)), s.sum(flushes, metric.CriticalPath)); flushed >= smallest {
+			caveats = append(caveats, fmt.Sprintf("Trace buffer flushes held up the run for as much as %s, %s. Record again with a larger buffer or fewer functions.",
+				text.Seconds(flushed), s.asLargeAs(flushed)))
+		}
+	}
+	if clocks := s.summary.Clocks; clocks != nil {
+		if skew := max(clocks.Worst, clocks.Sum/float64(len(s.Facts))); skew >= smallest {
+			caveat := fmt.Sprintf("Clock errors shift waits by as much as %s on a rank, %s.", text.Seconds(skew), s.asLargeAs(skew))
+			if clocks.Correction == nil {
+				caveat += " Analyse again with --correct-clocks."
+			}
+			caveats = append(caveats, caveat)
+		}
+	}
+	return caveats
+}
+
+// asLargeAs says which gains an error reaches.
+func (s *study) asLargeAs(seconds float64) string {
+	switch at := slices.IndexFunc(s.summary.Findings, func(f result.Finding) bool { return f.Gain <= seconds }); at {
+	case -1:
+		return "which is as large as a gain worth reporting"
+	case 0:
+		return "which is as large as any gain here"
+	default:
+		return fmt.Sprintf("which is as large as the gains from finding %d on", at+1)
+	}
+}
+
+func lastName(callPath []string) string {
+	if len(callPath) == 0 {
+		return "unrecorded code"
+	}
+	return text.ShortName(callPath[len(callPath)-1])
+}

@@ -1,0 +1,165 @@
+package diagnosis
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"longpole/internal/metric"
+	"longpole/internal/profile"
+	"longpole/internal/result"
+	"longpole/internal/text"
+	"longpole/internal/trace"
+)
+
+// name is that of a call path's own region.
+func (s *study) name(path int) string {
+	if path == 0 {
+		return "code outside all recorded functions"
+	}
+	return text.ShortName(s.Tree[path].Name)
+}
+
+// located names a function with its source, as in "refine (solver.c:88)".
+func (s *study) located(path int) string {
+	return s.name(path) + inBrackets(s.Tree.Place(path).Source)
+}
+
+// call names a communication call with its caller, as in "MPI_Send in exchange (halo.c:20)".
+func (s *study) call(path int) string {
+	if caller := s.Tree[path].Parent; caller != 0 {
+		return s.name(path) + " in " + s.located(caller)
+	}
+	return s.name(path)
+}
+
+// opening is located for the start of a sentence.
+func (s *study) opening(path int) string {
+	if path == 0 {
+		return "Code outside all recorded functions"
+	}
+	return s.located(path)
+}
+
+func inBrackets(words string) string {
+	if words == "" {
+		return ""
+	}
+	return " (" + text.Safe(words) + ")"
+}
+
+// on names ranks after "on".
+func (s *study) on(ranks []int) string {
+	if len(ranks) == len(s.Facts) {
+		return "all ranks"
+	}
+	return text.NamedRanks(ranks)
+}
+
+// times gives a factor of at least 1, as in "2.9 times as long as" or "12% longer than".
+func times(factor float64) string {
+	switch {
+	case factor < 1.5:
+		return text.Percent(factor-1) + " longer than"
+	case factor < 10:
+		return fmt.Sprintf("%.1f times as long as", factor)
+	}
+	return fmt.Sprintf("%.0f times as long as", factor)
+}
+
+// list joins words, and counts those past the third.
+func list(words []string) string {
+	const named = 3
+	if len(words) > named {
+		words = append(words[:named:named], fmt.Sprintf("%d more", len(words)-named))
+	}
+	if last := len(words) - 1; last > 0 {
+		return strings.Join(words[:last], ", ") + " and " + words[last]
+	}
+	return strings.Join(words, "")
+}
+
+// sentences joins those that are not empty.
+func sentences(all ...string) string {
+	return strings.Join(strings.Fields(strings.Join(all, " ")), " ")
+}
+
+func (s *study) share(seconds float64) string { return text.Percent(min(1, seconds/s.runtime)) }
+
+// alike names the functions that were merged into one, or is empty.
+func (s *study) alike(f *function) string {
+	if len(f.kin) == 0 {
+		return ""
+	}
+	var names []string
+	for _, other := range f.kin {
+		names = append(names, s.name(other.path))
+	}
+	return "The figures include " + list(names) + ", where the same shows."
+}
+
+// blame says how much waiting a cause led to, and if that is most, where it shows. ranks may be nil.
+func (s *study) blame(cost float64, ranks []int) string {
+	share := min(1, profile.Ratio(cost, s.waiting))
+	if share < 0.005 {
+		return ""
+	}
+	blame := "It causes " + text.Percent(share) + " of all waiting"
+	if share < 0.5 {
+		return blame + "."
+	}
+	site := s.top(s.where(func(int) bool { return true }), waitMetrics...)
+	there := s.sum([]int{site}, waitMetrics...)
+	// Costs are not traced to the calls that waited, but two large parts of all waiting must overlap.
+	if 2*(cost+there-s.waiting) > cost {
+		return blame + ", most of it in " + s.name(site) + s.strangers(site, ranks, cost-s.waiting, cost) + "."
+	}
+	return blame + ". The longest waits are in " + s.name(site) + s.strangers(site, ranks, 0, there) + "."
+}
+
+// strangers says so if the waiting at a call on ranks without messages to or from the given ones, plus an offset, is most of a whole.
+func (s *study) strangers(site int, ranks []int, offset, whole float64) string {
+	if len(ranks) != 1 || s.summary.Messages == 0 {
+		return ""
+	}
+	partners := s.graph.Partners(ranks)
+	for rank, waited := range s.byRank([]int{site}, waitMetrics...) {
+		if !partners[rank] {
+			offset += waited
+		}
+	}
+	if 2*offset <= whole {
+		return ""
+	}
+	return " on ranks that exchange no messages with " + text.NamedRanks(ranks)
+}
+
+// takesOver says what limits the gain from shortening a call path, if its gain curve shows that.
+func (s *study) takesOver(path int) string {
+	names := strings.Join(s.Tree.Names(path), "\x00")
+	for _, curve := range s.summary.NearCritical {
+		if next := curve.TakesOver; next != nil && strings.Join(curve.CallPath, "\x00") == names && curve.Points[len(curve.Points)-1].Gain < 0.8*curve.OnPath {
+			return fmt.Sprintf("No change to it alone gains more than %s: then %s on %s sets the pace.",
+				s.share(curve.Points[len(curve.Points)-1].Gain), cmp.Or(text.CallPath(next.CallPath, 1), s.name(0)), s.on(next.Ranks))
+		}
+	}
+	return ""
+}
+
+// finer adds advice for a culprit that is a whole program rather than a function in it.
+func (s *study) finer(path int) string {
+	if path != 0 && s.Tree[path].Parent != 0 {
+		return ""
+	}
+	return "To see which part of the code it is, record with more functions instrumented."
+}
+
+// found starts a finding.
+func (s *study) found(kind string, n nature, path int, ranks []int) *finding {
+	return &finding{Finding: result.Finding{Kind: kind, Place: s.Tree.Place(path), Ranks: append([]int{}, ranks...)}, nature: n}
+}
+
+func (s *study) isIO(path int) bool { return s.Tree[path].Blind == trace.IO }
+
+// visits is the most times that one rank enters a call path.
+func (s *study) visits(path int) int64 { return int64(s.At(metric.Visits, path).Max) }
