@@ -20,7 +20,6 @@ import (
 	"longpole/internal/job"
 	"longpole/internal/service"
 	"longpole/internal/source"
-	"longpole/storage"
 )
 
 // The defaults of Options.
@@ -36,7 +35,6 @@ const (
 	idleTimeout     = 2 * time.Minute
 	shutdownTimeout = 5 * time.Second
 	maxHeader       = 128 << 10
-	announcePoll    = 20 * time.Millisecond
 )
 
 // Options says where a server listens and whom it lets in. With none set, it
@@ -68,10 +66,8 @@ var admin = job.Principal{Name: "admin", Admin: true}
 
 // Server is a listener that is ready to serve.
 type Server struct {
-	service  *service.Service
 	listener net.Listener
 	http     *http.Server
-	log      *zap.Logger
 	secure   bool
 	// ownToken is announced to the store's owner. It is also the user's if random is set.
 	ownToken string
@@ -79,13 +75,14 @@ type Server struct {
 }
 
 // Listen checks the options and binds the address. Call Serve next, or else Close.
+// Run the service only afterwards, so that it can point local commands to this server.
 func Listen(svc *service.Service, o Options) (*Server, error) {
 	o.Log = cmp.Or(o.Log, zap.NewNop())
 	address, err := resolve(cmp.Or(o.Address, DefaultAddress))
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{service: svc, log: o.Log, ownToken: rand.Text(), random: o.TokensFile == "" && o.Token == "" && !o.Insecure}
+	s := &Server{ownToken: rand.Text(), random: o.TokensFile == "" && o.Token == "" && !o.Insecure}
 	exposed := !address.IP.IsLoopback()
 	if exposed && s.random {
 		return nil, fmt.Errorf("%s can be reached from other machines: give --tokens FILE, or --insecure to let everyone in", o.Address)
@@ -109,6 +106,11 @@ func Listen(svc *service.Service, o Options) (*Server, error) {
 	}
 	if s.secure = s.http.TLSConfig != nil; exposed && !s.secure {
 		o.Log.Warn("HTTP crosses the network without TLS", zap.Stringer("address", s.listener.Addr()))
+	}
+	if s.secure {
+		svc.Announce(s.URL(), "") // A certificate seldom names the address that is bound, so the user has to give a URL.
+	} else {
+		svc.Announce(s.URL(), s.ownToken)
 	}
 	return s, nil
 }
@@ -173,11 +175,10 @@ func (s *Server) Close() error { return s.listener.Close() }
 // Serve answers requests until ctx ends, which also ends theirs. It does not run the service.
 func (s *Server) Serve(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
-	var helpers sync.WaitGroup
-	defer helpers.Wait()
+	var shutdown sync.WaitGroup
+	defer shutdown.Wait()
 	defer stop()
-	helpers.Go(func() { s.announce(ctx) })
-	helpers.Go(func() {
+	shutdown.Go(func() {
 		<-ctx.Done()
 		grace, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
 		defer cancel()
@@ -196,25 +197,4 @@ func (s *Server) Serve(ctx context.Context) error {
 		return nil
 	}
 	return err
-}
-
-// announce points local commands at this server for as long as the service holds the store.
-func (s *Server) announce(ctx context.Context) {
-	token := s.ownToken
-	if s.secure {
-		token = "" // A certificate seldom names the address that is bound, so the user has to give a URL.
-	}
-	for ctx.Err() == nil {
-		_ = s.service.WithStore(ctx, admin, func(leading context.Context, store *storage.Store) error {
-			if err := store.Announce(s.URL(), token); err != nil {
-				s.log.Warn("local commands will wait for the store", zap.Error(err))
-			}
-			<-leading.Done()
-			return nil
-		}) // fails until the service leads
-		select {
-		case <-ctx.Done():
-		case <-time.After(announcePoll):
-		}
-	}
 }

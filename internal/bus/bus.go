@@ -7,7 +7,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -21,6 +20,7 @@ import (
 // The subjects, each of which goes on with a job id.
 const (
 	taskSubjects    = "longpole.v1.task."
+	expressSubjects = "longpole.v1.express."
 	outcomeSubjects = "longpole.v1.outcome."
 	pageSubjects    = "longpole.v1.page."
 )
@@ -30,71 +30,103 @@ const (
 	outcomeStream   = "LONGPOLE_V1_OUTCOMES"
 	pageStream      = "LONGPOLE_V1_PAGES"
 	workersConsumer = "workers"
+	expressConsumer = "express"
 
-	// defaultAckWait is how long a worker may be silent before its task goes to another.
-	defaultAckWait = 15 * time.Second
+	// DefaultAckWait is how long a worker may be silent before its task goes to another.
+	DefaultAckWait = 15 * time.Second
 	// maxAge removes what a worker published after its job was forgotten.
 	maxAge = 7 * 24 * time.Hour
-	// maxClients bounds both the workers' free slots and the Runs in progress.
-	maxClients = 1 << 16
-
-	requestTimeout = 5 * time.Second
-	// farewellTimeout keeps an absent server from delaying an exit.
-	farewellTimeout = 500 * time.Millisecond
-	// patience is how long a request is repeated while NATS is away or overloaded.
-	patience = 2 * time.Minute
+	// maxSlots bounds the workers' free slots.
+	maxSlots = 1 << 16
+	// tinyStream is the size in bytes that a stream starts with.
+	tinyStream = 100_000
 )
 
-// Bus is one process's access to the streams. It is safe for concurrent use.
+// Bus is one process's access to the streams. It is safe for concurrent use. Set its fields before using it.
 type Bus struct {
-	// Log receives the stacks of handlers that panic, and notes on trouble with
-	// NATS. It starts as zap's global logger; change it before using the Bus.
+	// Log receives the stacks of handlers that panic, and notes on trouble with NATS. It starts as zap's global logger.
 	Log *zap.Logger
+	// Observe, if set, is told of each task that Serve has run.
+	Observe func(task Task, took time.Duration, err error)
+	// Orphaned, if set, is called when a task has run on after its job ended, and so may have left blobs.
+	Orphaned func(job string)
 
 	js                     jetstream.JetStream
 	tasks, outcomes, pages jetstream.Stream
 	workers                jetstream.Consumer
 	ackWait                time.Duration
+	// shared is nil unless the bus is that of a service.
+	shared *shared
+	small  bool
 }
 
-// New creates the streams and the workers' consumer, unless they exist: an operator's settings are kept.
+// New creates the streams and the workers' consumer for a single job, unless they exist.
 func New(ctx context.Context, nc *nats.Conn) (*Bus, error) {
-	return newBus(ctx, nc, defaultAckWait)
+	return newBus(ctx, nc, DefaultAckWait)
 }
 
 func newBus(ctx context.Context, nc *nats.Conn, ackWait time.Duration) (*Bus, error) {
+	b, err := attach(ctx, nc, ensureStream)
+	if err != nil {
+		return nil, err
+	}
+	if b.workers, err = ensureConsumer(ctx, b.tasks, taskConsumer(workersConsumer, taskSubjects, ackWait)); err != nil {
+		return nil, err
+	}
+	b.ackWait = b.workers.CachedInfo().Config.AckWait
+	return b, nil
+}
+
+// A streamSource finds a stream, or makes it.
+type streamSource func(context.Context, jetstream.JetStream, jetstream.StreamConfig) (jetstream.Stream, error)
+
+func (source streamSource) open(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) (stream jetstream.Stream, err error) {
+	err = retry(ctx, func(ctx context.Context) (err error) {
+		stream, err = source(ctx, js, config)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("opening the NATS stream %s: %w", config.Name, err)
+	}
+	return stream, nil
+}
+
+func attach(ctx context.Context, nc *nats.Conn, source streamSource) (*Bus, error) {
 	js, err := jetstream.New(nc, jetstream.WithPublishAsyncTimeout(requestTimeout))
 	if err != nil {
 		return nil, err
 	}
 	b := &Bus{Log: zap.L(), js: js}
 	for stream, config := range map[*jetstream.Stream]jetstream.StreamConfig{
-		&b.tasks:    {Name: taskStream, Subjects: []string{taskSubjects + ">"}, Retention: jetstream.WorkQueuePolicy},
-		&b.outcomes: {Name: outcomeStream, Subjects: []string{outcomeSubjects + ">"}, MaxAge: maxAge, MaxConsumers: maxClients},
+		&b.tasks:    {Name: taskStream, Subjects: []string{taskSubjects + ">", expressSubjects + ">"}, Retention: jetstream.WorkQueuePolicy},
+		&b.outcomes: {Name: outcomeStream, Subjects: []string{outcomeSubjects + ">"}, MaxAge: maxAge},
 		&b.pages:    {Name: pageStream, Subjects: []string{pageSubjects + ">"}, MaxAge: maxAge, AllowDirect: true},
 	} {
-		err := retry(ctx, func(ctx context.Context) (err error) {
-			*stream, err = ensureStream(ctx, js, config)
-			return err
-		})
-		if err != nil {
-			return nil, fmt.Errorf("creating the NATS stream %s: %w", config.Name, err)
+		if *stream, err = source.open(ctx, js, config); err != nil {
+			return nil, err
 		}
 	}
+	return b, nil
+}
+
+func taskConsumer(name, subjects string, ackWait time.Duration) jetstream.ConsumerConfig {
+	return jetstream.ConsumerConfig{
+		Durable: name, FilterSubject: subjects + ">", AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait,
+		MaxAckPending: -1, MaxWaiting: maxSlots,
+	}
+}
+
+func ensureConsumer(ctx context.Context, stream jetstream.Stream, config jetstream.ConsumerConfig) (consumer jetstream.Consumer, err error) {
 	err = retry(ctx, func(ctx context.Context) (err error) {
-		if b.workers, err = b.tasks.Consumer(ctx, workersConsumer); errors.Is(err, jetstream.ErrConsumerNotFound) {
-			b.workers, err = b.tasks.CreateConsumer(ctx, jetstream.ConsumerConfig{
-				Durable: workersConsumer, AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait,
-				MaxAckPending: -1, MaxWaiting: maxClients,
-			})
+		if consumer, err = stream.Consumer(ctx, config.Durable); errors.Is(err, jetstream.ErrConsumerNotFound) {
+			consumer, err = stream.CreateConsumer(ctx, config)
 		}
 		return err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("creating the workers' NATS consumer: %w", err)
+		return nil, fmt.Errorf("creating the NATS consumer %s: %w", config.Durable, err)
 	}
-	b.ackWait = b.workers.CachedInfo().Config.AckWait
-	return b, nil
+	return consumer, nil
 }
 
 // ensureStream finds a stream, or makes one with the smallest blocks. The server
@@ -102,13 +134,12 @@ func newBus(ctx context.Context, nc *nats.Conn, ackWait time.Duration) (*Bus, er
 // limit that a stream starts with. So a stream starts tiny and then loses its
 // limit, without which BenchmarkPages takes several times the memory.
 func ensureStream(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) (jetstream.Stream, error) {
-	const tiny = 100_000
-	config.Storage, config.Discard, config.MaxBytes = jetstream.FileStorage, jetstream.DiscardNew, tiny
+	config.Storage, config.Discard, config.MaxBytes = jetstream.FileStorage, jetstream.DiscardNew, tinyStream
 	stream, err := js.CreateStream(ctx, config)
 	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
 		stream, err = js.Stream(ctx, config.Name)
 	}
-	if err != nil || stream.CachedInfo().Config.MaxBytes != tiny {
+	if err != nil || stream.CachedInfo().Config.MaxBytes != tinyStream {
 		return stream, err
 	}
 	config.MaxBytes = -1
@@ -123,10 +154,7 @@ func (b *Bus) Forget(ctx context.Context, id string) error {
 	if err := job.CheckID(id); err != nil {
 		return err
 	}
-	purge := func(stream jetstream.Stream, subject string) error {
-		return retry(ctx, func(ctx context.Context) error { return stream.Purge(ctx, jetstream.WithPurgeSubject(subject)) })
-	}
-	err := errors.Join(purge(b.tasks, taskSubjects+id+".>"), purge(b.outcomes, outcomeSubjects+id+".>"), purge(b.pages, pageSubjects+id))
+	err := errors.Join(purge(ctx, b.tasks, "longpole.v1.*."+id+".>"), purge(ctx, b.outcomes, outcomeSubjects+id+".>"), purge(ctx, b.pages, pageSubjects+id))
 	if err != nil {
 		return fmt.Errorf("removing job %s from NATS: %w", id, err)
 	}
@@ -148,47 +176,28 @@ func (b *Bus) publish(ctx context.Context, msg *nats.Msg) (seq uint64, err error
 	return seq, err
 }
 
-// retry repeats a request, with growing pauses, while its failure may pass.
-func retry(ctx context.Context, request func(context.Context) error) error {
-	var waited time.Duration
-	for pause := 5 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		started := time.Now()
-		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
-		err := request(attempt)
-		cancel()
-		// Time for which the process was suspended does not count.
-		waited += min(time.Since(started), requestTimeout) + pause
-		if err == nil || !transient(err) || waited > patience {
+func purge(ctx context.Context, stream jetstream.Stream, subject string) error {
+	return retry(ctx, func(ctx context.Context) error { return stream.Purge(ctx, jetstream.WithPurgeSubject(subject)) })
+}
+
+// each visits the messages on a subject from sequence *next on, and moves that past them. It asks the
+// stream's leader for each, which, unlike a consumer, cannot lag and leaves nothing to clean up.
+func each(ctx context.Context, stream jetstream.Stream, subject string, next *uint64, visit func(*jetstream.RawStreamMsg) error) error {
+	for {
+		var msg *jetstream.RawStreamMsg
+		err := retry(ctx, func(ctx context.Context) (err error) {
+			msg, err = stream.GetMsg(ctx, max(1, *next), jetstream.WithGetMsgSubject(subject))
+			return err
+		})
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
+			return nil
+		}
+		if err == nil {
+			*next = msg.Sequence + 1
+			err = visit(msg)
+		}
+		if err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
-		}
 	}
-}
-
-// JetStream's error codes that the client has no names for.
-const (
-	codeUnavailable     jetstream.ErrorCode = 10008
-	codeNoResources     jetstream.ErrorCode = 10023
-	codeStoreFailed     jetstream.ErrorCode = 10077
-	codeTooManyRequests jetstream.ErrorCode = 10167
-)
-
-func transient(err error) bool {
-	for _, passing := range []error{
-		context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders, nats.ErrReconnectBufExceeded, jetstream.ErrNoStreamResponse,
-	} {
-		if errors.Is(err, passing) {
-			return true
-		}
-	}
-	return hasCode(err, codeUnavailable, codeTooManyRequests)
-}
-
-func hasCode(err error, codes ...jetstream.ErrorCode) bool {
-	api, ok := errors.AsType[*jetstream.APIError](err)
-	return ok && slices.Contains(codes, api.ErrorCode)
 }

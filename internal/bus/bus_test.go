@@ -18,6 +18,8 @@ import (
 
 	"longpole/internal/job"
 	"longpole/internal/scratch"
+
+	"longpole/internal/machine"
 )
 
 func noise(size int) []byte {
@@ -103,7 +105,7 @@ func TestCosts(t *testing.T) {
 	b := start(t)
 	const work, rest = 5 * time.Millisecond, 200 * time.Millisecond
 	serve(t, b, 1, func(ctx context.Context, task Task) ([]byte, error) {
-		for began := threadTime(); threadTime()-began < work; {
+		for began := machine.ThreadCPU(); machine.ThreadCPU()-began < work; {
 			continue
 		}
 		time.Sleep(rest)

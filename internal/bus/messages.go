@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"go.uber.org/zap"
 
 	"longpole/internal/job"
 	"longpole/internal/scratch"
@@ -24,6 +25,11 @@ type Task struct {
 	Index int    `json:"index"`
 	// Orders points at the task's parameters.
 	Orders scratch.Range `json:"orders"`
+}
+
+// LogFields identifies a task in a log.
+func (t Task) LogFields() []zap.Field {
+	return []zap.Field{zap.String("job", job.OfAttempt(t.Job)), zap.String("task", fmt.Sprintf("%s/%s/%d", t.Job, t.Stage, t.Index))}
 }
 
 // Outcome is what came of a task that succeeded.
@@ -52,6 +58,8 @@ type taskMessage struct {
 	Task
 	// Run names the call of Run that awaits the outcome.
 	Run string `json:"run"`
+	// Try counts the earlier tries that returned an error.
+	Try int `json:"try,omitempty"`
 }
 
 // check makes sure that a task's names can stand in subjects.
@@ -62,7 +70,6 @@ func (m taskMessage) check() error {
 	return job.CheckID(m.Job)
 }
 
-func (m taskMessage) subject() string        { return taskSubjects + m.Job + "." + m.Stage }
 func (m taskMessage) outcomeSubject() string { return outcomeSubjects + m.Job + "." + m.Run }
 
 // partHeader is the NATS header that holds a part as JSON.
@@ -76,9 +83,12 @@ type part struct {
 	// Attempt keeps apart the parts from two workers that ran the same task.
 	Attempt string `json:"attempt"`
 	// Offset is where the body belongs among Size bytes.
-	Offset    int           `json:"offset"`
-	Size      int           `json:"size"`
-	Failed    bool          `json:"failed,omitempty"`
+	Offset int  `json:"offset"`
+	Size   int  `json:"size"`
+	Failed bool `json:"failed,omitempty"`
+	// Try is the task's, and Tries how many its failure merits in all.
+	Try       int           `json:"try,omitempty"`
+	Tries     int           `json:"tries,omitempty"`
 	CPU       time.Duration `json:"cpu_ns"`
 	NATSBytes int64         `json:"nats_bytes"`
 }

@@ -1,8 +1,10 @@
 package job
 
 import (
+	"crypto/rand"
 	"fmt"
 	"regexp"
+	"strings"
 )
 
 var idPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]*$`)
@@ -13,4 +15,13 @@ func CheckID(id string) error {
 		return fmt.Errorf("%q is not a job id: an id has up to 64 lower-case letters, digits, hyphens and underscores", id)
 	}
 	return nil
+}
+
+// Attempt names one attempt at a job, under which its tasks and blobs are kept apart from those of other attempts.
+func Attempt(id string) string { return id + "_" + strings.ToLower(rand.Text()[:6]) }
+
+// OfAttempt returns the id of the job that an attempt is at. A job's id stands for itself.
+func OfAttempt(attempt string) string {
+	id, _, _ := strings.Cut(attempt, "_")
+	return id
 }

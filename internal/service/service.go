@@ -6,6 +6,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -13,7 +14,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
+	"longpole/internal/bus"
 	"longpole/internal/job"
+	"longpole/internal/s3"
 	"longpole/storage"
 )
 
@@ -25,12 +28,16 @@ type Service struct {
 	config  Config
 	metrics *metrics
 
-	mutex sync.Mutex
-	// term is nil unless the service leads.
-	term *term
+	announce func(*storage.Store) error
+	// interrupted holds record.Lost, by id, for the jobs that were stopped when a term ended. Without the lease they could not be saved.
+	interrupted sync.Map
+
+	gate sync.Mutex
+	// current is nil unless the service leads.
+	current *term
 }
 
-// Config is what a service needs. All but Conn and Store may be left out.
+// Config is what a service needs. All but Conn, Store and Scratch may be left out.
 type Config struct {
 	Conn *nats.Conn
 	// Store is the directory of the results.
@@ -39,11 +46,14 @@ type Config struct {
 	Scratch string
 	// TraceRoots are the directories and buckets whose traces a job may name.
 	TraceRoots []string
+	S3         s3.Settings
+	// MaxUnpacked is the most bytes that an archive may hold.
+	MaxUnpacked int64
 	// TempDir is a local directory for the coordinator's own tables, and TaskMemory their budget for each job.
 	TempDir    string
 	TaskMemory int64
 
-	// Jobs is how many jobs run at once, and MaxQueue how many may wait.
+	// Jobs is how many large jobs run at once, beside as many small ones, and MaxQueue how many may wait.
 	Jobs, MaxQueue int
 	// MaxAge and MaxSize remove the jobs that ended longest ago. 0 keeps them.
 	MaxAge  time.Duration
@@ -63,16 +73,24 @@ const (
 	DefaultJobs     = 4
 	DefaultMaxQueue = 10_000
 	DefaultLease    = 15 * time.Second
+
+	defaultTaskMemory = 64 << 20
 )
 
 // New makes a service, which does nothing until Run.
 func New(config Config) *Service {
 	config.Jobs, config.MaxQueue = cmp.Or(config.Jobs, DefaultJobs), cmp.Or(config.MaxQueue, DefaultMaxQueue)
 	config.Lease, config.Replicas = cmp.Or(config.Lease, DefaultLease), cmp.Or(config.Replicas, 1)
-	config.TaskMemory, config.Log = cmp.Or(config.TaskMemory, 64<<20), cmp.Or(config.Log, zap.NewNop())
+	config.TaskMemory, config.Log = cmp.Or(config.TaskMemory, defaultTaskMemory), cmp.Or(config.Log, zap.NewNop())
+	config.AckWait, config.Holder = cmp.Or(config.AckWait, bus.DefaultAckWait), cmp.Or(config.Holder, bus.NewJobID())
 	s := &Service{config: config}
 	s.metrics = newMetrics(s)
 	return s
+}
+
+// Announce has the store, whenever this service holds it, point its owner's commands to the HTTP API. Call it before Run.
+func (s *Service) Announce(url, token string) {
+	s.announce = func(store *storage.Store) error { return store.Announce(url, token) }
 }
 
 // Registry holds the service's Prometheus metrics and those of the process. More may be added.
@@ -91,7 +109,8 @@ func (s *Service) Ready() error {
 	return nil
 }
 
-// WithStore lends the whole store to an administrator, as for a backup. The context that use gets also ends with the lease.
+// WithStore lends the whole store to an administrator, as for a backup, and then takes in the jobs that were added.
+// The context that use gets also ends with the lease.
 func (s *Service) WithStore(ctx context.Context, who job.Principal, use func(context.Context, *storage.Store) error) error {
 	if !who.Admin {
 		return ErrForbidden
@@ -103,18 +122,19 @@ func (s *Service) WithStore(ctx context.Context, who job.Principal, use func(con
 	defer t.leave()
 	ctx, cancel := t.bound(ctx)
 	defer cancel()
-	return use(ctx, t.store)
+	err = use(ctx, t.store)
+	return errors.Join(err, t.indexStore())
 }
 
 // enter keeps the term's store open until leave.
 func (s *Service) enter() (*term, error) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	if s.term == nil || s.term.ctx.Err() != nil {
+	s.gate.Lock()
+	defer s.gate.Unlock()
+	if s.current == nil || s.current.ctx.Err() != nil {
 		return nil, ErrNotLeader
 	}
-	s.term.callers.Add(1)
-	return s.term, nil
+	s.current.callers.Add(1)
+	return s.current, nil
 }
 
 func (t *term) leave() { t.callers.Done() }

@@ -1,0 +1,235 @@
+package bus
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"go.uber.org/zap"
+
+	"longpole/internal/job"
+)
+
+// The subjects that submitters use. Each goes on with the owner's name, which permissions can pin, and all but two with a job's id.
+const (
+	submitSubjects = "longpole.v1.submit."
+	// GetSubjects and CancelSubjects take requests.
+	GetSubjects    = "longpole.v1.get."
+	CancelSubjects = "longpole.v1.cancel."
+	// StatusSubjects carries every change of a job, EndedSubjects the last one, and RefusedSubjects why a submission made no job.
+	StatusSubjects  = "longpole.v1.status."
+	EndedSubjects   = "longpole.v1.ended."
+	RefusedSubjects = "longpole.v1.refused."
+)
+
+const (
+	submissionStream = "LONGPOLE_V1_SUBMISSIONS"
+	intakeConsumer   = "coordinator"
+	// maxWaiting is how many of an owner's submissions NATS keeps while no coordinator takes them.
+	maxWaiting = 10_000
+	// pairingTime is how long one copy of a submission waits for the other.
+	pairingTime = 30 * time.Second
+	intakeBatch = 64
+)
+
+// Letter is a submission that was published to NATS.
+type Letter struct {
+	Owner string
+	Data  []byte
+	// Stamp is the same whenever this letter is delivered, and no other has it.
+	Stamp string
+	Sent  time.Time
+}
+
+// Desk is how a service deals with letters. The replies are sent as JSON.
+type Desk struct {
+	// Screen returns the reply to a letter that can be refused unread by Accept, or nil.
+	Screen func(Letter) (reply any)
+	// Accept returns the reply to a letter. After an error, the letter comes again.
+	Accept func(context.Context, Letter) (reply any, err error)
+}
+
+// TakeLetters passes submissions to the desk, in order, until ctx ends. It calls ready once none can be lost.
+//
+// A stream keeps each submission, whether or not a coordinator is there, but not its reply subject.
+// So the leader also listens on the same subject, and pairs the two copies by their content.
+func (b *Bus) TakeLetters(ctx context.Context, replicas int, desk Desk, ready func()) error {
+	in := &intake{Bus: b, desk: desk, heard: make(chan *nats.Msg, maxWaiting), callers: halves{}, replies: halves{}}
+	stream, err := replicated(replicas).open(ctx, b.js, jetstream.StreamConfig{
+		Name: submissionStream, Subjects: []string{submitSubjects + "*"}, Retention: jetstream.WorkQueuePolicy, NoAck: true,
+		MaxMsgSize: 2 * job.MaxSubmission, MaxMsgsPerSubject: maxWaiting, Discard: jetstream.DiscardNew, DiscardNewPerSubject: true,
+		// The least there can be: one user's Nats-Msg-Id must not hold back another's.
+		Duplicates: 100 * time.Millisecond,
+	})
+	if err != nil {
+		return err
+	}
+	in.backlog = stream.CachedInfo().State.LastSeq
+	sub, err := b.js.Conn().ChanSubscribe(submitSubjects+"*", in.heard)
+	if err != nil {
+		return err
+	}
+	defer sub.Unsubscribe() //nolint:errcheck // It fails only if the connection has closed.
+	consumer, err := ensureConsumer(ctx, stream, jetstream.ConsumerConfig{Durable: intakeConsumer, AckPolicy: jetstream.AckExplicitPolicy, AckWait: b.ackWait})
+	if err != nil {
+		return err
+	}
+	ready()
+	stored := make(chan jetstream.Msg)
+	go in.pull(ctx, consumer, stored)
+	expiry := time.NewTicker(pairingTime)
+	defer expiry.Stop()
+	for {
+		select {
+		case msg := <-in.heard:
+			in.hear(msg)
+		case msg := <-stored:
+			in.accept(ctx, msg)
+		case <-expiry.C:
+			in.callers.expire()
+			in.replies.expire()
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+type intake struct {
+	*Bus
+	desk  Desk
+	heard chan *nats.Msg
+	// backlog is the last submission from before the leader listened, and latest the last that it has accepted or refused.
+	backlog, latest uint64
+	// callers holds the heard copies that await their stored ones, and replies the reverse.
+	callers, replies halves
+}
+
+// halves holds unpaired copies by their content, oldest first.
+type halves map[[sha256.Size]byte][]half
+
+type half struct {
+	caller *nats.Msg
+	reply  any
+	since  time.Time
+}
+
+func (h halves) put(l Letter, one half) {
+	one.since = time.Now()
+	h[l.key()] = append(h[l.key()], one)
+}
+
+func (h halves) take(l Letter) (one half, found bool) {
+	key := l.key()
+	if found = len(h[key]) > 0; found {
+		one, h[key] = h[key][0], h[key][1:]
+	}
+	return one, found
+}
+
+func (h halves) expire() {
+	for key, waiting := range h {
+		h[key] = slices.DeleteFunc(waiting, func(one half) bool { return time.Since(one.since) > pairingTime })
+	}
+	maps.DeleteFunc(h, func(_ [sha256.Size]byte, waiting []half) bool { return len(waiting) == 0 })
+}
+
+func (l Letter) key() [sha256.Size]byte { return sha256.Sum256(append([]byte(l.Owner+" "), l.Data...)) }
+
+func (in *intake) pull(ctx context.Context, from jetstream.Consumer, to chan<- jetstream.Msg) {
+	for ctx.Err() == nil {
+		batch, err := from.Fetch(intakeBatch, jetstream.FetchContext(ctx), jetstream.FetchHeartbeat(in.Beat()))
+		if err == nil {
+			for msg := range batch.Messages() {
+				select {
+				case to <- msg:
+				case <-ctx.Done():
+					_ = msg.Nak() // or else it comes again later
+				}
+			}
+			err = batch.Error()
+		}
+		if err != nil && !errors.Is(err, nats.ErrTimeout) {
+			_ = Sleep(ctx, pullPause)
+		}
+	}
+}
+
+func (in *intake) hear(msg *nats.Msg) {
+	letter := Letter{Owner: strings.TrimPrefix(msg.Subject, submitSubjects), Data: msg.Data}
+	if refusal := in.desk.Screen(letter); refusal != nil {
+		in.reply(msg, letter.Owner, refusal)
+	} else if earlier, found := in.replies.take(letter); found {
+		in.reply(msg, letter.Owner, earlier.reply)
+	} else {
+		in.callers.put(letter, half{caller: &nats.Msg{Reply: msg.Reply}})
+	}
+}
+
+func (in *intake) accept(ctx context.Context, msg jetstream.Msg) {
+	meta, err := msg.Metadata()
+	if err != nil {
+		return
+	}
+	sequence := meta.Sequence.Stream
+	letter := Letter{
+		Owner: strings.TrimPrefix(msg.Subject(), submitSubjects), Data: msg.Data(),
+		Stamp: fmt.Sprint(sequence, meta.Timestamp.UnixNano()), Sent: meta.Timestamp,
+	}
+	reply, err := in.desk.Accept(ctx, letter)
+	if err != nil {
+		_ = msg.NakWithDelay(in.Beat()) // or else it comes again later
+		return
+	}
+	_ = msg.Ack() // or else it comes again, and makes the same job
+	if sequence <= in.backlog || (sequence <= in.latest && meta.NumDelivered > 1 && len(in.callers[letter.key()]) == 0) {
+		return
+	}
+	in.latest = max(in.latest, sequence)
+	if waiting, found := in.callers.take(letter); found {
+		in.reply(waiting.caller, letter.Owner, reply)
+	} else if in.desk.Screen(letter) == nil {
+		in.replies.put(letter, half{reply: reply})
+	}
+}
+
+// reply answers only to an inbox. A submitter chooses the reply subject, and could otherwise have the leader publish anywhere.
+func (b *Bus) reply(to *nats.Msg, owner string, reply any) {
+	if strings.HasPrefix(to.Reply, nats.InboxPrefix) || strings.HasPrefix(to.Reply, Inbox(owner)+".") {
+		b.Tell(to.Reply, reply)
+	}
+}
+
+// Inbox is the prefix of the reply subjects that only this owner may listen on.
+func Inbox(owner string) string { return "_INBOX_" + owner }
+
+// Tell publishes JSON to whoever listens just now.
+func (b *Bus) Tell(subject string, value any) {
+	data, err := json.Marshal(value)
+	if err == nil {
+		err = b.js.Conn().Publish(subject, data)
+	}
+	if err != nil {
+		b.Log.Info("cannot tell a submitter", zap.String("subject", subject), zap.Error(err))
+	}
+}
+
+// Handle answers requests on GetSubjects or CancelSubjects, a few at a time, until ctx ends. It returns at once.
+func (b *Bus) Handle(ctx context.Context, subjects string, handle func(owner, ref string) (reply any)) error {
+	busy := make(chan struct{}, intakeBatch)
+	return subscribe(ctx, b.js.Conn(), subjects+"*.*", "", func(msg *nats.Msg) {
+		owner, ref, _ := strings.Cut(strings.TrimPrefix(msg.Subject, subjects), ".")
+		busy <- struct{}{}
+		go func() {
+			b.reply(msg, owner, handle(owner, ref))
+			<-busy
+		}()
+	})
+}

@@ -1,0 +1,117 @@
+package service
+
+import (
+	"context"
+	"errors"
+
+	"longpole/internal/bus"
+	"longpole/internal/job"
+)
+
+// problem is the reply to a request that was refused.
+type problem struct {
+	Version int    `json:"version"`
+	Code    string `json:"code"`
+	Error   string `json:"error"`
+	// Name and IdempotencyKey let a submitter that awaited no reply tell which submission it was.
+	Name           string `json:"name,omitempty"`
+	IdempotencyKey string `json:"idempotency_key,omitempty"`
+}
+
+func problemOf(err error) problem {
+	return problem{Version: job.Version, Code: Code(err), Error: err.Error()}
+}
+
+func reply(status job.Status, err error) any {
+	if err != nil {
+		return problemOf(err)
+	}
+	return status
+}
+
+// serveNATS lets any NATS client submit, follow and cancel jobs, until the term ends. Nobody is an administrator here.
+func (t *term) serveNATS(ready func()) error {
+	err := errors.Join(
+		t.bus.Handle(t.ctx, bus.GetSubjects, func(owner, ref string) any { return reply(t.Status(job.Principal{Name: owner}, ref)) }),
+		t.bus.Handle(t.ctx, bus.CancelSubjects, func(owner, ref string) any { return reply(t.Cancel(t.ctx, job.Principal{Name: owner}, ref)) }),
+	)
+	if err != nil {
+		return err
+	}
+	return t.bus.TakeLetters(t.ctx, t.config.Replicas, bus.Desk{Screen: screen, Accept: t.accept}, ready)
+}
+
+func read(letter bus.Letter) (job.Submission, error) {
+	submission, err := job.ParseSubmission(letter.Data)
+	if len(letter.Data) > job.MaxSubmission {
+		return submission, refusal{ErrTooLarge, err}
+	}
+	if err = errors.Join(job.CheckOwner(letter.Owner), err); err != nil {
+		return submission, refusal{ErrInvalid, err}
+	}
+	return submission, nil
+}
+
+func screen(letter bus.Letter) any {
+	if _, err := read(letter); err != nil {
+		return problemOf(err)
+	}
+	return nil
+}
+
+func (t *term) accept(ctx context.Context, letter bus.Letter) (any, error) {
+	var status job.Status
+	submission, err := read(letter)
+	if err == nil {
+		status, _, err = t.submit(ctx, application{Submission: submission, who: job.Principal{Name: letter.Owner}, stamp: letter.Stamp, sent: letter.Sent})
+	} else {
+		t.refused(letter.Owner, err)
+	}
+	if err == nil || errors.Is(err, ErrNotLeader) || errors.Is(err, ErrUnavailable) {
+		return status, err
+	}
+	p := problemOf(err)
+	p.Name, p.IdempotencyKey = submission.Name, submission.IdempotencyKey
+	if job.CheckOwner(letter.Owner) == nil {
+		t.bus.Tell(bus.RefusedSubjects+letter.Owner, p)
+	}
+	return p, nil
+}
+
+// publish tells a job's owner of its status.
+func (t *term) publish(status job.Status) {
+	t.bus.Tell(bus.StatusSubjects+status.Owner+"."+status.ID, status)
+	if status.State.Ended() {
+		t.bus.Tell(bus.EndedSubjects+status.Owner+"."+status.ID, status)
+	}
+}
+
+// Ask has a worker answer one short question from the trace of a job that is done. The
+// payload may have 256 KiB and the reply 16 MiB. See worker/questions.go for the names.
+// The error matches ErrTraceGone if the trace has been removed or replaced, or was an archive.
+func (s *Service) Ask(ctx context.Context, who job.Principal, ref, name string, payload []byte) ([]byte, error) {
+	t, err := s.enter()
+	if err != nil {
+		return nil, err
+	}
+	defer t.leave()
+	status, err := t.done(who, ref)
+	if err != nil {
+		return nil, err
+	}
+	if len(payload) > bus.MaxQuestion {
+		return nil, refuse(ErrTooLarge, "the question has %d bytes; the limit is %d", len(payload), bus.MaxQuestion)
+	}
+	ctx, cancel := t.bound(ctx)
+	defer cancel()
+	answer, err := t.bus.Ask(ctx, bus.Question{Name: name, Job: status.ID, Trace: status.Request.Trace, Ranks: status.Result.Ranks, Payload: payload})
+	switch {
+	case errors.Is(err, bus.ErrTraceGone):
+		err = refusal{ErrTraceGone, err}
+	case errors.Is(err, bus.ErrNoAnswer):
+		err = refusal{ErrUnavailable, err}
+	case errors.As(err, new(*bus.Failure)):
+		err = refusal{ErrInvalid, err}
+	}
+	return answer, err
+}

@@ -1,0 +1,262 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"longpole/coordinator"
+	"longpole/internal/bus"
+	"longpole/internal/job"
+	"longpole/internal/result"
+	"longpole/internal/source"
+	"longpole/internal/stage"
+	"longpole/internal/trace"
+)
+
+const (
+	// A job is small if its events have at most smallTrace bytes. An archive counts for packing times its size.
+	smallTrace, smallRanks, packing = 16 << 20, 4096, 4
+	// smallShard is how many bytes of a small job are worth a task of their own.
+	smallShard = 4 << 20
+	// minSlots is what a large job is cut for at the least, as more workers may be on their way.
+	minSlots = 4
+
+	// Jobs that have lost suspectAfter coordinators run one at a time, so that one that kills them
+	// does not take others along. A job fails once it has lost maxLost.
+	suspectAfter, maxLost = 3, 10
+	// maxRestarts is how often a job starts again after an error that may pass.
+	maxRestarts = 8
+
+	progressInterval = 100 * time.Millisecond
+	maxError         = 4000
+	farewellTime     = 500 * time.Millisecond
+)
+
+// schedule starts jobs while there are places. The caller holds the mutex.
+//
+// There are Config.Jobs places for large jobs and as many for the others. A job's size is found in
+// one of the latter. The next job is the oldest of the owner who has the fewest running.
+func (t *term) schedule() {
+	for t.ctx.Err() == nil {
+		owners, taken, suspect := map[string]int{}, map[bool]int{}, false
+		for _, e := range t.running {
+			owners[e.Owner]++
+			taken[e.large]++
+			suspect = suspect || e.Lost > suspectAfter
+		}
+		next := -1
+		for i, e := range t.queue {
+			fits := taken[e.large] < t.config.Jobs && (!suspect || e.Lost < suspectAfter)
+			if fits && (next < 0 || owners[e.Owner] < owners[t.queue[next].Owner]) {
+				next = i
+			}
+		}
+		if next < 0 {
+			return
+		}
+		e := t.queue[next]
+		t.queue, t.running = slices.Delete(t.queue, next, next+1), append(t.running, e)
+		ctx, stop := context.WithCancelCause(t.ctx)
+		e.stop = stop
+		e.Lost++
+		t.callers.Go(func() { defer stop(nil); t.run(ctx, e) })
+	}
+}
+
+// errLarge sends a job back to wait for a place among the large ones.
+var errLarge = errors.New("the job is large")
+
+// run has a job's place until the job ends, is found to be large, or the term ends.
+func (t *term) run(ctx context.Context, e *entry) {
+	summary, err := t.attempt(ctx, e)
+	for restarts := 0; summary == nil && ctx.Err() == nil && bus.Transient(err) && restarts < maxRestarts; restarts++ {
+		t.log.Warn("job interrupted; it will start again", zap.String("job", e.ID), zap.Error(err))
+		if bus.Sleep(ctx, t.bus.Backoff(restarts)) == nil {
+			summary, err = t.attempt(ctx, e)
+		}
+	}
+	if t.ctx.Err() != nil || errors.Is(err, ErrNotLeader) {
+		t.putBack(e)
+		return
+	}
+	if errors.Is(err, errLarge) && t.requeue(ctx, e) {
+		return
+	}
+	t.finish(e, summary, cmp.Or(context.Cause(ctx), err))
+}
+
+// vacate gives up a job's place. The caller holds the mutex.
+func (t *term) vacate(e *entry) {
+	e.attempt, e.stop = "", nil
+	t.running = slices.DeleteFunc(t.running, func(other *entry) bool { return other == e })
+	t.schedule()
+}
+
+// requeue fails only for a job that has been cancelled.
+func (t *term) requeue(ctx context.Context, e *entry) bool {
+	_ = t.save(ctx, t.unstarted(e)) // or else it counts as lost once, should this leader die
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if ctx.Err() != nil {
+		return false
+	}
+	at, _ := slices.BinarySearchFunc(t.queue, e, func(a, b *entry) int { return byAge(&a.Status, &b.Status) })
+	e.Lost--
+	e.large, t.queue = true, slices.Insert(t.queue, at, e)
+	t.vacate(e)
+	return true
+}
+
+func (t *term) unstarted(e *entry) record {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	r := e.record
+	r.State, r.Lost = job.Queued, r.Lost-1
+	return r
+}
+
+// putBack leaves a job to the next term, and notes that it was not the job that ended this one.
+func (t *term) putBack(e *entry) {
+	r := t.unstarted(e)
+	t.interrupted.Store(r.ID, r.Lost)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), farewellTime)
+	defer cancel()
+	_ = t.save(ctx, r) // or else it counts as lost once
+}
+
+// attempt returns a summary if and only if it has committed it.
+func (t *term) attempt(ctx context.Context, e *entry) (committed *result.Summary, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			t.log.Error("a job panicked", zap.String("job", e.ID), zap.Any("panic", cause), zap.Stack("stack"))
+			err = fmt.Errorf("internal error: %v", cause)
+		}
+	}()
+	t.mutex.Lock()
+	e.attempt = job.Attempt(e.ID)
+	r, id := e.record, e.attempt
+	t.mutex.Unlock()
+	if r.Lost > maxLost {
+		return nil, fmt.Errorf("the job was given up after its coordinator died %d times while running it; the coordinator may need more --memory", maxLost)
+	}
+	r.State, r.Started, r.Attempts, r.Progress = job.Running, time.Now().UTC(), r.Attempts+1, job.Progress{Stage: "plan"}
+	if err := t.save(ctx, r); err != nil {
+		return nil, err
+	}
+	config, err := t.plan(ctx, e, source.Location{Job: id, Ref: r.Request.Trace})
+	if err == nil {
+		err = t.bus.Begin(ctx, id)
+	}
+	if err != nil {
+		return nil, err
+	}
+	t.log.Info("job started", zap.String("job", r.ID), zap.String("attempt", id))
+	t.change(e, func() { e.State, e.Ticket, e.Progress = r.State, r.Ticket, r.Progress })
+	var told time.Time
+	config.Progress = func(p job.Progress) {
+		if time.Since(told) >= progressInterval {
+			told = time.Now()
+			t.change(e, func() { e.Progress = p })
+		}
+	}
+	config.Commit = func(ctx context.Context, summary *result.Summary, fill func(result.PageWriter) error) error {
+		summary.Job, summary.Ticket = r.ID, &r.Ticket
+		err := t.store.Commit(ctx, summary, func(pages result.PageWriter) error {
+			defer func() { r.Finished = time.Now().UTC() }()
+			return fill(pages)
+		})
+		if err == nil {
+			committed = summary
+		}
+		return err
+	}
+	_, err = coordinator.Run(ctx, config, id, r.Request)
+	if !t.bus.Over(t.ctx, id) {
+		t.forget(id)
+	}
+	return committed, err
+}
+
+// plan looks at a job's trace, and gives the job what suits its size.
+func (t *term) plan(ctx context.Context, e *entry, at source.Location) (coordinator.Config, error) {
+	crew, own := t.bus.Crew(), t.config.TaskMemory
+	config := coordinator.Config{
+		Bus: t.bus, Slots: max(minSlots, crew.Slots), Open: t.opener.Open, Log: t.log,
+		Bench: stage.Bench{Scratch: t.blobs, TempDir: t.config.TempDir, Memory: min(own, cmp.Or(crew.TaskMemory, own))},
+	}
+	if e.large {
+		return config, nil
+	}
+	var size int64
+	switch tr, err := t.opener.Open(ctx, at); {
+	case source.IsPacked(err):
+		size = packing * t.opener.FileSize(ctx, at.Ref)
+	case err != nil:
+		return config, err
+	default:
+		size = weigh(tr)
+		config.Open = func(context.Context, source.Location) (trace.Trace, error) { return tr, nil }
+	}
+	if size > smallTrace {
+		return config, errLarge
+	}
+	config.Bus, config.Slots = t.bus.ForSmallJob(), int(1+size/smallShard)
+	return config, nil
+}
+
+// weigh returns the size of a trace's events, or else any size that is not small.
+func weigh(tr trace.Trace) (size int64) {
+	ranks := len(tr.Definitions().Processes)
+	if ranks > smallRanks {
+		return smallTrace + 1
+	}
+	for rank := 0; rank < ranks && size <= smallTrace; rank++ {
+		size += tr.Size(trace.Rank(rank))
+	}
+	return size
+}
+
+// finish ends a job: it makes the end durable, then cleans up, and only then lets anyone know.
+func (t *term) finish(e *entry, summary *result.Summary, cause error) {
+	t.mutex.Lock()
+	r := record{Status: e.Status}
+	t.mutex.Unlock()
+	var size int64
+	settle := func() error { return t.save(t.ctx, r) }
+	switch r.Finished = time.Now().UTC(); {
+	case summary != nil:
+		r.Status, size = statusOf(summary), t.sizeOf(r.ID)
+		settle = func() error { return t.bus.DropJob(t.ctx, r.ID) }
+	case errors.Is(cause, errCancelled):
+		r.State = job.Cancelled
+	default:
+		r.State, r.Error = job.Failed, strings.ToValidUTF8(fmt.Sprintf("%.*s", maxError, cause), "?")
+	}
+	log := t.log.With(zap.String("job", r.ID))
+	for err := settle(); err != nil; err = settle() {
+		log.Warn("cannot record the end of a job", zap.Error(err))
+		if bus.Sleep(t.ctx, t.bus.Beat()) != nil {
+			return
+		}
+	}
+	if err := t.opener.RemoveUpload(r.Request.Trace); err != nil {
+		log.Warn("an upload is left for the next sweep", zap.Error(err))
+	}
+	t.metrics.observe(r.Status)
+	log.Info("job ended", zap.String("state", string(r.State)), zap.String("owner", r.Owner), zap.String("error", r.Error))
+	t.change(e, func() {
+		e.State, e.Ticket, e.Progress, e.Error, e.Result, e.size = r.State, r.Ticket, r.Progress, r.Error, r.Result, size
+		t.vacate(e)
+	})
+	select {
+	case t.ended <- struct{}{}:
+	default:
+	}
+}
