@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// heavyTransfer is the share of the run from which time in communication calls is a finding of its own.
-	heavyTransfer = 0.1
+	// heavyTransfer and heavyStalls are the shares of the run from which time in communication calls is a finding of its own.
+	heavyTransfer, heavyStalls = 0.1, 0.05
 	// A call should take no longer than on a modest network, or than the trace's own best times suggest.
 	modestLatency, modestBandwidth = 20e-6, 1e9
 	// stallFactor is how many times as long as that calls must take for something else to be holding them up.
@@ -25,7 +25,8 @@ func timeInMPI(s *study) []proposal {
 		return nil
 	}
 	return settled(func() *finding {
-		if s.idealGain < heavyTransfer*s.runtime {
+		stalled := s.stalled(paths)
+		if s.idealGain < heavyStalls*s.runtime || !stalled && s.idealGain < heavyTransfer*s.runtime {
 			return nil
 		}
 		path := s.top(paths, metric.CriticalPath)
@@ -38,7 +39,7 @@ func timeInMPI(s *study) []proposal {
 		}
 		found.Evidence = fmt.Sprintf("Time inside MPI calls takes %s of the critical path and causes %s of all waiting. %s.",
 			text.Seconds(s.sum(paths, metric.CriticalPath)), text.Percent(profile.Ratio(found.Cost, s.waiting)), example)
-		if s.inCalls(paths) > stallFactor*s.needed(paths) {
+		if stalled {
 			s.wordStalls(found)
 		} else {
 			found.Title, found.Fix = "Moving data takes much of the run, most of all in "+s.located(s.Tree[path].Parent), "Hiding all transfers behind work"
@@ -48,14 +49,20 @@ func timeInMPI(s *study) []proposal {
 	})
 }
 
-// needed estimates the time that calls need for their data.
-func (s *study) needed(paths []int) (seconds float64) {
+// stalled reports whether calls take far longer than they need for their data.
+func (s *study) stalled(paths []int) bool {
+	var needed float64
 	for _, path := range paths {
+		// A collective that all leave together was slow for all alike, which is the network's doing.
+		if call := []int{path}; s.sum(call, metric.WaitNxN, metric.WaitBarrier) > 0 && s.sum(call, metric.NxNCompletion, metric.BarrierCompletion) < 0.02*s.inCalls(call) {
+			needed += s.inCalls(call)
+			continue
+		}
 		bytes := s.bytesPerCall(path)
 		best := s.Defs.Seconds(s.network.Overhead + s.network.Flight(int64(bytes)))
-		seconds += s.At(metric.Visits, path).Sum * max(best, modestLatency+bytes/modestBandwidth)
+		needed += s.At(metric.Visits, path).Sum * max(best, modestLatency+bytes/modestBandwidth)
 	}
-	return seconds
+	return s.inCalls(paths) > stallFactor*needed
 }
 
 func (s *study) wordStalls(found *finding) {

@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
-	"longpole/internal/analysis/replay"
 	"longpole/internal/metric"
+	"longpole/internal/profile"
 	"longpole/internal/text"
 	"longpole/internal/trace"
 )
@@ -20,75 +20,78 @@ func masterBottleneck(s *study) []proposal {
 	if s.Farm == nil {
 		return nil
 	}
-	master := s.Farm.Busiest()
-	load, busy := s.Farm.Handed[master.Rank], s.Defs.Seconds(master.Busy)
-	inLoop := s.repeated(float64(load.Tasks) / 4)
-	paths := filter(slices.Sorted(maps.Keys(s.Farm.MasterWork)), func(path int) bool { return inLoop[path] && s.isWork(path) })
-	var work trace.Ticks
-	for _, path := range paths {
-		work += s.Farm.MasterWork[path]
-	}
+	busiest := s.Farm.Busiest()
+	inLoop := s.repeated(float64(s.Farm.Handed[busiest.Rank].Tasks) / 4)
+	all := slices.Sorted(maps.Keys(s.Farm.MasterWork))
+	paths := filter(all, func(path int) bool { return inLoop[path] && s.isWork(path) })
 	// A function that the workers run too is theirs to explain.
 	s.explain(filter(paths, func(path int) bool { return s.Farm.TaskWork[path] == 0 }))
-	if busy < s.least || len(paths) == 0 {
-		return nil
-	}
 	var masters []int
-	var allBusy trace.Ticks
+	var busy, work, once trace.Ticks
 	for _, m := range s.Farm.Masters {
-		if allBusy += m.Busy; 10*m.Busy >= 8*master.Busy {
+		if busy += m.Busy; 10*m.Busy >= 8*busiest.Busy {
 			masters = append(masters, int(m.Rank))
 		}
 	}
-	// A master that spends its time on the messages themselves needs fewer of them, not faster code.
-	calls := s.where(func(path int) bool { return s.isExchange(path) && inLoop[path] })
-	b := bottleneck{
-		path: greatest(paths, func(path int) float64 { return float64(s.Farm.MasterWork[path]) }), masters: masters,
-		perTask: busy / float64(load.Tasks), inCalls: 2*work < allBusy, workers: float64(len(s.Farm.Workers)) / float64(len(s.Farm.Handed)),
-	}
-	b.factor = min(100, max(2, math.Ceil(b.workers*b.perTask/s.meanTask())))
-	changes := []replay.Change{{Kind: replay.ScaleWork, Paths: paths, Ranks: replay.Ranges(masters), Keep: 1 / b.factor}}
-	if b.inCalls {
-		changes = append(changes, replay.Change{Kind: replay.ScaleCommunication, Paths: calls, Ranks: changes[0].Ranks, Keep: 1 / b.factor})
-	}
-	return s.propose(func(gain float64) *finding {
-		if s.masterLoad() < saturated && gain < 0.05*s.runtime {
-			return nil
+	for _, path := range all {
+		if has(paths, path) {
+			work += s.Farm.MasterWork[path]
+		} else {
+			once += s.Farm.MasterWork[path]
 		}
-		found := s.found("master-bottleneck", structural, b.path, masters)
-		found.Gain, found.Cost, found.excess, found.firm = gain, s.sum(paths, metric.DelayShortTerm, metric.DelayLongTerm), busy, true
-		s.wordBottleneck(found, &b)
+	}
+	// What a master does only now and then is a serial section, for another rule.
+	gain := s.rescheduled.masterGain
+	if 2*once > busy || gain < s.least || s.masterLoad() < saturated && gain < 0.05*s.runtime {
+		return nil
+	}
+	return settled(func() *finding {
+		inCalls := 2*work < busy-once
+		path := s.busiestCaller(masters)
+		if !inCalls {
+			path = greatest(paths, func(path int) float64 { return float64(s.Farm.MasterWork[path]) })
+		}
+		found := s.found("master-bottleneck", structural, path, masters)
+		found.Gain, found.excess, found.firm = gain, s.Defs.Seconds(busiest.Busy), true
+		if found.Cost = s.sum(paths, profile.DelayCosts...); inCalls {
+			found.Cost = meanOver(s.byRank(s.where(func(int) bool { return true }), profile.DelayCosts...), masters) * float64(len(masters))
+		}
+		s.wordBottleneck(found, path, inCalls)
 		return found
-	}, changes...)
+	})
 }
 
-type bottleneck struct {
-	path    int
-	masters []int
-	// perTask is the master's time for one task, workers how many it has, and factor the speed-up that is replayed.
-	perTask, workers, factor float64
-	inCalls                  bool
+// busiestCaller is the function that makes the communication call which the masters make most often.
+func (s *study) busiestCaller(masters []int) int {
+	return s.Tree[greatest(append([]int{0}, s.where(s.isExchange)...), func(path int) float64 {
+		if visits := s.At(metric.Visits, path); has(masters, int(visits.MaxRank)) {
+			return visits.Max
+		}
+		return 0
+	})].Parent
 }
 
-func (s *study) wordBottleneck(found *finding, b *bottleneck) {
-	culprit, who := s.opening(b.path), "the master, "+text.NamedRanks(b.masters)+","
-	if len(b.masters) > 1 {
-		who = "the masters, " + text.NamedRanks(b.masters) + ","
+// wordBottleneck advises fewer messages to a master that spends its time on those, and less work to another.
+func (s *study) wordBottleneck(found *finding, path int, inCalls bool) {
+	culprit, who := s.opening(path), "the master, "+text.NamedRanks(found.Ranks)+","
+	if len(found.Ranks) > 1 {
+		who = "the masters, " + text.NamedRanks(found.Ranks) + ","
 	}
-	found.Fix = fmt.Sprintf("Making the master %.0f times as fast", b.factor)
-	found.Advice = fmt.Sprintf("Move %s to the workers, or share the workers among several masters.", s.name(b.path))
-	if b.inCalls {
-		culprit = "Sending and receiving in " + s.located(b.path)
-		found.Advice = fmt.Sprintf("Hand out %.0f or more tasks in each message, or share the workers among several masters.", b.factor)
+	found.Fix = fmt.Sprintf("Making the master %d times as fast", s.rescheduled.faster)
+	found.Advice = fmt.Sprintf("Move %s to the workers, or share the workers among more masters.", s.name(path))
+	if inCalls {
+		culprit = "Sending and receiving in " + s.located(path)
+		found.Advice = fmt.Sprintf("Hand out %d or more tasks in each message, or share the workers among more masters.", s.rescheduled.faster)
 	}
-	pace := fmt.Sprintf("The master needs %s for each task and a worker %s", text.Seconds(b.perTask), text.Seconds(s.meanTask()))
+	pace := fmt.Sprintf("The master needs %s for each task and a worker %s", text.Seconds(s.masterPerTask()), text.Seconds(s.meanTask()))
 	if s.masterLoad() < saturated {
 		found.Title = fmt.Sprintf("%s on %s keeps workers waiting for their next task", culprit, who)
 		found.Advice += " Or keep a second task queued at each worker."
 	} else {
+		fed := max(1, math.Round(min(s.workersEach(), s.meanTask()/s.masterPerTask())))
 		found.Title = fmt.Sprintf("%s on %s is too slow to keep the workers busy", culprit, who)
 		found.Advice += " More workers will not help."
-		pace += fmt.Sprintf(", so it can keep %s of its %.0f workers busy", text.Count(int64(max(1, min(b.workers, math.Round(s.meanTask()/b.perTask))))), b.workers)
+		pace += fmt.Sprintf(", so it can keep %s of its %s workers busy", text.Count(int64(fed)), text.Count(int64(s.workersEach())))
 	}
-	found.Evidence = sentences(fmt.Sprintf("%s. They are idle for %s of the run.", pace, text.Percent(s.workerIdle())), s.blame(found.Cost, nil))
+	found.Evidence = sentences(fmt.Sprintf("%s. Workers are idle for %s of the run.", pace, text.Percent(s.workerIdle())), s.blame(found.Cost, nil))
 }

@@ -14,8 +14,6 @@ const (
 	smallBytes = 1024
 	// manyCalls is how often one rank must make a call for packing to be an option.
 	manyCalls = 200
-	// briefCall is the mean time of a call, without waiting, above which latency is not what it spends that on.
-	briefCall = 200e-6
 )
 
 // smallMessages looks for frequent calls that each move little data. No replay packs messages, so it
@@ -41,7 +39,7 @@ func smallMessages(s *study) []proposal {
 		return s.bytesPerCall(path) > 0 || small[s.Tree[path].Parent] && !large[s.Tree[path].Parent]
 	})
 	onPath, perCall := s.sum(paths, metric.CriticalPath), s.inCalls(paths)/s.sum(paths, metric.Visits)
-	if onPath < s.least || perCall > max(briefCall, 2*s.Defs.Seconds(s.network.Overhead+s.network.Flight(smallBytes))) {
+	if onPath < s.least || s.stalled(paths) {
 		return nil
 	}
 	return s.propose(func(gain float64) *finding {

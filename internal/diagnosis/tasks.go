@@ -11,32 +11,6 @@ import (
 	"longpole/internal/text"
 )
 
-// rescheduled holds what scheduling a farm's tasks anew would gain.
-type rescheduled struct {
-	// freeGain comes from giving each task to the first free worker, and evenGain from then making the tasks equal.
-	freeGain, evenGain float64
-}
-
-// reschedule runs only if the longest task, or the order in which the master listens, can matter.
-func (s *study) reschedule(lab Lab) error {
-	if s.Farm == nil || s.runtime == 0 {
-		return nil
-	}
-	all, workers := s.Farm.Total(), len(s.Farm.Workers)
-	rounds := 1 + float64(all.Collectives)/float64(workers)
-	mayGain := rounds*(s.Defs.Seconds(all.Longest)-s.meanTask()) >= s.least || s.Sum(metric.LateSenderWrongOrder) >= s.least
-	if !mayGain || s.masterLoad() > 1-worthwhile {
-		return nil
-	}
-	answer, err := lab.Schedule(&farm.Question{Pools: s.Farm.Pools(), Variants: []farm.Variant{{Workers: workers}, {Workers: workers, Even: true}}})
-	if err != nil {
-		return err
-	}
-	free := min(s.farmTime(), s.Defs.Seconds(answer.Spans[0]))
-	s.rescheduled = rescheduled{freeGain: s.farmTime() - free, evenGain: free - s.Defs.Seconds(answer.Spans[1])}
-	return nil
-}
-
 // unevenTasks looks for long tasks that leave the other workers with nothing to do.
 func unevenTasks(s *study) []proposal {
 	if s.Farm == nil {
@@ -53,9 +27,7 @@ func unevenTasks(s *study) []proposal {
 		return nil
 	}
 	return settled(func() *finding {
-		path := greatest(paths, func(path int) float64 {
-			return s.sum([]int{path}, metric.CriticalPath) + s.Defs.Seconds(s.Farm.TaskWork[path])/float64(len(s.Farm.Workers))*0.01
-		})
+		path := s.top(paths, metric.CriticalPathImbalance, metric.DelayShortTerm, metric.DelayLongTerm)
 		found := s.found("uneven-tasks", structural, path, s.longWorkers(paths, (mean+longest)/2))
 		found.Gain, found.Fix, found.firm = s.rescheduled.evenGain, "Making all tasks the same size", true
 		found.Cost, found.excess = s.cost(paths, found.Gain), found.Gain

@@ -28,8 +28,7 @@ func Fit(e *Evidence, l Layout, facts []analysis.Facts) Correction {
 	bounds.reduce()
 	bounds.trust(&e.Handshakes)
 
-	// Init and Finalize need not synchronise, so they show a fault only together.
-	fault, narrowest := float64(min(overlapLacking(e.Init), overlapLacking(e.Finalize))), math.Inf(1)
+	fault, narrowest := float64(lacksOverlap(e.Init, e.Finalize)), math.Inf(1)
 	consistent := true
 	var corridors []corridor
 	for _, pair := range slices.SortedFunc(maps.Keys(bounds.Links), func(a, b Pair) int { return int(cmp.Or(a.Low-b.Low, a.High-b.High)) }) {
@@ -56,13 +55,17 @@ func Fit(e *Evidence, l Layout, facts []analysis.Facts) Correction {
 	return s.correction(l, facts, consistent)
 }
 
-// overlapLacking is by how much the first to leave a collective left before the last came.
-func overlapLacking(stays []Stay) trace.Ticks {
-	latest, earliest := noBegin, noEnd
-	for _, stay := range stays {
-		latest, earliest = max(latest, stay.Begin), min(earliest, stay.End)
+// lacksOverlap is by how much some clock left before another came, in both Init and Finalize.
+// Neither has to synchronise, so they show a fault only together.
+func lacksOverlap(first, last []Stay) trace.Ticks {
+	lack := func(stays []Stay) trace.Ticks {
+		latest, earliest := noBegin, noEnd
+		for _, stay := range stays {
+			latest, earliest = max(latest, stay.Begin), min(earliest, stay.End)
+		}
+		return latest - earliest
 	}
-	return latest - earliest
+	return min(lack(first), lack(last))
 }
 
 // corridor is the room that a link leaves for the difference of its clocks.

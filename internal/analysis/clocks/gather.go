@@ -66,6 +66,11 @@ func (e *Evidence) Merge(other *Evidence, l Layout) {
 		e.tear(clock)
 	}
 	e.Init, e.Finalize = append(e.Init, other.Init...), append(e.Finalize, other.Finalize...)
+	for i := range min(len(e.Init), len(e.Finalize)) {
+		if lacksOverlap(e.Init[i:i+1], e.Finalize[i:i+1]) > 0 {
+			e.tear(e.Init[i].Clock)
+		}
+	}
 }
 
 func (e *Evidence) bounds() []*Bounds { return []*Bounds{&e.Messages, &e.Collectives, &e.Handshakes} }

@@ -35,6 +35,8 @@ type Variant struct {
 	Workers int
 	// Even makes all of a master's tasks the same size.
 	Even bool
+	// Faster divides the masters' time, unless it is 0.
+	Faster int
 }
 
 // Answer has the length of each variant's span.
@@ -143,33 +145,36 @@ func (c *scheduler) span(v Variant) trace.Ticks {
 	left := v.Workers
 	for i, pool := range c.pools {
 		workers := max(1, min(int(math.Round(float64(left)*pool.Weight/weight)), left-(len(c.pools)-1-i)))
-		span = max(span, pool.Begin+c.serve(first, c.ends[i], workers, v.Even, pool.MeanTask))
+		span = max(span, pool.Begin+c.serve(first, c.ends[i], Variant{workers, v.Even, max(1, v.Faster)}, pool.MeanTask))
 		first, left, weight = c.ends[i], left-workers, weight-pool.Weight
 	}
 	return span
 }
 
 // serve plays one master's turns, and returns when all is done.
-func (c *scheduler) serve(first, end int64, workers int, even bool, meanTask trace.Ticks) trace.Ticks {
+func (c *scheduler) serve(first, end int64, v Variant, meanTask trace.Ticks) trace.Ticks {
 	// now is the master's clock, and done the latest end of a task.
 	var now, done trace.Ticks
 	c.asking = c.asking[:0]
 	for i := first; i < end; i++ {
 		t := *c.turns.At(i)
+		if v.Faster > 1 {
+			t.Before, t.Service = t.Before/trace.Ticks(v.Faster), t.Service/trace.Ticks(v.Faster)
+		}
 		now += t.Before
 		if t.Meets != 0 {
 			now, c.asking = max(now, done), c.asking[:0]
 		}
 		var free trace.Ticks
 		// A worker without a task asks at once. Preferring one that is back already keeps the heap small.
-		if len(c.asking) > 0 && (t.Work < 0 || len(c.asking) >= workers || c.asking[0].Value <= now) {
+		if len(c.asking) > 0 && (t.Work < 0 || len(c.asking) >= v.Workers || c.asking[0].Value <= now) {
 			request := c.asking.Pop()
 			now, free = max(now, trace.Ticks(request.Key)), request.Value
 		}
 		if now += t.Service; t.Work < 0 {
 			continue
 		}
-		if even {
+		if v.Even {
 			t.Work, t.After = meanTask, 0
 		}
 		asks := max(now+t.Out, free) + t.Work

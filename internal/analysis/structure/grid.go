@@ -19,31 +19,33 @@ func (g *Graph) declaredGrid(n *neighbourhood) []int {
 			point[rank] = i
 		}
 		sizes := slices.DeleteFunc(slices.Clone(grid.Sizes), func(size int) bool { return size == 1 })
-		if n.fits(sizes, len(sizes), func(rank int) int { return point[rank] }) {
+		if n.fit(sizes, len(sizes), func(rank int) int { return point[rank] }) > fairFit {
 			return sizes
 		}
 	}
 	return nil
 }
 
-// guessedGrid tries each way to number the ranks along up to four dimensions. Neighbours
-// across faces alone are tried first, as with diagonals a small grid fits many shapes.
-func (g *Graph) guessedGrid(n *neighbourhood) []int {
+// guessedGrid tries each way to number the ranks along up to four dimensions, and returns the
+// first that most messages follow. Faces alone come first, as with diagonals a small grid fits many shapes.
+func (g *Graph) guessedGrid(n *neighbourhood) (best []int) {
+	most := fairFit
 	for _, diagonals := range []bool{false, true} {
-		for dimensions := 1; dimensions <= 4; dimensions++ {
+		for dimensions := 1; dimensions <= 4 && (!diagonals || n.most >= 3*dimensions); dimensions++ {
 			reach := 1
 			if diagonals {
 				reach = dimensions
 			}
 			for _, sizes := range factorings(g.ranks(), dimensions) {
-				// Along a dimension of two or three, any rank is next to any other.
-				if (!diagonals || n.most >= 3*dimensions) && n.fits(sizes, reach, func(rank int) int { return rank }) {
+				if fit := n.fit(sizes, reach, func(rank int) int { return rank }); fit == 1 {
 					return sizes
+				} else if fit > most {
+					best, most = sizes, fit
 				}
 			}
 		}
 	}
-	return nil
+	return best
 }
 
 // factorings lists the ways to write a number as a product of so many factors above 1.
@@ -62,13 +64,17 @@ func factorings(number, factors int) [][]int {
 	return all
 }
 
-// fits reports whether every sampled link is one step, perhaps around the edge, in at most
-// reach dimensions of a grid, and every dimension has links that go along it alone.
-func (n *neighbourhood) fits(sizes []int, reach int, point func(rank int) int) bool {
+// fairFit is the share of messages that must follow a grid. The coarse levels of a multigrid solver do not.
+const fairFit = 0.85
+
+// fit is the share of the sampled messages that go one step, perhaps around the edge, in at
+// most reach dimensions of a grid. It is 0 unless each dimension has some that go along it alone.
+func (n *neighbourhood) fit(sizes []int, reach int, point func(rank int) int) float64 {
 	if n.most > mostGridNeighbours || len(n.sample) == 0 {
-		return false
+		return 0
 	}
 	used := make([]bool, len(sizes))
+	var all, fitting int64
 	for _, l := range n.sample {
 		from, to, steps, along := point(l.from), point(l.to), 0, 0
 		for d, size := range slices.Backward(sizes) {
@@ -77,16 +83,18 @@ func (n *neighbourhood) fits(sizes []int, reach int, point func(rank int) int) b
 			case 1, size - 1:
 				steps, along = steps+1, d
 			default:
-				return false
+				steps += reach + 1
 			}
 			from, to = from/size, to/size
 		}
-		if steps > reach {
-			return false
+		if all += l.messages; steps <= reach {
+			fitting, used[along] = fitting+l.messages, used[along] || steps == 1
 		}
-		used[along] = used[along] || steps == 1
 	}
-	return !slices.Contains(used, false)
+	if slices.Contains(used, false) {
+		return 0
+	}
+	return float64(fitting) / float64(all)
 }
 
 func spell(sizes []int) string {

@@ -22,7 +22,10 @@ type neighbourhood struct {
 	sample []link
 }
 
-type link struct{ from, to int }
+type link struct {
+	from, to int
+	messages int64
+}
 
 const (
 	sampledRanks = 256
@@ -75,7 +78,9 @@ func (g *Graph) pattern(n *neighbourhood) (pattern, description string) {
 	case grid != nil:
 	case ranks > 3 && 10*n.links >= 9*ranks*(ranks-1):
 		return "all-to-all", "with messages between all pairs of ranks"
-	case n.hypercube && ranks >= 8 && 1<<n.most == ranks:
+	case n.hypercube && ranks == 8 && n.most == 3:
+		return "grid-3d", "on a 3-D grid of 2x2x2, which is also a butterfly, " + each
+	case n.hypercube && ranks > 8 && 1<<n.most == ranks:
 		return "butterfly", "in a butterfly (hypercube), " + each
 	default:
 		grid = g.guessedGrid(n)
@@ -154,7 +159,7 @@ func (n *neighbourhood) add(sent []analysis.Edge, member []bool) {
 	// A hash, as a stride could meet only one face of a grid.
 	sampled := len(sent) <= mostGridNeighbours && uint64(sent[0].From)*0x9e3779b97f4a7c15>>32%uint64(1+len(member)/sampledRanks) == 0
 	for _, e := range sent {
-		l := link{int(e.From), int(e.To)}
+		l := link{int(e.From), int(e.To), e.Messages}
 		for _, rank := range [2]int{l.from, l.to} {
 			if !member[rank] {
 				member[rank] = true

@@ -1,0 +1,40 @@
+package diagnosis_test
+
+import (
+	"strings"
+	"testing"
+
+	"longpole/internal/job"
+	"longpole/internal/sim"
+	"longpole/internal/testenv"
+)
+
+func TestHeavyTransfers(t *testing.T) {
+	p := steps(8, 10, func(r *sim.Rank, i int) {
+		work(r, relax, ms, i)
+		swap(r, 8<<20, ring(r)...)
+	})
+	s := analyse(t, p)
+	expect(t, s, want{"time-in-mpi", "step", nil})
+	mentions(t, s.Findings[0].Title, "Moving data")
+	gainsAs(t, s, p, job.WhatIf{IdealNetwork: true})
+}
+
+func TestRanksThatSharedCores(t *testing.T) {
+	for name, pattern := range map[string]string{
+		"npb-lu-16": "grid-2d", "npb-lu-16-skewed": "grid-2d", "npb-bt-9": "grid-2d", "npb-cg-16": "irregular",
+		"npb-ft-32": "collectives", "npb-mg-64": "grid-3d", "lulesh-27": "grid-3d", "comd-8": "grid-3d",
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := run(t, job.Request{Trace: testenv.Shared(t, "traces", "recorded", name)})
+			if len(s.Findings) != 1 || s.Findings[0].Kind != "time-in-mpi" || s.Structure.Pattern != pattern {
+				t.Fatalf("got %d findings and the pattern %s", len(s.Findings), s.Structure.Pattern)
+			}
+			f := s.Findings[0]
+			mentions(t, f.Title+f.Advice, "inside MPI calls", "shared cores")
+			if strings.HasPrefix(f.CallPath[len(f.CallPath)-1], "MPI_") {
+				t.Errorf("the finding blames %v", f.CallPath)
+			}
+		})
+	}
+}
