@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"longpole/internal/api"
 	"longpole/internal/export"
 	"longpole/internal/jobfile"
 )
@@ -25,10 +27,12 @@ type exportRequest struct {
 	format  export.Format
 	output  string
 	options export.Options
+	// query holds the options as they were typed, for a server.
+	query url.Values
 }
 
 func (a *app) exportCommand() *cobra.Command {
-	r := exportRequest{output: "-"}
+	r := exportRequest{output: "-", query: url.Values{}}
 	cmd := &cobra.Command{
 		Use:   "export JOB",
 		Short: "Write a job as one file, a web page, a graph, a timeline, a profile or a table",
@@ -40,14 +44,17 @@ func (a *app) exportCommand() *cobra.Command {
   longpole export last | jq .metrics.late_sender.total`,
 		Args:              arguments("JOB"),
 		ValidArgsFunction: a.completeJobs(1),
-		PreRunE:           func(cmd *cobra.Command, _ []string) error { return r.settle(cmd.Flags()) },
+		PreRunE:           func(*cobra.Command, []string) error { return r.settle() },
 		RunE:              action(func(ctx context.Context, args []string) error { return a.export(ctx, args[0], r) }),
 	}
 	flags := cmd.Flags()
 	flags.Var(value(&r.format, export.ByName), "format", "write `FORMAT` (default: the one with the extension of --output, or json)")
 	flags.VarP(value(&r.output, parseName), "output", "o", "write to `FILE`, whole or not at all (default: standard output)")
 	for _, option := range export.AllOptions {
-		flag := flags.VarPF(setter(func(arg string) error { return option.Set(&r.options, arg) }), option.Name, "", option.Help)
+		flag := flags.VarPF(setter(func(arg string) error {
+			r.query.Add(option.Name, arg)
+			return option.Set(new(export.Options), arg)
+		}), option.Name, "", option.Help)
 		if option.Switch {
 			flag.Value, flag.NoOptDefVal = switchSetter{flag.Value}, "true"
 		}
@@ -74,7 +81,7 @@ func formatList() string {
 }
 
 // settle picks the format, and refuses flags that it would ignore.
-func (r *exportRequest) settle(flags *pflag.FlagSet) error {
+func (r *exportRequest) settle() error {
 	if r.format.Name == "" {
 		var known bool
 		if r.format, known = export.ForFile(r.output); !known && filepath.Ext(r.output) != "" {
@@ -84,10 +91,18 @@ func (r *exportRequest) settle(flags *pflag.FlagSet) error {
 		}
 	}
 	for _, option := range export.AllOptions {
+		if !r.query.Has(option.Name) || slices.Contains(r.format.Options, option.Name) {
+			continue
+		}
 		// A variable such as LONGPOLE_WINDOW may be meant for another command or format.
-		if flags.Changed(option.Name) && !slices.Contains(r.format.Options, option.Name) && os.Getenv(variable(option.Name)) == "" {
+		if os.Getenv(variable(option.Name)) == "" {
 			return fmt.Errorf("--%s does not apply to the format %s", option.Name, r.format.Name)
 		}
+		r.query.Del(option.Name)
+	}
+	var err error
+	if r.options, err = r.format.Parse(r.query); err != nil {
+		return err
 	}
 	if r.format.Binary && isStdout(r.output) && terminalWidth(os.Stdout) > 0 {
 		return fmt.Errorf("the format %s is not text; give -o FILE", r.format.Name)
@@ -96,6 +111,13 @@ func (r *exportRequest) settle(flags *pflag.FlagSet) error {
 }
 
 func (a *app) export(ctx context.Context, ref string, r exportRequest) error {
+	if !jobfile.Is(ref) {
+		if client, err := a.connect(); err != nil {
+			return err
+		} else if client != nil {
+			return exportOnServer(ctx, client, ref, r)
+		}
+	}
 	var job export.Job
 	var snapshot *export.Snapshot
 	write := func() error {
@@ -123,6 +145,24 @@ func (a *app) export(ctx context.Context, ref string, r exportRequest) error {
 		warn(job.Summary)
 	}
 	return err
+}
+
+// exportOnServer leaves the work to the service, which has the tables and the trace at hand.
+func exportOnServer(ctx context.Context, client *api.Client, ref string, r exportRequest) error {
+	summary, err := findAnalysis(remoteLibrary{ctx, client}, ref)
+	if err != nil {
+		return err
+	}
+	r.query.Set("format", r.format.Name)
+	body, err := client.Export(ctx, summary.Job, r.query)
+	if err != nil {
+		return err
+	}
+	defer warn(summary)
+	return errors.Join(writeOutput(r.output, func(to io.Writer) error {
+		_, err := io.Copy(interruptible{ctx, to}, body)
+		return err
+	}), body.Close())
 }
 
 func isStdout(path string) bool { return path == "-" || path == "/dev/stdout" }

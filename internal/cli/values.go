@@ -23,7 +23,6 @@ const (
 	maxFactor      = 1e9
 	minFactor      = 1e-6
 	maxLatency     = time.Hour
-	maxInstant     = 365 * 24 * time.Hour
 	minBandwidth   = 1
 	maxBandwidth   = 1e18
 )
@@ -82,39 +81,12 @@ func number(arg string, least, most float64) (float64, bool) {
 	return v, err == nil && v >= least && v <= most
 }
 
-// seconds reads a number of seconds, or a time with units, of either sign.
-func seconds(arg string, most time.Duration) (float64, bool) {
-	if d, err := time.ParseDuration(strings.ReplaceAll(arg, " ", "")); err == nil {
-		return d.Seconds(), d.Abs() <= most
-	}
-	return number(arg, -most.Seconds(), most.Seconds())
-}
-
 func parseLatency(arg string) (float64, error) {
-	latency, ok := seconds(arg, maxLatency)
+	latency, ok := job.ParseSeconds(arg, maxLatency)
 	if !ok {
 		return 0, errors.New("want a change of at most an hour, such as +5us or -200ns")
 	}
 	return latency, nil
-}
-
-func parseWindow(arg string) (*job.Window, error) {
-	from, to, found := strings.Cut(arg, ":")
-	var window job.Window
-	fromOK, toOK := true, true
-	if from != "" {
-		window.From, fromOK = seconds(from, maxInstant)
-	}
-	if to != "" {
-		window.To, toOK = seconds(to, maxInstant)
-	}
-	switch {
-	case !found || arg == ":" || !fromOK || !toOK || window.From < 0:
-		return nil, errors.New("want FROM:TO, counted from the start of the trace, such as 1.5:4, 200ms:1s, 2: or :90s")
-	case to != "" && window.To <= window.From:
-		return nil, errors.New("the window must end after it starts")
-	}
-	return &window, nil
 }
 
 var rate = regexp.MustCompile(`^([-+.\deE]+) ?(?:([kKMGTP]i?)?(B|b|bit)?(?:/s|ps)?)$`)
@@ -164,24 +136,7 @@ func parseSpeedup(arg string) (job.Speedup, error) {
 	speedup := job.Speedup{Region: arg[:at], Factor: factor}
 	var err error
 	if someRanks {
-		speedup.Ranks, err = parseRanks(ranksText)
+		speedup.Ranks, err = job.ParseRanks(ranksText)
 	}
 	return speedup, err
-}
-
-func parseRanks(arg string) ([]job.RankRange, error) {
-	var ranges []job.RankRange
-	for part := range strings.SplitSeq(arg, ",") {
-		firstText, lastText, isRange := strings.Cut(part, "-")
-		if !isRange {
-			lastText = firstText
-		}
-		first, firstErr := strconv.ParseUint(strings.TrimSpace(firstText), 10, 31)
-		last, lastErr := strconv.ParseUint(strings.TrimSpace(lastText), 10, 31)
-		if firstErr != nil || lastErr != nil || last < first {
-			return nil, fmt.Errorf("%q is not a list of ranks such as 5 or 0-3,8", arg)
-		}
-		ranges = append(ranges, job.RankRange{First: int(first), Last: int(last)})
-	}
-	return ranges, nil
 }

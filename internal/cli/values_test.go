@@ -33,7 +33,7 @@ func TestParseSpeedup(t *testing.T) {
 }
 
 func TestParseWindow(t *testing.T) {
-	testParser(t, parseWindow, map[string]*job.Window{
+	testParser(t, job.ParseWindow, map[string]*job.Window{
 		"1.5:4": {From: 1.5, To: 4}, "200ms:1m30s": {From: 0.2, To: 90}, "2:": {From: 2}, ":5 us": {To: 5e-6}, "0:1e-3": {To: 0.001},
 	}, ":", "3", "2:1", "1:1", ":0", "-1:2", "NaN:2", "1:NaN", "1:Inf", "1:2:3", "1:1e30", "a:b")
 }
@@ -66,7 +66,7 @@ func FuzzValues(f *testing.F) {
 				t.Errorf("speedup %q gives %+v, then %+v, %v", arg, s, again, err)
 			}
 		}
-		if w, err := parseWindow(arg); err == nil && (!positive(w.From+1) || w.From < 0 || (w.To != 0 && !positive(w.To-w.From))) {
+		if w, err := job.ParseWindow(arg); err == nil && (!positive(w.From+1) || w.From < 0 || (w.To != 0 && !positive(w.To-w.From))) {
 			t.Errorf("window %q gives %+v", arg, w)
 		}
 		if b, err := parseBandwidth(arg); err == nil && !positive(b) {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"longpole/internal/analysis"
 	"longpole/internal/metric"
@@ -49,11 +48,21 @@ type drawnEdge struct {
 	lines                 []string
 }
 
+// maxToldApart bounds the sites that each label is compared with, to tell it from those that end alike.
+const maxToldApart = 200
+
 func (g *graph) draw(nearCritical bool) *drawing {
 	d := &drawing{length: g.Summary.Totals[metric.CriticalPath.Name()]}
 	d.title = fmt.Sprintf("Critical path of %s: %s", text.Safe(traceTitle(g.Summary)), text.Seconds(d.length))
-	for _, n := range g.sortedNodes() {
-		d.nodes = append(d.nodes, g.drawNode(n, d.length))
+	nodes, sites := g.sortedNodes(), map[int64][]string{}
+	for _, n := range nodes {
+		if n.site != folded && len(sites) < maxToldApart {
+			sites[n.site] = g.tree.Names(int(n.site))
+		}
+	}
+	others := slices.Collect(maps.Values(sites))
+	for _, n := range nodes {
+		d.nodes = append(d.nodes, g.drawNode(n, others, d.length))
 	}
 	edges := g.sortedEdges()
 	for _, e := range edges {
@@ -71,7 +80,7 @@ func fullPath(names []string) string {
 	if len(names) == 0 {
 		return outside
 	}
-	return text.Safe(strings.Join(names, text.PathSeparator))
+	return text.Safe(joinPath(names))
 }
 
 func timeAndShare(seconds, whole float64) string {
@@ -85,7 +94,7 @@ func share(part, whole float64) float64 {
 	return min(1, max(0, part/whole))
 }
 
-func (g *graph) drawNode(n *node, length float64) drawnNode {
+func (g *graph) drawNode(n *node, others [][]string, length float64) drawnNode {
 	var ranks []int
 	for _, rank := range slices.Sorted(maps.Keys(n.ranks)) {
 		ranks = append(ranks, int(rank))
@@ -96,7 +105,7 @@ func (g *graph) drawNode(n *node, length float64) drawnNode {
 	} else {
 		place := g.tree.Place(int(n.site))
 		d.callPath, d.source = fullPath(place.CallPath), text.Safe(place.Source)
-		d.lines = []string{text.CallPath(place.CallPath, 2)}
+		d.lines = []string{text.CallPathAmong(place.CallPath, others, 2)}
 		if d.source != "" {
 			d.lines = append(d.lines, text.ClipLeft(d.source, 40))
 		}

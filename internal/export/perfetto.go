@@ -32,7 +32,7 @@ func writePerfetto(ctx context.Context, w *bufio.Writer, j Job, o Options) error
 	}
 	source := j.Trace
 	if source == nil {
-		source = localTrace(run)
+		source = localTrace(j)
 	}
 	excerpt, err := run.Excerpt(ctx, source, window, maxExcerpt)
 	if errors.Is(err, timeline.ErrTooMuch) {
@@ -50,13 +50,20 @@ func writePerfetto(ctx context.Context, w *bufio.Writer, j Job, o Options) error
 }
 
 // localTrace reads the trace where the analysis found it.
-func localTrace(run *timeline.Job) timeline.Source {
+func localTrace(j Job) timeline.Source {
 	return func(ctx context.Context, q timeline.Query) (*timeline.Detail, error) {
-		tr, err := formats.Open(run.Summary.Trace)
+		shifts, err := result.ReadShifts(j.Tables)
 		if err != nil {
 			return nil, err
 		}
-		tracks := timeline.NewTracks(tr, "")
+		tr, err := formats.Open(j.Summary.Trace)
+		if err != nil {
+			return nil, err
+		}
+		if len(tr.Definitions().Processes) != j.Summary.Ranks || shifts != nil && len(shifts) != j.Summary.Ranks {
+			return nil, errors.New("it is no longer the trace that was analysed")
+		}
+		tracks := timeline.NewTracks(trace.Shifted(tr, shifts), "")
 		defer tracks.Close()
 		return tracks.Read(ctx, q)
 	}

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -29,7 +30,17 @@ type row struct {
 
 var unitNames = map[metric.Unit]string{metric.Seconds: "seconds", metric.Occurrences: "count", metric.Bytes: "bytes"}
 
-// maxSpelled bounds the bytes of call paths that are kept spelled out, which grow with the square of a recursion's depth.
+// maxDepth is the most regions that a call path spells out, lest a file grow with the square of a recursion's depth.
+const maxDepth = 128
+
+func joinPath(names []string) string {
+	if extra := len(names) - maxDepth; extra > 0 {
+		names = slices.Concat(names[:maxDepth/2], []string{"(" + strconv.Itoa(extra) + " more)"}, names[maxDepth/2+extra:])
+	}
+	return strings.Join(names, text.PathSeparator)
+}
+
+// maxSpelled bounds the bytes of call paths that are kept spelled out.
 const maxSpelled = 16 << 20
 
 // rows visits each metric at each rank and call path, summed over threads. Users' text goes through clean.
@@ -44,7 +55,7 @@ func (p *profile) rows(clean func(string) string, visit func(*row, metric.Unit) 
 			place := p.tree.Place(int(path))
 			r = row{PathID: path, CallPath: clean(outside), Region: clean(outside), Source: clean(place.Source)}
 			if path > 0 {
-				r.CallPath, r.Region = clean(strings.Join(place.CallPath, text.PathSeparator)), clean(p.tree[path].Name)
+				r.CallPath, r.Region = clean(joinPath(place.CallPath)), clean(p.tree[path].Name)
 			}
 			places[path], spelled = r, spelled+len(r.CallPath)
 		}

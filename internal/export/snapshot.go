@@ -46,7 +46,7 @@ func (s *Snapshot) fill(from result.PageReader, format Format) error {
 	waits := strings.TrimSuffix(result.WaitTable(0), "0")
 	for _, table := range names {
 		if format.readsWaits || !strings.HasPrefix(table, waits) {
-			if err := from.Pages(table, func(key, page []byte) error { return s.put(table, key, page) }); err != nil {
+			if err := from.Pages(table, func(key, page []byte) error { return s.PutPage(table, key, page) }); err != nil {
 				return err
 			}
 		}
@@ -58,7 +58,8 @@ func temporaryFileError(err error) error {
 	return fmt.Errorf("export needs a temporary file; set TMPDIR to a directory with room: %w", err)
 }
 
-func (s *Snapshot) put(table string, key, page []byte) error {
+// PutPage adds a page after the others of its table.
+func (s *Snapshot) PutPage(table string, key, page []byte) error {
 	n, err := s.file.Write(slices.Concat(key, page))
 	if err != nil {
 		return temporaryFileError(err)
