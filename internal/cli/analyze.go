@@ -96,7 +96,7 @@ Under srun, all the tasks work on the one job.`,
 func addScopeFlags(cmd *cobra.Command, request *job.Request) {
 	flags := cmd.Flags()
 	flags.Var(value(&request.Phase, parseName), "phase", "report only the time inside `REGION`")
-	flags.Var(value(&request.Window, parseWindow), "window", "report only the time `FROM:TO` since the trace's start, such as 2s:5s or 2s:")
+	flags.Var(value(&request.Window, job.ParseWindow), "window", "report only the time `FROM:TO` since the trace's start, such as 2s:5s or 2s:")
 	flags.BoolVar(&request.CorrectClocks, "correct-clocks", false, "fit an offset and a drift to each node's clock first")
 }
 
