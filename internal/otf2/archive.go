@@ -27,6 +27,7 @@ type archive struct {
 	layout      layout
 	regions     *regions
 	comms       *communicators
+	counters    *counters
 	// origin is the corrected timestamp that becomes time 0.
 	origin uint64
 	// usesLocals and usesMappings say what the first whole local definition file
@@ -87,6 +88,8 @@ func (a *archive) readDefinitions() (*globals, error) {
 		d.Damage = append(d.Damage, corrupt(path,
 			"group %d has a member that is repeated or is not a rank; its collectives are not analysed", *id).Damage)
 	}
+	a.counters = newCounters(g)
+	d.Counters, d.Regions = a.counters.list, a.regions.list
 	d.TicksPerSecond = int64(g.ticksPerSecond)
 	d.Processes, d.Nodes = a.layout.processes, a.layout.nodes
 	d.Comms, d.Groups, d.Grids = a.comms.comms, a.comms.groups, grids(g, a.comms)

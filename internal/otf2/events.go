@@ -26,6 +26,7 @@ const (
 	eventOmpTaskCreate     = 28
 	eventOmpTaskSwitch     = 29
 	eventOmpTaskComplete   = 30
+	eventMetric            = 31
 	eventContextEnter      = 66
 	eventContextLeave      = 67
 	eventProgramBegin      = 83
@@ -79,12 +80,14 @@ func (r *reader) step(out []trace.Event) (int, error) {
 	switch {
 	case err != nil:
 		return 0, err
-	case kind == recordAttributes, kind == recordTimestamp && r.countOnly:
+	case kind == recordAttributes, kind == recordTimestamp && r.countOnly && !r.sampled:
 		return 0, nil
 	case kind == recordTimestamp:
 		return 0, r.advance(r.fields.u64())
 	case kind < firstEvent:
 		return 0, r.file.malformed(kind)
+	case kind == eventMetric && r.sampled && r.timed:
+		return r.queueSamples(out)
 	case r.countOnly:
 		r.file.events++
 		return 0, nil

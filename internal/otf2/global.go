@@ -49,6 +49,7 @@ type globals struct {
 	comms          table[commDef]
 	dimensionSizes table[uint32]
 	topologies     table[topologyDef]
+	metrics        metricDefs
 	// points holds the CartCoordinate records by topology: a rank, a count and that many coordinates each.
 	points map[uint32][]uint32
 	// commLocations lists each paradigm's locations. It is apart from groups,
@@ -103,7 +104,7 @@ func readGlobals(system files.System, path string, a *anchor) (*globals, error) 
 	}
 	for _, t := range []interface{ seal() }{
 		&g.texts.spans, &g.nodeNames, &g.locationGroups, &g.locations, &g.regions,
-		&g.contextRegions, &g.groups, &g.comms, &g.dimensionSizes, &g.topologies,
+		&g.contextRegions, &g.groups, &g.comms, &g.dimensionSizes, &g.topologies, &g.metrics,
 	} {
 		t.seal()
 	}
@@ -131,6 +132,8 @@ func (g *globals) define(kind byte, c *cursor) {
 		g.defineRegion(c)
 	case defCallingContext:
 		g.contextRegions.define(c, uint64(c.c32()), c.c32())
+	case defMetricMember, defMetricClass, defMetricInstance:
+		g.metrics.define(kind, c)
 	case defGroup:
 		g.defineGroup(c)
 	case defComm:

@@ -15,6 +15,7 @@ const (
 const (
 	mapString  = 0
 	mapRegion  = 3
+	mapMetric  = 5
 	mapComm    = 6
 	mapContext = 10
 )
@@ -49,7 +50,7 @@ func (l *locals) read(file *chunkFile, fields *cursor, path string, chunkSize in
 
 func (l *locals) defineMapping(c *cursor) {
 	kind := c.u8()
-	if kind != mapString && kind != mapRegion && kind != mapComm && kind != mapContext {
+	if kind != mapString && kind != mapRegion && kind != mapMetric && kind != mapComm && kind != mapContext {
 		return
 	}
 	n, sparse := c.count(c.c64()), c.u8()

@@ -22,6 +22,9 @@ type reader struct {
 	// lastProgram spares the ranks of one program a lookup by name each.
 	lastProgram cachedRegion
 
+	yieldsSamples bool
+	values        []metricValue
+
 	stream
 }
 
@@ -30,6 +33,10 @@ type stream struct {
 	rank trace.Rank
 	// countOnly is set if the records yield no events.
 	countOnly bool
+	// sampled is set if Metric records yield events, even so. Those from nextSample on are still due.
+	sampled    bool
+	samples    []trace.Event
+	nextSample int
 	// timed is set once there has been a timestamp.
 	timed    bool
 	now      trace.Ticks
@@ -57,7 +64,8 @@ func (r *reader) Open(rank trace.Rank, index int) error {
 	}
 	location := a.layout.streams(rank)[index]
 	r.countOnly = index >= a.layout.processes[rank].Threads
-	if !r.countOnly {
+	r.sampled = r.yieldsSamples
+	if !r.countOnly || r.sampled {
 		if err := r.readLocals(location); err != nil {
 			r.doWithoutLocals(err)
 		}
@@ -93,7 +101,7 @@ func (r *reader) doWithoutLocals(err error) {
 			r.note(f.with("the region names, communicators and times of its location may be wrong"))
 		}
 	case a.usesLocals || !r.locals.isEmpty():
-		r.countOnly = true
+		r.countOnly, r.sampled = true, false
 		r.note(f.with("the events of its location are left out, as their ids and times depend on it"))
 	default:
 		r.note(f.with("the events of its location were read without it"))
@@ -127,6 +135,10 @@ func (r *reader) Read(batch []trace.Event) (int, error) {
 	}
 	n := 0
 	for r.file.isOpen && len(batch)-n >= room {
+		if r.nextSample < len(r.samples) {
+			n += r.takeSamples(batch[n:])
+			continue
+		}
 		if r.timed && !r.file.bigEndian && !r.flush.pending && !r.countOnly {
 			if n += r.run(batch[n:]); len(batch)-n < room {
 				break

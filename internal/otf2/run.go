@@ -131,7 +131,7 @@ records:
 			eventProgramBegin, eventProgramEnd, eventCollectiveRequest, eventCollectiveDone:
 			break records
 		default:
-			if kind <= eventMeasurement || size > 8 && lacksLength(kind) {
+			if kind <= eventMeasurement || size > 8 && lacksLength(kind) || kind == eventMetric && r.sampled {
 				break records
 			}
 			r.file.events++

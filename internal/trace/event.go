@@ -16,6 +16,7 @@ type Event struct {
 	Tag        uint32
 	Kind       Kind
 	Collective Collective
+	Counter    CounterID
 }
 
 // Kind says what an Event records.
@@ -52,6 +53,9 @@ const (
 	// Mark sets nothing. It only shows that the thread was being recorded, as a
 	// test of a pending request does.
 	Mark
+	// Sample is a value of a counter or a probe. It sets Counter, Value and Step, and only
+	// comes from a reader that was asked for it: see WithSamples.
+	Sample
 )
 
 // Collective is a collective operation. Members of one instance must agree on it.

@@ -84,6 +84,10 @@ type Definitions struct {
 	Groups []Group
 	// Grids are the run's Cartesian topologies.
 	Grids []Grid
+	// Counters is indexed by CounterID.
+	Counters []Counter
+	// Regions lists the regions, if the format defines them ahead. Events may have others.
+	Regions []Region
 	// Damage lists faults of the definitions that did not prevent reading.
 	Damage []Damage
 }
