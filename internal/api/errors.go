@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"longpole/internal/export"
@@ -115,9 +116,11 @@ func reply(w http.ResponseWriter, status int, body any) error {
 	if err != nil {
 		return err
 	}
+	encoded = append(text.SafeJSON(encoded), '\n')
 	w.Header().Set("Content-Type", jsonType)
+	w.Header().Set("Content-Length", strconv.Itoa(len(encoded)))
 	w.WriteHeader(status)
-	_, err = w.Write(append(text.SafeJSON(encoded), '\n'))
+	_, err = w.Write(encoded)
 	return err
 }
 

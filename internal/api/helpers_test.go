@@ -55,7 +55,7 @@ func writeFile(t testing.TB, content string) string {
 }
 
 func tokensFile(t testing.TB) string {
-	return writeFile(t, "# user token\nada "+ada+"\n\nbob\t"+bob+"\r\nops "+ops+" admin")
+	return writeFile(t, "\ufeff# user token\nada "+ada+"\n\nbob\t"+bob+"\r\nops "+ops+" admin")
 }
 
 func example(t testing.TB) string {

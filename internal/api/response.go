@@ -57,11 +57,12 @@ func (w *response) disarm() { _ = w.control.SetWriteDeadline(time.Time{}) }
 type steadyBody struct {
 	body    io.Reader
 	control *http.ResponseController
+	begun   bool
 	err     error
 }
 
 func (b *steadyBody) Read(p []byte) (n int, err error) {
-	if b.err == nil {
+	if b.begun = true; b.err == nil {
 		_ = b.control.SetReadDeadline(time.Now().Add(stallTimeout))
 		n, b.err = b.body.Read(p)
 	}

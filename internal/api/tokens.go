@@ -67,7 +67,7 @@ func (k *keyring) load(path string) error {
 		return fmt.Errorf("cannot read the tokens: %w", err)
 	}
 	before := len(k.users)
-	for i, line := range strings.Split(string(text), "\n") {
+	for i, line := range strings.Split(strings.TrimPrefix(string(text), "\ufeff"), "\n") {
 		if err := k.addLine(strings.Fields(line)); err != nil {
 			return fmt.Errorf("%s:%d: %w", path, i+1, err)
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"time"
 
 	"longpole/internal/job"
 	"longpole/internal/scratch"
@@ -36,11 +37,27 @@ func (h *handlers) upload(w http.ResponseWriter, r *http.Request) error {
 	case err == nil:
 		return replyAccepted(w, status, created)
 	case errors.As(body.err, new(*http.MaxBytesError)):
-		return tooLarge
+		refuseMidway(w, r, tooLarge)
+	case body.err == nil && body.begun:
+		refuseMidway(w, r, err)
 	case body.err != nil && !errors.Is(body.err, io.EOF):
 		return invalid("the upload did not arrive whole: %v", body.err)
+	default:
+		return err
 	}
-	return err
+	return nil
+}
+
+// refuseMidway answers a client that is still sending, and gives it time to stop. Closing
+// the connection with data unread would reset it, and the answer would be lost.
+func refuseMidway(w http.ResponseWriter, r *http.Request, refusal error) {
+	const timeToStop = 10 * time.Second
+	w.Header().Set("Connection", "close")
+	handlerFunc(func(http.ResponseWriter, *http.Request) error { return refusal }).ServeHTTP(w, r)
+	control := http.NewResponseController(w)
+	if control.Flush() == nil && control.SetReadDeadline(time.Now().Add(timeToStop)) == nil {
+		_, _ = io.Copy(io.Discard, r.Body) // It ends in an error when the client hangs up.
+	}
 }
 
 func uploadSubmission(r *http.Request) (s job.Submission, err error) {
@@ -49,7 +66,7 @@ func uploadSubmission(r *http.Request) (s job.Submission, err error) {
 		Trace: q.Get("filename"), Phase: q.Get("phase"), Shards: q.number("shards", 0, 0, job.MaxShards), CorrectClocks: q.flag("correct_clocks"),
 	}}
 	if s.Trace == "" {
-		s.Trace = "upload"
+		s.Trace = "trace"
 	}
 	if q.Has("window") {
 		if s.Window, err = job.ParseWindow(q.Get("window")); err != nil {

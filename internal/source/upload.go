@@ -56,6 +56,9 @@ func (o *Opener) SaveUpload(ctx context.Context, name string, content io.Reader)
 	}()
 	limit := o.config.Limits.UploadBytes
 	size, err := io.Copy(blob, &meter{ctx: ctx, reader: content, limit: limit, beyond: fmt.Errorf("it is %w: the limit is %s", ErrTooLarge, text.Bytes(limit))})
+	if err == nil && size == 0 {
+		err = errors.New("it is empty")
+	}
 	if err == nil {
 		err = blob.Commit()
 	}
