@@ -204,12 +204,12 @@ func TestPagesStayUntilTheirJobIsForgotten(t *testing.T) {
 
 func TestFullStreamFailsTheTaskAndKeepsItsSettings(t *testing.T) {
 	e := embed(t)
-	b := join(t, e, defaultAckWait)
+	b := join(t, e, DefaultAckWait)
 	config := b.outcomes.CachedInfo().Config
 	config.MaxBytes = 200_000
 	_, err := b.js.UpdateStream(t.Context(), config)
 	must(t, err)
-	serve(t, join(t, e, defaultAckWait), 1, func(context.Context, Task) ([]byte, error) { return noise(1 << 20), nil })
+	serve(t, join(t, e, DefaultAckWait), 1, func(context.Context, Task) ([]byte, error) { return noise(1 << 20), nil })
 	wantError(t, b.Run(t.Context(), stage("j", "s", 1), ignore), "--scratch")
 }
 

@@ -21,9 +21,10 @@ import (
 // The subjects that submitters use. Each goes on with the owner's name, which permissions can pin, and all but two with a job's id.
 const (
 	submitSubjects = "longpole.v1.submit."
-	// GetSubjects and CancelSubjects take requests.
-	GetSubjects    = "longpole.v1.get."
-	CancelSubjects = "longpole.v1.cancel."
+	// GetSubjects, SummarySubjects and CancelSubjects take requests.
+	SummarySubjects = "longpole.v1.summary."
+	GetSubjects     = "longpole.v1.get."
+	CancelSubjects  = "longpole.v1.cancel."
 	// StatusSubjects carries every change of a job, EndedSubjects the last one, and RefusedSubjects why a submission made no job.
 	StatusSubjects  = "longpole.v1.status."
 	EndedSubjects   = "longpole.v1.ended."
@@ -207,6 +208,9 @@ func (b *Bus) reply(to *nats.Msg, owner string, reply any) {
 	}
 }
 
+// SubmitSubject is where an owner's submissions go.
+func SubmitSubject(owner string) string { return submitSubjects + owner }
+
 // Inbox is the prefix of the reply subjects that only this owner may listen on.
 func Inbox(owner string) string { return "_INBOX_" + owner }
 
@@ -221,7 +225,7 @@ func (b *Bus) Tell(subject string, value any) {
 	}
 }
 
-// Handle answers requests on GetSubjects or CancelSubjects, a few at a time, until ctx ends. It returns at once.
+// Handle answers requests about one job, a few at a time, until ctx ends. It returns at once.
 func (b *Bus) Handle(ctx context.Context, subjects string, handle func(owner, ref string) (reply any)) error {
 	busy := make(chan struct{}, intakeBatch)
 	return subscribe(ctx, b.js.Conn(), subjects+"*.*", "", func(msg *nats.Msg) {

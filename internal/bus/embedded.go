@@ -21,39 +21,41 @@ type Embedded struct {
 
 // StartEmbedded starts a server that keeps its streams under dir.
 func StartEmbedded(dir string, log *zap.Logger) (*Embedded, error) {
-	if dir == "" {
-		return nil, errors.New("starting NATS: no directory for its streams")
-	}
-	s, err := server.NewServer(&server.Options{
-		ServerName:         "longpole",
-		DontListen:         true,
-		NoSigs:             true,
-		JetStream:          true,
-		StoreDir:           dir,
-		JetStreamMaxMemory: 16 << 20,
-		// A process that was suspended must not find its own connection dropped as slow or stale.
-		WriteDeadline: forever,
-		PingInterval:  forever,
-	})
+	// A process that was suspended must not find its own connection dropped as slow or stale.
+	s, conn, err := launch(&server.Options{StoreDir: dir, DontListen: true, WriteDeadline: forever, PingInterval: forever}, log)
 	if err != nil {
-		return nil, fmt.Errorf("starting NATS: %w", err)
+		return nil, err
+	}
+	return &Embedded{server: s, conn: conn}, nil
+}
+
+// launch starts a server with JetStream inside this process, and connects to it.
+func launch(o *server.Options, log *zap.Logger, with ...nats.Option) (*server.Server, *nats.Conn, error) {
+	if o.StoreDir == "" {
+		return nil, nil, errors.New("starting NATS: no directory for its streams")
+	}
+	o.ServerName, o.NoSigs, o.JetStream, o.JetStreamMaxMemory = "longpole", true, true, 16<<20
+	s, err := server.NewServer(o)
+	if err != nil {
+		return nil, nil, fmt.Errorf("starting NATS: %w", err)
 	}
 	logger := &serverLogger{SugaredLogger: log.Named("nats").Sugar()}
 	s.SetLoggerV2(logger, false, false, false)
 	s.Start()
 
-	e := &Embedded{server: s}
+	var conn *nats.Conn
 	if fatal := logger.fatal.Load(); fatal != nil {
 		err = errors.New(*fatal)
 	} else {
-		e.conn, err = nats.Connect("", nats.InProcessServer(s), nats.Timeout(time.Minute), nats.FlusherTimeout(forever),
-			nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { logger.Warnf("%v", err) }))
+		conn, err = nats.Connect("", append(with, nats.InProcessServer(s), nats.Timeout(time.Minute), nats.FlusherTimeout(forever),
+			nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { logger.Warnf("%v", err) }))...)
 	}
 	if err != nil {
-		e.Close()
-		return nil, fmt.Errorf("starting NATS in %s: %w", dir, err)
+		s.Shutdown()
+		s.WaitForShutdown()
+		return nil, nil, fmt.Errorf("starting NATS in %s: %w", o.StoreDir, err)
 	}
-	return e, nil
+	return s, conn, nil
 }
 
 const forever = 365 * 24 * time.Hour

@@ -80,7 +80,7 @@ func TestWorkersThatDie(t *testing.T) {
 			_, err := b.workers.Next()
 			must(t, err)
 		}
-		b.ackWait = defaultAckWait // the last worker need not beat so fast
+		b.ackWait = DefaultAckWait // the last worker need not beat so fast
 		serve(t, b, 1, answer)
 		if deaths < maxDeliveries {
 			wantAnswer(t, wait)

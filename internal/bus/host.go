@@ -2,7 +2,6 @@ package bus
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"time"
 
@@ -11,43 +10,26 @@ import (
 	"go.uber.org/zap"
 )
 
-// Host is the NATS server of one job, which other processes can join if they know its secret.
+// Host is a NATS server inside this process, which others can join if they know a secret.
 type Host struct {
 	server *server.Server
 	conn   *nats.Conn
 }
 
-// StartHost starts a server on a free port of the given address. It keeps its streams under dir.
+// StartHost starts the server of one job, on a free port of the given address. It keeps its streams under dir.
 func StartHost(dir, address, secret string, log *zap.Logger) (*Host, error) {
-	if dir == "" || secret == "" {
-		return nil, errors.New("starting NATS: no directory or no secret")
+	if secret == "" {
+		return nil, errors.New("starting NATS: no secret")
 	}
-	s, err := server.NewServer(&server.Options{
-		ServerName: "longpole", Host: address, Port: server.RANDOM_PORT, NoSigs: true,
-		Authorization: secret, AuthTimeout: time.Minute.Seconds(),
-		JetStream: true, StoreDir: dir, JetStreamMaxMemory: 16 << 20,
+	s, conn, err := launch(&server.Options{
+		StoreDir: dir, Host: address, Port: server.RANDOM_PORT, Authorization: secret, AuthTimeout: time.Minute.Seconds(),
 		// A job that was suspended must not find its connections dropped as slow or stale.
 		WriteDeadline: forever, PingInterval: forever,
-	})
+	}, log, nats.Token(secret))
 	if err != nil {
-		return nil, fmt.Errorf("starting NATS: %w", err)
+		return nil, err
 	}
-	logger := &serverLogger{SugaredLogger: log.Named("nats").Sugar()}
-	s.SetLoggerV2(logger, false, false, false)
-	s.Start()
-
-	h := &Host{server: s}
-	if fatal := logger.fatal.Load(); fatal != nil {
-		err = errors.New(*fatal)
-	} else {
-		h.conn, err = nats.Connect("", nats.InProcessServer(s), nats.Token(secret), nats.Timeout(time.Minute), nats.FlusherTimeout(forever),
-			nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { logger.Warnf("%v", err) }))
-	}
-	if err != nil {
-		h.Close()
-		return nil, fmt.Errorf("starting NATS in %s: %w", dir, err)
-	}
-	return h, nil
+	return &Host{server: s, conn: conn}, nil
 }
 
 // Conn is this process's connection to the server.

@@ -118,6 +118,7 @@ Each flag can be set by a variable instead: --with-workers by LONGPOLE_WITH_WORK
 		a.analyzeCommand(), a.whatIfCommand(), a.reportCommand(), a.diffCommand(),
 		a.exportCommand(), a.jobsCommand(), a.removeCommand(), versionCommand(),
 	)
+	root.AddCommand(a.serveCommand(), a.coordinatorCommand(), a.workerCommand())
 	addCompletionCommand(root)
 	return root
 }

@@ -1,14 +1,21 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"os"
 	"strings"
 
+	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
+	"go.uber.org/zap"
 
 	"longpole/internal/api"
+	"longpole/internal/bus"
 	"longpole/internal/job"
+	"longpole/internal/service"
 	"longpole/internal/source"
 )
 
@@ -17,6 +24,8 @@ type submitting struct {
 	job.Submission
 	wait, upload bool
 	show         presentation
+	nats         natsFlags
+	owner        string
 }
 
 func (a *app) submitCommand() *cobra.Command {
@@ -32,18 +41,29 @@ TRACE is as for analyze. If the service cannot read it, it is uploaded.`,
   longpole submit run.tar.gz --wait --json`,
 		Args: arguments("TRACE"),
 		PreRunE: func(_ *cobra.Command, args []string) (err error) {
+			// The server wins, unless it comes from a variable and NATS from a flag.
+			if a.server != "" && (a.server != os.Getenv(variable("server")) || s.nats.url == os.Getenv(variable("nats"))) {
+				s.nats.url = ""
+			} else if s.nats.url != "" && s.upload {
+				return errors.New("NATS takes no uploads; use --server")
+			}
 			if s.Trace, err = source.Ref(args[0]); err != nil {
 				return failure{err}
 			}
 			return s.Check()
 		},
-		RunE: a.serverAction(func(ctx context.Context, client *api.Client, _ []string) error {
-			status, err := send(ctx, client, s.Submission, s.upload)
-			if err != nil {
-				return err
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if s.nats.url != "" {
+				return action(func(ctx context.Context, _ []string) error { return a.submitToNATS(ctx, &s) })(cmd, args)
 			}
-			return a.submitted(ctx, &s, client, status)
-		}),
+			return a.serverAction(func(ctx context.Context, client *api.Client, _ []string) error {
+				status, err := send(ctx, client, s.Submission, s.upload)
+				if err != nil {
+					return err
+				}
+				return a.submitted(ctx, &s, client, status)
+			})(cmd, args)
+		},
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -55,7 +75,27 @@ TRACE is as for analyze. If the service cannot read it, it is uploaded.`,
 	addScopeFlags(cmd, &s.Request)
 	flags.Var(value(&s.Shards, countUpTo(job.MaxShards)), "shards", "cut the ranks into `N` shards (default: suits the trace)")
 	s.show.addFlags(cmd)
+	s.nats.addFlags(cmd)
+	flags.Var(value(&s.owner, parseName), "owner", "with --nats, submit as `USER` (default: the NATS user, or your login name)")
 	return cmd
+}
+
+func (a *app) submitToNATS(ctx context.Context, s *submitting) error {
+	owner := cmp.Or(s.owner, s.nats.userName())
+	if err := job.CheckOwner(owner); err != nil {
+		return fmt.Errorf("%w; give --owner", err)
+	}
+	conn, err := s.nats.connect(a.logger(zap.ErrorLevel), nats.CustomInboxPrefix(bus.Inbox(owner)))
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	client := service.Client{Conn: conn, Owner: owner}
+	status, err := client.Submit(ctx, s.Submission)
+	if err != nil {
+		return err
+	}
+	return a.submitted(ctx, s, client, status)
 }
 
 func (s *submitting) addLabel(arg string) error {

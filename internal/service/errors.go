@@ -35,16 +35,25 @@ func refuse(kind error, format string, args ...any) error {
 	return refusal{kind, fmt.Errorf(format, args...)}
 }
 
+var codes = map[string]error{
+	"not_found": ErrNotFound, "invalid": ErrInvalid, "too_large": ErrTooLarge, "queue_full": ErrQueueFull, "not_leader": ErrNotLeader,
+	"wrong_state": ErrWrongState, "forbidden": ErrForbidden, "unavailable": ErrUnavailable, "trace_gone": ErrTraceGone,
+}
+
 // Code names the kind of an error, as replies do.
 func Code(err error) string {
-	for kind, code := range map[error]string{
-		ErrNotFound: "not_found", ErrInvalid: "invalid", ErrTooLarge: "too_large", ErrQueueFull: "queue_full",
-		ErrNotLeader: "not_leader", ErrWrongState: "wrong_state", ErrForbidden: "forbidden", ErrUnavailable: "unavailable",
-		ErrTraceGone: "trace_gone",
-	} {
+	for code, kind := range codes {
 		if errors.Is(err, kind) {
 			return code
 		}
 	}
 	return "internal"
+}
+
+// asError undoes problemOf.
+func (p problem) asError() error {
+	if kind, known := codes[p.Code]; known {
+		return refuse(kind, "%s", p.Error)
+	}
+	return errors.New(p.Error)
 }

@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 
 	"longpole/internal/bus"
@@ -33,12 +34,28 @@ func reply(status job.Status, err error) any {
 func (t *term) serveNATS(ready func()) error {
 	err := errors.Join(
 		t.bus.Handle(t.ctx, bus.GetSubjects, func(owner, ref string) any { return reply(t.Status(job.Principal{Name: owner}, ref)) }),
+		t.bus.Handle(t.ctx, bus.SummarySubjects, t.summaryReply),
 		t.bus.Handle(t.ctx, bus.CancelSubjects, func(owner, ref string) any { return reply(t.Cancel(t.ctx, job.Principal{Name: owner}, ref)) }),
 	)
 	if err != nil {
 		return err
 	}
 	return t.bus.TakeLetters(t.ctx, t.config.Replicas, bus.Desk{Screen: screen, Accept: t.accept}, ready)
+}
+
+func (t *term) summaryReply(owner, ref string) any {
+	summary, err := t.Summary(job.Principal{Name: owner}, ref)
+	if err != nil {
+		return problemOf(err)
+	}
+	encoded, err := json.Marshal(summary)
+	if limit := t.config.Conn.MaxPayload(); err == nil && int64(len(encoded)) > limit {
+		err = refuse(ErrTooLarge, "the summary has %d bytes, and a NATS message at most %d; fetch it over HTTP", len(encoded), limit)
+	}
+	if err != nil {
+		return problemOf(err)
+	}
+	return json.RawMessage(encoded)
 }
 
 func read(letter bus.Letter) (job.Submission, error) {

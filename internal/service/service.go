@@ -109,6 +109,16 @@ func (s *Service) Ready() error {
 	return nil
 }
 
+// AwaitReady returns once Ready returns nil, or ctx has ended.
+func (s *Service) AwaitReady(ctx context.Context) error {
+	for s.Ready() != nil {
+		if err := bus.Sleep(ctx, 10*time.Millisecond); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // WithStore lends the whole store to an administrator, as for a backup, and then takes in the jobs that were added.
 // The context that use gets also ends with the lease.
 func (s *Service) WithStore(ctx context.Context, who job.Principal, use func(context.Context, *storage.Store) error) error {
