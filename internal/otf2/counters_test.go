@@ -81,7 +81,7 @@ func TestSamplesAgreeWithOTF2Print(t *testing.T) {
 		t.Fatal(err)
 	}
 	var want, got []string
-	for _, m := range regexp.MustCompile(`\("(\w+)" <\d+>; UINT64; (\d+)\)`).FindAllStringSubmatch(string(printed), -1) {
+	for _, m := range regexp.MustCompile(`\("(PAPI_\w+)" <\d+>; UINT64; (\d+)\)`).FindAllStringSubmatch(string(printed), -1) {
 		want = append(want, m[1]+"="+m[2])
 	}
 	withoutTime := regexp.MustCompile(`@.*`)

@@ -34,6 +34,7 @@ func TestDefinitions(t *testing.T) {
 			Comms:     []trace.Comm{{Group: 0}, {Group: 1}, {Group: trace.NoGroup}, {Group: trace.NoGroup}, {Name: "node", Group: 1}},
 			Groups:    []trace.Group{trace.NewGroup([]trace.Rank{0, 1, 2}), trace.NewGroup([]trace.Rank{2, 0})},
 			Grids:     []trace.Grid{{Sizes: []int{2, 2}, Ranks: []trace.Rank{-1, 2, 0, -1}}},
+			Regions:   tr.(*archive).regions.list,
 		}
 		if got := tr.Definitions(); !reflect.DeepEqual(got, want) {
 			t.Errorf("got  %+v\nwant %+v", got, want)
