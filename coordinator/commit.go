@@ -38,8 +38,8 @@ func (r *run) commit(ctx context.Context, s *analysis.Shard, p *profile.Profile)
 }
 
 func writeCells(pages result.PageWriter, p *profile.Profile) error {
-	var tables [metric.Count]*result.RowWriter[result.Cell]
-	for m := range metric.Count {
+	var tables [metric.CountWithThreads]*result.RowWriter[result.Cell]
+	for m := range metric.CountWithThreads {
 		tables[m] = result.NewRowWriter[result.Cell](pages, result.CellTable(m.Name()))
 	}
 	p.Each(func(m metric.ID, cell result.Cell) { tables[m].Add(cell) })
@@ -52,7 +52,7 @@ func writeCells(pages result.PageWriter, p *profile.Profile) error {
 }
 
 func writeTotals(pages result.PageWriter, p *profile.Profile) error {
-	for m := range metric.Count {
+	for m := range metric.CountWithThreads {
 		totals := result.NewRowWriter[result.Total](pages, result.TotalTable(m.Name()))
 		for path := range p.Tree {
 			if total := p.At(m, path); total.Sum > 0 {

@@ -23,6 +23,7 @@ func (r *run) summarise(p *profile.Profile) {
 	}
 	s.Runtime, s.Totals, s.NotAnalysed = p.Runtime(), p.Totals(), p.NotAnalysed()
 	s.Waits, s.Causes, s.CriticalPath = p.Hotspots()
+	s.Teams = p.Teams()
 	s.NearCritical, s.Findings = []result.GainCurve{}, []result.Finding{}
 	s.Warnings = append(s.Warnings, damageWarnings(r.damage)...)
 	r.warnUnfinished()

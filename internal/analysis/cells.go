@@ -44,31 +44,39 @@ const (
 	MaxThreads = 1 << 14
 )
 
-// CellKey sorts cells by rank, thread, call path and metric.
+// CellKey sorts cells by rank, thread, call path and metric. It needs all 64 bits, so
+// ranks count from the most negative key.
 type CellKey int64
+
+const (
+	pathShift   = 6
+	threadShift = pathShift + 22
+	rankShift   = threadShift + 14
+	metricMask  = 1<<pathShift - 1
+)
 
 // CellAt builds the key of metric 0 at a place. Add a metric.ID with Of.
 func CellAt(rank trace.Rank, thread int64, path PathID) CellKey {
-	return CellKey(int64(rank)<<41 | thread<<27 | int64(path)<<5)
+	return CellKey(int64(rank-trace.MaxRanks/2)<<rankShift | thread<<threadShift | int64(path)<<pathShift)
 }
 
 // Of is the key of a metric at the same place.
-func (k CellKey) Of(m metric.ID) CellKey { return k&^31 | CellKey(m) }
+func (k CellKey) Of(m metric.ID) CellKey { return k&^metricMask | CellKey(m) }
 
 // Rank is the key's rank.
-func (k CellKey) Rank() trace.Rank { return trace.Rank(k >> 41) }
+func (k CellKey) Rank() trace.Rank { return trace.Rank(k>>rankShift) + trace.MaxRanks/2 }
 
 // Thread is the key's thread.
-func (k CellKey) Thread() int64 { return int64(k>>27) % MaxThreads }
+func (k CellKey) Thread() int64 { return int64(k>>threadShift) & (MaxThreads - 1) }
 
 // Path is the key's call path.
-func (k CellKey) Path() PathID { return PathID(k>>5) % MaxPaths }
+func (k CellKey) Path() PathID { return PathID(k>>pathShift) & (MaxPaths - 1) }
 
 // Metric is the key's metric.
-func (k CellKey) Metric() metric.ID { return metric.ID(k & 31) }
+func (k CellKey) Metric() metric.ID { return metric.ID(k & metricMask) }
 
-// This fails to compile once the metrics outgrow their five bits.
-const _ = uint(32 - metric.Count)
+// This fails to compile once the metrics outgrow their bits.
+const _ = uint(1<<pathShift - metric.CountWithThreads)
 
 // Cell is a value in ticks, bytes or occurrences.
 type Cell struct {

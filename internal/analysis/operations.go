@@ -121,4 +121,5 @@ type Facts struct {
 	Initialises, Finalizes bool
 	// Active is the time in scope from Start to End, and Useful its part outside communication calls.
 	Active, Useful trace.Ticks
+	Teams          TeamFacts
 }

@@ -47,7 +47,7 @@ func newProfile(j Job, o Options) (*profile, error) {
 	}
 	p := &profile{Job: j, tree: tree, metrics: o.Metrics}
 	if len(o.Metrics) == 0 {
-		for id := range metric.Count {
+		for id := range metric.CountIn(j.Summary.Totals) {
 			p.metrics = append(p.metrics, id)
 		}
 	}

@@ -56,6 +56,9 @@ func (w *cubeWriter) anchor(to io.Writer) error {
 `)
 	w.metrics = nil
 	w.defineMetrics(out, cubeMetrics)
+	if w.Summary.Teams != nil {
+		w.defineMetrics(out, cubeThreadMetrics)
+	}
 	out.WriteString("</metrics>\n<program>\n")
 	w.defineProgram(out)
 	out.WriteString("</program>\n<system>\n")

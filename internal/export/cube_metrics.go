@@ -114,6 +114,19 @@ var cubeMetrics = []cubeMetric{
 	own("Clock violations", metric.ClockViolations),
 }
 
+// cubeThreadMetrics are not under time: a worker's time starts at its own outermost region, but these
+// go on from the call path that forked its team.
+var cubeThreadMetrics = []cubeMetric{
+	group("omp_losses", "Time lost by OpenMP threads",
+		whole("omp_ibarrier_wait", "Wait at Implicit Barrier", metric.WaitImplicitBarrier),
+		whole("omp_ebarrier_wait", "Wait at Explicit Barrier", metric.WaitExplicitBarrier),
+		whole("omp_lock_contention_critical", "Lock Contention (Critical)", metric.WaitCritical),
+		whole("omp_lock_contention_api", "Lock Contention (API)", metric.WaitLock),
+		own("Idle threads", metric.IdleThreads), own("Limited parallelism", metric.LimitedParallelism),
+		own("Overhead", metric.ThreadOverhead)),
+	own("Thread imbalance", metric.ThreadImbalance),
+}
+
 // waitActivities says what a call path must be doing if it has one of these metrics, whatever its name.
 var waitActivities = [metric.Count]activity{
 	metric.LateSender: pointToPoint, metric.LateReceiver: pointToPoint, metric.WaitProbe: pointToPoint,

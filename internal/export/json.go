@@ -22,6 +22,7 @@ const digits = 12
 var efficiencies = []string{
 	metric.LoadBalance, metric.CommunicationEfficiency, metric.ParallelEfficiency,
 	metric.SerialisationEfficiency, metric.TransferEfficiency,
+	metric.HybridEfficiency, metric.ThreadEfficiency, metric.ThreadSerialEfficiency, metric.ThreadLoadBalance, metric.ThreadOverheadEfficiency,
 }
 
 // writeJSON streams every metric's total and cells. It holds the call tree and one page in memory.
@@ -41,7 +42,7 @@ func writeJSON(_ context.Context, to *bufio.Writer, job Job, _ Options) error {
 		return err
 	}
 	w.WriteString("],\n\"metrics\":{")
-	for id := range metric.Count {
+	for id := range metric.CountIn(s.Totals) {
 		w.openMetric(id.Name(), s.Totals[id.Name()], id.Info().Unit, id > 0)
 		if err := w.cells(id, tables); err != nil {
 			return err
@@ -61,7 +62,7 @@ func writeJSON(_ context.Context, to *bufio.Writer, job Job, _ Options) error {
 // firstPath is 0 if some metric has a value outside every region, and otherwise 1, which leaves the empty path out.
 func firstPath(tables result.PageReader) (int, error) {
 	first := 1
-	for id := range metric.Count {
+	for id := range metric.CountWithThreads {
 		err := result.ReadRows(tables, result.TotalTable(id.Name()), func(t result.Total) error {
 			if t.Path == 0 && t.Sum != 0 {
 				first = 0

@@ -4,7 +4,7 @@ package metric
 // ID names a metric. Stored waits hold it, so a new metric takes the next number.
 type ID int64
 
-// The metrics that have cells. docs/metrics.md defines them.
+// The metrics that have cells in every run. docs/metrics.md defines them.
 const (
 	Time ID = iota
 	Visits
@@ -72,7 +72,7 @@ type Info struct {
 	Unit          Unit
 }
 
-var catalogue = [Count]Info{
+var catalogue = [CountWithThreads]Info{
 	Time:                      {"time", "time", "spent in a call path itself, without its callees", Seconds},
 	Visits:                    {"visits", "visits", "times a call path was entered", Occurrences},
 	BytesSent:                 {"bytes_sent", "bytes sent", "in messages and collectives", Bytes},
@@ -105,6 +105,15 @@ var catalogue = [Count]Info{
 	WaitIndirect:              {"wait_indirect", "indirect", "message waiting caused by the partner's waiting", Seconds},
 	WaitPropagating:           {"wait_propagating", "propagating", "message waiting that made others wait", Seconds},
 	WaitTerminal:              {"wait_terminal", "terminal", "message waiting that spread no further", Seconds},
+
+	WaitImplicitBarrier: {"omp_wait_implicit_barrier", "implicit barrier", "threads waited for the last at the end of a construct", Seconds},
+	WaitExplicitBarrier: {"omp_wait_explicit_barrier", "explicit barrier", "threads waited for the last at a barrier directive", Seconds},
+	WaitCritical:        {"omp_wait_critical", "critical section", "a thread waited for another to leave it", Seconds},
+	WaitLock:            {"omp_wait_lock", "lock", "a thread waited for another to release it", Seconds},
+	IdleThreads:         {"omp_idle_threads", "idle threads", "the master ran alone, outside parallel regions", Seconds},
+	LimitedParallelism:  {"omp_limited_parallelism", "threads left out", "a parallel region used only some of the threads", Seconds},
+	ThreadOverhead:      {"omp_overhead", "OpenMP overhead", "forking, joining and other time in the runtime", Seconds},
+	ThreadImbalance:     {"omp_imbalance", "thread imbalance", "by which equal work would bring a team to its barrier sooner", Seconds},
 }
 
 // Info describes the metric.
@@ -118,7 +127,7 @@ func (id ID) IsWait() bool { return id >= LateSender && id <= WaitFinalize }
 
 // ByName finds a metric that has cells.
 func ByName(name string) (ID, bool) {
-	for id := range Count {
+	for id := range CountWithThreads {
 		if id.Name() == name {
 			return id, true
 		}

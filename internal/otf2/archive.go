@@ -28,6 +28,7 @@ type archive struct {
 	regions     *regions
 	comms       *communicators
 	counters    *counters
+	teamSizes   table[uint32]
 	// origin is the corrected timestamp that becomes time 0.
 	origin uint64
 	// usesLocals and usesMappings say what the first whole local definition file
@@ -88,7 +89,7 @@ func (a *archive) readDefinitions() (*globals, error) {
 		d.Damage = append(d.Damage, corrupt(path,
 			"group %d has a member that is repeated or is not a rank; its collectives are not analysed", *id).Damage)
 	}
-	a.counters = newCounters(g)
+	a.counters, a.teamSizes = newCounters(g), teamSizes(g)
 	d.Counters, d.Regions = a.counters.list, a.regions.list
 	d.TicksPerSecond = int64(g.ticksPerSecond)
 	d.Processes, d.Nodes = a.layout.processes, a.layout.nodes

@@ -111,7 +111,9 @@ func classify(name string, paradigm, role uint8) trace.Region {
 		call := callName(lower)
 		r.Traits, r.Blind = trace.Communication|mpiTraits[call], blindCall(call, role)
 	case paradigm != paradigmCompiler: // The program's own functions may have any name.
-		r.Blind = blindRegion(lower, paradigm, role)
+		if r.Blind = blindRegion(lower, paradigm, role); r.Blind == trace.OpenMP {
+			r.Construct = constructOf(lower, role)
+		}
 	}
 	return r
 }

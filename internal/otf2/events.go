@@ -153,7 +153,7 @@ func (r *reader) decode(kind byte, e *trace.Event) bool {
 			e.Request = c.c64()
 		}
 	default:
-		return false
+		return r.isTeamEvent(kind) && r.decodeTeamEvent(kind, e)
 	}
 	return true
 }

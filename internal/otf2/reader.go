@@ -22,6 +22,7 @@ type reader struct {
 	// lastProgram spares the ranks of one program a lookup by name each.
 	lastProgram cachedRegion
 
+	yieldsTeams   bool
 	yieldsSamples bool
 	values        []metricValue
 
@@ -37,6 +38,8 @@ type stream struct {
 	sampled    bool
 	samples    []trace.Event
 	nextSample int
+	// teamed is set if the records of teams and locks yield events.
+	teamed bool
 	// timed is set once there has been a timestamp.
 	timed    bool
 	now      trace.Ticks
@@ -64,7 +67,7 @@ func (r *reader) Open(rank trace.Rank, index int) error {
 	}
 	location := a.layout.streams(rank)[index]
 	r.countOnly = index >= a.layout.processes[rank].Threads
-	r.sampled = r.yieldsSamples
+	r.sampled, r.teamed = r.yieldsSamples, r.yieldsTeams && a.layout.processes[rank].Threads > 1
 	if !r.countOnly || r.sampled {
 		if err := r.readLocals(location); err != nil {
 			r.doWithoutLocals(err)

@@ -52,6 +52,9 @@ func (p *Profile) Totals() map[string]float64 {
 	for m := range metric.Count {
 		totals[m.Name()] = p.Sum(m)
 	}
+	if p.HasTeams() {
+		p.addThreadTotals(totals)
+	}
 	return totals
 }
 

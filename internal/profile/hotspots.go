@@ -114,6 +114,7 @@ func (p *Profile) NotAnalysed() []result.BlindTime {
 	for path, kind := range p.Blindness() {
 		seconds[kind] += p.At(metric.Time, path).Sum
 	}
+	seconds[trace.OpenMP] = p.unexplainedThreading()
 	times := []result.BlindTime{}
 	for kind := trace.Analysed + 1; kind < trace.BlindKinds; kind++ {
 		if seconds[kind] > 0 {

@@ -71,12 +71,14 @@ func (w writer) sections(passed func(Section)) {
 		w.prediction()
 	} else {
 		w.efficiency()
+		w.threadEfficiency()
 		passed(AfterEfficiency)
 		w.diagnosis()
 		w.structure()
 		w.waiting()
 		passed(AfterWaiting)
 		w.causes()
+		w.threads()
 		w.criticalPath()
 		w.gainCurves()
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 func waitTitle(name string) string {
-	if id, ok := metric.ByName(name); ok && id.IsWait() {
+	if id, ok := metric.ByName(name); ok && (id.IsWait() || id.IsThreadLoss()) {
 		return id.Info().Title
 	}
 	return ""
@@ -66,7 +66,7 @@ func (w writer) criticalPath() {
 	if length > 1.005*w.Runtime {
 		extent = " with start-up"
 	}
-	w.Heading("Critical path", fmt.Sprintf(": the chain of work that set the run time, %s%s", text.Seconds(length), extent))
+	w.Heading("Critical path", fmt.Sprintf(": the chain of work that set the run time, %s%s%s", text.Seconds(length), extent, w.masterOnly()))
 	w.hotspots(w.CriticalPath, length)
 }
 

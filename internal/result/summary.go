@@ -40,8 +40,10 @@ type Summary struct {
 	Causes       []Hotspot   `json:"causes"`
 	CriticalPath []Hotspot   `json:"critical_path"`
 	NearCritical []GainCurve `json:"near_critical"`
-	Structure    Structure   `json:"structure"`
-	Findings     []Finding   `json:"findings"`
+	// Teams is set for a run with teams of threads.
+	Teams     *Teams    `json:"teams,omitempty"`
+	Structure Structure `json:"structure"`
+	Findings  []Finding `json:"findings"`
 	// Verdict is a sentence that stands in for the findings when there are none.
 	Verdict string `json:"verdict,omitempty"`
 	// Caveats are sentences on how far the findings can be trusted.

@@ -56,6 +56,17 @@ const (
 	// Sample is a value of a counter or a probe. It sets Counter, Value and Step, and only
 	// comes from a reader that was asked for it: see WithSamples.
 	Sample
+	// Fork and Join set nothing. They enclose a team on the thread that starts it. These
+	// kinds, up to Release, only come from a reader that was asked for them: see WithTeams.
+	Fork
+	Join
+	// TeamBegin sets Request to the team's id, and Tag to its size, or 0 if that is unknown.
+	// The k-th of each member belongs to the same parallel region. TeamEnd sets nothing.
+	TeamBegin
+	TeamEnd
+	// Acquire and Release set Request to a lock's id, below 2^32, and Tag to the number of its acquisition.
+	Acquire
+	Release
 )
 
 // Collective is a collective operation. Members of one instance must agree on it.

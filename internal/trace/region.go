@@ -18,6 +18,8 @@ type Region struct {
 	Line   int
 	Traits Traits
 	Blind  Blind
+	// Construct is set only where Blind is OpenMP. The analysis of teams explains most of such time.
+	Construct Construct
 }
 
 // Source is "file:line" with the file's directory left out, or as much of that as is known.

@@ -27,22 +27,25 @@ type Summary struct {
 const batchEvents = 512
 
 type scanner struct {
-	shard   *analysis.Shard
-	reader  trace.Reader
-	batch   []trace.Event
-	paths   *pathIndex
-	thread  threadScanner
-	records *recordQueue
-	ledger  *analysis.Ledger
-	locals  *table.Writer[analysis.PathID]
-	runs    *table.Writer[analysis.Run]
-	summary Summary
+	shard  *analysis.Shard
+	reader trace.Reader
+	batch  []trace.Event
+	paths  *pathIndex
+	thread threadScanner
+	// teams is nil until a rank has several threads, and threaded says whether the one at hand has.
+	teams    *teamScanner
+	threaded bool
+	records  *recordQueue
+	ledger   *analysis.Ledger
+	locals   *table.Writer[analysis.PathID]
+	runs     *table.Writer[analysis.Run]
+	summary  Summary
 }
 
 // Run scans the shard's ranks.
 func Run(s *analysis.Shard, tr trace.Trace) (Summary, error) {
 	sc := &scanner{
-		shard: s, reader: tr.NewReader(), batch: make([]trace.Event, batchEvents),
+		shard: s, reader: trace.WithTeams(tr.NewReader()), batch: make([]trace.Event, batchEvents),
 		paths:  newPathIndex(tr, s.Scope.Phase),
 		ledger: analysis.NewLedger(s, analysis.ScanCharges),
 		runs:   analysis.Runs.Writer(s.Out, s.Own()),
@@ -69,6 +72,7 @@ func (sc *scanner) scanRank(rank trace.Rank) error {
 	sc.paths.startRank()
 	sc.records.startRank(rank, process.Threads)
 	sc.thread.timeline.Start(int64(rank))
+	sc.startTeams(rank, process.Threads)
 	for thread := range process.Threads + process.Auxiliary {
 		sc.thread.start(int64(thread))
 		if err := sc.scanStream(rank, thread); err != nil {
@@ -78,7 +82,13 @@ func (sc *scanner) scanRank(rank trace.Rank) error {
 		if thread == 0 {
 			sc.noteFacts(rank, sc.thread.facts)
 		}
+		if sc.threaded {
+			sc.teams.finishThread()
+		}
 		sc.chargeProfile(rank, int64(thread))
+	}
+	if sc.threaded {
+		sc.summary.Facts[len(sc.summary.Facts)-1].Teams = sc.teams.finishRank()
 	}
 	sc.records.finishRank(sc.ledger)
 	sc.locals.Start(int64(rank))
@@ -111,7 +121,7 @@ func (sc *scanner) scanStream(rank trace.Rank, stream int) error {
 		if n == 0 {
 			break
 		}
-		sc.thread.consume(sc.batch[:n])
+		sc.consume(sc.batch[:n])
 		if len(sc.paths.tree) > analysis.MaxPaths {
 			return TooManyPaths(sc.shard.Defs)
 		}

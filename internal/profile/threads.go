@@ -1,0 +1,89 @@
+package profile
+
+import (
+	"slices"
+
+	"longpole/internal/analysis"
+	"longpole/internal/metric"
+	"longpole/internal/result"
+	"longpole/internal/trace"
+)
+
+// HasTeams reports whether any rank shares its work among a team of threads.
+func (p *Profile) HasTeams() bool {
+	return slices.ContainsFunc(p.Facts, func(f analysis.Facts) bool { return f.Teams.Workers > 0 })
+}
+
+// addThreadTotals adds the metrics and the efficiencies of a run with teams to those of any run.
+func (p *Profile) addThreadTotals(totals map[string]float64) {
+	for m := metric.Count; m < metric.CountWithThreads; m++ {
+		totals[m.Name()] = p.Sum(m)
+	}
+	// offered is the time of all threads while their rank is outside communication.
+	var threads, useful, offered float64
+	for _, f := range p.Facts {
+		own := f.Useful
+		if f.Teams.Workers > 0 {
+			own = f.Teams.Useful
+		}
+		n := float64(1 + f.Teams.Workers)
+		threads, useful, offered = threads+n, useful+p.Defs.Seconds(max(0, own)), offered+n*p.Defs.Seconds(max(0, f.Useful))
+	}
+	idle := p.Sum(metric.LimitedParallelism)
+	for path, communicates := range analysis.InCommunication(p.Tree) {
+		if !communicates {
+			idle += p.At(metric.IdleThreads, path).Sum
+		}
+	}
+	hybrid := Ratio(useful, threads*p.Runtime())
+	team := Ratio(hybrid, totals[metric.ParallelEfficiency])
+	serial, overhead := Ratio(max(0, offered-idle), offered), Ratio(useful, useful+p.Sum(metric.ThreadOverhead))
+	totals[metric.HybridEfficiency], totals[metric.ThreadEfficiency] = hybrid, team
+	totals[metric.ThreadSerialEfficiency], totals[metric.ThreadOverheadEfficiency] = serial, overhead
+	totals[metric.ThreadLoadBalance] = Ratio(team, serial*overhead)
+}
+
+// Teams describes the run's teams of threads, or is nil without any.
+func (p *Profile) Teams() *result.Teams {
+	if !p.HasTeams() {
+		return nil
+	}
+	teams := &result.Teams{Losses: []result.Hotspot{}}
+	for _, f := range p.Facts {
+		teams.Threads += 1 + f.Teams.Workers
+	}
+	var peaks []Peak
+	for m := range metric.CountWithThreads {
+		if m.IsThreadLoss() {
+			peaks = append(peaks, p.Peaks(m)...)
+		}
+	}
+	peaks = largestFirst(peaks)[:min(len(peaks), listLength)]
+	selections := make([]Selection, len(peaks))
+	for i, peak := range peaks {
+		selections[i] = Selection{peak.Metrics, []int{peak.Path}}
+	}
+	for i, byRank := range p.ByRank(selections...) {
+		teams.Losses = append(teams.Losses, result.Hotspot{
+			Place: p.Tree.Place(peaks[i].Path), Metric: peaks[i].Metrics[0].Name(), Seconds: peaks[i].Sum, Ranks: Bearers(byRank),
+		})
+	}
+	return teams
+}
+
+// unexplainedThreading is the time in the threading runtime's regions that may still hide waiting.
+func (p *Profile) unexplainedThreading() float64 {
+	threaded := slices.ContainsFunc(p.Defs.Processes, func(process trace.Process) bool { return process.Threads > 1 })
+	var left trace.Ticks
+	for path, kind := range p.Blindness() {
+		// A thread on its own waits in no barrier, and for no lock.
+		construct := p.Tree[path].Construct
+		if kind == trace.OpenMP && p.totals[metric.Time] != nil && construct != trace.RuntimeCall && (threaded || construct == trace.NoConstruct) {
+			left += trace.Ticks(p.totals[metric.Time][path].sum.Whole)
+		}
+	}
+	for _, f := range p.Facts {
+		left -= f.Teams.Explained
+	}
+	return p.Defs.Seconds(max(0, left))
+}

@@ -1,0 +1,62 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"longpole/internal/metric"
+	"longpole/internal/text"
+)
+
+// threadLoss is the time that teams of threads lost, over all threads.
+func (w writer) threadLoss() (kinds []metric.ID, sum float64) {
+	for id := range metric.CountWithThreads {
+		if id.IsThreadLoss() && w.total(id) > 0 {
+			kinds, sum = append(kinds, id), sum+w.total(id)
+		}
+	}
+	slices.SortStableFunc(kinds, func(a, b metric.ID) int { return cmp.Compare(w.total(b), w.total(a)) })
+	return kinds, sum
+}
+
+// threadEfficiency follows the efficiencies of the ranks, which see only their master threads.
+func (w writer) threadEfficiency() {
+	if w.Teams == nil || w.Runtime <= 0 {
+		return
+	}
+	hybrid := w.Totals[metric.HybridEfficiency]
+	w.Heading("Hybrid efficiency "+text.Percent(hybrid), fmt.Sprintf(": the average of %s did useful work for %s. OpenMP's factor is %s.",
+		text.Plural(w.Teams.Threads, "thread"), text.Seconds(hybrid*w.Runtime), text.Percent(w.Totals[metric.ThreadEfficiency])))
+	w.Table([]text.Column{text.Label, text.Number, text.Prose}, nil, [][]string{
+		{"serial sections", text.Percent(w.Totals[metric.ThreadSerialEfficiency]), "low if threads are idle while the master works alone"},
+		{"thread balance", text.Percent(w.Totals[metric.ThreadLoadBalance]), "low if threads wait for each other in barriers and for locks"},
+		{"overhead", text.Percent(w.Totals[metric.ThreadOverheadEfficiency]), "low if forking, joining and synchronising take long"},
+	})
+}
+
+// threads lists where teams lost time. A full report sums that up by kind first.
+func (w writer) threads() {
+	kinds, lost := w.threadLoss()
+	if w.Teams == nil || lost <= 0 {
+		return
+	}
+	w.Heading("Time lost by threads", fmt.Sprintf(": %s over all threads", text.Seconds(lost)))
+	if w.full {
+		var rows [][]string
+		for _, id := range kinds {
+			rows = append(rows, []string{text.Seconds(w.total(id)), text.Percent(w.total(id) / lost), id.Info().Title, id.Info().Phrase})
+		}
+		w.Table([]text.Column{text.Number, text.Number, text.Label, text.Prose}, nil, rows)
+		w.Heading("Where threads lost it", "")
+	}
+	w.hotspots(w.Teams.Losses, lost)
+}
+
+// masterOnly ends the heading of the critical path.
+func (w writer) masterOnly() string {
+	if w.Threads > w.Ranks {
+		return ". It stays on master threads."
+	}
+	return ""
+}
