@@ -1,0 +1,88 @@
+package viewer
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"longpole/internal/result"
+	"longpole/storage"
+)
+
+// linger spans the reads of one page, but not the gap between two refreshes of a list.
+const linger = 200 * time.Millisecond
+
+// lentStore holds the store's lock only while pages are being made, so that other commands can use the store meanwhile.
+type lentStore struct {
+	dir string
+	log *zap.Logger
+
+	mutex sync.Mutex
+	store *storage.Store
+	users int
+	idle  *time.Timer
+}
+
+func (l *lentStore) use(ctx context.Context, use func(*storage.Store) error) error {
+	store, err := l.take(ctx)
+	if err != nil {
+		return err
+	}
+	defer l.giveBack()
+	return use(store)
+}
+
+func (l *lentStore) take(ctx context.Context) (_ *storage.Store, err error) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.idle != nil {
+		l.idle.Stop()
+	}
+	if l.store == nil {
+		if l.store, err = storage.Open(ctx, l.dir, l.log); err != nil {
+			return nil, err
+		}
+	}
+	l.users++
+	return l.store, nil
+}
+
+func (l *lentStore) giveBack() {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.users--; l.users == 0 {
+		l.idle = time.AfterFunc(linger, func() {
+			if err := l.close(); err != nil {
+				l.log.Warn("cannot close the store", zap.Error(err))
+			}
+		})
+	}
+}
+
+// close does nothing while the store is in use.
+func (l *lentStore) close() error {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.store == nil || l.users > 0 {
+		return nil
+	}
+	store := l.store
+	l.store = nil
+	return store.Close()
+}
+
+// lentTables is a job's tables, whether the store is open at the moment or not.
+type lentTables struct {
+	*Viewer
+	id string
+}
+
+func (t lentTables) Pages(table string, visit func(key, page []byte) error) error {
+	return t.store.use(t.life, func(s *storage.Store) error { return s.Tables(t.id).Pages(table, visit) })
+}
+
+func (t lentTables) PagesFrom(table string, key []byte, visit func(key, page []byte) error) error {
+	return t.store.use(t.life, func(s *storage.Store) error { return result.PagesFrom(s.Tables(t.id), table, key, visit) })
+}

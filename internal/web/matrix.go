@@ -1,0 +1,146 @@
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"longpole/internal/analysis"
+	"longpole/internal/result"
+	"longpole/internal/text"
+)
+
+func init() {
+	addTab(tab{Page: "messages", Title: "Messages", order: 30, body: (*request).matrix})
+}
+
+const (
+	// matrixSide is the most blocks along a side of the matrix.
+	matrixSide  = 64
+	listedPairs = 12
+)
+
+// square is a part of the matrix: Size senders from Sender on, and as many receivers from Receiver on.
+type square struct {
+	Sender, Receiver, Size int
+	ByCount                bool
+}
+
+func (s square) weight(e analysis.Edge) int64 {
+	if s.ByCount {
+		return e.Messages
+	}
+	return e.Bytes
+}
+
+func (s square) words(weight int64) string {
+	if s.ByCount {
+		return text.Plural(weight, "message")
+	}
+	return text.Bytes(weight)
+}
+
+func (s square) url(of *run) string {
+	by := "bytes"
+	if s.ByCount {
+		by = "count"
+	}
+	return fmt.Sprintf("%s?by=%s&sender=%d&receiver=%d&size=%d", of.URL("messages"), by, s.Sender, s.Receiver, s.Size)
+}
+
+type matrixBlock struct {
+	X, Y       int
+	Shade      int
+	Title, URL string
+}
+
+type matrixPage struct {
+	square
+	// Side is the number of blocks along a side, and Group that of ranks in a block.
+	Side, Group              int
+	LastSender, LastReceiver int
+	Blocks                   []matrixBlock
+	Least, Most, Whole       string
+	Pairs                    []analysis.Edge
+}
+
+func (r *request) matrix(of *run) (any, error) {
+	p, ranks := parameters{request: r}, of.Summary.Ranks
+	s := square{p.whole("sender", 0, ranks), p.whole("receiver", 0, ranks), max(1, p.whole("size", ranks, ranks+1)), r.FormValue("by") == "count"}
+	if p.err != nil {
+		return nil, p.err
+	}
+	s.Sender, s.Receiver = min(s.Sender, ranks-s.Size), min(s.Receiver, ranks-s.Size)
+	m := &matrixPage{square: s, Group: (s.Size-1)/matrixSide + 1, LastSender: s.Sender + s.Size - 1, LastReceiver: s.Receiver + s.Size - 1}
+	m.Side = (s.Size-1)/m.Group + 1
+	if s.Size < ranks {
+		m.Whole = square{Size: ranks, ByCount: s.ByCount}.url(of)
+	}
+	sums := make([]analysis.Edge, m.Side*m.Side)
+	for shard := range of.Summary.Shards {
+		err := result.ReadRowsFrom(of.tables, result.EdgeTable(shard), int64(s.Sender), func(e analysis.Edge) error {
+			if int(e.From) > m.LastSender {
+				return result.ErrStop
+			}
+			if int(e.To) >= s.Receiver && int(e.To) <= m.LastReceiver {
+				sum := &sums[(int(e.From)-s.Sender)/m.Group*m.Side+(int(e.To)-s.Receiver)/m.Group]
+				sum.Messages, sum.Bytes = sum.Messages+e.Messages, sum.Bytes+e.Bytes
+				m.rank(e)
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	m.shade(of, sums)
+	return m, nil
+}
+
+// rank keeps an edge if it is among the heaviest.
+func (m *matrixPage) rank(e analysis.Edge) {
+	order := func(a, b analysis.Edge) int {
+		return cmp.Or(cmp.Compare(m.weight(b), m.weight(a)), cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To))
+	}
+	if len(m.Pairs) == listedPairs && order(e, m.Pairs[listedPairs-1]) > 0 {
+		return
+	}
+	at, _ := slices.BinarySearchFunc(m.Pairs, e, order)
+	m.Pairs = slices.Insert(m.Pairs, at, e)
+	m.Pairs = m.Pairs[:min(len(m.Pairs), listedPairs)]
+}
+
+// shade puts the blocks that have messages on a logarithmic scale of opacity, in percent.
+func (m *matrixPage) shade(of *run, sums []analysis.Edge) {
+	least, most := int64(math.MaxInt64), int64(0)
+	for _, sum := range sums {
+		if sum.Messages > 0 {
+			least, most = min(least, m.weight(sum)), max(most, m.weight(sum))
+		}
+	}
+	m.Least, m.Most = m.words(least), m.words(most)
+	level := func(weight int64) float64 { return math.Log1p(float64(weight)) - math.Log1p(float64(least)) }
+	span := func(first int) string {
+		last := min(first+m.Group, of.Summary.Ranks) - 1
+		if last == first {
+			return fmt.Sprint("rank ", first)
+		}
+		return fmt.Sprintf("ranks %d-%d", first, last)
+	}
+	for i, sum := range sums {
+		if sum.Messages <= 0 {
+			continue
+		}
+		b := matrixBlock{X: i % m.Side, Y: i / m.Side, Shade: 100}
+		if most > least {
+			b.Shade = 20 + int(80*level(m.weight(sum))/level(most))
+		}
+		sender, receiver := m.Sender+b.Y*m.Group, m.Receiver+b.X*m.Group
+		b.Title = fmt.Sprintf("%s to %s: %s, %s", span(sender), span(receiver), text.Plural(sum.Messages, "message"), text.Bytes(sum.Bytes))
+		if size := max(m.Group, matrixSide); m.Group > 1 {
+			b.URL = square{sender, receiver, size, m.ByCount}.url(of)
+		}
+		m.Blocks = append(m.Blocks, b)
+	}
+}

@@ -1,0 +1,182 @@
+package web
+
+import (
+	"bytes"
+	"cmp"
+	"embed"
+	"encoding/json"
+	"html/template"
+	"math"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+
+	"longpole/internal/metric"
+	"longpole/internal/text"
+)
+
+//go:embed templates
+var templateFiles embed.FS
+
+// templates is parsed on first use, which spares every other command the time.
+var templates = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(template.FuncMap{
+		"seconds": text.Seconds, "percent": text.Percent, "ranks": text.NamedRanks, "safe": text.Safe, "sentence": sentence, "stop": stop,
+		"count": text.Count[int64], "int64": func(n int) int64 { return int64(n) },
+		"share": share, "length": length, "callpath": func(names []string) string { return text.CallPath(names, 4) },
+		"sections": func() []section { return sections }, "bytes": text.Bytes[int64], "add": func(a, b int) int { return a + b },
+	}).ParseFS(templateFiles, "templates/*.html"))
+})
+
+// page is what a template is given.
+type page struct {
+	Template, Title string
+	// Run is set on the pages of a job.
+	Run *run
+	// Script names the page's module, if it has one.
+	Script string
+	Body   any
+	// Theme is the one that the user has chosen, if any.
+	Theme string
+}
+
+const jsonType = "application/json"
+
+func (r *request) render(status int, p page) error {
+	if theme, err := r.Cookie("theme"); err == nil {
+		p.Theme = theme.Value
+	}
+	var html bytes.Buffer
+	if err := templates().ExecuteTemplate(&html, p.Template, p); err != nil {
+		return err
+	}
+	return r.send(status, "text/html; charset=utf-8", html.Bytes())
+}
+
+func (r *request) reply(status int, value any) error {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return r.send(status, jsonType, encoded)
+}
+
+func (r *request) send(status int, contentType string, body []byte) error {
+	r.w.Header().Set("Content-Type", contentType)
+	r.w.WriteHeader(status)
+	_, _ = r.w.Write(body) // It fails only if the client has gone.
+	return nil
+}
+
+func (r *request) redirect(to string) error {
+	http.Redirect(r.w, r.Request, to, http.StatusSeeOther)
+	return nil
+}
+
+// parameters reads a request's parameters, and keeps the first complaint.
+type parameters struct {
+	*request
+	err error
+}
+
+func (p *parameters) number(name string, absent float64) float64 {
+	given := p.FormValue(name)
+	if given == "" {
+		return absent
+	}
+	value, err := strconv.ParseFloat(given, 64)
+	if err != nil || math.IsNaN(value) || math.IsInf(value, 0) {
+		p.complain("%s must be a number, not %.40q", name, given)
+		return absent
+	}
+	return value
+}
+
+// whole reads a number from 0 up to, but not including, end.
+func (p *parameters) whole(name string, absent, end int) int {
+	given := p.FormValue(name)
+	if given == "" {
+		return absent
+	}
+	value, err := strconv.Atoi(given)
+	if err != nil || value < 0 || value >= end {
+		p.complain("%s must be a whole number from 0 to %d, not %.40q", name, end-1, given)
+		return absent
+	}
+	return value
+}
+
+func (p *parameters) complain(format string, arguments ...any) {
+	if p.err == nil {
+		p.err = refuse(http.StatusBadRequest, "the parameter "+format, arguments...)
+	}
+}
+
+// sentence gives a message a capital and a full stop.
+func sentence(s string) string {
+	if s = stop(s); s != "" && s[0] >= 'a' && s[0] <= 'z' {
+		s = strings.ToUpper(s[:1]) + s[1:]
+	}
+	return s
+}
+
+// stop adds only the full stop, for words that may start with a function's name.
+func stop(s string) string {
+	if s == "" {
+		return s
+	}
+	return strings.TrimSuffix(text.Safe(s), ".") + "."
+}
+
+// share is part/whole, or 0 of nothing.
+func share(part, whole float64) float64 {
+	if whole <= 0 {
+		return 0
+	}
+	return part / whole
+}
+
+// length gives a share as a length in SVG, whose attributes a strict policy allows where it forbids styles.
+func length(share float64) string {
+	return strconv.FormatFloat(100*min(max(share, 0), 1), 'f', 3, 64) + "%"
+}
+
+// amount words a value in a metric's unit.
+func amount(m metric.ID, value float64) string {
+	switch m.Info().Unit {
+	case metric.Seconds:
+		return text.Seconds(value)
+	case metric.Bytes:
+		return text.Bytes(value)
+	}
+	return text.Count(int64(math.Round(value)))
+}
+
+// waitColours holds the class of each kind of waiting. Kinds that are alike share one, as the palette has seven.
+var waitColours = map[metric.ID]string{
+	metric.LateSender: "late-sender", metric.LateReceiver: "late-receiver", metric.WaitProbe: "probe",
+	metric.WaitBarrier: "barrier", metric.WaitNxN: "all", metric.WaitAllToAllV: "all", metric.WaitNonblockingCollective: "all",
+	metric.LateBroadcast: "rooted", metric.EarlyReduce: "rooted", metric.EarlyScan: "rooted", metric.WaitFinalize: "finalize",
+}
+
+func waitColour(m metric.ID) string { return cmp.Or(waitColours[m], "finalize") }
+
+// kind is a kind of waiting that a run has.
+type kind struct {
+	ID             metric.ID
+	Title, Phrase  string
+	Name, Colour   string
+	Seconds, Share float64
+}
+
+// Kinds lists them in the order of the catalogue.
+func (r *run) Kinds() []kind {
+	var kinds []kind
+	for m := range metric.Count {
+		if info, seconds := m.Info(), r.Summary.Totals[m.Name()]; m.IsWait() && seconds > 0 {
+			kinds = append(kinds, kind{m, info.Title, info.Phrase, info.Name, waitColour(m), seconds, share(seconds, metric.Waiting(r.Summary.Totals))})
+		}
+	}
+	return kinds
+}

@@ -1,0 +1,90 @@
+// What every page does. An element with an id and data-refresh is fetched anew until it lacks that
+// attribute, a form with data-submit is sent when it changes, and one with data-confirm asks first.
+import { byId, say, unreachable } from './dom.js';
+
+const refreshGap = 700;
+let timer = 0;
+
+/**
+ * Makes a node like another, in place, so that what stays the same keeps its focus and its ticks.
+ * @param {Node} node
+ * @param {Node} fresh
+ */
+function morph(node, fresh) {
+  if (node.isEqualNode(fresh)) return;
+  if (!(node instanceof Element && fresh instanceof Element) || node.tagName !== fresh.tagName || node.id !== fresh.id) {
+    node.parentNode?.replaceChild(fresh, node);
+    return;
+  }
+  for (const name of node.getAttributeNames()) if (!fresh.hasAttribute(name)) node.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) node.setAttribute(name, value);
+  const children = [...fresh.childNodes];
+  children.forEach((child, i) => {
+    const same = child instanceof Element && child.id && [...node.children].find((own) => own.id === child.id);
+    if (same && same !== node.childNodes[i]) node.insertBefore(same, node.childNodes[i]);
+    if (node.childNodes[i]) morph(node.childNodes[i], child);
+    else node.append(child);
+  });
+  while (node.childNodes.length > children.length) node.lastChild?.remove();
+}
+
+/** @param {Document} page */
+function showLocalTimes(page) {
+  for (const time of page.querySelectorAll('time')) {
+    time.textContent = new Date(time.dateTime).toLocaleString([], { dateStyle: 'medium', timeStyle: 'short' });
+  }
+}
+
+/**
+ * Brings an element up to date, or loads the page anew if that no longer has it.
+ * @param {Element} part
+ */
+export async function refresh(part) {
+  clearTimeout(timer);
+  try {
+    const response = await fetch(location.href);
+    if (response.status >= 500) throw new Error(response.statusText);
+    const page = new DOMParser().parseFromString(await response.text(), 'text/html');
+    const fresh = page.getElementById(part.id);
+    if (!fresh) return location.reload();
+    showLocalTimes(page);
+    morph(part, fresh);
+    part.dispatchEvent(new Event('refreshed', { bubbles: true }));
+    say('offline', '');
+  } catch {
+    say('offline', unreachable);
+  }
+  refreshLater();
+}
+
+function refreshLater() {
+  const part = document.querySelector('[data-refresh]');
+  clearTimeout(timer);
+  if (part) timer = setTimeout(refresh, refreshGap, part);
+}
+
+byId('theme', HTMLButtonElement).addEventListener('click', () => {
+  const chosen = document.documentElement.dataset;
+  const dark = chosen.theme ? chosen.theme === 'dark' : matchMedia('(prefers-color-scheme: dark)').matches;
+  chosen.theme = dark ? 'light' : 'dark';
+  document.cookie = `theme=${chosen.theme}; path=/; max-age=31536000; samesite=lax`;
+  dispatchEvent(new Event('theme'));
+});
+
+addEventListener('change', ({ target }) => {
+  const form = target instanceof Element && target.closest('form');
+  if (!form || !form.hasAttribute('data-submit')) return;
+  // Arrow keys change a list one step at a time, so it must keep the focus on the next page.
+  sessionStorage.setItem('focus', target.id);
+  form.requestSubmit();
+});
+
+addEventListener('submit', (event) => {
+  const question = event.target instanceof HTMLFormElement && event.target.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});
+
+document.getElementById(sessionStorage.getItem('focus') ?? '')?.focus();
+sessionStorage.removeItem('focus');
+showLocalTimes(document);
+refreshLater();

@@ -1,0 +1,104 @@
+package web
+
+import (
+	"fmt"
+	"math"
+	"strings"
+
+	"longpole/internal/metric"
+	"longpole/internal/text"
+	"longpole/internal/trace"
+)
+
+func init() { addTab(tab{Page: "waiting", Title: "Waiting", order: 40, body: (*request).waiting}) }
+
+// waitingStretches is how many parts of the chart each lead to their time in the timeline.
+const waitingStretches = 24
+
+// stack is the share of all ranks that waited in each bin of some time, by the kind of waiting.
+type stack struct {
+	first, Bins int
+	heights     []float64
+	byKind      map[metric.ID][]float64
+	top         float64
+}
+
+type layer struct{ Colour, Outline string }
+
+func (r *run) stack(from, to trace.Ticks) (*stack, error) {
+	rows, err := r.Waiting()
+	grid := r.Layout.Grid
+	s := &stack{first: grid.Bin(from), byKind: map[metric.ID][]float64{}}
+	s.Bins = grid.Bin(to-1) + 1 - s.first
+	s.heights = make([]float64, s.Bins)
+	for _, row := range rows {
+		if bin := int(row.Bin) - s.first; bin >= 0 && bin < s.Bins {
+			if s.byKind[row.Metric] == nil {
+				s.byKind[row.Metric] = make([]float64, s.Bins)
+			}
+			s.byKind[row.Metric][bin] = float64(row.Time) / float64(grid.Width) / float64(r.Summary.Ranks)
+			s.heights[bin] += s.byKind[row.Metric][bin]
+			s.top = max(s.top, s.heights[bin])
+		}
+	}
+	return s, err
+}
+
+// Layers are drawn on a plane of Bins by 1,000, each in front of the one before.
+func (s *stack) Layers() (layers []layer) {
+	heights := append([]float64(nil), s.heights...)
+	for m := metric.Count - 1; m >= 0; m-- {
+		if s.byKind[m] == nil {
+			continue
+		}
+		var path strings.Builder
+		for bin, part := range s.byKind[m] {
+			fmt.Fprintf(&path, "V%.0fH%d", 1000*(1-share(heights[bin], s.top)), bin+1)
+			heights[bin] -= part
+		}
+		layers = append(layers, layer{waitColour(m), "M0 1000" + path.String() + "V1000Z"})
+	}
+	return layers
+}
+
+type stretch struct {
+	X, Width   float64
+	Title, URL string
+}
+
+type waitingPage struct {
+	Kinds []bar
+	// Stack is nil if there was no waiting.
+	Stack     *stack
+	Axes      axes
+	Stretches []stretch
+}
+
+func (r *request) waiting(of *run) (any, error) {
+	var body waitingPage
+	for _, k := range of.Kinds() {
+		body.Kinds = append(body.Kinds, bar{k.Title, k.Phrase, text.Seconds(k.Seconds), of.URL("calls") + "?metric=" + k.Name, k.Colour, k.Share})
+	}
+	s, err := of.stack(of.Extent())
+	if err != nil || s.top == 0 {
+		return body, err
+	}
+	at := func(bin int) float64 { return of.Seconds(of.Layout.Start(s.first + bin)) }
+	decimals := max(0, -int(math.Floor(math.Log10(roundStep((at(s.Bins)-at(0))/8)))))
+	x := axis{low: at(0), high: at(s.Bins), Format: func(t float64) string { return fmt.Sprintf("%.*f s", decimals, t) }}
+	y := axis{high: s.top, Format: func(share float64) string { return fmt.Sprintf("%.3g%%", 100*share) }}
+	body.Stack, body.Axes = s, newAxes(&x, &y)
+	s.top = y.high
+	for bin, width := 0, (s.Bins-1)/waitingStretches+1; bin < s.Bins; bin += width {
+		end, sum := min(s.Bins, bin+width), 0.0
+		for _, height := range s.heights[bin:end] {
+			sum += height
+		}
+		body.Stretches = append(body.Stretches, stretch{
+			X: float64(bin) / float64(s.Bins), Width: float64(end-bin) / float64(s.Bins),
+			Title: fmt.Sprintf("%s to %s: %s of the time was waiting", text.Seconds(at(bin)), text.Seconds(at(end)), text.Percent(sum/float64(end-bin))),
+			URL:   fmt.Sprintf("%s?colour=wait&from=%.9f&to=%.9f", of.URL("timeline"), at(bin), at(end)),
+		})
+	}
+	return body, nil
+}

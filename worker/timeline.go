@@ -1,0 +1,5 @@
+package worker
+
+import "longpole/internal/timeline"
+
+func init() { answerers[timeline.Question] = new(timeline.Answerer).Answer }
