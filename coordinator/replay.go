@@ -67,6 +67,7 @@ func (r *run) survey(ctx context.Context, e *replay.Experiment) error {
 	}
 	// A second pass is for regions that turn out to have more visits than a survey has rounds.
 	for again := len(surveys) > 0; again; {
+		r.discard(replay.Writes)
 		shards, err := runStage(ctx, r, stage.Survey, e.Scenarios)
 		if err != nil {
 			return err

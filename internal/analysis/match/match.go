@@ -84,6 +84,8 @@ type side struct {
 	cursors []cursor
 	// passed queues the numbers of the rows that a search for another channel went by.
 	passed map[envelope][]int64
+	// touched keeps touch from being optimised away.
+	touched analysis.Channel
 }
 
 type cursor struct{ block, row, endBlock int }
@@ -119,6 +121,9 @@ func (s *side) next(peer trace.Rank, channel analysis.Channel) *analysis.Half {
 	}
 	for c := &s.cursors[at]; c.block < c.endBlock; {
 		rows, block, row := s.halves.Block(c.block), c.block, c.row
+		if row%touchRows == 0 {
+			s.touch(rows[row:])
+		}
 		if c.row++; c.row == len(rows) {
 			c.block, c.row = c.block+1, 0
 		}
@@ -132,6 +137,16 @@ func (s *side) next(peer trace.Rank, channel analysis.Channel) *analysis.Half {
 		s.passed[key] = append(s.passed[key], s.halves.Start(block)+int64(row))
 	}
 	return nil
+}
+
+const touchRows = 16
+
+// touch loads a peer's next rows together, so that their cache misses overlap. A master reads too many
+// blocks in turn for the processor to fetch ahead. The master-worker pattern of loadtest shows it.
+func (s *side) touch(rows []analysis.Half) {
+	for i := range min(len(rows), touchRows) {
+		s.touched ^= rows[i].Channel
+	}
 }
 
 func (s *side) takePassed(key envelope) *analysis.Half {

@@ -1,92 +1,17 @@
 package replay
 
 import (
-	"math"
 	"slices"
 
 	"longpole/internal/analysis"
+	"longpole/internal/table"
 	"longpole/internal/trace"
 )
 
-// SurveyReads is the topics that SurveyShard reads.
-var SurveyReads = analysis.Timelines.Set() | analysis.LocalPaths.Set() | analysis.Runs.Set()
-
-// MaxRounds bounds a survey's size: a region with more visits than this is balanced several visits at a time.
-const MaxRounds = 1 << 16
-
-// Survey is how the work of a Balance change is spread. Merging is commutative and associative.
-type Survey struct {
-	// Stride is the number of visits in a round. It is given, and the rest is found.
-	Stride int64
-	// Ranks counts the ranks that the change covers, and Runners those that visit its paths.
-	Ranks, Runners int64
-	// FewestVisits and MostVisits are among the runners.
-	FewestVisits, MostVisits int64
-	Work                     trace.Ticks
-	Rounds                   []Round
-}
-
-// Round is the same visits on all runners.
-type Round struct{ Start, Work trace.Ticks }
-
-// Merge adds the survey of other ranks.
-func (s *Survey) Merge(other *Survey) {
-	if other.Runners > 0 && (s.Runners == 0 || other.FewestVisits < s.FewestVisits) {
-		s.FewestVisits = other.FewestVisits
-	}
-	s.Ranks, s.Runners, s.Work = s.Ranks+other.Ranks, s.Runners+other.Runners, sum(s.Work, other.Work)
-	s.MostVisits = max(s.MostVisits, other.MostVisits)
-	for i, round := range other.Rounds {
-		if i == len(s.Rounds) {
-			s.Rounds = append(s.Rounds, Round{Start: round.Start})
-		}
-		s.Rounds[i] = Round{min(s.Rounds[i].Start, round.Start), sum(s.Rounds[i].Work, round.Work)}
-	}
-}
-
-// sum adds work, and stops at the most that ticks can count.
-func sum(a, b trace.Ticks) trace.Ticks { return min(a, math.MaxInt64-b) + b }
-
-// inStep reports whether the runners agree on the number of visits. Then each round is evened out; otherwise only their totals are.
-func (s *Survey) inStep() bool { return s.FewestVisits == s.MostVisits }
-
-// sharers is how many ranks the work is spread over. What most ranks run is evened out among
-// those, which leaves a master alone. What only a few run is shared out to all.
-func (s *Survey) sharers() int64 {
-	if 2*s.Runners > s.Ranks {
-		return s.Runners
-	}
-	return s.Ranks
-}
-
-// SurveyShard surveys the scenarios' Balance changes on the shard's ranks, in order.
-func SurveyShard(s *analysis.Shard, scenarios []Scenario) []Survey {
-	var surveys []Survey
-	views := newRankViews(s)
-	for i := range scenarios {
-		if !slices.ContainsFunc(scenarios[i].Changes, func(c Change) bool { return c.Kind == Balance }) {
-			continue
-		}
-		l, sums := newLever(s, &scenarios[i]), make([]Survey, len(scenarios[i].Changes))
-		for _, rank := range s.Ranks {
-			l.start(views.open(rank))
-			for j := range l.changes {
-				if change := &l.changes[j]; change.Kind == Balance && change.covers(rank) {
-					sums[j].Merge(&l.balancers[j].own)
-				}
-			}
-		}
-		for j, change := range l.changes {
-			if change.Kind == Balance {
-				surveys = append(surveys, sums[j])
-			}
-		}
-	}
-	return surveys
-}
-
 // balancer gives one rank its share of a Balance change. It is asked about ascending times.
 type balancer struct {
+	// number counts the experiment's Balance changes before this one.
+	number int64
 	marked []bool
 	// path stands for the region on ranks that did no work in it.
 	path analysis.PathID
@@ -96,32 +21,13 @@ type balancer struct {
 	round, taken int
 }
 
-// start measures the rank's visits of the marked paths, as scaled. A visit lasts until the rank is in an unmarked one.
-func (b *balancer) start(v *rankView, effects []effect) {
-	b.own, b.round, b.taken = Survey{Ranks: 1, Rounds: b.own.Rounds[:0]}, 0, 0
-	own, inside := &b.own, false
-	var previous analysis.Change
-	analysis.Timelines.EachBlock(v.shard.In, int64(v.rank), func(rows []analysis.Change) {
-		for _, row := range rows {
-			if inside && v.kinds[previous.Path] == workPath {
-				work := v.scope.Overlap(previous.Time, row.Time)
-				if keep := effects[previous.Path].keep; keep != 1 {
-					work = trace.Ticks(min(float64(work)*keep+0.5, float64(trace.MaxTicks)))
-				}
-				round := &own.Rounds[len(own.Rounds)-1]
-				round.Work, own.Work = sum(round.Work, work), sum(own.Work, work)
-			}
-			entered := b.marked[v.paths[row.Path]]
-			if entered && !inside {
-				if own.MostVisits%b.all.Stride == 0 && len(own.Rounds) < MaxRounds {
-					own.Rounds = append(own.Rounds, Round{Start: row.Time})
-				}
-				own.MostVisits++
-			}
-			inside, previous = entered, row
-		}
-	})
-	own.FewestVisits, own.Runners = own.MostVisits, min(1, own.MostVisits)
+// start reads what the survey found of the rank.
+func (b *balancer) start(rounds *table.Table[ownRound]) {
+	b.own, b.round, b.taken = Survey{Rounds: b.own.Rounds[:0]}, 0, 0
+	for i, end := rounds.Search(b.number-1), rounds.Search(b.number); i < end; i++ {
+		round := rounds.At(i).Round
+		b.own.Rounds, b.own.Work, b.own.Runners = append(b.own.Rounds, round), sum(b.own.Work, round.Work), 1
+	}
 }
 
 // factor scales the rank's work in the region at a time.

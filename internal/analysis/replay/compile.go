@@ -11,7 +11,7 @@ import (
 )
 
 // CompileReads is the topics that Compile reads.
-var CompileReads = match.Reads | SurveyReads | analysis.Couplings.Set()
+var CompileReads = match.Reads | SurveyReads | ownRounds.Set() | analysis.Couplings.Set()
 
 type compiler struct {
 	*Experiment
@@ -53,9 +53,7 @@ func Compile(s *analysis.Shard, e *Experiment) {
 	c := &compiler{Experiment: e, couplings: analysis.Couplings.Sorted(s.In)}
 	c.out = programs.StreamWriter(s.Out, table.Address{Shard: analysis.Central}, programMemory(s))
 	c.timeline, c.owed = analysis.Timelines.Cursor(s.In, 0), make([]float64, len(e.Scenarios))
-	for i := range e.Scenarios {
-		c.levers = append(c.levers, newLever(s, &e.Scenarios[i]))
-	}
+	c.levers = newLevers(s, e.Scenarios)
 	views, matcher := newRankViews(s), match.New(s.In)
 	for _, rank := range s.Ranks {
 		if view := views.open(rank); view.run.Recorded != 0 {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"longpole/internal/analysis"
+	"longpole/internal/table"
 	"longpole/internal/trace"
 )
 
@@ -21,6 +22,7 @@ const (
 type rankView struct {
 	shard       *analysis.Shard
 	globalKinds []pathKind
+	rounds      *table.Table[ownRound]
 
 	rank trace.Rank
 	// scope is the job's, cut to the rank's run.
@@ -32,7 +34,7 @@ type rankView struct {
 }
 
 func newRankViews(s *analysis.Shard) *rankView {
-	v := &rankView{shard: s, globalKinds: make([]pathKind, len(s.Tree))}
+	v := &rankView{shard: s, globalKinds: make([]pathKind, len(s.Tree)), rounds: ownRounds.Table(s.In)}
 	for path, communicates := range analysis.InCommunication(s.Tree) {
 		switch {
 		case !s.InPhase[path]:
@@ -51,6 +53,7 @@ func (v *rankView) open(rank trace.Rank) *rankView {
 		v.kinds = append(v.kinds, v.globalKinds[path])
 	}
 	analysis.Runs.Each(v.shard.In, int64(rank), func(run *analysis.Run) { v.run = *run })
+	v.rounds.Open(int64(rank))
 	from := max(v.shard.Scope.From, v.run.Start)
 	v.scope = analysis.Scope{From: from, To: max(from, min(v.shard.Scope.To, v.run.End))}
 	return v
@@ -64,7 +67,9 @@ type lever struct {
 	// balancers is indexed like changes, and active lists those that cover the rank.
 	balancers []balancer
 	active    []*balancer
-	view      *rankView
+	// balances counts the Balance changes.
+	balances int
+	view     *rankView
 	// effects is indexed by local path.
 	effects []effect
 }
@@ -79,16 +84,33 @@ type effect struct {
 
 func (e *effect) altersTime() bool { return e.keep != 1 || e.balanced }
 
-func newLever(s *analysis.Shard, scenario *Scenario) lever {
-	l := lever{changes: scenario.Changes, ideal: scenario.IdealNetwork, balancers: make([]balancer, len(scenario.Changes))}
-	for i := range l.changes {
-		l.marks = append(l.marks, l.changes[i].marks(len(s.Tree)))
-		l.balancers[i] = balancer{marked: l.marks[i], path: analysis.PathID(max(0, slices.Index(l.marks[i], true))), all: l.changes[i].Survey}
+func newLevers(s *analysis.Shard, scenarios []Scenario) []lever {
+	levers := make([]lever, len(scenarios))
+	var number int64
+	for n, scenario := range scenarios {
+		l := &levers[n]
+		*l = lever{changes: scenario.Changes, ideal: scenario.IdealNetwork, balancers: make([]balancer, len(scenario.Changes))}
+		for i, change := range l.changes {
+			marks := change.marks(len(s.Tree))
+			if l.marks = append(l.marks, marks); change.Kind == Balance {
+				l.balancers[i] = balancer{number: number, marked: marks, path: analysis.PathID(max(0, slices.Index(marks, true))), all: change.Survey}
+				number, l.balances = number+1, l.balances+1
+			}
+		}
 	}
-	return l
+	return levers
 }
 
+// start moves on to a rank, once the survey has run.
 func (l *lever) start(v *rankView) {
+	l.choose(v)
+	for _, b := range l.active {
+		b.start(v.rounds)
+	}
+}
+
+// choose finds the changes that cover a rank, and their effects.
+func (l *lever) choose(v *rankView) {
 	l.view, l.effects, l.active = v, l.effects[:0], l.active[:0]
 	for range v.paths {
 		l.effects = append(l.effects, effect{keep: 1})
@@ -107,9 +129,6 @@ func (l *lever) start(v *rankView) {
 				l.effects[local].apply(change, v.kinds[local])
 			}
 		}
-	}
-	for _, b := range l.active {
-		b.start(v, l.effects)
 	}
 }
 

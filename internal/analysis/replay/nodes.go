@@ -1,6 +1,9 @@
 package replay
 
 import (
+	"math"
+	"math/bits"
+
 	"longpole/internal/analysis"
 )
 
@@ -17,17 +20,19 @@ type node struct {
 	// first is where the node's time came from, until it is mixed. Then nodes.origins has each traced lane's.
 	mixed bool
 	first origin
+	base  base
 }
 
 func (n *node) complete() bool { return n.needed > 0 && n.arrived == n.needed }
 
 // nodes holds the open nodes in flat arrays, by a slot that is used again.
 type nodes struct {
-	lanes   int
+	// keep is the runner's.
+	keep    []float64
 	traced  []tracedLane
 	index   nodeIndex
 	all     []node
-	times   []float64
+	leads   []float64
 	origins []origin
 	free    []int32
 }
@@ -42,7 +47,7 @@ func (ns *nodes) find(key analysis.RecordKey) int32 {
 		slot, ns.free = ns.free[last], ns.free[:last]
 	} else {
 		ns.all = append(ns.all, node{})
-		ns.times, ns.origins = append(ns.times, make([]float64, ns.lanes)...), append(ns.origins, make([]origin, len(ns.traced))...)
+		ns.leads, ns.origins = append(ns.leads, make([]float64, len(ns.keep))...), append(ns.origins, make([]origin, len(ns.traced))...)
 	}
 	n := &ns.all[slot]
 	*n = node{}
@@ -51,7 +56,9 @@ func (ns *nodes) find(key analysis.RecordKey) int32 {
 	return slot
 }
 
-func (ns *nodes) timesOf(slot int32) []float64 { return ns.times[int(slot)*ns.lanes:][:ns.lanes] }
+func (ns *nodes) leadsOf(slot int32) []float64 {
+	return ns.leads[int(slot)*len(ns.keep):][:len(ns.keep)]
+}
 
 // originOf is where a node's time in the i-th traced lane came from.
 func (ns *nodes) originOf(slot int32, i int) origin {
@@ -62,39 +69,35 @@ func (ns *nodes) originOf(slot int32, i int) origin {
 }
 
 // raise adds a later contribution to a node that has one.
-func (ns *nodes) raise(slot int32, clock []float64, offset float64, from func(traced int) origin) {
-	times := ns.timesOf(slot)
+func (ns *nodes) raise(slot int32, at base, leads []float64, from func(traced int) origin) {
+	n, own, origins := &ns.all[slot], ns.leadsOf(slot), ns.origins[int(slot)*len(ns.traced):]
+	gap := at.less(n.base)
 	for i, t := range ns.traced {
-		winner := ns.originOf(slot, i)
-		if time := clock[t.lane] + offset; time > times[t.lane] || time == times[t.lane] && from(i).rank < winner.rank {
-			winner = from(i)
+		if !n.mixed {
+			origins[i] = n.first
 		}
-		ns.origins[int(slot)*len(ns.traced)+i] = winner
+		if lead := leads[t.lane] + gap.in(ns.keep[t.lane]); lead > own[t.lane] || lead == own[t.lane] && from(i).rank < origins[i].rank {
+			origins[i] = from(i)
+		}
 	}
-	for l, time := range clock[:len(times)] {
-		times[l] = max(times[l], time+offset)
-	}
-	ns.all[slot].arrived++
-	ns.all[slot].mixed = true
+	catchUp(own, leads, ns.keep, gap)
+	n.arrived, n.mixed = n.arrived+1, true
 }
 
-func (r *runner) publish(rank int32, s *step, clock []float64) bool {
+func (r *runner) publish(rank int32, s *step, clock clock) bool {
 	state := &r.ranks[rank]
 	if state.unread >= state.allowed {
 		r.ahead.Push(int64(s.Time), int64(rank), rank)
 		return false
 	}
-	slot, here, offset := r.nodes.find(s.node()), r.trail.here(rank, s.Time), float64(s.Offset)
+	slot, here, at := r.nodes.find(s.node()), r.trail.here(rank, s.Time), clock.plus(s.Offset, 0)
 	n := &r.nodes.all[slot]
 	if n.arrived == 0 {
-		times := r.nodes.timesOf(slot)
-		for l, time := range clock[:len(times)] {
-			times[l] = time + offset
-		}
-		n.arrived, n.first, n.owner = 1, here, rank
+		copy(r.nodes.leadsOf(slot), clock.leads)
+		n.arrived, n.first, n.owner, n.base = 1, here, rank, at
 		state.unread++
 	} else {
-		r.nodes.raise(slot, clock, offset, func(int) origin { return here })
+		r.nodes.raise(slot, at, clock.leads, func(int) origin { return here })
 	}
 	if n.needed = int32(s.Code.count()); state.feeds >= 0 {
 		n.feeds, state.feeds = state.feeds, -1
@@ -115,13 +118,13 @@ func (r *runner) completed(slot int32) int32 {
 	if feeds := r.nodes.all[slot].feeds; feeds >= 0 {
 		next = r.nodes.find(feeds)
 		if n := &r.nodes.all[next]; n.arrived == 0 {
-			copy(r.nodes.timesOf(next), r.nodes.timesOf(slot))
+			copy(r.nodes.leadsOf(next), r.nodes.leadsOf(slot))
 			for i := range r.nodes.traced {
 				r.nodes.origins[int(next)*len(r.nodes.traced)+i] = r.nodes.originOf(slot, i)
 			}
-			n.arrived, n.mixed = 1, true
+			n.arrived, n.mixed, n.base = 1, true, r.nodes.all[slot].base
 		} else {
-			r.nodes.raise(next, r.nodes.timesOf(slot), 0, func(i int) origin { return r.nodes.originOf(slot, i) })
+			r.nodes.raise(next, r.nodes.all[slot].base, r.nodes.leadsOf(slot), func(i int) origin { return r.nodes.originOf(slot, i) })
 		}
 	}
 	r.release(slot)
@@ -143,7 +146,7 @@ func (r *runner) unlink(rank int32) {
 	*link, r.ranks[rank].blockedOn = r.ranks[rank].nextWaiter, none
 }
 
-func (r *runner) depend(rank int32, s *step, clock []float64) bool {
+func (r *runner) depend(rank int32, s *step, clock clock) bool {
 	slot, state, peeks := r.nodes.find(s.node()), &r.ranks[rank], s.Code.opcode() == peek
 	if n := &r.nodes.all[slot]; !n.complete() && (!peeks || n.arrived == 0) {
 		state.blockedOn, state.nextWaiter, n.waiter, n.peeked = slot, n.waiter, rank, n.peeked || peeks
@@ -154,21 +157,56 @@ func (r *runner) depend(rank int32, s *step, clock []float64) bool {
 	}
 	// A dependency with slack was met before the call, and the work in between is not on a path through it.
 	state.measured = max(state.measured, s.Time)
-	times, keep, flight, offset := r.nodes.timesOf(slot)[:len(clock)], r.keep[:len(clock)], float64(s.Flight), float64(s.Offset)
+	leads, gap := r.nodes.leadsOf(slot), r.nodes.all[slot].base.plus(s.Offset, s.Flight).less(*clock.base)
+	if s.Cuts != 0 {
+		leads = r.withoutCut(leads, s.Cuts)
+	}
+	var held int64
 	for i, t := range r.nodes.traced {
-		if times[t.lane]+flight*keep[t.lane]+offset > clock[t.lane] && s.Cuts>>t.scenario&1 == 0 {
-			r.trail.jump(rank, state.measured, i, r.nodes.originOf(slot, i))
-		}
+		held |= bit(leads[t.lane]+gap.in(r.keep[t.lane]) > clock.leads[t.lane]) << (i & 63)
 	}
-	for l, cuts := 0, s.Cuts; l < len(times); l++ {
-		if cuts == 0 || cuts>>r.lanes[l].scenario&1 == 0 {
-			clock[l] = max(clock[l], times[l]+flight*keep[l]+offset)
-		}
+	if held != 0 {
+		r.logJumps(rank, slot, held)
 	}
+	catchUp(clock.leads, leads, r.keep, gap)
 	if !peeks {
 		r.read(slot, s.Code.count())
 	}
 	return true
+}
+
+// bit compiles to no branch.
+func bit(set bool) int64 {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+// withoutCut copies a node's leads, so that they hold nothing up in the scenarios that cut the dependency.
+func (r *runner) withoutCut(leads []float64, cuts int64) []float64 {
+	r.uncut = append(r.uncut[:0], leads...)
+	for ; cuts != 0; cuts &= cuts - 1 {
+		scenario := bits.TrailingZeros64(uint64(cuts))
+		for l := r.firstLane[scenario]; l < r.firstLane[scenario+1]; l++ {
+			r.uncut[l] = math.Inf(-1)
+		}
+	}
+	return r.uncut
+}
+
+// logJumps notes that a node held a rank up in some traced lanes. Lanes with the same origin share a jump.
+func (r *runner) logJumps(rank, slot int32, held int64) {
+	for held != 0 {
+		from, lanes := r.nodes.originOf(slot, bits.TrailingZeros64(uint64(held))), held
+		for left := held; left != 0 && r.nodes.all[slot].mixed; left &= left - 1 {
+			if i := bits.TrailingZeros64(uint64(left)); r.nodes.originOf(slot, i) != from {
+				lanes &^= 1 << i
+			}
+		}
+		r.trail.jump(rank, r.ranks[rank].measured, lanes, from)
+		held &^= lanes
+	}
 }
 
 func (r *runner) read(slot int32, readers int64) {

@@ -119,26 +119,27 @@ func (p *program) cuts(kind Kind, op *analysis.Op) int64 {
 	return int64(p.cutAt[op.Path][kind-CutReceives])
 }
 
-// add appends a step for the caller to complete. It settles what is owed to one scenario, and steps before it to any others.
+// add appends a step for the caller to complete. It settles what is owed to the scenarios, with steps before it if they are many.
 func (p *program) add(c code) *step {
 	for {
 		s := p.out.Add()
-		s.Code, s.Work, s.Communication, s.Pull, s.Time = c, p.work, p.communication, 0, p.now
+		s.Code, s.Work, s.Communication, s.Pulls, s.Time = 0, p.work, p.communication, [pullsPerStep]trace.Ticks{}, p.now
 		s.Rank, s.Number, s.Flight, s.Offset, s.Cuts = p.view.rank, p.number, 0, 0, 0
 		p.work, p.communication = 0, 0
+		for pull := 0; pull < pullsPerStep && p.owing != 0; p.owing &= p.owing - 1 {
+			i := bits.TrailingZeros32(p.owing)
+			// What rounding leaves is carried on, so errors do not add up.
+			if whole := math.RoundToEven(min(p.owed[i], tooLong)); whole != 0 {
+				p.owed[i] -= whole
+				s.Code, s.Pulls[pull] = s.Code|code(i)<<(opcodeBits+pull*scenarioBits), trace.Ticks(whole)
+				pull++
+			}
+		}
 		if p.owing == 0 {
+			s.Code |= c
 			return s
 		}
-		i := bits.TrailingZeros32(p.owing)
-		// What rounding leaves is carried on, so errors do not add up.
-		whole := math.RoundToEven(min(p.owed[i], tooLong))
-		p.owed[i] -= whole
-		if p.owing &= p.owing - 1; p.owing != 0 {
-			s.Code = pass
-		}
-		if s.Code, s.Pull = s.Code|code(i)<<opcodeBits, trace.Ticks(whole); p.owing == 0 {
-			return s
-		}
+		s.Code |= pass
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 )
 
 // RetraceReads is the topics that Retrace reads.
-var RetraceReads = SurveyReads | segments.Set()
+var RetraceReads = SurveyReads | ownRounds.Set() | segments.Set()
 
 // Stretch is the time that a scenario's critical path spends in a call path on a rank.
 type Stretch struct {
@@ -19,10 +19,7 @@ type Stretch struct {
 
 // Retrace adds up the work in scope that the traced scenarios' critical paths run through on the shard's ranks.
 func Retrace(s *analysis.Shard, e *Experiment) []Stretch {
-	levers := make([]lever, len(e.Scenarios))
-	for i := range levers {
-		levers[i] = newLever(s, &e.Scenarios[i])
-	}
+	levers := newLevers(s, e.Scenarios)
 	var stretches []Stretch
 	var times []float64
 	views, timeline, sorted := newRankViews(s), analysis.Timelines.Table(s.In), segments.Sorted(s.In)

@@ -21,10 +21,11 @@ type runner struct {
 	// keep is, by lane, the share of communication time that remains.
 	keep []float64
 
-	ranks  []rankState
-	clocks []float64
-	nodes  nodes
-	trail  trail
+	ranks []rankState
+	// leads holds each rank's clock.leads.
+	leads []float64
+	nodes nodes
+	trail trail
 	// ready holds the ranks that can run. The last woken runs first, while its nodes are still in the
 	// processor's cache. ahead holds those held back, by their measured time.
 	ready []int32
@@ -33,6 +34,7 @@ type runner struct {
 	stalled      table.Heap[int32]
 	newlyBlocked []int32
 	finishes     []float64
+	uncut        []float64
 }
 
 type lane struct {
@@ -43,6 +45,7 @@ type lane struct {
 type rankState struct {
 	source table.Source[step]
 	steps  []step
+	base   base
 	// measured is the time in the measured run.
 	measured trace.Ticks
 	// unread counts the rank's nodes that still have readers, and allowed how many it may have.
@@ -100,8 +103,8 @@ func newRunner(s *analysis.Shard, e *Experiment) *runner {
 			traced = append(traced, tracedLane{lane: len(r.lanes) - 1, scenario: i})
 		}
 	}
-	r.clocks = make([]float64, len(r.ranks)*len(r.lanes))
-	r.nodes, r.trail = nodes{lanes: len(r.lanes), traced: traced, index: nodeIndex{near: make([]rankNodes, len(r.ranks))}}, newTrail(s, traced)
+	r.leads = make([]float64, len(r.ranks)*len(r.lanes))
+	r.nodes, r.trail = nodes{keep: r.keep, traced: traced, index: nodeIndex{near: make([]rankNodes, len(r.ranks))}}, newTrail(s, traced)
 	for rank := range r.ranks {
 		r.ranks[rank] = rankState{source: programs.Stream(s.In, int64(rank), programMemory(s)), allowed: runAhead, blockedOn: none, feeds: -1}
 		r.ready = append(r.ready, int32(len(r.ranks)-1-rank))
@@ -109,8 +112,8 @@ func newRunner(s *analysis.Shard, e *Experiment) *runner {
 	return r
 }
 
-func (r *runner) clockOf(rank int32) []float64 {
-	return r.clocks[int(rank)*len(r.lanes):][:len(r.lanes)]
+func (r *runner) clockOf(rank int32) clock {
+	return clock{&r.ranks[rank].base, r.leads[int(rank)*len(r.lanes):][:len(r.lanes)]}
 }
 
 // run executes a rank's steps until it blocks, gets too far ahead, or ends.
@@ -124,19 +127,15 @@ func (r *runner) run(rank int32) {
 		}
 		for i := range state.steps {
 			s := &state.steps[i]
-			if s.Work|s.Communication != 0 {
-				work, communication, keep := float64(s.Work), float64(s.Communication), r.keep[:len(clock)]
-				for l := range clock {
-					clock[l] += work + communication*keep[l]
-				}
-				state.measured += s.Work + s.Communication
-			}
-			if s.Pull != 0 {
-				r.pull(s, clock)
+			state.base.work += float64(s.Work)
+			state.base.communication += float64(s.Communication)
+			state.measured += s.Work + s.Communication
+			for pull := 0; pull < pullsPerStep && s.Pulls[pull] != 0; pull++ {
+				r.pull(s.Code.scenario(pull), s.Pulls[pull], clock.leads)
 			}
 			if !r.execute(rank, s, clock) {
 				// The step is tried again, without the time that it has already taken.
-				s.Work, s.Communication, s.Pull, state.steps = 0, 0, 0, state.steps[i:]
+				s.Work, s.Communication, s.Pulls[0], state.steps = 0, 0, 0, state.steps[i:]
 				return
 			}
 		}
@@ -144,24 +143,21 @@ func (r *runner) run(rank int32) {
 	}
 }
 
-func (r *runner) pull(s *step, clock []float64) {
-	scenario := s.Code.scenario()
+func (r *runner) pull(scenario int, by trace.Ticks, leads []float64) {
 	for l := r.firstLane[scenario]; l < r.firstLane[scenario+1]; l++ {
-		clock[l] += float64(s.Pull) * r.lanes[l].strength
+		leads[l] += float64(by) * r.lanes[l].strength
 	}
 }
 
 // execute reports whether the step is done.
-func (r *runner) execute(rank int32, s *step, clock []float64) bool {
+func (r *runner) execute(rank int32, s *step, clock clock) bool {
 	switch s.Code.opcode() {
 	case publish:
 		return r.publish(rank, s, clock)
 	case depend, peek:
 		return r.depend(rank, s, clock)
 	case delay:
-		for l := range clock {
-			clock[l] += float64(s.Offset)
-		}
+		clock.work += float64(s.Offset)
 	case feed:
 		r.ranks[rank].feeds = s.node()
 	case discard:
@@ -174,14 +170,15 @@ func (r *runner) execute(rank int32, s *step, clock []float64) bool {
 
 func (s *step) node() analysis.RecordKey { return analysis.KeyOf(s.Rank, s.Number) }
 
-func (r *runner) finish(rank int32, s *step, clock []float64) {
+func (r *runner) finish(rank int32, s *step, clock clock) {
+	endIn := func(l int) float64 { return clock.leads[l] + clock.plus(s.Offset, 0).in(r.keep[l]) }
 	for i, t := range r.trail.lanes {
-		if end := clock[t.lane] + float64(s.Offset); end > r.finishes[t.lane] || end == r.finishes[t.lane] && trace.Rank(rank) < t.end.rank {
+		if end := endIn(t.lane); end > r.finishes[t.lane] || end == r.finishes[t.lane] && trace.Rank(rank) < t.end.rank {
 			r.trail.lanes[i].end = r.trail.here(rank, s.Time)
 		}
 	}
-	for l := range clock {
-		r.finishes[l] = max(r.finishes[l], clock[l]+float64(s.Offset))
+	for l := range r.finishes {
+		r.finishes[l] = max(r.finishes[l], endIn(l))
 	}
 }
 

@@ -126,19 +126,26 @@ type PathShare struct {
 
 // The tables of a replay.
 const (
-	programs table.Topic[step]    = analysis.FirstReplayTopic + iota // central, by rank
-	segments table.Topic[segment] = analysis.FirstReplayTopic + iota
+	programs  table.Topic[step]     = analysis.FirstReplayTopic + iota // central, by rank
+	segments  table.Topic[segment]  = analysis.FirstReplayTopic + iota
+	ownRounds table.Topic[ownRound] = analysis.FirstReplayTopic + iota // by rank
 )
 
 // Writes is the topics that a replay writes, which the next one must not see.
-var Writes = programs.Set() | segments.Set()
+var Writes = programs.Set() | segments.Set() | ownRounds.Set()
+
+// ownRound is one rank's part in a round of a Balance change. Number is the balancer's.
+type ownRound struct {
+	Number int64
+	Round
+}
 
 // step is an instruction of a rank's program. First the clock advances by Work and Communication.
 type step struct {
 	Code                code
 	Work, Communication trace.Ticks
-	// Pull is added as well, times their strength, to the lanes of the scenario that Code names.
-	Pull trace.Ticks
+	// Pulls are added as well, times their strength, each to the lanes of a scenario that Code names.
+	Pulls [pullsPerStep]trace.Ticks
 	// Time is when this happened in the measured run.
 	Time trace.Ticks
 	// Rank and Number name a node: a message or a collective that contributors publish and readers depend on.
@@ -150,7 +157,7 @@ type step struct {
 	Cuts int64
 }
 
-// code is an opcode, with a scenario and then a count above it.
+// code is an opcode, with the scenario of each pull and then a count above it.
 type code int64
 
 const (
@@ -171,13 +178,16 @@ const (
 	// finish ends the rank's run at the clock plus Offset.
 	finish
 
-	opcodeBits = 3
-	countShift = opcodeBits + 5
+	opcodeBits, scenarioBits = 3, 5
+	pullsPerStep             = 2
+	countShift               = opcodeBits + pullsPerStep*scenarioBits
 )
 
-func (c code) opcode() code          { return c & (1<<opcodeBits - 1) }
-func (c code) count() int64          { return int64(c >> countShift) }
-func (c code) scenario() int         { return int(c>>opcodeBits) & (MaxScenarios - 1) }
+func (c code) opcode() code { return c & (1<<opcodeBits - 1) }
+func (c code) count() int64 { return int64(c >> countShift) }
+func (c code) scenario(pull int) int {
+	return int(c>>(opcodeBits+pull*scenarioBits)) & (MaxScenarios - 1)
+}
 func (c code) with(count int64) code { return c | code(count)<<countShift }
 
 // segment is a measured span that lies on a traced scenario's critical path.

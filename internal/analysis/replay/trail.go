@@ -48,14 +48,8 @@ func (t *trail) here(rank int32, at trace.Ticks) origin {
 	return origin{trace.Rank(rank), at, t.latest[rank]}
 }
 
-func (t *trail) jump(rank int32, at trace.Ticks, lane int, from origin) {
-	if last := t.latest[rank]; last != none && last == t.jumps.Len()-1 {
-		if j := t.jumps.Edit(last); j.from == from && j.at == at {
-			j.lanes |= 1 << lane
-			return
-		}
-	}
-	*t.jumps.Add() = jump{t.latest[rank], at, 1 << lane, from}
+func (t *trail) jump(rank int32, at trace.Ticks, lanes int64, from origin) {
+	*t.jumps.Add() = jump{t.latest[rank], at, lanes, from}
 	t.latest[rank] = t.jumps.Len() - 1
 }
 
