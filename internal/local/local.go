@@ -68,7 +68,7 @@ func (o *Options) runAlone(ctx context.Context, request job.Request) (*result.Su
 	if err != nil {
 		return nil, err
 	}
-	defer o.remove(dir)
+	defer o.remove(ctx, dir)
 	server, err := bus.StartEmbedded(filepath.Join(dir.Path(), "nats"), o.Log)
 	if err != nil {
 		return nil, err
@@ -76,6 +76,9 @@ func (o *Options) runAlone(ctx context.Context, request job.Request) (*result.Su
 	defer server.Close()
 	if err := p.attach(ctx, server.Conn(), dir.Path()); err != nil {
 		return nil, err
+	}
+	if !scratch.IsRemote(o.Scratch) {
+		p.bench.Scratch = scratch.Unswept{Store: p.bench.Scratch}
 	}
 	id := bus.NewJobID()
 	defer p.sweep(id)
@@ -93,8 +96,8 @@ func (o *Options) scratchDir() string {
 	return ""
 }
 
-func (o *Options) remove(dir *scratch.WorkDir) {
-	if err := dir.Close(); err != nil {
+func (o *Options) remove(ctx context.Context, dir *scratch.WorkDir) {
+	if err := dir.CloseOrHandOver(ctx); err != nil {
 		o.Log.Warn("scratch files are left", zap.Error(err))
 	}
 }
@@ -151,7 +154,7 @@ func (p *process) attach(ctx context.Context, nc *nats.Conn, dir string) (err er
 		return err
 	}
 	p.bus.Log, p.bench.TempDir = p.Log, dir
-	spec := filepath.Join(dir, "blobs")
+	spec := scratch.BlobsIn(dir)
 	if scratch.IsRemote(p.Scratch) {
 		spec = p.Scratch
 	}

@@ -48,7 +48,7 @@ func (p *process) lead(ctx context.Context, work string, request job.Request) (*
 	if err != nil {
 		return nil, err
 	}
-	defer p.remove(dir)
+	defer p.remove(ctx, dir)
 	id := bus.NewJobID()
 	defer p.sweep(id)
 	leader, err := p.Step.Lead(dir.Path(), p.Log)
