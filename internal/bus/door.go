@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"crypto/subtle"
 	"crypto/tls"
-	"fmt"
 	"net"
 	"time"
 
@@ -70,7 +69,6 @@ func (d *doorkeeper) Check(client server.ClientAuthentication) bool {
 
 // SubmitterSubjects returns all that a user needs to submit, follow and cancel their own jobs.
 func SubmitterSubjects(owner string) (publish, subscribe []string) {
-	anyJob := func(subjects string) string { return fmt.Sprintf("%s%s.*", subjects, owner) }
-	return []string{submitSubjects + owner, anyJob(GetSubjects), anyJob(SummarySubjects), anyJob(CancelSubjects)},
-		[]string{anyJob(StatusSubjects), anyJob(EndedSubjects), RefusedSubjects + owner, Inbox(owner) + ".>"}
+	return []string{SubmitSubject(owner), GetSubjects + owner + ".*", SummarySubjects + owner + ".*", CancelSubjects + owner + ".*"},
+		[]string{StatusSubjects + owner + ".>", EndedSubjects + owner + ".>", RefusedSubjects + owner, Inbox(owner) + ".>"}
 }

@@ -31,6 +31,9 @@ func wantAnswer(t *testing.T, wait func() ([]Outcome, error)) {
 	}
 }
 
+// fatalDeaths is how many workers a task may lose before it is given up.
+const fatalDeaths = sharedDeliveries + maxStrikes
+
 func TestLongTaskRunsOnce(t *testing.T) {
 	const ackWait = 3 * shortAckWait
 	b := join(t, embed(t), ackWait)
@@ -50,7 +53,7 @@ func TestStoppedWorkersHandTheirTasksBack(t *testing.T) {
 	// Redelivery cannot help within the test.
 	b := join(t, embed(t), time.Hour)
 	wait := runAside(t.Context(), b, stage("j", "s", 1))
-	for range 10 * maxDeliveries {
+	for range 10 * fatalDeaths {
 		started := make(chan struct{})
 		stop := serve(t, b, 3, blocked(started))
 		<-started
@@ -73,16 +76,19 @@ func TestTaskIsHandedBackBeforeItsHandlerReturns(t *testing.T) {
 }
 
 func TestWorkersThatDie(t *testing.T) {
-	for _, deaths := range []int{maxDeliveries - 1, maxDeliveries} {
-		b := join(t, embed(t), shortAckWait/4)
+	for _, deaths := range []int{fatalDeaths - 1, fatalDeaths} {
+		e := embed(t)
+		b := join(t, e, shortAckWait)
 		wait := runAside(t.Context(), b, stage("j", "s", 1))
 		for range deaths {
-			_, err := b.workers.Next()
-			must(t, err)
+			doomed := join(t, e, shortAckWait)
+			wantError(t, doomed.Serve(t.Context(), 1, func(context.Context, Task) ([]byte, error) {
+				doomed.js.Conn().Close()
+				return nil, nil
+			}), "closed")
 		}
-		b.ackWait = DefaultAckWait // the last worker need not beat so fast
 		serve(t, b, 1, answer)
-		if deaths < maxDeliveries {
+		if deaths < fatalDeaths {
 			wantAnswer(t, wait)
 		} else {
 			_, err := wait()

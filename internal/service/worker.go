@@ -111,6 +111,9 @@ func (w *Worker) work(ctx context.Context, settings bus.Settings) error {
 	tasks.Log, tasks.Observe = w.Log, w.observe
 	tasks.Orphaned = func(id string) { _ = blobs.Remove(id) } // or else the coordinator's sweep does
 
+	if err := tasks.Answer(ctx, answerFrom(opener)); err != nil {
+		return err
+	}
 	group.Go(func() error { return tasks.Announce(ctx, w.Slots, w.TaskMemory) })
 	group.Go(func() error { return w.follow(ctx, settings) })
 	group.Go(func() error {
@@ -121,6 +124,19 @@ func (w *Worker) work(ctx context.Context, settings bus.Settings) error {
 	w.joined.Store(true)
 	defer w.joined.Store(false)
 	return group.Wait()
+}
+
+func answerFrom(opener *source.Opener) func(context.Context, bus.Question) ([]byte, error) {
+	return func(ctx context.Context, q bus.Question) ([]byte, error) {
+		tr, err := opener.Open(ctx, source.Location{Job: q.Job, Ref: q.Trace})
+		if err != nil {
+			return nil, fmt.Errorf("%w: %w", bus.ErrTraceGone, err)
+		}
+		if ranks := len(tr.Definitions().Processes); ranks != q.Ranks {
+			return nil, fmt.Errorf("%w: %s had %d ranks and now has %d", bus.ErrTraceGone, q.Trace, q.Ranks, ranks)
+		}
+		return worker.Answer(ctx, tr, q.Name, q.Payload)
+	}
 }
 
 // follow returns an error when the settings have changed.
