@@ -31,6 +31,10 @@ func needlessBarrier(s *study) []proposal {
 	// Barriers cover for each other, so the worst is tried both alone and with the rest.
 	worst := s.top(paths, metric.Time)
 	scenarios := []replay.Scenario{withoutBarriers([]int{worst})}
+	// One that follows another closely takes no time, until the other is gone.
+	paths = s.where(func(path int) bool {
+		return has(paths, path) || s.Tree[path].Name == s.Tree[worst].Name && 2*s.visits(path) >= s.visits(worst)
+	})
 	if len(paths) > 1 {
 		scenarios = append(scenarios, withoutBarriers(paths))
 	}

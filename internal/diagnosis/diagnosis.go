@@ -49,6 +49,7 @@ type proposal struct {
 type finding struct {
 	result.Finding
 	nature nature
+	path   int
 	// excess is the work that the fix takes off the busiest rank.
 	excess float64
 	// firm marks what is too large and regular to come from ranks sharing cores.
@@ -72,6 +73,8 @@ type study struct {
 	savings                 []reorder.Saving
 	// idealGain is known once the replay has run.
 	idealGain float64
+	// noise describes a moving imbalance that is too slight to be the program's fault.
+	noise string
 }
 
 // Diagnose adds to a summary its structure, findings, gain curves and the efficiencies that take a replay.

@@ -37,8 +37,12 @@ func unevenWork(s *study) (proposals []proposal) {
 				return s.withRivals(s.loadImbalance(f, last), rivals)
 			case f.slow != nil && gain >= s.least && 2*f.excess() >= gain:
 				return s.loadImbalance(f, gain)
+			case inTurn && gain < 0.4*outcomes[1].Gains[0] && s.wanders(f):
+				return s.wanderingWork(f, outcomes[1].Gains[0])
 			case inTurn && gain < 0.4*outcomes[1].Gains[0]:
 				return s.takingTurns(f, outcomes[1].Gains[0])
+			case gain >= s.least && s.isNoise(f, gain):
+				s.noteNoise(f, gain)
 			case gain >= s.least:
 				return s.movingImbalance(f, gain)
 			}
@@ -71,7 +75,7 @@ func (s *study) loadImbalance(f *function, gain float64) *finding {
 	found.Title = fmt.Sprintf("%s on %s takes %s elsewhere", s.opening(f.path), s.on(f.slow), times(slow/others))
 	found.Evidence = sentences(fmt.Sprintf("It takes %s there, against %s.", text.Seconds(slow), text.Seconds(others)),
 		s.alike(f), s.blame(found.Cost, f.slow), s.takesOver(f.path))
-	found.Advice = sentences(s.balancingAdvice(f), s.finer(f.path))
+	found.Advice = sentences(s.balancingAdvice(f), s.orItsNode(f), s.finer(f.path))
 	return found
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"longpole/internal/metric"
 	"longpole/internal/profile"
 	"longpole/internal/text"
 )
@@ -28,6 +29,38 @@ func (s *study) movingImbalance(f *function, gain float64) *finding {
 		found.Advice = "Differences this small are often noise: pin ranks to cores and keep other work off the nodes, or synchronise less often."
 	}
 	found.Advice = sentences(found.Advice, s.finer(f.path))
+	return found
+}
+
+// isNoise reports whether the slowest rank of each step is too little behind, and costs too little, to blame the program.
+func (s *study) isNoise(f *function, gain float64) bool {
+	return f.onPath < 1.1*f.mean && gain < 0.05*s.runtime
+}
+
+func (s *study) noteNoise(f *function, gain float64) {
+	if s.noise == "" {
+		s.noise = fmt.Sprintf("The time in %s varies a little from step to step, as with system noise. Waiting for the slowest rank costs %s of the run.",
+			s.located(f.path), s.share(gain))
+	}
+}
+
+// wanders tells extra work that falls to other ranks in each step from work that all ranks do in turn.
+// It comes at most once in a step of the common work, and the others wait for it in the calls of every step.
+func (s *study) wanders(f *function) bool {
+	inSequence := s.sum(f.paths, metric.Visits) * f.onPath / s.sum(f.paths, metric.Time)
+	return slices.ContainsFunc(s.functions, func(common *function) bool {
+		steps := s.visits(common.path)
+		if 10*len(common.runners) < 9*len(common.time) || 2*steps < 3*s.visits(f.path) || inSequence > 1.2*float64(steps) {
+			return false
+		}
+		everyStep := s.where(func(path int) bool { return s.visits(path) >= steps })
+		return s.sum(everyStep, waitMetrics...) >= 0.8*s.cost(f.paths, 0)
+	})
+}
+
+func (s *study) wanderingWork(f *function, gain float64) *finding {
+	found := s.movingImbalance(f, gain)
+	found.Title, found.Fix = s.opening(f.path)+" falls to a different rank from step to step, and the others wait", "Sharing it out in each step"
 	return found
 }
 

@@ -63,3 +63,9 @@ func (s *study) wordStage(found *finding, path, stage int, most, next float64) {
 	found.Advice = sentences(fmt.Sprintf("Give the stage %.0f times as many ranks, which take items in turn, or move part of its work to its neighbours. Speeding up other stages gains next to nothing.",
 		max(2, most/next)), s.finer(path))
 }
+
+// filling is how long a stage of an even pipeline has nothing to do, before the first item and after the last.
+func (s *study) filling() float64 {
+	others := float64(len(s.pipeline.Stages) - 1)
+	return s.runtime * others / (others + float64(s.pipeline.Items))
+}

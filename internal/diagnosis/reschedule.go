@@ -22,8 +22,7 @@ func (s *study) reschedule(lab Lab) error {
 		return nil
 	}
 	all, workers := s.Farm.Total(), len(s.Farm.Workers)
-	rounds := 1 + float64(all.Collectives)/float64(workers)
-	tails := rounds * (s.Defs.Seconds(all.Longest) - s.meanTask())
+	tails := s.rounds() * (s.Defs.Seconds(all.Longest) - s.meanTask())
 	if max(tails, s.Defs.Seconds(s.Farm.Busiest().Busy), s.Sum(metric.LateSenderWrongOrder)) < s.least {
 		return nil
 	}
@@ -52,4 +51,9 @@ func (s *study) masterPerTask() float64 {
 
 func (s *study) workersEach() float64 {
 	return float64(len(s.Farm.Workers)) / float64(len(s.Farm.Pools()))
+}
+
+// rounds is how often the farm runs dry, as all its workers meet in a collective or end.
+func (s *study) rounds() float64 {
+	return 1 + float64(s.Farm.Total().Collectives)/float64(len(s.Farm.Workers))
 }

@@ -2,6 +2,7 @@ package diagnosis
 
 import (
 	"fmt"
+	"slices"
 
 	"longpole/internal/analysis/replay"
 	"longpole/internal/metric"
@@ -20,6 +21,9 @@ func loneWork(s *study) (proposals []proposal) {
 		spread := 1 - float64(len(f.runners))/float64(len(f.time))
 		scenarios := []replay.Scenario{{Changes: []replay.Change{{Kind: replay.ScaleWork, Paths: f.paths}}, Strengths: []float64{0.5, spread, 1}}}
 		rivals := s.rivals(f, suspects)
+		if s.divideTheRanks(f, rivals) {
+			rivals = nil
+		}
 		if rivals != nil {
 			scenarios = append(scenarios, s.together(f, rivals))
 		}
@@ -38,6 +42,16 @@ func loneWork(s *study) (proposals []proposal) {
 		}})
 	}
 	return proposals
+}
+
+// divideTheRanks reports whether lone functions keep nearly all ranks busy between them, as the parts of a coupled code do.
+func (s *study) divideTheRanks(f *function, rivals []*function) bool {
+	busy := slices.Clone(f.slow)
+	for _, rival := range rivals {
+		busy = append(busy, rival.slow...)
+	}
+	slices.Sort(busy)
+	return 4*len(slices.Compact(busy)) > 3*len(s.Facts)
 }
 
 func (s *study) serialSection(f *function, gain float64) *finding {

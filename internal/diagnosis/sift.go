@@ -38,23 +38,34 @@ func (s *study) sift(findings []*finding) []*finding {
 			findings = slices.DeleteFunc(findings, func(other *finding) bool { return other == f })
 		}
 	}
-	return s.discountStalls(findings)
+	findings = s.discountStalls(findings)
+	s.markAlternatives(findings)
+	return findings
+}
+
+// markAlternatives says so where removing a barrier and evening out the work before it are two ways to one gain.
+func (s *study) markAlternatives(findings []*finding) {
+	for i, f := range findings {
+		at := slices.IndexFunc(findings[:i], func(first *finding) bool {
+			return f.nature == barrier && first.nature.changesWork() && s.sameTime(first, f) ||
+				first.nature == barrier && f.nature.changesWork() && s.sameTime(f, first)
+		})
+		if at >= 0 {
+			f.Evidence += fmt.Sprintf(" This is another way to win the time of finding %d, so the gains do not add up.", at+1)
+		}
+	}
 }
 
 // restates reports whether a finding is a symptom, or a poorer account, of another.
 func (s *study) restates(f, other *finding) bool {
 	switch {
-	case f.nature >= transfer:
-		// A more specific finding accounts for the time in the calls.
-		specific := other.nature == overhead || other.nature == barrier && 2*other.Cost < other.Gain*float64(len(s.Facts)) || other.Kind == "master-bottleneck"
-		return specific && other.Gain >= 0.5*f.Gain
-	case f.nature == overhead:
-		return other.Kind == "master-bottleneck" && other.Gain >= 0.5*f.Gain
-	case f.nature == loneLoad && other.nature == blocking && slices.Equal(f.Ranks, other.Ranks) && other.Gain >= 0.6*f.Gain:
-		// The work that the rank could have done while it waited.
-		return true
+	case f.nature >= overhead:
+		return s.accountsForCalls(other, f)
 	case f.nature.changesWork() && other.nature == blocking:
-		return s.sameTime(f, other) && other.Gain >= 0.8*f.Gain
+		return s.couldOverlap(f, other) || s.sameTime(f, other) && other.Gain >= 0.8*f.Gain
+	case f.nature == unevenLoad && other.nature == barrier:
+		// Imbalances that would cancel out, were it not for the barrier between them.
+		return s.sameTime(f, other) && other.Gain >= 1.5*f.Gain
 	case f.nature == blocking && other.nature.changesWork():
 		return s.sameTime(other, f) && f.Gain < 0.8*other.Gain
 	case f.nature == barrier && other.nature.changesWork():
@@ -62,8 +73,41 @@ func (s *study) restates(f, other *finding) bool {
 		return s.sameTime(other, f) && (other.nature == takesTurns || f.Gain < 0.5*other.Gain)
 	case f.nature == barrier && other.nature == blocking:
 		return f.Gain+other.Gain-s.idle > 0.5*f.Gain && f.Gain <= 1.1*other.Gain
+	case f.nature == structural && f.Kind == "message-order":
+		// A master that asks in turn waits for its slow worker, whose finding gives the same advice.
+		return other.nature == unevenLoad && other.Gain >= f.Gain
+	case f.Kind == "uneven-tasks":
+		// The tail of a farm that its master starves.
+		return other.Kind == "master-bottleneck" && other.Gain >= 4*f.Gain
 	}
 	return false
+}
+
+// accountsForCalls reports whether a more specific finding explains one about the time in communication calls.
+func (s *study) accountsForCalls(specific, calls *finding) bool {
+	switch {
+	case specific.Gain < 0.5*calls.Gain:
+		return false
+	case specific.Kind == "master-bottleneck":
+		return true
+	case specific.nature == barrier:
+		return calls.nature >= transfer && 2*specific.Cost < specific.Gain*float64(len(s.Facts))
+	case specific.nature == blocking:
+		// Blocking sends make transfers follow one another that could run at once.
+		return calls.nature == transfer && specific.Gain >= 0.8*calls.Gain && specific.Gain+calls.Gain > 1.2*s.idle
+	}
+	return specific.nature == overhead && calls.nature >= transfer
+}
+
+// couldOverlap reports whether lone work lies at either end of messages that block, and as often.
+// It then looks serial only because the two ends cannot work at the same time.
+func (s *study) couldOverlap(work, blocked *finding) bool {
+	if work.nature != loneLoad || blocked.Gain < 0.6*work.Gain {
+		return false
+	}
+	ends := s.graph.Partners(blocked.Ranks)
+	return slices.Equal(work.Ranks, blocked.Ranks) ||
+		4*s.visits(work.path) >= s.visits(blocked.path) && !slices.ContainsFunc(work.Ranks, func(rank int) bool { return !ends[rank] })
 }
 
 // sameTime reports whether two fixes must largely win the same time, as together they would win more than was lost.

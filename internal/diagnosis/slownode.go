@@ -77,3 +77,14 @@ func (s *study) slowNodeFinding(work *function, nodes []string, gain float64) *f
 	found.Advice = "Run again without " + list(nodes) + ". If that helps, check it for throttling, stray processes, slow memory and ranks pinned to the same core."
 	return found
 }
+
+// orItsNode is advice for ranks that have nodes to themselves and are slow in nearly all their work, which a slow node would explain too.
+func (s *study) orItsNode(f *function) string {
+	if len(s.Defs.Nodes) < 2 || len(f.kin) == 0 || f.mean < 0.9*(s.runtime-s.lost) {
+		return ""
+	}
+	if nodes := s.wholeNodes(f.slow); len(nodes) > 0 {
+		return "If there is no more data there than elsewhere, suspect the machine, and run again without " + list(nodes) + "."
+	}
+	return ""
+}

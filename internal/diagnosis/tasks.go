@@ -50,7 +50,7 @@ func (s *study) slowWorkers() bool {
 	busiest := greatest(s.Farm.Workers, func(w farm.Worker) float64 { return float64(w.Work) })
 	usual := s.meanTask() * float64(busiest.Tasks)
 	excess := s.Defs.Seconds(busiest.Work) - usual
-	return s.Farm.EvenCounts() && excess > 0.1*usual && excess > 2*(s.Defs.Seconds(all.Longest)-s.meanTask())
+	return s.Farm.EvenCounts() && excess > 0.1*usual && excess > 2*s.rounds()*(s.Defs.Seconds(all.Longest)-s.meanTask())
 }
 
 // longWorkers lists the workers with a task of some length, or if any of those held up the run, only these.

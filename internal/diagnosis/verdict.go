@@ -25,6 +25,9 @@ func (s *study) judge() {
 	}
 	doubts := s.distortions()
 	s.summary.Caveats = append(s.summary.Caveats, doubts...)
+	if s.noise != "" {
+		s.summary.Caveats = append(s.summary.Caveats, s.noise)
+	}
 	var blind float64
 	for _, b := range s.summary.NotAnalysed {
 		blind += b.Share
@@ -36,7 +39,11 @@ func (s *study) judge() {
 		return
 	}
 	const none = "No single fix was found that gains 2%"
-	efficiency := 1 - s.lost/s.runtime
+	who, efficiency := "ranks", 1-s.lost/s.runtime
+	if s.Farm != nil {
+		// A master that has little to do is as it should be.
+		who, efficiency = "the workers", 1-s.workerIdle()
+	}
 	switch {
 	case blind > tolerableBlindness:
 		s.summary.Verdict = fmt.Sprintf("%s, but %s of the time was not analysed, and may hide what slows the run.", none, text.Percent(blind))
@@ -49,7 +56,7 @@ func (s *study) judge() {
 	case len(s.Facts) == 1:
 		s.summary.Verdict = "With one rank nothing waits, so there is nothing worth fixing in the communication. Only faster code shortens the run."
 	default:
-		s.summary.Verdict = fmt.Sprintf("There is nothing worth fixing: ranks work for %s of the run, and no change to their balance or communication was found that gains 2%%.", text.Percent(efficiency))
+		s.summary.Verdict = fmt.Sprintf("There is nothing worth fixing: %s work for %s of the run, and no fault in their balance or communication was found that costs 2%%.", who, text.Percent(efficiency))
 	}
 	if efficiency < goodEfficiency {
 		s.summary.Verdict = sentences(s.summary.Verdict, s.whereTimeGoes())
@@ -61,6 +68,13 @@ func (s *study) incomplete() bool {
 }
 
 func (s *study) whereTimeGoes() string {
+	switch {
+	case s.Farm != nil:
+		return fmt.Sprintf("Workers are idle for %s of it, with %s for %s.", text.Percent(s.workerIdle()),
+			text.Plural(s.Farm.Total().Tasks, "task"), text.Plural(len(s.Farm.Workers), "worker"))
+	case s.pipeline != nil && s.filling() >= 0.5*s.lost:
+		return fmt.Sprintf("Filling and draining the pipeline takes about %s of it: more and smaller items would shorten that.", s.share(s.filling()))
+	}
 	lost := fmt.Sprintf("The mean rank does no work for %s of it", s.share(s.lost))
 	calls := s.where(func(path int) bool { return s.communicates[path] && !s.Tree[path].Traits.Has(trace.Init) })
 	if len(calls) == 0 {

@@ -156,7 +156,7 @@ func (s *study) finer(path int) string {
 
 // found starts a finding.
 func (s *study) found(kind string, n nature, path int, ranks []int) *finding {
-	return &finding{Finding: result.Finding{Kind: kind, Place: s.Tree.Place(path), Ranks: append([]int{}, ranks...)}, nature: n}
+	return &finding{Finding: result.Finding{Kind: kind, Place: s.Tree.Place(path), Ranks: append([]int{}, ranks...)}, nature: n, path: path}
 }
 
 func (s *study) isIO(path int) bool { return s.Tree[path].Blind == trace.IO }

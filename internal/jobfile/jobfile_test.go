@@ -84,6 +84,7 @@ func TestRoundTripAndSeek(t *testing.T) {
 	if err != nil || !reflect.DeepEqual(summary, sampleSummary) || !reflect.DeepEqual(all, sampleTables) {
 		t.Fatalf("got %+v, %v, %v", summary, all, err)
 	}
+	check(t, os.WriteFile(path, sample(t), 0o600))
 	f, err := Open(path)
 	check(t, err)
 	defer func() { check(t, f.Close()) }()

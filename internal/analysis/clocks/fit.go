@@ -76,8 +76,9 @@ type corridor struct {
 	violation float64
 	// width is the least room from one time to another, in which there are bounds on both sides.
 	// It is infinite if there is no such time, and negative if the bounds contradict each other.
-	width    float64
-	from, to trace.Ticks
+	// narrowest is when the room is least.
+	width               float64
+	from, to, narrowest trace.Ticks
 }
 
 func newCorridor(pair Pair, link *Link) corridor {
@@ -88,8 +89,11 @@ func newCorridor(pair Pair, link *Link) corridor {
 	for _, points := range [][]Point{ahead, behind} {
 		for _, p := range points {
 			c.violation = max(c.violation, -float64(p.Lead))
-			if c.from <= p.Time && p.Time <= c.to {
-				c.width = min(c.width, link.Ahead.at(p.Time)+link.Behind.at(p.Time))
+			if p.Time < c.from || c.to < p.Time {
+				continue
+			}
+			if width := link.Ahead.at(p.Time) + link.Behind.at(p.Time); width < c.width {
+				c.width, c.narrowest = width, p.Time
 			}
 		}
 	}
@@ -102,9 +106,13 @@ func (c *corridor) edge(s *system, fault, margin float64) edge {
 	gap := func(t trace.Ticks, lead float64) difference {
 		return difference{s.place(c.Low, t, 0), s.place(c.High, t, lead), lead}
 	}
-	const samples = 4
+	const samples, lopsided = 4, 5
 	for i := 0; i < samples && c.from <= c.to; i++ {
 		t := c.from + trace.Ticks(float64(c.to-c.from)*(float64(i)+0.5)/samples)
+		if c.width > 0 && c.Ahead.at(t)+c.Behind.at(t) > max(lopsided*c.width, fault/10) {
+			// Messages can be far quicker than this, so those of one direction lay unread, and the middle is off to that side.
+			t = c.narrowest
+		}
 		ahead, behind := c.Ahead.at(t), c.Behind.at(t)
 		midway, doubt := (ahead-behind)/2, max(math.Abs(ahead+behind)/2, -c.width/2, 1)
 		switch {

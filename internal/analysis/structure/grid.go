@@ -68,7 +68,8 @@ func factorings(number, factors int) [][]int {
 const fairFit = 0.85
 
 // fit is the share of the sampled messages that go one step, perhaps around the edge, in at
-// most reach dimensions of a grid. It is 0 unless each dimension has some that go along it alone.
+// most reach dimensions of a grid. It is 0 unless each dimension has some that go along it alone,
+// and those join more than pairs of points, as the exchanges of a butterfly do not.
 func (n *neighbourhood) fit(sizes []int, reach int, point func(rank int) int) float64 {
 	if n.most > mostGridNeighbours || len(n.sample) == 0 {
 		return 0
@@ -76,19 +77,19 @@ func (n *neighbourhood) fit(sizes []int, reach int, point func(rank int) int) fl
 	used := make([]bool, len(sizes))
 	var all, fitting int64
 	for _, l := range n.sample {
-		from, to, steps, along := point(l.from), point(l.to), 0, 0
+		from, to, steps, along, joins := point(l.from), point(l.to), 0, 0, false
 		for d, size := range slices.Backward(sizes) {
 			switch (from%size - to%size + size) % size {
 			case 0:
 			case 1, size - 1:
-				steps, along = steps+1, d
+				steps, along, joins = steps+1, d, size == 2 || from%size/2 != to%size/2
 			default:
 				steps += reach + 1
 			}
 			from, to = from/size, to/size
 		}
 		if all += l.messages; steps <= reach {
-			fitting, used[along] = fitting+l.messages, used[along] || steps == 1
+			fitting, used[along] = fitting+l.messages, used[along] || steps == 1 && joins
 		}
 	}
 	if slices.Contains(used, false) {
