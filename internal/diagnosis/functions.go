@@ -52,7 +52,7 @@ func (s *study) surveyFunctions() []*function {
 	functions = functions[:min(len(functions), surveyedFunctions)]
 	selections := make([]profile.Selection, len(functions))
 	for i, f := range functions {
-		selections[i] = profile.Selection{Metrics: []metric.ID{metric.Time}, Paths: f.paths}
+		selections[i] = profile.Selection{Metrics: []metric.ID{metric.Time}, Paths: f.paths, MasterOnly: true}
 	}
 	for i, time := range s.ByRank(selections...) {
 		f := functions[i]

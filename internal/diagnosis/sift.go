@@ -20,6 +20,8 @@ const (
 	// blocking and barrier loosen dependencies.
 	blocking
 	barrier
+	// amongThreads findings concern the teams within ranks.
+	amongThreads
 	// The last three shorten communication calls.
 	overhead
 	transfer

@@ -51,6 +51,8 @@ func (s *study) judge() {
 		s.summary.Verdict = none + ", but the trace is incomplete, and what is missing may hide what slows the run."
 	case efficiency < goodEfficiency:
 		s.summary.Verdict = none + ", but the run is not efficient."
+	case s.threadsLoseTime() != "":
+		s.summary.Verdict = none + s.threadsLoseTime()
 	case len(doubts) > 0:
 		s.summary.Verdict = none + ", but the measurement is too disturbed to rule one out."
 	case len(s.Facts) == 1:

@@ -55,7 +55,7 @@ func (p *Profile) Hotspots() (waits, causes, criticalPath []result.Hotspot) {
 	for i, list := range lists {
 		lists[i] = list[:min(len(list), listLength)]
 		for _, peak := range lists[i] {
-			selections = append(selections, Selection{peak.Metrics, []int{peak.Path}})
+			selections = append(selections, Selection{Metrics: peak.Metrics, Paths: []int{peak.Path}})
 		}
 	}
 	byRank, spots := p.ByRank(selections...), [3][]result.Hotspot{{}, {}, {}}

@@ -127,18 +127,21 @@ func (p *Profile) At(m metric.ID, path int) result.Total {
 type Selection struct {
 	Metrics []metric.ID
 	Paths   []int
+	// MasterOnly leaves out all threads but thread 0.
+	MasterOnly bool
 }
 
 // ByRank adds up each selection on each rank, over its threads, in one pass over the cells.
 func (p *Profile) ByRank(selections ...Selection) [][]float64 {
 	type wish struct {
-		metrics uint64
-		sums    []float64
+		metrics    uint64
+		sums       []float64
+		masterOnly bool
 	}
 	sums, wishes := make([][]float64, len(selections)), make([][]wish, len(p.Tree))
 	for i, s := range selections {
 		sums[i] = make([]float64, len(p.Facts))
-		w := wish{sums: sums[i]}
+		w := wish{sums: sums[i], masterOnly: s.MasterOnly}
 		for _, m := range s.Metrics {
 			w.metrics |= 1 << m
 		}
@@ -148,7 +151,7 @@ func (p *Profile) ByRank(selections ...Selection) [][]float64 {
 	}
 	p.Each(func(m metric.ID, c result.Cell) {
 		for _, w := range wishes[c.Path] {
-			if w.metrics&(1<<m) != 0 {
+			if w.metrics&(1<<m) != 0 && (c.Thread == 0 || !w.masterOnly) {
 				w.sums[c.Rank] += c.Value
 			}
 		}

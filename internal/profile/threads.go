@@ -61,7 +61,7 @@ func (p *Profile) Teams() *result.Teams {
 	peaks = largestFirst(peaks)[:min(len(peaks), listLength)]
 	selections := make([]Selection, len(peaks))
 	for i, peak := range peaks {
-		selections[i] = Selection{peak.Metrics, []int{peak.Path}}
+		selections[i] = Selection{Metrics: peak.Metrics, Paths: []int{peak.Path}}
 	}
 	for i, byRank := range p.ByRank(selections...) {
 		teams.Losses = append(teams.Losses, result.Hotspot{

@@ -73,6 +73,7 @@ type Archive struct {
 	regions []Region
 	comms   []communicator
 	grids   []trace.Grid
+	teams   []team
 	// streams holds every rank's threads and then its auxiliary streams, from firstStream[rank] on.
 	streams     []Stream
 	firstStream []int

@@ -137,6 +137,7 @@ func (a *Archive) globalDefinitions() *definitionFile {
 	}
 	world := a.defineComms(f)
 	a.defineGrids(f, world)
+	a.defineTeams(f)
 	return f
 }
 
@@ -144,6 +145,9 @@ func (a *Archive) globalDefinitions() *definitionFile {
 func (a *Archive) definitionChunk() int {
 	const bytesPerMember, otherFields = 4, 128
 	longest := bytesPerMember * len(a.options.Processes)
+	if len(a.teams) > 0 {
+		longest = 2 * bytesPerMember * len(a.streams)
+	}
 	names := slices.Clone(a.options.Nodes)
 	for _, r := range a.regions {
 		names = append(names, r.Name, r.File)
