@@ -5,6 +5,7 @@ import (
 
 	"longpole/internal/bus"
 	"longpole/internal/source"
+	"longpole/internal/split"
 	"longpole/internal/stage"
 )
 
@@ -19,7 +20,7 @@ func ingest(ctx context.Context, w *worker, t bus.Task) ([]byte, error) {
 	if err := stage.Load(w.Bench.Scratch, t.Job, orders.Parameters, &packed); err != nil {
 		return nil, err
 	}
-	unpacked, err := w.Unpack(ctx, packed)
+	unpacked, err := w.Unpack(ctx, packed, split.Room{TempDir: w.Bench.TempDir, Memory: w.Bench.Memory, Workers: w.Slots})
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ func findAnchor(system files.System, dir string) (string, error) {
 	if err != nil {
 		return "", cannotRead(dir, err)
 	}
-	switch anchors := filesEnding(dir, entries, otf2.Extension); len(anchors) {
+	switch anchors := anchorsAmong(filesEnding(dir, entries, "")); len(anchors) {
 	case 0:
 		return "", explainDirectory(system, dir, entries)
 	case 1:
@@ -92,7 +92,7 @@ func anchorsBelow(system files.System, dir string, entries []files.Entry) []stri
 			budget--
 			sub := files.Join(dir, entry.Name)
 			inner, _ := system.List(sub) // One that cannot be read has nothing to suggest.
-			anchors = append(anchors, filesEnding(sub, inner, otf2.Extension)...)
+			anchors = append(anchors, anchorsAmong(filesEnding(sub, inner, ""))...)
 		}
 	}
 	return anchors

@@ -42,6 +42,10 @@ func explainFile(system files.System, path string, head []byte) error {
 		if bytes.HasPrefix(head, []byte{3}) {
 			return fmt.Errorf("%s is only one part of an OTF2 archive: %s", path, whatToGive)
 		}
+	case ".pcf", ".row":
+		return fmt.Errorf("%s has only the names for a Paraver trace: give the .prv file that it belongs to", path)
+	case ".mpit", ".mpits":
+		return fmt.Errorf("%s is an intermediate file of Extrae: merge them with mpi2prv -f TRACE.mpits -o run.prv, and give run.prv", path)
 	case ".otf":
 		return fmt.Errorf("%s is in the first Open Trace Format, which is not supported: record again in OTF2", path)
 	}

@@ -11,7 +11,7 @@ import (
 	"longpole/internal/trace"
 )
 
-const whatToGive = "give an OTF2 anchor file, such as traces.otf2, or the directory that holds it"
+const whatToGive = "give an OTF2 anchor file, such as traces.otf2, a Paraver .prv file, a PVM trace, or the directory that holds it"
 
 // headSize is enough of a file to tell its format.
 const headSize = 512
@@ -19,7 +19,7 @@ const headSize = 512
 // Open opens the trace at path, which is an anchor file or a directory that holds exactly one.
 func Open(path string) (trace.Trace, error) { return OpenIn(files.Local{}, path) }
 
-// OpenIn is Open for any file system. For an archive, it returns a *Packed.
+// OpenIn is Open for any file system. For an archive or a one-file trace, it returns a *Packed.
 func OpenIn(system files.System, path string) (trace.Trace, error) {
 	path, err := Find(system, path)
 	if err != nil {
@@ -49,8 +49,9 @@ func Find(system files.System, path string) (string, error) {
 	if otf2.IsAnchor(head) {
 		return path, nil
 	}
-	if packing, ok := packingOf(path, head); ok {
-		return "", &Packed{Path: path, Packing: packing}
+	packing := packingOf(path, head)
+	if oneFile := oneFileIn(system, path, packing); packing != "" || oneFile != nil {
+		return "", &Packed{Path: path, Packing: packing, OneFile: oneFile}
 	}
 	return "", explainFile(system, path, head)
 }

@@ -4,12 +4,13 @@ import (
 	"bytes"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"longpole/internal/otf2"
 )
 
-// Packing is a kind of archive. The compressed ones should hold a tar file.
+// Packing is a kind of archive. The compressed ones should hold a tar file or a one-file trace.
 type Packing string
 
 // The archives that a trace can come in.
@@ -21,13 +22,19 @@ const (
 	Zip   Packing = "zip"
 )
 
-// Packed is the error for a file that must be unpacked before it can be opened.
+// Packed is the error for a file that must be unpacked or split before it can be opened.
 type Packed struct {
-	Path    string
+	Path string
+	// Packing is empty for a one-file trace that is not compressed.
 	Packing Packing
+	// OneFile is nil for an archive.
+	OneFile *OneFile
 }
 
 func (p *Packed) Error() string {
+	if p.OneFile != nil {
+		return fmt.Sprintf("%s is a %s trace, which must be split before it is read", p.Path, p.OneFile.Name)
+	}
 	return fmt.Sprintf("%s is not a trace, but a %s file", p.Path, p.Packing)
 }
 
@@ -45,41 +52,51 @@ var packings = []struct {
 	{0, "PK\x05\x06", Zip}, // empty
 }
 
-// packingOf goes by content, since browsers decompress files without renaming them.
-func packingOf(path string, head []byte) (Packing, bool) {
+// packingOf goes by content, since browsers decompress files without renaming them. It is empty for a plain file.
+func packingOf(path string, head []byte) Packing {
 	extension := filepath.Ext(path)
 	if extension == ".cubex" { // It is a tar file, but never one with a trace.
-		return "", false
+		return ""
 	}
 	for _, p := range packings {
 		if bytes.HasPrefix(head[min(p.offset, len(head)):], []byte(p.magic)) {
-			return p.packing, true
+			return p.packing
 		}
 	}
 	// The oldest tar format has no mark, only zeros where the mark would be.
-	return Tar, extension == ".tar" && len(head) == headSize && head[257] == 0
+	if extension == ".tar" && len(head) == headSize && head[257] == 0 {
+		return Tar
+	}
+	return ""
 }
 
 // IsPart reports whether a file of this name may belong to a trace.
 func IsPart(name string) bool {
 	extension := filepath.Ext(name)
-	return extension == otf2.Extension || extension == ".def" || extension == ".evt"
+	return isAnchor(name) || extension == ".def" || extension == ".evt" ||
+		slices.ContainsFunc(oneFiles, func(f *OneFile) bool { return slices.Contains(f.Companions, extension) })
+}
+
+// isAnchor reports whether a trace may start from a file of this name.
+func isAnchor(name string) bool {
+	return filepath.Ext(name) == otf2.Extension || oneFileNamed(name) != nil
 }
 
 // Belongs reports whether a file is one of the trace that starts from anchor.
 func Belongs(name, anchor string) bool {
+	if format := oneFileNamed(anchor); format != nil {
+		return name == anchor || slices.ContainsFunc(format.Companions, func(extension string) bool { return name == Beside(anchor, extension) })
+	}
 	rest, ok := strings.CutPrefix(name, strings.TrimSuffix(anchor, otf2.Extension))
 	return ok && (rest == otf2.Extension || rest == ".def" || strings.HasPrefix(rest, "/") && IsPart(rest))
 }
 
 // Choose finds the one anchor file among the names of an archive's files, at any depth.
 func Choose(archive string, names []string) (string, error) {
-	var anchors []string
+	anchors := anchorsAmong(names)
 	var profile, part string
 	for _, name := range names {
 		switch filepath.Ext(name) {
-		case otf2.Extension:
-			anchors = append(anchors, name)
 		case ".cubex":
 			profile = name
 		case ".evt":
@@ -97,5 +114,14 @@ func Choose(archive string, names []string) (string, error) {
 	case profile != "":
 		return "", fmt.Errorf("%s holds no trace, only the Cube profile %s, %s", archive, profile, profileAdvice)
 	}
-	return "", fmt.Errorf("%s holds no trace: none of its files is an OTF2 anchor file, such as traces.otf2", archive)
+	return "", fmt.Errorf("%s holds no trace: none of its files is an OTF2 anchor file, such as traces.otf2, a .prv file or a .sddf file", archive)
+}
+
+// anchorsAmong prefers OTF2, as a one-file trace beside it is most likely made from it.
+func anchorsAmong(names []string) []string {
+	anchors := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !isAnchor(name) })
+	if native := slices.DeleteFunc(slices.Clone(anchors), func(name string) bool { return oneFileNamed(name) != nil }); len(native) > 0 {
+		return native
+	}
+	return anchors
 }

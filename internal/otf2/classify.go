@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"longpole/internal/mpi"
 	"longpole/internal/trace"
 )
 
@@ -52,33 +53,6 @@ const (
 	roleFileMetadata    = 38
 )
 
-// mpiTraits is keyed by callName.
-var mpiTraits = map[string]trace.Traits{
-	"mpi_test":        trace.Polls,
-	"mpi_testany":     trace.Polls,
-	"mpi_testall":     trace.Polls,
-	"mpi_testsome":    trace.Polls,
-	"mpi_send":        trace.AwaitsReceiver,
-	"mpi_ssend":       trace.AwaitsReceiver | trace.Synchronous,
-	"mpi_wait":        trace.AwaitsReceiver,
-	"mpi_waitany":     trace.AwaitsReceiver,
-	"mpi_waitall":     trace.AwaitsReceiver,
-	"mpi_waitsome":    trace.AwaitsReceiver,
-	"mpi_issend":      trace.Synchronous,
-	"mpi_bsend":       trace.Buffered,
-	"mpi_ibsend":      trace.Buffered,
-	"mpi_probe":       trace.Probes,
-	"mpi_mprobe":      trace.Probes,
-	"mpi_init":        trace.Init,
-	"mpi_init_thread": trace.Init,
-	"mpi_finalize":    trace.Finalize,
-}
-
-var oneSidedCalls = []string{
-	"mpi_put", "mpi_get", "mpi_accumulate", "mpi_get_accumulate", "mpi_fetch_and_op", "mpi_compare_and_swap",
-	"mpi_rput", "mpi_rget", "mpi_raccumulate", "mpi_rget_accumulate",
-}
-
 // blindPrefixes knows runtimes by their names in lower case, for recorders that
 // give no paradigm or role, or a misleading one. The first match holds.
 var blindPrefixes = []struct {
@@ -108,8 +82,8 @@ func classify(name string, paradigm, role uint8) trace.Region {
 	case name == offName:
 		r.Blind = trace.Unrecorded
 	case paradigm == paradigmMPI || strings.HasPrefix(lower, "mpi_"):
-		call := callName(lower)
-		r.Traits, r.Blind = trace.Communication|mpiTraits[call], blindCall(call, role)
+		r = mpi.Region(name)
+		r.Blind = blindCall(r.Blind, role)
 	case paradigm != paradigmCompiler: // The program's own functions may have any name.
 		if r.Blind = blindRegion(lower, paradigm, role); r.Blind == trace.OpenMP {
 			r.Construct = constructOf(lower, role)
@@ -118,22 +92,14 @@ func classify(name string, paradigm, role uint8) trace.Region {
 	return r
 }
 
-// callName drops the arguments and the underscores that language bindings add.
-func callName(name string) string {
-	if i := strings.IndexAny(name, "( "); i >= 0 {
-		name = name[:i]
-	}
-	return strings.TrimRight(name, "_")
-}
-
-func blindCall(call string, role uint8) trace.Blind {
+func blindCall(byName trace.Blind, role uint8) trace.Blind {
 	switch {
-	case strings.HasPrefix(call, "mpi_file_"), role == roleFileIO, role == roleFileMetadata:
+	case byName == trace.IO, role == roleFileIO, role == roleFileMetadata:
 		return trace.IO
-	case strings.HasPrefix(call, "mpi_win_"), role == roleRMA, slices.Contains(oneSidedCalls, call):
+	case role == roleRMA:
 		return trace.OneSided
 	}
-	return trace.Analysed
+	return byName
 }
 
 func blindRegion(name string, paradigm, role uint8) trace.Blind {

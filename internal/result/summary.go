@@ -18,6 +18,9 @@ type Summary struct {
 	// Trace is the file that was read, and Format what it turned out to be.
 	Trace  string `json:"trace"`
 	Format string `json:"format"`
+	// RankWord is what the run's library calls a rank, such as "task", and Library its name. Both are empty for MPI.
+	RankWord string `json:"rank_word,omitempty"`
+	Library  string `json:"library,omitempty"`
 	// TicksPerSecond is the resolution of the trace, and of the stored tables that count in ticks.
 	TicksPerSecond int64 `json:"ticks_per_second"`
 	Ranks          int   `json:"ranks"`

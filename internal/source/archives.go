@@ -4,7 +4,6 @@ import (
 	"archive/tar"
 	"archive/zip"
 	"bufio"
-	"compress/bzip2"
 	"errors"
 	"io"
 	"io/fs"
@@ -25,30 +24,10 @@ const (
 	tarOverhead, zipOverhead = 8 * tarBlock, 256
 	// slack is room for what an archive has only once.
 	slack = 1 << 20
-	// maxWindow is what the zstd command accepts unless it is told otherwise.
-	maxWindow = 128 << 20
 )
 
-func (u *unpacker) decompress() (io.ReadCloser, error) {
-	raw := bufio.NewReaderSize(io.NewSectionReader(files.ReaderAt{File: u.in}, 0, math.MaxInt64), bufferSize)
-	switch u.Packing {
-	case formats.Gzip:
-		return gzip.NewReader(raw)
-	case formats.Bzip2:
-		return io.NopCloser(bzip2.NewReader(raw)), nil
-	case formats.Zstd:
-		decoder, err := zstd.NewReader(raw, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderMaxMemory(maxWindow))
-		if err != nil {
-			return nil, err
-		}
-		return decoder.IOReadCloser(), nil
-	default:
-		return io.NopCloser(raw), nil
-	}
-}
-
 func (u *unpacker) readTar() error {
-	plain, err := u.decompress()
+	plain, err := formats.Decompress(u.in, u.Packing)
 	if err != nil {
 		return err
 	}
@@ -57,7 +36,7 @@ func (u *unpacker) readTar() error {
 	stream := &meter{ctx: u.ctx, reader: plain, limit: limit, beyond: u.tooManyBytes()}
 	switch err = u.readEntries(stream); {
 	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
-		return refuse("takes more than %s of memory to unpack: pack it again without zstd --long", text.Bytes(maxWindow))
+		return refuse("takes more than %s of memory to unpack: pack it again without zstd --long", text.Bytes(formats.MaxWindow))
 	case u.entries == 0 && u.Packing != formats.Tar && (errors.Is(err, tar.ErrHeader) || err != nil && endsWell(plain)):
 		return refuse("is a %s file, but not of a tar file: pack the directory that holds the trace", u.Packing)
 	case err != nil:

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"longpole/internal/scratch"
+	"longpole/internal/split"
 	"longpole/internal/testenv"
 	"longpole/internal/trace"
 )
@@ -55,7 +56,7 @@ func openAsJob(t testing.TB, o *Opener, ref string) (trace.Trace, error) {
 	if !IsPacked(err) {
 		return tr, err
 	}
-	if at, err = o.Unpack(t.Context(), at); err != nil {
+	if at, err = o.Unpack(t.Context(), at, split.Room{}); err != nil {
 		return nil, err
 	}
 	return o.Open(t.Context(), at)

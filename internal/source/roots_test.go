@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"longpole/internal/s3"
+	"longpole/internal/split"
 )
 
 // site has the roots "root" and "second", and a trace beside them in "root-private".
@@ -61,7 +62,7 @@ func TestRefusalsTellNothingOfWhatIsOutside(t *testing.T) {
 	} {
 		ref := s.path(name)
 		_, opening := s.Open(t.Context(), Location{Job: "job", Ref: ref})
-		_, unpacking := s.Unpack(t.Context(), Location{Job: "job", Ref: ref})
+		_, unpacking := s.Unpack(t.Context(), Location{Job: "job", Ref: ref}, split.Room{})
 		for _, err := range []error{s.Check(t.Context(), ref), opening, unpacking} {
 			if !errors.Is(err, ErrForbidden) {
 				t.Fatalf("%s: %v", name, err)

@@ -16,6 +16,7 @@ import (
 	"longpole/internal/formats"
 	"longpole/internal/s3"
 	"longpole/internal/scratch"
+	"longpole/internal/split"
 	"longpole/internal/trace"
 )
 
@@ -63,15 +64,18 @@ type Location struct {
 	Job string
 	// Ref is the trace as a request names it.
 	Ref string
-	// Index is set once an archive has been unpacked into the job's scratch.
+	// Index is set once the trace has been unpacked into the job's scratch, or with Split,
+	// split there. Name is then that of the user's file.
 	Index scratch.Range
+	Split bool
+	Name  string
 }
 
 // OpenFunc is Opener.Open.
 type OpenFunc func(context.Context, Location) (trace.Trace, error)
 
 // UnpackFunc is Opener.Unpack.
-type UnpackFunc func(context.Context, Location) (Location, error)
+type UnpackFunc func(context.Context, Location, split.Room) (Location, error)
 
 // An Opener is safe for concurrent use.
 type Opener struct {
@@ -126,7 +130,7 @@ func isURL(ref string) bool {
 	return ok && !strings.Contains(scheme, "/")
 }
 
-// IsPacked reports whether Open has failed only because the trace is an archive that is not yet unpacked.
+// IsPacked reports whether Open has failed only because the trace is not yet unpacked or split.
 func IsPacked(err error) bool { return errors.As(err, new(*formats.Packed)) }
 
 // Check says whether a job may name ref, and whether that looks like a trace or an archive. It reads only a few bytes.
@@ -144,7 +148,7 @@ func (o *Opener) Check(ctx context.Context, ref string) error {
 // Open opens a job's trace, which stays readable after ctx has ended. See IsPacked.
 func (o *Opener) Open(ctx context.Context, at Location) (trace.Trace, error) {
 	if at.Index.Blob != "" {
-		return openUnpacked(func() (scratch.Blob, error) { return o.config.Scratch.Open(at.Job, at.Index.Blob) }, at.Index)
+		return openShelved(jobShelf{o.config.Scratch, at.Job}, at)
 	}
 	reading, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, cancel)()

@@ -3,23 +3,19 @@ package source
 import (
 	"bufio"
 	"context"
-	"crypto/rand"
 	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"path"
 	"slices"
 	"strings"
 
 	"longpole/internal/files"
 	"longpole/internal/formats"
-	"longpole/internal/machine"
 	"longpole/internal/scratch"
 	"longpole/internal/text"
-	"longpole/internal/trace"
 )
 
 const (
@@ -30,66 +26,8 @@ const (
 	bufferSize   = 256 << 10
 )
 
-// Unpack copies the trace in an archive into the job's scratch, and returns where Open then finds it.
-func (o *Opener) Unpack(ctx context.Context, at Location) (Location, error) {
-	name := "ingest-" + rand.Text()[:8]
-	room, err := o.config.Scratch.Free()
-	if err != nil {
-		return at, err
-	}
-	blob, err := o.config.Scratch.Create(at.Job, name)
-	if err != nil {
-		return at, err
-	}
-	defer blob.Abort()
-	if at.Index, err = o.unpack(ctx, at.Ref, blob, room); err != nil {
-		return at, err
-	}
-	at.Index.Blob = name
-	return at, blob.Commit()
-}
-
-// OpenAlone opens a trace outside any job. It unpacks an archive into a nameless file under
-// tempDir, or the system's if that is empty, which takes space until release is called.
-func (o *Opener) OpenAlone(ctx context.Context, ref, tempDir string) (tr trace.Trace, release func(), err error) {
-	if tr, err = o.Open(ctx, Location{Ref: ref}); !IsPacked(err) {
-		return tr, func() {}, err
-	}
-	file, err := os.CreateTemp(tempDir, "longpole-unpacked-")
-	if err != nil {
-		return nil, nil, err
-	}
-	release = func() { _ = file.Close() }
-	var at scratch.Range
-	room, err := machine.FreeDisk(file.Name())
-	if err = errors.Join(err, os.Remove(file.Name())); err == nil {
-		at, err = o.unpack(ctx, ref, file, room)
-	}
-	if err == nil {
-		tr, err = openUnpacked(func() (scratch.Blob, error) { return keptOpen{file}, nil }, at)
-	}
-	if err != nil {
-		release()
-		return nil, nil, err
-	}
-	return tr, release, nil
-}
-
-type keptOpen struct{ io.ReaderAt }
-
-func (keptOpen) Close() error { return nil }
-
 // unpack writes up to room bytes of the trace's files, then their index, and returns where that is.
-func (o *Opener) unpack(ctx context.Context, ref string, out io.Writer, room int64) (at scratch.Range, err error) {
-	system, name, err := o.resolve(ctx, ref)
-	if err != nil {
-		return at, err
-	}
-	_, err = formats.Find(system, name)
-	packed, ok := errors.AsType[*formats.Packed](err)
-	if !ok {
-		return at, errors.Join(fmt.Errorf("%s is no longer an archive", name), err)
-	}
+func (o *Opener) unpack(ctx context.Context, system files.System, packed *formats.Packed, out io.Writer, room int64) (at scratch.Range, err error) {
 	file, err := system.Open(packed.Path)
 	if err != nil {
 		return at, err

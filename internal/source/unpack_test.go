@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 
+	"longpole/internal/files"
+	"longpole/internal/formats"
 	"longpole/internal/testenv"
 )
 
@@ -231,8 +233,13 @@ func FuzzUnpack(f *testing.F) {
 	o, path := newOpener(f, Config{Anywhere: true, Limits: Limits{UnpackedBytes: limit, Entries: 50}}), filepath.Join(f.TempDir(), "in.tar")
 	f.Fuzz(func(t *testing.T, data []byte) {
 		check(t, os.WriteFile(path, data, 0o600))
+		_, err := formats.Find(files.Local{}, path)
+		packed, ok := errors.AsType[*formats.Packed](err)
+		if !ok {
+			return
+		}
 		var out bytes.Buffer
-		at, err := o.unpack(t.Context(), path, &out, 1<<30)
+		at, err := o.unpack(t.Context(), files.Local{}, packed, &out, 1<<30)
 		if err != nil {
 			wantError(t, err, path)
 		} else if at.Offset > limit || at.Offset+at.Length != int64(out.Len()) {

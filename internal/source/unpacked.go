@@ -9,9 +9,7 @@ import (
 	"strings"
 
 	"longpole/internal/files"
-	"longpole/internal/formats"
 	"longpole/internal/scratch"
-	"longpole/internal/trace"
 )
 
 // An unpacked archive is one blob: the contents of the trace's files, and then their index.
@@ -35,23 +33,20 @@ type unpacked struct {
 	open func() (scratch.Blob, error)
 }
 
-func openUnpacked(open func() (scratch.Blob, error), at scratch.Range) (trace.Trace, error) {
-	blob, err := open()
+func readUnpacked(from shelf, at scratch.Range) (*unpacked, error) {
+	u := &unpacked{open: func() (scratch.Blob, error) { return from.open(at.Blob) }}
+	blob, err := u.open()
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = blob.Close() }()
-	u := &unpacked{open: open}
 	if err := gob.NewDecoder(io.NewSectionReader(blob, at.Offset, at.Length)).Decode(&u.index); err != nil {
 		return nil, fmt.Errorf("reading the index of an unpacked trace: %w", err)
 	}
-	tr, err := formats.OpenIn(u, u.Archive+"/"+u.Anchor)
-	if err != nil {
-		return nil, err
-	}
-	tr.Definitions().Path = u.Archive
-	return tr, nil
+	return u, nil
 }
+
+func (u *unpacked) anchor() string { return u.Archive + "/" + u.Anchor }
 
 // find returns the first member whose path is not before path, and its name in the archive.
 func (u *unpacked) find(path string) (next member, name string) {

@@ -11,7 +11,7 @@ type Event struct {
 	Region   RegionID
 	Comm     CommID
 	// Peer is the Rank at the other end, or a collective's root. It is NoRank if
-	// there is none or it is unknown, and otherwise a rank of the run.
+	// there is none or it is unknown, and otherwise a rank of the run or, for a root, Unstated.
 	Peer       int32
 	Tag        uint32
 	Kind       Kind
@@ -93,7 +93,8 @@ const (
 	AllToAllW
 	Scan
 	ExScan
-	// StartUp and ShutDown are not in events: they stand for the calls with the traits Init and Finalize.
+	// StartUp and ShutDown stand for the calls with the traits Init and Finalize. They are in
+	// events only where those calls lack the traits, because the run reaches beyond them.
 	StartUp
 	ShutDown
 )

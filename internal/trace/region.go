@@ -36,7 +36,7 @@ func (r Region) Source() string {
 // Traits classifies a region for the analyses.
 type Traits uint16
 
-// The traits of a region. All the others imply Communication.
+// The traits of a region. All the others but Overhead imply Communication.
 const (
 	// Communication marks every call of the message-passing library.
 	Communication Traits = 1 << iota
@@ -54,6 +54,8 @@ const (
 	Init
 	// Finalize marks the call that ends it.
 	Finalize
+	// Overhead marks time that is neither useful nor communication, as the recorder sees it.
+	Overhead
 )
 
 // Has reports whether any of the given traits is set.

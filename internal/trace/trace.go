@@ -18,6 +18,11 @@ type Rank int64
 // NoRank stands for a peer or root that is absent or unknown.
 const NoRank Rank = -1
 
+// Unstated is a collective's root for a member that knows only that it is not the root, or not even
+// that. The root is then the one member that names itself, or else the one that the times point to.
+// If no member of such a collective gives a size, all are taken to move data.
+const Unstated Rank = -2
+
 // Limits of the model. Readers refuse a trace beyond them.
 const (
 	MaxRanks = 1 << 22
@@ -74,6 +79,8 @@ type Definitions struct {
 	// Format names the format and the recorder for people, as in "OTF2 3.0, Score-P 8.4".
 	Format         string
 	TicksPerSecond int64
+	// RankWord is what the run's library calls a rank, and Library its name. Both are empty for MPI.
+	RankWord, Library string
 	// Processes is indexed by Rank.
 	Processes []Process
 	// Nodes holds the names of the machines, indexed by Process.Node.

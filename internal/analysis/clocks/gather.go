@@ -129,7 +129,7 @@ func (g *gatherer) order(b *Bounds, first Clock, before trace.Ticks, second Cloc
 }
 
 func (g *gatherer) collective(members []analysis.Member) {
-	if !g.complete(members) {
+	if analysis.Infer(len(members), func(i int) *analysis.Member { return &members[i] }); !g.complete(members) {
 		return
 	}
 	type role = func(*analysis.Member) bool

@@ -72,6 +72,7 @@ func (c *combiner) combine(members []member) {
 		in.group = c.shard.Defs.Comms[comm].Group
 	}
 	pattern := patterns[members[0].Operation]
+	analysis.Infer(len(members), func(i int) *analysis.Member { return &members[i].Member })
 	if c.arrange(&in) && in.agrees(pattern.rooted) {
 		if pattern.needsNoData || in.movesData() {
 			pattern.analyse(c, &in, pattern.wait)

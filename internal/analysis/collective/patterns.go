@@ -24,8 +24,8 @@ var (
 
 var patterns = [...]pattern{
 	trace.Barrier:  {analyse: (*combiner).barrier, wait: metric.WaitBarrier, needsNoData: true},
-	trace.StartUp:  {analyse: (*combiner).meetAll, wait: metric.None, needsNoData: true},
-	trace.ShutDown: {analyse: (*combiner).meetAll, wait: metric.WaitFinalize, needsNoData: true},
+	trace.StartUp:  {analyse: (*combiner).boundary, wait: metric.None, needsNoData: true},
+	trace.ShutDown: {analyse: (*combiner).boundary, wait: metric.WaitFinalize, needsNoData: true},
 
 	trace.AllReduce: nxn, trace.AllGather: nxn, trace.AllGatherV: nxn, trace.AllToAll: nxn,
 	trace.ReduceScatter: nxn, trace.ReduceScatterBlock: nxn,
@@ -44,6 +44,13 @@ func (c *combiner) meetAll(in *instance, wait metric.ID) {
 func (c *combiner) barrier(in *instance, wait metric.ID) {
 	c.meetAll(in, wait)
 	c.couple(in, anyone, anyone)
+}
+
+// boundary is a barrier for a replay only if the run reaches beyond it.
+func (c *combiner) boundary(in *instance, wait metric.ID) {
+	if c.meetAll(in, wait); in.group != analysis.Everybody {
+		c.couple(in, anyone, anyone)
+	}
 }
 
 // allToAll is a barrier, unless someone left before the last came: then only those who need data can have waited.

@@ -61,7 +61,7 @@ func (p *pathIndex) addChild(parent analysis.LocalPath, region trace.RegionID) a
 	p.localChildren.Put(childKey(int64(parent), region), int64(len(p.nodes)))
 	p.nodes = append(p.nodes, pathNode{
 		shardPath: analysis.PathID(id), traits: traits,
-		communicates: p.nodes[parent].communicates || traits.Has(trace.Communication),
+		communicates: p.nodes[parent].communicates || traits.Has(trace.Communication|trace.Overhead),
 	})
 	return analysis.LocalPath(len(p.nodes) - 1)
 }

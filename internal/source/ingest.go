@@ -1,0 +1,186 @@
+package source
+
+import (
+	"bufio"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"longpole/internal/files"
+	"longpole/internal/formats"
+	"longpole/internal/machine"
+	"longpole/internal/scratch"
+	"longpole/internal/split"
+	"longpole/internal/table"
+	"longpole/internal/text"
+	"longpole/internal/trace"
+)
+
+// A shelf is where the blobs of one trace go.
+type shelf interface {
+	// put stores what write writes, of which there is room for so many bytes, and returns its name.
+	put(write func(out io.Writer, room int64) error) (string, error)
+	open(name string) (scratch.Blob, error)
+}
+
+// Unpack copies the trace in an archive into the job's scratch, and splits one that has all ranks
+// in one file. It returns where Open then finds the trace.
+func (o *Opener) Unpack(ctx context.Context, at Location, room split.Room) (Location, error) {
+	return o.ingest(ctx, at, jobShelf{o.config.Scratch, at.Job}, room)
+}
+
+// OpenAlone opens a trace outside any job. It unpacks or splits it into nameless files under
+// tempDir, or the system's if that is empty, which take space until release is called.
+func (o *Opener) OpenAlone(ctx context.Context, ref, tempDir string) (tr trace.Trace, release func(), err error) {
+	at, temporary := Location{Ref: ref}, tempShelf{tempDir, map[string]*os.File{}}
+	if tr, err = o.Open(ctx, at); !IsPacked(err) {
+		return tr, func() {}, err
+	}
+	if at, err = o.ingest(ctx, at, temporary, split.Room{TempDir: tempDir, Workers: machine.Cores()}); err == nil {
+		tr, err = openShelved(temporary, at)
+	}
+	if err != nil {
+		temporary.release()
+		return nil, nil, err
+	}
+	return tr, temporary.release, nil
+}
+
+func (o *Opener) ingest(ctx context.Context, at Location, to shelf, room split.Room) (Location, error) {
+	system, path, err := o.resolve(ctx, at.Ref)
+	if err != nil {
+		return at, err
+	}
+	_, err = formats.Find(system, path)
+	packed, ok := errors.AsType[*formats.Packed](err)
+	if !ok {
+		return at, errors.Join(fmt.Errorf("%s is no longer an archive", path), err)
+	}
+	if at.Name = packed.Path; packed.OneFile == nil {
+		at.Index.Blob, err = to.put(func(out io.Writer, free int64) (err error) {
+			at.Index, err = o.unpack(ctx, system, packed, out, free)
+			return err
+		})
+		if err != nil {
+			return at, err
+		}
+		archive, err := readUnpacked(to, at.Index)
+		if err != nil {
+			return at, err
+		}
+		_, err = formats.Find(archive, archive.anchor())
+		if system = archive; !errors.As(err, &packed) || packed.OneFile == nil {
+			return at, nil
+		}
+	}
+	at.Split = true
+	at.Index.Blob, err = to.put(func(out io.Writer, free int64) (err error) {
+		at.Index.Offset, at.Index.Length, err = o.split(ctx, system, packed, room, &rationedWriter{out, packed.Path, free, free})
+		return err
+	})
+	return at, err
+}
+
+func (o *Opener) split(ctx context.Context, system files.System, packed *formats.Packed, room split.Room, out io.Writer) (offset, length int64, err error) {
+	in, file, err := packed.Input(system)
+	if err != nil {
+		return 0, 0, err
+	}
+	defer func() { _ = file.Close() }()
+	if limit := o.config.Limits.UnpackedBytes; packed.Packing != "" {
+		beyond := fmt.Errorf("%s is %w: it unpacks to more than the limit of %s; decompress it yourself", packed.Path, ErrTooLarge, text.Bytes(limit))
+		in.Text = &meter{ctx: ctx, reader: in.Text, limit: limit, beyond: beyond}
+	}
+	buffered := bufio.NewWriterSize(out, bufferSize)
+	if offset, length, err = split.Run(ctx, packed.OneFile.Split, in, room, buffered); err == nil {
+		err = buffered.Flush()
+	}
+	return offset, length, err
+}
+
+// rationedWriter fails before the disk is full.
+type rationedWriter struct {
+	io.Writer
+	path       string
+	free, left int64
+}
+
+func (r *rationedWriter) Write(p []byte) (int, error) {
+	if r.left -= int64(len(p)); r.left < 0 {
+		return 0, fmt.Errorf("splitting %s takes more than the %s of scratch space that are free: name a larger disk with --scratch", r.path, text.Bytes(r.free))
+	}
+	return r.Writer.Write(p)
+}
+
+// openShelved opens what ingest has left.
+func openShelved(from shelf, at Location) (tr trace.Trace, err error) {
+	if at.Split {
+		tr, err = split.Open(func() (table.Blob, error) { return from.open(at.Index.Blob) }, at.Index.Offset, at.Index.Length)
+	} else if archive, unreadable := readUnpacked(from, at.Index); unreadable != nil {
+		err = unreadable
+	} else {
+		tr, err = formats.OpenIn(archive, archive.anchor())
+	}
+	if err != nil {
+		return nil, err
+	}
+	tr.Definitions().Path = at.Name
+	return tr, nil
+}
+
+type jobShelf struct {
+	store scratch.Store
+	job   string
+}
+
+func (s jobShelf) put(write func(io.Writer, int64) error) (string, error) {
+	name := "ingest-" + rand.Text()[:8]
+	room, err := s.store.Free()
+	if err != nil {
+		return "", err
+	}
+	blob, err := s.store.Create(s.job, name)
+	if err != nil {
+		return "", err
+	}
+	defer blob.Abort()
+	if err := write(blob, room); err != nil {
+		return "", err
+	}
+	return name, blob.Commit()
+}
+
+func (s jobShelf) open(name string) (scratch.Blob, error) { return s.store.Open(s.job, name) }
+
+type tempShelf struct {
+	dir   string
+	files map[string]*os.File
+}
+
+func (s tempShelf) put(write func(io.Writer, int64) error) (string, error) {
+	file, err := os.CreateTemp(s.dir, "longpole-unpacked-")
+	if err != nil {
+		return "", err
+	}
+	s.files[file.Name()] = file
+	room, err := machine.FreeDisk(file.Name())
+	if err = errors.Join(err, os.Remove(file.Name())); err != nil {
+		return "", err
+	}
+	return file.Name(), write(file, room)
+}
+
+func (s tempShelf) open(name string) (scratch.Blob, error) { return keptOpen{s.files[name]}, nil }
+
+func (s tempShelf) release() {
+	for _, file := range s.files {
+		_ = file.Close()
+	}
+}
+
+type keptOpen struct{ io.ReaderAt }
+
+func (keptOpen) Close() error { return nil }

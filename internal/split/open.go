@@ -1,0 +1,125 @@
+package split
+
+import (
+	"encoding/gob"
+	"fmt"
+	"io"
+	"slices"
+	"sort"
+
+	"longpole/internal/table"
+	"longpole/internal/trace"
+)
+
+type splitTrace struct {
+	index
+	open func() (table.Blob, error)
+}
+
+// Open reads what Run wrote, given where its index lies.
+func Open(open func() (table.Blob, error), offset, length int64) (trace.Trace, error) {
+	blob, err := open()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = blob.Close() }()
+	t := &splitTrace{open: open}
+	if err := gob.NewDecoder(io.NewSectionReader(blob, offset, length)).Decode(&t.index); err != nil {
+		return nil, fmt.Errorf("reading the index of a split trace: %w", err)
+	}
+	for i, group := range t.Defs.Groups {
+		t.Defs.Groups[i] = trace.NewGroup(group.Members)
+	}
+	return t, nil
+}
+
+func (t *splitTrace) Definitions() *trace.Definitions       { return &t.Defs }
+func (t *splitTrace) Region(id trace.RegionID) trace.Region { return t.Regions[id] }
+func (t *splitTrace) NewReader() trace.Reader               { return &reader{trace: t} }
+
+func (t *splitTrace) Size(rank trace.Rank) (size int64) {
+	for thread := range t.Defs.Processes[rank].Threads {
+		for _, b := range t.blocksOf(StreamOf(rank, thread)) {
+			size += b.Length
+		}
+	}
+	return size
+}
+
+func (t *splitTrace) blocksOf(stream Stream) []block {
+	blocks := t.Blocks[sort.Search(len(t.Blocks), func(i int) bool { return t.Blocks[i].Stream >= stream }):]
+	return blocks[:sort.Search(len(blocks), func(i int) bool { return blocks[i].Stream > stream })]
+}
+
+type reader struct {
+	trace  *splitTrace
+	blob   table.Blob
+	stream Stream
+	// blocks and unread are what is left of the stream. unread lies in rows.
+	blocks       []block
+	rows, unread []eventRow
+	encoded      []byte
+}
+
+func (r *reader) Open(rank trace.Rank, thread int) (err error) {
+	r.stream = StreamOf(rank, thread)
+	r.blocks, r.unread = r.trace.blocksOf(r.stream), nil
+	if r.blob == nil {
+		blob, err := r.trace.open()
+		if err != nil {
+			return r.lost(err)
+		}
+		r.blob = blob
+	}
+	return nil
+}
+
+func (r *reader) Read(batch []trace.Event) (int, error) {
+	if len(r.unread) == 0 && len(r.blocks) > 0 {
+		if err := r.load(); err != nil {
+			return 0, r.lost(err)
+		}
+	}
+	n := min(len(batch), len(r.unread))
+	for i := range n {
+		row, e := &r.unread[i], &batch[i]
+		if e.Time, e.Kind = row.time, trace.Kind(row.kind); e.Kind == trace.Enter || e.Kind == trace.Leave {
+			e.Region = r.trace.IDs[row.region]
+			continue
+		}
+		e.Collective, e.Peer, e.Comm, e.Tag = trace.Collective(row.kind>>8), int32(row.peer), trace.CommID(row.comm), uint32(row.tag)
+		e.Bytes, e.Received, e.Request = row.bytes, row.received, uint64(row.request)
+	}
+	r.unread = r.unread[n:]
+	return n, nil
+}
+
+func (r *reader) load() (err error) {
+	next := r.blocks[0]
+	r.encoded = slices.Grow(r.encoded[:0], int(next.Length))[:next.Length]
+	if n, err := r.blob.ReadAt(r.encoded, next.Offset); n < len(r.encoded) {
+		return err
+	}
+	r.rows, err = table.Decode(r.rows, r.encoded)
+	r.blocks, r.unread = r.blocks[1:], r.rows
+	return err
+}
+
+func (r *reader) lost(err error) error {
+	return fmt.Errorf("the split copy of %s cannot be read: %w", r.trace.Defs.Path, err)
+}
+
+// Tally gives all the file's records to the first stream, as some belong to two streams and some to none.
+func (r *reader) Tally() trace.Tally {
+	if r.stream == 0 {
+		return trace.Tally{Records: r.trace.Records}
+	}
+	return trace.Tally{}
+}
+
+func (r *reader) Close() error {
+	if r.blob == nil {
+		return nil
+	}
+	return r.blob.Close()
+}

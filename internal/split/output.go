@@ -1,0 +1,173 @@
+package split
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/gob"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+
+	"longpole/internal/table"
+	"longpole/internal/trace"
+)
+
+// A split trace is blocks of events, of all streams mixed, and then this index.
+type index struct {
+	Defs    trace.Definitions
+	Records int64
+	// Regions is sorted by name. IDs takes the id in a block, which depends on who came first, to a position in it.
+	Regions []trace.Region
+	IDs     []trace.RegionID
+	Blocks  []block
+}
+
+// block locates some events. The index has them by stream, and each stream's in order.
+type block struct {
+	Stream         Stream
+	Offset, Length int64
+}
+
+const (
+	blockEvents = 4096
+	maxRegions  = 1 << 22
+)
+
+// eventRow is a trace.Event as a row. What an event does not set repeats the row before, which takes less space.
+type eventRow struct {
+	time trace.Ticks
+	// kind has the collective in its second byte.
+	kind, region, peer, comm, tag, bytes, received, request int64
+}
+
+type output struct {
+	mutex   sync.Mutex
+	to      io.Writer
+	written int64
+	regions map[string]trace.RegionID
+	index
+}
+
+// Region returns the id of a region, for events. Of several sources for one name, the lowest line stays.
+func (j *Job) Region(region trace.Region) trace.RegionID {
+	o := &j.output
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	id, known := o.regions[region.Name]
+	if !known {
+		if len(o.Regions) == maxRegions {
+			table.Check(fmt.Errorf("%s has more than %d functions, which is the limit", j.Path, maxRegions))
+		}
+		id = trace.RegionID(len(o.Regions))
+		o.regions[region.Name], o.Regions = id, append(o.Regions, region)
+	}
+	kept := &o.Regions[id]
+	kept.Traits, kept.Blind = kept.Traits|region.Traits, max(kept.Blind, region.Blind)
+	if region.File != "" && (kept.File == "" || cmp.Or(region.Line-kept.Line, strings.Compare(region.File, kept.File)) < 0) {
+		kept.File, kept.Line = region.File, region.Line
+	}
+	return id
+}
+
+func (o *output) write(stream Stream, encoded []byte) {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	_, err := o.to.Write(encoded)
+	table.Check(err)
+	o.Blocks = append(o.Blocks, block{stream, o.written, int64(len(encoded))})
+	o.written += int64(len(encoded))
+}
+
+func (o *output) finish(defs *trace.Definitions, records int64) (offset, length int64, err error) {
+	o.Defs, o.Records, o.IDs = *defs, records, make([]trace.RegionID, len(o.Regions))
+	slices.SortFunc(o.Regions, func(a, b trace.Region) int { return strings.Compare(a.Name, b.Name) })
+	for position, region := range o.Regions {
+		o.IDs[o.regions[region.Name]] = trace.RegionID(position)
+	}
+	slices.SortStableFunc(o.Blocks, func(a, b block) int { return cmp.Compare(a.Stream, b.Stream) })
+	var encoded bytes.Buffer
+	if err := gob.NewEncoder(&encoded).Encode(&o.index); err != nil {
+		return 0, 0, err
+	}
+	length, err = encoded.WriteTo(o.to)
+	return o.written, length, err
+}
+
+// A Writer writes one stream after another, on a goroutine that has a workspace.
+type Writer struct {
+	output  *output
+	stream  Stream
+	last    eventRow
+	rows    []eventRow
+	encoded []byte
+}
+
+// NewWriter returns a writer to the job's output.
+func (j *Job) NewWriter() *Writer { return &Writer{output: &j.output} }
+
+// Start ends the current stream and begins another.
+func (w *Writer) Start(stream Stream) {
+	w.Finish()
+	w.stream, w.last = stream, eventRow{time: -trace.MaxTicks}
+}
+
+// Finish ends the current stream.
+func (w *Writer) Finish() {
+	if len(w.rows) > 0 {
+		w.encoded = table.Encode(w.encoded[:0], w.rows)
+		w.output.write(w.stream, w.encoded)
+		w.rows = w.rows[:0]
+	}
+}
+
+// Enter writes the event of that kind.
+func (w *Writer) Enter(at trace.Ticks, region trace.RegionID) {
+	w.last.region = int64(region)
+	w.add(at, int64(trace.Enter))
+}
+
+// Leave writes the event of that kind.
+func (w *Writer) Leave(at trace.Ticks, region trace.RegionID) {
+	w.last.region = int64(region)
+	w.add(at, int64(trace.Leave))
+}
+
+// Write writes an event of any other kind.
+func (w *Writer) Write(e *trace.Event) {
+	r := &w.last
+	r.peer, r.comm, r.tag, r.bytes, r.received, r.request = int64(e.Peer), int64(e.Comm), int64(e.Tag), e.Bytes, e.Received, int64(e.Request)
+	w.add(e.Time, int64(e.Kind)|int64(e.Collective)<<8)
+}
+
+// add raises a time that is below the one before.
+func (w *Writer) add(at trace.Ticks, kind int64) {
+	w.last.time, w.last.kind = max(at, w.last.time), kind
+	if w.rows = append(w.rows, w.last); len(w.rows) == blockEvents {
+		w.Finish()
+	}
+}
+
+// Groups numbers lists of ranks for trace.Definitions.
+type Groups struct {
+	All []trace.Group
+	ids map[string]trace.GroupID
+}
+
+// Add returns the id of a list of distinct ranks, and keeps the slice.
+func (g *Groups) Add(members []trace.Rank) trace.GroupID {
+	if len(members) < 2 {
+		return trace.NoGroup
+	}
+	key := fmt.Sprint(members)
+	id, known := g.ids[key]
+	if !known {
+		if g.ids == nil {
+			g.ids = map[string]trace.GroupID{}
+		}
+		id = trace.GroupID(len(g.All))
+		g.ids[key], g.All = id, append(g.All, trace.NewGroup(members))
+	}
+	return id
+}
