@@ -16,6 +16,7 @@ import (
 // summarise fills in all of the summary that needs no replay.
 func (r *run) summarise(p *profile.Profile) {
 	s := r.summary
+	s.RankWord, s.Library = r.defs.RankWord, r.defs.Library
 	s.Trace, s.Format, s.Ranks, s.Shards = r.defs.Path, r.defs.Format, len(r.defs.Processes), r.plan.Shards
 	s.TicksPerSecond = r.defs.TicksPerSecond
 	for _, process := range r.defs.Processes {

@@ -479,6 +479,8 @@ components:
         created: {type: string, format: date-time}
         request: {$ref: "#/components/schemas/Request"}
         trace: {type: string}
+        rank_word: {type: string, description: "What the run's library calls a rank, such as task. Absent for MPI."}
+        library: {type: string, description: "The message-passing library, such as PVM. Absent for MPI."}
         ranks: {type: integer}
         threads: {type: integer}
         events: {type: integer, format: int64}
