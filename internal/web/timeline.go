@@ -275,7 +275,7 @@ func (r *run) framing(chain *timeline.Chain) url.Values {
 	return url.Values{
 		"from": {seconds(from - margin)}, "to": {seconds(wait.Stop() + margin)},
 		"ranks": {fmt.Sprintf("%d-%d", first, min(first+framedRanks, r.Summary.Ranks)-1)},
-		"wait":  {fmt.Sprintf("%d_%s", wait.Rank, seconds(wait.Start+wait.Length/2))},
+		"at":    {fmt.Sprintf("%d_%s", wait.Rank, seconds(wait.Start+wait.Length/2))},
 	}
 }
 

@@ -1,0 +1,140 @@
+/** @import { Call, FrameData, Packed, Setup } from './types.js' */
+/** @import { View } from './view.js' */
+
+/** @param {Packed} packed */
+function unpack({ width, bytes }) {
+  const binary = atob(bytes ?? '');
+  const all = new Uint8Array(binary.length);
+  for (let i = 0; i < all.length; i++) all[i] = binary.charCodeAt(i);
+  return width === 1 ? all : width === 2 ? new Uint16Array(all.buffer) : new Uint32Array(all.buffer);
+}
+
+/** Palette has the style sheet's colours as numbers, for one theme. */
+export class Palette {
+  /** @type {Map<string, number[]>} */
+  known = new Map();
+
+  /**
+   * @param {string} name of a class
+   * @param {string} value in CSS
+   */
+  rgb(name, value = 'var(--c)') {
+    let found = this.known.get(name + value);
+    if (!found) {
+      const probe = document.body.appendChild(document.createElement('span'));
+      probe.className = name;
+      probe.style.color = value;
+      found = (getComputedStyle(probe).color.match(/[\d.]+/g) ?? []).map(Number);
+      probe.remove();
+      this.known.set(name + value, found);
+    }
+    return found;
+  }
+
+  /** @param {string} name of a class */
+  fill(name) { return `rgb(${this.rgb(name)})`; }
+  /** @param {string} name of a class, upon whose colour the text lies */
+  text(name) { return `rgb(${this.rgb(name, 'var(--on, #10141a)')})`; }
+  /** @param {string} name of a variable */
+  plain(name) { return `rgb(${this.rgb('', `var(--${name})`)})`; }
+}
+
+/** Frame is one picture from the server. */
+export class Frame {
+  /** @type {{palette: Palette, byWait: boolean, image: OffscreenCanvas} | null} */
+  painted = null;
+
+  /**
+   * @param {FrameData} data
+   * @param {Setup} setup
+   */
+  constructor(data, setup) {
+    this.data = data;
+    this.setup = setup;
+    this.pixels = unpack(data.pixels);
+    this.offsets = unpack(data.offsets);
+    this.waiting = unpack(data.waiting);
+    this.kinds = unpack(data.kinds);
+    this.step = (data.to - data.from) / data.columns;
+    this.end = data.first + data.rows * data.group;
+    /** @type {number[]} */
+    this.depths = [];
+    for (const path of data.paths) this.depths.push((this.depths[path.parent] ?? -2) + 1);
+  }
+
+  /** @param {number} column */
+  start(column) { return this.data.from + column * this.step; }
+
+  /** @param {{from: number, to: number, first: number, last: number}} area */
+  covers({ from, to, first, last }) {
+    return this.data.from <= from + this.step && this.data.to >= to - this.step && this.data.first <= first && this.end > last;
+  }
+
+  /**
+   * What is shown for a rank at a time. In a row of several ranks, that may be another of them.
+   * @param {number} rank
+   * @param {number} time
+   */
+  at(rank, time) {
+    const { first, group, rows, columns, from } = this.data;
+    const row = Math.floor((rank - first) / group);
+    const column = Math.floor((time - from) / this.step);
+    if (row < 0 || row >= rows || column < 0 || column >= columns) return null;
+    const i = row * columns + column;
+    const top = first + row * group;
+    return {
+      row, time, from: this.start(column), to: this.start(column + 1),
+      rank: top + this.offsets[this.offsets.length === rows ? row : i], top, bottom: Math.min(top + group, this.setup.ranks) - 1,
+      path: this.pixels[i], waiting: this.waiting[i], kind: this.setup.kinds[this.kinds[i]],
+    };
+  }
+
+  /**
+   * The stack at a time, outermost first. Only a frame with calls knows when they began and ended.
+   * @param {{row: number, time: number, path: number}} at
+   * @returns {{path: number, call?: Call}[]}
+   */
+  stack({ row, time, path }) {
+    const calls = this.data.calls.filter((call) => call[0] === row && call[1] <= time && time < call[2]);
+    if (calls.length) return calls.map((call) => ({ path: call[3], call }));
+    const stack = [];
+    for (; path; path = this.data.paths[path].parent) stack.push({ path });
+    return stack.reverse();
+  }
+
+  /** @type {(path: number, byWait: boolean) => string} */
+  pathColour(path, byWait) {
+    const { colour } = this.data.paths[path];
+    return byWait && /^f\d/.test(colour) ? 'other' : colour;
+  }
+
+  /** @type {(kind: number, byWait: boolean) => string} */
+  waitColour(kind, byWait) { return byWait ? this.setup.kinds[kind].colour : 'waiting'; }
+
+  /**
+   * An image with a pixel for each of the frame's. One that is partly waiting gets a mixture.
+   * @param {View} view
+   * @param {Palette} palette
+   */
+  image({ byWait }, palette) {
+    if (this.painted?.palette === palette && this.painted.byWait === byWait) return this.painted.image;
+    const { columns, rows, paths } = this.data;
+    const ofPath = paths.map((_, path) => palette.rgb(this.pathColour(path, byWait)));
+    /** @type {number[][]} */
+    const ofKind = [];
+    for (const kind of Object.keys(this.setup.kinds)) ofKind[+kind] = palette.rgb(this.waitColour(+kind, byWait));
+    const { pixels, waiting, kinds } = this;
+    const picture = new ImageData(columns, rows);
+    const out = new Uint32Array(picture.data.buffer);
+    for (let i = 0; i < out.length; i++) {
+      const own = ofPath[pixels[i]];
+      const share = waiting[i] / 100;
+      const wait = share ? ofKind[kinds[i]] : own;
+      out[i] = 255 << 24 | own[2] + share * (wait[2] - own[2]) << 16 | own[1] + share * (wait[1] - own[1]) << 8 | own[0] + share * (wait[0] - own[0]);
+    }
+    const image = new OffscreenCanvas(columns, rows);
+    image.getContext('2d')?.putImageData(picture, 0, 0);
+    this.painted = { palette, byWait, image };
+    return image;
+  }
+}

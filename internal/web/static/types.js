@@ -1,0 +1,47 @@
+// What the server sends to the timeline. Times are seconds, and a colour is a class of palette.css.
+
+/**
+ * @typedef {object} Setup
+ * @property {string} url of the job
+ * @property {number} ranks
+ * @property {string} noun what the run calls a rank
+ * @property {number} tick
+ * @property {Record<number, {title: string, colour: string}>} kinds of waiting
+ * @property {[number, number]} trace from the first record to the last
+ * @property {[number, number]} run without start-up and shut-down
+ * @property {[number, number]} strip what the strip of waiting covers
+ */
+
+/** @typedef {{width: number, bytes: string | null}} Packed little-endian numbers of `width` bytes, in base64 */
+/** @typedef {{parent: number, name: string, source: string, colour: string}} Path a caller comes before its callees, and 0 is none */
+/** @typedef {[row: number, enter: number, leave: number, path: number]} Call */
+/** @typedef {[sender: number, sent: number, receiver: number, received: number, bytes: number, tag: number]} Message */
+
+/**
+ * @typedef {object} FrameData
+ * @property {number} from
+ * @property {number} to
+ * @property {number} first the rank at which row 0 starts
+ * @property {number} group how many ranks a row stands for
+ * @property {number} rows
+ * @property {number} columns
+ * @property {boolean} exact whether it was read from the trace
+ * @property {string} notice
+ * @property {Path[]} paths
+ * @property {number[]} critical the critical path's rank in each column, or -1
+ * @property {Packed} pixels each pixel's path
+ * @property {Packed} offsets which rank of its group is shown, for each row or for each pixel
+ * @property {Packed} waiting each pixel's percentage of waiting
+ * @property {Packed} kinds each pixel's kind of waiting
+ * @property {Call[]} calls
+ * @property {Message[]} messages
+ * @property {boolean} allMessages
+ */
+
+/** @typedef {{rank: number, from: number, to: number}} Span */
+/** @typedef {Span & {cause: number, kind: number, call: string}} Link */
+/** @typedef {Span & {call: string, source: string, lines: string, time: number, waiter: number}} Origin */
+/** @typedef {{links: Link[], origin: Origin | null, notice: string}} Chain */
+/** @typedef {{x: number, y: number}} Point in CSS pixels, from the plot's top left */
+
+export {};
