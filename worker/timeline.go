@@ -1,5 +1,0 @@
-package worker
-
-import "longpole/internal/timeline"
-
-func init() { answerers[timeline.Question] = new(timeline.Answerer).Answer }
