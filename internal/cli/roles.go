@@ -116,6 +116,7 @@ type leading struct {
 	site
 	config service.Config
 	http   api.Options
+	source sourceDir
 }
 
 func (l *leading) addFlags(cmd *cobra.Command, defaultScratch string) {
@@ -128,6 +129,7 @@ func (l *leading) addFlags(cmd *cobra.Command, defaultScratch string) {
 	flags.Var(value(&l.http.TLSKey, parseName), "tls-key", "the `FILE` with that certificate's key")
 	flags.Var(repeated(&l.http.Hosts, parseName), "allow-host", "answer HTTP requests for the host `NAME` (repeatable)")
 	l.site.addFlags(cmd, defaultScratch)
+	l.source.addFlag(cmd)
 	flags.Var(value(&l.config.Jobs, countUpTo(maxWorkers)), "jobs", "run `N` large jobs at once, beside N small ones (default: 4)")
 	flags.Var(value(&l.config.MaxQueue, countUpTo(maxQueue)), "max-queue", "refuse jobs while `N` wait (default: 10,000)")
 	flags.Var(value(&l.http.MaxUpload, parseLimit), "max-upload", "refuse uploads above `SIZE` (default: 16GiB)")
@@ -146,6 +148,9 @@ func (a *app) listen(l *leading) (*service.Service, *api.Server, error) {
 	l.config.Store, l.config.Scratch, l.config.TraceRoots, l.config.S3 = store, l.scratch, l.roots, l.s3
 	l.http.Token, l.http.Log = a.token, l.config.Log
 	svc := service.New(l.config)
+	if l.http.UI, err = l.source.pagesOf(svc); err != nil {
+		return nil, nil, err
+	}
 	server, err := api.Listen(svc, l.http)
 	if err != nil {
 		return nil, nil, err

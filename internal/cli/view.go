@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"os"
 	"strings"
@@ -15,8 +16,10 @@ import (
 	"longpole/internal/job"
 	"longpole/internal/jobfile"
 	"longpole/internal/local"
+	"longpole/internal/service"
 	"longpole/internal/source"
 	"longpole/internal/viewer"
+	"longpole/internal/web"
 	"longpole/storage"
 )
 
@@ -71,6 +74,12 @@ func (s sourceDir) open() (*os.Root, error) {
 		return nil, fmt.Errorf("cannot show the source: %w", err)
 	}
 	return root, nil
+}
+
+// pagesOf shows each user of a service that user's jobs.
+func (s sourceDir) pagesOf(svc *service.Service) (http.Handler, error) {
+	files, err := s.open()
+	return web.New(web.Options{Source: files, Backend: func(r *http.Request) web.Backend { return web.Served(svc, api.Principal(r)) }}), err
 }
 
 func (a *app) view(ctx context.Context, ref string, r viewRequest) (err error) {

@@ -26,6 +26,10 @@ var efficiencies = []efficiency{
 	{Name: metric.CommunicationEfficiency, Title: "communication", Phrase: "the busiest rank's work, as a share of the run time", Depth: 1},
 	{Name: metric.SerialisationEfficiency, Title: "serialisation", Phrase: "low if ranks would wait their turn even on an ideal network", Depth: 2},
 	{Name: metric.TransferEfficiency, Title: "transfer", Phrase: "low if moving the data takes long", Depth: 2},
+	{Name: metric.ThreadEfficiency, Title: "thread efficiency", Phrase: "how well the teams of OpenMP threads were used"},
+	{Name: metric.ThreadSerialEfficiency, Title: "serial regions", Phrase: "low if the master often runs alone", Depth: 1},
+	{Name: metric.ThreadLoadBalance, Title: "thread balance", Phrase: "low if threads wait for each other", Depth: 1},
+	{Name: metric.ThreadOverheadEfficiency, Title: "overhead", Phrase: "low if much time goes to the OpenMP runtime", Depth: 1},
 }
 
 // place is a call path with its links, which are empty where there is nothing to show.

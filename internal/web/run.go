@@ -58,8 +58,10 @@ func (r *run) chooseColours() error {
 			}
 		}
 	}
-	for name := range weights {
-		r.functions = append(r.functions, name)
+	for name, weight := range weights {
+		if weight >= leastShare*r.Summary.Runtime {
+			r.functions = append(r.functions, name)
+		}
 	}
 	slices.SortFunc(r.functions, func(a, b string) int { return cmp.Or(cmp.Compare(weights[b], weights[a]), cmp.Compare(a, b)) })
 	r.functions = r.functions[:min(len(r.functions), colouredFunctions)]

@@ -58,7 +58,7 @@ export class Painter {
   /** @param {number} rank */
   middle(rank) { return this.view.y(rank) + this.band / 2; }
   /** @type {(rank: number) => number} Lines along a rank keep clear of its labels. */
-  track(rank) { return this.band >= 20 ? this.view.y(rank) + this.band - 3 : this.middle(rank); }
+  track(rank) { return this.band >= 20 ? this.view.y(rank) + Math.min(this.band - 3, 0.8 * this.band + 2) : this.middle(rank); }
 
   axes() {
     const { pen, view } = this;
@@ -96,7 +96,8 @@ export class Painter {
     const { pen, view } = this;
     pen.fillStyle = this.palette.plain('card');
     for (let rank = view.first; this.gap && rank <= view.last; rank++) {
-      pen.fillRect(0, Math.round(view.y(rank) + this.band), view.width, Math.round(view.rankHeight - this.band));
+      const top = Math.round(view.y(rank) + this.band);
+      pen.fillRect(0, top, view.width, Math.round(view.y(rank + 1)) - top);
     }
   }
 
@@ -107,7 +108,7 @@ export class Painter {
   label(name, colour, left, right, y) {
     left = Math.max(left, 0) + 5;
     const room = Math.min(right, this.view.width) - left - 3;
-    if (room < 30) return;
+    if (room < 38) return;
     const width = this.pen.measureText(name).width;
     this.pen.fillStyle = this.palette.text(colour);
     this.pen.fillText(width <= room ? name : `${name.slice(0, Math.max(0, name.length * room / width - 2))}…`, left, y + 0.5, room);
@@ -127,7 +128,7 @@ export class Painter {
         const path = frame.pixels[row + column];
         while (end < columns && frame.pixels[row + end] === path && waits(end) === waits(column)) end++;
         const [left, right] = [this.x(frame.start(column)), this.x(frame.start(end))];
-        if (right - left < 12 || !path) continue;
+        if (right - left < 40 || !path) continue;
         pen.fillStyle = this.palette.plain('card');
         if (end < columns && frame.pixels[row + end] !== path) pen.fillRect(Math.round(right) - 1, view.y(rank), 1, this.band);
         const colour = waits(column) ? frame.waitColour(frame.kinds[row + column], view.byWait) : frame.pathColour(path, view.byWait);
@@ -224,7 +225,7 @@ export class Painter {
     pen.globalAlpha = clamp(30 / count, 0.12, 1);
     pen.fill(jumps);
     pen.globalAlpha = 1;
-    this.stroke('ink', 2.5);
+    this.stroke('ink', 3);
   }
 
   /**
@@ -241,7 +242,7 @@ export class Painter {
     for (const each of boxes) pen.rect(...each);
     pen.rect(0, 0, view.width, view.height);
     pen.fillStyle = this.palette.plain('card');
-    pen.globalAlpha = 0.4;
+    pen.globalAlpha = 0.22;
     pen.fill('evenodd');
     pen.globalAlpha = 1;
     pen.beginPath();

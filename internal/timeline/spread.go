@@ -1,0 +1,36 @@
+package timeline
+
+import (
+	"context"
+
+	"longpole/internal/trace"
+)
+
+// shownLinks is the longest chain that is chosen to illustrate a delay.
+const shownLinks = 6
+
+// Spread shows how far a delay got among the ranks from first up to end. Of the chains that go
+// back to the same late moment as the given one, it returns the longest that is still easy to read.
+func (j *Job) Spread(ctx context.Context, chain *Chain, first, end trace.Rank) (*Chain, error) {
+	start := chain.Waits[len(chain.Waits)-1]
+	best, inView := chain, chain.Waits[0].Rank >= first && chain.Waits[0].Rank < end
+	for rank := first; rank < end; rank++ {
+		wait, err := j.WaitAt(rank, start.Stop()-1, start.Stop())
+		if err != nil {
+			return nil, err
+		}
+		if wait == nil || 2*wait.Length < start.Length {
+			continue
+		}
+		other, err := j.Follow(ctx, *wait)
+		if err != nil {
+			return nil, err
+		}
+		last := other.Waits[len(other.Waits)-1]
+		same := last.Cause == start.Cause && last.Stop() == start.Stop()
+		if same && len(other.Waits) <= shownLinks && (!inView || len(other.Waits) > len(best.Waits)) {
+			best, inView = other, true
+		}
+	}
+	return best, nil
+}
