@@ -1,0 +1,70 @@
+{{/* How the coordinator and the workers alike reach NATS, S3, traces and scratch. */}}
+
+{{- define "longpole.siteArgs" -}}
+{{- with .Values.nats.external }}
+{{- if .url -}}
+- {{ print "--nats=" .url | quote }}
+{{- range .files }}
+- --nats-{{ . }}=/etc/longpole/nats/{{ . }}
+{{- end }}
+{{- else -}}
+- --nats=nats://{{ include "longpole.natsHost" $ }}:4222
+- --nats-user=longpole
+{{- end }}
+{{- end }}
+{{- with .Values.s3.endpoint }}
+- {{ print "--s3-endpoint=" . | quote }}
+{{- end }}
+{{- with .Values.s3.region }}
+- {{ print "--s3-region=" . | quote }}
+{{- end }}
+{{- if .Values.s3.instanceRole }}
+- --s3-instance-role
+{{- end }}
+{{- end }}
+
+{{- define "longpole.siteEnv" -}}
+- {name: TMPDIR, value: /var/lib/longpole/tmp}
+{{- if not .Values.nats.external.url }}
+- name: LONGPOLE_NATS_PASSWORD
+  valueFrom: {secretKeyRef: {name: {{ include "longpole.secret" . }}, key: nats-password}}
+{{- else if .Values.nats.external.secret }}
+{{- range list "user" "password" "token" }}
+- name: LONGPOLE_NATS_{{ upper . }}
+  valueFrom: {secretKeyRef: {name: {{ $.Values.nats.external.secret }}, key: {{ . }}, optional: true}}
+{{- end }}
+{{- end }}
+{{- if .Values.s3.secret }}
+{{- range list "AWS_ACCESS_KEY_ID" "AWS_SECRET_ACCESS_KEY" }}
+- name: {{ . }}
+  valueFrom: {secretKeyRef: {name: {{ $.Values.s3.secret }}, key: {{ . }}}}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "longpole.siteMounts" -}}
+- {name: tmp, mountPath: /var/lib/longpole/tmp}
+{{- range $i, $volume := .Values.traces.volumes }}
+- {name: traces-{{ $i }}, mountPath: {{ quote $volume.path }}, readOnly: true}
+{{- end }}
+{{- if .Values.scratch.claim }}
+- {name: scratch, mountPath: /var/lib/longpole/scratch}
+{{- end }}
+{{- if .Values.nats.external.files }}
+- {name: nats, mountPath: /etc/longpole/nats, readOnly: true}
+{{- end }}
+{{- end }}
+
+{{- define "longpole.siteVolumes" -}}
+- {name: tmp, emptyDir: {}}
+{{- range $i, $volume := .Values.traces.volumes }}
+- name: traces-{{ $i }}
+  {{- toYaml $volume.source | nindent 2 }}
+{{- end }}
+{{- with .Values.scratch.claim }}
+- {name: scratch, persistentVolumeClaim: {claimName: {{ . }}}}
+{{- end }}
+{{- if .Values.nats.external.files }}
+- {name: nats, secret: {secretName: {{ required "nats.external.files needs nats.external.secret" .Values.nats.external.secret }}}}
+{{- end }}
+{{- end }}
