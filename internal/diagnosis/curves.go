@@ -39,13 +39,20 @@ func (s *study) addCurve(path int, onPath float64, outcome replay.Outcome) {
 	}
 	// What grows by less than this is noise taking another way.
 	most := 0.05 * onPath
+	// The path's time in communication calls is what the other call paths leave of it.
+	gain := outcome.Gains[len(outcome.Gains)-1]
+	calls := s.runtime - gain
 	for _, share := range outcome.Path {
+		calls -= share.Seconds
 		if growth := share.Seconds - s.At(metric.CriticalPath, share.Path).Sum; growth > most {
 			most, curve.TakesOver = growth, &result.Hotspot{Place: s.Tree.Place(share.Path), Seconds: share.Seconds, Ranks: share.Ranks}
 		}
 	}
+	if growth := calls - s.sum(s.where(s.isExchange), metric.CriticalPath); min(growth, onPath-gain) > max(most, 0.2*onPath) {
+		curve.TakesOver = &result.Hotspot{Place: result.Place{CallPath: []string{"(all communication)"}}, Seconds: calls, Ranks: []int{}}
+	}
 	// With no gain and nothing in its place, the time lies before the run starts.
-	if curve.TakesOver != nil || outcome.Gains[len(outcome.Gains)-1] > 0 {
+	if curve.TakesOver != nil || gain > 0 {
 		s.summary.NearCritical = append(s.summary.NearCritical, curve)
 	}
 }

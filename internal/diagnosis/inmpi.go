@@ -34,13 +34,15 @@ func timeInMPI(s *study) []proposal {
 		found.Gain, found.Cost, found.UpperBound = s.idealGain, s.sum(paths, profile.DelayCosts...), true
 		calls := []int{path}
 		example := fmt.Sprintf("%s takes %s a call on average, not counting waits", s.call(path), text.Seconds(profile.Ratio(s.inCalls(calls), s.sum(calls, metric.Visits))))
-		if bytes := s.bytesPerCall(path); bytes > 0 {
+		// Recorders count a collective's bytes once for each member, which is no size that its caller knows.
+		if bytes := s.bytesPerCall(path); bytes > 0 && s.sum(calls, collectiveMetrics...) == 0 {
 			example += ", for " + text.Bytes(bytes)
 		}
 		found.Evidence = fmt.Sprintf("Time inside MPI calls takes %s of the critical path and causes %s of all waiting. %s.",
 			text.Seconds(s.sum(paths, metric.CriticalPath)), text.Percent(profile.Ratio(found.Cost, s.waiting)), example)
 		if stalled {
 			s.wordStalls(found)
+			found.Evidence = sentences(found.Evidence, s.ownCode())
 		} else {
 			found.Title, found.Fix = "Moving data takes much of the run, most of all in "+s.located(s.Tree[path].Parent), "Hiding all transfers behind work"
 			found.Advice = "Send less, overlap the transfers with work by using non-blocking calls, or place ranks that exchange much on the same node."
@@ -76,4 +78,13 @@ func (s *study) wordStalls(found *finding) {
 		found.Advice = fmt.Sprintf("All %s ran on one node, so most likely they shared cores, and lost them inside MPI. Record again with a core for each rank before changing the program.",
 			text.Plural(len(s.Facts), "rank"))
 	}
+}
+
+// ownCode names the program's own function that the critical path spends longest in, which is where to look once the stalls are gone.
+func (s *study) ownCode() string {
+	if len(s.functions) == 0 {
+		return ""
+	}
+	f := greatest(s.functions, func(f *function) float64 { return f.onPath })
+	return fmt.Sprintf("Of the program's own code, %s is longest on that path, with %s.", s.located(f.path), text.Seconds(f.onPath))
 }

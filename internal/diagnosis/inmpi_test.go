@@ -32,9 +32,23 @@ func TestRanksThatSharedCores(t *testing.T) {
 			}
 			f := s.Findings[0]
 			mentions(t, f.Title+f.Advice, "inside MPI calls", "shared cores")
+			mentions(t, f.Evidence, "Of the program's own code")
 			if strings.HasPrefix(f.CallPath[len(f.CallPath)-1], "MPI_") {
 				t.Errorf("the finding blames %v", f.CallPath)
 			}
 		})
+	}
+}
+
+func TestCommunicationCanTakeOver(t *testing.T) {
+	curve := analyse(t, reducing(3, 10, func(r *sim.Rank, i int) {
+		if r.ID() == 0 {
+			work(r, relax, 4*ms, i)
+		} else {
+			swap(r, 30<<20, 3-r.ID())
+		}
+	})).NearCritical[0]
+	if next := curve.TakesOver; next == nil || next.CallPath[0] != "(all communication)" {
+		t.Errorf("%+v takes over from work that hid a transfer of 3 ms", next)
 	}
 }

@@ -55,3 +55,19 @@ func TestMasterThatAsksInTurn(t *testing.T) {
 	f.inOrder = false
 	gainsAs(t, s, f.program(), job.WhatIf{})
 }
+
+func TestWorkThatNeedsBothMessagesIsInOrder(t *testing.T) {
+	expectNo(t, analyse(t, steps(3, 40, func(r *sim.Rank, i int) {
+		if r.ID() == 0 {
+			r.Recv(sim.Message{Peer: 1})
+			r.Recv(sim.Message{Peer: 2})
+		}
+		work(r, relax, pick(r.ID() == 1, 3*ms, ms), i)
+		if r.ID() > 0 {
+			r.Send(sim.Message{Bytes: 8})
+		}
+		if i%10 == 9 {
+			r.Allreduce(sim.World, 8)
+		}
+	})), "message-order")
+}

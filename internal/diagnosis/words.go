@@ -139,8 +139,11 @@ func (s *study) takesOver(path int) string {
 	names := strings.Join(s.Tree.Names(path), "\x00")
 	for _, curve := range s.summary.NearCritical {
 		if next := curve.TakesOver; next != nil && strings.Join(curve.CallPath, "\x00") == names && curve.Points[len(curve.Points)-1].Gain < 0.8*curve.OnPath {
-			return fmt.Sprintf("No change to it alone gains more than %s: then %s on %s sets the pace.",
-				s.share(curve.Points[len(curve.Points)-1].Gain), cmp.Or(text.CallPath(next.CallPath, 1), s.name(0)), s.on(next.Ranks))
+			rival := "communication"
+			if len(next.Ranks) > 0 {
+				rival = cmp.Or(text.CallPath(next.CallPath, 1), s.name(0)) + " on " + s.on(next.Ranks)
+			}
+			return fmt.Sprintf("No change to it alone gains more than %s: then %s sets the pace.", s.share(curve.Points[len(curve.Points)-1].Gain), rival)
 		}
 	}
 	return ""

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"encoding/xml"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -72,20 +71,12 @@ type loadedEdge struct {
 
 func loadInNetworkX(t *testing.T, path string) (edges []loadedEdge) {
 	t.Helper()
-	// Debian's packages are for its own Python, which need not be the first on PATH.
-	for _, python := range []string{"python3", "/usr/bin/python3"} {
-		if exec.CommandContext(t.Context(), python, "-c", "import importlib.util as u; assert u.find_spec('networkx')").Run() == nil {
-			out, _ := runTool(t, python, "-c", `
+	check(t, json.Unmarshal(runPython(t, "networkx", `
 import json, sys, networkx
 g = networkx.read_gml(sys.argv[1])
 name = lambda n: "%s@%d" % (g.nodes[n]["callpath"].split(" > ")[-1], g.nodes[n]["rank"])
-json.dump([dict(e, From=name(a), To=name(b)) for a, b, e in g.edges(data=True)], sys.stdout)`, path)
-			check(t, json.Unmarshal(out, &edges))
-			return edges
-		}
-	}
-	testenv.Missing(t, "Python with networkx")
-	return nil
+json.dump([dict(e, From=name(a), To=name(b)) for a, b, e in g.edges(data=True)], sys.stdout)`, path), &edges))
+	return edges
 }
 
 func TestLoopIsFoldedInNetworkX(t *testing.T) {

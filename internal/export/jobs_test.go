@@ -108,6 +108,19 @@ func runTool(t *testing.T, program string, args ...string) (out []byte, warnings
 	return out, stderr.String()
 }
 
+// runPython runs a script on a file. Debian's packages are for its own Python, which need not be the first on PATH.
+func runPython(t *testing.T, module, script, path string) []byte {
+	t.Helper()
+	for _, python := range []string{"python3", "/usr/bin/python3"} {
+		if exec.CommandContext(t.Context(), python, "-c", "import importlib.util as u; assert u.find_spec('"+module+"')").Run() == nil {
+			out, _ := runTool(t, python, "-c", script, path)
+			return out
+		}
+	}
+	testenv.Missing(t, "Python with "+module)
+	return nil
+}
+
 func near(a, b, absolute float64) bool { return math.Abs(a-b) <= absolute+1e-10*math.Abs(b) }
 
 // cellID names a cell as every format can.

@@ -13,6 +13,11 @@ import (
 func loadRows(t *testing.T, reader, path string) cellValues {
 	t.Helper()
 	out, _ := runTool(t, "duckdb", "-json", "-c", "select metric, callpath, rank, value from "+reader+"('"+path+"')")
+	return decodeRows(t, out)
+}
+
+func decodeRows(t *testing.T, out []byte) cellValues {
+	t.Helper()
 	var rows []struct {
 		Metric, CallPath string
 		Rank             int64
@@ -41,6 +46,16 @@ func TestRowsInDuckDB(t *testing.T) {
 		}
 		compareCells(t, loadRows(t, "read_parquet", saved(t, j, "parquet")), wantedCells(t, j, false, exact), 0)
 	})
+}
+
+func TestRowsInPandas(t *testing.T) {
+	j := analysed(t, job.Request{Trace: oddNames(t)})
+	out := runPython(t, "pandas", `
+import sys, pandas
+rows = pandas.read_csv(sys.argv[1])
+assert (rows.dtypes[["callpath", "region"]] != "float64").all() and rows.value.dtype == "float64", rows.dtypes
+rows.to_json(sys.stdout, orient="records", double_precision=15)`, saved(t, j, "csv"))
+	compareCells(t, decodeRows(t, out), wantedCells(t, j, false, pathID), 1e-15)
 }
 
 func TestChosenRows(t *testing.T) {

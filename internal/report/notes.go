@@ -104,6 +104,8 @@ func (w writer) nextStep() string {
 		return "report " + w.Job + " --full"
 	case w.Structure.Farm != nil && w.Structure.Farm.Limit == "workers":
 		return fmt.Sprintf("%s --with-workers %d", whatIf, 2*w.Structure.Farm.Workers)
+	case w.Findings[0].Kind == "time-in-mpi" || w.Findings[0].Kind == "small-messages":
+		return whatIf + " --ideal-network"
 	}
 	if region := w.regionToSpeedUp(); region != "" {
 		return whatIf + " --speedup " + shellQuote(region+"=2")

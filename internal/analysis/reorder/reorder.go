@@ -56,6 +56,8 @@ type walk struct {
 	received bool
 	// longest is the most work that has lain between two receives since then.
 	longest trace.Ticks
+	// before is the work that followed the receive before the last, and ready when that work could have begun.
+	before, ready trace.Ticks
 }
 
 func (w *walk) visit(_ int64, op *analysis.Op, other *analysis.Half) {
@@ -74,16 +76,22 @@ func (w *walk) visit(_ int64, op *analysis.Op, other *analysis.Half) {
 	case op.Flags.Has(analysis.IsSend|analysis.IsCollective) && op.Flags.Has(analysis.Starts) && w.received:
 		// Of the work after the last message, only as much as the others took is taken to be its own.
 		w.handle(min(op.Enter-w.last.Leave(), w.longest))
-		w.idle, w.received, w.longest = w.idle[:0], false, 0
+		w.idle, w.received, w.longest, w.ready = w.idle[:0], false, 0, 0
 	}
 }
 
 // handle moves the work on the last message into earlier waits, and then notes the wait for that message.
 func (w *walk) handle(work trace.Ticks) {
+	// Work that follows several receives in a row needs all their messages.
+	const inARow = 50
+	if w.before > work/inARow {
+		w.ready = 0
+	}
+	w.before, w.ready = work, max(w.ready, w.sent)
 	for i := range w.idle {
 		idle := &w.idle[i]
 		// Work on a message can begin once it is sent, wherever other work has been put.
-		if filled := min(work, idle.left, idle.to-w.sent); filled > 0 {
+		if filled := min(work, idle.left, idle.to-w.ready); filled > 0 {
 			idle.left, work, w.saved = idle.left-filled, work-filled, w.saved+filled
 		}
 	}
