@@ -116,7 +116,7 @@ Each flag can be set by a variable instead: --with-workers by LONGPOLE_WITH_WORK
 	root.AddCommand(a.viewCommand())
 	root.AddCommand(a.submitCommand(), a.statusCommand(), a.cancelCommand(), a.backupCommand(), a.restoreCommand())
 	root.AddCommand(
-		a.analyzeCommand(), a.whatIfCommand(), a.reportCommand(), a.diffCommand(),
+		a.analyzeCommand(), a.whatIfCommand(), a.reportCommand(), a.diffCommand(), a.scalingCommand(),
 		a.exportCommand(), a.jobsCommand(), a.removeCommand(), versionCommand(),
 	)
 	root.AddCommand(a.serveCommand(), a.coordinatorCommand(), a.workerCommand())

@@ -50,12 +50,17 @@ func printText(ctx context.Context, s string) error {
 	return err
 }
 
-func printJSON(ctx context.Context, v any) error {
+func formatJSON(v any) (string, error) {
 	encoded, err := json.MarshalIndent(v, "", "  ")
+	return string(text.SafeJSON(encoded)) + "\n", err
+}
+
+func printJSON(ctx context.Context, v any) error {
+	formatted, err := formatJSON(v)
 	if err != nil {
 		return err
 	}
-	return printText(ctx, string(text.SafeJSON(encoded))+"\n")
+	return printText(ctx, formatted)
 }
 
 // terminalWidth is 0 for anything but a terminal.

@@ -3,7 +3,6 @@ package export
 import (
 	"bufio"
 	"context"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -89,28 +88,14 @@ func (p *profile) rows(clean func(string) string, visit func(*row, metric.Unit) 
 	return nil
 }
 
-// notText matches what a spreadsheet would take for a formula, a number, a date or a truth value,
-// and also an apostrophe, so that a reader can always drop a leading one.
-var notText = regexp.MustCompile(`(?i)^[\s\p{Z}]*(?:[-=+@'#.\d\p{Sc}＝＋－＠]|\([\d.]|(?:true|false)\s*$|` +
-	`(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/ .]?\d+\s*$)`)
-
-func spreadsheetText(s string) string {
-	if s = text.Safe(s); notText.MatchString(s) {
-		return "'" + s
-	}
-	return s
-}
-
 func writeCSV(_ context.Context, w *bufio.Writer, job Job, o Options) error {
 	p, err := newProfile(job, o)
 	if err != nil {
 		return err
 	}
-	// Every text is quoted: a spreadsheet that splits at semicolons could otherwise find a formula inside a name.
-	quoted := func(s string) string { return `"` + strings.ReplaceAll(spreadsheetText(s), `"`, `""`) + `"` }
 	w.WriteString("metric,callpath_id,callpath,region,source,rank,value,unit\n")
 	var line []byte
-	return p.rows(quoted, func(r *row, unit metric.Unit) error {
+	return p.rows(text.CSVField, func(r *row, unit metric.Unit) error {
 		line = strconv.AppendInt(append(append(line[:0], r.Metric...), ','), r.PathID, 10)
 		for _, field := range [...]string{r.CallPath, r.Region, r.Source} {
 			line = append(append(line, ','), field...)

@@ -27,6 +27,14 @@ const (
 // IsThreadLoss reports whether the metric is one of those that add up to the time that teams of threads lose.
 func (id ID) IsThreadLoss() bool { return id >= WaitImplicitBarrier && id <= ThreadOverhead }
 
+// ThreadLoss adds up those metrics among totals, which is keyed by name.
+func ThreadLoss(totals map[string]float64) (sum float64) {
+	for id := WaitImplicitBarrier; id.IsThreadLoss(); id++ {
+		sum += totals[id.Name()]
+	}
+	return sum
+}
+
 // HasTeams reports whether totals, which is keyed by name, is that of a run with teams of threads.
 func HasTeams(totals map[string]float64) bool {
 	_, ok := totals[HybridEfficiency]

@@ -9,15 +9,15 @@ import (
 	"longpole/internal/text"
 )
 
-// threadLoss is the time that teams of threads lost, over all threads.
-func (w writer) threadLoss() (kinds []metric.ID, sum float64) {
+// threadLosses lists the kinds of time that teams lost, largest first.
+func (w writer) threadLosses() (kinds []metric.ID) {
 	for id := range metric.CountWithThreads {
 		if id.IsThreadLoss() && w.total(id) > 0 {
-			kinds, sum = append(kinds, id), sum+w.total(id)
+			kinds = append(kinds, id)
 		}
 	}
 	slices.SortStableFunc(kinds, func(a, b metric.ID) int { return cmp.Compare(w.total(b), w.total(a)) })
-	return kinds, sum
+	return kinds
 }
 
 // threadEfficiency follows the efficiencies of the ranks, which see only their master threads.
@@ -37,14 +37,14 @@ func (w writer) threadEfficiency() {
 
 // threads lists where teams lost time. A full report sums that up by kind first.
 func (w writer) threads() {
-	kinds, lost := w.threadLoss()
+	lost := metric.ThreadLoss(w.Totals)
 	if w.Teams == nil || lost <= 0 {
 		return
 	}
 	w.Heading("Time lost by threads", fmt.Sprintf(": %s over all threads", text.Seconds(lost)))
 	if w.full {
 		var rows [][]string
-		for _, id := range kinds {
+		for _, id := range w.threadLosses() {
 			rows = append(rows, []string{text.Seconds(w.total(id)), text.Percent(w.total(id) / lost), id.Info().Title, id.Info().Phrase})
 		}
 		w.Table([]text.Column{text.Number, text.Number, text.Label, text.Prose}, nil, rows)

@@ -66,6 +66,7 @@ const ticked = () => [.../** @type {NodeListOf<HTMLInputElement>} */ (document.q
 
 function allowComparing() {
   document.getElementById('compare-button')?.toggleAttribute('disabled', ticked().length !== 2);
+  document.getElementById('scaling-button')?.toggleAttribute('disabled', ticked().length < 2);
 }
 
 for (const event of ['change', 'refreshed', 'pageshow']) addEventListener(event, allowComparing);

@@ -1,0 +1,174 @@
+package scaling
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"longpole/internal/metric"
+	"longpole/internal/result"
+	"longpole/internal/trace"
+)
+
+// noticeable is the share of a run's time by which a call path must miss its ideal to have stopped scaling.
+const noticeable = 0.01
+
+// Laggard is a call path that stops scaling.
+type Laggard struct {
+	result.Place
+	// Seconds is its own time in each run.
+	Seconds []float64 `json:"seconds"`
+	// Excess is by how much that misses the ideal in the largest run, and Share is that as a part of the run time.
+	Excess float64 `json:"excess"`
+	Share  float64 `json:"share"`
+	// From is the number of cores from which on it always misses noticeably.
+	From int `json:"from_cores"`
+}
+
+// profiles unites the call trees of a study's runs by name.
+type profiles struct {
+	tree     result.CallTree
+	children map[call]int
+	// program is the name of the base's outermost region, which stands for that of every run.
+	program string
+	// mean and critical are indexed by run and then by call path. A path that a run lacks may lie beyond the end.
+	mean, critical [][]float64
+}
+
+type call struct {
+	parent int
+	name   string
+}
+
+func (s *Study) addLaggards(jobs []Job) error {
+	p := &profiles{tree: result.CallTree{{}}, children: map[call]int{}}
+	for _, job := range jobs {
+		if err := p.add(job); err != nil {
+			return fmt.Errorf("job %s: %w", job.Summary.Job, err)
+		}
+	}
+	s.CallPaths, s.CriticalPath = s.laggards(p.tree, p.mean), s.laggards(p.tree, p.critical)
+	if p.mostlyNew() {
+		s.Notes = append(s.Notes, "Most of the largest run's work is in call paths that the smallest lacks. Are these one program, recorded with one filter?")
+	}
+	return nil
+}
+
+func (p *profiles) add(job Job) error {
+	tree, err := result.ReadCallTree(job.Tables)
+	if err != nil {
+		return err
+	}
+	var sums [3][]float64
+	for i, m := range []metric.ID{metric.Time, metric.CriticalPath, metric.WaitFinalize} {
+		if sums[i], err = onMasters(job, m, len(tree)); err != nil {
+			return err
+		}
+	}
+	time, onPath, finalize := sums[0], sums[1], sums[2]
+	united := p.unite(tree, time)
+	mean, critical, outside := make([]float64, len(p.tree)), make([]float64, len(p.tree)), make([]bool, len(tree))
+	for path, node := range tree {
+		// Start-up and shutdown are no part of the run time, but waiting for the last rank to finish is.
+		if outside[path] = outside[node.Parent] || node.Traits.Has(trace.Init|trace.Finalize); outside[path] {
+			time[path], onPath[path] = finalize[path], 0
+		}
+		mean[united[path]] += time[path] / float64(job.Summary.Ranks)
+		critical[united[path]] += onPath[path]
+	}
+	p.mean, p.critical = append(p.mean, mean), append(p.critical, critical)
+	return nil
+}
+
+// onMasters sums a metric over every rank's thread 0, by call path.
+func onMasters(job Job, m metric.ID, paths int) ([]float64, error) {
+	sums := make([]float64, paths)
+	add := func(path int64, value float64) error {
+		if path < 0 || path >= int64(paths) {
+			return fmt.Errorf("the stored job is damaged: %s has a value at call path %d, which is not listed", m.Name(), path)
+		}
+		sums[path] += value
+		return nil
+	}
+	if job.Summary.Threads == job.Summary.Ranks {
+		return sums, result.ReadRows(job.Tables, result.TotalTable(m.Name()), func(t result.Total) error { return add(t.Path, t.Sum) })
+	}
+	return sums, result.ReadRows(job.Tables, result.CellTable(m.Name()), func(c result.Cell) error {
+		if c.Thread > 0 {
+			return nil
+		}
+		return add(c.Path, c.Value)
+	})
+}
+
+// unite returns where each of a run's call paths lies in the united tree.
+func (p *profiles) unite(tree result.CallTree, time []float64) []int {
+	united, program := make([]int, len(tree)), programOf(tree, time)
+	if program > 0 && len(p.mean) == 0 {
+		p.program = tree[program].Name
+	}
+	for path := 1; path < len(tree); path++ {
+		key := call{united[tree[path].Parent], tree[path].Name}
+		if _, known := p.children[key]; !known && path == program && p.program != "" {
+			key.name = p.program
+		}
+		if _, known := p.children[key]; !known {
+			p.children[key] = len(p.tree)
+			p.tree = append(p.tree, result.CallPath{Parent: key.parent, Region: tree[path].Region})
+		}
+		united[path] = p.children[key]
+	}
+	return united
+}
+
+// programOf finds the region around all of a run, or returns 0. It is named after
+// the executable, and some programs are built once for each number of ranks.
+func programOf(tree result.CallTree, time []float64) int {
+	inclusive := slices.Clone(time)
+	for path := len(tree) - 1; path > 0; path-- {
+		inclusive[tree[path].Parent] += inclusive[path]
+	}
+	for path := 1; path < len(tree); path++ {
+		if tree[path].Parent == 0 && !tree[path].Traits.Has(trace.Communication) && inclusive[path] >= 0.99*inclusive[0] {
+			return path
+		}
+	}
+	return 0
+}
+
+// mostlyNew reports whether the base lacks the call paths that hold most of the last run's work.
+func (p *profiles) mostlyNew() bool {
+	var balance float64
+	for path, time := range p.mean[len(p.mean)-1] {
+		switch {
+		case p.tree[path].Traits.Has(trace.Communication):
+		case path >= len(p.mean[0]):
+			balance += time
+		default:
+			balance -= time
+		}
+	}
+	return balance > 0
+}
+
+func (s *Study) laggards(tree result.CallTree, byRun [][]float64) []Laggard {
+	laggards, seconds := []Laggard{}, make([]float64, len(byRun))
+	excess := func(run int) float64 { return seconds[run] - s.Ideal(seconds[0], s.Runs[run]) }
+	for path := range tree {
+		for run, times := range byRun {
+			if seconds[run] = 0; path < len(times) {
+				seconds[run] = times[path]
+			}
+		}
+		last := len(byRun) - 1
+		from := last + 1
+		for from > 1 && excess(from-1) >= noticeable*s.Runs[from-1].Runtime {
+			from--
+		}
+		if from <= last {
+			laggards = append(laggards, Laggard{tree.Place(path), slices.Clone(seconds), excess(last), excess(last) / s.Largest().Runtime, s.Runs[from].Cores})
+		}
+	}
+	slices.SortStableFunc(laggards, func(a, b Laggard) int { return cmp.Compare(b.Excess, a.Excess) })
+	return laggards
+}

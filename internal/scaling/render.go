@@ -1,0 +1,162 @@
+package scaling
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"longpole/internal/text"
+)
+
+// Listed is how many call paths of each list a page shows.
+const Listed = 8
+
+// efficient is the least global efficiency that calls for no explanation.
+const efficient = 0.9
+
+// Title names the study.
+func (s *Study) Title() string {
+	return fmt.Sprintf("%s scaling from %s to %s", map[Mode]string{Strong: "Strong", Weak: "Weak"}[s.Mode],
+		text.Count(s.Runs[0].Cores), text.Plural(s.Largest().Cores, s.Unit()))
+}
+
+// Outcome says how the largest run does, and why.
+func (s *Study) Outcome() string {
+	last, global := s.Largest(), s.Factors[0].Last()
+	outcome := fmt.Sprintf("On %s the speed-up is %s of an ideal %s, and global efficiency is %s.",
+		text.Plural(last.Cores, s.Unit()), Times(last.Speedup), Times(last.IdealSpeedup), text.Percent(global))
+	causes := slices.DeleteFunc(slices.Clone(s.Factors), func(f Factor) bool { return !f.IsCause() })
+	if worst := slices.MinFunc(causes, func(a, b Factor) int { return cmp.Compare(a.Last(), b.Last()) }); global < efficient {
+		outcome += fmt.Sprintf(" The lowest factor is %s, at %s: %s.", worst.Title, text.Percent(worst.Last()), worst.meaning)
+	}
+	return outcome
+}
+
+// Times words a speed-up.
+func Times(factor float64) string {
+	return strings.TrimSuffix(strings.TrimRight(strconv.FormatFloat(factor, 'f', 2, 64), "0"), ".")
+}
+
+// Percent words a factor, with the one decimal that POP's tables have.
+func Percent(share float64) string { return strconv.FormatFloat(100*share, 'f', 1, 64) + "%" }
+
+// Label is a run's size, as in "8", or with threads "8x4".
+func (s *Study) Label(r Run) string {
+	switch {
+	case !s.Hybrid():
+		return strconv.Itoa(r.Ranks)
+	case r.Cores%r.Ranks == 0:
+		return fmt.Sprintf("%dx%d", r.Ranks, r.Cores/r.Ranks)
+	}
+	return fmt.Sprintf("%dx%.1f", r.Ranks, float64(r.Cores)/float64(r.Ranks))
+}
+
+// Heading says what the labels are.
+func (s *Study) Heading() string {
+	if s.Hybrid() {
+		return "ranks x threads"
+	}
+	return "ranks"
+}
+
+// Names tells some laggards apart in few words.
+func Names(laggards []Laggard) (names []string) {
+	var paths [][]string
+	for _, l := range laggards {
+		paths = append(paths, l.CallPath)
+	}
+	for _, l := range laggards {
+		names = append(names, text.CallPathAmong(l.CallPath, paths, 2))
+	}
+	return names
+}
+
+func row[T any](label string, items []T, word func(T) string) []string {
+	cells := []string{label}
+	for _, item := range items {
+		cells = append(cells, word(item))
+	}
+	return cells
+}
+
+// Render is the study as text.
+func (s *Study) Render(style text.Style) string {
+	page := text.NewPage(style)
+	page.Heading(s.Title(), "")
+	page.Paragraph("", s.Outcome())
+	page.Gap()
+	rows := [][]string{
+		row("run time", s.Runs, func(r Run) string { return text.Seconds(r.Runtime) }),
+		row("speed-up", s.Runs, func(r Run) string { return strconv.FormatFloat(r.Speedup, 'f', 2, 64) }),
+	}
+	for _, f := range s.Factors {
+		rows = append(rows, row(strings.Repeat("  ", f.Depth)+f.Title, f.Values, Percent))
+	}
+	numbers := slices.Repeat([]text.Column{text.Number}, len(s.Runs))
+	page.Table(append([]text.Column{text.Label}, numbers...), row(s.Heading(), s.Runs, s.Label), rows)
+	s.renderLaggards(page, "Call paths that stop scaling", "the mean rank's time", s.CallPaths)
+	s.renderLaggards(page, "On the critical path", "the time that sets the run time", s.CriticalPath)
+	page.Gap()
+	for _, note := range s.Notes {
+		page.Paragraph("Note: ", note)
+	}
+	page.Paragraph("Jobs: ", strings.Join(row("", s.Runs, func(r Run) string { return r.Job })[1:], " "))
+	return page.String()
+}
+
+// renderLaggards leaves out the runs in the middle of a long series, where the names need the room.
+func (s *Study) renderLaggards(page *text.Page, title, what string, all []Laggard) {
+	const mostColumns = 5
+	if len(all) == 0 {
+		page.Heading(title, ": none misses its ideal time by 1% of the run.")
+		return
+	}
+	page.Heading(title, fmt.Sprintf(": %s, and its excess over the ideal", what))
+	skipped := max(0, len(s.Runs)-mostColumns)
+	thin := func(cells []string) []string { return slices.Delete(cells, 2, 2+skipped) }
+	shown := all[:min(len(all), Listed)]
+	var rows [][]string
+	for i, name := range Names(shown) {
+		l := shown[i]
+		rows = append(rows, append(thin(row(name, l.Seconds, text.Seconds)), text.Seconds(l.Excess), text.Percent(l.Share), text.Count(l.From), l.Source))
+	}
+	header := append(thin(row("", s.Runs, s.Label)), "excess", "of run", "from", "")
+	page.Table(slices.Concat([]text.Column{text.Path}, slices.Repeat([]text.Column{text.Number}, len(header)-2), []text.Column{text.Label}), header, rows)
+	if more := len(all) - len(shown); more > 0 {
+		page.Paragraph("  ", fmt.Sprintf("... and %s, which --json and --format csv list.", text.Plural(more, "smaller one")))
+	}
+}
+
+// CSV has a column for each run.
+func (s *Study) CSV() string {
+	var out strings.Builder
+	line := func(table, name, source string, cells []string) {
+		fmt.Fprintf(&out, "%s,%s,%s%s\n", table, name, source, strings.Join(cells, ","))
+	}
+	number := func(v float64) string { return strconv.FormatFloat(v, 'g', 12, 64) }
+	line("table", "name", "source", row("", s.Runs, s.Label))
+	for _, figure := range []struct {
+		name string
+		of   func(Run) float64
+	}{
+		{"ranks", func(r Run) float64 { return float64(r.Ranks) }}, {"cores", func(r Run) float64 { return float64(r.Cores) }},
+		{"runtime", func(r Run) float64 { return r.Runtime }}, {"useful", func(r Run) float64 { return r.Useful }},
+		{"speedup", func(r Run) float64 { return r.Speedup }}, {"ideal_speedup", func(r Run) float64 { return r.IdealSpeedup }},
+	} {
+		line("run", figure.name, "", row("", s.Runs, func(r Run) string { return number(figure.of(r)) }))
+	}
+	for _, f := range s.Factors {
+		line("factor", f.Name, "", row("", f.Values, number))
+	}
+	laggards := func(table string, all []Laggard) {
+		for _, l := range all {
+			name := cmp.Or(strings.Join(l.CallPath, text.PathSeparator), text.CallPath(nil, 0))
+			line(table, text.CSVField(name), text.CSVField(l.Source), row("", l.Seconds, number))
+		}
+	}
+	laggards("callpath", s.CallPaths)
+	laggards("critical_path", s.CriticalPath)
+	return out.String()
+}
