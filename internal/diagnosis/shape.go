@@ -128,9 +128,13 @@ func (s *study) masterLoad() float64 {
 
 // workerIdle is the share of the run for which the mean worker does no work.
 func (s *study) workerIdle() float64 {
-	var useful float64
+	var useful, lives float64
 	for _, w := range s.Farm.Workers {
-		useful += s.Defs.Seconds(s.Facts[w.Rank].Useful)
+		life := s.runtime
+		if s.Defs.ComeAndGo {
+			life = s.Defs.Seconds(s.Facts[w.Rank].Active)
+		}
+		useful, lives = useful+s.Defs.Seconds(s.Facts[w.Rank].Useful), lives+life
 	}
-	return max(0, 1-profile.Ratio(useful/float64(len(s.Farm.Workers)), s.runtime))
+	return max(0, 1-profile.Ratio(useful, lives))
 }

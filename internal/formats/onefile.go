@@ -17,6 +17,7 @@ import (
 
 	"longpole/internal/files"
 	"longpole/internal/paraver"
+	"longpole/internal/pvm"
 	"longpole/internal/split"
 )
 
@@ -32,6 +33,7 @@ type OneFile struct {
 
 var oneFiles = []*OneFile{
 	{"Paraver", paraver.Split, paraver.Extension, paraver.Companions, paraver.Recognises},
+	{"PVM", pvm.Split, pvm.Extension, nil, pvm.Recognises},
 }
 
 // MaxWindow is the memory for zstd that the zstd command accepts unless it is told otherwise.

@@ -38,7 +38,16 @@ func (p *Profile) Useful() (mean, greatest float64) {
 		useful := p.Defs.Seconds(max(0, f.Useful))
 		mean, greatest = mean+useful, max(greatest, useful)
 	}
-	return mean / float64(len(p.Facts)), greatest
+	if !p.Defs.ComeAndGo {
+		return mean / float64(len(p.Facts)), greatest
+	}
+	// The mean is over the ranks that are alive on average, as one that is not is not idle.
+	var lives float64
+	for _, f := range p.Facts {
+		lives += p.Defs.Seconds(f.Active)
+	}
+	mean = Ratio(mean, max(1, Ratio(lives, p.Runtime())))
+	return mean, max(mean, greatest)
 }
 
 // Totals has the total of every metric, and the efficiencies that need no replay.

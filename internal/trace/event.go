@@ -97,4 +97,6 @@ const (
 	// events only where those calls lack the traits, because the run reaches beyond them.
 	StartUp
 	ShutDown
+	// Spawn joins two ranks: its root starts the other, whose first record it is. See Process.Spawned.
+	Spawn
 )

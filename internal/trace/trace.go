@@ -81,6 +81,10 @@ type Definitions struct {
 	TicksPerSecond int64
 	// RankWord is what the run's library calls a rank, and Library its name. Both are empty for MPI.
 	RankWord, Library string
+	// RankNames has the library's own name for each rank, unless that is its number.
+	RankNames []string
+	// ComeAndGo is set if ranks may start and end at any time, so that one is idle only while it lives.
+	ComeAndGo bool
 	// Processes is indexed by Rank.
 	Processes []Process
 	// Nodes holds the names of the machines, indexed by Process.Node.
@@ -109,6 +113,9 @@ type Process struct {
 	Threads int
 	// Auxiliary counts streams, such as a GPU's, whose records are counted but not analysed.
 	Auxiliary int
+	// Spawned is set if Parent, a lower rank, started this one during the run.
+	Spawned bool
+	Parent  Rank
 }
 
 // CommID names a communicator: a space in which messages and collectives match.

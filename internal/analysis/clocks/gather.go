@@ -154,6 +154,8 @@ func (g *gatherer) collective(members []analysis.Member) {
 		if slices.ContainsFunc(members, func(m analysis.Member) bool { return isRoot(&m) && receives(&m) }) {
 			g.meet(g.byClock(members, func(m *analysis.Member) bool { return isRoot(m) || sends(m) }, isRoot))
 		}
+	case trace.Spawn:
+		g.meet(g.byClock(members, isRoot, anyone))
 	case trace.Scan, trace.ExScan:
 		g.scan(members)
 	default:

@@ -33,6 +33,7 @@ var patterns = [...]pattern{
 	trace.Broadcast: fromRoot, trace.Scatter: fromRoot, trace.ScatterV: fromRoot,
 	trace.Reduce: towardRoot, trace.Gather: towardRoot, trace.GatherV: towardRoot,
 	trace.Scan: prefix, trace.ExScan: prefix,
+	trace.Spawn: {analyse: (*combiner).spawn, wait: metric.None, rooted: true, needsNoData: true},
 }
 
 // meetAll makes everyone wait for the last to begin.
@@ -82,6 +83,14 @@ func (c *combiner) oneToAll(in *instance, wait metric.ID) {
 		c.judge(root, others, earliestEnd(others), analysis.Verdict{Metric: wait})
 	}
 	c.couple(in, func(m *member) bool { return m == root }, func(m *member) bool { return m != root && m.receives() })
+}
+
+// spawn is no wait, as the child did not exist before. It is the two ranks' first synchronisation, and a replay's dependency.
+func (c *combiner) spawn(in *instance, wait metric.ID) {
+	isChild := func(m *member) bool { return m != in.root }
+	children := c.choose(in.members, in.root, isChild)
+	c.judge(in.root, children, trace.MaxTicks, analysis.Verdict{Metric: wait})
+	c.couple(in, func(m *member) bool { return m == in.root }, isChild)
 }
 
 // allToOne makes the root wait for the last sender.

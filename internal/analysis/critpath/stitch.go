@@ -53,8 +53,10 @@ func Stitch(s *analysis.Shard, facts []analysis.Facts, fragments Fragments) {
 			st.addLeg(spot, next.At, 0)
 			spot = next
 		} else {
-			st.addLeg(spot, facts[spot.Rank].InitEnter, 0)
-			return
+			// From a spawned rank's start, the path passes to the call that spawned it.
+			start, process := facts[spot.Rank].InitEnter, &s.Defs.Processes[spot.Rank]
+			st.addLeg(spot, start, 0)
+			spot, ok = Spot{process.Parent, min(start, spot.At)}, process.Spawned
 		}
 	}
 }

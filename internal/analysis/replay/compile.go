@@ -23,6 +23,8 @@ type compiler struct {
 	needs []dependency
 	// ignored takes those of other threads.
 	ignored dependency
+	// spawned is set if another rank has started this one.
+	spawned bool
 }
 
 // dependency is something that a call cannot return before.
@@ -58,6 +60,7 @@ func Compile(s *analysis.Shard, e *Experiment) {
 	for _, rank := range s.Ranks {
 		if view := views.open(rank); view.run.Recorded != 0 {
 			c.start(view)
+			c.spawned = s.Defs.Processes[rank].Spawned
 			matcher.Each(rank, c.visit)
 			c.advance(view.run.End)
 		}
@@ -156,6 +159,9 @@ func (c *compiler) startCoupled(number int64, op *analysis.Op, need *dependency)
 	}
 	if need.cut, need.blocking = CutCollectives, !op.Flags.Has(analysis.Deferred); row.Readers > 0 {
 		need.code = depend.with(row.Readers)
+	}
+	if number == 0 {
+		c.awaitSpawn(op, need)
 	}
 }
 
