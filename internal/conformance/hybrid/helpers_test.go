@@ -127,7 +127,8 @@ func key(names []string, rank, thread int64) string {
 
 type outcome struct {
 	*result.Summary
-	cells map[metric.ID]cells
+	tables result.PageReader
+	cells  map[metric.ID]cells
 }
 
 func run(t *testing.T, request job.Request) outcome {
@@ -137,11 +138,11 @@ func run(t *testing.T, request job.Request) outcome {
 	must(t, err)
 	store, err := storage.Open(t.Context(), options.Store, zap.NewNop())
 	must(t, err)
-	defer func() { must(t, store.Close()) }()
+	t.Cleanup(func() { must(t, store.Close()) })
 	tables := store.Tables(summary.Job)
 	tree, err := result.ReadCallTree(tables)
 	must(t, err)
-	o := outcome{summary, map[metric.ID]cells{}}
+	o := outcome{summary, tables, map[metric.ID]cells{}}
 	for id := metric.Count; id < metric.CountWithThreads; id++ {
 		o.cells[id] = cells{}
 		must(t, result.ReadRows(tables, result.CellTable(id.Name()), func(c result.Cell) error {
