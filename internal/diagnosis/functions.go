@@ -28,7 +28,8 @@ type function struct {
 }
 
 const (
-	surveyedFunctions = 24
+	// The survey holds a number for each function and rank, so it takes fewer functions of a large run.
+	fewestSurveyed, mostSurveyed, surveyedCells = 24, 128, 1 << 21
 	// slight is the share of the run time below which a function is ignored, even as part of a larger cause.
 	slight = 0.003
 )
@@ -36,9 +37,15 @@ const (
 // surveyFunctions finds how the functions with the most time on a rank, or on the critical path, are spread over the ranks.
 func (s *study) surveyFunctions() []*function {
 	var functions []*function
-	byName := map[string]*function{}
+	// Where only a few ranks call a common kernel, that is a matter of its own.
+	type key struct {
+		name string
+		few  bool
+	}
+	byName := map[key]*function{}
 	for _, path := range s.where(s.isWork) {
-		name := s.Tree[path].Name
+		visits := s.At(metric.Visits, path)
+		name := key{s.Tree[path].Name, 2*visits.Sum <= visits.Max*float64(len(s.Facts))}
 		if byName[name] == nil {
 			byName[name] = &function{}
 			functions = append(functions, byName[name])
@@ -49,7 +56,7 @@ func (s *study) surveyFunctions() []*function {
 	weight := func(f *function) float64 { return max(f.most, f.onPath) }
 	functions = slices.DeleteFunc(functions, func(f *function) bool { return weight(f) < slight*s.runtime })
 	slices.SortStableFunc(functions, func(a, b *function) int { return cmp.Compare(weight(b), weight(a)) })
-	functions = functions[:min(len(functions), surveyedFunctions)]
+	functions = functions[:min(len(functions), mostSurveyed, max(fewestSurveyed, surveyedCells/len(s.Facts)))]
 	selections := make([]profile.Selection, len(functions))
 	for i, f := range functions {
 		selections[i] = profile.Selection{Metrics: []metric.ID{metric.Time}, Paths: f.paths, MasterOnly: true}

@@ -72,6 +72,10 @@ func TestNoiseIsANoteAndNoFinding(t *testing.T) {
 	expect(t, analyse(t, noisy(0.08)), want{"moving-imbalance", "relax", nil})
 }
 
+func TestLightEndsMakeNoSlowStages(t *testing.T) {
+	expect(t, analyse(t, pipelineOf([]int{0, 1, 2, 3, 4, 5}, 100, 512, map[int]trace.Ticks{0: 100 * us, 5: 100 * us})))
+}
+
 func TestLossWithoutACulpritIsExplained(t *testing.T) {
 	for words, p := range map[string]sim.Program{
 		"30 tasks for 7 workers":                      eagerFarm(8, 30, us, about(20*ms, 0.02)),

@@ -22,9 +22,10 @@ func pipelineStage(s *study) []proposal {
 	}
 	most, next := slices.Max(loads), 0.0
 	var slow []int
+	slowStages := 0
 	for i, load := range loads {
-		if load >= 0.9*most {
-			slow = append(slow, s.pipeline.Stages[i]...)
+		if load >= 0.95*most {
+			slow, slowStages = append(slow, s.pipeline.Stages[i]...), slowStages+1
 		} else {
 			next = max(next, load)
 		}
@@ -38,7 +39,8 @@ func pipelineStage(s *study) []proposal {
 			culprits = append(culprits, f)
 		}
 	}
-	if next == 0 || most-next < s.least || len(culprits) == 0 {
+	// If most stages are as slow, it is the others that have too little to do.
+	if 2*slowStages > len(loads) || next == 0 || most-next < s.least || len(culprits) == 0 {
 		return nil
 	}
 	others := filter(s.Structure.Stages, func(rank int) bool { return !has(slow, rank) })

@@ -59,14 +59,28 @@ func (s *study) serialSection(f *function, gain float64) *finding {
 	found.Gain, found.Cost, found.Fix = gain, s.cost(f.paths, f.excess()), "Sharing it among all ranks"
 	found.excess, found.firm = f.excess(), true
 	found.Title = fmt.Sprintf("%s runs only on %s, while the others wait", s.opening(f.path), s.on(f.runners))
-	found.Evidence = sentences(fmt.Sprintf("It takes %s, %s of the run, and more ranks would not shorten it.", text.Seconds(f.mean), s.share(f.mean)),
+	found.Evidence = sentences(fmt.Sprintf("It takes %s, %s of the run.", text.Seconds(f.mean), s.share(f.mean)),
 		s.alike(f), s.blame(found.Cost, nil))
 	found.Advice = "Divide it among the ranks, or let the others go on with work that does not need its result."
+	if !s.isSerialSection(f, found.Cost) {
+		found.Kind = "load-imbalance"
+		found.Advice = fmt.Sprintf("Share it with the ranks that wait, or give %s less of the other work.", text.NamedRanks(f.runners))
+	}
 	if s.isIO(f.path) {
 		found.Advice = "Let each rank read or write its own part, as with MPI-IO, or let the others work on meanwhile."
 	}
 	found.Advice = sentences(found.Advice, s.finer(f.path))
 	return found
+}
+
+// isSerialSection tells what a few ranks do on behalf of all from extra work that happens to fall to them.
+// Those ranks include the first or a master, or the others await their broadcast or hold still in a barrier.
+func (s *study) isSerialSection(f *function, cost float64) bool {
+	if len(f.runners) > max(1, len(s.Facts)/4) {
+		return false
+	}
+	return f.runners[0] == 0 || has(s.Structure.Masters, f.runners[0]) || s.Structure.Pattern == "star" ||
+		s.Sum(metric.LateBroadcast)+s.Sum(metric.WaitBarrier) >= 0.5*cost
 }
 
 func (s *study) extraWork(f *function, gain float64) *finding {

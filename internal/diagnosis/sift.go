@@ -71,8 +71,9 @@ func (s *study) restates(f, other *finding) bool {
 	case f.nature == blocking && other.nature.changesWork():
 		return s.sameTime(other, f) && f.Gain < 0.8*other.Gain
 	case f.nature == barrier && other.nature.changesWork():
-		// Where ranks take turns, the barrier is how they do it. Otherwise removing it is a fix in its own right, if it gains as much.
-		return s.sameTime(other, f) && (other.nature == takesTurns || f.Gain < 0.5*other.Gain)
+		// A barrier for each turn is how ranks take turns. Otherwise removing it is a fix in its own right, if it gains as much.
+		takesTurnsByIt := other.nature == takesTurns && s.visits(f.path) >= 2*s.visits(other.path)
+		return s.sameTime(other, f) && (takesTurnsByIt || f.Gain < 0.5*other.Gain)
 	case f.nature == barrier && other.nature == blocking:
 		return f.Gain+other.Gain-s.idle > 0.5*f.Gain && f.Gain <= 1.1*other.Gain
 	case f.nature == structural && f.Kind == "message-order":

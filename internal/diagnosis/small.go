@@ -19,25 +19,10 @@ const (
 // smallMessages looks for frequent calls that each move little data. No replay packs messages, so it
 // removes their time and dependencies, and bounds the gain by what an ideal network would give.
 func smallMessages(s *study) []proposal {
-	frequent := s.where(func(path int) bool {
-		return s.isExchange(path) && s.visits(path) >= manyCalls && s.bytesPerCall(path) <= smallBytes && s.sum([]int{path}, barrierMetrics...) == 0
-	})
-	senders := filter(frequent, func(path int) bool { return s.At(metric.BytesSent, path).Sum > 0 })
+	senders, paths := s.smallCalls()
 	if len(senders) == 0 {
 		return nil
 	}
-	// A call that moves no data itself, such as a wait, belongs with the calls beside it.
-	small, large := map[int]bool{}, map[int]bool{}
-	for _, path := range s.where(s.isExchange) {
-		if bytes, caller := s.bytesPerCall(path), s.Tree[path].Parent; bytes > smallBytes {
-			large[caller] = true
-		} else if bytes > 0 && has(frequent, path) {
-			small[caller] = true
-		}
-	}
-	paths := filter(frequent, func(path int) bool {
-		return s.bytesPerCall(path) > 0 || small[s.Tree[path].Parent] && !large[s.Tree[path].Parent]
-	})
 	onPath, perCall := s.sum(paths, metric.CriticalPath), s.inCalls(paths)/s.sum(paths, metric.Visits)
 	if onPath < s.least || s.stalled(paths) {
 		return nil
@@ -59,6 +44,33 @@ func smallMessages(s *study) []proposal {
 	},
 		replay.Change{Kind: replay.ScaleCommunication, Paths: paths},
 		replay.Change{Kind: replay.CutReceives, Paths: paths}, replay.Change{Kind: replay.CutCollectives, Paths: paths})
+}
+
+// smallCalls lists the frequent calls that send little, and all calls that move such data.
+func (s *study) smallCalls() (senders, all []int) {
+	// traffic is that of the point-to-point calls in one function.
+	type traffic struct{ sent, received, calls float64 }
+	byCaller := map[int]traffic{}
+	isCollective := func(path int) bool { return s.sum([]int{path}, collectiveMetrics...) > 0 }
+	exchanges := filter(s.where(s.isExchange), func(path int) bool { return s.sum([]int{path}, barrierMetrics...) == 0 })
+	for _, path := range filter(exchanges, func(path int) bool { return !isCollective(path) }) {
+		t := byCaller[s.Tree[path].Parent]
+		t.sent, t.received = t.sent+s.At(metric.BytesSent, path).Sum, t.received+s.At(metric.BytesReceived, path).Sum
+		if s.visits(path) >= manyCalls {
+			t.calls = max(t.calls, s.At(metric.Visits, path).Sum)
+		}
+		byCaller[s.Tree[path].Parent] = t
+	}
+	all = filter(exchanges, func(path int) bool {
+		if bytes := s.bytesPerCall(path); bytes > 0 && bytes <= smallBytes && s.visits(path) >= manyCalls {
+			return true
+		}
+		// A call that sends nothing itself, such as a wait for many requests, belongs with the calls beside it.
+		t := byCaller[s.Tree[path].Parent]
+		moved := max(t.sent, t.received)
+		return s.At(metric.BytesSent, path).Sum == 0 && !isCollective(path) && moved > 0 && moved <= smallBytes*t.calls
+	})
+	return filter(all, func(path int) bool { return s.At(metric.BytesSent, path).Sum > 0 }), all
 }
 
 func (s *study) bytesPerCall(path int) float64 {

@@ -1,6 +1,7 @@
 package diagnosis_test
 
 import (
+	"slices"
 	"testing"
 
 	"longpole/internal/job"
@@ -65,6 +66,25 @@ var lookalikes = map[string]struct {
 			passToken(r, i)
 		}
 	}), want{"serialization", "output", nil}},
+	"extra work on one rank": {reducing(8, 20, func(r *sim.Rank, i int) {
+		work(r, relax, 10*ms, i)
+		if r.ID() == 5 {
+			work(r, refine, 10*ms, i)
+		}
+	}), want{"load-imbalance", "refine", []int{5}}},
+	"a serial section in a kernel that all ranks use": {reducing(8, 20, func(r *sim.Rank, i int) {
+		work(r, relax, 30*ms, i)
+		if r.Barrier(sim.World); r.ID() == 0 {
+			r.Enter(output)
+			work(r, relax, 20*ms, i)
+			r.Leave()
+		}
+	}), want{"serialization", "relax", []int{0}}},
+	"a stage that is a tenth slower": {pipelineOf([]int{0, 1, 2, 3}, 100, 512, map[int]trace.Ticks{2: 1100 * us}), want{"pipeline-stage", "refine", []int{2}}},
+	"one wait for many small messages": {reducing(4, 5, func(r *sim.Rank, i int) {
+		work(r, relax, 200*us, i)
+		swap(r, 16, slices.Repeat(ring(r), 200)...)
+	}), want{"small-messages", "MPI_Isend", nil}},
 	"two workers and a slow master": {eagerFarm(3, 40, 15*ms, about(5*ms, 0)), want{"master-bottleneck", "prepare", []int{0}}},
 	"tasks that grow": {eagerFarm(8, 24, us, func(task int) trace.Ticks { return ms * trace.Ticks(1+task*task/4) }),
 		want{"uneven-tasks", "process", nil}},
