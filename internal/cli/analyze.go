@@ -11,7 +11,6 @@ import (
 	"longpole/internal/local"
 	"longpole/internal/result"
 	"longpole/internal/slurm"
-	"longpole/internal/source"
 )
 
 // resources holds the flags that say what a job may use. None changes its result.
@@ -75,7 +74,7 @@ Under srun, all the tasks work on the one job.`,
   longpole analyze scorep-run --memory 2GiB --scratch "$SCRATCH" --json`,
 		Args: arguments("TRACE"),
 		RunE: action(func(ctx context.Context, args []string) (err error) {
-			if request.Trace, err = source.Ref(args[0]); err != nil {
+			if request.Trace, err = traceRef(ctx, args[0]); err != nil {
 				return err
 			}
 			summary, err := a.run(ctx, limits, request)

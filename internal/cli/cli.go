@@ -37,9 +37,12 @@ func Main() int {
 	context.AfterFunc(ctx, func() { time.AfterFunc(patience, stop) })
 
 	cmd, err := newRoot().ExecuteContextC(ctx)
+	var status exitStatus
 	switch {
 	case err == nil:
 		return exitDone
+	case errors.As(err, &status):
+		return int(status)
 	case ctx.Err() != nil:
 		notify("interrupted")
 		return exitFailed
@@ -120,6 +123,7 @@ Each flag can be set by a variable instead: --with-workers by LONGPOLE_WITH_WORK
 		a.exportCommand(), a.jobsCommand(), a.removeCommand(), versionCommand(),
 	)
 	root.AddCommand(a.serveCommand(), a.coordinatorCommand(), a.workerCommand())
+	root.AddCommand(a.recordCommand(), headerCommand())
 	addCompletionCommand(root)
 	return root
 }

@@ -16,7 +16,6 @@ import (
 	"longpole/internal/bus"
 	"longpole/internal/job"
 	"longpole/internal/service"
-	"longpole/internal/source"
 )
 
 // submitting holds the flags of submit.
@@ -40,14 +39,14 @@ TRACE is as for analyze. If the service cannot read it, it is uploaded.`,
   longpole submit scorep-run --name baseline --label commit=3f2a --key "$SLURM_JOB_ID"
   longpole submit run.tar.gz --wait --json`,
 		Args: arguments("TRACE"),
-		PreRunE: func(_ *cobra.Command, args []string) (err error) {
+		PreRunE: func(cmd *cobra.Command, args []string) (err error) {
 			// The server wins, unless it comes from a variable and NATS from a flag.
 			if a.server != "" && (a.server != os.Getenv(variable("server")) || s.nats.url == os.Getenv(variable("nats"))) {
 				s.nats.url = ""
 			} else if s.nats.url != "" && s.upload {
 				return errors.New("NATS takes no uploads; use --server")
 			}
-			if s.Trace, err = source.Ref(args[0]); err != nil {
+			if s.Trace, err = traceRef(cmd.Context(), args[0]); err != nil {
 				return failure{err}
 			}
 			return s.Check()

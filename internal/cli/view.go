@@ -17,7 +17,6 @@ import (
 	"longpole/internal/jobfile"
 	"longpole/internal/local"
 	"longpole/internal/service"
-	"longpole/internal/source"
 	"longpole/internal/viewer"
 	"longpole/internal/web"
 	"longpole/storage"
@@ -133,7 +132,7 @@ func (a *app) jobToView(ctx context.Context, ref string, limits resources) (stri
 		})
 		return id, err
 	}
-	trace, err := source.Ref(ref)
+	trace, err := traceRef(ctx, ref)
 	if err != nil {
 		return "", err
 	}

@@ -1,5 +1,5 @@
-// Package otf2write writes OTF2 archives from the event model, for tests and
-// benchmarks. However many ranks there are, it buffers a bounded number of
+// Package otf2write writes OTF2 archives from the event model, for recordings,
+// tests and benchmarks. However many ranks there are, it buffers a bounded number of
 // bytes and has one file open at a time.
 package otf2write
 
@@ -74,6 +74,7 @@ type Archive struct {
 	comms   []communicator
 	grids   []trace.Grid
 	teams   []team
+	probes  []string
 	// streams holds every rank's threads and then its auxiliary streams, from firstStream[rank] on.
 	streams     []Stream
 	firstStream []int
@@ -86,10 +87,10 @@ func Create(dir string, options Options) (*Archive, error) {
 	if len(options.Processes) == 0 {
 		return nil, errors.New("an OTF2 archive needs at least one rank")
 	}
-	if err := os.MkdirAll(dir, 0o750); err != nil {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, err
 	}
-	if err := os.Mkdir(filepath.Join(dir, archiveName), 0o750); err != nil {
+	if err := os.Mkdir(filepath.Join(dir, archiveName), 0o777); err != nil {
 		return nil, err
 	}
 	options.TicksPerSecond = cmp.Or(options.TicksPerSecond, 1e9)
@@ -168,7 +169,7 @@ func (a *Archive) Close() error {
 
 func (a *Archive) writeFile(path string, data []byte) {
 	if a.err == nil {
-		a.fail(os.WriteFile(path, data, 0o600))
+		a.fail(os.WriteFile(path, data, 0o666))
 	}
 }
 

@@ -138,6 +138,7 @@ func (a *Archive) globalDefinitions() *definitionFile {
 	world := a.defineComms(f)
 	a.defineGrids(f, world)
 	a.defineTeams(f)
+	a.defineProbes(f)
 	return f
 }
 

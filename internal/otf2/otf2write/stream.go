@@ -208,7 +208,7 @@ func (s *Stream) flush(endsChunk bool) {
 	if len(data) == 0 || s.archive.err != nil {
 		return
 	}
-	file, err := os.OpenFile(s.path(".evt"), os.O_WRONLY|os.O_CREATE, 0o600)
+	file, err := os.OpenFile(s.path(".evt"), os.O_WRONLY|os.O_CREATE, 0o666)
 	if err != nil {
 		s.archive.fail(err)
 		return

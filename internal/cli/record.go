@@ -1,0 +1,199 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/adrg/xdg"
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"longpole/internal/job"
+	"longpole/internal/machine"
+	"longpole/internal/record"
+	"longpole/internal/record/journal"
+	"longpole/internal/source"
+)
+
+// exitStatus ends longpole, without a message, as the recorded command ended.
+type exitStatus int
+
+func (s exitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
+
+// recording holds the flags of record.
+type recording struct {
+	record.Options
+	noAnalyze bool
+	request   job.Request
+	limits    resources
+	show      presentation
+}
+
+func (a *app) recordCommand() *cobra.Command {
+	r := &recording{Options: record.Options{
+		Cache: filepath.Join(xdg.CacheHome, "longpole"), SamplePeriod: record.DefaultSamplePeriod,
+		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Notify: notify,
+	}}
+	cmd := &cobra.Command{
+		Use:   "record [flags] -- COMMAND [ARGUMENT...]",
+		Short: "Trace an unmodified MPI program, and analyse the trace",
+		Long: `Run a command that starts a dynamically linked MPI program, write an OTF2 trace of it,
+and analyse that. The exit status is the command's.
+
+The recorder is compiled with mpicc on first use. Compile the program with -g to
+see files, lines and inlined functions. A run that is killed leaves a trace too.`,
+		Example: `  longpole record -- mpirun -np 64 ./app input.dat
+  longpole record -o run1 --no-analyze --max-size 2GiB -- srun ./app
+  longpole record --cc mpicc.mpich --exclude 'get_*' -- mpiexec.mpich -n 4 ./app`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			return arguments("COMMAND")(cmd, args[:min(len(args), 1)])
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			r.Command = args
+			return a.record(cmd.Context(), r)
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.SetInterspersed(false)
+	flags.VarP(value(&r.Dir, parseName), "output", "o", "record into `DIR`, which all nodes must see (default: longpole-DATE-TIME)")
+	flags.BoolVar(&r.noAnalyze, "no-analyze", false, "only write the trace")
+	flags.Var(repeated(&r.Exclude, record.CheckPattern), "exclude", "give the time of functions that match `PATTERN` to their callers (repeatable)")
+	flags.Var(value(&r.MaxBytes, parseCap), "max-size", "stop recording before the directory takes `SIZE`, such as 2GiB")
+	flags.BoolVar(&r.NoCallPaths, "no-call-paths", false, "record MPI calls and longpole.h only: no stacks, samples or functions")
+	flags.Var(value(&r.SamplePeriod, parsePeriod), "sample-period", "sample each `TIME` of CPU time, or with 0 never (default: each tick of the kernel)")
+	flags.Var(value(&r.CC, parseName), "cc", "build the recorder with this MPI C `COMPILER` (default: mpicc)")
+	flags.Var(value(&r.Cache, parseName), "cache", "keep the built recorder in `DIR`, which all nodes must see (default: in the user's cache)")
+	completeDirectory(cmd, "cache")
+	addScopeFlags(cmd, &r.request)
+	r.show.addFlags(cmd)
+	r.limits.addFlags(cmd)
+	return cmd
+}
+
+func parseCap(arg string) (int64, error) {
+	size, err := machine.ParseSize(arg)
+	if err == nil && size < 64<<10 {
+		err = errors.New("want at least 64KiB")
+	}
+	return size, err
+}
+
+func parsePeriod(arg string) (time.Duration, error) {
+	period, err := time.ParseDuration(arg)
+	if err != nil || period < 0 {
+		return 0, errors.New("want a time such as 10ms, or 0")
+	}
+	return period, nil
+}
+
+// record fails only before the command starts. After that, nothing hides the command's own status.
+func (a *app) record(ctx context.Context, r *recording) error {
+	if r.Dir == "" {
+		r.Dir = unusedName(time.Now().Format("longpole-20060102-150405"))
+	}
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, append(stopSignals(), syscall.SIGUSR1, syscall.SIGUSR2)...)
+	defer signal.Stop(signals)
+	run, err := record.Start(ctx, r.Options)
+	if err != nil {
+		return failure{err}
+	}
+	status := await(run, signals)
+
+	// The signal that ended a stuck run must not also cancel its analysis, but a later one may.
+	ctx, stop := signal.NotifyContext(context.WithoutCancel(ctx), stopSignals()...)
+	defer stop()
+	if err := a.finishRecording(ctx, r); err != nil {
+		notify(err.Error())
+	}
+	return exitStatus(status)
+}
+
+func unusedName(name string) string {
+	for n, candidate := 2, name; ; n++ {
+		if _, err := os.Lstat(candidate); err != nil {
+			return candidate
+		}
+		candidate = fmt.Sprint(name, "-", n)
+	}
+}
+
+// await passes signals on until the command ends. A launcher that gets one twice quits without cleaning up.
+func await(run *record.Run, signals <-chan os.Signal) int {
+	ended := make(chan int)
+	go func() { ended <- run.Wait() }()
+	for passed := map[os.Signal]time.Time{}; ; {
+		select {
+		case status := <-ended:
+			return status
+		case s := <-signals:
+			if time.Since(passed[s]) > time.Second && (s != os.Interrupt || !inForeground()) {
+				passed[s] = time.Now()
+				run.Signal(s)
+			}
+		}
+	}
+}
+
+// inForeground reports whether the terminal sends Ctrl-C to this process's group, which the command is in too.
+func inForeground() bool {
+	terminal, err := os.Open("/dev/tty")
+	if err != nil {
+		return false
+	}
+	defer terminal.Close() //nolint:errcheck // Nothing was written.
+	group, err := unix.IoctlGetInt(int(terminal.Fd()), unix.TIOCGPGRP)
+	return err == nil && group == syscall.Getpgrp()
+}
+
+func (a *app) finishRecording(ctx context.Context, r *recording) (err error) {
+	r.request.Trace, err = traceRef(ctx, r.Dir)
+	if errors.Is(err, journal.ErrEmpty) {
+		return errors.Join(errors.New("nothing was recorded: no process got through MPI_Init with the recorder loaded.\n"+
+			"The program must be linked dynamically, to the MPI of --cc"), record.Discard(r.Dir))
+	} else if err != nil {
+		return fmt.Errorf("%w\nThe recording is kept: try again with 'longpole analyze %s'", err, r.Dir)
+	}
+	notify("the trace is in " + r.Dir)
+	if r.noAnalyze {
+		return nil
+	}
+	summary, err := a.run(ctx, r.limits, r.request)
+	if err != nil {
+		return err
+	}
+	return r.show.print(ctx, summary)
+}
+
+// traceRef turns an argument into what a request names. A recording whose trace
+// is missing or behind, because record was killed or is still running, gets one first.
+func traceRef(ctx context.Context, arg string) (string, error) {
+	if journal.IsRecording(arg) {
+		warnings, err := journal.Convert(ctx, arg)
+		if err != nil {
+			return "", err
+		}
+		for _, warning := range warnings {
+			notify(warning)
+		}
+	}
+	return source.Ref(arg)
+}
+
+func headerCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "header",
+		Short:   "Print longpole.h, with which a program names its regions and steps",
+		Example: "  longpole header > longpole.h",
+		Args:    arguments(),
+		RunE:    action(func(ctx context.Context, _ []string) error { return printText(ctx, record.Header) }),
+	}
+}

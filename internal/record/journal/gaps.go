@@ -1,0 +1,174 @@
+package journal
+
+import (
+	"cmp"
+	"math/bits"
+	"slices"
+
+	"longpole/internal/trace"
+)
+
+// A gap is the time between two moments at which a thread's stack is known, such as two MPI calls.
+// Its events are held back until it ends, when its time is shared out among the samples.
+//
+// The kernel gives a sample only every few milliseconds, and many gaps are shorter. But a program
+// repeats itself: gaps between the same two stacks that last about as long do the same work. They
+// pool their samples, and each is shared out as the pool is. A gap with an empty pool goes to the
+// function that holds both its ends.
+type gap struct {
+	open    bool
+	start   trace.Ticks
+	from    *callPath
+	samples []sample
+}
+
+type sample struct {
+	at    trace.Ticks
+	stack *callPath
+}
+
+const (
+	// A gap with ownSamples needs no pool, and one with manySamples is shared out before it ends.
+	ownSamples, manySamples = 5, 4096
+	poolSize                = 32
+	// A function gets no shorter a part of a gap than this, on average.
+	shortestPart trace.Ticks = 5000
+	// patience is how far a gap may hold back a rank that is being followed.
+	patience trace.Ticks = 250e6
+)
+
+type gapKind struct {
+	from, to, scope *callPath
+	magnitude       int
+}
+
+// pool has the latest samples of a kind of gap, with their places in it from 0 to 1.
+type pool struct {
+	samples []part
+	added   int
+	// parts has each stack once with its share, in the usual order. It is empty when out of date.
+	parts []part
+}
+
+type part struct {
+	stack        *callPath
+	place, share float64
+}
+
+func (p *pool) add(s part) {
+	if len(p.samples) < poolSize {
+		p.samples = append(p.samples, s)
+	}
+	p.samples[p.added%poolSize], p.parts = s, p.parts[:0]
+	p.added++
+}
+
+func (p *pool) shares() []part {
+	if len(p.parts) > 0 {
+		return p.parts
+	}
+	for _, s := range p.samples {
+		i := slices.IndexFunc(p.parts, func(known part) bool { return known.stack == s.stack })
+		if i < 0 {
+			i, p.parts = len(p.parts), append(p.parts, part{stack: s.stack})
+		}
+		p.parts[i].place += s.place
+		p.parts[i].share += 1 / float64(len(p.samples))
+	}
+	slices.SortStableFunc(p.parts, func(a, b part) int { return cmp.Compare(a.place/a.share, b.place/b.share) })
+	return p.parts
+}
+
+func (t *thread) openGap(from *callPath) {
+	t.gap = gap{open: true, start: t.now, from: from, samples: t.gap.samples[:0]}
+}
+
+func (t *thread) sample(stack *callPath) {
+	// A stack that could not be unwound says nothing.
+	if !t.gap.open || stack.depth == 0 {
+		return
+	}
+	if t.gap.samples = append(t.gap.samples, sample{t.now, stack}); len(t.gap.samples) == manySamples {
+		t.splitGap()
+	}
+}
+
+// catchUp keeps a long gap from holding back those who follow the run.
+func (t *thread) catchUp() {
+	if t.gap.open && !t.j.f.final && t.now-t.gap.start > patience {
+		t.splitGap()
+	}
+}
+
+func (t *thread) splitGap() {
+	last := t.gap.from
+	if n := len(t.gap.samples); n > 0 {
+		last = t.gap.samples[n-1].stack
+	}
+	t.shareByOwnSamples()
+	t.openGap(last)
+}
+
+// shareByOwnSamples gives each moment to the nearest sample.
+func (t *thread) shareByOwnSamples() {
+	at := t.gap.start
+	for i, s := range t.gap.samples {
+		if i > 0 {
+			at = (t.gap.samples[i-1].at + s.at) / 2
+		}
+		t.moveTo(at, t.within(s.stack))
+	}
+}
+
+// closeGap emits the events of the gap that ends now, at a stack.
+func (t *thread) closeGap(to *callPath) {
+	g := &t.gap
+	if !g.open {
+		return
+	}
+	g.open = false
+	length := t.now - g.start
+	if length == 0 {
+		return
+	}
+	p := t.poolSamples(to, length)
+	switch {
+	case len(g.samples) >= ownSamples:
+		t.shareByOwnSamples()
+	case p == nil:
+		t.moveTo(g.start, t.within(g.from.common(to)))
+	case length < shortestPart*trace.Ticks(len(p.shares())):
+		t.moveTo(g.start, t.within(p.samples[(p.added-1)%poolSize].stack))
+	default:
+		done := 0.0
+		for _, part := range p.shares() {
+			t.moveTo(min(g.start+trace.Ticks(done*float64(length)), t.now), t.within(part.stack))
+			done += part.share
+		}
+	}
+}
+
+// poolSamples adds the gap's samples to its pool, and returns that, or nil if it has none.
+func (t *thread) poolSamples(to *callPath, length trace.Ticks) *pool {
+	g := &t.gap
+	if t.pools == nil && len(g.samples) == 0 {
+		return nil
+	}
+	kind := gapKind{from: g.from, to: to, magnitude: bits.Len64(uint64(length))}
+	if n := len(t.scopes); n > 0 {
+		kind.scope = t.scopes[n-1].path
+	}
+	p := t.pools[kind]
+	if p == nil && len(g.samples) > 0 {
+		if t.pools == nil {
+			t.pools = map[gapKind]*pool{}
+		}
+		p = &pool{}
+		t.pools[kind] = p
+	}
+	// Of more than the pool holds, the last would stand only for the end of the gap.
+	for i, stride := 0, 1+len(g.samples)/poolSize; i < len(g.samples); i += stride {
+		p.add(part{stack: g.samples[i].stack, place: float64(g.samples[i].at-g.start) / float64(length)})
+	}
+	return p
+}

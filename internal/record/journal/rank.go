@@ -1,0 +1,204 @@
+package journal
+
+import (
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"longpole/internal/trace"
+)
+
+// pollBytes is how much of one journal a poll reads, unless a single block is larger.
+const pollBytes = 4 << 20
+
+// rankJournal is one rank's file, and what its definitions have said.
+type rankJournal struct {
+	f      *Follower
+	rank   trace.Rank
+	path   string
+	header header
+	// offset is where the next block starts. Unless 0, limit is where reading ends.
+	offset, limit int64
+	// shift turns the rank's clock into the recording's time.
+	shift  int64
+	ending Ending
+
+	callNames []string
+	// calls holds each call's region plus 1, once it has been used.
+	calls   []trace.RegionID
+	modules []mapping
+	comms   map[uint64]commView
+	// readings are rank 0's measurements of the other clocks.
+	readings map[uint64][]reading
+	threads  []*thread
+	stalled  trace.Ticks
+}
+
+// commView is a communicator as one of its members sees it.
+type commView struct {
+	id    trace.CommID
+	peers []trace.Rank
+}
+
+// ticks converts a reading of the rank's clock.
+func (j *rankJournal) ticks(clock int64) trace.Ticks {
+	return min(max(trace.Ticks(clock+j.shift), 0), trace.MaxTicks-1)
+}
+
+func (j *rankJournal) complete() trace.Ticks {
+	if len(j.threads) == 0 {
+		return 0
+	}
+	complete := trace.MaxTicks
+	for _, t := range j.threads {
+		complete = min(complete, t.complete())
+	}
+	return complete
+}
+
+// readBlocks returns bytes from the start of a block on, and whether the file may have more.
+func (f *Follower) readBlocks(file *os.File, offset int64) (data []byte, more bool, err error) {
+	for size := pollBytes; ; {
+		f.buffer = slices.Grow(f.buffer[:0], size)[:size]
+		n, err := file.ReadAt(f.buffer, offset)
+		if err != nil {
+			if errors.Is(err, io.EOF) {
+				err = nil
+			}
+			return f.buffer[:n], false, err
+		}
+		first := int(parseBlock(f.buffer).length)
+		if blockSize+first <= size || first > maxBlock {
+			return f.buffer, true, nil
+		}
+		size = blockSize + first
+	}
+}
+
+// read decodes the whole blocks that are new. The file is opened each time, since
+// NFS shows another node's writes only then, and since there may be very many.
+func (j *rankJournal) read() (more bool, err error) {
+	if j.ending != Running {
+		return false, nil
+	}
+	file, err := os.Open(j.path)
+	if err != nil {
+		return false, err
+	}
+	defer file.Close() //nolint:errcheck // It was only read.
+	data, more, err := j.f.readBlocks(file, j.offset)
+	if err != nil {
+		return false, err
+	}
+	if j.limit > 0 && j.offset+int64(len(data)) >= j.limit {
+		data, more = data[:j.limit-j.offset], false
+	}
+	for len(data) >= blockSize && j.ending == Running {
+		b := parseBlock(data)
+		size := blockSize + int(b.length)
+		if size > len(data) && b.length <= maxBlock {
+			break
+		}
+		if b.length > maxBlock || !j.decode(b, &cursor{data: data[blockSize:size]}) {
+			j.f.warn("%s is damaged after byte %d, and the rest of it is left out", j.path, j.offset)
+			j.end(Broken)
+			break
+		}
+		data, j.offset = data[size:], j.offset+int64(size)
+	}
+	if j.ending == Running && j.f.final && !more {
+		j.end(Broken)
+	}
+	return more && j.ending == Running, nil
+}
+
+var endings = map[uint32]Ending{streamEnded: Finished, streamCapped: Capped, streamFailed: Broken}
+
+func (j *rankJournal) decode(b block, c *cursor) bool {
+	switch {
+	case b.stream < maxThreads:
+		for len(j.threads) <= int(b.stream) {
+			j.threads = append(j.threads, newThread(j, len(j.threads)))
+			j.f.defs.Processes[j.rank].Threads = len(j.threads)
+		}
+		j.threads[b.stream].decode(b, c)
+	case b.stream == streamDefinitions:
+		for len(c.data) > 0 {
+			if d := readDefinition(c); !c.bad && !j.define(&d) {
+				return false
+			}
+		}
+	case endings[b.stream] != Running:
+		j.end(endings[b.stream])
+	default:
+		return false
+	}
+	return !c.bad
+}
+
+func (j *rankJournal) end(ending Ending) {
+	j.ending = ending
+	for _, t := range j.threads {
+		t.finish()
+	}
+}
+
+func (j *rankJournal) define(d *definition) bool {
+	switch d.kind {
+	case defineCall:
+		if len(j.callNames) == 0 {
+			j.callNames, j.calls = []string{""}, []trace.RegionID{0}
+		}
+		// The forms for large counts are the same calls to an analysis.
+		j.callNames = append(j.callNames, j.f.defs.intern(strings.TrimSuffix(string(d.text), "_c")))
+		j.calls = append(j.calls, 0)
+		return d.id == uint64(len(j.calls)-1)
+	case defineModule:
+		d.mapping.module = j.f.names.module(string(d.text), d.fileSize, d.fileTime)
+		j.modules = append(j.modules, d.mapping)
+	case defineClock:
+		if j.readings == nil {
+			j.readings = map[uint64][]reading{}
+		}
+		j.readings[d.id] = append(j.readings[d.id], d.reading)
+	case defineComm:
+		if d.call >= max(len(j.callNames), 1) {
+			return false
+		}
+		if j.comms == nil {
+			j.comms = map[uint64]commView{}
+		}
+		creator := "communicator"
+		if d.call > 0 {
+			creator = j.callNames[d.call]
+		}
+		id := j.f.defs.addComm(d, creator)
+		j.comms[d.id] = commView{id, j.f.Reach(id, j.rank)}
+	}
+	return true
+}
+
+func (j *rankJournal) callRegion(call int) trace.RegionID {
+	if j.calls[call] == 0 {
+		j.calls[call] = j.f.defs.call(j.callNames[call]) + 1
+	}
+	return j.calls[call] - 1
+}
+
+// envelope reads a communicator and a position in it.
+func (j *rankJournal) envelope(c *cursor) (trace.CommID, trace.Rank) {
+	number, position := c.number(), c.number()
+	view, known := commView{worldID, j.f.defs.comms[worldID].Members}, true
+	if number != worldNumber {
+		view, known = j.comms[number]
+	}
+	switch {
+	case !known:
+		return trace.NoComm, trace.NoRank
+	case position == 0 || position > uint64(len(view.peers)):
+		return view.id, trace.NoRank
+	}
+	return view.id, view.peers[position-1]
+}

@@ -1,0 +1,84 @@
+package journal
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+
+	"longpole/internal/text"
+	"longpole/internal/trace"
+)
+
+// outline is what the headers of a journal's blocks say.
+type outline struct {
+	threads int
+	ending  Ending
+	// last is how far the first thread has come, and size where the last whole block ends.
+	last trace.Ticks
+	size int64
+}
+
+func (j *rankJournal) outline() (outline, error) {
+	o := outline{ending: Broken, size: headerSize}
+	file, err := os.Open(j.path)
+	if err != nil {
+		return o, err
+	}
+	defer file.Close() //nolint:errcheck // It was only read.
+	r := bufio.NewReaderSize(io.NewSectionReader(file, headerSize, 1<<62), 1<<16)
+	for head := make([]byte, blockSize); ; {
+		if _, err := io.ReadFull(r, head); err != nil {
+			return o, nil //nolint:nilerr // The journal ends here, and a fault of the disk will recur when it is decoded.
+		}
+		b := parseBlock(head)
+		if _, err := r.Discard(int(b.length)); err != nil {
+			return o, nil //nolint:nilerr // As above.
+		}
+		o.size += blockSize + int64(b.length)
+		if b.stream < maxThreads {
+			o.threads = max(o.threads, int(b.stream)+1)
+		}
+		if b.stream == 0 {
+			o.last = max(o.last, j.ticks(b.complete))
+		}
+		if ending := endings[b.stream]; ending != Running {
+			o.ending = ending
+			return o, nil
+		}
+	}
+}
+
+// survey fixes what will be converted, even if the journals still grow. All ranks are cut where the
+// first one's recording broke off, since beyond it their messages and collectives lack partners.
+func (f *Follower) survey(until trace.Ticks) ([]trace.Process, error) {
+	processes := make([]trace.Process, len(f.journals))
+	cause, absent := Capped, []int(nil)
+	for i, j := range f.journals {
+		var o outline
+		if j.ending != Absent {
+			var err error
+			if o, err = j.outline(); err != nil {
+				return nil, err
+			}
+		}
+		j.limit, processes[i] = o.size, trace.Process{Node: f.defs.Processes[i].Node, Threads: max(o.threads, 1)}
+		if o.threads == 0 {
+			absent = append(absent, i)
+		} else if o.ending != Finished && o.last < until {
+			until, cause = o.last, o.ending
+		}
+	}
+	if len(absent) == len(f.journals) {
+		return nil, fmt.Errorf("%s: %w", f.defs.Path, ErrEmpty)
+	}
+	if len(absent) > 0 {
+		f.warn("nothing was recorded of %s: do all nodes see %s, and does the launcher pass LD_PRELOAD on?", text.Ranks(absent), f.defs.Path)
+	}
+	if f.until = until; until < trace.MaxTicks && cause == Capped {
+		f.warn("the size cap was reached, so the trace ends after %s", text.Seconds(f.defs.Seconds(until)))
+	} else if until < trace.MaxTicks {
+		f.warn("the recording breaks off after %s, and the trace ends there", text.Seconds(f.defs.Seconds(until)))
+	}
+	return processes, nil
+}

@@ -1,0 +1,258 @@
+package journal
+
+import (
+	"math"
+
+	"longpole/internal/trace"
+)
+
+const (
+	batchEvents = 4096
+	// maxDepth and maxStacks are the recorder's limits.
+	maxDepth, maxStacks = 256, 4097
+	maxAwaits           = 64
+)
+
+// thread decodes one stream of records.
+type thread struct {
+	j     *rankJournal
+	index int
+	// clock is the sum of the records of time. now follows it, but never falls behind a block's promise.
+	clock int64
+	now   trace.Ticks
+	// done is set once all regions have been left for good.
+	done bool
+
+	stacks    []*callPath
+	addresses []uint64
+	tracker
+
+	// inside is set during an MPI call, a sleep or a pause, when the path stands still.
+	inside bool
+	call   Call
+	// callers is the path of the open call.
+	callers *callPath
+	// collective is the event that will end the open call, if its Kind is set.
+	collective trace.Event
+}
+
+func newThread(j *rankJournal, index int) *thread {
+	root := j.f.names.root
+	return &thread{j: j, index: index, stacks: []*callPath{root}, tracker: tracker{path: root, gap: gap{from: root}}}
+}
+
+func (t *thread) complete() trace.Ticks {
+	if t.gap.open && !t.done {
+		return t.gap.start
+	}
+	return t.now
+}
+
+func (t *thread) add(e trace.Event) {
+	f := t.j.f
+	if f.events = append(f.events, e); len(f.events) == batchEvents {
+		t.flush()
+	}
+}
+
+func (t *thread) flush() {
+	if f := t.j.f; len(f.events) > 0 {
+		f.emit(t.j.rank, t.index, f.events)
+		f.events = f.events[:0]
+	}
+}
+
+// advance moves the time on, and ends the thread if that passes the cut.
+func (t *thread) advance(clock int64) {
+	t.now = max(t.now, t.j.ticks(clock))
+	if until := t.j.f.until; t.now > until {
+		t.now = until
+		t.finish()
+	}
+}
+
+func (t *thread) decode(b block, c *cursor) {
+	for len(c.data) > 0 && !t.done {
+		t.record(c)
+	}
+	if b.left != 0 && !t.done {
+		if t.advance(b.left); !t.done {
+			t.leave()
+		}
+	}
+	if !t.done {
+		t.advance(b.complete)
+	}
+	if !t.done {
+		t.catchUp()
+	}
+	t.flush()
+}
+
+// finish leaves all regions. What the thread was waiting for stays known.
+func (t *thread) finish() {
+	if !t.done {
+		t.done = true
+		t.leaveAll()
+		t.flush()
+	}
+}
+
+func (t *thread) leaveAll() {
+	t.closeGap(t.gap.from)
+	t.moveTo(t.now, t.j.f.names.root)
+	t.scopes, t.inside, t.gap.from = t.scopes[:0], false, t.path
+}
+
+func (t *thread) stack(c *cursor) *callPath { return t.stacks[c.upTo(len(t.stacks)-1)] }
+
+func (t *thread) record(c *cursor) {
+	switch kind := c.number(); kind {
+	case recordTime:
+		t.clock += int64(c.number())
+		t.advance(t.clock)
+	case recordEnter:
+		call, stack := c.upTo(max(len(t.j.calls)-1, 0)), t.stack(c)
+		t.standStill(stack)
+		if call > 0 {
+			t.call = Call{Open: true, Region: t.j.callRegion(call), Entered: t.now, Awaits: t.call.Awaits[:0]}
+			t.callers = t.path
+			t.moveTo(t.now, t.path.child(t.call.Region))
+		}
+	case recordLeave, recordResume:
+		t.leave()
+	case recordPause:
+		t.standStill(t.stack(c))
+		t.moveTo(t.now, t.path.child(t.j.f.defs.unrecorded()))
+	case recordStack:
+		t.defineStack(c)
+	case recordSample:
+		t.addresses = t.addresses[:c.upTo(len(t.addresses))]
+		t.addresses = readAddresses(c, t.addresses)
+		t.sample(t.j.resolve(t.addresses))
+	case recordFunction:
+		t.enterFunction(c.number(), t.stack(c))
+	case recordFunctionEnd:
+		t.endScope(anyFunction)
+	case recordRegion:
+		t.beginRegion(t.stack(c), t.j.f.defs.named(c.text()))
+	case recordRegionEnd:
+		t.endScope(t.j.f.defs.named(c.text()))
+	case recordProbe:
+		stack, value, step := t.stack(c), math.Float64frombits(c.number()), int64(c.number())
+		t.passThrough(stack)
+		t.add(trace.NewSample(t.now, t.j.f.defs.counter(c.text()), value, step))
+	case recordThreadEnd:
+		t.leaveAll()
+		t.call.Open = false
+	case recordStalled:
+		t.j.stalled += trace.Ticks(c.number())
+	default:
+		t.communicate(kind, c)
+	}
+}
+
+func readAddresses(c *cursor, addresses []uint64) []uint64 {
+	for range c.upTo(maxDepth - len(addresses)) {
+		addresses = append(addresses, c.number())
+	}
+	return addresses
+}
+
+func (t *thread) defineStack(c *cursor) {
+	var buffer [maxDepth]uint64
+	number := c.upTo(min(len(t.stacks), maxStacks))
+	stack := t.j.resolve(readAddresses(c, buffer[:0]))
+	if number == len(t.stacks) {
+		t.stacks = append(t.stacks, stack)
+	} else if number > 0 {
+		t.stacks[number] = stack
+	}
+}
+
+// standStill begins a call, a sleep or a pause.
+func (t *thread) standStill(stack *callPath) {
+	if t.inside {
+		t.leave()
+	}
+	t.closeGap(stack)
+	t.gap.from, t.inside = stack, true
+	t.moveTo(t.now, t.within(stack))
+}
+
+func (t *thread) leave() {
+	if t.collective.Kind == trace.CollectiveEnd {
+		t.collective.Time = t.now
+		t.add(t.collective)
+		t.collective.Kind = trace.Enter
+	}
+	t.closeGap(t.gap.from)
+	t.inside, t.call.Open = false, false
+	t.moveTo(t.now, t.within(t.gap.from))
+	t.openGap(t.gap.from)
+}
+
+var requestKinds = [...]trace.Kind{recordPost: trace.ReceivePost, recordSent: trace.SendDone, recordCancelled: trace.Cancel}
+
+var awaitKinds = [...]trace.Kind{trace.Send, trace.Receive, trace.CollectiveBegin}
+
+func (t *thread) communicate(kind uint64, c *cursor) {
+	e := trace.Event{Time: t.now}
+	switch {
+	case !t.inside || kind > recordAwait:
+		c.fail()
+		return
+	case kind == recordPost || kind == recordSent || kind == recordCancelled:
+		e.Kind, e.Request = requestKinds[kind], c.number()
+		t.add(e)
+		return
+	}
+	comm, peer := t.j.envelope(c)
+	tag := c.number()
+	e.Comm, e.Peer, e.Request = comm, int32(peer), c.number()
+	switch kind {
+	case recordAwait:
+		t.await(awaitKinds[c.upTo(len(awaitKinds)-1)], &e, tag)
+		return
+	case recordSend:
+		e.Kind, e.Tag, e.Bytes = trace.SendStart, uint32(tag-1), int64(c.number())
+		if e.Request == 0 {
+			e.Kind = trace.Send
+			t.await(trace.Send, &e, tag)
+		}
+	case recordReceived:
+		e.Kind, e.Tag, e.Bytes = trace.ReceiveDone, uint32(tag-1), int64(c.number())
+		if e.Request == 0 {
+			e.Kind = trace.Receive
+		}
+	default:
+		e.Kind, e.Collective, e.Bytes, e.Received = trace.CollectiveDone, operation(tag), int64(c.number()), int64(c.number())
+		if kind == recordCollective && e.Request != 0 {
+			e.Kind = trace.CollectiveStart
+		} else if kind == recordCollective {
+			t.await(trace.CollectiveBegin, &e, tag)
+			t.collective, e.Kind = e, trace.CollectiveBegin
+			t.collective.Kind = trace.CollectiveEnd
+		}
+	}
+	if !c.bad {
+		t.add(e)
+	}
+}
+
+func operation(number uint64) trace.Collective {
+	if number > uint64(trace.ExScan) {
+		return trace.OtherCollective
+	}
+	return trace.Collective(number)
+}
+
+func (t *thread) await(kind trace.Kind, e *trace.Event, tag uint64) {
+	a := Await{Kind: kind, Comm: e.Comm, Peer: trace.Rank(e.Peer), Tag: int64(tag) - 1, Request: e.Request}
+	if kind == trace.CollectiveBegin {
+		a.Tag, a.Collective = 0, operation(tag)
+	}
+	if len(t.call.Awaits) < maxAwaits {
+		t.call.Awaits = append(t.call.Awaits, a)
+	}
+}

@@ -1,0 +1,64 @@
+// The MPI calls that are intercepted, as lists to which a macro X is applied.
+#pragma once
+#include <mpi.h>
+
+// The calls that take counts. MPI 4 gives each a twin for large counts, whose suffix S is _c.
+#define COUNTED_CALLS(X, S)                                                                         \
+    X(Send##S) X(Bsend##S) X(Ssend##S) X(Rsend##S) X(Isend##S) X(Ibsend##S) X(Issend##S)            \
+    X(Irsend##S) X(Send_init##S) X(Bsend_init##S) X(Ssend_init##S) X(Rsend_init##S) X(Recv##S)      \
+    X(Irecv##S) X(Recv_init##S) X(Mrecv##S) X(Imrecv##S) X(Sendrecv##S) X(Sendrecv_replace##S)      \
+    SINCE_MPI_4(X(Isendrecv##S) X(Isendrecv_replace##S))                                            \
+    FORMS(X, Bcast, Ibcast, S) FORMS(X, Scatter, Iscatter, S) FORMS(X, Scatterv, Iscatterv, S)      \
+    FORMS(X, Gather, Igather, S) FORMS(X, Gatherv, Igatherv, S) FORMS(X, Reduce, Ireduce, S)        \
+    FORMS(X, Allgather, Iallgather, S) FORMS(X, Allgatherv, Iallgatherv, S)                         \
+    FORMS(X, Alltoall, Ialltoall, S) FORMS(X, Alltoallv, Ialltoallv, S)                             \
+    FORMS(X, Alltoallw, Ialltoallw, S) FORMS(X, Allreduce, Iallreduce, S)                           \
+    FORMS(X, Reduce_scatter, Ireduce_scatter, S)                                                    \
+    FORMS(X, Reduce_scatter_block, Ireduce_scatter_block, S)                                        \
+    FORMS(X, Scan, Iscan, S) FORMS(X, Exscan, Iexscan, S)
+
+#define FORMS(X, blocking, nonblocking, S) X(blocking##S) X(nonblocking##S) SINCE_MPI_4(X(blocking##_init##S))
+
+#if MPI_VERSION >= 4
+#define SINCE_MPI_4(...) __VA_ARGS__
+#else
+#define SINCE_MPI_4(...)
+#endif
+
+// The calls of which only the time is recorded.
+#define TIMED_CALLS(X)                                                                              \
+    X(Buffer_detach) X(Comm_spawn) X(Comm_spawn_multiple) X(Comm_accept) X(Comm_connect)            \
+    X(Neighbor_allgather) X(Neighbor_allgatherv) X(Neighbor_alltoall) X(Neighbor_alltoallv)         \
+    X(Neighbor_alltoallw) X(Ineighbor_allgather) X(Ineighbor_allgatherv) X(Ineighbor_alltoall)      \
+    X(Ineighbor_alltoallv) X(Ineighbor_alltoallw)                                                   \
+    X(Win_create) X(Win_allocate) X(Win_allocate_shared) X(Win_create_dynamic) X(Win_free)          \
+    X(Win_fence) X(Win_start) X(Win_complete) X(Win_post) X(Win_wait) X(Win_lock) X(Win_unlock)     \
+    X(Win_lock_all) X(Win_unlock_all) X(Win_flush) X(Win_flush_all) X(Win_flush_local)              \
+    X(Win_flush_local_all) X(Put) X(Get) X(Accumulate) X(Get_accumulate) X(Fetch_and_op)            \
+    X(Compare_and_swap) X(Rput) X(Rget) X(Raccumulate) X(Rget_accumulate)                           \
+    X(File_open) X(File_close) X(File_delete) X(File_sync) X(File_set_view) X(File_set_size)        \
+    X(File_preallocate) X(File_set_info) X(File_set_atomicity) X(File_seek_shared)                  \
+    FILE_ACCESS(X, read) FILE_ACCESS(X, write)
+
+#define FILE_ACCESS(X, way)                                                                         \
+    X(File_##way) X(File_##way##_at) X(File_##way##_all) X(File_##way##_at_all)                     \
+    X(File_##way##_shared) X(File_##way##_ordered) X(File_i##way) X(File_i##way##_at)               \
+    X(File_i##way##_all) X(File_i##way##_at_all) X(File_i##way##_shared)                            \
+    X(File_##way##_all_begin) X(File_##way##_all_end) X(File_##way##_at_all_begin)                  \
+    X(File_##way##_at_all_end) X(File_##way##_ordered_begin) X(File_##way##_ordered_end)
+
+#define ALL_CALLS(X)                                                                                \
+    X(Init) X(Init_thread) X(Finalize) X(Abort) X(Pcontrol)                                         \
+    X(Probe) X(Iprobe) X(Mprobe) X(Improbe) X(Start) X(Startall) X(Cancel) X(Request_free)          \
+    X(Wait) X(Waitall) X(Waitany) X(Waitsome) X(Test) X(Testall) X(Testany) X(Testsome)             \
+    X(Request_get_status) FORMS(X, Barrier, Ibarrier, )                                             \
+    X(Comm_dup) X(Comm_dup_with_info) X(Comm_idup) X(Comm_create) X(Comm_create_group)              \
+    X(Comm_split) X(Comm_split_type) X(Cart_create) X(Cart_sub) X(Graph_create)                     \
+    X(Dist_graph_create) X(Dist_graph_create_adjacent) X(Intercomm_create) X(Intercomm_merge)       \
+    X(Comm_free) X(Comm_disconnect)                                                                 \
+    SINCE_MPI_4(X(Comm_idup_with_info) X(Psend_init) X(Precv_init) COUNTED_CALLS(X, _c))            \
+    COUNTED_CALLS(X, ) TIMED_CALLS(X)
+
+#define AS_ENUMERATOR(name) CALL_##name,
+// NO_CALL stands for a call of the C library that blocks.
+enum call { NO_CALL, ALL_CALLS(AS_ENUMERATOR) CALLS };

@@ -1,0 +1,73 @@
+// The journal of one rank: a header, and then blocks of records. ../journal reads it.
+// A record is its type and then numbers, seven bits to a byte. A text is a length and bytes.
+#pragma once
+#include <stdint.h>
+
+#define JOURNAL_MAGIC "LPJRNL01"
+
+struct header {
+    char magic[8];
+    uint32_t rank, ranks;
+    // Ranks with the same clock_id read the same clock.
+    uint64_t clock_id;
+    // The moment at which MPI_Init was entered, on that clock and on the calendar.
+    uint64_t start, calendar_start;
+    char host[64];
+};
+
+// A block's stream is a thread's number, or one of these. An ending has no records.
+#define STREAM_DEFINITIONS UINT32_MAX
+#define STREAM_ENDED (UINT32_MAX - 1)
+#define STREAM_CAPPED (UINT32_MAX - 2)
+#define STREAM_FAILED (UINT32_MAX - 3)
+
+struct block {
+    uint32_t stream, length;
+    // No later record of the stream has an earlier time than this.
+    uint64_t complete;
+    // Unless 0, the open call was left at this time, after the block's records.
+    uint64_t left;
+};
+
+enum definition {
+    DEFINE_CALL,   // number, name
+    DEFINE_MODULE, // bias, start, end, file's size, file's time, path
+    DEFINE_COMM,   // number, identity, creating call, members, remote members, dimensions
+    DEFINE_CLOCK,  // clock_id, its time, what to add to get rank 0's
+};
+
+// A peer or root is its position in the communicator plus 1, or 0 for any or none. So is a tag.
+// Request 0 is a blocking operation, and stack 0 is unknown.
+enum record {
+    RECORD_TIME,            // nanoseconds since the last; it holds for the records that follow
+    RECORD_ENTER,           // call, stack
+    RECORD_LEAVE,           //
+    RECORD_SEND,            // comm, peer, tag, request, bytes
+    RECORD_RECEIVED,        // comm, peer, tag, request, bytes
+    RECORD_POST,            // request
+    RECORD_SENT,            // request
+    RECORD_CANCELLED,       // request
+    RECORD_COLLECTIVE,      // comm, root, operation, request, bytes sent, bytes received
+    RECORD_COLLECTIVE_DONE, // the same
+    RECORD_AWAIT,           // comm, peer or root, tag or operation, request, kind
+    RECORD_STACK,           // number, count, addresses from the outermost on
+    RECORD_SAMPLE,          // count shared with the last sample, count, addresses
+    RECORD_FUNCTION,        // address, stack
+    RECORD_FUNCTION_END,    //
+    RECORD_REGION,          // stack, name
+    RECORD_REGION_END,      // name
+    RECORD_PROBE,           // stack, bits of the value, step, name
+    RECORD_PAUSE,           // stack
+    RECORD_RESUME,          //
+    RECORD_THREAD_END,      //
+    RECORD_STALLED,         // nanoseconds spent waiting for room in the buffer
+};
+
+enum kind { KIND_SEND, KIND_RECEIVE, KIND_COLLECTIVE };
+
+// In the order of trace.Collective.
+enum op {
+    OP_OTHER, OP_BARRIER, OP_BCAST, OP_SCATTER, OP_SCATTERV, OP_GATHER, OP_GATHERV, OP_REDUCE,
+    OP_ALLGATHER, OP_ALLGATHERV, OP_ALLTOALL, OP_ALLREDUCE, OP_REDUCE_SCATTER,
+    OP_REDUCE_SCATTER_BLOCK, OP_ALLTOALLV, OP_ALLTOALLW, OP_SCAN, OP_EXSCAN,
+};

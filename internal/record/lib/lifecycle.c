@@ -1,0 +1,158 @@
+// The start and end of a recording, MPI_Pcontrol, and the calls that are only timed.
+#include "operations.h"
+
+#include <unistd.h>
+
+// The trace is about twice as large as the journals, and the cap is for both.
+enum { JOURNALS_SHARE = 4 };
+
+struct link *shim;
+struct settings settings;
+bool recording, paused, concurrent, excluded_calls[CALLS];
+int world_rank, world_size;
+
+static char *text_setting(const char *name) {
+    const char *value = getenv(name);
+    return value && *value ? strdup(value) : NULL;
+}
+
+static uint64_t number_setting(const char *name) {
+    const char *value = getenv(name);
+    return value ? strtoull(value, NULL, 10) : 0;
+}
+
+void read_settings(void) {
+    settings = (struct settings){
+        .journal = text_setting("LONGPOLE_JOURNAL"),
+        .call_paths = number_setting("LONGPOLE_JOURNAL_PATHS"),
+        .sample_period = number_setting("LONGPOLE_JOURNAL_PERIOD"),
+        .max_bytes = number_setting("LONGPOLE_JOURNAL_BYTES"),
+        .excluded = text_setting("LONGPOLE_JOURNAL_EXCLUDE"),
+    };
+    // Launchers drop empty variables, so the list starts with a slash even if it has no pattern.
+    if (settings.excluded && !settings.excluded[1]) settings.excluded = NULL;
+}
+
+static void start_recording(enum call call, struct site site, uint64_t entered) {
+    MPI_Comm parent;
+    int level;
+    PMPI_Comm_get_parent(&parent);
+    if (parent != MPI_COMM_NULL || !settings.journal) return;
+    PMPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
+    PMPI_Comm_size(MPI_COMM_WORLD, &world_size);
+    PMPI_Query_thread(&level);
+    concurrent = level == MPI_THREAD_MULTIPLE;
+    if (settings.max_bytes) settings.max_bytes = settings.max_bytes / JOURNALS_SHARE / (uint64_t)world_size + 1;
+
+    struct header header = {.rank = (uint32_t)world_rank, .ranks = (uint32_t)world_size, .clock_id = clock_id(), .start = entered};
+    header.calendar_start = read_clock(CLOCK_REALTIME) - (now() - entered);
+    memcpy(header.magic, JOURNAL_MAGIC, sizeof header.magic);
+    gethostname(header.host, sizeof header.host - 1);
+    if (!create_journal(&header)) return;
+    for (uint64_t number = 1; number < CALLS; number++) {
+        define(DEFINE_CALL, &number, 1, shim->names[number]);
+        excluded_calls[number] = is_excluded(shim->names[number]);
+    }
+    define_first_comms();
+    measure_clocks_at_start();
+    start_threads();
+    prepare_sampling();
+
+    STORE(recording, true);
+    struct thread *t = acquire();
+    if (!t) return;
+    put_time(t, entered);
+    update_functions(t, (struct site){0});
+    uint64_t stack = stack_of(t, site);
+    PUT(t, RECORD_ENTER, call, stack);
+    hold(t);
+    start_writer();
+    leave(t, returned(t, 0));
+    shim->hooks = &hooks;
+}
+
+// One form of MPI_Init may call the other.
+static int initialising;
+
+int WRAPPER(Init)(int *argc, char ***argv) {
+    uint64_t entered = now();
+    initialising++;
+    int result = REAL(Init)(argc, argv);
+    if (--initialising == 0 && result == MPI_SUCCESS) start_recording(CALL_Init, HERE, entered);
+    return result;
+}
+
+int WRAPPER(Init_thread)(int *argc, char ***argv, int required, int *provided) {
+    uint64_t entered = now();
+    initialising++;
+    int result = REAL(Init_thread)(argc, argv, required, provided);
+    if (--initialising == 0 && result == MPI_SUCCESS) start_recording(CALL_Init_thread, HERE, entered);
+    return result;
+}
+
+static void put_resume(struct thread *t, struct site site) {
+    t->muted = false;
+    t->muted_regions = 0;
+    stamp(t);
+    update_functions(t, site);
+    put_mark(t, RECORD_RESUME);
+}
+
+int WRAPPER(Finalize)(void) {
+    struct thread *t = acquire();
+    if (t && t->muted) put_resume(t, HERE);
+    if (t) relinquish(t);
+    STORE(paused, false);
+    if ((t = enter(CALL_Finalize, HERE))) release(t);
+    measure_clocks_at_end();
+    int result = REAL(Finalize)();
+    if (t) leave(t, returned(t, result));
+    if (self) stop_sampling(self);
+    finish_recording();
+    return result;
+}
+
+int WRAPPER(Abort)(MPI_Comm comm, int code) {
+    struct thread *t = enter(CALL_Abort, HERE);
+    if (t) release(t);
+    finish_recording();
+    return REAL(Abort)(comm, code);
+}
+
+// The levels are the standard's: 0 pauses, 1 resumes and 2 flushes.
+int WRAPPER(Pcontrol)(int level) {
+    struct thread *t = acquire();
+    if (!t) return MPI_SUCCESS;
+    if (level == 0 && !t->muted) {
+        uint64_t stack = stack_of(t, HERE);
+        stamp(t);
+        PUT(t, RECORD_PAUSE, stack);
+    } else if (level == 1 && t->muted) {
+        put_resume(t, HERE);
+    } else if (level == 2) {
+        await_writer();
+    }
+    if (level == 0 || level == 1) STORE(paused, level == 0);
+    relinquish(t);
+    return MPI_SUCCESS;
+}
+
+// One that is excluded still hides the calls that the library makes inside it.
+static __attribute__((noinline)) struct thread *enter_timed(enum call call, struct site site) {
+    struct thread *t = excluded_calls[call] ? acquire() : enter(call, site);
+    if (!t) return NULL;
+    t->muted |= excluded_calls[call];
+    release(t);
+    return t;
+}
+
+static __attribute__((noinline)) int leave_timed(struct thread *t, int result) {
+    return t ? leave(t, returned(t, result)) : result;
+}
+
+#define AS_TIMED_WRAPPER(name)                                                       \
+    int WRAPPER(name)(WORDS) {                                                       \
+        struct thread *t = enter_timed(CALL_##name, HERE);                           \
+        return leave_timed(t, ((any_call *)shim->real[CALL_##name])(PASS_WORDS));    \
+    }
+TIMED_CALLS(AS_TIMED_WRAPPER)

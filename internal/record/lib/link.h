@@ -1,0 +1,51 @@
+// What the preloaded shim and the recorder know of each other.
+#pragma once
+#include <stdint.h>
+
+#include "calls.h"
+
+#define EXPORT __attribute__((visibility("default")))
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+
+// No MPI call has more than 13 arguments, and each fits a word. Passing on 13 words
+// therefore forwards any call, whatever its types are in the program's MPI.
+typedef uintptr_t word;
+#define WORDS word a, word b, word c, word d, word e, word f, word g, word h, word i, word j, word k, word l, word m
+#define PASS_WORDS a, b, c, d, e, f, g, h, i, j, k, l, m
+typedef int any_call(WORDS);
+
+// A site tells the callers of a function apart without unwinding.
+struct site {
+    void *returns_to, *frame;
+};
+#define HERE ((struct site){__builtin_return_address(0), __builtin_frame_address(0)})
+
+enum { MAX_DEPTH = 256 };
+
+// The functions built with -finstrument-functions that a thread is in. The shim keeps
+// them, as main is entered before there is a recorder.
+struct functions {
+    void *entered[MAX_DEPTH];
+    // unchanged is the least depth since the recorder last looked.
+    int depth, unchanged;
+};
+
+struct hooks {
+    void (*functions_changed)(struct site);
+    // If blocks returns non-zero, resumes must follow.
+    int (*blocks)(struct site);
+    void (*resumes)(void);
+    void (*begin)(const char *name, struct site);
+    void (*end)(const char *name);
+    void (*probe)(const char *name, double value, int64_t step, struct site);
+};
+
+struct link {
+    // The shim sets these.
+    const char *const *names;
+    void *real[CALLS];
+    struct functions *(*functions)(void);
+    // The recorder sets these.
+    void *wrappers[CALLS];
+    const struct hooks *hooks;
+};

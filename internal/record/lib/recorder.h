@@ -1,0 +1,233 @@
+// The recorder's state, and the steps that every wrapper takes.
+//
+// Each thread appends records to a ring of its own. One more thread, the writer, moves them
+// to the rank's journal, so the program never touches the file system once it has started.
+#pragma once
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "format.h"
+#include "link.h"
+
+#pragma GCC visibility push(hidden)
+
+#define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_ACQUIRE)
+#define STORE(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_RELEASE)
+#define MILLISECOND UINT64_C(1000000)
+#define SECOND (1000 * MILLISECOND)
+
+// REAL(Send) is the MPI library's PMPI_Send, and WRAPPER(Send) is what runs in its place.
+#define REAL(name) REAL_EXPANDED(name)
+#define REAL_EXPANDED(name) ((__typeof__(PMPI_##name) *)shim->real[CALL_##name])
+#define WRAPPER(name) WRAPPER_EXPANDED(name)
+#define WRAPPER_EXPANDED(name) wrap_##name
+#define NUMBER(name) NUMBER_EXPANDED(name)
+#define NUMBER_EXPANDED(name) CALL_##name
+#define SPREAD(...) __VA_ARGS__
+
+// Begins a wrapper: defines t, or makes the real call and returns if this one is not recorded.
+#define ENTER(name, arguments)                      \
+    struct thread *t = enter(NUMBER(name), HERE);   \
+    if (!t) return REAL(name) arguments
+
+enum { RING_SIZE = 2 << 20, LONGEST_RECORD = 4096, LONGEST_NAME = 1024, VERDICTS = 1024 };
+
+struct thread {
+    // head and tail count the bytes put into the ring and taken out. Up to granted, no check is needed.
+    uint64_t head, granted;
+    // written is the time of the last record, and latest the last reading of the clock.
+    uint64_t written, latest;
+    // While hold is set, records from that time on may still come.
+    uint64_t hold;
+    // When a poll finds nothing its end is kept here, since the next may prolong it.
+    uint64_t poll_left;
+    // busy is set inside the recorder and MPI, and muted while records are discarded.
+    volatile bool busy;
+    bool muted;
+    struct stack_cache *stacks;
+    struct scratch *scratch;
+
+    struct functions *functions;
+    // Of the instrumented functions, how many have been looked at, and how many of those recorded.
+    int functions_seen, functions_kept;
+    bool kept[MAX_DEPTH];
+    struct {
+        void *function;
+        bool kept;
+    } verdicts[VERDICTS];
+    int muted_regions;
+
+    timer_t timer;
+    bool sampled, vacant;
+    uintptr_t last_sample[MAX_DEPTH];
+    int last_depth;
+
+    uint32_t number;
+    struct thread *older;
+    // The writer's own.
+    uint64_t tail, flush_to;
+    struct block block;
+    // A record that passes the end is copied to the start.
+    uint8_t ring[RING_SIZE + LONGEST_RECORD];
+};
+
+struct settings {
+    const char *journal;
+    bool call_paths;
+    uint64_t sample_period, max_bytes;
+    // Patterns of names, with slashes between them.
+    const char *excluded;
+};
+
+extern struct link *shim;
+extern struct settings settings;
+extern bool recording, paused, concurrent;
+extern int world_rank, world_size;
+extern THREAD_LOCAL struct thread *self;
+extern struct thread *newest_thread;
+
+// lifecycle.c
+void read_settings(void);
+
+// threads.c
+void start_threads(void);
+struct thread *adopt_thread(void);
+void end_poll(struct thread *t);
+bool make_room(struct thread *t);
+
+// writer.c
+bool create_journal(const struct header *header);
+int open_journal(int rank, int flags);
+void start_writer(void);
+void wake_writer(void);
+void await_writer(void);
+void stop_recording(uint32_t ending, const char *reason);
+void finish_recording(void);
+bool spend(uint64_t bytes);
+void define(enum definition type, const uint64_t *numbers, size_t count, const char *text);
+
+// stacks.c
+uint64_t stack_at(struct thread *t, struct site site);
+void prepare_sampling(void);
+void start_sampling(struct thread *t);
+void stop_sampling(struct thread *t);
+
+// hooks.c and filter.c
+extern const struct hooks hooks;
+extern bool excluded_calls[CALLS];
+void update_functions(struct thread *t, struct site site);
+bool is_excluded(const char *name);
+bool keeps_function(void *function);
+
+// clocks.c
+uint64_t clock_id(void);
+void measure_clocks_at_start(void);
+void measure_clocks_at_end(void);
+
+static inline uint64_t read_clock(clockid_t clock) {
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
+static inline uint64_t now(void) { return read_clock(CLOCK_MONOTONIC); }
+
+static inline uint64_t mix(uint64_t a, uint64_t b) {
+    uint64_t x = (a ^ (a >> 29)) * UINT64_C(0x9e3779b97f4a7c15) + b;
+    x = (x ^ (x >> 32)) * UINT64_C(0xd6e8feb86659fd93);
+    return x ^ (x >> 32);
+}
+
+static inline uint8_t *put_number(uint8_t *at, uint64_t number) {
+    for (; number >= 0x80; number >>= 7) *at++ = (uint8_t)(number | 0x80);
+    *at++ = (uint8_t)number;
+    return at;
+}
+
+static inline void put_record(struct thread *t, enum record type, const uint64_t *numbers, int count, const char *text) {
+    if (t->muted || (t->head >= t->granted && !make_room(t))) return;
+    uint8_t *start = t->ring + t->head % RING_SIZE, *at = start;
+    *at++ = (uint8_t)type;
+    for (int i = 0; i < count; i++) at = put_number(at, numbers[i]);
+    if (text) {
+        size_t length = strnlen(text, LONGEST_NAME);
+        at = mempcpy(put_number(at, length), text, length);
+    }
+    if (at > t->ring + RING_SIZE) memcpy(t->ring, t->ring + RING_SIZE, (size_t)(at - t->ring) - RING_SIZE);
+    STORE(t->head, t->head + (uint64_t)(at - start));
+}
+
+#define PUT_NAMED(t, type, text, ...)                                               \
+    do {                                                                            \
+        const uint64_t numbers_[] = {__VA_ARGS__};                                  \
+        put_record(t, type, numbers_, sizeof numbers_ / sizeof *numbers_, text);    \
+    } while (0)
+#define PUT(t, type, ...) PUT_NAMED(t, type, NULL, __VA_ARGS__)
+
+static inline void put_mark(struct thread *t, enum record type) { put_record(t, type, NULL, 0, NULL); }
+
+static inline void put_time(struct thread *t, uint64_t time) {
+    if (t->muted || time <= t->written) return;
+    PUT(t, RECORD_TIME, time - t->written);
+    t->written = time;
+}
+
+static inline void hold(struct thread *t) { STORE(t->hold, t->latest); }
+static inline void release(struct thread *t) { STORE(t->hold, 0); }
+
+// Gives the records that follow the present time. The caller must release.
+static inline void stamp(struct thread *t) {
+    if (t->muted) return;
+    hold(t);
+    if (LOAD(t->poll_left)) end_poll(t);
+    put_time(t, t->latest = now());
+}
+
+// Returns the calling thread, now busy, or NULL if it is busy already or nothing is recorded.
+static inline struct thread *acquire(void) {
+    struct thread *t = self;
+    if (!LOAD(recording) || (!t && !(t = adopt_thread())) || t->busy) return NULL;
+    t->busy = true;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    t->muted = LOAD(paused);
+    return t;
+}
+
+static inline void relinquish(struct thread *t) {
+    release(t);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    t->busy = false;
+}
+
+// Inside instrumented functions the path is known without the stack.
+static inline bool wants_stacks(struct thread *t) { return settings.call_paths && !t->functions_kept && !t->muted; }
+static inline uint64_t stack_of(struct thread *t, struct site site) { return wants_stacks(t) ? stack_at(t, site) : 0; }
+
+// A wrapper calls enter, records what begins, makes the real call in DURING, records what ended, and calls leave.
+struct thread *enter(enum call call, struct site site);
+int returned(struct thread *t, int result);
+int leave(struct thread *t, int result);
+#define DURING(t, call) (release(t), returned(t, call))
+
+// A poll is recorded once it has returned, so that a loop which only polls makes one long call.
+struct poll {
+    struct thread *thread;
+    enum call call;
+    struct site site;
+    uint64_t entered, last_left;
+};
+bool begin_poll(struct poll *poll);
+// Returns false if the poll is left out, or only prolongs the last one.
+bool enter_poll(struct poll *poll, bool found);
+int leave_poll(struct poll *poll, bool found, int result);
+
+#define POLL(name, arguments)                                 \
+    struct poll poll = {.call = CALL_##name, .site = HERE};   \
+    if (!begin_poll(&poll)) return REAL(name) arguments;      \
+    struct thread *t = poll.thread
+
+#pragma GCC visibility pop

@@ -1,0 +1,172 @@
+// The shim is what LD_PRELOAD names. It needs no MPI library, so it is harmless in launchers
+// and shells. At a process's first MPI call it loads the recorder, if that was built for the
+// same MPI as the program, and otherwise passes all calls on.
+//
+// It defines PMPI_X as well as MPI_X, since Fortran bindings call either. One set of
+// wrappers thus serves every language.
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <link.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/select.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "link.h"
+
+#define AS_NAME(name) [CALL_##name] = "MPI_" #name,
+static const char *const names[CALLS] = {"", ALL_CALLS(AS_NAME)};
+
+static THREAD_LOCAL struct functions functions;
+static struct functions *own_functions(void) { return &functions; }
+static struct link shared = {.names = names, .functions = own_functions};
+
+static void bind_calls(void);
+static pthread_once_t bound = PTHREAD_ONCE_INIT;
+static any_call *mpi_targets[CALLS], *pmpi_targets[CALLS];
+
+#define ENTRY(symbol, targets, name)                               \
+    static int first_##symbol(WORDS) {                             \
+        pthread_once(&bound, bind_calls);                          \
+        return targets[CALL_##name](PASS_WORDS);                   \
+    }                                                              \
+    EXPORT int entry_##symbol(WORDS) __asm__(#symbol);             \
+    int entry_##symbol(WORDS) { return targets[CALL_##name](PASS_WORDS); }
+#define AS_ENTRIES(name) ENTRY(MPI_##name, mpi_targets, name) ENTRY(PMPI_##name, pmpi_targets, name)
+ALL_CALLS(AS_ENTRIES)
+
+#define AS_FIRST_MPI(name) [CALL_##name] = first_MPI_##name,
+#define AS_FIRST_PMPI(name) [CALL_##name] = first_PMPI_##name,
+static any_call *mpi_targets[CALLS] = {ALL_CALLS(AS_FIRST_MPI)};
+static any_call *pmpi_targets[CALLS] = {ALL_CALLS(AS_FIRST_PMPI)};
+
+static Dl_info place_of(void *address) {
+    Dl_info place = {0};
+    dladdr(address, &place);
+    return place;
+}
+
+struct nth_object {
+    int skip;
+    const char *name;
+};
+
+static int find_object(struct dl_phdr_info *object, size_t size, void *data) {
+    struct nth_object *nth = data;
+    (void)size;
+    nth->name = object->dlpi_name;
+    return nth->skip-- == 0;
+}
+
+// Returns a handle in which the program's MPI is found. Python loads it where RTLD_NEXT does not look.
+static void *find_mpi(void) {
+    if (dlsym(RTLD_NEXT, "MPI_Init")) return RTLD_NEXT;
+    for (int n = 1;; n++) {
+        struct nth_object nth = {n, NULL};
+        if (!dl_iterate_phdr(find_object, &nth)) return RTLD_NEXT;
+        void *object = dlopen(nth.name, RTLD_LAZY | RTLD_NOLOAD);
+        void *init = object ? dlsym(object, "MPI_Init") : NULL;
+        if (init && place_of(init).dli_fbase != place_of(&shared).dli_fbase) return object;
+        if (object) dlclose(object);
+    }
+}
+
+static void load_recorder(void *programs_init) {
+    const char *shim = place_of(&shared).dli_fname;
+    char path[4096];
+    snprintf(path, sizeof path, "%.*s/liblongpole-recorder.so", (int)(strrchr(shim, '/') - shim), shim);
+    void *recorder = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+    if (!recorder) {
+        fprintf(stderr, "longpole: not recording: %s\n", dlerror());
+        return;
+    }
+    void *recorders_init = dlsym(recorder, "PMPI_Init");
+    if (recorders_init != programs_init) {
+        fprintf(stderr, "longpole: not recording: the program uses %s, but the recorder was built for %s; "
+                        "name the program's MPI compiler with --cc\n",
+                place_of(programs_init).dli_fname, place_of(recorders_init).dli_fname);
+        return;
+    }
+    ((void (*)(struct link *))dlsym(recorder, "longpole_attach"))(&shared);
+}
+
+static int missing_call(WORDS) { return MPI_ERR_OTHER; }
+
+static void bind_calls(void) {
+    void *mpi = find_mpi();
+    for (int call = 1; call < CALLS; call++) {
+        char name[64];
+        snprintf(name, sizeof name, "P%s", names[call]);
+        shared.real[call] = dlsym(mpi, name);
+    }
+    if (shared.real[CALL_Init] && getenv("LONGPOLE_JOURNAL")) load_recorder(shared.real[CALL_Init]);
+    for (int call = 1; call < CALLS; call++) {
+        void *real = shared.real[call], *public = dlsym(mpi, names[call]);
+        void *target = !real ? (void *)missing_call : shared.wrappers[call] ? shared.wrappers[call] : real;
+        // Another tool's MPI_X keeps its turn, and comes back through PMPI_X.
+        int is_tool = public && public != real && place_of(public).dli_fbase != place_of(real).dli_fbase;
+        pmpi_targets[call] = (any_call *)target;
+        mpi_targets[call] = (any_call *)(is_tool ? public : target);
+    }
+}
+
+EXPORT void __cyg_profile_func_enter(void *function, void *caller) {
+    (void)caller;
+    if (functions.depth < MAX_DEPTH) functions.entered[functions.depth] = function;
+    functions.depth++;
+    if (shared.hooks) shared.hooks->functions_changed(HERE);
+}
+
+EXPORT void __cyg_profile_func_exit(void *function, void *caller) {
+    (void)caller;
+    int depth = functions.depth - 1;
+    // longjmp skips exits.
+    while (depth >= 0 && depth < MAX_DEPTH && functions.entered[depth] != function) depth--;
+    if (depth < 0) return;
+    functions.depth = depth;
+    if (depth < functions.unchanged) functions.unchanged = depth;
+    if (shared.hooks) shared.hooks->functions_changed(HERE);
+}
+
+// longpole.h looks these three up.
+
+EXPORT void longpole_v1_begin(const char *name) {
+    if (shared.hooks && name) shared.hooks->begin(name, HERE);
+}
+
+EXPORT void longpole_v1_end(const char *name) {
+    if (shared.hooks && name) shared.hooks->end(name);
+}
+
+EXPORT void longpole_v1_probe(const char *name, double value, int64_t step) {
+    if (shared.hooks && name) shared.hooks->probe(name, value, step, HERE);
+}
+
+// Samples follow CPU time, so that they never cut a sleep short. These calls use none,
+// and say themselves where the thread is.
+#define BLOCKING(type, name, may_block, parameters, arguments)                       \
+    EXPORT type blocking_##name parameters __asm__(#name);                           \
+    type blocking_##name parameters {                                                \
+        static type(*real) parameters;                                               \
+        if (!real) real = (type(*) parameters)dlsym(RTLD_NEXT, #name);               \
+        int noted = shared.hooks && (may_block) && shared.hooks->blocks(HERE);       \
+        type result = real arguments;                                                \
+        if (noted) shared.hooks->resumes();                                          \
+        return result;                                                               \
+    }
+BLOCKING(unsigned, sleep, 1, (unsigned seconds), (seconds))
+BLOCKING(int, usleep, 1, (useconds_t time), (time))
+BLOCKING(int, nanosleep, 1, (const struct timespec *time, struct timespec *left), (time, left))
+BLOCKING(int, clock_nanosleep, 1, (clockid_t clock, int flags, const struct timespec *time, struct timespec *left),
+         (clock, flags, time, left))
+BLOCKING(int, poll, timeout != 0, (struct pollfd *files, nfds_t n, int timeout), (files, n, timeout))
+BLOCKING(int, select, !timeout || timeout->tv_sec || timeout->tv_usec,
+         (int n, fd_set *in, fd_set *out, fd_set *errors, struct timeval *timeout), (n, in, out, errors, timeout))
+BLOCKING(int, fsync, 1, (int file), (file))
+BLOCKING(int, fdatasync, 1, (int file), (file))
+BLOCKING(int, system, 1, (const char *command), (command))
+BLOCKING(int, pthread_join, 1, (pthread_t thread, void **value), (thread, value))

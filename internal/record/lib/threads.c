@@ -1,0 +1,154 @@
+// Threads and their rings, the entering and leaving of calls, and the joining of polls.
+#include "recorder.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+enum {
+    // A thread takes this much of the size cap at a time.
+    GRANT = 1024,
+    // Polls that are fewer nanoseconds apart than this have no work between them.
+    SPIN_GAP = 400,
+    MAX_THREADS = 16384,
+};
+// A file system that takes nothing for this long is given up.
+#define PATIENCE (10 * SECOND)
+
+THREAD_LOCAL struct thread *self;
+struct thread *newest_thread;
+static pthread_mutex_t threads_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_key_t exit_key;
+
+static void end_thread(void *thread) {
+    struct thread *t = thread;
+    stop_sampling(t);
+    t->busy = true;
+    t->muted = !LOAD(recording);
+    stamp(t);
+    put_mark(t, RECORD_THREAD_END);
+    release(t);
+    self = NULL;
+    STORE(t->vacant, true);
+}
+
+void start_threads(void) { pthread_key_create(&exit_key, end_thread); }
+
+// A new thread continues the stream of one that has ended, so memory follows the threads alive at once.
+static struct thread *find_stream(void) {
+    for (struct thread *t = newest_thread; t; t = t->older) {
+        if (t->number > 0 && LOAD(t->vacant)) return t;
+    }
+    uint32_t number = newest_thread ? newest_thread->number + 1 : 0;
+    if (number == MAX_THREADS) return NULL;
+    struct thread *t = mmap(NULL, sizeof *t, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (t == MAP_FAILED) return NULL;
+    t->number = number;
+    t->older = newest_thread;
+    t->latest = now();
+    STORE(newest_thread, t);
+    return t;
+}
+
+struct thread *adopt_thread(void) {
+    pthread_mutex_lock(&threads_lock);
+    struct thread *t = find_stream();
+    if (t) t->vacant = false;
+    pthread_mutex_unlock(&threads_lock);
+    if (!t) {
+        stop_recording(STREAM_FAILED, "there is no room for another thread");
+        return NULL;
+    }
+    t->busy = true;
+    self = t;
+    t->functions = shim->functions();
+    t->functions_seen = t->functions_kept = t->muted_regions = 0;
+    pthread_setspecific(exit_key, t);
+    start_sampling(t);
+    // The first thread has yet to record MPI_Init, which began earlier.
+    t->muted = t->number == 0 || LOAD(paused);
+    if (!t->muted) update_functions(t, (struct site){0});
+    relinquish(t);
+    return t;
+}
+
+static bool has_room(struct thread *t) { return t->head + GRANT + 2 * LONGEST_RECORD <= LOAD(t->tail) + RING_SIZE; }
+
+bool make_room(struct thread *t) {
+    int saved_errno = errno;
+    uint64_t stalled = 0;
+    if (t->head - LOAD(t->tail) > RING_SIZE / 2) wake_writer();
+    for (uint64_t since = has_room(t) ? 0 : now(); !has_room(t) && LOAD(recording); stalled = now() - since) {
+        if (stalled > PATIENCE) stop_recording(STREAM_FAILED, "the file system has taken nothing for 10 s");
+        nanosleep(&(struct timespec){0, MILLISECOND / 10}, NULL);
+    }
+    errno = saved_errno;
+    if (!LOAD(recording) || !spend(t->head + GRANT - t->granted)) return false;
+    t->granted = t->head + GRANT;
+    if (stalled) PUT(t, RECORD_STALLED, stalled);
+    return true;
+}
+
+struct thread *enter(enum call call, struct site site) {
+    struct thread *t = acquire();
+    if (!t) return NULL;
+    uint64_t stack = stack_of(t, site);
+    stamp(t);
+    PUT(t, RECORD_ENTER, call, stack);
+    return t;
+}
+
+int returned(struct thread *t, int result) {
+    stamp(t);
+    return result;
+}
+
+int leave(struct thread *t, int result) {
+    put_mark(t, RECORD_LEAVE);
+    relinquish(t);
+    return result;
+}
+
+// Whichever of the thread and the writer takes poll_left records it.
+static uint64_t take_poll(struct thread *t) { return __atomic_exchange_n(&t->poll_left, 0, __ATOMIC_ACQ_REL); }
+
+static void put_poll_end(struct thread *t, uint64_t left) {
+    if (!left) return;
+    put_time(t, left);
+    put_mark(t, RECORD_LEAVE);
+}
+
+void end_poll(struct thread *t) { put_poll_end(t, take_poll(t)); }
+
+bool begin_poll(struct poll *poll) {
+    struct thread *t = poll->thread = acquire();
+    if (!t) return false;
+    if (t->muted) return true;
+    hold(t);
+    poll->last_left = take_poll(t);
+    poll->entered = t->latest = now();
+    return true;
+}
+
+bool enter_poll(struct poll *poll, bool found) {
+    struct thread *t = poll->thread;
+    if (t->muted) return false;
+    if (!found && poll->last_left && poll->entered - poll->last_left < SPIN_GAP) return false;
+    put_poll_end(t, poll->last_left);
+    if (!found && excluded_calls[poll->call]) {
+        t->muted = true;
+        return false;
+    }
+    uint64_t stack = stack_of(t, poll->site);
+    put_time(t, poll->entered);
+    PUT(t, RECORD_ENTER, poll->call, stack);
+    if (found) stamp(t);
+    return true;
+}
+
+int leave_poll(struct poll *poll, bool found, int result) {
+    struct thread *t = poll->thread;
+    if (found) return leave(t, result);
+    if (!t->muted) STORE(t->poll_left, t->latest = now());
+    relinquish(t);
+    return result;
+}

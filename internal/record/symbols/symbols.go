@@ -1,0 +1,92 @@
+// Package symbols turns addresses in ELF files into functions, with their files and lines.
+package symbols
+
+import (
+	"cmp"
+	"debug/elf"
+	"slices"
+	"sort"
+	"strings"
+
+	"github.com/ianlancetaylor/demangle"
+)
+
+// Function is named as its source spells it. File and Line say where it begins, if that is known.
+type Function struct {
+	Name, File string
+	Line       int
+}
+
+// File is an executable or a shared library. It holds no descriptor, and is not safe for concurrent use.
+type File struct {
+	symbols []elf.Symbol
+	debug   *debugInfo
+	fortran bool
+}
+
+// Open reads a file's symbols, and its debugging information if it has any.
+func Open(path string) (*File, error) {
+	image, err := elf.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer image.Close() //nolint:errcheck // It was only read.
+
+	// Each of these tables may be absent, and names come from whichever there are.
+	all, _ := image.Symbols()
+	dynamic, _ := image.DynamicSymbols()
+	libraries, _ := image.ImportedLibraries()
+	f := &File{fortran: slices.ContainsFunc(libraries, func(name string) bool { return strings.Contains(name, "fortran") })}
+	f.symbols = slices.DeleteFunc(append(all, dynamic...), func(s elf.Symbol) bool {
+		return elf.ST_TYPE(s.Info) != elf.STT_FUNC || s.Size == 0 || s.Section == elf.SHN_UNDEF
+	})
+	slices.SortFunc(f.symbols, func(a, b elf.Symbol) int { return cmp.Or(cmp.Compare(a.Value, b.Value), cmp.Compare(a.Name, b.Name)) })
+	if data, err := image.DWARF(); err == nil {
+		f.debug = indexUnits(data)
+	}
+	return f, nil
+}
+
+// HasLines reports whether the file was compiled with -g.
+func (f *File) HasLines() bool { return f.debug != nil && len(f.debug.units) > 0 }
+
+// Lookup returns the function that holds an address, followed by those inlined into it there.
+func (f *File) Lookup(address uint64) []Function {
+	var found []Function
+	if f.debug != nil {
+		found = f.debug.lookup(address)
+	}
+	if symbol := f.symbolAt(address); len(found) == 0 && symbol != "" {
+		found = []Function{{Name: symbol}}
+	} else if strings.HasPrefix(symbol, "_Z") {
+		// A static C++ function has its namespaces only in its symbol.
+		found[0].Name = symbol
+	}
+	for i := range found {
+		found[i].Name = f.sourceName(found[i].Name)
+	}
+	return slices.DeleteFunc(found, func(f Function) bool { return f.Name == "" })
+}
+
+func (f *File) symbolAt(address uint64) string {
+	i := sort.Search(len(f.symbols), func(i int) bool { return f.symbols[i].Value > address }) - 1
+	if i < 0 || address-f.symbols[i].Value >= f.symbols[i].Size {
+		return ""
+	}
+	return f.symbols[i].Name
+}
+
+// sourceName undoes mangling, and drops the suffixes of a compiler's copies, such as .constprop.0 and ._omp_fn.1.
+func (f *File) sourceName(symbol string) string {
+	name, _, _ := strings.Cut(symbol, ".")
+	if strings.HasPrefix(name, "_Z") {
+		return demangle.Filter(name, demangle.NoParams, demangle.NoTemplateParams, demangle.NoEnclosingParams)
+	}
+	if _, procedure, inModule := strings.Cut(name, "_MOD_"); inModule && strings.HasPrefix(name, "__") {
+		return procedure
+	}
+	if f.fortran {
+		return strings.TrimRight(name, "_")
+	}
+	return name
+}
