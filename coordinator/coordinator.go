@@ -175,6 +175,9 @@ func (r *run) conclude(ctx context.Context) error {
 		if err := r.diagnose(ctx, s, p); err != nil {
 			return err
 		}
+		if err := r.measure(ctx); err != nil {
+			return err
+		}
 		return r.commit(ctx, s, p)
 	})
 }

@@ -31,6 +31,9 @@ func (r *run) makePlan(ctx context.Context) error {
 	var input partition.Input
 	err = r.timed("plan", func() error {
 		r.defs = tr.Definitions()
+		if err := r.checkMetrics(); err != nil {
+			return err
+		}
 		input = describe(r.defs)
 		var size int64
 		for rank := range input.Weights {

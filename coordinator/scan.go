@@ -65,7 +65,7 @@ func (r *run) checkScanned() error {
 	if r.plan.Scope.From >= last {
 		return fmt.Errorf("the window starts at %s, but %s ends at %s", text.Seconds(r.request.Window.From), r.defs.Path, text.Seconds(r.defs.Seconds(last)))
 	}
-	return nil
+	return r.checkMetrics()
 }
 
 // under lists the call paths that pass through a region which the user named.

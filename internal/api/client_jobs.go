@@ -39,6 +39,9 @@ func (c *Client) Upload(ctx context.Context, s job.Submission, archive Archive) 
 		"filename": {s.Trace}, "name": {s.Name}, "phase": {s.Phase},
 		"shards": {strconv.Itoa(s.Shards)}, "correct_clocks": {strconv.FormatBool(s.CorrectClocks)},
 	}
+	if s.Metrics != "" {
+		q.Set("metrics", s.Metrics)
+	}
 	for key, value := range s.Labels {
 		q.Add("label", key+"="+value)
 	}

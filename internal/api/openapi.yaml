@@ -69,6 +69,7 @@ paths:
         - {name: phase, in: query, schema: {type: string}}
         - {name: window, in: query, description: "FROM:TO, as for the command line.", schema: {type: string}}
         - {name: correct_clocks, in: query, schema: {type: boolean}}
+        - {name: metrics, in: query, description: The text of a metrics file., schema: {type: string}}
         - {name: shards, in: query, schema: {type: integer, minimum: 0, maximum: 4096}}
       requestBody:
         required: true
@@ -396,6 +397,7 @@ components:
         phase: {type: string}
         window: {$ref: "#/components/schemas/Window"}
         correct_clocks: {type: boolean}
+        metrics: {type: string, description: The text of a metrics file.}
         whatif: {$ref: "#/components/schemas/WhatIf"}
         name: {type: string, maxLength: 256}
         labels: {$ref: "#/components/schemas/Labels"}
@@ -409,6 +411,7 @@ components:
         phase: {type: string}
         window: {$ref: "#/components/schemas/Window"}
         correct_clocks: {type: boolean}
+        metrics: {type: string, description: The text of a metrics file.}
         whatif: {$ref: "#/components/schemas/WhatIf"}
     Window:
       type: object
@@ -504,6 +507,8 @@ components:
         waits: {$ref: "#/components/schemas/Hotspots"}
         causes: {$ref: "#/components/schemas/Hotspots"}
         critical_path: {$ref: "#/components/schemas/Hotspots"}
+        metrics: {type: array, items: {type: object}, description: The values of a metrics file.}
+        alerts: {type: array, items: {type: object}, description: The alerts of a metrics file.}
     Hotspots:
       type: array
       nullable: true

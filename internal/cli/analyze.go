@@ -70,6 +70,7 @@ A damaged trace is analysed as far as it goes, with warnings.
 Under srun, all the tasks work on the one job.`,
 		Example: `  longpole analyze scorep-run
   longpole analyze scorep-run --phase solve
+  longpole analyze scorep-run --metrics waiting-per-step.metrics
   longpole analyze scorep-run --window 10s:20s --correct-clocks
   longpole analyze scorep-run --memory 2GiB --scratch "$SCRATCH" --json`,
 		Args: arguments("TRACE"),
@@ -97,6 +98,7 @@ func addScopeFlags(cmd *cobra.Command, request *job.Request) {
 	flags.Var(value(&request.Phase, parseName), "phase", "report only the time inside `REGION`")
 	flags.Var(value(&request.Window, job.ParseWindow), "window", "report only the time `FROM:TO` since the trace's start, such as 2s:5s or 2s:")
 	flags.BoolVar(&request.CorrectClocks, "correct-clocks", false, "fit an offset and a drift to each node's clock first")
+	flags.Var(value(&request.Metrics, readMetrics), "metrics", "also compute the metrics and alerts that `FILE` defines")
 }
 
 func (a *app) whatIfCommand() *cobra.Command {
@@ -125,7 +127,7 @@ replay arrives at the measured run time.`,
 			}
 			what.Of, what.Events = analysis.Job, analysis.Events
 			request := analysis.Request
-			request.WhatIf = &what
+			request.WhatIf, request.Metrics = &what, ""
 			summary, err := a.run(ctx, limits, request)
 			if err != nil {
 				return err

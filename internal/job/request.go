@@ -4,6 +4,9 @@ package job
 // MaxShards is the most shards that a job can have.
 const MaxShards = 4096
 
+// MaxMetrics is the size in bytes of the largest metrics file.
+const MaxMetrics = 16 << 10
+
 // Request is everything that decides a job's result, and how it is split. Times are seconds.
 type Request struct {
 	// Trace is an absolute path.
@@ -15,6 +18,8 @@ type Request struct {
 	// Window restricts the result to the time between two instants.
 	Window        *Window `json:"window,omitempty"`
 	CorrectClocks bool    `json:"correct_clocks,omitempty"`
+	// Metrics is the text of a metrics file. A what-if job ignores it.
+	Metrics string `json:"metrics,omitempty"`
 	// WhatIf makes the job a prediction instead of an analysis.
 	WhatIf *WhatIf `json:"whatif,omitempty"`
 }

@@ -48,8 +48,11 @@ type writer struct {
 // Brief renders a summary to fit one screen. A narrow style changes the layout, not what is said.
 func Brief(s *result.Summary, style text.Style) string {
 	var d detail
+	// The user's own metrics come on top of the screenful.
+	builtIn := *s
+	builtIn.Own = result.Own{}
 	for _, d = range briefer {
-		if render(s, text.Style{}, d).Height() <= screenHeight {
+		if render(&builtIn, text.Style{}, d).Height() <= screenHeight {
 			break
 		}
 	}
@@ -81,6 +84,7 @@ func (w writer) sections(passed func(Section)) {
 		w.threads()
 		w.criticalPath()
 		w.gainCurves()
+		Own(w.Layout, w.Own, w.full)
 	}
 	w.stages()
 	w.Gap()

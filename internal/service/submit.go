@@ -16,6 +16,7 @@ import (
 	"longpole/internal/job"
 	"longpole/internal/scratch"
 	"longpole/internal/source"
+	"longpole/internal/usermetric"
 	"longpole/storage"
 )
 
@@ -67,6 +68,11 @@ func (a *application) id() string {
 func (a *application) check() error {
 	if err := errors.Join(job.CheckOwner(a.who.Name), a.Check()); err != nil {
 		return refusal{ErrInvalid, err}
+	}
+	if a.Metrics != "" {
+		if _, err := usermetric.Parse(a.Metrics); err != nil {
+			return refusal{ErrInvalid, err}
+		}
 	}
 	if encoded, _ := json.Marshal(a.Submission); len(encoded) > job.MaxSubmission {
 		return refuse(ErrTooLarge, "the submission has %d bytes; the limit is %d", len(encoded), job.MaxSubmission)
@@ -189,7 +195,7 @@ func (t *term) inherit(a *application) error {
 	what, shards := *a.WhatIf, a.Shards
 	what.Of, what.Events = of.ID, of.Result.Events
 	a.Request = of.Request
-	a.WhatIf, a.Shards = &what, shards
+	a.WhatIf, a.Shards, a.Metrics = &what, shards, ""
 	return nil
 }
 

@@ -1,0 +1,56 @@
+package coordinator
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+
+	"longpole/internal/analysis/measure"
+	"longpole/internal/stage"
+	"longpole/internal/trace"
+	"longpole/internal/usermetric"
+)
+
+// checkMetrics tests the job's metrics file, if it has one, against what is known of the trace so far.
+func (r *run) checkMetrics() error {
+	if r.request.Metrics == "" || r.request.WhatIf != nil {
+		return nil
+	}
+	file, err := usermetric.Parse(r.request.Metrics)
+	if err != nil {
+		return err
+	}
+	regions := r.defs.Regions
+	if len(regions) == 0 && r.plan.Tree != nil {
+		for _, path := range r.plan.Tree[1:] {
+			regions = append(regions, path.Region)
+		}
+	}
+	if err := file.Check(r.defs, regions); err != nil {
+		return err
+	}
+	first, last := trace.MaxTicks, -trace.MaxTicks
+	for _, f := range r.facts {
+		if f.Recorded {
+			first, last = min(first, f.First), max(last, f.Last)
+		}
+	}
+	return file.CheckSlices(r.defs.Seconds(last-first), len(r.defs.Processes))
+}
+
+// measure adds the results of the job's metrics file to the summary.
+func (r *run) measure(ctx context.Context) error {
+	if r.request.Metrics == "" {
+		return nil
+	}
+	orders := measure.Orders{Text: r.request.Metrics, Totals: maps.Clone(r.summary.Totals)}
+	orders.Totals[usermetric.Runtime] = r.summary.Runtime
+	if _, err := runStage(ctx, r, stage.Measure, orders); err != nil {
+		return err
+	}
+	encoded, err := runStage(ctx, r, stage.Evaluate, orders)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(encoded[0], &r.summary.Own)
+}

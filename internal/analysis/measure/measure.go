@@ -1,0 +1,203 @@
+// Package measure applies a metrics file to a job. Each shard reads its ranks' events again, beside
+// their waits, and writes its cells in the order of their steps. One task then merges and evaluates them.
+package measure
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"longpole/internal/analysis"
+	"longpole/internal/metric"
+	"longpole/internal/table"
+	"longpole/internal/trace"
+	"longpole/internal/usermetric"
+)
+
+// cells is central, by shard: a stream in the order of steps.
+const cells table.Topic[usermetric.Cell] = analysis.FirstProbeTopic
+
+// The topics that Shard and Evaluate read.
+var (
+	ShardReads    = analysis.Waits.Set() | analysis.Segments.Set() | analysis.Cells.Set()
+	EvaluateReads = cells.Set()
+)
+
+// Orders is what both stages are told.
+type Orders struct {
+	// Text is the metrics file.
+	Text string
+	// Totals is as for usermetric.File.Evaluate.
+	Totals map[string]float64
+}
+
+// maxStreams bounds the files of one rank that are open at once.
+const maxStreams = 512
+
+type measurer struct {
+	shard *analysis.Shard
+	trace trace.Trace
+	gauge *usermetric.Gauge
+	// open is indexed by call path.
+	open     []usermetric.Regions
+	waits    table.Cursor[analysis.Wait]
+	segments table.Cursor[analysis.Segment]
+	spans    *table.Sorter[usermetric.Span]
+	streams  []*stream
+}
+
+// Shard measures the shard's ranks.
+func Shard(s *analysis.Shard, tr trace.Trace, orders Orders) error {
+	file, err := usermetric.Parse(orders.Text)
+	if err != nil {
+		return err
+	}
+	sorter := table.NewSorter[usermetric.Cell](s.WS)
+	m := &measurer{
+		shard: s, trace: tr, gauge: file.Gauge(tr, s.Scope, func(c usermetric.Cell) { *sorter.Add() = c }),
+		waits: analysis.Waits.Cursor(s.In, int64(s.Index)), segments: analysis.Segments.Cursor(s.In, int64(s.Index)),
+		spans: table.NewSorter[usermetric.Span](s.WS),
+	}
+	defer m.close()
+	m.open = append(m.open, m.gauge.Outside())
+	for _, path := range s.Tree[1:] {
+		m.open = append(m.open, m.open[path.Parent]|m.gauge.Opens(path.Name))
+	}
+	for _, rank := range s.Ranks {
+		if err := m.measure(rank); err != nil {
+			return err
+		}
+	}
+	out := cells.StreamWriter(s.Out, s.ToCentral(), streamBytes(s))
+	sorter.Drain(func(c *usermetric.Cell) { *out.Add() = *c })
+	return nil
+}
+
+func streamBytes(s *analysis.Shard) int64 { return s.WS.Memory() / 2 / int64(s.Count) }
+
+func (m *measurer) measure(rank trace.Rank) error {
+	var due table.Heap[int]
+	if err := m.openStreams(rank, &due); err != nil {
+		return err
+	}
+	m.sortSpans(rank)
+	meter := m.gauge.Meter(rank)
+	for len(due) > 0 {
+		index := due[0].Value
+		due.Pop()
+		s, until := m.streams[index], 2*trace.MaxTicks
+		if len(due) > 0 {
+			until = m.streams[due[0].Value].unread[0].Time
+		}
+		events := s.take(until)
+		meter.Events(index, events)
+		if len(s.unread) == 0 {
+			m.settle(meter, events[len(events)-1].Time)
+			if err := s.refill(); err != nil {
+				return err
+			}
+		}
+		if len(s.unread) > 0 {
+			due.Push(int64(s.unread[0].Time), int64(index), index)
+		} else if index == 0 {
+			meter.EndMain()
+		}
+	}
+	m.settle(meter, 2*trace.MaxTicks)
+	analysis.Cells.Each(m.shard.In, int64(rank), func(c *analysis.Cell) { meter.Total(c.Key.Metric(), m.open[c.Key.Path()], c.Float()) })
+	meter.Finish()
+	return nil
+}
+
+// sortSpans puts a rank's waits and segments in the order of their starts.
+func (m *measurer) sortSpans(rank trace.Rank) {
+	for w := m.waits.Peek(); w != nil && w.Rank == rank; w = m.waits.Peek() {
+		*m.spans.Add() = usermetric.Span{From: w.Start, To: w.Stop(), Metric: w.Metric, Partner: w.Cause}
+		m.waits.Next()
+	}
+	for s := m.segments.Peek(); s != nil && s.Rank == rank; s = m.segments.Peek() {
+		*m.spans.Add() = usermetric.Span{From: s.From, To: s.To, Metric: metric.CriticalPath, Partner: trace.NoRank}
+		m.segments.Next()
+	}
+	m.spans.Sort()
+}
+
+func (m *measurer) settle(meter *usermetric.Meter, until trace.Ticks) {
+	m.shard.WS.Poll()
+	for span := m.spans.Peek(); span != nil && span.From < until; span = m.spans.Peek() {
+		meter.Span(*span)
+		m.spans.Next()
+	}
+	meter.Settle(until)
+}
+
+// openStreams lists the rank's streams that have events, by the time of their first.
+func (m *measurer) openStreams(rank trace.Rank, due *table.Heap[int]) error {
+	process := m.shard.Defs.Processes[rank]
+	count := process.Threads + process.Auxiliary
+	if count > maxStreams {
+		return fmt.Errorf("%s: rank %d has %d threads and other streams, and the limit with a metrics file is %d", m.shard.Defs.Path, rank, count, maxStreams)
+	}
+	for index := range count {
+		if index == len(m.streams) {
+			m.streams = append(m.streams, &stream{reader: trace.WithSamples(m.trace.NewReader()), batch: make([]trace.Event, batchEvents)})
+		}
+		s := m.streams[index]
+		if err := s.reader.Open(rank, index); err != nil {
+			return err
+		}
+		if err := s.refill(); err != nil {
+			return err
+		}
+		if len(s.unread) > 0 {
+			due.Push(int64(s.unread[0].Time), int64(index), index)
+		}
+	}
+	return nil
+}
+
+func (m *measurer) close() {
+	for _, s := range m.streams {
+		_ = s.reader.Close() // It was only read.
+	}
+}
+
+const batchEvents = 256
+
+type stream struct {
+	reader        trace.Reader
+	batch, unread []trace.Event
+}
+
+func (s *stream) refill() error {
+	n, err := s.reader.Read(s.batch)
+	s.unread = s.batch[:n]
+	return err
+}
+
+// take returns the next event, and those after it in the batch that come before a time.
+func (s *stream) take(until trace.Ticks) []trace.Event {
+	n := 1
+	for n < len(s.unread) && s.unread[n].Time < until {
+		n++
+	}
+	events := s.unread[:n]
+	s.unread = s.unread[n:]
+	return events
+}
+
+// Evaluate returns a result.Own as JSON, since gob would lose its pointers to zero.
+func Evaluate(s *analysis.Shard, orders Orders) ([]byte, error) {
+	file, err := usermetric.Parse(orders.Text)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(file.Evaluate(s.Defs, orders.Totals, func(visit func(*usermetric.Cell)) {
+		sources := make([]table.Source[usermetric.Cell], s.Count)
+		for shard := range sources {
+			sources[shard] = cells.Stream(s.In, int64(shard), streamBytes(s))
+		}
+		for merged := table.NewMerger(sources); merged.Peek() != nil; merged.Next() {
+			visit(merged.Peek())
+		}
+	}))
+}

@@ -1,0 +1,206 @@
+package usermetric
+
+import (
+	"math"
+	"slices"
+	"sort"
+
+	"longpole/internal/metric"
+	"longpole/internal/trace"
+)
+
+// books is where a Meter keeps its sums until they are emitted.
+type books struct {
+	// history says where the main thread has been since the last Settle, as spans come after events. It is never empty.
+	history []stretch
+	spans   []Span
+	// closed holds the tabs of ended steps that a span may still reach, oldest first.
+	closed    []*tab
+	nextSlice trace.Ticks
+}
+
+// A stretch is a time in which the open regions and the steps stay the same. It lasts until the next.
+type stretch struct {
+	since trace.Ticks
+	open  Regions
+	tabs  [maxAxes]*tab
+}
+
+// A tab holds the values of one step.
+type tab struct {
+	axis int
+	// step is trace.NoStep until the mark that ends it, if that is what numbers it.
+	step     int64
+	from, to trace.Ticks
+	inPhase  bool
+	values   []float64
+}
+
+// Span is a wait of the main thread, or a time for which the critical path runs on it.
+type Span struct {
+	From, To trace.Ticks
+	// Metric is a kind of wait, or metric.CriticalPath.
+	Metric metric.ID
+	// Partner is the rank that was waited for, or trace.NoRank.
+	Partner trace.Rank
+}
+
+func (b *books) latest() *stretch { return &b.history[len(b.history)-1] }
+
+// change returns the stretch that begins now.
+func (m *Meter) change() *stretch {
+	if m.chargeTime(); m.latest().since != m.now {
+		m.history = append(m.history, *m.latest())
+		m.latest().since = m.now
+	}
+	return m.latest()
+}
+
+func (m *Meter) setOpen(open Regions) {
+	if open == m.latest().open {
+		return
+	}
+	s := m.change()
+	s.open = open
+	for _, t := range s.tabs {
+		if t != nil && open&inPhase != 0 {
+			t.inPhase = true
+		}
+	}
+}
+
+func (m *Meter) openTab(axis int, step int64) {
+	m.closeTab(axis)
+	s := m.change()
+	s.tabs[axis] = &tab{axis: axis, step: step, from: m.now, inPhase: s.open&inPhase != 0, values: slices.Repeat([]float64{missing}, len(m.byAxis[axis]))}
+}
+
+func (m *Meter) closeTab(axis int) {
+	if t := m.latest().tabs[axis]; t != nil {
+		m.change().tabs[axis] = nil
+		t.to, m.closed = m.now, append(m.closed, t)
+	}
+}
+
+func (s *stretch) book(sensor *sensor, value float64) {
+	if t := s.tabs[sensor.axis]; t != nil {
+		t.values[sensor.slot] = sensor.quantity.merge(t.values[sensor.slot], value)
+	}
+}
+
+func (m *Meter) admits(s *sensor, open Regions, partner trace.Rank) bool {
+	return open&s.needs == s.needs && (s.partners == nil || partner != trace.NoRank && isTrue(m.plainValue(s.partners, m.rank, partner)))
+}
+
+// count books something that a thread does now. Any thread is inside the regions that the main one is in.
+func (m *Meter) count(q quantity, t *thread, partner trace.Rank, value float64) {
+	for i := range m.sensors[q] {
+		if s := &m.sensors[q][i]; s.window.Holds(m.now) && m.admits(s, t.top().open|m.latest().open, partner) {
+			m.latest().book(s, value)
+		}
+	}
+}
+
+// note is count for a named region or probe, which has a step number of its own.
+func (m *Meter) note(q quantity, t *thread, marks Regions, step int64, value float64) {
+	for i := range m.sensors[q] {
+		switch s := &m.sensors[q][i]; {
+		case s.mark&marks == 0 || math.IsNaN(value) || !s.window.Holds(m.now) || !m.admits(s, t.top().open|m.latest().open, trace.NoRank):
+		case m.cuts[s.axis].cut == ownNumbers:
+			m.emit(Cell{step, m.rank, int64(s.number), value})
+		default:
+			m.latest().book(s, value)
+		}
+	}
+}
+
+// chargeTime books the main thread's time up to now. It comes before any change of its place.
+func (m *Meter) chargeTime() {
+	if !m.running || m.charged == m.now {
+		return
+	}
+	span, kind := Span{From: m.charged, To: m.now, Partner: trace.NoRank}, computeTime
+	if m.threads[0].top().inMPI {
+		kind = mpiTime
+	}
+	m.charged = m.now
+	m.bookSpan(allTime, m.latest(), &span)
+	m.bookSpan(kind, m.latest(), &span)
+}
+
+func (m *Meter) bookSpan(q quantity, where *stretch, span *Span) {
+	for i := range m.sensors[q] {
+		if s := &m.sensors[q][i]; s.metric == span.Metric || q != spanTime {
+			if length := s.window.Overlap(span.From, span.To); length > 0 && m.admits(s, where.open, span.Partner) {
+				where.book(s, float64(length))
+			}
+		}
+	}
+}
+
+// Span takes a span, before or after the events of its time. Any part of it that is
+// already settled counts for the steps and regions at the time of the last Settle.
+func (m *Meter) Span(span Span) {
+	if len(m.sensors[waitTime])+len(m.sensors[spanTime]) > 0 {
+		m.spans = append(m.spans, span)
+	}
+}
+
+// Total adds to a metric that is only known for a whole call path, in the unit of its cells. It comes
+// after the first event and before Finish. See Gauge.Opens.
+func (m *Meter) Total(id metric.ID, path Regions, value float64) {
+	for i := range m.sensors[runTotal] {
+		if s := &m.sensors[runTotal][i]; s.metric == id && m.admits(s, path, trace.NoRank) {
+			m.latest().book(s, value)
+		}
+	}
+}
+
+// stretchAt finds the stretch that holds a time, or else the first.
+func (b *books) stretchAt(t trace.Ticks) int {
+	return sort.Search(len(b.history)-1, func(i int) bool { return b.history[i+1].since > t })
+}
+
+// Settle says that all spans which begin before a time have been given, and emits the steps
+// that had ended by then. It goes no further than the latest event.
+func (m *Meter) Settle(until trace.Ticks) {
+	until = min(until, m.now)
+	unfinished := m.spans[:0]
+	for _, span := range m.spans {
+		for i := m.stretchAt(span.From); span.From < min(span.To, until); i++ {
+			piece := span
+			if piece.To = min(span.To, until); i+1 < len(m.history) {
+				piece.To = min(piece.To, m.history[i+1].since)
+			}
+			if m.bookSpan(spanTime, &m.history[i], &piece); span.Metric.IsWait() {
+				m.bookSpan(waitTime, &m.history[i], &piece)
+			}
+			span.From = piece.To
+		}
+		if span.From < span.To {
+			unfinished = append(unfinished, span)
+		}
+	}
+	m.spans, m.history = unfinished, slices.Delete(m.history, 0, m.stretchAt(until))
+	ended := 0
+	for ; ended < len(m.closed) && m.closed[ended].to <= until; ended++ {
+		m.emitTab(m.closed[ended])
+	}
+	m.closed = slices.Delete(m.closed, 0, ended)
+}
+
+// emitTab empties a tab. A sum that found nothing is 0 if the step was in its scope, and is otherwise left out.
+func (m *Meter) emitTab(t *tab) {
+	if t.step == trace.NoStep {
+		return
+	}
+	for slot, value := range t.values {
+		s := &m.byAxis[t.axis][slot]
+		if math.IsNaN(value) && s.quantity.isSum() && t.inPhase && (s.window.Holds(t.from) || s.window.Overlap(t.from, t.to) > 0) {
+			value = 0
+		}
+		if t.values[slot] = missing; !math.IsNaN(value) {
+			m.emit(Cell{t.step, m.rank, int64(s.number), value})
+		}
+	}
+}

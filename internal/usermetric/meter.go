@@ -1,0 +1,282 @@
+package usermetric
+
+import (
+	"math"
+	"math/bits"
+
+	"longpole/internal/trace"
+)
+
+// A Meter measures one rank. Time, waits and steps by region are those of its main thread,
+// stream 0. Calls, messages and probes count on any stream.
+//
+// Give it events and spans, call Settle now and then to bound its memory, and Finish at the end.
+type Meter struct {
+	*Gauge
+	rank    trace.Rank
+	threads []thread
+	// now is the time of the latest event, and charged how far the main thread's time is booked.
+	now, charged     trace.Ticks
+	started, running bool
+	// marks counts the occurrences of each name.
+	marks [maxNames]int64
+	books
+}
+
+type thread struct {
+	stack []frame
+	// readings holds the latest value of each cumulative counter.
+	readings map[trace.CounterID]float64
+}
+
+type frame struct {
+	region trace.RegionID
+	enter  trace.Ticks
+	// open holds the names of this region and its callers, and marks those of which this is the outermost visit.
+	open, marks Regions
+	inMPI       bool
+	traits      trace.Traits
+}
+
+// Meter starts on a rank.
+func (g *Gauge) Meter(rank trace.Rank) *Meter {
+	m := &Meter{Gauge: g, rank: rank, now: -trace.MaxTicks}
+	m.history = []stretch{{open: g.Outside()}}
+	m.thread(0)
+	return m
+}
+
+func (m *Meter) thread(stream int) *thread {
+	for stream >= len(m.threads) {
+		m.threads = append(m.threads, thread{stack: []frame{{region: -1, open: m.Outside()}}})
+	}
+	return &m.threads[stream]
+}
+
+func (t *thread) top() *frame { return &t.stack[len(t.stack)-1] }
+
+// Events takes the next events of a stream. Those of different streams should come in the order
+// of their times: one that is late counts as happening with the latest so far.
+func (m *Meter) Events(stream int, events []trace.Event) {
+	t := m.thread(stream)
+	for i := range events {
+		e := &events[i]
+		m.advance(e.Time)
+		if stream == 0 && !m.running {
+			m.begin()
+		}
+		switch e.Kind {
+		case trace.Enter:
+			m.enter(t, e.Region)
+		case trace.Leave:
+			m.leave(t, e.Region)
+		case trace.Send, trace.SendStart:
+			m.count(bytesSent, t, trace.Rank(e.Peer), float64(e.Bytes))
+			m.count(messagesSent, t, trace.Rank(e.Peer), 1)
+		case trace.Receive, trace.ReceiveDone:
+			m.count(bytesReceived, t, trace.Rank(e.Peer), float64(e.Bytes))
+			m.count(messagesReceived, t, trace.Rank(e.Peer), 1)
+		case trace.CollectiveEnd, trace.CollectiveDone:
+			m.count(bytesSent, t, trace.NoRank, float64(e.Bytes))
+			m.count(bytesReceived, t, trace.NoRank, float64(e.Received))
+		case trace.Sample:
+			m.sample(t, e)
+		}
+	}
+}
+
+// advance moves the clock, and starts the slices of time that it passes.
+func (m *Meter) advance(to trace.Ticks) {
+	if !m.started {
+		m.started, m.now = true, to
+		m.openTab(0, 0)
+	}
+	for m.running && m.nextSlice <= to {
+		m.now = m.nextSlice
+		m.cutSlices()
+	}
+	m.now = max(m.now, to)
+}
+
+// begin starts the main thread's time.
+func (m *Meter) begin() {
+	m.running, m.charged = true, m.now
+	m.cutSlices()
+	m.restartUntilMarks()
+}
+
+func (m *Meter) cutSlices() {
+	m.nextSlice = math.MaxInt64
+	for a, c := range m.cuts {
+		if c.cut != byTime {
+			continue
+		}
+		step := m.now / c.width
+		if step*c.width > m.now {
+			step--
+		}
+		if tab := m.latest().tabs[a]; tab == nil || tab.step != int64(step) {
+			m.openTab(a, int64(step))
+		}
+		m.nextSlice = min(m.nextSlice, (step+1)*c.width)
+	}
+}
+
+// restartUntilMarks keeps start-up out of the first step that ends at a mark.
+func (m *Meter) restartUntilMarks() {
+	for a, c := range m.cuts {
+		if c.cut == untilMark {
+			m.openTab(a, trace.NoStep)
+		}
+	}
+}
+
+func (m *Meter) isMain(t *thread) bool { return t == &m.threads[0] }
+
+func (m *Meter) push(t *thread, region trace.RegionID, at trace.Ticks) *frame {
+	info, outer := m.region(region), t.top()
+	t.stack = append(t.stack, frame{
+		region: region, enter: at, open: outer.open | info.opens, marks: info.marks &^ outer.open,
+		inMPI: outer.inMPI || info.traits.Has(trace.Communication), traits: info.traits,
+	})
+	return t.top()
+}
+
+func (m *Meter) enter(t *thread, region trace.RegionID) {
+	info := m.region(region)
+	if m.isMain(t) && (info.opens != 0 || info.traits != 0) {
+		m.chargeTime()
+	}
+	f := m.push(t, region, m.now)
+	if m.isMain(t) {
+		m.setOpen(f.open)
+		if f.traits.Has(trace.Finalize) {
+			m.closeProbeSteps()
+		}
+		for marks := f.marks; marks != 0; marks &= marks - 1 {
+			name := bits.TrailingZeros64(uint64(marks))
+			m.marks[name]++
+			m.cutAt(fromMark, 1<<name, m.marks[name])
+			m.note(probeStart, t, 1<<name, m.marks[name], float64(m.now))
+		}
+	}
+	m.count(visits, t, trace.NoRank, 1)
+	if info.marks != 0 {
+		m.note(regionCalls, t, info.marks, 0, 1)
+	}
+}
+
+// leave closes the innermost open region with the id, and all inside it.
+func (m *Meter) leave(t *thread, region trace.RegionID) {
+	depth := len(t.stack) - 1
+	for depth > 0 && t.stack[depth].region != region {
+		depth--
+	}
+	for depth > 0 && len(t.stack) > depth {
+		m.pop(t)
+	}
+}
+
+func (m *Meter) pop(t *thread) {
+	f, outer := t.top(), &t.stack[len(t.stack)-2]
+	if m.isMain(t) && (f.open != outer.open || f.traits != 0) {
+		m.chargeTime()
+		for marks := f.marks; marks != 0; marks &= marks - 1 {
+			name := bits.TrailingZeros64(uint64(marks))
+			m.note(probeValue, t, 1<<name, m.marks[name], m.run.Definitions().Seconds(m.now-f.enter))
+			m.note(probeEnd, t, 1<<name, m.marks[name], float64(m.now))
+		}
+		m.setOpen(outer.open)
+		for marks := f.marks; marks != 0; marks &= marks - 1 {
+			name := bits.TrailingZeros64(uint64(marks))
+			m.cutAt(fromMark, 1<<name, trace.NoStep)
+			m.cutAt(untilMark, 1<<name, m.marks[name])
+		}
+		if f.traits.Has(trace.Init) {
+			m.restartUntilMarks()
+		}
+	}
+	t.stack = t.stack[:len(t.stack)-1]
+}
+
+// cutAt acts on a mark. It starts the given step, or none, of an axis fromMark, and ends it on one untilMark.
+func (m *Meter) cutAt(kind cut, mark Regions, step int64) {
+	for a, c := range m.cuts {
+		switch {
+		case c.cut != kind || c.mark != mark || !m.running:
+		case kind == untilMark:
+			if tab := m.latest().tabs[a]; tab != nil {
+				tab.step = step
+			}
+			m.openTab(a, trace.NoStep)
+		case step == trace.NoStep:
+			m.closeTab(a)
+		default:
+			m.openTab(a, step)
+		}
+	}
+}
+
+// closeProbeSteps keeps shut-down out of the last step that a probe began.
+func (m *Meter) closeProbeSteps() {
+	for a, c := range m.cuts {
+		if c.cut == fromMark && m.threads[0].top().open&c.mark == 0 {
+			m.closeTab(a)
+		}
+	}
+}
+
+func (m *Meter) sample(t *thread, e *trace.Event) {
+	mark := m.counter(e.Counter)
+	if mark == 0 {
+		return
+	}
+	name := bits.TrailingZeros64(uint64(mark))
+	m.marks[name]++
+	step, value := e.Step(), finite(e.Value())
+	if step == trace.NoStep {
+		step = m.marks[name]
+	}
+	gain := value
+	if m.run.Definitions().Counters[e.Counter].Cumulative {
+		gain = t.read(e.Counter, value)
+	}
+	m.cutAt(fromMark, mark, step)
+	m.note(counterGain, t, mark, step, gain)
+	m.note(regionCalls, t, mark, step, 1)
+	m.note(probeValue, t, mark, step, value)
+	m.note(probeStart, t, mark, step, float64(m.now))
+	m.note(probeEnd, t, mark, step, float64(m.now))
+	m.cutAt(untilMark, mark, step)
+}
+
+// read returns how far a cumulative counter has risen since it was last read.
+func (t *thread) read(counter trace.CounterID, value float64) float64 {
+	before, ok := t.readings[counter]
+	if t.readings == nil {
+		t.readings = map[trace.CounterID]float64{}
+	}
+	if t.readings[counter] = value; !ok {
+		return 0
+	}
+	return value - before
+}
+
+// EndMain says that the main thread has no more events, although other streams may.
+func (m *Meter) EndMain() {
+	for main := &m.threads[0]; len(main.stack) > 1; {
+		m.pop(main)
+	}
+	m.chargeTime()
+	for a := 1; a < len(m.cuts); a++ {
+		m.closeTab(a)
+	}
+	m.running = false
+}
+
+// Finish ends the rank, and emits all that is left.
+func (m *Meter) Finish() {
+	m.EndMain()
+	m.closeTab(0)
+	m.Settle(m.now)
+}
