@@ -28,12 +28,12 @@ func TestChart(t *testing.T) {
 }
 
 func testChart(t *testing.T) {
-	c, traces := startCluster(t), t.TempDir()
+	bucket, c, traces := s3test.Launch(t), startCluster(t), t.TempDir()
 	check(t, os.CopyFS(traces, os.DirFS(examples(t))))
 	var earlierJob string
 	t.Run("defaults", func(t *testing.T) { earlierJob = testDefaults(t, c.namespace(t, "defaults"), traces) })
-	t.Run("outside NATS and S3", func(t *testing.T) { testOutside(t, c.namespace(t, "outside")) })
 	t.Run("cluster with KEDA", func(t *testing.T) { testClustered(t, c.namespace(t, "clustered"), traces, earlierJob) })
+	t.Run("outside NATS and S3", func(t *testing.T) { testOutside(t, c.namespace(t, "outside"), bucket) })
 }
 
 // testDefaults leaves a backup among the traces, and returns the id of a job in it.
@@ -62,8 +62,9 @@ func testDefaults(t *testing.T, n *namespace, traces string) string {
 	return id
 }
 
-func testOutside(t *testing.T, n *namespace) {
-	bucket, dir := s3test.Start(t), t.TempDir()
+func testOutside(t *testing.T, n *namespace, bucket *s3test.Server) {
+	bucket.Await(t)
+	dir := t.TempDir()
 	trace := bucket.Copy(t, filepath.Join(examples(t), "hidden-cause-8"), "mpi/run")
 	background(t, "the outside NATS", exec.Command(filepath.Join(os.Getenv(programsVariable), "nats-server"), "--addr=127.0.0.1", "--js", "--store_dir="+dir,
 		"--user=service", "--pass=word", "--tls", "--tlscert="+n.certFile, "--tlskey="+writeFile(t, dir, "key.pem", n.key)))

@@ -37,7 +37,7 @@ func runScripts(t *testing.T, dir string, variables ...string) {
 			env.Setenv("XDG_DATA_HOME", filepath.Join(env.WorkDir, "data"))
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "jobid": jobID, "entries": entries, "copytree": copyTree},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "jobid": jobID, "entries": entries, "copytree": copyTree, "same": sameOnCopy},
 	})
 }
 

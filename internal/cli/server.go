@@ -2,21 +2,28 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"longpole/internal/api"
 	"longpole/internal/job"
+	"longpole/internal/local"
 	"longpole/internal/result"
+	"longpole/internal/slurm"
 	"longpole/storage"
 )
 
 // cancelWait is how long an interrupted command tries to cancel its job.
 const cancelWait = 2 * time.Second
+
+// taskLabel says which task of an srun has submitted a job.
+const taskLabel = "slurm-task"
 
 // remote holds the flags that name a server.
 type remote struct{ server, token, ca string }
@@ -94,9 +101,21 @@ func (l remoteLibrary) Remove(id string) error { return l.client.Remove(l.ctx, i
 
 // runOnServer has a service do a job. As with a local one, an interrupt ends it.
 func (a *app) runOnServer(ctx context.Context, client *api.Client, request job.Request) (*result.Summary, error) {
-	status, err := send(ctx, client, job.Submission{Request: request}, false)
+	submission := job.Submission{Request: request}
+	if step := slurm.FromEnvironment(); step != nil {
+		// The tasks of an srun that ask for the same make one job, which the first of them to arrive reports.
+		work, err := json.Marshal(request)
+		if err != nil {
+			return nil, err
+		}
+		submission.IdempotencyKey, submission.Labels = step.Key(work), map[string]string{taskLabel: strconv.Itoa(step.Task)}
+	}
+	status, err := send(ctx, client, submission, false)
 	if err != nil {
 		return nil, err
+	}
+	if status.Labels[taskLabel] != submission.Labels[taskLabel] {
+		return nil, local.ErrHelped
 	}
 	summary, err := a.await(ctx, client, status.ID)
 	if ctx.Err() != nil {

@@ -17,7 +17,6 @@ import (
 	"longpole/internal/files"
 	"longpole/internal/formats"
 	"longpole/internal/job"
-	"longpole/internal/source"
 )
 
 // send submits a job. It uploads the trace if told to, or if the trace is here and the service cannot read it.
@@ -47,37 +46,46 @@ func send(ctx context.Context, client *api.Client, s job.Submission, upload bool
 
 // archiveOf gives an archive as it is, and packs a trace on the fly, without what else is in its directory.
 func archiveOf(path string) (api.Archive, error) {
+	var paths []string
 	anchor, err := formats.Find(files.Local{}, path)
-	if source.IsPacked(err) {
-		return func() (io.ReadCloser, int64, error) {
-			info, err := os.Stat(path)
-			if err != nil {
-				return nil, 0, err
-			}
-			file, err := os.Open(path)
-			return file, info.Size(), err
-		}, nil
-	} else if err != nil {
+	switch packed, isPacked := errors.AsType[*formats.Packed](err); {
+	case !isPacked && err == nil:
+		paths, err = traceFiles(anchor)
+	case !isPacked:
+	case packed.OneFile == nil || !formats.IsPart(packed.Path): // In an archive, only its name would tell a trace.
+		return func() (io.ReadCloser, int64, error) { return openSized(packed.Path) }, nil
+	default:
+		paths, err = []string{packed.Path}, nil
+		for _, extension := range packed.OneFile.Companions {
+			paths = append(paths, formats.Beside(packed.Path, extension))
+		}
+	}
+	if err != nil {
 		return nil, err
 	}
 	return func() (io.ReadCloser, int64, error) {
 		r, w := io.Pipe()
-		go func() { w.CloseWithError(pack(w, anchor)) }()
+		go func() { w.CloseWithError(pack(w, paths)) }()
 		return r, -1, nil
 	}, nil
 }
 
-// pack writes a .tar.zst file that holds the trace in a directory named like its own.
-func pack(to io.Writer, anchor string) error {
-	paths, err := traceFiles(anchor)
+func openSized(path string) (io.ReadCloser, int64, error) {
+	info, err := os.Stat(path)
 	if err != nil {
-		return err
+		return nil, 0, err
 	}
+	file, err := os.Open(path)
+	return file, info.Size(), err
+}
+
+// pack writes a .tar.zst file that holds a trace's files in a directory named like that of the first.
+func pack(to io.Writer, paths []string) error {
 	packed, err := zstd.NewWriter(to, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
 	if err != nil {
 		return err
 	}
-	archive, top := tar.NewWriter(packed), filepath.Dir(filepath.Dir(anchor))
+	archive, top := tar.NewWriter(packed), filepath.Dir(filepath.Dir(paths[0]))
 	for _, path := range paths {
 		if err := packFile(archive, path, strings.TrimPrefix(strings.TrimPrefix(path, top), "/")); err != nil {
 			return err

@@ -52,12 +52,22 @@ type Request struct {
 // Start runs a server until the test ends, and names it in the AWS variables.
 func Start(t testing.TB) *Server {
 	t.Helper()
+	s := Launch(t)
+	s.Await(t)
+	return s
+}
+
+// Await returns when an object can be stored. SeaweedFS stores none in its first 15 s.
+func (s *Server) Await(t testing.TB) { check(t, s.awaitWrites(t.Context())) }
+
+// Launch is Start for a test that has other things to do before it calls Await.
+func Launch(t testing.TB) *Server {
+	t.Helper()
 	address := startWeed(t)
 	s := &Server{}
 	var err error
 	s.client, err = minio.New(address, &minio.Options{Creds: credentials.NewStaticV4(AccessKey, SecretKey, ""), Region: region, MaxRetries: 1})
 	check(t, err)
-	check(t, s.awaitWrites(t.Context()))
 
 	forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: address})
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -94,7 +104,12 @@ func startWeed(t testing.TB) (address string) {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		check(t, err)
 		held, address = append(held, listener), listener.Addr().String()
-		args = append(args, "-"+flag+"="+strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)) //nolint:forcetypeassert // It is TCP.
+		port := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port) //nolint:forcetypeassert // It is TCP.
+		args = append(args, "-"+flag+"="+port)
+		if part, ok := strings.CutSuffix(flag, ".port.grpc"); ok {
+			// No flag moves these sockets, and a killed server leaves them.
+			t.Cleanup(func() { _ = os.Remove("/tmp/seaweedfs-" + part + "-grpc-" + port + ".sock") })
+		}
 	}
 	for _, listener := range held {
 		check(t, listener.Close())
@@ -113,9 +128,8 @@ func startWeed(t testing.TB) (address string) {
 	return address
 }
 
-// awaitWrites returns when an object can be stored, which takes more than an open port.
 func (s *Server) awaitWrites(ctx context.Context) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
 		_ = s.client.MakeBucket(ctx, Bucket, minio.MakeBucketOptions{}) // It may exist already.
