@@ -141,6 +141,7 @@ var ourNames = map[string]string{
 	"mpi_earlyscan": "early_scan", "mpi_init_completion": "init_completion", "mpi_finalize_wait": "wait_finalize",
 	"mpi_wait_direct": "wait_direct", "mpi_wait_indirect": "wait_indirect",
 	"mpi_wait_propagating": "wait_propagating", "mpi_wait_terminal": "wait_terminal",
+	"omp_ibarrier_wait": "omp_wait_implicit_barrier",
 }
 
 func checkCube(t *testing.T, j Job) {
@@ -158,7 +159,7 @@ func checkCube(t *testing.T, j Job) {
 
 func TestCubeHoldsEveryCell(t *testing.T) {
 	forEachTrace(t, checkCube)
-	for _, name := range []string{"zoo-8", "eztrace-zoo-8"} {
+	for _, name := range []string{"zoo-8", "eztrace-zoo-8", "lulesh-omp-8x2"} {
 		t.Run(name, func(t *testing.T) {
 			checkCube(t, analysed(t, job.Request{Trace: testenv.Shared(t, "traces", "recorded", name)}))
 		})

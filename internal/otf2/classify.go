@@ -67,6 +67,7 @@ var blindPrefixes = []struct {
 	{trace.OpenMP, []string{
 		"!$omp parallel", "!$omp idle", "!$omp barrier", "!$omp implicit barrier", "!$omp ibarrier", "!$omp taskwait",
 		"openmp barrier", "openmp implicit barrier", "omp_set_lock", "omp_set_nest_lock", "pthread_",
+		"openmp parallel", "openmp critical", "openmp ordered", "openmp task wait", "openmp set ", "openmp unset ", "openmp test ",
 	}},
 	{trace.OneSided, []string{"shmem_"}},
 }

@@ -55,6 +55,8 @@ type globals struct {
 	// commLocations lists each paradigm's locations. It is apart from groups,
 	// because EZTrace gives a COMM_GROUP the same id.
 	commLocations map[uint8][]uint64
+	// threadLists has the lengths of OpenMP's lists of locations, which EZTrace uses as the groups of teams.
+	threadLists table[uint32]
 }
 
 type locationGroupDef struct{ node, creator uint32 }
@@ -103,6 +105,7 @@ func readGlobals(system files.System, path string, a *anchor) (*globals, error) 
 		err = corrupt(path, "it has %d definitions, but the anchor file says %d", records, a.definitions)
 	}
 	for _, t := range []interface{ seal() }{
+		&g.threadLists,
 		&g.texts.spans, &g.nodeNames, &g.locationGroups, &g.locations, &g.regions,
 		&g.contextRegions, &g.groups, &g.comms, &g.dimensionSizes, &g.topologies, &g.metrics,
 	} {
@@ -214,6 +217,9 @@ func (g *globals) defineGroup(c *cursor) {
 	case c.bad:
 	case group.kind == groupCommLocations:
 		g.commLocations[group.paradigm] = group.members
+		if group.paradigm == paradigmOpenMP {
+			g.threadLists.define(c, uint64(id), uint32(len(group.members)))
+		}
 	case group.kind == groupComm || group.kind == groupCommSelf:
 		g.groups.define(c, uint64(id), group)
 	}

@@ -45,7 +45,10 @@ func (r *reader) decodeTeamEvent(kind byte, e *trace.Event) bool {
 // teamSizes counts the members of each communicator that is not MPI's.
 func teamSizes(g *globals) (sizes table[uint32]) {
 	for _, comm := range g.comms {
+		listed, isList := g.threadLists.get(comm.value.group)
 		switch group, ok := g.groups.get(comm.value.group); {
+		case !ok && isList:
+			sizes = append(sizes, row[uint32]{comm.id, listed})
 		case !ok || group.paradigm == paradigmMPI:
 		case group.kind == groupCommSelf:
 			sizes = append(sizes, row[uint32]{comm.id, 1})
@@ -66,6 +69,8 @@ var constructPrefixes = []struct {
 	{"omp_", trace.RuntimeCall}, {"pthread_", trace.NoConstruct}, {"!$omp parallel", trace.Parallel},
 	{"!$omp implicit barrier", trace.ImplicitBarrier}, {"!$omp ibarrier", trace.ImplicitBarrier},
 	{"openmp implicit barrier", trace.ImplicitBarrier}, {"openmp barrier", trace.ExplicitBarrier},
+	{"openmp parallel", trace.Parallel}, {"openmp critical", trace.Critical}, {"openmp set ", trace.LockCall},
+	{"openmp unset ", trace.RuntimeCall}, {"openmp test ", trace.RuntimeCall},
 }
 
 var constructRoles = map[uint8]trace.Construct{

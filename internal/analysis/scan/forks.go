@@ -32,6 +32,8 @@ type teamFrame struct {
 	// depth is the length of the thread's stack at begin.
 	depth int
 	begin trace.Ticks
+	// ownTime is that in the parallel region itself.
+	ownTime trace.Ticks
 	// barriers counts those reached so far, and workBefore is the thread's work when it left the last.
 	barriers   int64
 	workBefore trace.Ticks
@@ -61,7 +63,7 @@ func (s *teamScanner) follow(e *trace.Event) {
 	case trace.Acquire:
 		s.acquire(e)
 	case trace.Release:
-		s.holding = 0
+		s.holding = false
 		s.syncs.addLockUse(e, lockUse{Thread: s.thread.thread, From: s.now, To: s.now, Metric: released})
 	}
 }
@@ -126,6 +128,10 @@ func (s *teamScanner) describeFork(chain *forkChain) int64 {
 func (s *teamScanner) endTeam() {
 	team := s.frames[len(s.frames)-1]
 	s.frames = s.frames[:len(s.frames)-1]
+	// A recorder that leaves out even the closing barrier hides all waiting in the region's own time.
+	if team.barriers > 0 || team.size == 1 {
+		s.facts.Explained += team.ownTime
+	}
 	if team.leads {
 		row := s.forks.Edit(team.fork)
 		// Only a thread that recorded its fork will record a join.
@@ -170,13 +176,10 @@ func (s *teamScanner) trackBarrier(entered bool) {
 
 func (s *teamScanner) acquire(e *trace.Event) {
 	region := s.regionAt(s.thread.path)
-	if len(s.frames) == 0 || s.managing || !region.Construct.TakesLock() || !s.inRuntime(region) {
+	if len(s.frames) == 0 || s.managing || !region.Construct.TakesLock() || s.granted&s.depthBit() != 0 {
 		return
 	}
-	use := lockUse{Thread: s.thread.thread, From: s.moved, To: s.now, Metric: waitMetrics[region.Construct]}
-	if region.Construct == trace.Critical {
-		s.holding = len(s.thread.stack)
-	}
-	use.Path, s.moved = s.fullPath(), s.now
-	s.syncs.addLockUse(e, use)
+	s.granted, s.holding = s.granted|s.depthBit(), true
+	s.facts.Explained += s.recorded(s.thread.path, s.moved, s.now)
+	s.syncs.addLockUse(e, lockUse{Thread: s.thread.thread, From: s.moved, To: s.now, Path: s.fullPath(), Metric: waitMetrics[region.Construct]})
 }

@@ -67,8 +67,8 @@ func (l *syncLog) addLockUse(e *trace.Event, use lockUse) {
 	*l.locks.Add() = use
 }
 
-// settle charges the waits, and reports whether any lock was recorded.
-func (l *syncLog) settle() (hasLocks bool) {
+// settle charges the waits, and as overhead the rest of the time in their constructs.
+func (l *syncLog) settle() {
 	l.arrivals.Drain(func(a *arrival) {
 		if len(l.sameKey) > 0 && l.sameKey[0].Key != a.Key {
 			l.settleSameKey()
@@ -78,20 +78,22 @@ func (l *syncLog) settle() (hasLocks bool) {
 	l.settleSameKey()
 
 	// A nested lock is released several times under one number, and the last counts.
-	var before, last *lockUse
-	var releases [2]lockUse
+	var previous, latest lockUse
 	l.locks.Drain(func(use *lockUse) {
-		hasLocks = true
-		if last != nil && last.Key != use.Key {
-			releases[0], before, last = *last, &releases[0], nil
+		if latest.Key != use.Key {
+			previous, latest = latest, lockUse{Key: use.Key}
 		}
 		if use.Metric == released {
-			releases[1], last = *use, &releases[1]
-		} else if before != nil && before.Key == use.Key-1 {
-			l.chargeWait(use.Thread, use.Path, use.Metric, use.From, min(use.To, before.To))
+			latest = *use
+			return
 		}
+		free := use.From
+		if previous.Metric == released && previous.Key == use.Key-1 {
+			free = min(max(free, previous.To), use.To)
+		}
+		l.charge(use.Thread, use.Path, use.Metric, l.thread.scope.Overlap(use.From, free))
+		l.charge(use.Thread, use.Path, metric.ThreadOverhead, l.run.Overlap(free, use.To))
 	})
-	return hasLocks
 }
 
 func (l *syncLog) settleSameKey() {
@@ -122,27 +124,19 @@ func (l *syncLog) settleBarrier(team []arrival) {
 		}
 		interrupted = interrupted || team[i].Interrupted != 0
 	}
-	scope := &l.thread.scope
 	var waited, spared float64
 	for i := range team {
 		a := &team[i]
 		stop := min(a.To, last.From)
-		l.chargeWait(a.Thread, a.Path, waitMetrics[l.regionAt(a.OwnPath).Construct], a.From, stop)
+		l.charge(a.Thread, a.Path, waitMetrics[l.regionAt(a.OwnPath).Construct], l.thread.scope.Overlap(a.From, stop))
 		waited, spared = waited+float64(stop-a.From), spared+float64(busiest.Work-a.Work)
 		// Where tasks are run, the rest of the barrier may be spent waiting for them.
 		if !interrupted {
+			l.charge(a.Thread, a.Path, metric.ThreadOverhead, l.run.Overlap(stop, a.To))
 			stop = a.To
 		}
-		if l.inPhase(a.OwnPath) {
-			l.facts.Explained += scope.Overlap(a.From, stop)
-		}
+		l.facts.Explained += l.recorded(a.OwnPath, a.From, stop)
 	}
 	imbalance := trace.Ticks(min(waited, spared) / float64(len(team)))
 	l.charge(busiest.Thread, busiest.Path, metric.ThreadImbalance, l.run.Overlap(last.From-imbalance, last.From))
-}
-
-// chargeWait moves a span from the overhead, where all time in the runtime is at first, to a wait.
-func (l *syncLog) chargeWait(thread int64, path analysis.LocalPath, m metric.ID, from, to trace.Ticks) {
-	l.charge(thread, path, m, l.thread.scope.Overlap(from, to))
-	l.charge(thread, path, metric.ThreadOverhead, -l.run.Overlap(from, to))
 }

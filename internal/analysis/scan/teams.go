@@ -30,8 +30,6 @@ type teamScanner struct {
 	run analysis.Scope
 	// alone and forked are thread 0's time outside parallel regions, and inside by where it forked them.
 	alone, forked byPath
-	// lockTime is the time in constructs that take a lock, which is explained if the rank's locks were recorded.
-	lockTime trace.Ticks
 
 	teamThread
 }
@@ -48,8 +46,9 @@ type teamThread struct {
 	managing bool
 	forkedAt trace.Ticks
 	joining  int64
-	// holding is the depth of the stack at a critical section that has its lock, or 0.
-	holding int
+	// granted has the depthBit of each open construct that has got its lock. holding lasts from then to a release.
+	granted uint64
+	holding bool
 	// isWorker is set once the thread has been in a team that goes back to thread 0.
 	isWorker bool
 	// work is the time so far in code that the team's threads could share differently.
@@ -95,7 +94,7 @@ func (sc *scanner) consume(events []trace.Event) {
 func (s *teamScanner) startRank(rank trace.Rank) {
 	s.forks.Reset()
 	s.teams.Clear()
-	s.rank, s.facts, s.run, s.lockTime = rank, analysis.TeamFacts{}, s.thread.scope, 0
+	s.rank, s.facts, s.run = rank, analysis.TeamFacts{}, s.thread.scope
 	s.chains, s.alone, s.forked = s.chains[:0], s.alone[:0], s.forked[:0]
 	s.startThread()
 }
@@ -124,7 +123,9 @@ func (s *teamScanner) consume(events []trace.Event) {
 			s.noteRun()
 		}
 		if s.thread.path != path {
-			s.moved = s.now
+			if s.moved = s.now; e.Kind == trace.Enter {
+				s.granted &^= s.depthBit()
+			}
 			s.trackBarrier(e.Kind == trace.Enter)
 		}
 	}
@@ -174,22 +175,20 @@ func (s *teamScanner) advance(to trace.Ticks) {
 	}
 }
 
+// advanceInTeam leaves the time in a barrier, or before a lock is granted, until it is known what that was.
 func (s *teamScanner) advanceInTeam(from, inRun trace.Ticks) {
 	path, team := s.thread.path, &s.frames[len(s.frames)-1]
-	region := s.regionAt(path)
-	if s.inPhase(path) {
-		switch spent := s.thread.scope.Overlap(from, s.now); {
-		case region.Construct.TakesLock():
-			s.lockTime += spent
-		case region.Construct == trace.Parallel:
-			s.facts.Explained += spent
-		}
+	region, spent := s.regionAt(path), s.recorded(path, from, s.now)
+	granted := region.Construct.TakesLock() && s.granted&s.depthBit() != 0
+	if granted {
+		s.facts.Explained += spent
+	} else if region.Construct == trace.Parallel {
+		team.ownTime += spent
 	}
 	switch {
-	case team.waiting():
-		s.overhead.add(team.visit.Path, inRun)
-	case s.inRuntime(region):
+	case region.Construct == trace.RuntimeCall, granted && (region.Construct == trace.LockCall || !s.holding):
 		s.overhead.add(s.fullPath(), inRun)
+	case region.Blind == trace.OpenMP && region.Construct != trace.Parallel && !granted:
 	case !s.paths.nodes[path].communicates:
 		if s.inPhase(path) || s.inPhase(team.base) {
 			s.useful += inRun
@@ -200,11 +199,15 @@ func (s *teamScanner) advanceInTeam(from, inRun trace.Ticks) {
 	}
 }
 
-// inRuntime reports whether the thread's innermost region is the threading runtime's, and not the program's.
-func (s *teamScanner) inRuntime(region *trace.Region) bool {
-	return region.Construct == trace.RuntimeCall ||
-		region.Blind == trace.OpenMP && region.Construct != trace.Parallel && s.holding != len(s.thread.stack)
+// recorded is the part of a span that the profile holds at one of the thread's own call paths.
+func (s *teamScanner) recorded(path analysis.LocalPath, from, to trace.Ticks) trace.Ticks {
+	if !s.inPhase(path) {
+		return 0
+	}
+	return s.thread.scope.Overlap(from, to)
 }
+
+func (s *teamScanner) depthBit() uint64 { return 1 << (len(s.thread.stack) % 64) }
 
 func (s *teamScanner) finishThread() {
 	for len(s.frames) > 0 {
@@ -242,9 +245,7 @@ func (s *teamScanner) charge(thread int64, path analysis.LocalPath, m metric.ID,
 }
 
 func (s *teamScanner) finishRank() analysis.TeamFacts {
-	if s.syncs.settle() {
-		s.facts.Explained += s.lockTime
-	}
+	s.syncs.settle()
 	if s.forks.Len() == 0 {
 		return analysis.TeamFacts{}
 	}

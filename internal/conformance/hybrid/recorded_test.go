@@ -4,6 +4,7 @@ import (
 	"compress/gzip"
 	"encoding/json"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -44,6 +45,25 @@ func TestBarrierWaitsMatchScalasca(t *testing.T) {
 	}
 	if split := run(t, job.Request{Trace: dir, Shards: 5}); !reflect.DeepEqual(split.cells, ours.cells) || !maps.Equal(split.Totals, ours.Totals) {
 		t.Error("five shards give another result")
+	}
+}
+
+// The trace is that of testdata/sleeps.c, whose threads sleep for known times.
+func TestEZTrace(t *testing.T) {
+	o := run(t, job.Request{Trace: "testdata/eztrace"})
+	for id, planted := range map[metric.ID]float64{
+		metric.WaitImplicitBarrier: 3 * (2*0.09 + 0.02 + 0.01), metric.WaitExplicitBarrier: 3 * (0.02 + 0.01), metric.IdleThreads: 3 * 2 * 0.05,
+	} {
+		if got := o.Totals[id.Name()]; math.Abs(got-planted) > 0.1*planted {
+			t.Errorf("%s is %v, want about %v", id.Name(), got, planted)
+		}
+	}
+	// Its critical sections have no records of their locks.
+	if planted := 3 * (0.01 + 0.02 + 0.03); math.Abs(o.blind()-planted) > 0.1*planted {
+		t.Errorf("%v s are not analysed, want about %v", o.blind(), planted)
+	}
+	if len(o.Findings) != 2 || o.Findings[0].Kind != "thread-imbalance" || o.Findings[1].Kind != "serial-section" {
+		t.Errorf("the findings are %+v", o.Findings)
 	}
 }
 

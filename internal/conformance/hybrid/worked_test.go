@@ -76,8 +76,8 @@ func TestWorkedExamples(t *testing.T) {
 		},
 		"a nested lock, another lock and a test": {
 			threads: []string{
-				start + "+omp_set_lock get=1,1 -omp_set_lock 1 +omp_set_lock get=1,1 -omp_set_lock 3 free=1,1 7 free=1,1 8 +omp_test_lock 10 get=1,3 -omp_test_lock" + finish,
-				"0 begin=0,1 +par +omp_set_lock 1 get=2,2 -omp_set_lock 2 +omp_set_lock 7 get=1,2 -omp_set_lock 9 free=1,2 10 -par end",
+				start + "+omp_set_lock get=1,1 -omp_set_lock 1 +omp_set_lock get=1,1 -omp_set_lock 3 free=1,1 7 free=1,1 8 +omp_test_lock 10 get=1,3 -omp_test_lock +ibar -ibar" + finish,
+				"0 begin=0,1 +par +omp_set_lock 1 get=2,2 -omp_set_lock 2 +omp_set_lock 7 get=1,2 -omp_set_lock 9 free=1,2 10 +ibar -ibar -par end",
 			},
 			want: map[metric.ID]cells{
 				metric.WaitLock:       {"main/par/omp_set_lock@0.1": 5},
@@ -85,25 +85,29 @@ func TestWorkedExamples(t *testing.T) {
 			},
 		},
 		"a critical section without records of its lock": {
-			threads: []string{start + "+crit 4 -crit" + finish, "0 begin=0,1 +par 4 -par end"},
-			want:    map[metric.ID]cells{metric.ThreadOverhead: {"main/par/crit@0.0": 4}},
+			threads: []string{start + "+crit 4 -crit +ibar -ibar" + finish, "0 begin=0,1 +par 4 +ibar -ibar -par end"},
+			want:    map[metric.ID]cells{},
 			blind:   4,
 		},
 		"tasks in a barrier": {
 			threads: []string{start + "+taskwait 1 -taskwait 9 +ibar 12 -ibar" + finish, "0 begin=0,1 +par +ibar 2 +task 10 -task 12 -ibar -par end"},
 			want: map[metric.ID]cells{
 				metric.WaitImplicitBarrier: {"main/par/ibar@0.1": 2}, metric.ThreadImbalance: {"main/par/ibar@0.0": 1},
-				metric.ThreadOverhead: {"main/par/taskwait@0.0": 1, "main/par/ibar@0.0": 3, "main/par/ibar@0.1": 2},
 			},
 			blind: 1 + 3 + 2,
 		},
 		"a member that never arrives": {
 			threads: []string{start + "1 +ibar 5 -ibar" + finish, "0 begin=0,1 +par 5 +f"},
-			want:    map[metric.ID]cells{metric.ThreadOverhead: {"main/par/ibar@0.0": 4}},
-			blind:   4,
+			want:    map[metric.ID]cells{},
+			blind:   4 + 5,
+		},
+		"no records of barriers": {
+			threads: []string{start + "3" + finish, "0 begin=0,1 +par 3 -par end"},
+			want:    map[metric.ID]cells{},
+			blind:   6,
 		},
 		"a team of one, and a thread of no team": {
-			threads: []string{start + "2 -par end join fork begin=0 +par2 +ibar -ibar 9 -par2 end join -main", "0 begin=0,1 +par 2 -par end", "0 +listen 9 -listen"},
+			threads: []string{start + "2 +ibar -ibar -par end join fork begin=0 +par2 +ibar -ibar 9 -par2 end join -main", "0 begin=0,1 +par 2 +ibar -ibar -par end", "0 +listen 9 -listen"},
 			want:    map[metric.ID]cells{metric.LimitedParallelism: {"main@0.1": 7}},
 		},
 		"a nested team": {
