@@ -18,6 +18,7 @@ var conclusionReads = analysis.Cells.Set() | analysis.Waits.Set() | analysis.Seg
 
 // commit streams the tables into the store, and the summary after them.
 func (r *run) commit(ctx context.Context, s *analysis.Shard, p *profile.Profile) error {
+	r.summary.Reword()
 	return r.Commit(ctx, r.summary, func(pages result.PageWriter) error {
 		return r.timed("commit", func() error {
 			return table.Catch(func() error {

@@ -170,6 +170,7 @@ func (r *run) conclude(ctx context.Context) error {
 			if err := r.predict(ctx, s, p); err != nil {
 				return err
 			}
+			r.summary.Reword()
 			return r.Commit(ctx, r.summary, func(result.PageWriter) error { return nil })
 		}
 		if err := r.diagnose(ctx, s, p); err != nil {

@@ -16,11 +16,13 @@ import (
 // summarise fills in all of the summary that needs no replay.
 func (r *run) summarise(p *profile.Profile) {
 	s := r.summary
-	s.RankWord, s.Library = r.defs.RankWord, r.defs.Library
+	s.RankWord, s.Library, s.RankNames = r.defs.RankWord, r.defs.Library, r.defs.RankNames
 	s.Trace, s.Format, s.Ranks, s.Shards = r.defs.Path, r.defs.Format, len(r.defs.Processes), r.plan.Shards
 	s.TicksPerSecond = r.defs.TicksPerSecond
 	for _, process := range r.defs.Processes {
-		s.Threads += process.Threads
+		if s.Threads += process.Threads; process.Spawned {
+			s.Spawned++
+		}
 	}
 	s.Runtime, s.Totals, s.NotAnalysed = p.Runtime(), p.Totals(), p.NotAnalysed()
 	s.Waits, s.Causes, s.CriticalPath = p.Hotspots()

@@ -483,6 +483,8 @@ components:
         request: {$ref: "#/components/schemas/Request"}
         trace: {type: string}
         rank_word: {type: string, description: "What the run's library calls a rank, such as task. Absent for MPI."}
+        rank_names: {type: array, items: {type: string}, description: "The library's own name for each rank. Absent for MPI."}
+        spawned: {type: integer, description: How many ranks another started during the run.}
         library: {type: string, description: "The message-passing library, such as PVM. Absent for MPI."}
         ranks: {type: integer}
         threads: {type: integer}

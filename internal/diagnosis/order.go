@@ -55,7 +55,7 @@ func messageOrder(s *study) []proposal {
 		return settled(func() *finding {
 			found := s.wrongOrder(paths, s.rescheduled.freeGain)
 			found.nature, found.Fix = structural, "Giving each task to the first free worker"
-			found.Advice = "The master asks its workers in a fixed order. Receive with MPI_ANY_SOURCE, and answer whichever worker is done."
+			found.Advice = "The master asks its workers in a fixed order. Receive " + s.inMPI("with MPI_ANY_SOURCE", "from any source") + ", and answer whichever worker is done."
 			return found
 		})
 	}
@@ -70,7 +70,8 @@ func messageOrder(s *study) []proposal {
 		found := s.wrongOrder(paths, min(gain, saved))
 		found.Fix, found.UpperBound = "Taking messages as they arrive", true
 		found.Evidence += fmt.Sprintf(" Work on the messages that were there could have filled %s on one rank.", text.Seconds(saved))
-		found.Advice = "Post all the receives first and take them with MPI_Waitany, or receive with MPI_ANY_SOURCE and MPI_ANY_TAG."
+		found.Advice = s.inMPI("Post all the receives first and take them with MPI_Waitany, or receive with MPI_ANY_SOURCE and MPI_ANY_TAG.",
+			"Receive from any source and with any tag, and take the messages as they come.")
 		return found
 	}, replay.Change{Kind: replay.CutReceives, Paths: paths})
 }

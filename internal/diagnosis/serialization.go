@@ -110,7 +110,7 @@ func (s *study) takingTurns(f *function, gain float64) *finding {
 	found.Evidence = sentences(fmt.Sprintf("A rank spends %s in it, but the critical path %s, on %s one after another.",
 		text.Seconds(f.mean), text.Seconds(f.onPath), text.Plural(len(profile.Bearers(s.byRank(f.paths, metric.CriticalPath))), "rank")),
 		s.alike(f), s.blame(found.Cost, nil))
-	found.Advice = "Break the chain: pass on what the next rank needs before the rest of the work, pass it in smaller pieces, or use a collective such as MPI_Scan."
+	found.Advice = "Break the chain: pass on what the next rank needs before the rest of the work, pass it in smaller pieces, or use a collective" + s.inMPI(" such as MPI_Scan.", ".")
 	switch {
 	case s.isIO(f.path):
 		found.Advice = "Let all ranks read or write at once, each at its own offset, as with MPI-IO."

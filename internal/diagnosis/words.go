@@ -48,6 +48,14 @@ func inBrackets(words string) string {
 	return " (" + text.Safe(words) + ")"
 }
 
+// inMPI chooses between words that name MPI's calls and words for any other library.
+func (s *study) inMPI(words, otherwise string) string {
+	if s.Defs.Library == "" {
+		return words
+	}
+	return otherwise
+}
+
 // on names ranks after "on".
 func (s *study) on(ranks []int) string {
 	if len(ranks) == len(s.Facts) {

@@ -40,6 +40,8 @@ type Run struct {
 	Ranks int    `json:"ranks"`
 
 	name, scope string
+	// rankWord is "rank" in the words of the run's library.
+	rankWord string
 }
 
 // Pair is a figure in both runs. Change is B less A.
@@ -111,7 +113,7 @@ func (d *Diff) SlowerByMoreThan(share float64) bool {
 }
 
 func describe(s *result.Summary) Run {
-	return Run{s.Job, s.Trace, s.Ranks, report.TraceName(s), report.Scope(s)}
+	return Run{s.Job, s.Trace, s.Ranks, report.TraceName(s), report.Scope(s), s.Say("rank")}
 }
 
 func perRank(s *result.Summary, sum float64) float64 { return sum / float64(max(s.Ranks, 1)) }

@@ -34,7 +34,7 @@ func (d *Diff) Render(style text.Style) string {
 	}
 	page.Heading(d.Outcome(), "")
 	page.Table([]text.Column{text.Label, text.Number, text.Number, text.Number}, []string{"", "A", "B", "change"}, d.overview())
-	d.places(page, "Where waiting changed", ", per rank", d.Waits)
+	d.places(page, "Where waiting changed", ", per "+d.B.rankWord, d.Waits)
 	d.places(page, "Where the critical path changed", "", d.CriticalPath)
 	d.findings(page)
 	return page.String()
@@ -57,7 +57,7 @@ func (d *Diff) Outcome() string {
 }
 
 func (r Run) line() string {
-	line := fmt.Sprintf("%s, %s, job %s", r.name, text.Plural(r.Ranks, "rank"), r.Job)
+	line := fmt.Sprintf("%s, %s, job %s", r.name, text.Plural(r.Ranks, r.rankWord), r.Job)
 	if r.scope != "" {
 		line += ", " + r.scope
 	}
@@ -84,7 +84,7 @@ func (d *Diff) overview() [][]string {
 			rows = append(rows, []string{e.title, text.Percent(p.A), text.Percent(p.B), points})
 		}
 	}
-	rows = append(rows, append([]string{"waiting per rank"}, d.Waiting.times()...))
+	rows = append(rows, append([]string{"waiting per " + d.B.rankWord}, d.Waiting.times()...))
 	for id := range metric.Count {
 		if p := d.WaitKinds[id.Name()]; d.worthARow(max(p.A, p.B)) {
 			rows = append(rows, append([]string{"  " + id.Info().Title}, p.times()...))
@@ -132,7 +132,7 @@ func (d *Diff) findings(page *text.Page) {
 		case statusChanged:
 			words = title(f.B) + " A fix is worth " + gain(f.B, d.Runtime.B) + ", and was worth " + gain(f.A, d.Runtime.A)
 			if was := text.NamedRanks(f.A.Ranks); was != text.NamedRanks(f.B.Ranks) {
-				words += " on " + was
+				words += " on " + strings.Replace(was, "rank", d.A.rankWord, 1)
 			}
 			words += "."
 		default:

@@ -126,7 +126,7 @@ func (w *cubeWriter) defineSystem(out *bufio.Writer) {
 			nodes++
 			printf(out, "<systemtreenode Id=\"%d\"><name>%s</name><class>node</class>\n", nodes, xmlText(name))
 		}
-		printf(out, "<locationgroup Id=\"%d\"><name>MPI Rank %d</name><rank>%[2]d</rank><type>process</type>\n", i, p.Rank)
+		printf(out, "<locationgroup Id=\"%d\"><name>%s %d</name><rank>%[3]d</rank><type>process</type>\n", i, w.Summary.Say("MPI Rank"), p.Rank)
 		for thread := range p.Threads {
 			name := "Master thread"
 			if thread > 0 {

@@ -32,6 +32,7 @@ var dotLooks = map[string]string{
 	computationEdge:  `color="#b34a00", fontcolor="#7a3200"`,
 	messageEdge:      `color="#0072b2", fontcolor="#00588a", style=dashed`,
 	collectiveEdge:   `color="#007a5a", fontcolor="#005f46", style=dashed, arrowhead=diamond`,
+	spawnEdge:        `color="#8a4fa8", fontcolor="#6b3a85", style=dashed, arrowhead=vee`,
 	nearCriticalEdge: `color="#666666", fontcolor="#555555", style=dotted, penwidth=2, arrowhead=empty`,
 }
 
@@ -45,7 +46,7 @@ func writeDOT(ctx context.Context, w *bufio.Writer, job Job, o Options) error {
 	}
 	d := g.draw(o.NearCritical)
 	const key = "Boxes are calls. Solid edges are computation, as thick as their share. Dashed edges lead to a rank that waited."
-	printf(w, "digraph critical_path {\n\tgraph [label=%s, labelloc=t, fontname=Helvetica, fontsize=13, nodesep=0.4];\n", dotString(d.title, key, " "))
+	printf(w, "digraph critical_path {\n\tgraph [label=%s, labelloc=t, fontname=Helvetica, fontsize=13, nodesep=0.4];\n", dotString(d.title, g.Summary.Say(key), " "))
 	w.WriteString("\tnode [shape=box, style=\"rounded,filled\", fillcolor=\"#f2f2f2\", color=\"#555555\", fontname=Helvetica, fontsize=11];\n")
 	w.WriteString("\tedge [fontname=Helvetica, fontsize=10];\n")
 	for _, n := range d.nodes {
@@ -95,9 +96,9 @@ func writeGML(ctx context.Context, w *bufio.Writer, job Job, o Options) error {
 	printf(w, "graph [\n  directed 1\n  multigraph 1\n  name %s\n  seconds %s\n", gmlString(d.title), number(d.length))
 	for _, n := range d.nodes {
 		// Readers key the nodes by their labels, which must therefore differ.
-		label := fmt.Sprintf("%d: %s, %s", n.id, n.lines[0], text.Plural(n.rankCount, "rank"))
+		label := fmt.Sprintf("%d: %s, %s", n.id, n.lines[0], text.Plural(n.rankCount, g.Summary.Say("rank")))
 		if n.rank != folded {
-			label = fmt.Sprintf("%d: %s, rank %d", n.id, n.lines[0], n.rank)
+			label = fmt.Sprintf("%d: %s, %s %d", n.id, n.lines[0], g.Summary.Say("rank"), n.rank)
 		}
 		printf(w, "  node [ id %d label %s callpath %s location %s rank %d ranks %s rankcount %d seconds %s start %d end %d ]\n",
 			n.id, gmlString(label), gmlString(n.callPath), gmlString(n.source), n.rank, gmlString(n.ranks), n.rankCount,

@@ -34,6 +34,7 @@ const (
 	computationEdge  = "computation"
 	messageEdge      = "message"
 	collectiveEdge   = "collective"
+	spawnEdge        = "spawn"
 	nearCriticalEdge = "near-critical"
 )
 
@@ -114,7 +115,7 @@ func (g *graph) drawNode(n *node, others [][]string, length float64) drawnNode {
 	if len(who) > 24 {
 		who = text.Plural(len(ranks), "rank")
 	}
-	if d.lines = append(d.lines, who); n.ticks > 0 {
+	if d.lines = append(d.lines, g.Summary.Say(who)); n.ticks > 0 {
 		d.lines[len(d.lines)-1] += ": " + timeAndShare(d.seconds, length)
 	}
 	return d
@@ -142,6 +143,9 @@ func (g *graph) drawEdge(e *edge, length float64) drawnEdge {
 			}
 		}
 		d.lines = []string{title + times, "waited " + text.Seconds(d.waited)}
+		if e.wait == unknownWait && g.Summary.Spawned > 0 {
+			d.kind, d.lines = spawnEdge, []string{"spawn" + times}
+		}
 		return d
 	}
 	d.kind, d.seconds = computationEdge, g.seconds(e.ticks)
@@ -180,7 +184,7 @@ func (g *graph) drawRival(curve result.GainCurve, edges []*edge) []drawnEdge {
 	rival, gain := curve.TakesOver, curve.Points[len(curve.Points)-1].Gain
 	who := text.CallPath(rival.CallPath, 1) + " takes over"
 	if len(rival.Ranks) > 0 {
-		who += " on " + text.NamedRanks(rival.Ranks)
+		who += " on " + g.Summary.Say(text.NamedRanks(rival.Ranks))
 	}
 	return []drawnEdge{{
 		from: g.nodes[beside.from].id, to: g.nodes[beside.to].id, kind: nearCriticalEdge,

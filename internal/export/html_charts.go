@@ -106,15 +106,16 @@ func (p *profile) chartOfRanks() (*chart, error) {
 	if top == 0 {
 		return nil, nil
 	}
+	say := p.Summary.Say
 	c := &chart{
-		Title: "Each rank's time", Top: text.Seconds(top), Left: "rank 0", Right: "rank " + text.Count(len(times)-1),
-		Series: []series{{"work", "work"}, {"MPI, not waiting", "mpi"}, {"waiting", "wait"}},
+		Title: say("Each rank's time"), Top: text.Seconds(top), Left: say("rank 0"), Right: say("rank ") + text.Count(len(times)-1),
+		Series: []series{{"work", "work"}, {say("MPI, not waiting"), "mpi"}, {"waiting", "wait"}},
 	}
 	if group > 1 {
-		c.Note = fmt.Sprintf("Each column shows the busiest of %s.", text.Plural(group, "rank"))
+		c.Note = fmt.Sprintf("Each column shows the busiest of %s.", text.Plural(group, say("rank")))
 	}
 	c.plot(values, top, 0.15, func(i int) string {
-		return fmt.Sprintf("rank %d: work %s, MPI %s, waiting %s", shown[i],
+		return fmt.Sprintf(say("rank %d: work %s, MPI %s, waiting %s"), shown[i],
 			text.Seconds(values[i][working]), text.Seconds(values[i][communicating]), text.Seconds(values[i][waiting]))
 	})
 	return c, nil
@@ -150,7 +151,7 @@ func (p *profile) chartOfWaiting() (*chart, error) {
 	}
 	at := func(bin int) string { return text.Seconds(p.seconds(int64(layout.Start(bin)))) }
 	c := &chart{
-		Title: "Share of the ranks that were waiting", Top: "100%", Left: at(0), Right: at(layout.Bins),
+		Title: p.Summary.Say("Share of the ranks that were waiting"), Top: "100%", Left: at(0), Right: at(layout.Bins),
 		Series: []series{{"for a message", "wait"}, {"in a collective", "collective"}},
 	}
 	if p.Summary.Request.Window != nil || p.Summary.Request.Phase != "" {

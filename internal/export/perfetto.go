@@ -10,9 +10,9 @@ import (
 	"math"
 	"strconv"
 
-	"longpole/internal/formats"
 	"longpole/internal/job"
 	"longpole/internal/result"
+	"longpole/internal/source"
 	"longpole/internal/text"
 	"longpole/internal/timeline"
 	"longpole/internal/trace"
@@ -30,11 +30,11 @@ func writePerfetto(ctx context.Context, w *bufio.Writer, j Job, o Options) error
 	if err != nil {
 		return err
 	}
-	source := j.Trace
-	if source == nil {
-		source = localTrace(j)
+	from := j.Trace
+	if from == nil {
+		from = localTrace(j)
 	}
-	excerpt, err := run.Excerpt(ctx, source, window, maxExcerpt)
+	excerpt, err := run.Excerpt(ctx, from, window, maxExcerpt)
 	if errors.Is(err, timeline.ErrTooMuch) {
 		return refuse("the window holds more than %s calls or messages; narrow it with --window or --ranks", text.Count(maxExcerpt))
 	}
@@ -56,10 +56,15 @@ func localTrace(j Job) timeline.Source {
 		if err != nil {
 			return nil, err
 		}
-		tr, err := formats.Open(j.Summary.Trace)
+		opener, err := source.New(source.Config{Anywhere: true})
 		if err != nil {
 			return nil, err
 		}
+		tr, release, err := opener.OpenAlone(ctx, j.Summary.Trace, "")
+		if err != nil {
+			return nil, err
+		}
+		defer release()
 		if len(tr.Definitions().Processes) != j.Summary.Ranks || shifts != nil && len(shifts) != j.Summary.Ranks {
 			return nil, errors.New("it is no longer the trace that was analysed")
 		}
@@ -122,13 +127,13 @@ func (w *eventWriter) write(e *timeline.Excerpt) {
 	digits := len(strconv.Itoa(int(w.window.Ranks[len(w.window.Ranks)-1])))
 	for _, rank := range w.window.Ranks {
 		// Padded, so that names sort as ranks do.
-		w.name("process_name", callTrack(rank), fmt.Sprintf("Rank %0*d", digits, rank))
+		w.name("process_name", callTrack(rank), w.run.Summary.Say(fmt.Sprintf("Rank %0*d", digits, rank)))
 		w.name("thread_name", callTrack(rank), "calls")
 		w.name("thread_name", waitTrack(rank), "waits")
 	}
 	for _, s := range e.CriticalPath {
 		w.slice("critical_path", pathTrack, s.From, s.To)
-		printf(w.Writer, `,"name":"rank %d","args":{"rank":%[1]d}}`, s.Rank)
+		printf(w.Writer, `,"name":"%s %d","args":{"rank":%[2]d}}`, w.run.Summary.Say("rank"), s.Rank)
 	}
 	for _, call := range e.Calls {
 		w.slice("call", callTrack(call.Rank), call.Enter, call.Leave)

@@ -98,9 +98,9 @@ func (r *run) define() (*trace.Definitions, error) {
 // signOfCut says what shows that the file is truncated, if anything does.
 func (r *run) signOfCut(defs *trace.Definitions) string {
 	// A filter may take out the last few records and leave the header as it was.
-	short := r.seen.lastEnd < r.duration-r.duration/100
+	nearEnd := r.duration - r.duration/100
 	switch {
-	case short || r.seen.lastStart < r.duration && r.seen.running > 0 && r.seen.lastEnd < r.duration:
+	case r.seen.lastEnd < nearEnd, r.seen.running > 0 && (r.seen.lastEnd < r.duration || r.seen.lastStart < nearEnd):
 		return fmt.Sprintf("its records end at %s of %s", text.Seconds(defs.Seconds(r.seen.lastStart)), text.Seconds(defs.Seconds(r.duration)))
 	case r.seen.cutLine:
 		return "it ends in the middle of a record"

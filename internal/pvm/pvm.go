@@ -138,7 +138,7 @@ func (r *run) signOfCut() string {
 	case r.job.EndedEarly():
 		return "its compressed data ends early"
 	case running > 0:
-		return "it ends with " + words.Plural(running, "task") + " still running"
+		return "it ends with " + words.Plural(running, "rank") + " still running"
 	}
 	return ""
 }

@@ -90,8 +90,8 @@ func (w writer) structure() {
 	if f := w.Structure.Farm; f != nil {
 		w.Paragraph("  ", fmt.Sprintf(
 			"%s ran %s of %s to %s (mean %s). The master was busy for %s of the run, and the workers idle for %s. %s",
-			text.Plural(f.Workers, "worker"), text.Plural(f.Tasks, "task"),
+			text.Plural(f.Workers, "worker"), text.Plural(f.Tasks, w.WorkWord()),
 			text.Seconds(f.ShortestTask), text.Seconds(f.LongestTask), text.Seconds(f.MeanTask),
-			text.Percent(f.MasterUtilisation), text.Percent(f.WorkerIdle), farmLimits[f.Limit]))
+			text.Percent(f.MasterUtilisation), text.Percent(f.WorkerIdle), strings.Replace(farmLimits[f.Limit], "task", w.WorkWord(), 1)))
 	}
 }

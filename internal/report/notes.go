@@ -124,7 +124,7 @@ func (w writer) regionToSpeedUp() string {
 			continue
 		}
 		name := place.CallPath[len(place.CallPath)-1]
-		if name != "" && name == text.Safe(name) && !strings.HasPrefix(strings.ToUpper(name), "MPI_") {
+		if name != "" && name == text.Safe(name) && !strings.HasPrefix(strings.ToUpper(name), cmp.Or(w.Library, "MPI")+"_") {
 			return text.ShortName(name)
 		}
 	}

@@ -69,6 +69,7 @@ func render(s *result.Summary, style text.Style, d detail) *text.Page {
 }
 
 func (w writer) sections(passed func(Section)) {
+	w.Layout = worded{w.Layout, w.Summary}
 	w.title()
 	if w.Prediction != nil {
 		w.prediction()
@@ -88,6 +89,7 @@ func (w writer) sections(passed func(Section)) {
 	}
 	w.stages()
 	w.Gap()
+	w.rankNames()
 	w.blindSpots()
 	w.clocks()
 	w.warnings()

@@ -37,7 +37,7 @@ func changes(what *job.WhatIf) []string {
 		words = append(words, "bandwidth is "+humanize.SIWithDigits(what.Bandwidth, 3, "B/s"))
 	}
 	if what.Workers > 0 {
-		words = append(words, "the tasks go to "+text.Plural(what.Workers, "worker"))
+		words = append(words, "the work goes to "+text.Plural(what.Workers, "worker"))
 	}
 	if len(words) == 0 {
 		return []string{"nothing changes"}

@@ -21,6 +21,10 @@ type Summary struct {
 	// RankWord is what the run's library calls a rank, such as "task", and Library its name. Both are empty for MPI.
 	RankWord string `json:"rank_word,omitempty"`
 	Library  string `json:"library,omitempty"`
+	// RankNames has the library's own name for each rank, unless that is its number.
+	RankNames []string `json:"rank_names,omitempty"`
+	// Spawned counts the ranks that another started during the run.
+	Spawned int `json:"spawned,omitempty"`
 	// TicksPerSecond is the resolution of the trace, and of the stored tables that count in ticks.
 	TicksPerSecond int64 `json:"ticks_per_second"`
 	Ranks          int   `json:"ranks"`
