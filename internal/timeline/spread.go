@@ -15,7 +15,7 @@ func (j *Job) Spread(ctx context.Context, chain *Chain, first, end trace.Rank) (
 	start := chain.Waits[len(chain.Waits)-1]
 	best, inView := chain, chain.Waits[0].Rank >= first && chain.Waits[0].Rank < end
 	for rank := first; rank < end; rank++ {
-		wait, err := j.WaitAt(rank, start.Stop()-1, start.Stop())
+		wait, err := j.WaitAt(rank, start.Stop()-start.Length/4, start.Stop())
 		if err != nil {
 			return nil, err
 		}
@@ -27,7 +27,7 @@ func (j *Job) Spread(ctx context.Context, chain *Chain, first, end trace.Rank) (
 			return nil, err
 		}
 		last := other.Waits[len(other.Waits)-1]
-		same := last.Cause == start.Cause && last.Stop() == start.Stop()
+		same := last.Cause == start.Cause && max(last.Stop()-start.Stop(), start.Stop()-last.Stop()) <= start.Length/8
 		if same && len(other.Waits) <= shownLinks && (!inView || len(other.Waits) > len(best.Waits)) {
 			best, inView = other, true
 		}

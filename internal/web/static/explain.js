@@ -4,7 +4,7 @@
 /** @import { View } from './view.js' */
 /** @typedef {NonNullable<ReturnType<Frame['at']>>} Pixel */
 import { element } from './dom.js';
-import { duration, instant } from './view.js';
+import { duration } from './view.js';
 
 const tipDepth = 6;
 const panelDepth = 40;
@@ -25,7 +25,7 @@ const capital = (words) => words[0].toUpperCase() + words.slice(1);
  */
 export function tip(frame, pixel, view) {
   const { noun } = view.setup;
-  const lines = [element('strong', {}, `${capital(noun)} ${pixel.rank} at ${instant(pixel.time, view.span / view.width)}`)];
+  const lines = [element('strong', {}, `${capital(noun)} ${pixel.rank} at ${view.instant(pixel.time, view.span / view.width)}`)];
   if (pixel.top < pixel.bottom) lines.push(small(`shown for ${noun}s ${pixel.top}-${pixel.bottom}`));
   const stack = frame.stack(pixel);
   if (!stack.length) lines.push(small('not recorded'));
@@ -84,9 +84,10 @@ export function chainPanel({ links, origin, notice }, { noun, kinds }, reveal) {
 /**
  * @param {Frame} frame
  * @param {Pixel} pixel
+ * @param {View} view
  * @param {(span: Span) => void} reveal
  */
-export function stackPanel(frame, pixel, reveal) {
+export function stackPanel(frame, pixel, view, reveal) {
   const stack = frame.stack(pixel).reverse();
   const items = stack.slice(0, panelDepth).map(({ path, call }) => {
     const { name, source, colour } = frame.data.paths[path];
@@ -97,7 +98,7 @@ export function stackPanel(frame, pixel, reveal) {
   if (!stack.length) note = 'Nothing was recorded here.';
   else if (!stack[0].call) note += ' Zoom in to see how long each call took.';
   return [
-    element('h2', {}, `${capital(frame.setup.noun)} ${pixel.rank} at ${instant(pixel.time, frame.step)}`),
+    element('h2', {}, `${capital(frame.setup.noun)} ${pixel.rank} at ${view.instant(pixel.time, frame.step)}`),
     element('ul', { className: 'stack' }, ...items), small(note),
   ];
 }

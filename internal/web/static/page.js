@@ -12,18 +12,19 @@ let timer = 0;
  */
 function morph(node, fresh) {
   if (node.isEqualNode(fresh)) return;
-  if (!(node instanceof Element && fresh instanceof Element) || node.tagName !== fresh.tagName || node.id !== fresh.id) {
+  if (!(node instanceof Element && fresh instanceof Element) || node.tagName !== fresh.tagName) {
     node.parentNode?.replaceChild(fresh, node);
     return;
   }
   for (const name of node.getAttributeNames()) if (!fresh.hasAttribute(name)) node.removeAttribute(name);
   for (const { name, value } of fresh.attributes) node.setAttribute(name, value);
+  const id = (/** @type {Node} */ child) => child instanceof Element ? child.id : '';
   const children = [...fresh.childNodes];
+  for (const own of [...node.children]) if (own.id && !children.some((child) => id(child) === own.id)) own.remove();
   children.forEach((child, i) => {
-    const same = child instanceof Element && child.id && [...node.children].find((own) => own.id === child.id);
-    if (same && same !== node.childNodes[i]) node.insertBefore(same, node.childNodes[i]);
-    if (node.childNodes[i]) morph(node.childNodes[i], child);
-    else node.append(child);
+    const own = [...node.childNodes].slice(i).find((other) => id(other) === id(child) && (id(child) || other === node.childNodes[i]));
+    if (own !== node.childNodes[i] || !own) node.insertBefore(own ?? child, node.childNodes[i] ?? null);
+    if (own) morph(own, child);
   });
   while (node.childNodes.length > children.length) node.lastChild?.remove();
 }

@@ -2,7 +2,7 @@
 /** @import { Frame, Palette } from './frame.js' */
 /** @import { Chain, Point, Span } from './types.js' */
 /** @import { View } from './view.js' */
-import { clamp, instant, margin, roundStep } from './view.js';
+import { clamp, margin, roundStep } from './view.js';
 
 // A rank of stackedFrom pixels or more shows its stack, in lanes under a band.
 const stackedFrom = 100;
@@ -57,17 +57,15 @@ export class Painter {
   x(time) { return clamp(this.view.x(time), -20, this.view.width + 20); }
   /** @param {number} rank */
   middle(rank) { return this.view.y(rank) + this.band / 2; }
-  /** @type {(rank: number) => number} Lines along a rank keep clear of its labels. */
-  track(rank) { return this.band >= 20 ? this.view.y(rank) + Math.min(this.band - 3, 0.8 * this.band + 2) : this.middle(rank); }
 
   axes() {
     const { pen, view } = this;
     pen.fillStyle = this.palette.plain('muted');
-    const room = pen.measureText(instant(view.to, view.span / 20)).width + 36;
+    const room = pen.measureText(view.instant(view.to, view.span / 20)).width + 36;
     const step = roundStep(view.span * room / view.width);
     for (let n = Math.ceil(view.from / step); n * step < view.to; n++) {
       const x = Math.round(view.x(n * step));
-      const label = instant(n * step, step);
+      const label = view.instant(n * step, step);
       pen.fillRect(x, -16, 1, 14);
       if (x + pen.measureText(label).width + 5 < view.width) pen.fillText(label, x + 5, -10);
     }
@@ -132,7 +130,7 @@ export class Painter {
         pen.fillStyle = this.palette.plain('card');
         if (end < columns && frame.pixels[row + end] !== path) pen.fillRect(Math.round(right) - 1, view.y(rank), 1, this.band);
         const colour = waits(column) ? frame.waitColour(frame.kinds[row + column], view.byWait) : frame.pathColour(path, view.byWait);
-        this.label(paths[path].name, colour, left, right, this.middle(rank) - (this.band >= 20 ? 1 : 0));
+        this.label(paths[path].name, colour, left, right, this.middle(rank));
       }
     }
   }
@@ -181,7 +179,6 @@ export class Painter {
    */
   stroke(colour, width) {
     const { pen } = this;
-    pen.lineCap = 'round';
     for (const [name, extra] of /** @type {const} */ ([['card', 2], [colour, 0]])) {
       pen.strokeStyle = this.palette.plain(name);
       pen.lineWidth = width + extra;
@@ -202,30 +199,34 @@ export class Painter {
     pen.globalAlpha = 1;
   }
 
-  /** @param {Frame} frame */
+  /**
+   * Underlines the ranks on the critical path. A row that is too thin for that is drawn thicker, between two lines.
+   * @param {Frame} frame
+   */
   criticalPath(frame) {
     const { pen, view } = this;
-    const { critical } = frame.data;
-    const y = (/** @type {number} */ column) => Math.round(clamp(this.track(critical[column]), -9, view.height + 9));
-    const jumps = new Path2D();
-    let count = 0;
-    pen.beginPath();
+    const { critical, first, group } = frame.data;
+    const thin = this.band < 8;
+    const y = (/** @type {number} */ column) => Math.round(clamp(this.middle(critical[column]) + (thin ? 0 : this.band / 2 - 1), -9, view.height + 9));
+    const runs = [];
     for (let column = 0, end = 1; column < critical.length; column = end++) {
       while (critical[end] === critical[column]) end++;
-      if (critical[column] < 0) continue;
-      const right = this.x(frame.start(end));
-      pen.moveTo(this.x(frame.start(column)), y(column));
-      pen.lineTo(right, y(column));
-      if (critical[end] >= 0) {
-        jumps.rect(Math.round(right), y(column), 1, y(end) - y(column));
-        count++;
-      }
+      if (critical[column] >= 0) runs.push({ column, end, left: this.x(frame.start(column)), right: this.x(frame.start(end)) });
     }
     pen.fillStyle = this.palette.plain('ink');
-    pen.globalAlpha = clamp(30 / count, 0.12, 1);
-    pen.fill(jumps);
+    pen.globalAlpha = clamp(30 / runs.length, 0.12, 1);
+    for (const { column, end, right } of runs) if (critical[end] >= 0) pen.fillRect(Math.round(right), y(column), 1, y(end) - y(column));
     pen.globalAlpha = 1;
-    this.stroke('ink', 3);
+    pen.beginPath();
+    for (const { column, left, right } of runs) {
+      pen.moveTo(left, y(column));
+      pen.lineTo(right, y(column));
+    }
+    this.stroke('ink', thin ? 8 : 4);
+    for (const { column, end } of thin ? runs : []) {
+      const [left, right] = [view.x(frame.start(column)), view.x(frame.start(end))];
+      pen.drawImage(frame.image(view, this.palette), column, Math.floor((critical[column] - first) / group), end - column, 1, left, y(column) - 2, right - left, 4);
+    }
   }
 
   /**

@@ -160,7 +160,7 @@ export class Timeline {
     const { chosen } = this.view;
     const pixel = chosen && this.chain?.links.length === 0 && frame.at(chosen.rank, chosen.time);
     const inPanel = byId('explanation', HTMLElement).contains(document.activeElement);
-    if (pixel && pixel.rank === chosen.rank && !inPanel) this.fill(stackPanel(frame, pixel, (span) => this.reveal(span)));
+    if (pixel && pixel.rank === chosen.rank && !inPanel) this.fill(stackPanel(frame, pixel, this.view, (span) => this.reveal(span)));
   }
 
   remember() {

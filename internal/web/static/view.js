@@ -41,6 +41,15 @@ export class View {
   /** @param {number} y */
   rank(y) { return clamp(this.first + Math.floor(y / this.rankHeight), this.first, this.last); }
 
+  /**
+   * Words a moment with enough digits to tell it from one that is a step away.
+   * @type {(time: number, step: number) => string}
+   */
+  instant(time, step) {
+    const [scale, unit] = this.setup.trace[1] < 1 ? [1000, 'ms'] : [1, 's'];
+    return `${(time * scale).toFixed(clamp(-Math.floor(Math.log10(step * scale) + 1e-9), 0, 15))} ${unit}`;
+  }
+
   get shortest() { return Math.max(16 * this.setup.tick, 1e-12 * Math.abs(this.setup.trace[1])); }
 
   /** @type {(from: number, to: number) => void} */
@@ -149,9 +158,3 @@ export function duration(seconds) {
   const value = seconds * 1000 ** step;
   return `${Math.abs(value) < 99.95 ? value.toPrecision(3) : value.toFixed(0)} ${['s', 'ms', 'us', 'ns'][step]}`;
 }
-
-/**
- * Words a moment with enough digits to tell it from one that is a step away.
- * @type {(seconds: number, step: number) => string}
- */
-export const instant = (seconds, step) => `${seconds.toFixed(clamp(-Math.floor(Math.log10(step) + 1e-9), 0, 15))} s`;
