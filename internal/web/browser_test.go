@@ -70,7 +70,7 @@ func newTab(s *server, expected ...string) *tab {
 	return b
 }
 
-const patience = 90 * time.Second
+const patience = time.Minute
 
 func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.Helper()

@@ -135,7 +135,7 @@ func (w *treeWalk) visit(path, depth int, start float64) {
 		Start: start / whole, Share: w.inclusive[path] / whole, Total: amount(w.metric, w.inclusive[path]),
 	}
 	if own.Sum > 0 {
-		c.Own, c.Peak = amount(w.metric, own.Sum), fmt.Sprintf("%s on rank %d", amount(w.metric, own.Max), own.MaxRank)
+		c.Own, c.Peak = amount(w.metric, own.Sum), fmt.Sprintf("%s on %s %d", amount(w.metric, own.Max), w.Noun(), own.MaxRank)
 	}
 	w.Calls, w.Height = append(w.Calls, c), max(w.Height, c.Y+flameRow)
 	slices.SortFunc(w.children[path], func(a, b int) int { return cmp.Or(cmp.Compare(w.inclusive[b], w.inclusive[a]), cmp.Compare(a, b)) })
@@ -199,7 +199,7 @@ func (r *run) spread(m metric.ID, top int) (spread, error) {
 		s.Columns = append(s.Columns, spreadColumn{
 			X: float64(first) / ranks, Width: float64(len(group)) / ranks,
 			Top: 1 - high/most, Most: high / most, LeastTop: 1 - low/most, Least: low / most,
-			Title: fmt.Sprintf("rank %d: %s", rank, amount(m, high)),
+			Title: fmt.Sprintf("%s %d: %s", r.Noun(), rank, amount(m, high)),
 			URL:   fmt.Sprintf("%s?ranks=%d-%d", r.URL("timeline"), from, min(from+framedRanks, len(byRank))-1),
 		})
 	}

@@ -124,9 +124,9 @@ func (m *matrixPage) shade(of *run, sums []analysis.Edge) {
 	span := func(first int) string {
 		last := min(first+m.Group, of.Summary.Ranks) - 1
 		if last == first {
-			return fmt.Sprint("rank ", first)
+			return fmt.Sprint(of.Noun(), " ", first)
 		}
-		return fmt.Sprintf("ranks %d-%d", first, last)
+		return fmt.Sprintf("%ss %d-%d", of.Noun(), first, last)
 	}
 	for i, sum := range sums {
 		if sum.Messages <= 0 {

@@ -97,7 +97,7 @@ func (r *run) spending() ([]slice, error) {
 	}
 	parts := []slice{
 		{Title: "computing", Colour: "working", Amount: all - inMPI},
-		{Title: "in MPI, not waiting", Colour: "mpi", Amount: max(0, inMPI-metric.Waiting(r.Summary.Totals))},
+		{Title: "communicating", Colour: "mpi", Amount: max(0, inMPI-metric.Waiting(r.Summary.Totals))},
 	}
 	for _, k := range slices.SortedStableFunc(slices.Values(r.Kinds()), func(a, b kind) int { return cmp.Compare(b.Seconds, a.Seconds) }) {
 		parts = append(parts, slice{Title: "waiting: " + k.Title, Colour: k.Colour, Amount: k.Seconds})

@@ -97,7 +97,7 @@ func (r *run) name(path int) string {
 }
 
 // Noun is what the run calls a process.
-func (r *run) Noun() string { return "rank" }
+func (r *run) Noun() string { return cmp.Or(r.Summary.RankWord, "rank") }
 
 // URL is that of one of the run's pages, or for an empty name, of its overview.
 func (r *run) URL(page string) string {

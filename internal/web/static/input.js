@@ -84,15 +84,14 @@ function listenToStrip(timeline) {
 /**
  * Finds the middle of the next or the previous wait, as a page is read.
  * @param {Timeline} timeline
- * @param {Point} from
  * @param {1 | -1} direction
  */
-function nextWait({ view, frame }, from, direction) {
+function nextWait({ view, frame, pointer }, direction) {
   const rankStep = (frame?.data.group ?? 1) * direction;
   /** @type {(rank: number, x: number) => boolean} */
   const waits = (rank, x) => x >= 0 && x < view.width && (frame?.at(rank, view.time(x))?.waiting ?? 0) > 0;
-  let [rank, x] = [view.rank(from.y), from.x];
-  while (waits(rank, x)) x += direction;
+  let [rank, x] = [view.rank(pointer?.y ?? 0), pointer?.x ?? 0];
+  while (pointer && waits(rank, x)) x += direction;
   for (; rank >= view.first && rank <= view.last; rank += rankStep, x = direction > 0 ? 0 : view.width - 1) {
     for (; x >= 0 && x < view.width; x += direction) {
       if (!waits(rank, x)) continue;
@@ -101,7 +100,7 @@ function nextWait({ view, frame }, from, direction) {
       return { x: Math.round((x + end) / 2), y: view.y(rank + 0.5) };
     }
   }
-  return from;
+  return pointer;
 }
 
 /** @type {Record<string, [number, number] | undefined>} */
@@ -120,7 +119,7 @@ function press(timeline, { key, shiftKey }) {
     const y = view.y(view.rank(at.y + dy * Math.max(view.rankHeight, 3)) + 0.5);
     timeline.point({ x: clamp(at.x + 8 * dx, 0, view.width - 1), y }, true);
   } else if (key === 'n' || key === 'p') {
-    timeline.point(nextWait(timeline, timeline.pointer ?? { x: 0, y: 0 }, key === 'n' ? 1 : -1), true);
+    timeline.point(nextWait(timeline, key === 'n' ? 1 : -1), true);
   } else if (key === 'Enter') timeline.choose(at);
   else if (key === 'Escape') timeline.close();
   else {
