@@ -120,14 +120,16 @@ func (c *compiler) startMessage(number int64, op *analysis.Op, other *analysis.H
 		posting |= analysis.OffThread
 	}
 	need.cut, need.node, need.bytes = CutReceives, analysis.KeyOf(op.Peer, other.Number), other.Bytes
+	sending, posted := &other.Call, op.Enter
 	if op.Flags.Has(analysis.IsSend) {
-		send, posting = posting, send
+		send, posting, sending, posted = posting, send, &op.Call, other.Enter
 		need.cut, need.node, need.bytes = CutSends, analysis.KeyOf(c.view.rank, number), op.Bytes
 	}
 	if send.Has(analysis.OffThread) || !posting.Has(analysis.Finishes) {
 		return
 	}
-	needsReceive := send.Has(analysis.Synchronous) || !send.Has(analysis.Buffered) && c.Network.NeedsReceive(need.bytes)
+	needsReceive := send.Has(analysis.Synchronous) || !send.Has(analysis.Buffered) &&
+		(c.Network.NeedsReceive(need.bytes) || c.releasedBy(sending, posted))
 	switch {
 	case needsReceive && send.Has(analysis.Finishes) && !posting.Has(analysis.OffThread):
 		c.publish(need.node, 2, op.Enter, op)
@@ -137,6 +139,14 @@ func (c *compiler) startMessage(number int64, op *analysis.Op, other *analysis.H
 	default:
 		need.code, need.ready = depend.with(1), other.Enter
 	}
+}
+
+// releasedBy reports whether a long blocking send ended just after its receive was posted, and so needed it whatever its size.
+// Over shared memory even small sends can, and in a call that also receives no wait shows it.
+func (c *compiler) releasedBy(send *analysis.Call, posted trace.Ticks) bool {
+	const longCall, soon = 20, 4
+	held, rest := posted-send.Enter, send.Leave()-posted
+	return rest >= 0 && held/soon > rest && held/longCall > c.Network.Overhead
 }
 
 // startCoupled does the same for a collective or a probe, whose dependencies earlier stages have found.
