@@ -24,11 +24,11 @@ func smallMessages(s *study) []proposal {
 		return nil
 	}
 	onPath, perCall := s.sum(paths, metric.CriticalPath), s.inCalls(paths)/s.sum(paths, metric.Visits)
-	if onPath < s.least || s.stalled(paths) {
+	path, stalled := s.top(senders, metric.Visits), s.stalled(paths)
+	if onPath < s.least || stalled && !s.inBursts(path) {
 		return nil
 	}
 	return s.propose(func(gain float64) *finding {
-		path := s.top(senders, metric.Visits)
 		found := s.found("small-messages", overhead, path, profile.Bearers(s.byRank([]int{path}, metric.Visits)))
 		found.Gain, found.Cost = min(gain, onPath, s.idealGain), s.sum(paths, profile.DelayCosts...)
 		found.Fix, found.UpperBound = "Packing them into a few messages", true
@@ -36,6 +36,9 @@ func smallMessages(s *study) []proposal {
 			text.Count(int64(s.At(metric.Visits, path).Sum)), text.Bytes(max(1, s.At(metric.BytesSent, path).Sum/s.At(metric.Visits, path).Sum)))
 		found.Evidence = fmt.Sprintf("Each call that sends or receives such data costs %s, however little it carries. They take %s of the critical path.",
 			text.Seconds(perCall), text.Seconds(onPath))
+		if stalled {
+			found.Evidence += " That is far more than such a message needs, as when ranks share cores, so an undisturbed run would gain less."
+		}
 		found.Advice = "Collect what goes to the same rank in one buffer, or describe it with a derived datatype, and send it at once."
 		if s.sum([]int{path}, collectiveMetrics...) > 0 {
 			found.Advice = "Put the values of several calls into one array, and make one collective call for all of them."
@@ -44,6 +47,12 @@ func smallMessages(s *study) []proposal {
 	},
 		replay.Change{Kind: replay.ScaleCommunication, Paths: paths},
 		replay.Change{Kind: replay.CutReceives, Paths: paths}, replay.Change{Kind: replay.CutCollectives, Paths: paths})
+}
+
+// inBursts reports whether one function sends many tiny messages at a time, which is a fault even where calls stall.
+func (s *study) inBursts(path int) bool {
+	const burst, tinyBytes = 20, 128
+	return s.bytesPerCall(path) <= tinyBytes && s.visits(path) >= burst*s.visits(s.Tree[path].Parent)
 }
 
 // smallCalls lists the frequent calls that send little, and all calls that move such data.
