@@ -12,9 +12,15 @@ import (
 type ServedError struct {
 	URL   string `json:"url"`
 	Token string `json:"token"`
+	// Host is set if the service runs on another machine, which shares the store's file system. There is then
+	// no Token, which would go to whoever has that port on this machine's loopback.
+	Host string `json:"host"`
 }
 
 func (e *ServedError) Error() string {
+	if e.Host != "" {
+		return "a running longpole service on " + e.Host + " holds it; run this there, or use --server or another --store"
+	}
 	return "a running longpole service holds it; use --server " + e.URL + ", or another --store"
 }
 
@@ -34,7 +40,7 @@ func (s *Store) Announce(url, token string) error {
 		return s.explain(err)
 	}
 	s.announcement = file
-	if err := json.NewEncoder(file).Encode(ServedError{url, token}); err != nil {
+	if err := json.NewEncoder(file).Encode(ServedError{url, token, hostname()}); err != nil {
 		return s.explain(err)
 	}
 	// The lock ends with the process, which tells this file from one that a killed service left.
@@ -63,5 +69,15 @@ func Served(dir string) *ServedError {
 	if !held || json.NewDecoder(file).Decode(served) != nil {
 		return nil
 	}
+	if served.Host == hostname() {
+		served.Host = ""
+	} else {
+		served.Token = ""
+	}
 	return served
+}
+
+func hostname() string {
+	name, _ := os.Hostname() // Machines that have none cannot be told apart.
+	return name
 }

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -136,6 +137,10 @@ func TestAnnouncedStoreIsNotWaitedFor(t *testing.T) {
 	}
 	if info, err := os.Stat(filepath.Join(s.dir, serverFile)); err != nil || info.Mode().Perm() != 0o600 {
 		t.Errorf("the token is not private: %v, %v", info, err)
+	}
+	must(t, os.WriteFile(s.announcement.Name(), []byte(`{"url": "http://127.0.0.1:1", "token": "secret", "host": "login7"}`), 0o600))
+	if served := Served(s.dir); served.Token != "" || !strings.Contains(served.Error(), "on login7") {
+		t.Errorf("from another machine, the service is %+v", *served)
 	}
 	// A killed service leaves its file, but not its lock.
 	must(t, s.announcement.Close())
