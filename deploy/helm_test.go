@@ -86,7 +86,10 @@ networkPolicy:
 	if len(pods) != 2 {
 		t.Errorf("the pods are %v", slices.Collect(maps.Keys(pods)))
 	}
-	client{"LONGPOLE_SERVER=http://" + n.address("longpole", pods), "LONGPOLE_TOKEN=" + adaToken}.analyse(t, trace)
+	admin := client{"LONGPOLE_SERVER=http://" + n.address("longpole", pods), "LONGPOLE_TOKEN=" + adaToken}
+	if calls := output(t, admin.command(t, "export", admin.analyse(t, trace), "--format=perfetto")); !strings.Contains(calls, "refine_mesh") {
+		t.Errorf("the calls that were read from the bucket are %.300s", calls)
+	}
 	if !slices.ContainsFunc(bucket.Requests(), func(r s3test.Request) bool { return r.Method == http.MethodPut && strings.HasPrefix(r.Key, "scratch/") }) {
 		t.Error("scratch was not in the bucket")
 	}

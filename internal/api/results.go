@@ -13,6 +13,7 @@ import (
 	"longpole/internal/report"
 	"longpole/internal/result"
 	"longpole/internal/text"
+	"longpole/internal/timeline"
 	"longpole/storage"
 )
 
@@ -46,7 +47,12 @@ func (h *handlers) analysis(r *http.Request, wildcard string) (found export.Job,
 	if found.Summary, err = h.service.Summary(Principal(r), analysisOf(status)); err != nil {
 		return found, err
 	}
-	found.Tables, err = h.service.Tables(Principal(r), found.Summary.Job)
+	// A worker reads the trace, as it keeps to the roots and can reach buckets.
+	id := found.Summary.Job
+	found.Trace = timeline.Remote(func(ctx context.Context, payload []byte) ([]byte, error) {
+		return h.service.Ask(ctx, Principal(r), id, timeline.Question, payload)
+	})
+	found.Tables, err = h.service.Tables(Principal(r), id)
 	return found, err
 }
 
