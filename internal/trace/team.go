@@ -27,7 +27,7 @@ func (c Construct) TakesLock() bool { return c == Critical || c == LockCall }
 // OfTeams reports whether only a reader that WithTeams has asked yields the kind.
 func (k Kind) OfTeams() bool { return k >= Fork && k <= Release }
 
-// A TeamReader is a Reader whose format records teams of threads.
+// A TeamReader is a Reader whose format records teams of threads. Its trace lists their constructs in Definitions.Regions.
 type TeamReader interface {
 	// YieldTeams makes the streams that are opened from now on yield the events
 	// of teams and locks too, on the ranks that have several threads.

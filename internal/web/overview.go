@@ -26,8 +26,8 @@ var efficiencies = []efficiency{
 	{Name: metric.CommunicationEfficiency, Title: "communication", Phrase: "the busiest rank's work, as a share of the run time", Depth: 1},
 	{Name: metric.SerialisationEfficiency, Title: "serialisation", Phrase: "low if ranks would wait their turn even on an ideal network", Depth: 2},
 	{Name: metric.TransferEfficiency, Title: "transfer", Phrase: "low if moving the data takes long", Depth: 2},
-	{Name: metric.ThreadEfficiency, Title: "thread efficiency", Phrase: "how well the teams of OpenMP threads were used"},
-	{Name: metric.ThreadSerialEfficiency, Title: "serial regions", Phrase: "low if the master often runs alone", Depth: 1},
+	{Name: metric.ThreadEfficiency, Title: "OpenMP efficiency", Phrase: "how well the teams of OpenMP threads were used"},
+	{Name: metric.ThreadSerialEfficiency, Title: "serial sections", Phrase: "low if the master often runs alone", Depth: 1},
 	{Name: metric.ThreadLoadBalance, Title: "thread balance", Phrase: "low if threads wait for each other", Depth: 1},
 	{Name: metric.ThreadOverheadEfficiency, Title: "overhead", Phrase: "low if much time goes to the OpenMP runtime", Depth: 1},
 }
@@ -68,7 +68,7 @@ func (r *request) hotspots(of *run, all []result.Hotspot, m metric.ID, total flo
 		if len(h.Ranks) == of.Summary.Ranks && len(h.Ranks) > 1 {
 			row.Who = "all ranks"
 		}
-		if kind, ok := metric.ByName(h.Metric); ok && kind.IsWait() {
+		if kind, ok := metric.ByName(h.Metric); ok && (kind.IsWait() || kind.IsThreadLoss()) {
 			m, row.Kind, row.Colour = kind, kind.Info().Title, waitColour(kind)
 		}
 		row.Where = r.place(of, h.Place, m)
@@ -119,6 +119,7 @@ func (r *request) overview(of *run) (err error) {
 		Efficiencies            []efficiency
 		Spending                []slice
 		Waits, Causes, Critical []hotspot
+		Threads                 []hotspot
 		Report                  []block
 	}{Scope: report.Scope(s), Waiting: metric.Waiting(s.Totals), Report: blocksOf(s)}
 	if body.Spending, err = of.spending(); err != nil {
@@ -135,6 +136,9 @@ func (r *request) overview(of *run) (err error) {
 	}
 	body.Waits = r.hotspots(of, s.Waits, metric.Time, body.Waiting)
 	body.Causes = r.hotspots(of, s.Causes, metric.DelayShortTerm, body.Waiting)
+	if s.Teams != nil {
+		body.Threads = r.hotspots(of, s.Teams.Losses, metric.Time, metric.ThreadLoss(s.Totals))
+	}
 	body.Critical = r.hotspots(of, s.CriticalPath, metric.CriticalPath, s.Totals[metric.CriticalPath.Name()])
 	return r.render(http.StatusOK, page{Template: "overview", Title: "Overview", Run: of, Body: body})
 }

@@ -32,7 +32,7 @@ type scanner struct {
 	batch  []trace.Event
 	paths  *pathIndex
 	thread threadScanner
-	// teams is nil until a rank has several threads, and threaded says whether the one at hand has.
+	// teams is nil if the trace has none, and threaded says whether the rank at hand may have some.
 	teams    *teamScanner
 	threaded bool
 	records  *recordQueue
@@ -45,7 +45,7 @@ type scanner struct {
 // Run scans the shard's ranks.
 func Run(s *analysis.Shard, tr trace.Trace) (Summary, error) {
 	sc := &scanner{
-		shard: s, reader: trace.WithTeams(tr.NewReader()), batch: make([]trace.Event, batchEvents),
+		shard: s, reader: tr.NewReader(), batch: make([]trace.Event, batchEvents),
 		paths:  newPathIndex(tr, s.Scope.Phase),
 		ledger: analysis.NewLedger(s, analysis.ScanCharges),
 		runs:   analysis.Runs.Writer(s.Out, s.Own()),
@@ -54,6 +54,7 @@ func Run(s *analysis.Shard, tr trace.Trace) (Summary, error) {
 	defer sc.reader.Close() //nolint:errcheck // It was only read.
 	sc.records = newRecordQueue(s.WS, newEmitter(s, sc.paths, &sc.summary))
 	sc.thread = threadScanner{scope: s.Scope, paths: sc.paths, records: sc.records, timeline: analysis.Timelines.Writer(s.Out, s.Own())}
+	sc.watchTeams()
 	for _, rank := range s.Ranks {
 		if err := sc.scanRank(rank); err != nil {
 			return Summary{}, err

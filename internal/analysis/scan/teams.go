@@ -1,6 +1,8 @@
 package scan
 
 import (
+	"slices"
+
 	"longpole/internal/analysis"
 	"longpole/internal/flatmap"
 	"longpole/internal/metric"
@@ -73,14 +75,18 @@ func newTeamScanner(ws *table.Workspace, thread *threadScanner, ledger *analysis
 	return s
 }
 
-func (sc *scanner) startTeams(rank trace.Rank, threads int) {
-	if sc.threaded = threads > 1; !sc.threaded {
-		return
-	}
-	if sc.teams == nil {
+// watchTeams does nothing for a trace that defines no parallel region, and so spares it the cost.
+func (sc *scanner) watchTeams() {
+	if slices.ContainsFunc(sc.shard.Defs.Regions, func(r trace.Region) bool { return r.Construct == trace.Parallel }) {
+		trace.WithTeams(sc.reader)
 		sc.teams = newTeamScanner(sc.shard.WS, &sc.thread, sc.ledger)
 	}
-	sc.teams.startRank(rank)
+}
+
+func (sc *scanner) startTeams(rank trace.Rank, threads int) {
+	if sc.threaded = sc.teams != nil && threads > 1; sc.threaded {
+		sc.teams.startRank(rank)
+	}
 }
 
 func (sc *scanner) consume(events []trace.Event) {

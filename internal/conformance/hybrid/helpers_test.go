@@ -19,10 +19,10 @@ import (
 	"longpole/storage"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
+func must(tb testing.TB, err error) {
+	tb.Helper()
 	if err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
 }
 
@@ -51,14 +51,14 @@ type scriptWriter struct {
 }
 
 // write takes a script for each thread of each rank.
-func write(t *testing.T, ranks ...[]string) string {
-	t.Helper()
+func write(tb testing.TB, ranks ...[]string) string {
+	tb.Helper()
 	options := otf2write.Options{TicksPerSecond: 1}
 	for _, threads := range ranks {
 		options.Processes = append(options.Processes, trace.Process{Threads: len(threads)})
 	}
-	archive, err := otf2write.Create(t.TempDir(), options)
-	must(t, err)
+	archive, err := otf2write.Create(tb.TempDir(), options)
+	must(tb, err)
 	archive.AddWorld()
 	w := scriptWriter{archive, map[string]trace.RegionID{}, map[string]uint64{}}
 	for rank, threads := range ranks {
@@ -66,7 +66,7 @@ func write(t *testing.T, ranks ...[]string) string {
 			w.thread(trace.Rank(rank), w.Stream(trace.Rank(rank), thread), script)
 		}
 	}
-	must(t, archive.Close())
+	must(tb, archive.Close())
 	return archive.Anchor()
 }
 
