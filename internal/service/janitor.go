@@ -46,6 +46,13 @@ func (t *term) tend() {
 	}
 }
 
+func (t *term) wakeJanitor() {
+	select {
+	case t.ended <- struct{}{}:
+	default:
+	}
+}
+
 // expire removes the jobs that are past the limits. The newest result stays whatever its size.
 func (t *term) expire() {
 	t.mutex.Lock()

@@ -255,8 +255,5 @@ func (t *term) finish(e *entry, summary *result.Summary, cause error) {
 		e.State, e.Ticket, e.Progress, e.Error, e.Result, e.size = r.State, r.Ticket, r.Progress, r.Error, r.Result, size
 		t.vacate(e)
 	})
-	select {
-	case t.ended <- struct{}{}:
-	default:
-	}
+	t.wakeJanitor()
 }

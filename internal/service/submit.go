@@ -275,5 +275,6 @@ func (t *term) remove(ctx context.Context, who job.Principal, ref string) error 
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	delete(t.jobs, status.ID)
+	t.wakeJanitor()
 	return nil
 }
