@@ -24,25 +24,23 @@ type loadedPlan struct {
 // planCache holds the latest plan of the few jobs that had a task here last.
 type planCache struct {
 	mutex   sync.Mutex
-	entries []cachedPlan
+	entries []*cachedPlan
 }
 
+// cachedPlan has a lock of its own, so that a large job's slow loading holds up no other job.
 type cachedPlan struct {
-	job  string
-	at   scratch.Range
-	plan *loadedPlan
+	job   string
+	mutex sync.Mutex
+	at    scratch.Range
+	plan  *loadedPlan
 }
 
 const cachedJobs = 4
 
 func (c *planCache) get(ctx context.Context, config *Config, job string, at scratch.Range) (*loadedPlan, error) {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	entry := cachedPlan{job: job}
-	if i := slices.IndexFunc(c.entries, func(e cachedPlan) bool { return e.job == job }); i >= 0 {
-		entry = c.entries[i]
-		c.entries = slices.Delete(c.entries, i, i+1)
-	}
+	entry := c.entry(job)
+	entry.mutex.Lock()
+	defer entry.mutex.Unlock()
 	if entry.at != at {
 		plan, err := load(ctx, config, job, at, entry.plan)
 		if err != nil {
@@ -50,11 +48,21 @@ func (c *planCache) get(ctx context.Context, config *Config, job string, at scra
 		}
 		entry.at, entry.plan = at, plan
 	}
-	if len(c.entries) == cachedJobs {
+	return entry.plan, nil
+}
+
+func (c *planCache) entry(job string) *cachedPlan {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	entry := &cachedPlan{job: job}
+	if i := slices.IndexFunc(c.entries, func(e *cachedPlan) bool { return e.job == job }); i >= 0 {
+		entry = c.entries[i]
+		c.entries = slices.Delete(c.entries, i, i+1)
+	} else if len(c.entries) == cachedJobs {
 		c.entries = slices.Delete(c.entries, 0, 1)
 	}
 	c.entries = append(c.entries, entry)
-	return entry.plan, nil
+	return entry
 }
 
 // load reads a plan. It takes the trace from the job's earlier plan, if there is one.

@@ -39,6 +39,8 @@ const (
 	// pairingTime is how long one copy of a submission waits for the other.
 	pairingTime = 30 * time.Second
 	intakeBatch = 64
+	// maxStored is the size of the largest submission that NATS keeps.
+	maxStored = 2 * job.MaxSubmission
 )
 
 // Letter is a submission that was published to NATS.
@@ -66,7 +68,7 @@ func (b *Bus) TakeLetters(ctx context.Context, replicas int, desk Desk, ready fu
 	in := &intake{Bus: b, desk: desk, heard: make(chan *nats.Msg, maxWaiting), callers: halves{}, replies: halves{}}
 	stream, err := replicated(replicas).open(ctx, b.js, jetstream.StreamConfig{
 		Name: submissionStream, Subjects: []string{submitSubjects + "*"}, Retention: jetstream.WorkQueuePolicy, NoAck: true,
-		MaxMsgSize: 2 * job.MaxSubmission, MaxMsgsPerSubject: maxWaiting, Discard: jetstream.DiscardNew, DiscardNewPerSubject: true,
+		MaxMsgSize: maxStored, MaxMsgsPerSubject: maxWaiting, Discard: jetstream.DiscardNew, DiscardNewPerSubject: true,
 		// The least there can be: one user's Nats-Msg-Id must not hold back another's.
 		Duplicates: 100 * time.Millisecond,
 	})
@@ -91,7 +93,7 @@ func (b *Bus) TakeLetters(ctx context.Context, replicas int, desk Desk, ready fu
 	for {
 		select {
 		case msg := <-in.heard:
-			in.hear(msg)
+			in.hear(ctx, msg)
 		case msg := <-stored:
 			in.accept(ctx, msg)
 		case <-expiry.C:
@@ -163,9 +165,12 @@ func (in *intake) pull(ctx context.Context, from jetstream.Consumer, to chan<- j
 	}
 }
 
-func (in *intake) hear(msg *nats.Msg) {
+func (in *intake) hear(ctx context.Context, msg *nats.Msg) {
 	letter := Letter{Owner: strings.TrimPrefix(msg.Subject, submitSubjects), Data: msg.Data}
 	if refusal := in.desk.Screen(letter); refusal != nil {
+		if len(msg.Data) > maxStored {
+			_, _ = in.desk.Accept(ctx, letter) // It has no stored copy to be counted and announced by.
+		}
 		in.reply(msg, letter.Owner, refusal)
 	} else if earlier, found := in.replies.take(letter); found {
 		in.reply(msg, letter.Owner, earlier.reply)

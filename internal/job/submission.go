@@ -57,7 +57,7 @@ func ParseSubmission(data []byte) (Submission, error) {
 	if !utf8.Valid(data) {
 		return s, errors.New("the submission is not UTF-8")
 	}
-	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff"))))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(&s)
 	if err == nil {

@@ -96,9 +96,10 @@ func (c Client) request(ctx context.Context, subject string, data []byte, timeou
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	// NATS reports a forbidden subject apart from the request, which would only time out.
+	earlier := c.Conn.LastError()
 	go func() {
 		for bus.Sleep(ctx, joinPause/5) == nil {
-			if err := c.Conn.LastError(); errors.Is(err, nats.ErrPermissionViolation) {
+			if err := c.Conn.LastError(); errors.Is(err, nats.ErrPermissionViolation) && !errors.Is(err, earlier) {
 				cancel(fmt.Errorf("NATS does not let you act as %s: %w", c.Owner, err))
 			}
 		}
