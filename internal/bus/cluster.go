@@ -13,6 +13,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"go.uber.org/zap"
 )
 
 const (
@@ -50,12 +51,13 @@ type Settings struct {
 }
 
 // Lead sets up the streams of a service, and publishes its settings. Only the holder of the lease may call it.
-// It keeps the limits that an operator gave a stream, and never lowers its replicas. It counts workers until ctx ends.
-func Lead(ctx context.Context, nc *nats.Conn, replicas int, settings Settings) (*Bus, error) {
+// It keeps the limits that an operator gave a stream, and never lowers its replicas. It counts workers and tends their consumers until ctx ends.
+func Lead(ctx context.Context, nc *nats.Conn, replicas int, settings Settings, log *zap.Logger) (*Bus, error) {
 	b, err := attachShared(ctx, nc, replicated(replicas), settings.AckWait)
 	if err != nil {
 		return nil, err
 	}
+	b.Log = log
 	for _, consumer := range []jetstream.Consumer{b.workers, b.shared.express} {
 		if config := consumer.CachedInfo().Config; config.AckWait != settings.AckWait {
 			config.AckWait = settings.AckWait
@@ -70,6 +72,8 @@ func Lead(ctx context.Context, nc *nats.Conn, replicas int, settings Settings) (
 	if err := subscribe(ctx, nc, workerSubject, "", b.shared.note); err != nil {
 		return nil, err
 	}
+	go b.mend(ctx, b.tasks, taskConsumer(workersConsumer, taskSubjects, settings.AckWait))
+	go b.mend(ctx, b.tasks, taskConsumer(expressConsumer, expressSubjects, settings.AckWait))
 	return b, nc.Publish(rollCallSubject, nil)
 }
 

@@ -75,16 +75,18 @@ func (b *Bus) TakeLetters(ctx context.Context, replicas int, desk Desk, ready fu
 	if err != nil {
 		return err
 	}
-	in.backlog = stream.CachedInfo().State.LastSeq
+	in.backlog = stream.CachedInfo().State.LastTime
 	sub, err := b.js.Conn().ChanSubscribe(submitSubjects+"*", in.heard)
 	if err != nil {
 		return err
 	}
 	defer sub.Unsubscribe() //nolint:errcheck // It fails only if the connection has closed.
-	consumer, err := ensureConsumer(ctx, stream, jetstream.ConsumerConfig{Durable: intakeConsumer, AckPolicy: jetstream.AckExplicitPolicy, AckWait: b.ackWait})
+	config := jetstream.ConsumerConfig{Durable: intakeConsumer, AckPolicy: jetstream.AckExplicitPolicy, AckWait: b.ackWait}
+	consumer, err := ensureConsumer(ctx, stream, config)
 	if err != nil {
 		return err
 	}
+	go b.mend(ctx, stream, config)
 	ready()
 	stored := make(chan jetstream.Msg)
 	go in.pull(ctx, consumer, stored)
@@ -109,8 +111,9 @@ type intake struct {
 	*Bus
 	desk  Desk
 	heard chan *nats.Msg
-	// backlog is the last submission from before the leader listened, and latest the last that it has accepted or refused.
-	backlog, latest uint64
+	// backlog is the time of the last submission from before the leader listened, and latest that of the
+	// last that it has accepted or refused. Their numbers would not do, as those may start again: see mend.
+	backlog, latest time.Time
 	// callers holds the heard copies that await their stored ones, and replies the reverse.
 	callers, replies halves
 }
@@ -184,10 +187,9 @@ func (in *intake) accept(ctx context.Context, msg jetstream.Msg) {
 	if err != nil {
 		return
 	}
-	sequence := meta.Sequence.Stream
 	letter := Letter{
 		Owner: strings.TrimPrefix(msg.Subject(), submitSubjects), Data: msg.Data(),
-		Stamp: fmt.Sprint(sequence, meta.Timestamp.UnixNano()), Sent: meta.Timestamp,
+		Stamp: fmt.Sprint(meta.Sequence.Stream, meta.Timestamp.UnixNano()), Sent: meta.Timestamp,
 	}
 	reply, err := in.desk.Accept(ctx, letter)
 	if err != nil {
@@ -195,10 +197,14 @@ func (in *intake) accept(ctx context.Context, msg jetstream.Msg) {
 		return
 	}
 	_ = msg.Ack() // or else it comes again, and makes the same job
-	if sequence <= in.backlog || (sequence <= in.latest && meta.NumDelivered > 1 && len(in.callers[letter.key()]) == 0) {
+	if letter.Sent.After(in.latest) {
+		in.latest = letter.Sent
+	} else if meta.NumDelivered > 1 && len(in.callers[letter.key()]) == 0 {
 		return
 	}
-	in.latest = max(in.latest, sequence)
+	if !letter.Sent.After(in.backlog) {
+		return
+	}
 	if waiting, found := in.callers.take(letter); found {
 		in.reply(waiting.caller, letter.Owner, reply)
 	} else if in.desk.Screen(letter) == nil {

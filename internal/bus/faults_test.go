@@ -203,3 +203,11 @@ func TestRunOutlivesARestartOfNATS(t *testing.T) {
 		}
 	}
 }
+
+func TestLeaderReplacesALostConsumer(t *testing.T) {
+	b, err := Lead(t.Context(), embed(t).Conn(), 1, Settings{AckWait: 3 * shortAckWait}, zap.NewNop())
+	must(t, err)
+	must(t, b.tasks.DeleteConsumer(t.Context(), workersConsumer))
+	serve(t, b, 1, answer)
+	wantAnswer(t, runAside(t.Context(), b, stage("j", "s", 1)))
+}

@@ -45,6 +45,7 @@ func TestMetricsAndProbes(t *testing.T) {
 		}
 	}
 
+	// This server then numbers the tasks from 1 again, as the failed job's were purged.
 	server.Kill()
 	s.await("both to be unready without NATS", func() bool { return !coordinator.Ready() && !worker.Ready() })
 	s.wantText(must(coordinator.Get("/healthz"))+must(worker.Get("/healthz")), "ok\nok\n")

@@ -145,10 +145,9 @@ func (s *Service) lead(ctx context.Context, lease *bus.Lease) (err error) {
 	}
 	defer t.opener.Close()
 	settings := bus.Settings{Scratch: c.Scratch, TraceRoots: c.TraceRoots, MaxUnpacked: c.MaxUnpacked, AckWait: c.AckWait}
-	if t.bus, err = bus.Lead(ctx, c.Conn, c.Replicas, settings); err != nil {
+	if t.bus, err = bus.Lead(ctx, c.Conn, c.Replicas, settings, t.log); err != nil {
 		return err
 	}
-	t.bus.Log = t.log
 	if err := t.recover(); err != nil {
 		return err
 	}
