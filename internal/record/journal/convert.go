@@ -89,17 +89,27 @@ func sizeOf(dir, pattern string) (total int64) {
 	return total
 }
 
-// convertWithin shortens the trace until it fits the cap. The recorder leaves room, so that is rare.
+// convertWithin starts again in two rare cases: to hide sleep wrappers, which are known only
+// at the end, and to shorten a trace that outgrows the room which the recorder has left for it.
 func convertWithin(ctx context.Context, dir, staging string, maxBytes int64) ([]string, error) {
 	const attempts, margin = 6, 0.9
-	until := trace.MaxTicks
+	until, hidden := trace.MaxTicks, []string(nil)
 	for attempt := 1; ; attempt++ {
 		if err := os.RemoveAll(staging); err != nil {
 			return nil, err
 		}
-		c, err := convert(ctx, dir, staging, until)
+		c, err := convert(ctx, dir, staging, until, hidden)
 		if err != nil {
 			return nil, err
+		}
+		if wrappers := c.names.sleepWrappers(); attempt == 1 && len(wrappers) > 0 {
+			for _, id := range wrappers {
+				hidden = append(hidden, c.Region(id).Name)
+			}
+			continue
+		}
+		for _, name := range hidden {
+			c.warn("%s only sleeps, so its time is given to its callers", name)
 		}
 		room, size := maxBytes-journalSize(dir), sizeOf(staging, "*")
 		if maxBytes == 0 || size <= room || room <= 0 || attempt == attempts {
@@ -119,12 +129,12 @@ type converter struct {
 	initialised   []bool
 }
 
-func convert(ctx context.Context, dir, staging string, until trace.Ticks) (*converter, error) {
+func convert(ctx context.Context, dir, staging string, until trace.Ticks, hidden []string) (*converter, error) {
 	f, err := Follow(dir)
 	if err != nil {
 		return nil, err
 	}
-	f.final = true
+	f.final, f.names.hidden = true, hidden
 	if err := f.start(); err != nil {
 		return nil, err
 	}

@@ -88,6 +88,7 @@ func (t *thread) sample(stack *callPath) {
 	if !t.gap.open || stack.depth == 0 {
 		return
 	}
+	stack.samples++
 	if t.gap.samples = append(t.gap.samples, sample{t.now, stack}); len(t.gap.samples) == manySamples {
 		t.splitGap()
 	}

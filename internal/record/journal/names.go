@@ -45,11 +45,12 @@ type module struct {
 
 // names resolves addresses to call paths.
 type names struct {
-	defs     *definitions
-	excluded []string
-	warn     func(format string, args ...any)
-	modules  map[string]*module
-	root     *callPath
+	defs *definitions
+	// excluded has patterns, and hidden has names.
+	excluded, hidden []string
+	warn             func(format string, args ...any)
+	modules          map[string]*module
+	root             *callPath
 }
 
 func newNames(defs *definitions, excluded []string, warn func(string, ...any)) *names {
@@ -80,7 +81,7 @@ func (n *names) open(m *module) {
 }
 
 func (n *names) isExcluded(name string) bool {
-	return slices.ContainsFunc(n.excluded, func(pattern string) bool {
+	return slices.Contains(n.hidden, name) || slices.ContainsFunc(n.excluded, func(pattern string) bool {
 		matches, _ := path.Match(pattern, name) // record has checked the patterns.
 		return matches
 	})
@@ -169,6 +170,9 @@ type callPath struct {
 	region   trace.RegionID
 	depth    int
 	children map[trace.RegionID]*callPath
+	// blocked and samples are what all threads have spent with exactly this stack.
+	blocked trace.Ticks
+	samples int64
 }
 
 func (p *callPath) child(region trace.RegionID) *callPath {

@@ -10,6 +10,9 @@ import (
 	"longpole/internal/trace"
 )
 
+// grace keeps the last calls of a rank that crashed, although the others were killed before their next flush.
+const grace trace.Ticks = 200e6
+
 // outline is what the headers of a journal's blocks say.
 type outline struct {
 	threads int
@@ -65,20 +68,22 @@ func (f *Follower) survey(until trace.Ticks) ([]trace.Process, error) {
 		j.limit, processes[i] = o.size, trace.Process{Node: f.defs.Processes[i].Node, Threads: max(o.threads, 1)}
 		if o.threads == 0 {
 			absent = append(absent, i)
-		} else if o.ending != Finished && o.last < until {
-			until, cause = o.last, o.ending
+		} else if o.ending == Capped && o.last < until {
+			until, cause = o.last, Capped
+		} else if o.ending == Broken && o.last+grace < until {
+			until, cause = o.last+grace, Broken
 		}
 	}
 	if len(absent) == len(f.journals) {
 		return nil, fmt.Errorf("%s: %w", f.defs.Path, ErrEmpty)
 	}
 	if len(absent) > 0 {
-		f.warn("nothing was recorded of %s: do all nodes see %s, and does the launcher pass LD_PRELOAD on?", text.Ranks(absent), f.defs.Path)
+		f.warn("nothing was recorded of %s: do all nodes see %s, and does the launcher pass LD_PRELOAD on?", text.NamedRanks(absent), f.defs.Path)
 	}
 	if f.until = until; until < trace.MaxTicks && cause == Capped {
 		f.warn("the size cap was reached, so the trace ends after %s", text.Seconds(f.defs.Seconds(until)))
 	} else if until < trace.MaxTicks {
-		f.warn("the recording breaks off after %s, and the trace ends there", text.Seconds(f.defs.Seconds(until)))
+		f.warn("the recording breaks off after %s, and the trace ends there", text.Seconds(f.defs.Seconds(until-grace)))
 	}
 	return processes, nil
 }

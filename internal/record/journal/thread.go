@@ -28,8 +28,9 @@ type thread struct {
 	tracker
 
 	// inside is set during an MPI call, a sleep or a pause, when the path stands still.
-	inside bool
-	call   Call
+	inside, asleep bool
+	asleepSince    trace.Ticks
+	call           Call
 	// callers is the path of the open call.
 	callers *callPath
 	// collective is the event that will end the open call, if its Kind is set.
@@ -101,7 +102,7 @@ func (t *thread) finish() {
 func (t *thread) leaveAll() {
 	t.closeGap(t.gap.from)
 	t.moveTo(t.now, t.j.f.names.root)
-	t.scopes, t.inside, t.gap.from = t.scopes[:0], false, t.path
+	t.scopes, t.inside, t.asleep, t.gap.from = t.scopes[:0], false, false, t.path
 }
 
 func (t *thread) stack(c *cursor) *callPath { return t.stacks[c.upTo(len(t.stacks)-1)] }
@@ -118,6 +119,8 @@ func (t *thread) record(c *cursor) {
 			t.call = Call{Open: true, Region: t.j.callRegion(call), Entered: t.now, Awaits: t.call.Awaits[:0]}
 			t.callers = t.path
 			t.moveTo(t.now, t.path.child(t.call.Region))
+		} else {
+			t.asleep, t.asleepSince = true, t.now
 		}
 	case recordLeave, recordResume:
 		t.leave()
@@ -186,8 +189,11 @@ func (t *thread) leave() {
 		t.add(t.collective)
 		t.collective.Kind = trace.Enter
 	}
+	if t.asleep {
+		t.gap.from.blocked += t.now - t.asleepSince
+	}
 	t.closeGap(t.gap.from)
-	t.inside, t.call.Open = false, false
+	t.inside, t.asleep, t.call.Open = false, false, false
 	t.moveTo(t.now, t.within(t.gap.from))
 	t.openGap(t.gap.from)
 }

@@ -104,7 +104,9 @@ static int leave_receive(struct thread *t, const struct operation *receive, uint
             (data, count, type, message))
 
 #if MPI_VERSION >= 4
-static struct request exchanging(struct thread *t, struct operation send, struct operation receive) {
+// MPICH 4.0 leaves this request's status unset, so the buffer's size stands for the message's.
+static struct request exchanging(struct thread *t, struct operation send, struct operation receive, uint64_t room) {
+    receive.bytes = room;
     uint64_t send_id = started(t, send).id;
     struct request request = started(t, receive);
     request.send_id = send_id;
@@ -112,7 +114,7 @@ static struct request exchanging(struct thread *t, struct operation send, struct
 }
 #endif
 
-#define EXCHANGE(blocking, nonblocking, parameters, arguments)                                              \
+#define EXCHANGE(blocking, nonblocking, room, parameters, arguments)                                        \
     int WRAPPER(blocking)(SPREAD parameters, MPI_Status *status) {                                          \
         ENTER(blocking, (SPREAD arguments, status));                                                        \
         NEED_STATUS;                                                                                        \
@@ -121,7 +123,7 @@ static struct request exchanging(struct thread *t, struct operation send, struct
         put_blocking(t, &receive);                                                                          \
         return leave_receive(t, &receive, 0, status, DURING(t, REAL(blocking)(SPREAD arguments, status)));  \
     }                                                                                                       \
-    SINCE_MPI_4(REQUEST(nonblocking, exchanging(t, sending(count, type, to, tag, comm), receiving(from, in_tag, comm)), \
+    SINCE_MPI_4(REQUEST(nonblocking, exchanging(t, sending(count, type, to, tag, comm), receiving(from, in_tag, comm), room), \
                         parameters, arguments))
 
 #define MESSAGES(S, COUNT)                                                                                  \
@@ -130,11 +132,11 @@ static struct request exchanging(struct thread *t, struct operation send, struct
     SEND_MODE(Ssend, Issend, S, COUNT)                                                                      \
     SEND_MODE(Rsend, Irsend, S, COUNT)                                                                      \
     RECEIVES(S, COUNT)                                                                                      \
-    EXCHANGE(Sendrecv##S, Isendrecv##S,                                                                     \
+    EXCHANGE(Sendrecv##S, Isendrecv##S, size_of(in_count, in_type),                                         \
              (const void *data, COUNT count, MPI_Datatype type, int to, int tag,                            \
               void *in, COUNT in_count, MPI_Datatype in_type, int from, int in_tag, MPI_Comm comm),         \
              (data, count, type, to, tag, in, in_count, in_type, from, in_tag, comm))                       \
-    EXCHANGE(Sendrecv_replace##S, Isendrecv_replace##S,                                                     \
+    EXCHANGE(Sendrecv_replace##S, Isendrecv_replace##S, size_of(count, type),                               \
              (void *data, COUNT count, MPI_Datatype type, int to, int tag, int from, int in_tag, MPI_Comm comm), \
              (data, count, type, to, tag, from, in_tag, comm))
 

@@ -54,8 +54,8 @@ void put_blocking(struct thread *t, const struct operation *o) {
 void put_received(struct thread *t, const struct operation *o, uint64_t id, const MPI_Status *status) {
     int count = 0;
     if (o->is_void || t->muted) return;
-    PMPI_Get_count(status, MPI_BYTE, &count);
-    MPI_Count bytes = count;
+    if (!o->bytes) PMPI_Get_count(status, MPI_BYTE, &count);
+    MPI_Count bytes = o->bytes ? (MPI_Count)o->bytes : count;
     if (count == MPI_UNDEFINED) PMPI_Get_elements_x(status, MPI_BYTE, &bytes);
     PUT(t, RECORD_RECEIVED, o->comm, o->peer ? o->peer : or_any(status->MPI_SOURCE), o->tag ? o->tag : or_any(status->MPI_TAG),
         id, bytes > 0 ? (uint64_t)bytes : 0);

@@ -1,0 +1,225 @@
+package main
+
+import (
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"longpole/internal/result"
+	"longpole/internal/text"
+)
+
+//go:embed testdata/pingpong.c
+var pingPongSource []byte
+
+// recorderBench measures longpole record on two ranks, which need a core each.
+type recorderBench struct {
+	*bench
+	solver string
+}
+
+var recorderRows = []struct {
+	name string
+	run  func(*recorderBench) error
+}{{"pingpong", (*recorderBench).pingPong}, {"compute", (*recorderBench).compute}, {"loop", (*recorderBench).closeLoop}}
+
+func recordCommand() *cobra.Command {
+	o := options{dir: os.TempDir(), scale: 1}
+	var solver string
+	cmd := &cobra.Command{
+		Use:   "record",
+		Short: "Measure what longpole record costs, and whether its advice holds",
+		Long: `Measure longpole record beside an untraced run and EZTrace, and print Markdown tables. The exit
+status is 1 if a target is missed. It needs two idle cores, Open MPI and EZTrace.
+
+Rows:
+  pingpong  time added to each call of a ping-pong
+  compute   slowdown of a compute-bound solver
+  loop      the predicted and the measured gain of the tutorial's fix`,
+		Example: "  go run ./loadtest record",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return (&recorderBench{newBench(o, cmd.ErrOrStderr()), solver}).runAll(cmd.OutOrStdout())
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&o.longpole, "longpole", "", "binary to measure (default: build ./cmd/longpole)")
+	flags.StringVar(&solver, "solver", "examples/reactor/reactor.c", "the tutorial's solver")
+	flags.StringSliceVar(&o.rows, "rows", []string{"pingpong", "compute", "loop"}, "rows to run")
+	flags.IntVar(&o.runs, "runs", 9, "runs of each command, taken in turns")
+	return cmd
+}
+
+func (b *recorderBench) runAll(out io.Writer) (err error) {
+	defer func() { err = errors.Join(err, os.RemoveAll(b.work)) }()
+	if b.runs < 1 {
+		return errors.New("--runs must be at least 1")
+	}
+	if err := b.prepare(); err != nil {
+		return err
+	}
+	pingPong := filepath.Join(b.work, "pingpong.c")
+	if err := os.WriteFile(pingPong, pingPongSource, 0o600); err != nil {
+		return err
+	}
+	for program, source := range map[string]string{"pingpong": pingPong, "reactor": b.solver} {
+		if err := run(exec.Command("mpicc", "-O2", "-g", "-o", filepath.Join(b.work, program), source, "-lm"), "mpicc"); err != nil {
+			return err
+		}
+	}
+	b.targets.header[0] = "program"
+	b.measurements = table{
+		title: "Measurements", header: []string{"program", "run", "median", "fastest", "slowest"},
+		note: fmt.Sprintf("Each program times its own main loop, in %s.", text.Plural(b.runs, "run")),
+	}
+	for _, row := range recorderRows {
+		if slices.Contains(b.rows, row.name) {
+			if err := row.run(b); err != nil {
+				return err
+			}
+		}
+	}
+	if _, err := io.WriteString(out, b.report()); err != nil || b.faults == 0 {
+		return err
+	}
+	return fmt.Errorf("missed targets: %d", b.faults)
+}
+
+type variant struct {
+	name string
+	args []string
+}
+
+func onTwoCores(program ...string) []string {
+	return append([]string{"mpirun", "--allow-run-as-root", "-n", "2", "--use-hwthread-cpus", "--bind-to", "hwthread",
+		"--mca", "pml", "ob1", "--mca", "btl", "self,vader"}, program...)
+}
+
+func (b *recorderBench) recorded(command []string, flags ...string) []string {
+	return slices.Concat([]string{b.longpole, "record", "--no-analyze", "--cache", b.work, "-o", "recording"}, flags, []string{"--"}, command)
+}
+
+var ownTime = regexp.MustCompile(`after ([\d.]+) s`)
+
+// timeOnce runs a command in an empty directory, and returns the time that it prints.
+func (b *recorderBench) timeOnce(args []string) (float64, error) {
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Dir = filepath.Join(b.work, "run")
+	if err := errors.Join(os.RemoveAll(cmd.Dir), os.Mkdir(cmd.Dir, 0o750)); err != nil {
+		return 0, err
+	}
+	printed, err := output(cmd)
+	if err != nil {
+		return 0, err
+	}
+	// A tracer that recorded nothing would look cheap.
+	if anchors, _ := filepath.Glob(cmd.Dir + "/*/*.otf2"); len(anchors) == 0 && (args[0] == b.longpole || slices.Contains(args, "eztrace")) {
+		return 0, fmt.Errorf("%v left no trace", args)
+	}
+	match := ownTime.FindSubmatch(printed)
+	if match == nil {
+		return 0, fmt.Errorf("%v printed no time: %s", args, printed)
+	}
+	return strconv.ParseFloat(string(match[1]), 64)
+}
+
+func middle(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+// compare runs the variants in turns, so that a slow spell of the machine hits all, and returns their medians.
+// If after is not nil, it is called once each variant's run has ended.
+func (b *recorderBench) compare(program string, after func(variant int) error, variants ...variant) ([]float64, error) {
+	b.log.Print("measuring ", program)
+	times := make([][]float64, len(variants))
+	for range b.runs {
+		for i, v := range variants {
+			seconds, err := b.timeOnce(v.args)
+			if err == nil && after != nil {
+				err = after(i)
+			}
+			if err != nil {
+				return nil, err
+			}
+			times[i] = append(times[i], seconds)
+		}
+	}
+	medians := make([]float64, len(variants))
+	for i, v := range variants {
+		medians[i] = middle(times[i])
+		b.measurements.add(program, v.name, fmt.Sprintf("%.4f s", medians[i]), fmt.Sprintf("%.4f s", slices.Min(times[i])), fmt.Sprintf("%.4f s", slices.Max(times[i])))
+	}
+	return medians, nil
+}
+
+func (b *recorderBench) pingPong() error {
+	const trips, callsPerTrip = 300_000, 4
+	program := []string{"../pingpong", strconv.Itoa(trips)}
+	times, err := b.compare("ping-pong", nil,
+		variant{"untraced", onTwoCores(program...)},
+		variant{"EZTrace", onTwoCores(append([]string{"eztrace", "-t", "openmpi"}, program...)...)},
+		variant{"record --no-call-paths", b.recorded(onTwoCores(program...), "--no-call-paths")},
+		variant{"record", b.recorded(onTwoCores(program...))})
+	if err != nil {
+		return err
+	}
+	added := func(variant int) float64 { return (times[variant] - times[0]) / (trips * callsPerTrip) * 1e9 }
+	measured := func(variant int) string {
+		return fmt.Sprintf("%.0f ns a call against %.0f ns: %.2f times", added(variant), added(1), added(variant)/added(1))
+	}
+	b.verdict("ping-pong", "without call paths, no dearer than EZTrace", measured(2), added(2) <= added(1))
+	b.verdict("ping-pong", "with call paths, at most 3 times as dear", measured(3), added(3) <= 3*added(1))
+	return nil
+}
+
+func (b *recorderBench) compute() error {
+	times, err := b.compare("balanced reactor", nil,
+		variant{"untraced", onTwoCores("../reactor", "weighted")},
+		variant{"EZTrace", onTwoCores("eztrace", "-t", "openmpi", "../reactor", "weighted")},
+		variant{"record", b.recorded(onTwoCores("../reactor", "weighted"))})
+	if err != nil {
+		return err
+	}
+	slowdown := times[2]/times[0] - 1
+	b.verdict("balanced reactor", "under 2% slower", fmt.Sprintf("%+.1f%%; EZTrace %+.1f%%", 100*slowdown, 100*(times[1]/times[0]-1)), slowdown < 0.02)
+	return nil
+}
+
+func (b *recorderBench) closeLoop() error {
+	var predictions []float64
+	predict := func(variant int) error {
+		if variant > 0 {
+			return nil
+		}
+		var summary result.Summary
+		printed, err := output(exec.Command(b.longpole, "analyze", "--json", "--store", filepath.Join(b.work, "store"), filepath.Join(b.work, "run", "recording")))
+		if err := errors.Join(err, json.Unmarshal(printed, &summary)); err != nil {
+			return err
+		}
+		if f := summary.Findings; len(f) == 0 || f[0].Kind != "load-imbalance" || !slices.Contains(f[0].CallPath, "react") {
+			return fmt.Errorf("the first finding is not the imbalance of react: %+v", f)
+		}
+		predictions = append(predictions, summary.Findings[0].Gain)
+		return nil
+	}
+	times, err := b.compare("reactor", predict,
+		variant{"even rows, recorded", b.recorded(onTwoCores("../reactor"))},
+		variant{"even rows", onTwoCores("../reactor")},
+		variant{"weighted rows", onTwoCores("../reactor", "weighted")})
+	if err != nil {
+		return err
+	}
+	predicted, gain := middle(predictions), times[1]-times[2]
+	b.verdict("reactor", "the measured gain is within 10% of the predicted one",
+		fmt.Sprintf("%.3f s against %.3f s: %+.1f%%", gain, predicted, 100*(gain/predicted-1)), math.Abs(gain/predicted-1) <= 0.1)
+	return nil
+}
