@@ -509,6 +509,10 @@ components:
         waits: {$ref: "#/components/schemas/Hotspots"}
         causes: {$ref: "#/components/schemas/Hotspots"}
         critical_path: {$ref: "#/components/schemas/Hotspots"}
+        teams:
+          type: object
+          description: Only in a run with teams of OpenMP threads.
+          properties: {threads: {type: integer}, losses: {$ref: "#/components/schemas/Hotspots"}}
         metrics: {type: array, items: {type: object}, description: The values of a metrics file.}
         alerts: {type: array, items: {type: object}, description: The alerts of a metrics file.}
     Hotspots:

@@ -10,8 +10,8 @@ import (
 	"longpole/internal/text"
 )
 
-// Listed is how many call paths of each list a page shows.
-const Listed = 8
+// listed is how many call paths of each list a page shows.
+const listed = 8
 
 // efficient is the least global efficiency that calls for no explanation.
 const efficient = 0.9
@@ -29,7 +29,7 @@ func (s *Study) Outcome() string {
 		text.Plural(last.Cores, s.Unit()), Times(last.Speedup), Times(last.IdealSpeedup), text.Percent(global))
 	causes := slices.DeleteFunc(slices.Clone(s.Factors), func(f Factor) bool { return !f.IsCause() })
 	if worst := slices.MinFunc(causes, func(a, b Factor) int { return cmp.Compare(a.Last(), b.Last()) }); global < efficient {
-		outcome += fmt.Sprintf(" The lowest factor is %s, at %s: %s.", worst.Title, text.Percent(worst.Last()), worst.meaning)
+		outcome += fmt.Sprintf(" The lowest factor is %s, at %s: %s.", worst.Title, text.Percent(worst.Last()), s.say(worst.meaning))
 	}
 	return outcome
 }
@@ -58,19 +58,45 @@ func (s *Study) Heading() string {
 	if s.Hybrid() {
 		return "ranks x threads"
 	}
-	return "ranks"
+	return s.say("ranks")
 }
 
-// Names tells some laggards apart in few words.
-func Names(laggards []Laggard) (names []string) {
+// List is the worst of one kind of laggard, as a page shows them.
+type List struct {
+	Title, Phrase string
+	Rows          []NamedLaggard
+	// More counts the rest.
+	More int
+}
+
+// NamedLaggard has a short name that tells it from the others of its list.
+type NamedLaggard struct {
+	Laggard
+	Name string
+}
+
+// Lists words both kinds of laggard.
+func (s *Study) Lists() []List {
+	return []List{
+		newList("Call paths that stop scaling", s.say("the mean rank's time"), s.CallPaths),
+		newList("On the critical path", "the time that sets the run time", s.CriticalPath),
+	}
+}
+
+func newList(title, what string, all []Laggard) List {
+	if len(all) == 0 {
+		return List{Title: title, Phrase: "none misses its ideal time by 1% of the run"}
+	}
+	shown := all[:min(len(all), listed)]
+	list := List{Title: title, Phrase: what + ", and its excess over the ideal", More: len(all) - len(shown)}
 	var paths [][]string
-	for _, l := range laggards {
+	for _, l := range shown {
 		paths = append(paths, l.CallPath)
 	}
-	for _, l := range laggards {
-		names = append(names, text.CallPathAmong(l.CallPath, paths, 2))
+	for _, l := range shown {
+		list.Rows = append(list.Rows, NamedLaggard{l, text.CallPathAmong(l.CallPath, paths, 2)})
 	}
-	return names
+	return list
 }
 
 func row[T any](label string, items []T, word func(T) string) []string {
@@ -96,8 +122,9 @@ func (s *Study) Render(style text.Style) string {
 	}
 	numbers := slices.Repeat([]text.Column{text.Number}, len(s.Runs))
 	page.Table(append([]text.Column{text.Label}, numbers...), row(s.Heading(), s.Runs, s.Label), rows)
-	s.renderLaggards(page, "Call paths that stop scaling", "the mean rank's time", s.CallPaths)
-	s.renderLaggards(page, "On the critical path", "the time that sets the run time", s.CriticalPath)
+	for _, list := range s.Lists() {
+		s.renderList(page, list)
+	}
 	page.Gap()
 	for _, note := range s.Notes {
 		page.Paragraph("Note: ", note)
@@ -106,26 +133,22 @@ func (s *Study) Render(style text.Style) string {
 	return page.String()
 }
 
-// renderLaggards leaves out the runs in the middle of a long series, where the names need the room.
-func (s *Study) renderLaggards(page *text.Page, title, what string, all []Laggard) {
+// renderList leaves out the runs in the middle of a long series, where the names need the room.
+func (s *Study) renderList(page *text.Page, list List) {
 	const mostColumns = 5
-	if len(all) == 0 {
-		page.Heading(title, ": none misses its ideal time by 1% of the run.")
+	if page.Heading(list.Title, ": "+list.Phrase); len(list.Rows) == 0 {
 		return
 	}
-	page.Heading(title, fmt.Sprintf(": %s, and its excess over the ideal", what))
 	skipped := max(0, len(s.Runs)-mostColumns)
 	thin := func(cells []string) []string { return slices.Delete(cells, 2, 2+skipped) }
-	shown := all[:min(len(all), Listed)]
 	var rows [][]string
-	for i, name := range Names(shown) {
-		l := shown[i]
-		rows = append(rows, append(thin(row(name, l.Seconds, text.Seconds)), text.Seconds(l.Excess), text.Percent(l.Share), text.Count(l.From), l.Source))
+	for _, l := range list.Rows {
+		rows = append(rows, append(thin(row(l.Name, l.Seconds, text.Seconds)), text.Seconds(l.Excess), text.Percent(l.Share), text.Count(l.From), l.Source))
 	}
 	header := append(thin(row("", s.Runs, s.Label)), "excess", "of run", "from", "")
 	page.Table(slices.Concat([]text.Column{text.Path}, slices.Repeat([]text.Column{text.Number}, len(header)-2), []text.Column{text.Label}), header, rows)
-	if more := len(all) - len(shown); more > 0 {
-		page.Paragraph("  ", fmt.Sprintf("... and %s, which --json and --format csv list.", text.Plural(more, "smaller one")))
+	if list.More > 0 {
+		page.Paragraph("  ", fmt.Sprintf("... and %s, which --json and --format csv list.", text.Plural(list.More, "smaller one")))
 	}
 }
 

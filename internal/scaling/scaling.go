@@ -41,6 +41,8 @@ type Study struct {
 	CriticalPath []Laggard `json:"critical_path"`
 	// Notes are sentences on how far the study can be trusted.
 	Notes []string `json:"notes"`
+	// say puts prose in the words of the runs' library.
+	say func(string) string
 }
 
 // Run is one job of a study. Times are seconds.
@@ -69,8 +71,8 @@ func Compare(mode Mode, jobs []Job) (*Study, error) {
 	if err := check(jobs); err != nil {
 		return nil, err
 	}
-	s := &Study{Mode: mode, Notes: []string{}}
 	base := jobs[0].Summary
+	s := &Study{Mode: mode, Notes: []string{}, say: base.Say}
 	for _, job := range jobs {
 		j := job.Summary
 		r := Run{Job: j.Job, Trace: j.Trace, Ranks: j.Ranks, Cores: cores(j), Runtime: j.Runtime}
@@ -99,7 +101,7 @@ func check(jobs []Job) error {
 	}
 	first, last := jobs[0].Summary, jobs[len(jobs)-1].Summary
 	if cores(first) == cores(last) && first.Ranks == last.Ranks {
-		return fmt.Errorf("%w: all have %s; diff compares two runs of one size", ErrSeries, text.Plural(first.Ranks, "rank"))
+		return fmt.Errorf("%w: all have %s; diff compares two runs of one size", ErrSeries, text.Plural(first.Ranks, first.Say("rank")))
 	}
 	return nil
 }
@@ -143,7 +145,7 @@ func (s *Study) Unit() string {
 	if s.Hybrid() {
 		return "thread"
 	}
-	return "rank"
+	return s.say("rank")
 }
 
 func (s *Study) addNotes(jobs []Job) {

@@ -20,21 +20,14 @@ const mostInSeries = 64
 type scalingBody struct {
 	*scaling.Study
 	Speedup, Causes *chart
-	Lists           []laggardList
+	Laggards        []laggardList
 	// Query names the jobs, on a page that a server shows.
 	Query template.URL
 }
 
 type laggardList struct {
-	Title, Phrase string
-	Rows          []laggardRow
-	More          int
-	Chart         *chart
-}
-
-type laggardRow struct {
-	scaling.Laggard
-	Name string
+	scaling.List
+	Chart *chart
 }
 
 func (r *request) scaling() error {
@@ -112,22 +105,12 @@ func newScalingBody(s *scaling.Study) scalingBody {
 		}
 	}
 	body.Causes = lineChart(size, axis{Title: "efficiency", Format: text.Percent}, factors...)
-	list := func(title, phrase string, all []scaling.Laggard) laggardList {
-		shown := all[:min(len(all), scaling.Listed)]
-		l := laggardList{Title: title, Phrase: phrase, More: len(all) - len(shown)}
+	for _, list := range s.Lists() {
 		var lines []series
-		for i, name := range scaling.Names(shown) {
-			l.Rows = append(l.Rows, laggardRow{shown[i], name})
-			lines = append(lines, line(name, func(run int) float64 {
-				return (shown[i].Seconds[run] - s.Ideal(shown[i].Seconds[0], s.Runs[run])) / s.Runs[run].Runtime
-			}))
+		for _, l := range list.Rows[:min(len(list.Rows), seriesColours)] {
+			lines = append(lines, line(l.Name, func(i int) float64 { return (l.Seconds[i] - s.Ideal(l.Seconds[0], s.Runs[i])) / s.Runs[i].Runtime }))
 		}
-		l.Chart = lineChart(size, axis{Title: "excess, as a share of the run time", Format: text.Percent}, lines[:min(len(lines), seriesColours)]...)
-		return l
-	}
-	body.Lists = []laggardList{
-		list("Call paths that stop scaling", "the mean rank's time", s.CallPaths),
-		list("On the critical path", "the time that sets the run time", s.CriticalPath),
+		body.Laggards = append(body.Laggards, laggardList{list, lineChart(size, axis{Title: "excess, as a share of the run time", Format: text.Percent}, lines...)})
 	}
 	return body
 }
