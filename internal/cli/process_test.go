@@ -119,9 +119,12 @@ func TestStalledReaderHoldsNeitherStoreNorSignal(t *testing.T) {
 	for _, name := range []string{"export", "report"} {
 		reader, full, err := os.Pipe()
 		check(t, err)
-		check(t, full.SetWriteDeadline(time.Now().Add(50*time.Millisecond)))
-		if _, err := full.Write(make([]byte, 4<<20)); err == nil {
-			t.Fatal("the pipe did not fill")
+		// On a busy machine the deadline can pass before the write begins.
+		for written := 0; written == 0; {
+			check(t, full.SetWriteDeadline(time.Now().Add(50*time.Millisecond)))
+			if written, err = full.Write(make([]byte, 4<<20)); !os.IsTimeout(err) {
+				t.Fatalf("the pipe did not fill: %v", err)
+			}
 		}
 		store := u.lockStore()
 		cmd := u.command(name, "last")
