@@ -6,7 +6,9 @@ import (
 	"maps"
 
 	"longpole/internal/analysis/measure"
+	"longpole/internal/metric"
 	"longpole/internal/stage"
+	"longpole/internal/text"
 	"longpole/internal/trace"
 	"longpole/internal/usermetric"
 )
@@ -45,12 +47,26 @@ func (r *run) measure(ctx context.Context) error {
 	}
 	orders := measure.Orders{Text: r.request.Metrics, Totals: maps.Clone(r.summary.Totals)}
 	orders.Totals[usermetric.Runtime] = r.summary.Runtime
-	if _, err := runStage(ctx, r, stage.Measure, orders); err != nil {
+	seen, err := runStage(ctx, r, stage.Measure, orders)
+	if err != nil {
 		return err
 	}
+	r.warnOfUnmeasuredWaits(seen)
 	encoded, err := runStage(ctx, r, stage.Evaluate, orders)
 	if err != nil {
 		return err
 	}
 	return json.Unmarshal(encoded[0], &r.summary.Own)
+}
+
+func (r *run) warnOfUnmeasuredWaits(byShard []trace.Ticks) {
+	var seen trace.Ticks
+	for _, ticks := range byShard {
+		seen += ticks
+	}
+	const rounding = 1e-9
+	all := metric.Waiting(r.summary.Totals)
+	if unseen := all - r.defs.Seconds(seen); unseen > rounding*all {
+		r.warn("waits-not-measured", 1, "Your metrics leave out %s of waiting that was on, or caused by, threads other than the main ones.", text.Seconds(unseen))
+	}
 }

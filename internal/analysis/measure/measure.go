@@ -43,13 +43,14 @@ type measurer struct {
 	segments table.Cursor[analysis.Segment]
 	spans    *table.Sorter[usermetric.Span]
 	streams  []*stream
+	waiting  trace.Ticks
 }
 
-// Shard measures the shard's ranks.
-func Shard(s *analysis.Shard, tr trace.Trace, orders Orders) error {
+// Shard measures the shard's ranks. It returns the waiting in scope that it saw, which is that of linked waits.
+func Shard(s *analysis.Shard, tr trace.Trace, orders Orders) (trace.Ticks, error) {
 	file, err := usermetric.Parse(orders.Text)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	sorter := table.NewSorter[usermetric.Cell](s.WS)
 	m := &measurer{
@@ -64,12 +65,12 @@ func Shard(s *analysis.Shard, tr trace.Trace, orders Orders) error {
 	}
 	for _, rank := range s.Ranks {
 		if err := m.measure(rank); err != nil {
-			return err
+			return 0, err
 		}
 	}
 	out := cells.StreamWriter(s.Out, s.ToCentral(), streamBytes(s))
 	sorter.Drain(func(c *usermetric.Cell) { *out.Add() = *c })
-	return nil
+	return m.waiting, nil
 }
 
 func streamBytes(s *analysis.Shard) int64 { return s.WS.Memory() / 2 / int64(s.Count) }
@@ -112,6 +113,7 @@ func (m *measurer) measure(rank trace.Rank) error {
 func (m *measurer) sortSpans(rank trace.Rank) {
 	for w := m.waits.Peek(); w != nil && w.Rank == rank; w = m.waits.Peek() {
 		*m.spans.Add() = usermetric.Span{From: w.Start, To: w.Stop(), Metric: w.Metric, Partner: w.Cause}
+		m.waiting += m.shard.InScope(w.Path, w.Start, w.Stop())
 		m.waits.Next()
 	}
 	for s := m.segments.Peek(); s != nil && s.Rank == rank; s = m.segments.Peek() {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -46,7 +47,7 @@ func TestSumsAreTheReportsTotals(t *testing.T) {
 		trace string
 		job.Request
 	}{
-		{trace: "recorded/zoo-8"}, {trace: "recorded/eztrace-zoo-8"},
+		{trace: "recorded/zoo-8"}, {trace: "recorded/eztrace-zoo-8"}, {trace: "pvm/slow-master.sddf"},
 		{trace: "awkward/cancelled-request"}, {trace: "awkward/killed-run"}, {trace: "awkward/empty-rank"}, {trace: "awkward/probe-wait"},
 		{"awkward/clock-skew", job.Request{CorrectClocks: true}},
 		{"recorded/hidden-cause-8", job.Request{Phase: "relay_boundary", Window: &job.Window{From: 1, To: 3}}},
@@ -65,6 +66,16 @@ func TestSumsAreTheReportsTotals(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestWaitsThatAreLeftOutAreReported(t *testing.T) {
+	for trace, want := range map[string]bool{"awkward/thread-multiple": true, "awkward/late-sender": false} {
+		summary := analyse(t, job.Request{Trace: testenv.Shared(t, "traces", trace), Metrics: "w = sum(waiting, ranks)"}, 0)
+		warned := slices.ContainsFunc(summary.Warnings, func(w result.Warning) bool { return w.Kind == "waits-not-measured" })
+		if short := *summary.Metrics[0].Value < 0.999*metric.Waiting(summary.Totals); warned != want || short != want {
+			t.Errorf("%s has %v of %v s, and the warnings %v", trace, *summary.Metrics[0].Value, metric.Waiting(summary.Totals), summary.Warnings)
+		}
 	}
 }
 
