@@ -38,11 +38,11 @@ func (m *metricDefs) define(kind byte, c *cursor) {
 	id := uint64(c.c32())
 	switch kind {
 	case defMetricMember:
-		name, _, _, mode, _, base, exponent, unit := c.c32(), c.c32(), c.u8(), c.u8(), c.u8(), 2.0, 0.0, uint32(0)
+		name, _, _, mode, _, base := c.c32(), c.c32(), c.u8(), c.u8(), c.u8(), 2.0
 		if c.u8() != 0 {
 			base = 10
 		}
-		exponent, unit = float64(int64(c.c64())), c.c32()
+		exponent, unit := float64(int64(c.c64())), c.c32()
 		m.members.define(c, id, memberDef{name, unit, mode == modeAccumulatedStart, math.Pow(base, exponent)})
 	case defMetricClass:
 		m.classes.define(c, id, appendIDs(nil, c, c.u8()))

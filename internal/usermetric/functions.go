@@ -113,15 +113,17 @@ func (c *compiler) during(f call) *node {
 	const longest = 365 * 24 * time.Hour
 	var bounds [2]float64
 	for i, arg := range f.args[1:] {
-		words, ok := arg.String(), false
+		words := arg.String()
 		if quoted, isQuoted := arg.(*ast.StringNode); isQuoted {
 			words = quoted.Value
 		}
+		seconds, ok := job.ParseSeconds(words, longest)
 		if _, isOpen := arg.(*ast.NilNode); isOpen {
-			bounds[i] = math.Inf(2*i - 1)
-		} else if bounds[i], ok = job.ParseSeconds(words, longest); !ok {
+			seconds = math.Inf(2*i - 1)
+		} else if !ok {
 			return c.misused(f, "needs two times since the start of the trace, or nil for an open end")
 		}
+		bounds[i] = seconds
 	}
 	if bounds[1] <= bounds[0] {
 		return c.misused(f, "must end after it starts")

@@ -13,6 +13,9 @@ import (
 // Its final results are those of File.Evaluate, except as follows. An aggregate over steps that is
 // used by step covers only the windows before. Step numbers must not fall: see Late. The metrics
 // that only a whole run has, such as delay costs, are 0, and totals are those given to SetTotal.
+//
+// A step is evaluated once each rank that has had such steps has passed it. So one that stops
+// having them holds the later ones back, until Finish or until a million cells are waiting.
 type Monitor struct {
 	run       Run
 	totals    map[string]float64
