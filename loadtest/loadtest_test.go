@@ -8,8 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"longpole/internal/job"
 	"longpole/internal/result"
 	"longpole/internal/sim"
+	"longpole/internal/split/splittest"
 )
 
 func execute(args ...string) ([]byte, error) {
@@ -113,5 +115,15 @@ func TestFastestKeepsTheBestTimeAndTheWorstMemory(t *testing.T) {
 	})
 	if err != nil || got != (usage{wall: 2, cpu: 1, memory: 9}) {
 		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestTheParaverTraceHasItsTruth(t *testing.T) {
+	truth, err := generate(paraverRing{ranks: 5, bytes: 300_000}, t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if wrong := disagreements(splittest.Analyse(t, job.Request{Trace: truth.Trace}), truth); wrong != nil {
+		t.Error(wrong)
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"longpole/internal/s3/s3test"
 	"longpole/internal/sim"
 	"longpole/internal/source"
+	"longpole/internal/testenv"
 	"longpole/internal/trace"
 )
 
@@ -101,6 +102,17 @@ func TestSourcesAndScratch(t *testing.T) {
 		}
 	})
 	t.Run("a worker reads only its ranks", func(t *testing.T) { testOwnFiles(t, service, inBucket) })
+	t.Run("a one-file trace is split, with the names beside it", func(t *testing.T) {
+		onDisk := testenv.Shared(t, "traces", "public", "paraver", "epoch")
+		want, err := run(t, t.TempDir(), job.Request{Trace: onDisk + "/epoch_2proc.prv.gz"})
+		check(t, err)
+		service.Copy(t, onDisk+"/epoch_2proc.pcf", "paraver/run.pcf")
+		got, err := run(t, "s3://runs/split", job.Request{Trace: service.Copy(t, onDisk+"/epoch_2proc.prv.gz", "paraver/run.prv.gz")})
+		check(t, err)
+		if !reflect.DeepEqual(got.Totals, want.Totals) || !reflect.DeepEqual(got.CriticalPath, want.CriticalPath) {
+			t.Errorf("got %v, want %v", got.CriticalPath, want.CriticalPath)
+		}
+	})
 	t.Run("mistakes are explained", func(t *testing.T) {
 		for ref, want := range map[string]string{
 			"s3://runs/team/typo":  "s3://runs/team/typo: file does not exist",

@@ -91,8 +91,8 @@ func (l *labels) call(eventType, value int64) meaning {
 	return m
 }
 
-// The states that are not regions.
-const running, notCreated = 1, 2
+// The states that need a name here. The last two are not regions.
+const idle, running, notCreated = 0, 1, 2
 
 // states has Paraver's standard states. Any other is time that is not useful.
 var states = map[int64]meaning{

@@ -41,13 +41,13 @@ type run struct {
 
 // Split is a split.Format.
 func Split(j *split.Job) (*trace.Definitions, error) {
-	line, err := j.FirstLine()
+	line, number, err := j.FirstLine()
 	if err != nil {
 		return nil, err
 	}
 	r := &run{job: j, items: split.NewExchange[item](j), horizon: trace.MaxTicks}
 	if r.header, err = parseHeader(line); err != nil {
-		return nil, &split.LineError{Path: j.Path, Line: 1, Cause: err}
+		return nil, &split.LineError{Path: j.Path, Line: number, Cause: err}
 	}
 	if r.names, err = readLabels(j); err != nil {
 		return nil, err

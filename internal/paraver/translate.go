@@ -22,8 +22,9 @@ type translator struct {
 	// instant holds the items at now but for those of messages, which are in loose.
 	instant, loose []item
 	call           openCall
-	// end is the latest time that the thread is known to have reached.
-	end trace.Ticks
+	// stated is how far its states reach. Once one of them says that it runs, it is idle where it has none.
+	stated trace.Ticks
+	hasRun bool
 
 	// held is a posting that is not written yet, as it and its arrival may turn out to be one blocking receive.
 	held    item
@@ -55,7 +56,8 @@ func (t *translator) Finish() { t.out.Finish() }
 
 func (t *translator) Collect(stream split.Stream, _ int64, items *table.Sorter[item]) {
 	t.out.Start(stream)
-	t.stream, t.now, t.end, t.nextRequest = stream, items.Peek().time, 0, int64(stream.Thread())<<40
+	t.stream, t.now, t.nextRequest = stream, items.Peek().time, int64(stream.Thread())<<40
+	t.stated, t.hasRun = 0, false
 	t.stack.start(t.now)
 	for batch := items.Batch(); len(batch) > 0; batch = items.Batch() {
 		for _, next := range batch {
@@ -71,14 +73,14 @@ func (t *translator) Collect(stream split.Stream, _ int64, items *table.Sorter[i
 		}
 	}
 	t.translateInstant()
-	t.end = min(t.end, t.horizon)
+	end := min(max(t.now, t.stated), t.horizon)
 	if t.call.activity != nil && t.call.eventType == 0 {
-		t.leave(min(t.call.until, t.end))
+		t.leave(min(t.call.until, end))
 	} else if t.call.activity != nil {
 		t.call.result.Collective = trace.OtherCollective // It never ended.
-		t.leave(t.end)
+		t.leave(end)
 	}
-	t.stack.finish(t.end)
+	t.stack.finish(end)
 }
 
 // outline is what an instant does to the call that is open.
@@ -96,7 +98,8 @@ func (t *translator) outline() (o outline) {
 	for i := range t.instant {
 		switch it := &t.instant[i]; {
 		case it.kind == stateItem:
-			if t.end = max(t.end, trace.Ticks(it.value)); trace.Ticks(it.value) > t.now {
+			t.stated, t.hasRun = max(t.stated, trace.Ticks(it.value)), t.hasRun || it.which == running
+			if trace.Ticks(it.value) > t.now {
 				o.state = it
 			}
 		case it.kind == functionItem:
@@ -120,11 +123,20 @@ func (t *translator) outline() (o outline) {
 	return o
 }
 
-func (t *translator) translateInstant() {
-	t.end = max(t.end, t.now)
+// catchUp accounts for what has ended since the last instant.
+func (t *translator) catchUp() {
 	if t.call.activity != nil && t.call.eventType == 0 && t.call.until < t.now {
 		t.leave(t.call.until)
 	}
+	if from := max(t.stated, t.stack.since); t.hasRun && t.call.activity == nil && from < t.now {
+		gap := t.stack.state(idle, false)
+		t.stack.enter(from, gap, nil)
+		t.stack.leave(t.now, gap)
+	}
+}
+
+func (t *translator) translateInstant() {
+	t.catchUp()
 	o := t.outline()
 	if t.call.activity != nil {
 		// A call that ends now has had its sends, and its postings too unless posting is all that it does.

@@ -68,6 +68,9 @@ func (t *task) name() string {
 
 func (t *translator) take(s *step) {
 	open := t.entry.kind == entryStep
+	if open && s.role == other && s.kind <= exitStep && t.entry.role != other && t.entry.role != exits {
+		return // A message's handler has made this call, inside one that matters.
+	}
 	switch s.kind {
 	case listStep:
 		t.list = append(t.list, s.peer)

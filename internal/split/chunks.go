@@ -129,11 +129,17 @@ func (c *chunker) fill(buffer []byte, more int) ([]byte, error) {
 	return buffer, nil
 }
 
-// FirstLine takes the first line of the text, before Parse.
-func (j *Job) FirstLine() ([]byte, error) {
+// FirstLine takes the first line that is not blank, before Parse.
+func (j *Job) FirstLine() (line []byte, number int64, err error) {
 	var chunk Chunk
-	_, err := j.chunks.next(Syntax{Whole: func(text []byte) int { return bytes.IndexByte(text, '\n') + 1 }}, &chunk)
-	return bytes.TrimSpace(chunk.Text), err
+	_, err = j.chunks.next(Syntax{Whole: func(text []byte) int {
+		rest := bytes.TrimLeft(text, " \t\r\n")
+		if end := bytes.IndexByte(rest, '\n'); end >= 0 {
+			return len(text) - len(rest) + end + 1
+		}
+		return 0
+	}}, &chunk)
+	return bytes.TrimSpace(chunk.Text), max(1, j.chunks.line-1), err
 }
 
 // EndedEarly reports, after Parse, whether the file's compression shows that it was cut.
