@@ -160,7 +160,7 @@ var waitColours = map[metric.ID]string{
 	metric.LateBroadcast: "rooted", metric.EarlyReduce: "rooted", metric.EarlyScan: "rooted", metric.WaitFinalize: "finalize",
 }
 
-func waitColour(m metric.ID) string { return cmp.Or(waitColours[m], "finalize") }
+func waitColour(m metric.ID) string { return cmp.Or(waitColours[m], "waiting") }
 
 // kind is a kind of waiting that a run has.
 type kind struct {
