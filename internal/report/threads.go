@@ -56,7 +56,7 @@ func (w writer) threads() {
 // masterOnly ends the heading of the critical path.
 func (w writer) masterOnly() string {
 	if w.Threads > w.Ranks {
-		return ". It stays on master threads."
+		return "; master threads only"
 	}
 	return ""
 }
