@@ -25,10 +25,12 @@ static int rank, ranks;
 // This rank owns the rows from first on. They are stored from index 1, between two rows of halo.
 static int first, rows;
 
-static double catalyst(int y) { return 0.04 + 0.55 / (1 + exp((0.7 * HEIGHT - y) / 8)); }
+static double catalyst(int y) { return 0.09 + 0.4 / (1 + exp((0.7 * HEIGHT - y) / 8)); }
 static int substeps(int y) { return (int)ceil(catalyst(y) / LONGEST_SUBSTEP); }
 
-static int same_for_each_row(int y) { return (void)y, 1; }
+static int even_weight(int y) { return (void)y, 1; }
+// Diffusing a row takes about half as long as one substep of its reaction.
+static int work_weight(int y) { return 1 + 2 * substeps(y); }
 
 // Gives each rank a band with an equal share of the weight.
 static void partition(int (*weight)(int y)) {
@@ -107,12 +109,12 @@ int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    partition(argc > 1 && strcmp(argv[1], "weighted") == 0 ? substeps : same_for_each_row);
+    partition(argc > 1 && strcmp(argv[1], "weighted") == 0 ? work_weight : even_weight);
     if (rows == 0) {
         fprintf(stderr, "reactor: too many ranks for %d rows\n", HEIGHT);
         MPI_Abort(MPI_COMM_WORLD, 1);
     }
-    double start = MPI_Wtime(), peak = solve(argc > 2 ? atoi(argv[2]) : 500);
+    double start = MPI_Wtime(), peak = solve(argc > 2 ? atoi(argv[2]) : 1000);
     if (rank == 0) printf("peak temperature %.12f after %.4f s\n", peak, MPI_Wtime() - start);
     MPI_Finalize();
     return 0;

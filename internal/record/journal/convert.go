@@ -7,11 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"syscall"
 
-	"longpole/internal/otf2/otf2write"
 	"longpole/internal/trace"
 )
 
@@ -89,47 +87,38 @@ func sizeOf(dir, pattern string) (total int64) {
 	return total
 }
 
-// convertWithin starts again in two rare cases: to hide sleep wrappers, which are known only
-// at the end, and to shorten a trace that outgrows the room which the recorder has left for it.
+// convertWithin shortens the trace until it fits the cap. The recorder leaves room, so that is rare.
 func convertWithin(ctx context.Context, dir, staging string, maxBytes int64) ([]string, error) {
 	const attempts, margin = 6, 0.9
-	until, hidden := trace.MaxTicks, []string(nil)
+	f, err := rehearse(ctx, dir, nil)
+	if err != nil {
+		return nil, err
+	}
+	if wrappers := f.names.sleepWrappers(); len(wrappers) > 0 {
+		if f, err = rehearse(ctx, dir, wrappers); err != nil {
+			return nil, err
+		}
+	}
 	for attempt := 1; ; attempt++ {
 		if err := os.RemoveAll(staging); err != nil {
 			return nil, err
 		}
-		c, err := convert(ctx, dir, staging, until, hidden)
-		if err != nil {
+		c := &converter{Follower: f, initialised: make([]bool, len(f.journals))}
+		if err := c.writeArchive(ctx, staging); err != nil {
 			return nil, err
-		}
-		if wrappers := c.names.sleepWrappers(); attempt == 1 && len(wrappers) > 0 {
-			for _, id := range wrappers {
-				hidden = append(hidden, c.Region(id).Name)
-			}
-			continue
-		}
-		for _, name := range hidden {
-			c.warn("%s only sleeps, so its time is given to its callers", name)
 		}
 		room, size := maxBytes-journalSize(dir), sizeOf(staging, "*")
 		if maxBytes == 0 || size <= room || room <= 0 || attempt == attempts {
-			return c.warnings, nil
+			f.warnOfLosses()
+			return f.warnings, nil
 		}
-		until = c.started + trace.Ticks(float64(c.last-c.started)*margin*float64(room)/float64(size))
+		f.until, f.cutBy = c.started+trace.Ticks(float64(c.last-c.started)*margin*float64(room)/float64(size)), Capped
 	}
 }
 
-// converter hands a Follower's events and definitions to an archive, under the same ids.
-type converter struct {
-	*Follower
-	archive                *otf2write.Archive
-	regions, comms, probes int
-	// started is when the last rank left MPI_Init, and last the time of the last event.
-	started, last trace.Ticks
-	initialised   []bool
-}
-
-func convert(ctx context.Context, dir, staging string, until trace.Ticks, hidden []string) (*converter, error) {
+// rehearse reads a recording to its end and emits nothing. That finds its
+// threads and sleep wrappers, and the samples for its earliest gaps.
+func rehearse(ctx context.Context, dir string, hidden []string) (*Follower, error) {
 	f, err := Follow(dir)
 	if err != nil {
 		return nil, err
@@ -138,89 +127,17 @@ func convert(ctx context.Context, dir, staging string, until trace.Ticks, hidden
 	if err := f.start(); err != nil {
 		return nil, err
 	}
-	processes, err := f.survey(until)
-	if err != nil {
+	if err := f.survey(); err != nil {
 		return nil, err
 	}
-	c := &converter{Follower: f, initialised: make([]bool, len(processes))}
-	// Correcting for drift can move the first events before 0.
-	const origin = 1e9
-	if c.archive, err = otf2write.Create(staging, otf2write.Options{Processes: processes, Nodes: f.defs.Nodes, Start: origin}); err != nil {
-		return nil, err
-	}
-	for more := true; more; {
-		if more, err = f.Poll(c.write); err != nil {
-			return nil, err
-		}
-		if err := errors.Join(ctx.Err(), c.archive.Err()); err != nil {
-			return nil, err
-		}
-	}
-	c.define()
-	for _, grid := range f.defs.Grids {
-		c.archive.AddGrid(grid)
-	}
-	c.correctDrift(processes)
-	f.warnOfStalls()
-	return c, c.archive.Close()
+	return f, f.drain(ctx, func(trace.Rank, int, []trace.Event) {})
 }
 
-func (c *converter) define() {
-	for _, r := range c.defs.Regions[c.regions:] {
-		if r.Traits.Has(trace.Communication) {
-			c.archive.AddRegion(otf2write.Call(r.Name))
-		} else {
-			c.archive.AddRegion(otf2write.Function(r.Name, r.File, r.Line))
+func (f *Follower) drain(ctx context.Context, emit Emit) error {
+	for {
+		more, err := f.Poll(emit)
+		if err = errors.Join(err, ctx.Err()); err != nil || !more {
+			return err
 		}
-	}
-	for _, comm := range c.defs.comms[c.comms:] {
-		c.archive.AddComm(comm.Comm)
-	}
-	for _, counter := range c.defs.Counters[c.probes:] {
-		c.archive.AddProbe(counter.Name)
-	}
-	c.regions, c.comms, c.probes = len(c.defs.Regions), len(c.defs.comms), len(c.defs.Counters)
-}
-
-func (c *converter) write(rank trace.Rank, thread int, events []trace.Event) {
-	c.define()
-	stream := c.archive.Stream(rank, thread)
-	for i := range events {
-		switch e := &events[i]; {
-		case e.Kind == trace.Sample:
-			stream.WriteProbe(e)
-		case e.Kind <= trace.Leave && c.defs.Regions[e.Region].Blind == trace.Unrecorded:
-			stream.Measurement(e.Time, e.Kind == trace.Leave)
-		default:
-			stream.Write(e)
-			if !c.initialised[rank] && e.Kind == trace.Leave && c.defs.Regions[e.Region].Traits.Has(trace.Init) {
-				c.initialised[rank], c.started = true, max(c.started, e.Time)
-			}
-		}
-	}
-	c.last = max(c.last, events[len(events)-1].Time)
-}
-
-// correctDrift adds what the clocks have moved between the two measurements. The first is in the times already.
-func (c *converter) correctDrift(processes []trace.Process) {
-	for _, j := range c.journals {
-		readings := c.journals[0].readings[j.header.ClockID]
-		if len(readings) != 2 || j.ticks(readings[1].at) <= j.ticks(readings[0].at) {
-			continue
-		}
-		for thread := range processes[j.rank].Threads {
-			for _, r := range readings {
-				c.archive.Stream(j.rank, thread).ClockOffset(j.ticks(r.at), trace.Ticks(r.offset-readings[0].offset))
-			}
-		}
-	}
-}
-
-func (f *Follower) warnOfStalls() {
-	const worthTelling = 100e6
-	j := slices.MaxFunc(f.journals, func(a, b *rankJournal) int { return int(a.stalled - b.stalled) })
-	if j.stalled > worthTelling {
-		f.warn("rank %d waited %.1f s for its journal to be written: exclude small functions, or record to a faster file system",
-			j.rank, f.defs.Seconds(j.stalled))
 	}
 }

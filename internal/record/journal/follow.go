@@ -97,8 +97,9 @@ type Follower struct {
 	warnings []string
 	// final is set if the journals are taken to be whole.
 	final bool
-	// until is where all ranks are cut off.
+	// until is where all ranks are cut off, because one has the ending cutBy.
 	until  trace.Ticks
+	cutBy  Ending
 	emit   Emit
 	buffer []byte
 	events []trace.Event

@@ -30,7 +30,8 @@ type sample struct {
 const (
 	// A gap with ownSamples needs no pool, and one with manySamples is shared out before it ends.
 	ownSamples, manySamples = 5, 4096
-	poolSize                = 32
+	// A pool with fewSamples can be trusted.
+	fewSamples, poolSize = 8, 64
 	// A function gets no shorter a part of a gap than this, on average.
 	shortestPart trace.Ticks = 5000
 	// patience is how far a gap may hold back a rank that is being followed.
@@ -46,6 +47,8 @@ type gapKind struct {
 type pool struct {
 	samples []part
 	added   int
+	// first are the earliest samples. On a second reading, the pool has them from the start.
+	first []part
 	// parts has each stack once with its share, in the usual order. It is empty when out of date.
 	parts []part
 }
@@ -56,11 +59,22 @@ type part struct {
 }
 
 func (p *pool) add(s part) {
-	if len(p.samples) < poolSize {
-		p.samples = append(p.samples, s)
+	if p.added < poolSize && p.added == len(p.first) {
+		p.samples, p.first = append(p.samples, s), append(p.first, s)
 	}
 	p.samples[p.added%poolSize], p.parts = s, p.parts[:0]
 	p.added++
+}
+
+func (p *pool) rewind() {
+	p.samples, p.added, p.parts = append(p.samples[:0], p.first...), 0, p.parts[:0]
+}
+
+func (p *pool) size() int {
+	if p == nil {
+		return 0
+	}
+	return len(p.samples)
 }
 
 func (p *pool) shares() []part {
@@ -139,7 +153,7 @@ func (t *thread) closeGap(to *callPath) {
 	case p == nil:
 		t.moveTo(g.start, t.within(g.from.common(to)))
 	case length < shortestPart*trace.Ticks(len(p.shares())):
-		t.moveTo(g.start, t.within(p.samples[(p.added-1)%poolSize].stack))
+		t.moveTo(g.start, t.within(p.samples[max(p.added-1, 0)%poolSize].stack))
 	default:
 		done := 0.0
 		for _, part := range p.shares() {
@@ -149,27 +163,47 @@ func (t *thread) closeGap(to *callPath) {
 	}
 }
 
-// poolSamples adds the gap's samples to its pool, and returns that, or nil if it has none.
+// poolSamples adds the gap's samples to its pools, and returns the one to share it out by, or nil.
 func (t *thread) poolSamples(to *callPath, length trace.Ticks) *pool {
-	g := &t.gap
-	if t.pools == nil && len(g.samples) == 0 {
+	if t.pools == nil && len(t.gap.samples) == 0 {
 		return nil
 	}
-	kind := gapKind{from: g.from, to: to, magnitude: bits.Len64(uint64(length))}
+	exact := gapKind{from: t.gap.from, to: to, magnitude: bits.Len64(uint64(length))}
 	if n := len(t.scopes); n > 0 {
-		kind.scope = t.scopes[n-1].path
+		exact.scope = t.scopes[n-1].path
 	}
-	p := t.pools[kind]
-	if p == nil && len(g.samples) > 0 {
-		if t.pools == nil {
-			t.pools = map[gapKind]*pool{}
+	anyEnd := exact
+	anyEnd.to = nil
+	if len(t.gap.samples) > 0 {
+		t.addToPool(exact, length)
+		t.addToPool(anyEnd, length)
+	}
+	own := t.pools[exact]
+	if own.size() >= fewSamples || length < shortestPart {
+		return own
+	}
+	// A gap that is a little longer or shorter than usual, or that ends elsewhere, is still the usual work.
+	for _, kind := range [...]gapKind{exact, anyEnd} {
+		for _, step := range [...]int{0, -1, 1} {
+			kind.magnitude = exact.magnitude + step
+			if near := t.pools[kind]; near.size() >= fewSamples {
+				return near
+			}
 		}
-		p = &pool{}
-		t.pools[kind] = p
+	}
+	return own
+}
+
+func (t *thread) addToPool(kind gapKind, length trace.Ticks) {
+	if t.pools == nil {
+		t.pools = map[gapKind]*pool{}
+	}
+	if t.pools[kind] == nil {
+		t.pools[kind] = &pool{}
 	}
 	// Of more than the pool holds, the last would stand only for the end of the gap.
+	g := &t.gap
 	for i, stride := 0, 1+len(g.samples)/poolSize; i < len(g.samples); i += stride {
-		p.add(part{stack: g.samples[i].stack, place: float64(g.samples[i].at-g.start) / float64(length)})
+		t.pools[kind].add(part{stack: g.samples[i].stack, place: float64(g.samples[i].at-g.start) / float64(length)})
 	}
-	return p
 }

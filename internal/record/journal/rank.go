@@ -114,6 +114,21 @@ func (j *rankJournal) read() (more bool, err error) {
 	return more && j.ending == Running, nil
 }
 
+// rewind starts again, with what the threads have learnt of their gaps.
+func (j *rankJournal) rewind() {
+	if j.ending == Absent {
+		return
+	}
+	*j = rankJournal{f: j.f, rank: j.rank, path: j.path, header: j.header, offset: headerSize, limit: j.limit, shift: j.shift, threads: j.threads}
+	for i, old := range j.threads {
+		j.threads[i] = newThread(j, i)
+		j.threads[i].pools = old.pools
+		for _, p := range old.pools {
+			p.rewind()
+		}
+	}
+}
+
 var endings = map[uint32]Ending{streamEnded: Finished, streamCapped: Capped, streamFailed: Broken}
 
 func (j *rankJournal) decode(b block, c *cursor) bool {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"longpole/internal/text"
 	"longpole/internal/trace"
@@ -15,8 +16,8 @@ const grace trace.Ticks = 200e6
 
 // outline is what the headers of a journal's blocks say.
 type outline struct {
-	threads int
-	ending  Ending
+	hasEvents bool
+	ending    Ending
 	// last is how far the first thread has come, and size where the last whole block ends.
 	last trace.Ticks
 	size int64
@@ -39,11 +40,8 @@ func (j *rankJournal) outline() (outline, error) {
 			return o, nil //nolint:nilerr // As above.
 		}
 		o.size += blockSize + int64(b.length)
-		if b.stream < maxThreads {
-			o.threads = max(o.threads, int(b.stream)+1)
-		}
 		if b.stream == 0 {
-			o.last = max(o.last, j.ticks(b.complete))
+			o.hasEvents, o.last = true, max(o.last, j.ticks(b.complete))
 		}
 		if ending := endings[b.stream]; ending != Running {
 			o.ending = ending
@@ -54,36 +52,48 @@ func (j *rankJournal) outline() (outline, error) {
 
 // survey fixes what will be converted, even if the journals still grow. All ranks are cut where the
 // first one's recording broke off, since beyond it their messages and collectives lack partners.
-func (f *Follower) survey(until trace.Ticks) ([]trace.Process, error) {
-	processes := make([]trace.Process, len(f.journals))
-	cause, absent := Capped, []int(nil)
+func (f *Follower) survey() error {
+	var absent []int
 	for i, j := range f.journals {
 		var o outline
 		if j.ending != Absent {
 			var err error
 			if o, err = j.outline(); err != nil {
-				return nil, err
+				return err
 			}
 		}
-		j.limit, processes[i] = o.size, trace.Process{Node: f.defs.Processes[i].Node, Threads: max(o.threads, 1)}
-		if o.threads == 0 {
+		switch j.limit = o.size; {
+		case !o.hasEvents:
 			absent = append(absent, i)
-		} else if o.ending == Capped && o.last < until {
-			until, cause = o.last, Capped
-		} else if o.ending == Broken && o.last+grace < until {
-			until, cause = o.last+grace, Broken
+		case o.ending == Capped && o.last < f.until:
+			f.until, f.cutBy = o.last, Capped
+		case o.ending == Broken && o.last+grace < f.until:
+			f.until, f.cutBy = o.last+grace, Broken
 		}
 	}
 	if len(absent) == len(f.journals) {
-		return nil, fmt.Errorf("%s: %w", f.defs.Path, ErrEmpty)
+		return fmt.Errorf("%s: %w", f.defs.Path, ErrEmpty)
 	}
 	if len(absent) > 0 {
 		f.warn("nothing was recorded of %s: do all nodes see %s, and does the launcher pass LD_PRELOAD on?", text.NamedRanks(absent), f.defs.Path)
 	}
-	if f.until = until; until < trace.MaxTicks && cause == Capped {
-		f.warn("the size cap was reached, so the trace ends after %s", text.Seconds(f.defs.Seconds(until)))
-	} else if until < trace.MaxTicks {
-		f.warn("the recording breaks off after %s, and the trace ends there", text.Seconds(f.defs.Seconds(until-grace)))
+	return nil
+}
+
+func (f *Follower) warnOfLosses() {
+	const worthTelling = 100e6
+	switch f.cutBy {
+	case Capped:
+		f.warn("the size cap was reached, so the trace ends after %s", text.Seconds(f.defs.Seconds(f.until)))
+	case Broken:
+		f.warn("the recording breaks off after %s, and the trace ends there", text.Seconds(f.defs.Seconds(f.until-grace)))
 	}
-	return processes, nil
+	for _, name := range f.names.hidden {
+		f.warn("%s only sleeps, so its time is given to its callers", name)
+	}
+	j := slices.MaxFunc(f.journals, func(a, b *rankJournal) int { return int(a.stalled - b.stalled) })
+	if j.stalled > worthTelling {
+		f.warn("rank %d waited %s for its journal to be written: exclude small functions, or record to a faster file system",
+			j.rank, text.Seconds(f.defs.Seconds(j.stalled)))
+	}
 }

@@ -12,7 +12,7 @@ const longestTick trace.Ticks = 10e6
 // sleepWrappers finds the functions that only sleep on behalf of others, as a program's own
 // sleep_ms does. Like the C library's sleep, such a function says nothing of why the time
 // passed. It calls nothing, hardly computes, and is all that some other function does.
-func (n *names) sleepWrappers() (wrappers []trace.RegionID) {
+func (n *names) sleepWrappers() (wrappers []string) {
 	type use struct {
 		blocked, computed trace.Ticks
 		callees           []trace.RegionID
@@ -31,12 +31,13 @@ func (n *names) sleepWrappers() (wrappers []trace.RegionID) {
 		}
 	}
 	for _, caller := range uses {
-		if len(caller.callees) != 1 || caller.blocked > 0 || slices.Contains(wrappers, caller.callees[0]) {
+		if len(caller.callees) != 1 || caller.blocked > 0 || slices.Contains(wrappers, n.defs.Regions[caller.callees[0]].Name) {
 			continue
 		}
 		if callee := uses[caller.callees[0]]; len(callee.callees) == 0 && callee.blocked > 5*(callee.computed+caller.computed) {
-			wrappers = append(wrappers, caller.callees[0])
+			wrappers = append(wrappers, n.defs.Regions[caller.callees[0]].Name)
 		}
 	}
+	slices.Sort(wrappers)
 	return wrappers
 }

@@ -1,0 +1,89 @@
+package journal
+
+import (
+	"context"
+
+	"longpole/internal/otf2/otf2write"
+	"longpole/internal/trace"
+)
+
+// converter hands a Follower's events and definitions to an archive, under the same ids.
+type converter struct {
+	*Follower
+	archive                *otf2write.Archive
+	regions, comms, probes int
+	// started is when the last rank left MPI_Init, and last the time of the last event.
+	started, last trace.Ticks
+	initialised   []bool
+}
+
+func (c *converter) writeArchive(ctx context.Context, dir string) (err error) {
+	// Correcting for drift can move the first events before 0.
+	const origin = 1e9
+	if c.archive, err = otf2write.Create(dir, otf2write.Options{Processes: c.defs.Processes, Nodes: c.defs.Nodes, Start: origin}); err != nil {
+		return err
+	}
+	for _, j := range c.journals {
+		j.rewind()
+	}
+	if err := c.drain(ctx, c.write); err != nil {
+		return err
+	}
+	c.define()
+	for _, grid := range c.defs.Grids {
+		c.archive.AddGrid(grid)
+	}
+	c.correctDrift()
+	return c.archive.Close()
+}
+
+func (c *converter) define() {
+	for _, r := range c.defs.Regions[c.regions:] {
+		if r.Traits.Has(trace.Communication) {
+			c.archive.AddRegion(otf2write.Call(r.Name))
+		} else {
+			c.archive.AddRegion(otf2write.Function(r.Name, r.File, r.Line))
+		}
+	}
+	for _, comm := range c.defs.comms[c.comms:] {
+		c.archive.AddComm(comm.Comm)
+	}
+	for _, counter := range c.defs.Counters[c.probes:] {
+		c.archive.AddProbe(counter.Name)
+	}
+	c.regions, c.comms, c.probes = len(c.defs.Regions), len(c.defs.comms), len(c.defs.Counters)
+}
+
+func (c *converter) write(rank trace.Rank, thread int, events []trace.Event) {
+	c.define()
+	stream := c.archive.Stream(rank, thread)
+	for i := range events {
+		switch e := &events[i]; {
+		case e.Kind == trace.Sample:
+			stream.WriteProbe(e)
+		case e.Kind <= trace.Leave && c.defs.Regions[e.Region].Blind == trace.Unrecorded:
+			stream.Measurement(e.Time, e.Kind == trace.Leave)
+		default:
+			stream.Write(e)
+			if !c.initialised[rank] && e.Kind == trace.Leave && c.defs.Regions[e.Region].Traits.Has(trace.Init) {
+				c.initialised[rank], c.started = true, max(c.started, e.Time)
+			}
+		}
+	}
+	c.last = max(c.last, events[len(events)-1].Time)
+}
+
+// correctDrift adds what the clocks have moved between the two measurements. The first is in the times already.
+func (c *converter) correctDrift() {
+	for _, j := range c.journals {
+		readings := c.journals[0].readings[j.header.ClockID]
+		if len(readings) != 2 || j.ticks(readings[1].at) <= j.ticks(readings[0].at) {
+			continue
+		}
+		for thread := range j.threads {
+			for _, r := range readings {
+				c.archive.Stream(j.rank, thread).ClockOffset(j.ticks(r.at), trace.Ticks(r.offset-readings[0].offset))
+			}
+		}
+	}
+}
