@@ -160,7 +160,7 @@ func (a *app) finishRecording(ctx context.Context, r *recording) (err error) {
 		return errors.Join(errors.New("nothing was recorded: no process got through MPI_Init with the recorder loaded.\n"+
 			"The program must be linked dynamically, to the MPI of --cc"), record.Discard(r.Dir))
 	} else if err != nil {
-		return fmt.Errorf("%w\nThe recording is kept: try again with 'longpole analyze %s'", err, r.Dir)
+		return fmt.Errorf("%w\nThe recording is kept. Once that is put right, or from a copy elsewhere, run 'longpole analyze %s'", err, r.Dir)
 	}
 	notify("the trace is in " + r.Dir)
 	if r.noAnalyze {

@@ -236,6 +236,27 @@ func TestRecordingIsAnalysedAfterEverythingWasKilled(t *testing.T) {
 	}
 }
 
+func TestRecordInsideTheLauncherIsRefused(t *testing.T) {
+	t.Parallel()
+	s := newSession(t)
+	s.run(s.command(mpich.launch(t, 2, testenv.Longpole(t), "record", "-o", s.dir, "true")...))
+	s.said("record must run once, outside the launcher")
+}
+
+func TestHeaderCompilesStrictly(t *testing.T) {
+	t.Parallel()
+	s := newSession(t)
+	s.succeed(s.command(testenv.Longpole(t), "header"))
+	source := s.stdout.String() + `int main(void) { longpole_begin("a"); longpole_probe("p", 1, 2); longpole_end("a"); return 0; }` + "\n"
+	for _, flags := range [][]string{{"-xc", "-std=c99"}, {"-xc++", "-std=c++98"}, {"-xc", "-DLONGPOLE_DISABLE"}} {
+		program := filepath.Join(s.home, "program")
+		cc := s.command(slices.Concat([]string{testenv.Program(t, "g++"), "-Wall", "-Wextra", "-pedantic", "-Werror", "-o", program}, flags, []string{"-"})...)
+		cc.Stdin = strings.NewReader(source)
+		s.succeed(cc)
+		s.succeed(s.command(program))
+	}
+}
+
 func TestBadUsage(t *testing.T) {
 	t.Parallel()
 	for message, args := range map[string][]string{

@@ -208,9 +208,7 @@ func TestPython(t *testing.T) {
 		testenv.Missing(t, "Debian's python3-mpi4py")
 	}
 	r := expectSound(t, recordRun(t, openMPI, openMPI.launch(t, 2, python, "testdata/swap.py")))
-	for _, call := range []string{"MPI_Init_thread", "MPI_Mrecv", "MPI_Allgatherv", "MPI_Finalize"} {
-		if r.region(call).Name == "" {
-			t.Errorf("%s is missing from %v", call, r.profile(t, 0))
-		}
-	}
+	expectVisits(t, r.profile(t, 0), map[string]int{
+		"MPI_Init_thread": 1, "swap/MPI_Sendrecv_replace": 1, "MPI_Mrecv": 1, "MPI_Allgatherv": 1, "MPI_Finalize": 1,
+	})
 }

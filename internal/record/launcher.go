@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -40,6 +41,13 @@ func forward(ctx context.Context, command, settings []string) (_, env []string) 
 		}
 	}
 	return extended, settings
+}
+
+func isOneOfManyRanks() bool {
+	return slices.ContainsFunc([]string{"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}, func(name string) bool {
+		size, _ := strconv.Atoi(os.Getenv(name)) // It is 0 if unset.
+		return size > 1
+	})
 }
 
 func isOpenMPI(ctx context.Context, launcher string) bool {

@@ -66,6 +66,9 @@ func Start(ctx context.Context, o Options) (*Run, error) {
 	if runtime.GOOS != "linux" {
 		return nil, errors.New("recording needs Linux")
 	}
+	if isOneOfManyRanks() {
+		return nil, errors.New("record must run once, outside the launcher: longpole record -- mpirun ... ./app")
+	}
 	if _, err := exec.LookPath(o.Command[0]); err != nil {
 		return nil, err
 	}

@@ -17,7 +17,7 @@ var mpiLibrary = regexp.MustCompile(
 
 // The time of a language's runtime belongs to the function that called it.
 var runtimeLibrary = regexp.MustCompile(
-	`^(ld-|ld64\.|lib(c|m|mvec|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+|gfortran|quadmath|gomp|omp|iomp5|ifcore\w*|imf|svml|[atl]san)[-.](so|\d))`)
+	`^(ld-|ld64\.|(lib)?python\d|_ctypes\.|lib(ffi|c|m|mvec|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+|gfortran|quadmath|gomp|omp|iomp5|ifcore\w*|imf|svml|[atl]san)[-.](so|\d))`)
 
 // So does that of a language's library where it is compiled into the program.
 func isRuntimeFunction(f symbols.Function) bool {
@@ -106,7 +106,7 @@ func (n *names) functionsAt(m *module, address uint64, withInlined bool) []trace
 	}
 	if !withInlined {
 		found = found[:min(len(found), 1)]
-	} else if len(found) == 0 && (m.symbols == nil || !m.symbols.HasLines()) {
+	} else if len(found) == 0 && (m.symbols == nil || m.symbols.IsStripped()) {
 		found = []symbols.Function{{Name: "[" + path.Base(m.path) + "]"}}
 	}
 	for _, f := range found {

@@ -44,16 +44,17 @@ static void functions_changed(struct site site) {
     relinquish(t);
 }
 
+// The thread is not left busy, since a signal's handler may jump out of a sleep.
 static int blocks(struct site site) {
     struct thread *t = self;
     if (!t || !t->sampled || t->functions_kept || !(t = enter(NO_CALL, site))) return 0;
-    release(t);
+    relinquish(t);
     return 1;
 }
 
 static void resumes(void) {
-    stamp(self);
-    leave(self, 0);
+    struct thread *t = acquire();
+    if (t) leave(t, returned(t, 0));
 }
 
 static void begin(const char *name, struct site site) {

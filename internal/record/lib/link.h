@@ -32,7 +32,7 @@ struct functions {
 
 struct hooks {
     void (*functions_changed)(struct site);
-    // If blocks returns non-zero, resumes must follow.
+    // If blocks returns non-zero, resumes should follow.
     int (*blocks)(struct site);
     void (*resumes)(void);
     void (*begin)(const char *name, struct site);

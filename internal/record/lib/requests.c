@@ -104,7 +104,8 @@ static void put_completion(struct thread *t, const struct request *request, cons
     int cancelled = 0;
     if (request->send_id) PUT(t, RECORD_SENT, request->send_id);
     if (!request->active) return;
-    if (request->cancelled) PMPI_Test_cancelled(status, &cancelled);
+    // Another thread's MPI_Cancel does not find a request that is being waited for.
+    if (request->cancelled || (concurrent && o->kind == KIND_RECEIVE)) PMPI_Test_cancelled(status, &cancelled);
     if (cancelled) put_cancelled(t, request);
     else if (o->kind == KIND_RECEIVE) put_received(t, o, request->id, status);
     else if (request->id && o->kind == KIND_SEND) PUT(t, RECORD_SENT, request->id);

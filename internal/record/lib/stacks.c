@@ -8,7 +8,8 @@
 #include <unistd.h>
 #include <unwind.h>
 
-#define SAMPLE_SIGNAL (SIGRTMAX - 5)
+// Its default is to be ignored, so a program that resets all its handlers only loses the samples.
+#define SAMPLE_SIGNAL SIGURG
 
 enum { BUCKETS = 4096, MAX_STACKS = 4096, MAX_SLOTS = 16 * MAX_STACKS };
 
@@ -47,8 +48,9 @@ static struct sigaction programs_segv, programs_bus;
 static void on_fault(int signal, siginfo_t *info, void *context) {
     (void)context;
     if (escape) siglongjmp(*escape, 1);
-    if (self) self->busy = true;
+    struct thread *t = self ? acquire() : NULL;
     await_writer();
+    if (t) relinquish(t);
     sigaction(signal, signal == SIGSEGV ? &programs_segv : &programs_bus, NULL);
     if (info->si_code <= 0) raise(signal);
 }

@@ -19,9 +19,9 @@ type Function struct {
 
 // File is an executable or a shared library. It holds no descriptor, and is not safe for concurrent use.
 type File struct {
-	symbols []elf.Symbol
-	debug   *debugInfo
-	fortran bool
+	symbols           []elf.Symbol
+	debug             *debugInfo
+	fortran, stripped bool
 }
 
 // Open reads a file's symbols, and its debugging information if it has any.
@@ -37,6 +37,7 @@ func Open(path string) (*File, error) {
 	dynamic, _ := image.DynamicSymbols()
 	libraries, _ := image.ImportedLibraries()
 	f := &File{fortran: slices.ContainsFunc(libraries, func(name string) bool { return strings.Contains(name, "fortran") })}
+	f.stripped = len(all) == 0
 	f.symbols = slices.DeleteFunc(append(all, dynamic...), func(s elf.Symbol) bool {
 		return elf.ST_TYPE(s.Info) != elf.STT_FUNC || s.Size == 0 || s.Section == elf.SHN_UNDEF
 	})
@@ -47,8 +48,8 @@ func Open(path string) (*File, error) {
 	return f, nil
 }
 
-// HasLines reports whether the file was compiled with -g.
-func (f *File) HasLines() bool { return f.debug != nil && len(f.debug.units) > 0 }
+// IsStripped reports whether only the file's exported functions have names.
+func (f *File) IsStripped() bool { return f.stripped }
 
 // Lookup returns the function that holds an address, followed by those inlined into it there.
 func (f *File) Lookup(address uint64) []Function {
