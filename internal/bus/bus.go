@@ -48,6 +48,8 @@ type Bus struct {
 	Log *zap.Logger
 	// Observe, if set, is told of each task that Serve has run.
 	Observe func(task Task, took time.Duration, err error)
+	// Final lists the errors of a task that another try cannot mend.
+	Final []error
 	// Orphaned, if set, is called when a task has run on after its job ended, and so may have left blobs.
 	Orphaned func(job string)
 

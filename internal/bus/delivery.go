@@ -129,7 +129,7 @@ func (d *delivery) attempt(ctx context.Context) (err error) {
 	}
 	if failure != nil {
 		p.Failed, p.Tries = true, usualTries
-		if strikes > maxStrikes {
+		if strikes > maxStrikes || isAny(failure, d.worker.Final...) {
 			p.Tries = 1
 		} else if Transient(failure) {
 			p.Tries = patientTries

@@ -33,6 +33,7 @@ func TestMetricsAndProbes(t *testing.T) {
 		"longpole_leader": 1, "longpole_workers": 1, "longpole_slots": 3, "longpole_worker_slots": 3, "longpole_jobs_submitted_total": 2,
 		`longpole_jobs_refused_total{code="invalid"}`: 1, `longpole_jobs_ended_total{state="done"}`: 1, `longpole_jobs{state="failed"}`: 1,
 		"longpole_job_run_seconds_count": 2, `longpole_tasks_total{outcome="done",stage="scan"}`: 2, `longpole_task_seconds_count{stage="scan"}`: 2,
+		`longpole_tasks_total{outcome="failed",stage="ingest"}`: 1,
 	} {
 		if got[name] != want {
 			t.Errorf("%s is %g, not %g", name, got[name], want)

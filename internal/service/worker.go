@@ -108,7 +108,7 @@ func (w *Worker) work(ctx context.Context, settings bus.Settings) error {
 	if err != nil {
 		return err
 	}
-	tasks.Log, tasks.Observe = w.Log, w.observe
+	tasks.Log, tasks.Observe, tasks.Final = w.Log, w.observe, []error{source.ErrTooLarge}
 	tasks.Orphaned = func(id string) { _ = blobs.Remove(id) } // or else the coordinator's sweep does
 
 	if err := tasks.Answer(ctx, answerFrom(opener)); err != nil {
