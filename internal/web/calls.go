@@ -16,7 +16,8 @@ func init() {
 }
 
 const (
-	// A call is left out of the tree if it has less than leastShare of its root, or comes after maxCalls or below maxDepth.
+	// A call is left out of the tree if it comes after maxCalls or below maxDepth, or has
+	// less than leastShare of the root and is not called by that.
 	leastShare = 0.001
 	maxCalls   = 600
 	maxDepth   = 40
@@ -140,7 +141,7 @@ func (w *treeWalk) visit(path, depth int, start float64) {
 	w.Calls, w.Height = append(w.Calls, c), max(w.Height, c.Y+flameRow)
 	slices.SortFunc(w.children[path], func(a, b int) int { return cmp.Or(cmp.Compare(w.inclusive[b], w.inclusive[a]), cmp.Compare(a, b)) })
 	for _, child := range w.children[path] {
-		if w.inclusive[child] < leastShare*whole || len(w.Calls) >= maxCalls || depth == maxDepth {
+		if depth > 0 && w.inclusive[child] < leastShare*whole || len(w.Calls) >= maxCalls || depth == maxDepth {
 			w.Left++
 			continue
 		}

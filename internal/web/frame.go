@@ -1,6 +1,7 @@
 package web
 
 import (
+	"encoding/binary"
 	"math"
 	"net/http"
 
@@ -66,26 +67,19 @@ func (t *pathTable) number(path int) int32 {
 	return t.numbers[path]
 }
 
-// packed is an array of numbers that are not negative, each in as few bytes as the largest needs.
+// packed is an array of numbers that are not negative, as runs: each value and then its count, as varints.
 type packed struct {
-	Width int    `json:"width"`
-	Bytes []byte `json:"bytes"`
+	Length int    `json:"length"`
+	Runs   []byte `json:"runs"`
 }
 
-func pack(values []int32) packed {
-	var all int32
-	for _, v := range values {
-		all |= v
-	}
-	p := packed{Width: 1}
-	for p.Width < 4 && all>>(8*p.Width) != 0 {
-		p.Width *= 2
-	}
-	p.Bytes = make([]byte, 0, p.Width*len(values))
-	for _, v := range values {
-		for b := range p.Width {
-			p.Bytes = append(p.Bytes, byte(v>>(8*b)))
+func pack[N uint8 | int32](values []N) packed {
+	p := packed{Length: len(values)}
+	for start, end := 0, 0; start < len(values); start = end {
+		for end < len(values) && values[end] == values[start] {
+			end++
 		}
+		p.Runs = binary.AppendUvarint(binary.AppendUvarint(p.Runs, uint64(values[start])), uint64(end-start))
 	}
 	return p
 }
@@ -109,7 +103,7 @@ func (r *run) encodeFrame(f *timeline.Frame, notice string) map[string]any {
 	return map[string]any{
 		"from": r.Seconds(f.From), "to": r.Seconds(f.To), "first": f.First, "group": f.Group, "rows": f.Rows, "columns": f.Columns,
 		"exact": f.Exact, "notice": notice, "paths": table.paths, "critical": f.Critical,
-		"pixels": pack(f.Paths), "offsets": pack(f.Ranks), "waiting": packed{1, f.Waiting}, "kinds": packed{1, f.Metrics},
+		"pixels": pack(f.Paths), "offsets": pack(f.Ranks), "waiting": pack(f.Waiting), "kinds": pack(f.Metrics),
 		"calls": calls, "messages": messages, "allMessages": f.AllMessages,
 	}
 }

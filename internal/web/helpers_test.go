@@ -70,14 +70,8 @@ type store struct {
 	program, dir string
 }
 
-var built struct {
-	sync.Once
-	program string
-}
-
 func newStore(t testing.TB) store {
-	built.Do(func() { built.program = testenv.Longpole(t) })
-	return store{t, built.program, filepath.Join(t.TempDir(), "store")}
+	return store{t, testenv.Longpole(t), filepath.Join(t.TempDir(), "store")}
 }
 
 func (s store) command(args ...string) *exec.Cmd {
@@ -113,6 +107,7 @@ type server struct {
 	client      *http.Client
 	// stop interrupts it, and checks that it ends well.
 	stop func()
+	pid  int
 }
 
 func (s store) start(args ...string) *server {
@@ -132,7 +127,7 @@ func (s store) start(args ...string) *server {
 	line, err := bufio.NewReader(out).ReadString('\n')
 	check(s, err)
 	served := reach(s, strings.TrimSpace(strings.TrimPrefix(line, "HTTP")))
-	served.stop = stop
+	served.stop, served.pid = stop, cmd.Process.Pid
 	return served
 }
 

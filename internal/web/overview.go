@@ -68,6 +68,7 @@ func (r *request) hotspots(of *run, all []result.Hotspot, m metric.ID, total flo
 		if len(h.Ranks) == of.Summary.Ranks && len(h.Ranks) > 1 {
 			row.Who = "all ranks"
 		}
+		row.Who = of.Summary.Say(row.Who)
 		if kind, ok := metric.ByName(h.Metric); ok && (kind.IsWait() || kind.IsThreadLoss()) {
 			m, row.Kind, row.Colour = kind, kind.Info().Title, waitColour(kind)
 		}
@@ -131,6 +132,7 @@ func (r *request) overview(of *run) (err error) {
 	for _, e := range efficiencies {
 		var known bool
 		if e.Value, known = s.Totals[e.Name]; known {
+			e.Phrase = s.Say(e.Phrase)
 			body.Efficiencies = append(body.Efficiencies, e)
 		}
 	}

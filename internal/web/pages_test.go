@@ -38,14 +38,15 @@ func crawl(s *server, overview string) {
 func TestEveryPageOfAwkwardRuns(t *testing.T) {
 	t.Parallel()
 	jobs := newStore(t)
-	s := jobs.start("view")
+	login := jobs.start("view").login
 	for _, name := range []string{
 		"all-patterns", "clock-skew", "clock-skew --correct-clocks", "deep-recursion", "empty-rank", "huge-timestamps", "killed-run",
 		"late-sender --window 1ms:1.001ms", "many-regions", "missing-event-file", "no-mpi", "self-message", "thread-multiple", "truncated-event-file",
 	} {
 		words := strings.Fields(name)
-		t.Log(name)
-		crawl(s, jobs.analyze(testenv.Shared(t, "traces", "awkward", words[0]), words[1:]...))
+		t.Run(name, func(t *testing.T) {
+			crawl(reach(t, login), store{t, jobs.program, jobs.dir}.analyze(testenv.Shared(t, "traces", "awkward", words[0]), words[1:]...))
+		})
 	}
 }
 
@@ -102,6 +103,20 @@ func TestMatrixAndWaiting(t *testing.T) {
 	contains(t, "an empty part of it", s.get(overview+"/messages?size=2"), "No messages")
 	// Ranks 3 and 4 wait 80 ms and 90 ms in each of four steps, and five of the six ranks wait at any time.
 	contains(t, "waiting", s.get(overview+"/waiting"), "late sender", "680 ms", "83% of the time was waiting")
+}
+
+func TestPagesOfAPVMRunSayTask(t *testing.T) {
+	t.Parallel()
+	jobs := newStore(t)
+	overview := jobs.analyze(testenv.Shared(t, "traces", "pvm", "uneven-tail.sddf"))
+	s := jobs.start("view")
+	crawl(s, overview)
+	for _, path := range []string{"", "/timeline", "/calls?metric=late_sender", "/messages", "/waiting", "/whatif"} {
+		words := regexp.MustCompile(`<[^>]*>`).ReplaceAllString(s.get(overview+path), " ")
+		if contains(t, path, words, "task"); regexp.MustCompile(`(?i)\brank`).MatchString(words) {
+			t.Errorf("%q speaks of ranks:\n%s", path, strings.Join(strings.Fields(words), " "))
+		}
+	}
 }
 
 func TestViewOfAJobFileNeedsNoStore(t *testing.T) {

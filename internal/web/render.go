@@ -175,7 +175,7 @@ func (r *run) Kinds() []kind {
 	var kinds []kind
 	for m := range metric.Count {
 		if info, seconds := m.Info(), r.Summary.Totals[m.Name()]; m.IsWait() && seconds > 0 {
-			kinds = append(kinds, kind{m, info.Title, info.Phrase, info.Name, waitColour(m), seconds, share(seconds, metric.Waiting(r.Summary.Totals))})
+			kinds = append(kinds, kind{m, info.Title, r.Summary.Say(info.Phrase), info.Name, waitColour(m), seconds, share(seconds, metric.Waiting(r.Summary.Totals))})
 		}
 	}
 	return kinds

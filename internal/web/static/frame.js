@@ -2,11 +2,19 @@
 /** @import { View } from './view.js' */
 
 /** @param {Packed} packed */
-function unpack({ width, bytes }) {
-  const binary = atob(bytes ?? '');
-  const all = new Uint8Array(binary.length);
-  for (let i = 0; i < all.length; i++) all[i] = binary.charCodeAt(i);
-  return width === 1 ? all : width === 2 ? new Uint16Array(all.buffer) : new Uint32Array(all.buffer);
+function unpack({ length, runs }) {
+  const bytes = atob(runs ?? '');
+  const values = new Uint32Array(length);
+  let read = 0;
+  const next = () => {
+    for (let value = 0, shift = 0; ; shift += 7) {
+      const byte = bytes.charCodeAt(read++);
+      value |= (byte & 127) << shift;
+      if (!(byte & 128)) return value;
+    }
+  };
+  for (let start = 0; read < bytes.length;) values.fill(next(), start, start += next());
+  return values;
 }
 
 /** Palette has the style sheet's colours as numbers, for one theme. */
@@ -127,6 +135,10 @@ export class Frame {
     const picture = new ImageData(columns, rows);
     const out = new Uint32Array(picture.data.buffer);
     for (let i = 0; i < out.length; i++) {
+      if (i && pixels[i] === pixels[i - 1] && waiting[i] === waiting[i - 1] && kinds[i] === kinds[i - 1]) {
+        out[i] = out[i - 1];
+        continue;
+      }
       const own = ofPath[pixels[i]];
       const share = waiting[i] / 100;
       const wait = share ? ofKind[kinds[i]] : own;

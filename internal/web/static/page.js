@@ -3,6 +3,7 @@
 import { byId, say, unreachable } from './dom.js';
 
 const refreshGap = 700;
+const seldomGap = 3000;
 let timer = 0;
 
 /**
@@ -61,8 +62,10 @@ export async function refresh(part) {
 function refreshLater() {
   const part = document.querySelector('[data-refresh]');
   clearTimeout(timer);
-  if (part) timer = setTimeout(refresh, refreshGap, part);
+  if (part && !document.hidden) timer = setTimeout(refresh, part.getAttribute('data-refresh') === 'seldom' ? seldomGap : refreshGap, part);
 }
+
+document.addEventListener('visibilitychange', refreshLater);
 
 byId('theme', HTMLButtonElement).addEventListener('click', () => {
   const chosen = document.documentElement.dataset;

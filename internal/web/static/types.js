@@ -12,7 +12,7 @@
  * @property {[number, number]} strip what the strip of waiting covers
  */
 
-/** @typedef {{width: number, bytes: string | null}} Packed little-endian numbers of `width` bytes, in base64 */
+/** @typedef {{length: number, runs: string | null}} Packed each value and its count as varints, in base64 */
 /** @typedef {{parent: number, name: string, source: string, colour: string}} Path a caller comes before its callees, and 0 is none */
 /** @typedef {[row: number, enter: number, leave: number, path: number]} Call */
 /** @typedef {[sender: number, sent: number, receiver: number, received: number, bytes: number, tag: number]} Message */
