@@ -36,7 +36,7 @@ func (r *request) moment(of *run) error {
 }
 
 // framedRanks is how many ranks a moment shows, so that each still has room for its labels.
-const framedRanks = 32
+const framedRanks = 24
 
 // around gives the first of the ranks to show: those around a chain's origin, with its first waiter if that is near.
 func (r *run) around(chain *timeline.Chain) trace.Rank {

@@ -47,10 +47,10 @@ export class Painter {
       this.gaps();
       if (this.stacked) this.stacks(frame);
       if (view.messages && view.rankHeight >= 4) this.messages(frame);
-      if (view.critical) this.criticalPath(frame);
       if (frame.data.group === 1 && this.band >= 13) this.labels(frame);
     }
     if (chain?.links.length) this.chain(chain);
+    if (frame && view.critical) this.criticalPath(frame);
   }
 
   /** @type {(time: number) => number} A canvas is not exact far outside itself. */
@@ -145,7 +145,7 @@ export class Painter {
     for (let rank = view.first; rank <= view.last; rank++) {
       const calls = frame.data.calls.filter(([row, enter, leave]) => row === rank - frame.data.first && enter < view.to && leave > view.from);
       const deepest = calls.reduce((most, call) => Math.max(most, frame.depths[call[3]]), 0);
-      const filling = calls.filter(([, enter, leave]) => leave - enter >= view.span / 2).length;
+      const filling = calls.filter(([, enter, leave]) => leave - enter >= 0.9 * view.span).length;
       const skipped = clamp(deepest + 1 - lanes, 0, filling);
       for (const [, enter, leave, path] of calls) {
         const lane = frame.depths[path] - skipped;
@@ -206,7 +206,7 @@ export class Painter {
   criticalPath(frame) {
     const { pen, view } = this;
     const { critical, first, group } = frame.data;
-    const thin = this.band < 8;
+    const thin = this.band < 13;
     const y = (/** @type {number} */ column) => Math.round(clamp(this.middle(critical[column]) + (thin ? 0 : this.band / 2 - 1), -9, view.height + 9));
     const runs = [];
     for (let column = 0, end = 1; column < critical.length; column = end++) {

@@ -99,7 +99,7 @@ export class View {
    */
   reveal({ rank, from, to }) {
     const room = (to - from) / 2;
-    const tall = Math.min(this.count, 32);
+    const tall = Math.min(this.count, 24);
     this.showTime(from - room, to + room);
     if (tall < this.count || rank < this.first || rank > this.last) this.showRanks(rank - tall / 2, tall);
   }
