@@ -64,8 +64,9 @@ func (a *app) analyzeCommand() *cobra.Command {
 		Short:   "Analyse a trace, store the result and print the report",
 		Long: `Analyse a trace, store the result as a job and print the report.
 
-TRACE is an OTF2 anchor file (traces.otf2) or the directory that holds one,
-or an archive of it (.tar, .tar.gz, .tar.zst, .zip); as a path or s3://BUCKET/KEY.
+TRACE is an OTF2 anchor file (traces.otf2), a Paraver trace (.prv, .prv.gz) or a
+PVM trace; the directory that holds one; or an archive of it (.tar, .tar.gz,
+.tar.zst, .zip). It is a path or s3://BUCKET/KEY.
 A damaged trace is analysed as far as it goes, with warnings.
 Under srun, all the tasks work on the one job.`,
 		Example: `  longpole analyze scorep-run

@@ -75,6 +75,14 @@ func TestMessagesKeepTheFilesPairs(t *testing.T) {
 	Near(t, "late_sender", s.Totals["late_sender"], 50e-9, 1e-15)
 }
 
+// After 40 of serial work, two threads work 10 and 20 before a barrier, and 30 and 10 after it.
+func TestTeamsOfThreads(t *testing.T) {
+	s := Analyse(t, job.Request{Trace: Save(t, "run.prv", hybrid)})
+	for metric, want := range map[string]float64{"wait_explicit_barrier": 10e-9, "wait_implicit_barrier": 20e-9, "idle_threads": 50e-9, "hybrid_efficiency": 0.6} {
+		Near(t, metric, s.Totals[metric], want, 1e-12)
+	}
+}
+
 // Rank 0 works until 80, and rank 1 waits for it in MPI_Finalize from 20. Both then need 20 more.
 func TestTheRunReachesBeyondFinalize(t *testing.T) {
 	path := Save(t, "run.prv", file(100, "11 0:80:1", "12 0:20:1", "22 20:50000003:32", "21 80:50000003:32",

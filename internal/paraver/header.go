@@ -18,11 +18,13 @@ type header struct {
 	ticksPerSecond int64
 	nodes          int
 	processes      []trace.Process
+	// threaded is set if any task has several threads.
+	threaded bool
 	// firstRank is indexed by application, from 0, and ends with the number of ranks.
 	firstRank []trace.Rank
 }
 
-const maxThreads = 4 * trace.MaxRanks
+const maxThreads, maxThreadsEach = 4 * trace.MaxRanks, 1 << 14
 
 var (
 	headerStart    = regexp.MustCompile(`^#Paraver *\([^)]*\):(\d{1,18})(?:_([num]s))?:\d+(?:\([\d,]*\))?:(\d{1,7})`)
@@ -48,7 +50,7 @@ func parseHeader(line []byte) (*header, error) {
 	for _, process := range h.processes {
 		threads += process.Threads
 	}
-	switch {
+	switch h.threaded = threads > len(h.processes); {
 	case threads == 0:
 		return nil, errors.New("the header lists no tasks")
 	case threads > maxThreads:
@@ -74,8 +76,8 @@ func (h *header) addApplication(text string) (rest string, err error) {
 		first, second, _ := strings.Cut(task, ":")
 		threads, badThreads := strconv.Atoi(first)
 		node, badNode := strconv.Atoi(second)
-		if badThreads != nil || badNode != nil || threads < 1 || threads > maxThreads || node < 0 || node > trace.MaxRanks {
-			return "", fmt.Errorf("%s is not a task's THREADS:NODE", split.Quote([]byte(task)))
+		if badThreads != nil || badNode != nil || threads < 1 || threads > maxThreadsEach || node < 0 || node > trace.MaxRanks {
+			return "", fmt.Errorf("%s is not a task's THREADS:NODE, with 1 to %d threads", split.Quote([]byte(task)), maxThreadsEach)
 		}
 		// Node 0 stands for none.
 		h.processes, h.nodes = append(h.processes, trace.Process{Node: max(node-1, 0), Threads: threads}), max(h.nodes, node)

@@ -17,6 +17,8 @@ const (
 	firstCallType, lastCallType = 50000001, 50000005
 	// These describe the collective that begins with them.
 	sentSize, receivedSize, isRoot, communicator = 50100001, 50100002, 50100003, 50100004
+	// These begin with any value but 0, and end with 0.
+	parallelRegion, threadBarrier = 60000001, 60000005
 	// The value of these is a function, or 0 at its end. The type lineOfFunction higher has its place.
 	parallelFunction, userFunction, threadFunction, taskFunction = 60000018, 60000019, 60000020, 60000023
 	lineOfFunction                                               = 100
@@ -29,6 +31,10 @@ func kindOfEvent(eventType int64) (kind itemKind, matters bool) {
 	switch eventType {
 	case parallelFunction, userFunction, threadFunction, taskFunction:
 		return functionItem, true
+	case parallelRegion:
+		return teamItem, true
+	case threadBarrier:
+		return callItem, true
 	case application, flushing, sentSize, receivedSize, isRoot, communicator,
 		parallelFunction + lineOfFunction, userFunction + lineOfFunction, threadFunction + lineOfFunction, taskFunction + lineOfFunction:
 		return detailItem, true
@@ -75,6 +81,12 @@ var endsOfCalls = map[string]ends{
 }
 
 func (l *labels) call(eventType, value int64) meaning {
+	switch eventType {
+	case parallelRegion:
+		return meaning{region: trace.Region{Name: "!$omp implicit barrier", Blind: trace.OpenMP, Construct: trace.ImplicitBarrier}}
+	case threadBarrier:
+		return meaning{region: trace.Region{Name: "!$omp barrier", Blind: trace.OpenMP, Construct: trace.ExplicitBarrier}}
+	}
 	name := l.label(eventType, value)
 	if name == "" && 0 < value && value <= int64(len(callNames)) {
 		name = "MPI_" + callNames[value-1]

@@ -49,7 +49,28 @@ func read(t testing.TB, text string) trace.Trace {
 	return tr
 }
 
+const hybrid = `#Paraver (1/2/26 at 10:00):100_ns:0:1:1(2:0),0
+1:0:1:1:1:0:50:1
+2:0:1:1:1:40:60000001:3
+2:0:1:1:1:40:60000018:7
+1:0:1:1:2:40:60:1
+2:0:1:1:2:40:60000018:7
+1:0:1:1:1:50:60:5
+2:0:1:1:1:50:60000005:1
+1:0:1:1:1:60:100:1
+2:0:1:1:1:60:60000005:0
+1:0:1:1:2:60:70:1
+2:0:1:1:2:60:60000005:1:60000005:0
+2:0:1:1:2:70:60000018:0
+2:0:1:1:1:90:60000018:0
+2:0:1:1:1:90:60000001:0
+`
+
 var translations = map[string]struct{ text, want string }{
+	"a parallel region": {
+		hybrid, "0 Running{ 40 } fork begin function 7{ 50 !$omp barrier{ 60 } 90 !$omp implicit barrier{ } } end join Running{ 100 }\n" +
+			"40 begin function 7{ 60 !$omp barrier{ } 70 !$omp implicit barrier{ 90 } } end",
+	},
 	"a blocking message, whose record comes last": {
 		file(30, "22 5:50000001:2", "21 10:50000001:1", "21 20:50000001:0", "22 30:50000001:0", "31 10:20:1:1:2:1:5:30:8:0"),
 		"10 MPI_Send{ send(1) 20 }\n5 MPI_Recv{ 30 receive(0) }",

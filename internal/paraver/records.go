@@ -31,6 +31,7 @@ const (
 	// These have an event's type in which, and its value.
 	callItem
 	functionItem
+	teamItem
 	detailItem
 	// These have the ends of a message: see messageItem.
 	sendItem
@@ -225,7 +226,11 @@ func (p *parser) events(f []int64) error {
 		if !matters {
 			continue
 		}
-		p.items.Post(stream, item{time: trace.Ticks(f[4]), kind: kind, which: pairs[0], value: pairs[1]})
+		if it := (item{time: trace.Ticks(f[4]), kind: kind, which: pairs[0], value: pairs[1]}); kind == teamItem {
+			p.postToTeam(stream, it)
+		} else {
+			p.items.Post(stream, it)
+		}
 		switch pairs[0] {
 		case userFunction:
 			p.hasUserFunctions = true

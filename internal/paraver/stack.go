@@ -67,6 +67,10 @@ func (s *stack) state(state int64, flushes bool) *activity {
 		if !flushes {
 			m = s.names.state(state)
 		}
+		if m.region.Blind == trace.OpenMP && s.threaded {
+			// That is for the efficiencies of the threads to count.
+			m.region.Traits = 0
+		}
 		s.activities[key] = &activity{m, s.job.Region(m.region), s.job.Region(trace.Region{Name: "Running"})}
 	}
 	return s.activities[key]
@@ -165,10 +169,8 @@ func (s *stack) name(eventType, value, lineType, line int64) trace.RegionID {
 	return id
 }
 
-// function enters or leaves one. instant may have its place in the source.
+// function enters or leaves one, with no guessed region open. instant may have its place in the source.
 func (s *stack) function(at trace.Ticks, it *item, instant []item) {
-	s.work(at)
-	s.guess(at, nil)
 	if it.value == 0 {
 		for depth, open := range slices.Backward(s.functions) {
 			if open.eventType == it.which {

@@ -22,6 +22,7 @@ type translator struct {
 	// instant holds the items at now but for those of messages, which are in loose.
 	instant, loose []item
 	call           openCall
+	team           team
 	// stated is how far its states reach. Once one of them says that it runs, it is idle where it has none.
 	stated trace.Ticks
 	hasRun bool
@@ -57,7 +58,8 @@ func (t *translator) Finish() { t.out.Finish() }
 func (t *translator) Collect(stream split.Stream, _ int64, items *table.Sorter[item]) {
 	t.out.Start(stream)
 	t.stream, t.now, t.nextRequest = stream, items.Peek().time, int64(stream.Thread())<<40
-	t.stated, t.hasRun = 0, false
+	// A worker is idle before its first state too.
+	t.stated, t.hasRun, t.team = 0, stream.Thread() > 0 && items.Peek().kind == teamItem, team{}
 	t.stack.start(t.now)
 	for batch := items.Batch(); len(batch) > 0; batch = items.Batch() {
 		for _, next := range batch {
@@ -102,7 +104,7 @@ func (t *translator) outline() (o outline) {
 			if trace.Ticks(it.value) > t.now {
 				o.state = it
 			}
-		case it.kind == functionItem:
+		case it.kind == functionItem, it.kind == teamItem && t.endsOrBeginsTeam(it):
 			o.closes = true
 		case it.kind != callItem:
 		case it.value != 0:
@@ -150,7 +152,9 @@ func (t *translator) translateInstant() {
 	}
 	for i := range t.instant {
 		if it := &t.instant[i]; it.kind == functionItem {
-			t.stack.function(t.now, it, t.instant)
+			t.function(it)
+		} else if it.kind == teamItem {
+			t.forkOrJoin(it)
 		}
 	}
 	t.translateCalls(o)
@@ -180,7 +184,7 @@ func (t *translator) translateCalls(o outline) {
 			t.leave(t.now)
 		}
 	}
-	if o.state != nil {
+	if o.state != nil && t.call.activity == nil {
 		flushes := slices.ContainsFunc(t.instant, func(it item) bool { return it.kind == detailItem && it.which == flushing && it.value != 0 })
 		t.call = openCall{activity: t.stack.state(o.state.which, flushes), until: trace.Ticks(o.state.value)}
 		t.stack.enter(t.now, t.call.activity, nil)

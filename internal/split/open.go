@@ -59,7 +59,11 @@ type reader struct {
 	blocks       []block
 	rows, unread []eventRow
 	encoded      []byte
+	teams        bool
 }
+
+// YieldTeams implements trace.TeamReader.
+func (r *reader) YieldTeams() { r.teams = true }
 
 func (r *reader) Open(rank trace.Rank, thread int) (err error) {
 	r.stream = StreamOf(rank, thread)
@@ -75,7 +79,7 @@ func (r *reader) Open(rank trace.Rank, thread int) (err error) {
 }
 
 func (r *reader) Read(batch []trace.Event) (int, error) {
-	if len(r.unread) == 0 && len(r.blocks) > 0 {
+	for len(r.unread) == 0 && len(r.blocks) > 0 {
 		if err := r.load(); err != nil {
 			return 0, r.lost(err)
 		}
@@ -101,6 +105,9 @@ func (r *reader) load() (err error) {
 		return err
 	}
 	r.rows, err = table.Decode(r.rows, r.encoded)
+	if !r.teams && r.trace.Defs.Processes[r.stream.Rank()].Threads > 1 {
+		r.rows = slices.DeleteFunc(r.rows, func(row eventRow) bool { return trace.Kind(row.kind).OfTeams() })
+	}
 	r.blocks, r.unread = r.blocks[1:], r.rows
 	return err
 }
