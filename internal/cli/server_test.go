@@ -51,11 +51,15 @@ func runOnServer(t *testing.T, dir string, host user, flag string, variables ...
 		"LONGPOLE_SERVER="+url, "LONGPOLE_TOKEN="+adaToken, "ADA="+adaToken, "BOB="+bobToken, "OPS="+opsToken)...)
 }
 
-func TestEveryCommandThroughAServer(t *testing.T) { runOnServer(t, "commands", newUser(t), "--workers=2") }
+func TestEveryCommandThroughAServer(t *testing.T) {
+	runOnServer(t, "commands", newUser(t), "--workers=2")
+}
 
 func TestCancelThroughAServer(t *testing.T) { runOnServer(t, "no-workers", newUser(t), "--workers=0") }
 
-func TestUploadsThroughAServer(t *testing.T) { runOnServer(t, "uploads", newUser(t), "--max-upload=8MiB") }
+func TestUploadsThroughAServer(t *testing.T) {
+	runOnServer(t, "uploads", newUser(t), "--max-upload=8MiB")
+}
 
 func TestParaverThroughAServer(t *testing.T) {
 	runOnServer(t, "paraver", newUser(t), "--scratch=jetstream", "PARAVER="+testenv.Shared(t, "traces", "public", "paraver", "epoch"))

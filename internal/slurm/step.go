@@ -85,7 +85,9 @@ func tasksOnNode(layout string, node int) int {
 func (s *Step) Leads() bool { return s.Task == 0 }
 
 // Key is the same for the tasks of this step that have the same work, and for no others.
-func (s *Step) Key(work []byte) string { return fmt.Sprintf("srun-%s-%.8x", s.key, sha256.Sum256(work)) }
+func (s *Step) Key(work []byte) string {
+	return fmt.Sprintf("srun-%s-%.8x", s.key, sha256.Sum256(work))
+}
 
 // Cores is this task's share of the node's.
 func (s *Step) Cores() int { return s.cores(machine.Cores()) }
