@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"longpole/internal/job"
+	"longpole/internal/metric"
 	. "longpole/internal/split/splittest" //nolint:revive,staticcheck // The tests read better.
 	"longpole/internal/testenv"
 )
@@ -78,8 +79,10 @@ func TestMessagesKeepTheFilesPairs(t *testing.T) {
 // After 40 of serial work, two threads work 10 and 20 before a barrier, and 30 and 10 after it.
 func TestTeamsOfThreads(t *testing.T) {
 	s := Analyse(t, job.Request{Trace: Save(t, "run.prv", hybrid)})
-	for metric, want := range map[string]float64{"wait_explicit_barrier": 10e-9, "wait_implicit_barrier": 20e-9, "idle_threads": 50e-9, "hybrid_efficiency": 0.6} {
-		Near(t, metric, s.Totals[metric], want, 1e-12)
+	for name, want := range map[string]float64{
+		metric.WaitExplicitBarrier.Name(): 10e-9, metric.WaitImplicitBarrier.Name(): 20e-9, metric.IdleThreads.Name(): 50e-9, metric.HybridEfficiency: 0.6,
+	} {
+		Near(t, name, s.Totals[name], want, 1e-12)
 	}
 }
 

@@ -161,6 +161,9 @@ func (s *stack) name(eventType, value, lineType, line int64) trace.RegionID {
 	if !known {
 		region := trace.Region{Name: cmp.Or(s.names.label(eventType, value), fmt.Sprintf("function %d", value))}
 		region.File, region.Line = s.names.source(lineType, line)
+		if eventType == parallelFunction && s.threaded {
+			region.Construct = trace.Parallel
+		}
 		if id = unresolved; eventType < caller || region.Name != "Unresolved" && region.Name != "_NOT_Found" {
 			id = s.job.Region(region)
 		}

@@ -27,6 +27,7 @@ func Open(open func() (table.Blob, error), offset, length int64) (trace.Trace, e
 	if err := gob.NewDecoder(io.NewSectionReader(blob, offset, length)).Decode(&t.index); err != nil {
 		return nil, fmt.Errorf("reading the index of a split trace: %w", err)
 	}
+	t.Defs.Regions = t.Regions
 	for i, group := range t.Defs.Groups {
 		t.Defs.Groups[i] = trace.NewGroup(group.Members)
 	}

@@ -65,6 +65,7 @@ func (j *Job) Region(region trace.Region) trace.RegionID {
 	}
 	kept := &o.Regions[id]
 	kept.Traits, kept.Blind = kept.Traits|region.Traits, max(kept.Blind, region.Blind)
+	kept.Construct = max(kept.Construct, region.Construct)
 	if region.File != "" && (kept.File == "" || cmp.Or(region.Line-kept.Line, strings.Compare(region.File, kept.File)) < 0) {
 		kept.File, kept.Line = region.File, region.Line
 	}
