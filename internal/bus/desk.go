@@ -29,6 +29,8 @@ const (
 	StatusSubjects  = "longpole.v1.status."
 	EndedSubjects   = "longpole.v1.ended."
 	RefusedSubjects = "longpole.v1.refused."
+	// LiveSubjects go on with the name of a recording, and with what `watch` says of it.
+	LiveSubjects = "longpole.v1.live."
 )
 
 const (

@@ -67,8 +67,9 @@ func (d *doorkeeper) Check(client server.ClientAuthentication) bool {
 	return known
 }
 
-// SubmitterSubjects returns all that a user needs to submit, follow and cancel their own jobs.
+// SubmitterSubjects returns all that a user needs to submit, follow and cancel their own jobs, and to watch their own runs.
 func SubmitterSubjects(owner string) (publish, subscribe []string) {
-	return []string{SubmitSubject(owner), GetSubjects + owner + ".*", SummarySubjects + owner + ".*", CancelSubjects + owner + ".*"},
-		[]string{StatusSubjects + owner + ".>", EndedSubjects + owner + ".>", RefusedSubjects + owner, Inbox(owner) + ".>"}
+	live := LiveSubjects + owner + ".>"
+	return []string{SubmitSubject(owner), GetSubjects + owner + ".*", SummarySubjects + owner + ".*", CancelSubjects + owner + ".*", live},
+		[]string{StatusSubjects + owner + ".>", EndedSubjects + owner + ".>", RefusedSubjects + owner, live, Inbox(owner) + ".>"}
 }

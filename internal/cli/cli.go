@@ -123,7 +123,7 @@ Each flag can be set by a variable instead: --with-workers by LONGPOLE_WITH_WORK
 		a.exportCommand(), a.jobsCommand(), a.removeCommand(), versionCommand(),
 	)
 	root.AddCommand(a.serveCommand(), a.coordinatorCommand(), a.workerCommand())
-	root.AddCommand(a.recordCommand(), headerCommand())
+	root.AddCommand(a.recordCommand(), a.watchCommand(), headerCommand())
 	addCompletionCommand(root)
 	return root
 }

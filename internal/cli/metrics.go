@@ -14,6 +14,15 @@ import (
 
 // readMetrics returns the text of a metrics file that has no mistakes.
 func readMetrics(path string) (string, error) {
+	text, err := readMetricsText(path)
+	if err != nil {
+		return "", err
+	}
+	_, err = usermetric.Parse(text)
+	return text, err
+}
+
+func readMetricsText(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
@@ -23,6 +32,5 @@ func readMetrics(path string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("reading the metrics file: %w", err)
 	}
-	_, err = usermetric.Parse(string(text))
-	return string(text), err
+	return string(text), nil
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
+
+	"longpole/internal/job"
 )
 
 // natsFlags say how to reach an outside NATS.
@@ -72,6 +74,15 @@ func (n *natsFlags) userName() string {
 		return n.user
 	}
 	return cmp.Or(n.user, login.Username)
+}
+
+// owner is the name in a user's subjects.
+func (n *natsFlags) owner(given string) (string, error) {
+	owner := cmp.Or(given, n.userName())
+	if err := job.CheckOwner(owner); err != nil {
+		return "", fmt.Errorf("%w; give --owner", err)
+	}
+	return owner, nil
 }
 
 // connect makes a connection that comes back for as long as NATS takes its credentials.

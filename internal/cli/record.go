@@ -31,6 +31,8 @@ func (s exitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)
 type recording struct {
 	record.Options
 	noAnalyze bool
+	live      bool
+	watching  watching
 	request   job.Request
 	limits    resources
 	show      presentation
@@ -50,6 +52,7 @@ and analyse that. The exit status is the command's.
 The recorder is compiled with mpicc on first use. Compile the program with -g to
 see files, lines and inlined functions. A run that is killed leaves a trace too.`,
 		Example: `  longpole record -- mpirun -np 64 ./app input.dat
+  longpole record --live --metrics steps.metrics -- mpirun -np 64 ./app
   longpole record -o run1 --no-analyze --max-size 2GiB -- srun ./app
   longpole record --cc mpicc.mpich --exclude 'get_*' -- mpiexec.mpich -n 4 ./app`,
 		Args: func(cmd *cobra.Command, args []string) error {
@@ -72,7 +75,10 @@ see files, lines and inlined functions. A run that is killed leaves a trace too.
 	flags.Var(value(&r.CC, parseName), "cc", "build the recorder with this MPI C `COMPILER` (default: mpicc)")
 	flags.Var(value(&r.Cache, parseName), "cache", "keep the built recorder in `DIR`, which all nodes must see (default: in the user's cache)")
 	completeDirectory(cmd, "cache")
+	flags.BoolVar(&r.live, "live", false, "show results on standard error while the program runs")
+	r.watching.addFlags(cmd)
 	addScopeFlags(cmd, &r.request)
+	r.watching.rememberMetricsFile(cmd)
 	r.show.addFlags(cmd)
 	r.limits.addFlags(cmd)
 	return cmd
@@ -99,6 +105,14 @@ func (a *app) record(ctx context.Context, r *recording) error {
 	if r.Dir == "" {
 		r.Dir = unusedName(time.Now().Format("longpole-20060102-150405"))
 	}
+	var audience *audience
+	if r.live || r.watching.web {
+		var err error
+		if audience, err = a.invite(ctx, r.Dir, &r.watching, newLiveLog(os.Stderr, "longpole: ").show); err != nil {
+			return failure{err}
+		}
+		defer audience.close()
+	}
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, append(stopSignals(), syscall.SIGUSR1, syscall.SIGUSR2)...)
 	defer signal.Stop(signals)
@@ -106,7 +120,9 @@ func (a *app) record(ctx context.Context, r *recording) error {
 	if err != nil {
 		return failure{err}
 	}
+	stopWatching := audience.watchAlongside(ctx)
 	status := await(run, signals)
+	stopWatching()
 
 	// The signal that ended a stuck run must not also cancel its analysis, but a later one may.
 	ctx, stop := signal.NotifyContext(context.WithoutCancel(ctx), stopSignals()...)

@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"strings"
 
@@ -80,9 +78,9 @@ TRACE is as for analyze. If the service cannot read it, it is uploaded.`,
 }
 
 func (a *app) submitToNATS(ctx context.Context, s *submitting) error {
-	owner := cmp.Or(s.owner, s.nats.userName())
-	if err := job.CheckOwner(owner); err != nil {
-		return fmt.Errorf("%w; give --owner", err)
+	owner, err := s.nats.owner(s.owner)
+	if err != nil {
+		return err
 	}
 	conn, err := s.nats.connect(a.logger(zap.ErrorLevel), nats.CustomInboxPrefix(bus.Inbox(owner)))
 	if err != nil {

@@ -179,7 +179,11 @@ func (a *app) servePages(ctx context.Context, r viewRequest, file *jobfile.File,
 	if err := printText(ctx, server.LoginURL(page)+"\n"); err != nil {
 		return errors.Join(err, server.Close())
 	}
-	port := server.URL()[strings.LastIndex(server.URL(), ":")+1:]
-	notify(fmt.Sprintf("open that address in a browser; Ctrl-C ends this\nfrom another machine, first run: ssh -L %s:127.0.0.1:%[1]s THIS-HOST", port))
+	notify("open that address in a browser; Ctrl-C ends this\n" + tunnelHint(server))
 	return server.Serve(ctx)
+}
+
+func tunnelHint(server *api.Server) string {
+	port := server.URL()[strings.LastIndex(server.URL(), ":")+1:]
+	return fmt.Sprintf("from another machine, first run: ssh -L %s:127.0.0.1:%[1]s THIS-HOST", port)
 }

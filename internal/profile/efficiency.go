@@ -53,11 +53,7 @@ func (p *Profile) Useful() (mean, greatest float64) {
 // Totals has the total of every metric, and the efficiencies that need no replay.
 func (p *Profile) Totals() map[string]float64 {
 	mean, greatest := p.Useful()
-	totals := map[string]float64{
-		metric.LoadBalance:             Ratio(mean, greatest),
-		metric.CommunicationEfficiency: Ratio(greatest, p.Runtime()),
-		metric.ParallelEfficiency:      Ratio(mean, p.Runtime()),
-	}
+	totals := Efficiencies(mean, greatest, p.Runtime())
 	for m := range metric.Count {
 		totals[m.Name()] = p.Sum(m)
 	}
@@ -65,6 +61,15 @@ func (p *Profile) Totals() map[string]float64 {
 		p.addThreadTotals(totals)
 	}
 	return totals
+}
+
+// Efficiencies has those that follow from the mean and the greatest useful time of the ranks.
+func Efficiencies(mean, greatest, runtime float64) map[string]float64 {
+	return map[string]float64{
+		metric.LoadBalance:             Ratio(mean, greatest),
+		metric.CommunicationEfficiency: Ratio(greatest, runtime),
+		metric.ParallelEfficiency:      Ratio(mean, runtime),
+	}
 }
 
 // Ratio is 0 if the divisor is.

@@ -170,7 +170,7 @@ func awaitDeadlock(t *testing.T, dir string) (*journal.Follower, []journal.Rank)
 			f, _ = journal.Follow(dir) // It fails until record has made the directory.
 			continue
 		}
-		_, err := f.Poll(func(rank trace.Rank, _ int, events []trace.Event) {
+		_, err := f.Poll(trace.MaxTicks, func(rank trace.Rank, _ int, events []trace.Event) {
 			if events[0].Time < promised[rank] {
 				t.Errorf("rank %d was complete until %d, but has an event at %d", rank, promised[rank], events[0].Time)
 			}
@@ -208,8 +208,9 @@ func TestDeadlockIsSeenLiveAndAnalysedAfterASignal(t *testing.T) {
 	if cmd.Wait() == nil || !strings.Contains(s.stdout.String(), "2 ranks") {
 		t.Errorf("want a failure and a report:\n%s%s", &s.stdout, &s.stderr)
 	}
-	_, err := f.Poll(func(trace.Rank, int, []trace.Event) {})
-	if check(t, err); !f.Ended() {
+	_, err := f.Poll(trace.MaxTicks, func(trace.Rank, int, []trace.Event) {})
+	check(t, err)
+	if _, ended := f.Horizon(); !ended {
 		t.Error("the follower does not see the end")
 	}
 }

@@ -162,3 +162,20 @@ func OwnNumber(x float64, unit string) string {
 		return fmt.Sprintf("%.4g", size)
 	}
 }
+
+// OwnLatest lists each metric's newest value, to end a line of a log.
+func OwnLatest(own result.Own) (words string) {
+	for i := range own.Metrics {
+		if m := &own.Metrics[i]; len(m.Steps) > 0 {
+			words += fmt.Sprintf("; %s %s", m.Name, OwnNumber(m.Steps[len(m.Steps)-1].Value, m.Unit))
+		} else if m.Value != nil {
+			words += fmt.Sprintf("; %s %s", m.Name, OwnNumber(*m.Value, m.Unit))
+		}
+	}
+	return words
+}
+
+// OwnNews gives the latest case of an alert that has fired.
+func OwnNews(a *result.OwnAlert) string {
+	return fmt.Sprintf("Alert %s fired: %s (%s so far).", a.Name, ownValue(&a.OwnDefinition, a.Latest), text.Plural(a.Fired, "time"))
+}

@@ -32,11 +32,25 @@ var efficiencies = []efficiency{
 	{Name: metric.ThreadOverheadEfficiency, Title: "overhead", Phrase: "low if much time goes to the OpenMP runtime", Depth: 1},
 }
 
+func efficienciesOf(s *result.Summary) (found []efficiency) {
+	for _, e := range efficiencies {
+		var known bool
+		if e.Value, known = s.Totals[e.Name]; known {
+			e.Phrase = s.Say(e.Phrase)
+			found = append(found, e)
+		}
+	}
+	return found
+}
+
 // place is a call path with its links, which are empty where there is nothing to show.
 type place struct{ Label, Source, Calls, Lines string }
 
 func (r *request) place(of *run, p result.Place, m metric.ID) place {
 	linked := place{Label: text.CallPath(p.CallPath, 3), Source: text.Safe(p.Source)}
+	if of.Tree == nil {
+		return linked
+	}
 	if path, found := of.Path(p.CallPath); found {
 		linked.Calls = fmt.Sprintf("%s?metric=%s&path=%d", of.URL("calls"), m.Name(), path)
 		linked.Lines = r.sourceURL(of, path)
@@ -122,19 +136,12 @@ func (r *request) overview(of *run) (err error) {
 		Waits, Causes, Critical []hotspot
 		Threads                 []hotspot
 		Report                  []block
-	}{Scope: report.Scope(s), Waiting: metric.Waiting(s.Totals), Report: blocksOf(s)}
+	}{Scope: report.Scope(s), Waiting: metric.Waiting(s.Totals), Efficiencies: efficienciesOf(s), Report: blocksOf(s)}
 	if body.Spending, err = of.spending(); err != nil {
 		return err
 	}
 	for i, f := range s.Findings {
 		body.Findings = append(body.Findings, finding{f, r.place(of, f.Place, metric.Time), of.URL(fmt.Sprint("findings/", i+1))})
-	}
-	for _, e := range efficiencies {
-		var known bool
-		if e.Value, known = s.Totals[e.Name]; known {
-			e.Phrase = s.Say(e.Phrase)
-			body.Efficiencies = append(body.Efficiencies, e)
-		}
 	}
 	body.Waits = r.hotspots(of, s.Waits, metric.Time, body.Waiting)
 	body.Causes = r.hotspots(of, s.Causes, metric.DelayShortTerm, body.Waiting)

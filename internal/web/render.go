@@ -25,7 +25,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"seconds": text.Seconds, "percent": text.Percent, "ranks": text.NamedRanks, "safe": text.Safe, "sentence": sentence, "stop": stop,
 		"count": text.Count[int64], "int64": func(n int) int64 { return int64(n) },
 		"share": share, "length": length, "callpath": func(names []string) string { return text.CallPath(names, 4) },
-		"sections": func() []section { return sections }, "bytes": text.Bytes[int64], "add": func(a, b int) int { return a + b },
+		"bytes": text.Bytes[int64], "add": func(a, b int) int { return a + b },
 	}).ParseFS(templateFiles, "templates/*.html"))
 })
 
@@ -38,7 +38,8 @@ type page struct {
 	Script string
 	Body   any
 	// Theme is the one that the user has chosen, if any.
-	Theme string
+	Theme    string
+	Sections []section
 }
 
 const jsonType = "application/json"
@@ -47,6 +48,7 @@ func (r *request) render(status int, p page) error {
 	if theme, err := r.Cookie("theme"); err == nil {
 		p.Theme = theme.Value
 	}
+	p.Sections = r.sections
 	var html bytes.Buffer
 	if err := templates().ExecuteTemplate(&html, p.Template, p); err != nil {
 		return err

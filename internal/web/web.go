@@ -51,7 +51,8 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 
 type site struct {
 	Options
-	runs runCache
+	sections []section
+	runs     runCache
 }
 
 // request is one request, with what its handler needs.
@@ -63,11 +64,13 @@ type request struct {
 }
 
 // New returns the handler of all pages.
-func New(o Options) http.Handler {
-	s, mux := &site{Options: o}, http.NewServeMux()
+func New(o Options) http.Handler { return (&site{Options: o, sections: sections}).handler(routes) }
+
+func (s *site) handler(routes map[string]func(*request) error) http.Handler {
+	mux := http.NewServeMux()
 	for pattern, serve := range routes {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, hr *http.Request) {
-			r := &request{hr, s, w, o.Backend(hr)}
+			r := &request{hr, s, w, s.Backend(hr)}
 			if err := serve(r); err != nil && hr.Context().Err() == nil {
 				r.fail(err)
 			}

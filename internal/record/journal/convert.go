@@ -135,7 +135,7 @@ func rehearse(ctx context.Context, dir string, hidden []string) (*Follower, erro
 
 func (f *Follower) drain(ctx context.Context, emit Emit) error {
 	for {
-		more, err := f.Poll(emit)
+		more, err := f.Poll(trace.MaxTicks, emit)
 		if err = errors.Join(err, ctx.Err()); err != nil || !more {
 			return err
 		}

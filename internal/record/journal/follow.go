@@ -56,10 +56,10 @@ type Rank struct {
 
 // Call is an MPI call that has not returned. A loop that only polls counts as one call.
 type Call struct {
-	// Open is false for a thread that is outside MPI.
-	Open    bool
-	Region  trace.RegionID
-	Entered trace.Ticks
+	// Open is false for a thread that is outside MPI, and Exited is set once it is no more.
+	Open, Exited bool
+	Region       trace.RegionID
+	Entered      trace.Ticks
 	// Path is the functions that the call was made in, from the outermost on.
 	Path []trace.RegionID
 	// Awaits holds at most 64 operations. Some of several may have finished already.
@@ -117,10 +117,10 @@ func Follow(dir string) (*Follower, error) {
 	return f, nil
 }
 
-// Poll emits the events that have been written since the last poll, rank by rank. It reads a
-// bounded amount of each journal, and reports whether another poll would find more at once.
-// Until all ranks have left MPI_Init it may do nothing, and Ranks is empty.
-func (f *Follower) Poll(emit Emit) (more bool, err error) {
+// Poll emits the events that have been written since the last poll, rank by rank, and leaves a rank
+// alone once it is complete up to a time. It reads a bounded amount of each journal, and reports whether
+// another poll would find more at once. Until all ranks have left MPI_Init it may do nothing, and Ranks is empty.
+func (f *Follower) Poll(upTo trace.Ticks, emit Emit) (more bool, err error) {
 	if _, err := os.Stat(filepath.Join(f.dir, ExitedFile)); err == nil {
 		f.final = true
 	}
@@ -131,7 +131,7 @@ func (f *Follower) Poll(emit Emit) (more bool, err error) {
 	}
 	f.emit = emit
 	for _, j := range f.journals {
-		behind, err := j.read()
+		behind, err := j.read(upTo)
 		if err != nil {
 			return false, err
 		}
@@ -140,12 +140,28 @@ func (f *Follower) Poll(emit Emit) (more bool, err error) {
 	return more, nil
 }
 
-// Ended reports whether no poll will find more. If `record` itself was killed, that is never known.
-func (f *Follower) Ended() bool {
+// Horizon is the time before which all events have been emitted. It is the last if the run has ended,
+// or if a rank's recording broke off there. If `record` itself was killed, that is never known.
+func (f *Follower) Horizon() (horizon trace.Ticks, last bool) {
 	if f.journals == nil {
-		return f.final
+		return 0, f.final
 	}
-	return !slices.ContainsFunc(f.journals, func(j *rankJournal) bool { return j.ending == Running })
+	running, cut, latest := trace.MaxTicks, trace.MaxTicks, trace.Ticks(0)
+	for _, j := range f.journals {
+		complete := j.complete()
+		switch latest = max(latest, j.latest()); {
+		case j.ending == Running:
+			running = min(running, complete)
+		case j.ending == Capped:
+			cut = min(cut, complete)
+		case j.ending == Broken && len(j.threads) > 0:
+			cut = min(cut, complete+grace)
+		}
+	}
+	if running < cut {
+		return running, false
+	}
+	return min(cut, latest+1), true
 }
 
 // Ranks describes each rank as of the last poll.
@@ -158,7 +174,7 @@ func (f *Follower) Ranks() []Rank {
 			if call.Open {
 				call.Path, call.Awaits = t.callers.regions(), slices.Clone(call.Awaits)
 			} else {
-				call = Call{}
+				call = Call{Exited: call.Exited}
 			}
 			ranks[i].Calls = append(ranks[i].Calls, call)
 		}

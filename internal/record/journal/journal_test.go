@@ -102,12 +102,13 @@ func TestFollowingByteByByteGivesTheSameEvents(t *testing.T) {
 		dir := recordingOf(t, sender[:0], receiver[:headerSize])
 		f, err := Follow(dir)
 		check(t, err)
-		for n := step; !f.Ended(); n += step {
+		for n, ended := step, false; !ended; n += step {
 			for rank, data := range [][]byte{sender[:min(n, len(sender))], receiver[:min(max(n, headerSize), len(receiver))]} {
 				check(t, os.WriteFile(filepath.Join(dir, Subdirectory, fmt.Sprint(rank, "-of-2")), data, 0o600))
 			}
-			_, err := f.Poll(func(rank trace.Rank, _ int, events []trace.Event) { all[rank] = append(all[rank], events...) })
+			_, err := f.Poll(trace.MaxTicks, func(rank trace.Rank, _ int, events []trace.Event) { all[rank] = append(all[rank], events...) })
 			check(t, err)
+			_, ended = f.Horizon()
 			if ranks := f.Ranks(); len(ranks) > 0 && len(ranks[1].Calls) > 0 && ranks[1].Calls[0].Open {
 				waited = ranks[1].Complete == 400 && ranks[1].Calls[0].Awaits[0] == Await{Kind: trace.Receive, Comm: 2, Peer: trace.NoRank, Tag: AnyTag}
 			}

@@ -58,6 +58,14 @@ func (j *rankJournal) complete() trace.Ticks {
 	return complete
 }
 
+// latest is how far the furthest thread has come.
+func (j *rankJournal) latest() (latest trace.Ticks) {
+	for _, t := range j.threads {
+		latest = max(latest, t.now)
+	}
+	return latest
+}
+
 // readBlocks returns bytes from the start of a block on, and whether the file may have more.
 func (f *Follower) readBlocks(file *os.File, offset int64) (data []byte, more bool, err error) {
 	for size := pollBytes; ; {
@@ -79,8 +87,8 @@ func (f *Follower) readBlocks(file *os.File, offset int64) (data []byte, more bo
 
 // read decodes the whole blocks that are new. The file is opened each time, since
 // NFS shows another node's writes only then, and since there may be very many.
-func (j *rankJournal) read() (more bool, err error) {
-	if j.ending != Running {
+func (j *rankJournal) read(upTo trace.Ticks) (more bool, err error) {
+	if j.ending != Running || j.complete() >= upTo {
 		return false, nil
 	}
 	file, err := os.Open(j.path)
@@ -106,7 +114,9 @@ func (j *rankJournal) read() (more bool, err error) {
 			j.end(Broken)
 			break
 		}
-		data, j.offset = data[size:], j.offset+int64(size)
+		if data, j.offset = data[size:], j.offset+int64(size); j.complete() >= upTo {
+			return false, nil
+		}
 	}
 	if j.ending == Running && j.f.final && !more {
 		j.end(Broken)

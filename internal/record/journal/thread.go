@@ -147,7 +147,7 @@ func (t *thread) record(c *cursor) {
 		t.add(trace.NewSample(t.now, t.j.f.defs.counter(c.text()), value, step))
 	case recordThreadEnd:
 		t.leaveAll()
-		t.call.Open = false
+		t.call.Open, t.call.Exited = false, true
 	case recordStalled:
 		t.j.stalled += trace.Ticks(c.number())
 	default:

@@ -2,8 +2,8 @@
 // attribute, a form with data-submit is sent when it changes, and one with data-confirm asks first.
 import { byId, say, unreachable } from './dom.js';
 
-const refreshGap = 700;
-const seldomGap = 3000;
+/** @type {Record<string, number>} The milliseconds between two fetches, by the value of data-refresh. */
+const refreshGaps = { '': 700, seldom: 3000, often: 300 };
 let timer = 0;
 
 /**
@@ -62,7 +62,7 @@ export async function refresh(part) {
 function refreshLater() {
   const part = document.querySelector('[data-refresh]');
   clearTimeout(timer);
-  if (part && !document.hidden) timer = setTimeout(refresh, part.getAttribute('data-refresh') === 'seldom' ? seldomGap : refreshGap, part);
+  if (part && !document.hidden) timer = setTimeout(refresh, refreshGaps[part.getAttribute('data-refresh') ?? ''], part);
 }
 
 document.addEventListener('visibilitychange', refreshLater);

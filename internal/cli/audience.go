@@ -1,0 +1,154 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"go.uber.org/zap"
+
+	"longpole/internal/api"
+	"longpole/internal/bus"
+	"longpole/internal/live"
+	"longpole/internal/record/journal"
+	"longpole/internal/result"
+	"longpole/internal/web"
+)
+
+// An audience is all that a running program's updates go to.
+type audience struct {
+	dir     string
+	options live.Options
+	viewers []func(*result.Update) error
+	closers []func()
+}
+
+const (
+	// lastLook lets an open page fetch the last update.
+	lastLook = time.Second
+	// catchingUp is how long record waits for the last windows before it turns to the whole trace.
+	catchingUp = 5 * time.Second
+)
+
+// invite opens the page and the connection that the flags ask for.
+func (a *app) invite(ctx context.Context, dir string, w *watching, terminal func(*result.Update) error) (*audience, error) {
+	absolute, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	all := &audience{dir: dir, options: live.Options{Name: filepath.Base(absolute), Window: w.every, MetricsFile: w.metricsFile}}
+	if w.metricsFile != "" {
+		all.options.Metrics = func() (string, error) { return readMetricsText(w.metricsFile) }
+	}
+	if w.nats.url != "" {
+		err = all.addNATS(w, a.logger(zap.WarnLevel))
+	}
+	if err == nil && w.web {
+		err = all.addPage(ctx, w.port)
+	}
+	if all.viewers = append(all.viewers, terminal); err != nil {
+		all.close()
+	}
+	return all, err
+}
+
+func (all *audience) addNATS(w *watching, log *zap.Logger) error {
+	owner, err := w.nats.owner(w.owner)
+	if err != nil {
+		return err
+	}
+	// What cannot be sent at once is out of date, so nothing is kept for later.
+	conn, err := w.nats.connect(log, nats.ReconnectBufSize(-1))
+	if err != nil {
+		return err
+	}
+	publisher, failing := bus.NewLivePublisher(conn, owner, all.options.Name), false
+	notify("publishing on " + publisher.Subject + ".>")
+	all.closers = append(all.closers, conn.Close)
+	all.viewers = append(all.viewers, func(u *result.Update) error {
+		err := publisher.Publish(u)
+		if err != nil && !failing {
+			notify("cannot publish to NATS: " + err.Error())
+		}
+		failing = err != nil
+		return nil
+	})
+	return nil
+}
+
+func (all *audience) addPage(ctx context.Context, port int) error {
+	page := &web.Live{}
+	server, err := api.ListenForPages(port, page.Handler())
+	if err != nil {
+		return err
+	}
+	notify("watch the run at " + server.LoginURL("/") + "\n" + tunnelHint(server))
+	// Under record, the page outlives the signal that ends a stuck program.
+	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+	served, shown := make(chan struct{}), time.Time{}
+	go func() {
+		defer close(served)
+		if err := server.Serve(serving); err != nil {
+			notify("the page is gone: " + err.Error())
+		}
+	}()
+	all.viewers = append(all.viewers, func(u *result.Update) error {
+		if page.Show(u); u.Last {
+			shown = time.Now()
+		}
+		return nil
+	})
+	all.closers = append(all.closers, func() {
+		time.Sleep(time.Until(shown.Add(lastLook)))
+		stop()
+		<-served
+	})
+	return nil
+}
+
+func (all *audience) close() {
+	for _, closer := range all.closers {
+		closer()
+	}
+}
+
+func (all *audience) watch(ctx context.Context) error {
+	follower, err := journal.Follow(all.dir)
+	if err != nil {
+		return err
+	}
+	return live.Watch(ctx, follower, all.options, func(u *result.Update) error {
+		for _, viewer := range all.viewers {
+			if err := viewer(u); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// watchAlongside watches for record, whose program a failure here must not disturb. A nil audience does nothing.
+func (all *audience) watchAlongside(ctx context.Context) (finish func()) {
+	if all == nil {
+		return func() {}
+	}
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if err := all.watch(ctx); err != nil && ctx.Err() == nil && !errors.Is(err, journal.ErrEmpty) {
+			notify("live results have stopped: " + err.Error())
+		}
+	}()
+	return func() {
+		select {
+		case <-done:
+		case <-time.After(catchingUp):
+			notify("the live results fell behind, and stop short of the end")
+		}
+		stop()
+		<-done
+	}
+}

@@ -1,0 +1,79 @@
+package live
+
+import (
+	"longpole/internal/analysis"
+	"longpole/internal/trace"
+)
+
+const finalizeComm = analysis.FinalizeComm
+
+// A series is the blocking or the non-blocking collectives of a communicator, which match in order.
+type series struct {
+	comm        trace.CommID
+	nonBlocking bool
+}
+
+type instanceID struct {
+	series
+	number int64
+}
+
+// members is nil for a communicator whose collectives are not analysed.
+func (p *pairing) members(comm trace.CommID) *trace.Group {
+	if comm == trace.NoComm || p.defs.Comms[comm].Group == trace.NoGroup {
+		return nil
+	}
+	return &p.defs.Groups[p.defs.Comms[comm].Group]
+}
+
+func (p *pairing) isAnalysed(r *rank, e *trace.Event) bool {
+	group := p.members(e.Comm)
+	if group == nil || e.Collective == trace.OtherCollective {
+		return false
+	}
+	_, isMember := group.Position(r.id)
+	return isMember
+}
+
+func (p *pairing) noteCollective(c *call, e *trace.Event) {
+	r := c.thread.rank
+	switch {
+	case e.Kind == trace.CollectiveBegin:
+		c.begin = e.Time
+	case !p.isAnalysed(r, e):
+	case e.Kind == trace.CollectiveEnd:
+		c.collective = p.add(&operation{}, c, &trace.Event{Time: c.begin, Kind: trace.CollectiveBegin})
+		p.add(c.collective, c, e).instance = r.nextInstance(series{comm: e.Comm})
+	case e.Kind == trace.CollectiveStart:
+		r.pending[e.Request] = p.add(&operation{instance: r.nextInstance(series{e.Comm, true})}, c, e)
+	default:
+		o := r.finish(e.Request, trace.CollectiveStart)
+		if o == nil {
+			o = &operation{instance: r.nextInstance(series{e.Comm, true})}
+		}
+		p.complete(c, p.add(o, c, e), !c.traits.Has(trace.Polls))
+		p.join(o)
+	}
+}
+
+func (r *rank) nextInstance(s series) instanceID {
+	r.collectives[s]++
+	return instanceID{s, r.collectives[s] - 1}
+}
+
+// join adds a member that has completed, and settles the instance if that was the last.
+func (p *pairing) join(o *operation) {
+	size := len(p.defs.Processes)
+	if o.instance.comm != finalizeComm {
+		size = len(p.members(o.instance.comm).Members)
+	}
+	members := append(p.instances[o.instance], o) //nolint:gocritic // It is stored below.
+	if len(members) < size {
+		p.instances[o.instance] = members
+		return
+	}
+	delete(p.instances, o.instance)
+	for _, member := range members {
+		p.settle(member, members)
+	}
+}

@@ -1,0 +1,111 @@
+package live
+
+import (
+	"cmp"
+	"fmt"
+
+	"longpole/internal/analysis"
+	"longpole/internal/metric"
+	"longpole/internal/result"
+	"longpole/internal/trace"
+	"longpole/internal/usermetric"
+)
+
+// ownMetrics applies a metrics file. It holds a rank's events back while the wait of
+// one of its calls is unknown, so that the wait counts for the right step. A nil one does nothing.
+type ownMetrics struct {
+	Options
+	monitor *usermetric.Monitor
+	held    [][]heldEvent
+	// loaded is the text that was last tried, and fault what was wrong with it or with reading the file.
+	loaded        string
+	fault, unread error
+}
+
+type heldEvent struct {
+	thread int
+	event  [1]trace.Event
+}
+
+func newOwnMetrics(source Source, o Options) *ownMetrics {
+	return &ownMetrics{Options: o, monitor: usermetric.NewMonitor(source), held: make([][]heldEvent, len(source.Definitions().Processes))}
+}
+
+func (m *ownMetrics) reload() {
+	if m == nil {
+		return
+	}
+	var file string
+	if file, m.unread = m.Metrics(); m.unread == nil && file != m.loaded {
+		m.loaded, m.fault = file, m.monitor.Load(file)
+	}
+}
+
+func (m *ownMetrics) hear(t *thread, e *trace.Event) {
+	if m != nil {
+		m.held[t.rank.id] = append(m.held[t.rank.id], heldEvent{t.index, [1]trace.Event{*e}})
+	}
+}
+
+// takeSpans passes on a window's waits and its critical path.
+func (m *ownMetrics) takeSpans(s *analysis.Shard) {
+	analysis.Waits.Each(s.In, 0, func(w *analysis.Wait) {
+		m.monitor.Span(w.Rank, usermetric.Span{From: w.Start, To: w.Stop(), Metric: w.Metric, Partner: w.Cause})
+	})
+	analysis.Segments.Each(s.In, 0, func(segment *analysis.Segment) {
+		from, to := s.Scope.Clip(segment.From), s.Scope.Clip(segment.To)
+		m.monitor.Span(segment.Rank, usermetric.Span{From: from, To: to, Metric: metric.CriticalPath, Partner: trace.NoRank})
+	})
+}
+
+// advance ends a window. Calls that were entered before overdue hold nothing back.
+func (m *ownMetrics) advance(ranks []*rank, overdue trace.Ticks, last bool, soFar result.Stretch) result.Own {
+	if m == nil {
+		return result.Own{}
+	}
+	for id, held := range m.held {
+		until := trace.MaxTicks
+		if threads := ranks[id].threads; len(threads) > 0 && !last {
+			until = threads[0].firstUnready(overdue)
+		}
+		given := 0
+		for ; given < len(held) && held[given].event[0].Time < until; given++ {
+			m.monitor.Events(trace.Rank(id), held[given].thread, held[given].event[:])
+		}
+		m.held[id] = held[:copy(held, held[given:])]
+	}
+	m.monitor.SetTotal(usermetric.Runtime, soFar.Runtime)
+	for _, name := range []string{metric.LoadBalance, metric.CommunicationEfficiency, metric.ParallelEfficiency} {
+		m.monitor.SetTotal(name, soFar.Totals[name])
+	}
+	if last {
+		m.monitor.Finish()
+	} else {
+		m.monitor.Advance()
+	}
+	return m.monitor.Results()
+}
+
+// firstUnready is when the oldest call that has returned but is not ready was entered, of those after a time.
+func (t *thread) firstUnready(after trace.Ticks) trace.Ticks {
+	for ; len(t.unready) > 0; t.unready = t.unready[1:] {
+		if c := t.unready[0]; c.missing > 0 && c.leave > after {
+			return c.enter
+		}
+		t.unready[0] = nil
+	}
+	return trace.MaxTicks
+}
+
+func (m *ownMetrics) warnings() (warnings []string) {
+	if m == nil {
+		return nil
+	}
+	if fault := cmp.Or(m.unread, m.fault); fault != nil {
+		warnings = append(warnings, fmt.Sprintf("%s is not used, and the metrics stay as they were: %v", m.MetricsFile, fault))
+	}
+	if m.monitor.Late() > 0 {
+		warnings = append(warnings, "some values of your metrics are left out, because their steps were over: is a step number used twice?")
+	}
+	return warnings
+}
