@@ -137,6 +137,8 @@ func TestEveryFormOfCommunication(t *testing.T) {
 		if warnings := s.analyze(s.dir).Warnings; len(warnings) > 0 {
 			t.Errorf("the analysis warns: %v", warnings)
 		}
+		s.succeed(s.command(testenv.Longpole(t), "watch", s.dir, "--json", "--every", "100ms"))
+		s.expectPostMortemWaiting(t, s.stdout.String())
 	})
 }
 

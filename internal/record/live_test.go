@@ -1,0 +1,156 @@
+package record_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"net/http"
+	"net/http/cookiejar"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"go.uber.org/zap"
+
+	"longpole/internal/bus"
+	"longpole/internal/job"
+	"longpole/internal/metric"
+	"longpole/internal/result"
+	"longpole/internal/testenv"
+)
+
+func decode(t *testing.T, encoded []byte) (u result.Update) {
+	t.Helper()
+	check(t, json.Unmarshal(encoded, &u))
+	return u
+}
+
+// expectPostMortemWaiting takes what watch --json has printed.
+func (s *session) expectPostMortemWaiting(t *testing.T, printed string) {
+	t.Helper()
+	sums := map[string]float64{}
+	for line := range strings.Lines(printed) {
+		for name, value := range decode(t, []byte(line)).Window.Totals {
+			sums[name] += value
+		}
+	}
+	want := s.analyze(s.dir).Totals
+	for m := range metric.Count {
+		if m.IsWait() && math.Abs(sums[m.Name()]-want[m.Name()]) > 1e-10 || metric.Waiting(want) == 0 {
+			t.Errorf("the windows have %v s of %s, and the trace %v s", sums[m.Name()], m.Name(), want[m.Name()])
+		}
+	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(3 * time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("never saw ", what)
+		}
+	}
+}
+
+func TestWatchingARunAddsUpToItsTrace(t *testing.T) {
+	t.Parallel()
+	s, watcher := newSession(t), newSession(t)
+	cmd := s.recorder(openMPI, openMPI.launch(t, 8, openMPI.compile(t, filepath.Join(testenv.Root(t), "examples", "hidden-cause-8", "hidden-cause.c"))), "--no-analyze")
+	check(t, cmd.Start())
+	eventually(t, "the recording", func() bool { _, err := os.Stat(filepath.Join(s.dir, "journal", "exclude")); return err == nil })
+	watcher.succeed(watcher.command(testenv.Longpole(t), "watch", s.dir, "--json", "--every", "700ms"))
+	check(t, cmd.Wait())
+	s.expectPostMortemWaiting(t, watcher.stdout.String())
+	if !strings.Contains(watcher.stdout.String(), `"cause":{"callpath":["main","time_step","refine_mesh"`) {
+		t.Errorf("no window names the cause:\n%s", &watcher.stdout)
+	}
+}
+
+// logged starts a command whose standard error can be read while it runs.
+func (s *session) logged(t *testing.T, args ...string) (process *os.Process, wait func() error, said func() string) {
+	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	check(t, err)
+	cmd := s.command(args...)
+	cmd.Stdout, cmd.Stderr = log, log
+	check(t, cmd.Start())
+	check(t, log.Close())
+	return cmd.Process, cmd.Wait, func() string {
+		text, err := os.ReadFile(log.Name())
+		check(t, err)
+		return string(text)
+	}
+}
+
+func TestADeadlockShowsInTheTerminalOnThePageAndOnNATS(t *testing.T) {
+	t.Parallel()
+	host, err := bus.StartService(t.TempDir(), bus.Door{
+		Address:  &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)},
+		Identify: func(secret string) (job.Principal, bool) { return job.Principal{Name: "ada"}, secret == "secret" },
+	}, zap.NewNop())
+	check(t, err)
+	defer host.Close()
+	url := fmt.Sprint("nats://127.0.0.1:", host.Port())
+	conn, err := nats.Connect(url, nats.Token("secret"))
+	check(t, err)
+	defer conn.Close()
+	heard, err := conn.SubscribeSync("longpole.v1.live.ada.a_run.deadlock")
+	check(t, err)
+	check(t, conn.Flush())
+
+	s := newSession(t)
+	process, wait, said := s.logged(t, s.recorder(openMPI, cases(t, "deadlock"),
+		"--no-analyze", "--web", "--every", "300ms", "--nats", url, "--nats-token", "secret", "--owner", "ada").Args...)
+	const cycle = "Deadlock: rank 0 waits in MPI_Ssend for rank 1; rank 1 waits in MPI_Wait for rank 0."
+	eventually(t, cycle, func() bool { return strings.Contains(said(), cycle) })
+
+	message, err := heard.NextMsg(time.Minute)
+	check(t, err)
+	if stall := decode(t, message.Data).Stall; len(stall.Cycle) != 2 || stall.Cycle[1].Source != "cases.c:31" {
+		t.Errorf("NATS says %s", message.Data)
+	}
+	jar, err := cookiejar.New(nil)
+	check(t, err)
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, regexp.MustCompile(`http://\S+`).FindString(said()), nil)
+	check(t, err)
+	response, err := (&http.Client{Jar: jar}).Do(request)
+	check(t, err)
+	page, err := io.ReadAll(response.Body)
+	check(t, err)
+	if check(t, response.Body.Close()); !strings.Contains(string(page), cycle) {
+		t.Errorf("the page is\n%s", page)
+	}
+	check(t, process.Signal(syscall.SIGTERM))
+	if wait() == nil || strings.Count(said(), cycle) != 1 || !strings.Contains(said(), "in all") {
+		t.Errorf("want a failure, the cycle once, and the totals:\n%s", said())
+	}
+}
+
+func TestWatchSaysWhenRanksFallSilent(t *testing.T) {
+	t.Parallel()
+	s := recordRun(t, openMPI, cases(t, "swap"))
+	// That is how the journals look after everything was killed.
+	check(t, os.Remove(filepath.Join(s.dir, "journal", "exited")))
+	journal := filepath.Join(s.dir, "journal", "1-of-2")
+	info, err := os.Stat(journal)
+	check(t, err)
+	check(t, os.Truncate(journal, info.Size()-1))
+	process, wait, said := s.logged(t, testenv.Longpole(t), "watch", s.dir, "--every", "100ms")
+	eventually(t, "word of rank 1", func() bool { return strings.Contains(said(), "Nothing new comes from rank 1:") })
+	check(t, process.Signal(os.Interrupt))
+	check(t, wait())
+}
+
+func TestWatchRefusesWhatIsNoRecording(t *testing.T) {
+	t.Parallel()
+	s := newSession(t)
+	if status := s.run(s.command(testenv.Longpole(t), "watch", s.home)); status != 1 {
+		t.Errorf("the status is %d", status)
+	}
+	s.said(s.home + " is not a directory that 'longpole record' has made")
+}
