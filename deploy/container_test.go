@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -144,7 +145,7 @@ func (c container) command(ctx context.Context, t *testing.T) *exec.Cmd {
 	}
 	args = append(append(append(args, "--remount-ro", "/"), c.entrypoint...), c.args...)
 	cmd := exec.CommandContext(ctx, "bwrap", args...)
-	cmd.Env = append(env, c.env...)
+	cmd.Env = slices.Concat(env, c.env)
 	return cmd
 }
 

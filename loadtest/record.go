@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	_ "embed"
 	"encoding/json"
 	"errors"
@@ -13,6 +14,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -32,7 +34,10 @@ type recorderBench struct {
 var recorderRows = []struct {
 	name string
 	run  func(*recorderBench) error
-}{{"pingpong", (*recorderBench).pingPong}, {"compute", (*recorderBench).compute}, {"loop", (*recorderBench).closeLoop}}
+}{
+	{"pingpong", (*recorderBench).pingPong}, {"compute", (*recorderBench).compute},
+	{"loop", (*recorderBench).closeLoop}, {"live", (*recorderBench).liveDelay},
+}
 
 func recordCommand() *cobra.Command {
 	o := options{dir: os.TempDir(), scale: 1}
@@ -46,7 +51,8 @@ status is 1 if a target is missed. It needs two idle cores, Open MPI and EZTrace
 Rows:
   pingpong  time added to each call of a ping-pong
   compute   slowdown of a compute-bound solver
-  loop      the predicted and the measured gain of the tutorial's fix`,
+  loop      the predicted and the measured gain of the tutorial's fix
+  live      how far record --live is behind the program`,
 		Example: "  go run ./loadtest record",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -56,7 +62,7 @@ Rows:
 	flags := cmd.Flags()
 	flags.StringVar(&o.longpole, "longpole", "", "binary to measure (default: build ./cmd/longpole)")
 	flags.StringVar(&solver, "solver", "examples/reactor/reactor.c", "the tutorial's solver")
-	flags.StringSliceVar(&o.rows, "rows", []string{"pingpong", "compute", "loop"}, "rows to run")
+	flags.StringSliceVar(&o.rows, "rows", []string{"pingpong", "compute", "loop", "live"}, "rows to run")
 	flags.IntVar(&o.runs, "runs", 9, "runs of each command, taken in turns")
 	return cmd
 }
@@ -221,5 +227,39 @@ func (b *recorderBench) closeLoop() error {
 	predicted, gain := middle(predictions), times[1]-times[2]
 	b.verdict("reactor", "the measured gain is within 10% of the predicted one",
 		fmt.Sprintf("%.3f s against %.3f s: %+.1f%%", gain, predicted, 100*(gain/predicted-1)), math.Abs(gain/predicted-1) <= 0.1)
+	return nil
+}
+
+var liveLine = regexp.MustCompile(`^longpole: at ([\d.]+) s:`)
+
+// liveDelay errs on the late side: it counts from before the launcher starts, and to the start of a window.
+func (b *recorderBench) liveDelay() error {
+	args := b.recorded(onTwoCores("../reactor", "even", "6000"), "--live")
+	// A first, short run builds the recorder.
+	if _, err := b.timeOnce(b.recorded(onTwoCores("../reactor", "even", "1"))); err != nil {
+		return err
+	}
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Dir = filepath.Join(b.work, "run")
+	log, err := cmd.StderrPipe()
+	if err := errors.Join(err, os.RemoveAll(filepath.Join(cmd.Dir, "recording"))); err != nil {
+		return err
+	}
+	start := time.Now()
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	var delays []float64
+	for lines, shown := bufio.NewScanner(log), 0.0; lines.Scan(); {
+		if match := liveLine.FindStringSubmatch(lines.Text()); match != nil {
+			delays = append(delays, time.Since(start).Seconds()-shown)
+			shown, _ = strconv.ParseFloat(match[1], 64)
+		}
+	}
+	if err := cmd.Wait(); err != nil || len(delays) == 0 {
+		return errors.Join(err, fmt.Errorf("%v showed %d windows", args, len(delays)))
+	}
+	b.verdict("reactor", "live results are at most 2 s behind",
+		fmt.Sprintf("%.2f s at most, in %d windows", slices.Max(delays), len(delays)), slices.Max(delays) <= 2)
 	return nil
 }

@@ -26,7 +26,7 @@ func TestRefusals(t *testing.T) {
 		line, body, says string
 	}{
 		{400, "POST /api/v1/jobs", "", "not a JSON object"},
-		{400, "POST /api/v1/jobs", s.traceBody(`, "nmae": "x"`), "nmae"},
+		{400, "POST /api/v1/jobs", s.traceBody(`, "nane": "x"`), "nane"},
 		{400, "POST /api/v1/jobs", s.traceBody(`, "shards": -1`), "shards"},
 		{400, "POST /api/v1/jobs", `{"trace": "` + t.TempDir() + `"}`, "upload"},
 		{413, "POST /api/v1/jobs", strings.Repeat(" ", job.MaxSubmission+1), "65536 bytes"},
@@ -42,7 +42,7 @@ func TestRefusals(t *testing.T) {
 		{400, "GET /api/v1/jobs?cursor=x", "", "cursor"},
 		{400, "GET /api/v1/jobs?sate=done", "", "sate"},
 		{400, "GET " + at + "?wait=601", "", "wait"},
-		{400, "GET " + at + "/cells/tiem", "", "tiem"},
+		{400, "GET " + at + "/cells/tine", "", "tine"},
 		{400, "GET " + at + "/waits?cursor=1.2.-3.4", "", "cursor"},
 		{400, "GET " + at + "/waits?cursor=1", "", "cursor"},
 		{400, "GET " + at + "/export?format=xml", "", "json"},

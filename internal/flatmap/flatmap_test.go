@@ -49,9 +49,8 @@ func BenchmarkChurn(b *testing.B) {
 		m := map[int64]int64{}
 		for key := int64(0); b.Loop(); key++ {
 			m[key] = key
-			if _, ok := m[key-8]; ok {
-				delete(m, key-8)
-			}
+			_ = m[key-8]
+			delete(m, key-8)
 		}
 	})
 }

@@ -90,7 +90,7 @@ func (s *Submission) Check() error {
 	if s.Version != 0 && s.Version != Version {
 		return fmt.Errorf("the submission has version %d, and this longpole reads version %d", s.Version, Version)
 	}
-	errs := []error{s.Request.check(), checkText("name", s.Name, MaxName), checkText("idempotency_key", s.IdempotencyKey, MaxName)}
+	errs := []error{s.check(), checkText("name", s.Name, MaxName), checkText("idempotency_key", s.IdempotencyKey, MaxName)}
 	if len(s.Labels) > MaxLabels {
 		errs = append(errs, fmt.Errorf("there are %d labels; the limit is %d", len(s.Labels), MaxLabels))
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -96,7 +97,7 @@ func TestSourcesAndScratch(t *testing.T) {
 		service.Requests()
 		_, err := run(t, t.TempDir(), job.Request{Trace: inBucket})
 		check(t, err)
-		others := slices.DeleteFunc(service.Requests(), func(r s3test.Request) bool { return r.Method == "GET" })
+		others := slices.DeleteFunc(service.Requests(), func(r s3test.Request) bool { return r.Method == http.MethodGet })
 		if len(others) >= ranks/2 {
 			t.Errorf("besides reading, a job of %d ranks asked for %v", ranks, others)
 		}
@@ -157,7 +158,7 @@ func testOwnFiles(t *testing.T, service *s3test.Server, ref string) {
 	}
 	var read []string
 	for _, r := range service.Requests() {
-		if r.Method == "GET" {
+		if r.Method == http.MethodGet {
 			read = append(read, filepath.Base(r.Key))
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 	"longpole/internal/paraver"
 	"longpole/internal/split"
-	. "longpole/internal/split/splittest" //nolint:revive,staticcheck // The tests read better.
+	. "longpole/internal/split/splittest" //nolint:revive // The tests read better.
 	"longpole/internal/trace"
 )
 

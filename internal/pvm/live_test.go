@@ -14,7 +14,7 @@ import (
 
 	"longpole/internal/job"
 	"longpole/internal/result"
-	. "longpole/internal/split/splittest" //nolint:revive,staticcheck // The tests read better.
+	. "longpole/internal/split/splittest" //nolint:revive // The tests read better.
 	"longpole/internal/testenv"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"longpole/internal/job"
 	"longpole/internal/report"
-	. "longpole/internal/split/splittest" //nolint:revive,staticcheck // The tests read better.
+	. "longpole/internal/split/splittest" //nolint:revive // The tests read better.
 	"longpole/internal/testenv"
 	"longpole/internal/text"
 )

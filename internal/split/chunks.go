@@ -87,7 +87,8 @@ func (c *chunker) next(syntax Syntax, chunk *Chunk) (bool, error) {
 	if c.stopped {
 		return false, nil
 	}
-	buffer, whole := append(chunk.Text[:0], c.rest...), 0
+	buffer, whole := chunk.Text[:0], 0
+	buffer = append(buffer, c.rest...)
 	// Chunks grow, so that a small file costs little.
 	for want := min(c.size, firstChunk<<min(c.number, 16)); ; want = len(buffer) {
 		var err error

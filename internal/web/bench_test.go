@@ -39,11 +39,12 @@ const zooms = "]]]]]]]]]]]]]" + "++++++++" + "[[[[[[[[[[[[[" + "--------"
 // BenchmarkTimeline measures in Chromium, with a server that has just started. The targets are 1,000 ms and 300 ms.
 func BenchmarkTimeline(b *testing.B) {
 	jobs := newStore(b)
-	if *benchStore != "" {
+	switch {
+	case *benchStore != "":
 		jobs.dir = *benchStore
-	} else if *benchTrace != "" {
+	case *benchTrace != "":
 		jobs.analyze(*benchTrace)
-	} else {
+	default:
 		program, err := sim.Build("halo", sim.Size{Ranks: 65536, Events: 100_000_000, Seed: 1})
 		check(b, err)
 		truth, err := sim.Run(program, b.TempDir())

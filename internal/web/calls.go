@@ -132,7 +132,7 @@ func (w *treeWalk) visit(path, depth int, start float64) {
 	whole, own := w.inclusive[w.Root], w.own[path]
 	c := call{
 		Name: w.title(path), FullName: text.Clip(text.Safe(w.Tree[path].Name), 400), Colour: w.colours[path],
-		URL: w.link(w.Root, path), Depth: depth, Y: depth * flameRow, Chosen: path == w.callsPage.Path,
+		URL: w.link(w.Root, path), Depth: depth, Y: depth * flameRow, Chosen: path == w.Path,
 		Start: start / whole, Share: w.inclusive[path] / whole, Total: amount(w.metric, w.inclusive[path]),
 	}
 	if own.Sum > 0 {

@@ -132,13 +132,10 @@ func (g *gatherer) collective(members []analysis.Member) {
 	if analysis.Infer(len(members), func(i int) *analysis.Member { return &members[i] }); !g.complete(members) {
 		return
 	}
-	type role = func(*analysis.Member) bool
-	var (
-		anyone   role = func(*analysis.Member) bool { return true }
-		sends    role = func(m *analysis.Member) bool { return m.Sent > 0 }
-		receives role = func(m *analysis.Member) bool { return m.Received > 0 }
-		isRoot   role = func(m *analysis.Member) bool { return m.Record.Rank() == m.Root }
-	)
+	anyone := func(*analysis.Member) bool { return true }
+	sends := func(m *analysis.Member) bool { return m.Sent > 0 }
+	receives := func(m *analysis.Member) bool { return m.Received > 0 }
+	isRoot := func(m *analysis.Member) bool { return m.Record.Rank() == m.Root }
 	switch trace.Collective(members[0].Operation) {
 	case trace.StartUp:
 		g.Init = slices.Clone(g.byClock(members, anyone, anyone))
