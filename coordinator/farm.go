@@ -1,40 +1,34 @@
 package coordinator
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math"
 
-	"longpole/internal/analysis"
 	"longpole/internal/analysis/farm"
 	"longpole/internal/analysis/replay"
 	"longpole/internal/diagnosis"
-	"longpole/internal/profile"
 	"longpole/internal/result"
 	"longpole/internal/text"
 	"longpole/internal/trace"
 )
 
-// predictFarm answers a what-if that changes the number of workers.
-func (r *run) predictFarm(ctx context.Context, s *analysis.Shard, p *profile.Profile, e replay.Experiment) error {
-	whatIf := r.request.WhatIf
+// reschedule answers a what-if that changes the number of workers.
+func (l *lab) reschedule(shape *diagnosis.Shape, scenario replay.Scenario) (err error) {
+	whatIf, path := l.run.request.WhatIf, l.run.defs.Path
 	if len(whatIf.Balance) > 0 || whatIf.IdealNetwork || whatIf.Latency != 0 || whatIf.Bandwidth != 0 {
 		return errors.New("--with-workers schedules the tasks anew, and combines only with --speedup: ask about balance or the network in a what-if of its own")
 	}
-	l := &lab{ctx: ctx, run: r, profile: p}
-	return l.withShape(s, func(shape *diagnosis.Shape) (err error) {
-		if shape.Farm == nil {
-			return fmt.Errorf("--with-workers needs a master/worker run, but the structure of %s is: %s", r.defs.Path, shape.Structure.Description)
-		}
-		if masters := len(shape.Farm.Pools()); whatIf.Workers < masters {
-			return fmt.Errorf("%s has %d masters that hand out tasks, so it needs at least as many workers", r.defs.Path, masters)
-		}
-		if l.speedups, err = farmSpeedups(e.Scenarios[0].Changes, shape.Roles); err != nil {
-			return err
-		}
-		return l.predictFarm(shape, whatIf.Workers)
-	})
+	if shape.Farm == nil {
+		return fmt.Errorf("--with-workers needs a master/worker run, but the structure of %s is: %s", path, shape.Structure.Description)
+	}
+	if masters := len(shape.Farm.Pools()); whatIf.Workers < masters {
+		return fmt.Errorf("%s has %d masters that hand out tasks, so it needs at least as many workers", path, masters)
+	}
+	if l.speedups, err = farmSpeedups(scenario.Changes, shape.Roles); err != nil {
+		return err
+	}
+	return l.predictFarm(shape, whatIf.Workers)
 }
 
 func farmSpeedups(changes []replay.Change, roles []farm.Role) (speedups []farm.Speedup, err error) {

@@ -8,9 +8,12 @@ import (
 
 	"longpole/internal/analysis"
 	"longpole/internal/analysis/replay"
+	"longpole/internal/diagnosis"
 	"longpole/internal/job"
+	"longpole/internal/metric"
 	"longpole/internal/profile"
 	"longpole/internal/result"
+	"longpole/internal/text"
 	"longpole/internal/trace"
 )
 
@@ -35,9 +38,53 @@ func (r *run) predict(ctx context.Context, s *analysis.Shard, p *profile.Profile
 				"The messages that were waited for do not tell latency from bandwidth, so transfers are only slowed to the new bandwidth, and none is sped up.")
 		}
 	}
-	if whatIf.Workers > 0 {
-		return r.predictFarm(ctx, s, p, e)
+	for _, m := range notReplayed {
+		delete(r.summary.Totals, m.Name())
 	}
+	r.noteIdleChanges(p, scenario)
+	l := &lab{ctx: ctx, run: r, profile: p}
+	return l.withShape(s, func(shape *diagnosis.Shape) error {
+		r.summary.Structure = shape.Structure
+		if whatIf.Workers > 0 {
+			return l.reschedule(shape, scenario)
+		}
+		if shape.Farm != nil && len(whatIf.Speedups) > 0 {
+			r.summary.Caveats = append(r.summary.Caveats, fmt.Sprintf(
+				"Each task stays with the worker that ran it. If tasks go to whichever worker is free, --with-workers %d predicts better.", len(shape.Farm.Workers)))
+		}
+		return r.predictReplay(ctx, p, e)
+	})
+}
+
+// notReplayed are the metrics whose stages a what-if leaves out. Their totals would pass for zeros.
+var notReplayed = []metric.ID{
+	metric.CriticalPath, metric.CriticalPathImbalance, metric.DelayShortTerm, metric.DelayLongTerm, metric.DelayUnexplained,
+	metric.WaitDirect, metric.WaitIndirect, metric.WaitPropagating, metric.WaitTerminal,
+}
+
+// noteIdleChanges tells a speed-up that changes nothing from one that gains nothing.
+func (r *run) noteIdleChanges(p *profile.Profile, scenario replay.Scenario) {
+	for i, speedup := range r.request.WhatIf.Speedups {
+		var runners []int
+		for rank, seconds := range p.ByRank(profile.Selection{Metrics: []metric.ID{metric.Time}, Paths: scenario.Changes[i].Paths, MasterOnly: true})[0] {
+			if seconds > 0 {
+				runners = append(runners, rank)
+			}
+		}
+		named := func(rank int) bool {
+			return slices.ContainsFunc(speedup.Ranks, func(span job.RankRange) bool { return span.First <= rank && rank <= span.Last })
+		}
+		why := "it runs only on " + text.NamedRanks(runners)
+		if len(runners) == 0 {
+			why = "it takes no time on a master thread in the part of the run that the job covers"
+		} else if len(speedup.Ranks) == 0 || slices.ContainsFunc(runners, named) {
+			continue
+		}
+		r.summary.Caveats = append(r.summary.Caveats, fmt.Sprintf("The speed-up of %s changes nothing: %s.", text.ShortName(speedup.Region), why))
+	}
+}
+
+func (r *run) predictReplay(ctx context.Context, p *profile.Profile, e replay.Experiment) error {
 	outcomes, err := r.replay(ctx, p, e)
 	if err != nil {
 		return err
