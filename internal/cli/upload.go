@@ -57,7 +57,7 @@ func archiveOf(path string) (api.Archive, error) {
 	default:
 		paths, err = []string{packed.Path}, nil
 		for _, extension := range packed.OneFile.Companions {
-			paths = append(paths, formats.Beside(packed.Path, extension))
+			paths = append(paths, formats.Beside(packed.Path, extension)...)
 		}
 	}
 	if err != nil {

@@ -63,7 +63,15 @@ var signatures = []struct {
 	{"version https://git-lfs", "a Git LFS pointer", "fetch its content with git lfs pull"},
 }
 
-const unpackAdvice = "unpack it, and " + whatToGive
+const (
+	unpackAdvice = "unpack it, and " + whatToGive
+	utf16Text    = "UTF-16 text, as PowerShell writes"
+	utf16Advice  = "convert it with iconv -f UTF-16 -t UTF-8"
+)
+
+func isUTF16(head []byte) bool {
+	return bytes.HasPrefix(head, []byte("\xff\xfe")) || bytes.HasPrefix(head, []byte("\xfe\xff"))
+}
 
 func describeContent(head []byte) (what, advice string) {
 	for _, s := range signatures {
@@ -74,6 +82,8 @@ func describeContent(head []byte) (what, advice string) {
 	switch lower := bytes.ToLower(head); {
 	case len(head) == 0:
 		return "an empty file", "if it was copied, copy it again; if the run was killed, record again"
+	case isUTF16(head):
+		return utf16Text, utf16Advice
 	case bytes.Contains(lower, []byte("<html")), bytes.Contains(lower, []byte("<!doctype html")):
 		return "a web page", "if it was downloaded, the download failed"
 	case utf8.Valid(head) && !bytes.ContainsAny(head, "\x00\x03"):

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"longpole/internal/files"
 	"longpole/internal/otf2/otf2write"
 	"longpole/internal/trace"
 )
@@ -34,6 +35,7 @@ func enterScene(t *testing.T) {
 		"runs/a/._traces.otf2": "attributes", "runs/a/profile.cubex": "", "runs/a/renamed": string(anchor),
 		"two/x.otf2": "", "two/y.otf2": "", "profiled/profile.cubex": "", "killed/traces/0.evt": "\x03B", "plain/notes.txt": "text",
 		"page/traces.otf2": "<!DOCTYPE HTML>", "zero/traces.otf2": "", "plain/run.tgz": "\x1f\x8b\x08", "plain/noise": "\x00\xff",
+		"plain/wide":       "\xff\xfe#\x00P\x00",
 		"sion/traces.otf2": string(anchor[:28]) + "\x02" + string(anchor[29:]),
 	} {
 		check(t, os.MkdirAll(filepath.Dir(path), 0o755))
@@ -80,6 +82,7 @@ func TestOpenExplainsWhatIsNotATrace(t *testing.T) {
 		"zero":                   "an empty file",
 		"plain/notes.txt":        "a text file",
 		"plain/run.tgz":          "a gzip file",
+		"plain/wide":             "iconv -f UTF-16",
 		"plain/noise":            "unknown format",
 		"piped":                  "piped/traces.otf2 is a pipe",
 		os.DevNull:               "is a device",
@@ -90,5 +93,13 @@ func TestOpenExplainsWhatIsNotATrace(t *testing.T) {
 	}
 	if _, err := Open("nowhere"); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("%v is not fs.ErrNotExist", err)
+	}
+}
+
+func TestNamesInUTF16AreNotTakenForMissing(t *testing.T) {
+	t.Chdir(t.TempDir())
+	check(t, os.WriteFile("run.pcf", []byte("\xff\xfeS\x00"), 0o644))
+	if _, err := openBeside(files.Local{}, "run.prv.gz", ".pcf"); err == nil || !strings.Contains(err.Error(), "iconv") {
+		t.Errorf("got %v, want advice to convert the file", err)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math"
 	"path/filepath"
 	"slices"
@@ -81,9 +82,11 @@ func oneFileIn(system files.System, path string, packing Packing) *OneFile {
 	return nil
 }
 
+var compressions = []string{".gz", ".zst", ".bz2"}
+
 // stemOf takes off a file's extension, and before it that of any compression.
 func stemOf(name string) (stem, extension string) {
-	if compression := filepath.Ext(name); slices.Contains([]string{".gz", ".zst", ".bz2"}, compression) {
+	if compression := filepath.Ext(name); slices.Contains(compressions, compression) {
 		name = strings.TrimSuffix(name, compression)
 	}
 	extension = filepath.Ext(name)
@@ -101,10 +104,33 @@ func oneFileNamed(name string) *OneFile {
 	return nil
 }
 
-// Beside is the path of the file with another extension beside a one-file trace.
-func Beside(path, extension string) string {
+// Beside lists the paths that the file with another extension beside a one-file trace may have, the uncompressed first.
+func Beside(path, extension string) []string {
 	stem, _ := stemOf(path)
-	return stem + extension
+	paths := []string{stem + extension}
+	for _, compression := range compressions {
+		paths = append(paths, stem+extension+compression)
+	}
+	return paths
+}
+
+func openBeside(system files.System, path, extension string) (io.ReadCloser, error) {
+	for _, name := range Beside(path, extension) {
+		if _, err := system.Type(name); errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		head, err := files.Head(system, name, headSize)
+		if err != nil {
+			return nil, err
+		}
+		if isUTF16(head) {
+			return nil, fmt.Errorf("it is %s: %s", utf16Text, utf16Advice)
+		}
+		return openContent(system, name, packingOf(name, head))
+	}
+	return nil, fs.ErrNotExist
 }
 
 // Input opens a one-file trace for splitting. Close what it returns.
@@ -113,13 +139,7 @@ func (p *Packed) Input(system files.System) (split.Input, io.Closer, error) {
 	if err != nil {
 		return split.Input{}, nil, cannotRead(p.Path, err)
 	}
-	beside := func(extension string) (io.ReadCloser, error) {
-		path := Beside(p.Path, extension)
-		if _, err := system.Type(path); err != nil {
-			return nil, err
-		}
-		return openContent(system, path, "")
-	}
+	beside := func(extension string) (io.ReadCloser, error) { return openBeside(system, p.Path, extension) }
 	return split.Input{Path: p.Path, Text: content, Beside: beside}, content, nil
 }
 

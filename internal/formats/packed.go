@@ -73,8 +73,9 @@ func packingOf(path string, head []byte) Packing {
 // IsPart reports whether a file of this name may belong to a trace.
 func IsPart(name string) bool {
 	extension := filepath.Ext(name)
+	_, uncompressed := stemOf(name)
 	return isAnchor(name) || extension == ".def" || extension == ".evt" ||
-		slices.ContainsFunc(oneFiles, func(f *OneFile) bool { return slices.Contains(f.Companions, extension) })
+		slices.ContainsFunc(oneFiles, func(f *OneFile) bool { return slices.Contains(f.Companions, uncompressed) })
 }
 
 // isAnchor reports whether a trace may start from a file of this name.
@@ -85,7 +86,7 @@ func isAnchor(name string) bool {
 // Belongs reports whether a file is one of the trace that starts from anchor.
 func Belongs(name, anchor string) bool {
 	if format := oneFileNamed(anchor); format != nil {
-		return name == anchor || slices.ContainsFunc(format.Companions, func(extension string) bool { return name == Beside(anchor, extension) })
+		return name == anchor || slices.ContainsFunc(format.Companions, func(extension string) bool { return slices.Contains(Beside(anchor, extension), name) })
 	}
 	rest, ok := strings.CutPrefix(name, strings.TrimSuffix(anchor, otf2.Extension))
 	return ok && (rest == otf2.Extension || rest == ".def" || strings.HasPrefix(rest, "/") && IsPart(rest))

@@ -43,14 +43,15 @@ func TestEfficienciesAreThePublishedOnes(t *testing.T) {
 
 func TestEveryWayToGiveATrace(t *testing.T) {
 	dir := t.TempDir()
-	script := `mkdir run && cp "$1".pcf "$1".row run && gzip -dc "$1".prv.gz >run/epoch_2proc.prv && tar czf run.tgz run && zstd -q -o unnamed run/*.prv`
+	script := `mkdir run && cp "$1".pcf "$1".row run && gzip -dc "$1".prv.gz >run/epoch_2proc.prv && tar czf run.tgz run && zstd -q -o unnamed run/*.prv &&
+		cp -r run zipped && gzip zipped/* && tar cf zipped.tar zipped`
 	shell := exec.Command("sh", "-c", script, "sh", strings.TrimSuffix(epoch(t, "epoch_2proc.pcf"), ".pcf"))
 	shell.Dir = dir
 	testenv.Program(t, "zstd")
 	Must(t, shell.Run())
 	want := Analyse(t, job.Request{Trace: epoch(t, "epoch_2proc.prv.gz"), Shards: 1})
-	for _, path := range []string{filepath.Join(dir, "run"), filepath.Join(dir, "run.tgz")} {
-		got := Analyse(t, job.Request{Trace: path, Shards: 2})
+	for _, path := range []string{"run", "run.tgz", "zipped", "zipped.tar"} {
+		got := Analyse(t, job.Request{Trace: filepath.Join(dir, path), Shards: 2})
 		if !reflect.DeepEqual(got.Totals, want.Totals) || !reflect.DeepEqual(got.CriticalPath, want.CriticalPath) {
 			t.Errorf("%s gives %v, want %v", path, got.Totals, want.Totals)
 		}

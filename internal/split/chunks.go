@@ -148,5 +148,5 @@ func (j *Job) EndedEarly() bool { return j.chunks.cut }
 
 // Truncated is the warning for a file that Parse has found to be cut.
 func (j *Job) Truncated(sign string) trace.Damage {
-	return trace.Damage{Kind: "truncated-file", Message: fmt.Sprintf("%s is truncated after line %d: %s; it was analysed up to the cut", j.Path, j.chunks.line-1, sign)}
+	return trace.Damage{Kind: "truncated-file", Message: fmt.Sprintf("%s is truncated after line %d: %s; it was read up to the cut", j.Path, j.chunks.line-1, sign)}
 }
