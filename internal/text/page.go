@@ -100,7 +100,7 @@ const (
 )
 
 // Table adds indented rows under an optional header. If its columns cannot be squeezed into the
-// page, what follows a call path goes under it, and failing that each row becomes a paragraph.
+// page, the unheaded columns after a call path go under it, and failing that each row becomes a paragraph.
 func (p *Page) Table(columns []Column, header []string, rows [][]string) {
 	if len(rows) == 0 {
 		return
@@ -110,7 +110,7 @@ func (p *Page) Table(columns []Column, header []string, rows [][]string) {
 		all = append([][]string{header}, rows...)
 	}
 	widths, fits := fitColumns(columns, all, p.style.Width-len(indent))
-	if !fits && header == nil && p.foldedTable(columns, rows) {
+	if !fits && p.foldedTable(columns, header, all) {
 		return
 	}
 	if !fits {
@@ -124,13 +124,20 @@ func (p *Page) Table(columns []Column, header []string, rows [][]string) {
 	}
 }
 
-// foldedTable reports whether the columns up to the call path fit, and then adds the rows.
-func (p *Page) foldedTable(columns []Column, rows [][]string) bool {
+// foldedTable reports whether the columns up to the call path, or to the last with a heading, fit.
+// It then adds the rows, of which the header is the first.
+func (p *Page) foldedTable(columns []Column, header []string, rows [][]string) bool {
 	path := slices.Index(columns, Path)
 	if path < 0 {
 		return false
 	}
-	upper := columns[:path+1]
+	kept := path + 1
+	for i, heading := range header {
+		if heading != "" {
+			kept = max(kept, i+1)
+		}
+	}
+	upper := columns[:kept]
 	widths, fits := fitColumns(upper, rows, p.style.Width-len(indent))
 	if !fits {
 		return false
@@ -146,7 +153,7 @@ func (p *Page) foldedTable(columns []Column, rows [][]string) bool {
 	}
 	for _, row := range rows {
 		p.lines = append(p.lines, layOutRow(upper, widths, row)...)
-		p.Paragraph(under, runOn(nil, row[path+1:]))
+		p.Paragraph(under, runOn(nil, row[kept:]))
 	}
 	return true
 }

@@ -30,8 +30,16 @@ func CallPath(names []string, depth int) string {
 // CallPathAmong is CallPath for one row of a table. If another row ends in the same two regions,
 // it names the caller that tells them apart, as in "send > MPI_Wait in solve", where a narrow column keeps it.
 func CallPathAmong(names []string, rows [][]string, depth int) string {
-	shared := 0
-	for _, other := range rows {
+	shared := SharedEnd(names, rows)
+	if shared < 2 {
+		return CallPath(names, depth)
+	}
+	return CallPath(names, min(shared, depth)) + " in " + ShortName(names[len(names)-1-shared])
+}
+
+// SharedEnd is the most regions at the end of a call path, short of all, that another path ends in too.
+func SharedEnd(names []string, others [][]string) (shared int) {
+	for _, other := range others {
 		n := 0
 		for n < min(len(names), len(other)) && names[len(names)-1-n] == other[len(other)-1-n] {
 			n++
@@ -40,8 +48,5 @@ func CallPathAmong(names []string, rows [][]string, depth int) string {
 			shared = max(shared, n)
 		}
 	}
-	if shared < 2 {
-		return CallPath(names, depth)
-	}
-	return CallPath(names, min(shared, depth)) + " in " + ShortName(names[len(names)-1-shared])
+	return shared
 }

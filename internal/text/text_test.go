@@ -141,6 +141,12 @@ func TestWrap(t *testing.T) {
 	}
 }
 
+func TestWrapKeepsASizeWhole(t *testing.T) {
+	if got, want := Wrap("for 620 B. of B", 7), []string{"for", "620 B.", "of B"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestSafeJSON(t *testing.T) {
 	const name = "é\u009b\u202e\U000e0001\x7f\n"
 	encoded, err := json.Marshal(name)
@@ -190,5 +196,13 @@ func TestTableGivesWay(t *testing.T) {
 		if got := page.String(); got != want {
 			t.Errorf("at %d columns:\n%swant:\n%s", width, got, want)
 		}
+	}
+}
+
+func TestTableWithAHeaderKeepsItsColumns(t *testing.T) {
+	page := NewPage(Style{Width: 40})
+	page.Table([]Column{Path, Number, Label}, []string{"", "excess", ""}, [][]string{{"exchange_particles", "1.07 s", "partlist.F90:829"}})
+	if got, want := page.String(), "                      excess\n  exchange_particles  1.07 s\n    partlist.F90:829\n"; got != want {
+		t.Errorf("got:\n%swant:\n%s", got, want)
 	}
 }

@@ -24,11 +24,11 @@ func ClipLeft(s string, width int) string {
 }
 
 // Wrap breaks Safe text into lines at its spaces. A word wider than width gets a line to itself, whole,
-// so that it can be copied, and a time stays on the line of its number.
+// so that it can be copied, and a unit stays on the line of its number.
 func Wrap(s string, width int) []string {
 	var words []string
 	for word := range strings.FieldsSeq(s) {
-		if len(words) > 0 && isTimeUnit(word) {
+		if len(words) > 0 && isUnit(word) && endsInDigit(words[len(words)-1]) {
 			words[len(words)-1] += " " + word
 		} else {
 			words = append(words, word)
@@ -45,10 +45,12 @@ func Wrap(s string, width int) []string {
 	return lines
 }
 
-func isTimeUnit(word string) bool {
+func isUnit(word string) bool {
 	switch strings.TrimRight(word, ".,;:)") {
-	case "s", "ms", "us", "ns":
+	case "s", "ms", "us", "ns", "B", "KiB", "MiB", "GiB", "TiB":
 		return true
 	}
 	return false
 }
+
+func endsInDigit(word string) bool { return strings.TrimRight(word, "0123456789") != word }
