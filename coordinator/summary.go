@@ -89,8 +89,15 @@ func (r *run) warnUnmatched(p *profile.Profile) {
 		return fmt.Sprintf("%s on rank %d", text.CallPath(p.Tree.Names(path), 2), most.MaxRank)
 	}
 	if sends, receives := int64(p.Sum(metric.UnmatchedSends)), int64(p.Sum(metric.UnmatchedReceives)); sends+receives > 0 {
-		r.warn("unmatched-messages", sends+receives, "unmatched messages: %s without a receive and %s without a send, as in %s; waiting for them is not counted",
-			text.Plural(sends, "send"), text.Plural(receives, "receive"), example(metric.UnmatchedSends, metric.UnmatchedReceives))
+		var lone []string
+		if sends > 0 {
+			lone = append(lone, text.Plural(sends, "send")+" without a receive")
+		}
+		if receives > 0 {
+			lone = append(lone, text.Plural(receives, "receive")+" without a send")
+		}
+		r.warn("unmatched-messages", sends+receives, "unmatched messages: %s, as in %s; waiting for them is not counted",
+			strings.Join(lone, " and "), example(metric.UnmatchedSends, metric.UnmatchedReceives))
 	}
 	if count := int64(p.Sum(metric.IncompleteCollectives)); count > 0 {
 		r.warn("incomplete-collectives", count, "%s with a member missing or at odds with the others, as in %s; waiting in them is not counted",

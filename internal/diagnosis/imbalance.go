@@ -86,8 +86,8 @@ func (s *study) balancingAdvice(f *function) string {
 	case s.isIO(f.path):
 		return fmt.Sprintf("Spread the file access of %s over more ranks, or let it overlap with work.", ranks)
 	case there >= 1.2*elsewhere && elsewhere > 0:
-		return fmt.Sprintf("It is called %s times on %s and %s times elsewhere: divide those calls more evenly.",
-			text.Count(int64(there)), ranks, text.Count(int64(elsewhere)))
+		return fmt.Sprintf("It is called %s on %s and %s elsewhere: divide those calls more evenly.",
+			howOften(int64(there)), ranks, howOften(max(1, int64(elsewhere))))
 	case s.Farm != nil:
 		return fmt.Sprintf("The workers get as many tasks each, but those of %s take longer: hand each task to whichever worker is free.", ranks)
 	}

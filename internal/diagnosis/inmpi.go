@@ -15,6 +15,8 @@ const (
 	modestLatency, modestBandwidth = 20e-6, 1e9
 	// stallFactor is how many times as long as that calls must take for something else to be holding them up.
 	stallFactor = 3
+	// manyUnmatched is the share of the messages from which those without a partner may explain the stalls.
+	manyUnmatched = 0.05
 )
 
 // timeInMPI reports time inside communication calls that is not waiting for another rank to arrive.
@@ -77,6 +79,11 @@ func (s *study) wordStalls(found *finding) {
 	if len(s.Defs.Nodes) == 1 {
 		found.Advice = fmt.Sprintf("All %s ran on one node, so most likely they shared cores, and lost them inside MPI. Record again with a core for each rank before changing the program.",
 			text.Plural(len(s.Facts), "rank"))
+	}
+	// The wait for a message without a partner counts as time in the call, and looks like a stall.
+	if lone := s.Sum(metric.UnmatchedSends) + s.Sum(metric.UnmatchedReceives); lone > manyUnmatched*float64(s.summary.Messages) {
+		found.Advice = fmt.Sprintf("With %s, this may be waiting that the trace does not show. Record again, with a recorder that sees every send and receive and a core for each rank, before changing the program.",
+			text.Plural(int64(lone), "unmatched message"))
 	}
 }
 

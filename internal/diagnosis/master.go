@@ -77,8 +77,12 @@ func (s *study) wordBottleneck(found *finding, path int, inCalls bool) {
 	if len(found.Ranks) > 1 {
 		who = "the masters, " + text.NamedRanks(found.Ranks) + ","
 	}
-	found.Fix = fmt.Sprintf("Making the master %d times as fast", s.rescheduled.faster)
-	found.Advice = fmt.Sprintf("Move %s to the workers, or share the workers among more masters.", s.name(path))
+	moved := s.name(path)
+	if s.isProgram(path) {
+		moved = "what the master does for each task"
+	}
+	found.Fix = "Making the master " + howOften(int64(s.rescheduled.faster)) + " as fast"
+	found.Advice = fmt.Sprintf("Move %s to the workers, or share the workers among more masters.", moved)
 	if inCalls {
 		culprit = "Sending and receiving in " + s.located(path)
 		found.Advice = fmt.Sprintf("Hand out %d or more tasks in each message, or share the workers among more masters.", s.rescheduled.faster)

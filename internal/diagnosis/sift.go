@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+
+	"longpole/internal/text"
 )
 
 // nature groups findings by how their fixes win time, which decides when two have one cause.
@@ -42,7 +44,27 @@ func (s *study) sift(findings []*finding) []*finding {
 	}
 	findings = s.discountStalls(findings)
 	s.markAlternatives(findings)
+	s.tellApart(findings)
 	return findings
+}
+
+// tellApart adds a caller to the titles of findings in one function that is called from several places.
+func (s *study) tellApart(findings []*finding) {
+	byTitle := map[string][]*finding{}
+	for _, f := range findings {
+		byTitle[f.Title] = append(byTitle[f.Title], f)
+	}
+	for _, alike := range byTitle {
+		var paths [][]string
+		for _, f := range alike {
+			paths = append(paths, f.CallPath)
+		}
+		for _, f := range alike {
+			if shared := text.SharedEnd(f.CallPath, paths); shared > 0 {
+				f.Title += ", chiefly under " + text.ShortName(f.CallPath[len(f.CallPath)-1-shared])
+			}
+		}
+	}
 }
 
 // markAlternatives says so where removing a barrier and evening out the work before it are two ways to one gain.

@@ -33,7 +33,7 @@ func unevenTasks(s *study) []proposal {
 		found.Cost, found.excess = s.cost(paths, found.Gain), found.Gain
 		found.Title = fmt.Sprintf("Long tasks in %s on %s leave the other workers idle", s.located(path), s.on(found.Ranks))
 		found.Evidence = sentences(fmt.Sprintf("The longest of %s takes %s, %s the mean. Workers are idle for %s of the run, and the master is busy for %s.",
-			text.Plural(all.Tasks, "task"), text.Seconds(longest), times(longest/mean), text.Percent(s.workerIdle()), text.Percent(s.masterLoad())),
+			text.Plural(all.Tasks, "task"), text.Seconds(longest), times(longest/mean), text.Percent(s.workerIdle()), text.Percent(s.summary.Structure.Farm.MasterUtilisation)),
 			s.blame(found.Cost, nil))
 		found.Advice = "Hand out the longest tasks first, so that short ones fill the end, or split them."
 		if longest >= s.Defs.Seconds(all.Work)/float64(len(s.Farm.Workers)) {

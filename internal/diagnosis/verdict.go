@@ -28,6 +28,9 @@ func (s *study) judge() {
 	if s.noise != "" {
 		s.summary.Caveats = append(s.summary.Caveats, s.noise)
 	}
+	if outside := s.causedOutsidePhase(); outside != "" {
+		s.summary.Caveats = append(s.summary.Caveats, outside)
+	}
 	var blind float64
 	for _, b := range s.summary.NotAnalysed {
 		blind += b.Share
@@ -35,6 +38,9 @@ func (s *study) judge() {
 	if len(s.summary.Findings) > 0 {
 		if blind > tolerableBlindness {
 			s.summary.Caveats = append(s.summary.Caveats, text.Percent(blind)+" of the time was not analysed, and may hide other causes.")
+		}
+		if s.incomplete() {
+			s.summary.Caveats = append(s.summary.Caveats, "The trace is incomplete. The gains ignore the dependencies that it lacks, and may be too high.")
 		}
 		return
 	}
@@ -65,6 +71,15 @@ func (s *study) judge() {
 	}
 }
 
+// causedOutsidePhase says so if much of a phase's waiting is inherited, since no finding can then name its cause.
+func (s *study) causedOutsidePhase() string {
+	outside := s.Sum(metric.DelayUnexplained) - s.Sum(metric.WaitFinalize)
+	if s.summary.Request.Phase == "" || outside < 0.25*s.waiting || outside < s.least*float64(len(s.Facts)) {
+		return ""
+	}
+	return text.Percent(outside/s.waiting) + " of the waiting in this phase has no cause inside it. Analyse without --phase to see what makes ranks late for it."
+}
+
 func (s *study) incomplete() bool {
 	return slices.ContainsFunc(s.summary.Warnings, func(w result.Warning) bool { return w.Kind != "clock-violations" })
 }
@@ -72,12 +87,12 @@ func (s *study) incomplete() bool {
 func (s *study) whereTimeGoes() string {
 	switch {
 	case s.Farm != nil:
-		return fmt.Sprintf("Workers are idle for %s of it, with %s for %s.", text.Percent(s.workerIdle()),
+		return fmt.Sprintf("Workers are idle for %s of the run, with %s for %s.", text.Percent(s.workerIdle()),
 			text.Plural(s.Farm.Total().Tasks, "task"), text.Plural(len(s.Farm.Workers), "worker"))
 	case s.pipeline != nil && s.filling() >= 0.5*s.lost:
 		return fmt.Sprintf("Filling and draining the pipeline takes about %s of it: more and smaller items would shorten that.", s.share(s.filling()))
 	}
-	lost := fmt.Sprintf("The mean rank does no work for %s of it", s.share(s.lost))
+	lost := fmt.Sprintf("The mean rank does no work for %s of the run", s.share(s.lost))
 	calls := s.where(func(path int) bool { return s.communicates[path] && !s.Tree[path].Traits.Has(trace.Init) })
 	if len(calls) == 0 {
 		return lost + "."
@@ -112,7 +127,7 @@ func (s *study) distortions() (caveats []string) {
 	}
 	if clocks := s.summary.Clocks; clocks != nil {
 		if skew := max(clocks.Worst, clocks.Sum/float64(len(s.Facts))); skew >= smallest {
-			caveat := fmt.Sprintf("Clock errors shift waits by as much as %s on a rank, %s.", text.Seconds(skew), s.asLargeAs(skew))
+			caveat := fmt.Sprintf("Clocks disagree by up to %s. The errors add up on a rank to a time %s.", text.Seconds(clocks.Worst), s.asLargeAs(skew))
 			if clocks.Correction == nil {
 				caveat += " Analyse again with --correct-clocks."
 			}

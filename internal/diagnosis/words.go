@@ -22,7 +22,12 @@ func (s *study) name(path int) string {
 
 // located names a function with its source, as in "refine (solver.c:88)".
 func (s *study) located(path int) string {
-	return s.name(path) + inBrackets(s.Tree.Place(path).Source)
+	name, source := s.name(path), s.Tree.Place(path).Source
+	// An OpenMP construct is named after its line already.
+	if strings.HasSuffix(name, "@"+source) {
+		return name
+	}
+	return name + inBrackets(source)
 }
 
 // call names a communication call with its caller, as in "MPI_Send in exchange (halo.c:20)".
@@ -157,12 +162,26 @@ func (s *study) takesOver(path int) string {
 	return ""
 }
 
-// finer adds advice for a culprit that is a whole program rather than a function in it.
+// isProgram reports whether a call path is a whole program rather than a function in it.
+func (s *study) isProgram(path int) bool { return path == 0 || s.Tree[path].Parent == 0 }
+
+// finer adds advice for a culprit that is a whole program. Only MPI's recorders can record functions.
 func (s *study) finer(path int) string {
-	if path != 0 && s.Tree[path].Parent != 0 {
+	if !s.isProgram(path) {
 		return ""
 	}
-	return "To see which part of the code it is, record with more functions instrumented."
+	return s.inMPI("To see which part of the code it is, record with more functions instrumented.", "To see which part of the code it is, run a profiler on it.")
+}
+
+// howOften words a count of at least 1.
+func howOften(count int64) string {
+	switch count {
+	case 1:
+		return "once"
+	case 2:
+		return "twice"
+	}
+	return text.Plural(count, "time")
 }
 
 // found starts a finding.

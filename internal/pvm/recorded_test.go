@@ -59,7 +59,7 @@ func TestRecordings(t *testing.T) {
 				Near(t, "early_reduce", s.Totals["early_reduce"], 0.1, 0.005)
 			}
 			page := report.Full(s, text.Style{})
-			if foreign := regexp.MustCompile(`(?i).*(\branks?\b|MPI\b|MPI_).*`).FindString(page); foreign != "" || !strings.Contains(page, fmt.Sprintf(": %d tasks", want.Tasks)) {
+			if foreign := regexp.MustCompile(`(?i).*(\branks?\b|MPI\b|MPI_|instrumented|Move master_worker).*`).FindString(page); foreign != "" || !strings.Contains(page, fmt.Sprintf(": %d tasks", want.Tasks)) {
 				t.Errorf("the report does not speak of tasks: %s", foreign)
 			}
 		})

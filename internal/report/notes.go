@@ -79,7 +79,7 @@ func (w writer) stages() {
 
 func (w writer) footer() {
 	split := text.Plural(w.Shards, "shard")
-	if w.Shards > 1 {
+	if w.Shards > 1 && w.Messages > 0 {
 		split += "; " + text.Percent(w.CrossShard) + " of messages cross shards"
 	}
 	if w.Job == "" {
@@ -108,7 +108,12 @@ func (w writer) nextStep() string {
 		return whatIf + " --ideal-network"
 	}
 	if region := w.regionToSpeedUp(); region != "" {
-		return whatIf + " --speedup " + shellQuote(region+"=2")
+		whatIf += " --speedup " + shellQuote(region+"=2")
+		// A starved farm dealt its tasks unevenly, which a faster master would not.
+		if farm := w.Structure.Farm; farm != nil && w.Findings[0].Kind == "master-bottleneck" {
+			whatIf += fmt.Sprintf(" --with-workers %d", farm.Workers)
+		}
+		return whatIf
 	}
 	return whatIf + " --ideal-network"
 }

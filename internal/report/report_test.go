@@ -113,3 +113,11 @@ func TestNextStepCanBePasted(t *testing.T) {
 		}
 	}
 }
+
+func TestAStarvedFarmIsScheduledAnewNext(t *testing.T) {
+	s := farm()
+	s.Structure.Farm.Limit, s.Findings[0].Kind = "master", "master-bottleneck"
+	if got := Brief(s, text.Style{}); !strings.HasSuffix(got, "--speedup refine=2 --with-workers 7\n") {
+		t.Errorf("got:\n%s", got)
+	}
+}

@@ -102,6 +102,14 @@ func (w writer) gainCurves() {
 		}
 		rows = append(rows, row)
 	}
-	w.Heading("Run time saved", " if a part of the critical path had its time cut")
+	w.Heading("Run time saved", " if a part of the critical path had its time cut"+w.fixedTasks())
 	w.Table(columns, header, rows)
+}
+
+// fixedTasks says why the gains in a farm can differ from those of its findings, which hand the tasks out anew.
+func (w writer) fixedTasks() string {
+	if w.Structure.Farm == nil {
+		return ""
+	}
+	return ", and each " + w.WorkWord() + " kept its worker"
 }
