@@ -4,9 +4,15 @@ import (
 	"longpole/internal/analysis/overview"
 	"longpole/internal/stage"
 	"longpole/internal/timeline"
+	"longpole/internal/trace"
 )
+
+var timelines timeline.Answerer
+
+// Forget frees what Answer has kept of a trace.
+func Forget(tr trace.Trace) { timelines.Forget(tr) }
 
 func init() {
 	register(stage.Overview, silent(overview.Draw))
-	answerers[timeline.Question] = new(timeline.Answerer).Answer
+	answerers[timeline.Question] = timelines.Answer
 }

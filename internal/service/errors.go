@@ -57,3 +57,6 @@ func (p problem) asError() error {
 	}
 	return errors.New(p.Error)
 }
+
+// UploadGone says why nothing can read an uploaded trace a second time.
+const UploadGone = "an upload is kept only until its own job ends; put the trace where the service can read it, or open it with 'longpole view' on your own machine"

@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"strings"
 
 	"longpole/internal/bus"
 	"longpole/internal/job"
+	"longpole/internal/source"
 )
 
 // problem is the reply to a request that was refused.
@@ -105,7 +107,7 @@ func (t *term) publish(status job.Status) {
 
 // Ask has a worker answer one short question from the trace of a job that is done. The
 // payload may have 256 KiB and the reply 16 MiB. See worker/questions.go for the names.
-// The error matches ErrTraceGone if the trace has been removed or replaced, or was an archive.
+// The error matches ErrTraceGone if the trace has been removed or replaced, or was an upload.
 func (s *Service) Ask(ctx context.Context, who job.Principal, ref, name string, payload []byte) ([]byte, error) {
 	t, err := s.enter()
 	if err != nil {
@@ -119,12 +121,15 @@ func (s *Service) Ask(ctx context.Context, who job.Principal, ref, name string, 
 	if len(payload) > bus.MaxQuestion {
 		return nil, refuse(ErrTooLarge, "the question has %d bytes; the limit is %d", len(payload), bus.MaxQuestion)
 	}
+	if source.IsUpload(status.Request.Trace) {
+		return nil, refuse(ErrTraceGone, UploadGone)
+	}
 	ctx, cancel := t.bound(ctx)
 	defer cancel()
 	answer, err := t.bus.Ask(ctx, bus.Question{Name: name, Job: status.ID, Trace: status.Request.Trace, Ranks: status.Result.Ranks, Payload: payload})
 	switch {
 	case errors.Is(err, bus.ErrTraceGone):
-		err = refusal{ErrTraceGone, err}
+		err = refuse(ErrTraceGone, "%s", strings.TrimPrefix(err.Error(), bus.ErrTraceGone.Error()+": "))
 	case errors.Is(err, bus.ErrNoAnswer):
 		err = refusal{ErrUnavailable, err}
 	case errors.As(err, new(*bus.Failure)):

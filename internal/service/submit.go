@@ -176,7 +176,7 @@ func (t *term) locate(ctx context.Context, id string, a *application) (err error
 		}
 	}
 	if source.IsUpload(a.Trace) {
-		return refuse(ErrInvalid, "an upload is kept only until its own job ends; put the trace where the service can read it")
+		return refuse(ErrInvalid, UploadGone)
 	}
 	ctx, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()

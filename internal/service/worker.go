@@ -21,6 +21,7 @@ import (
 	"longpole/internal/s3"
 	"longpole/internal/scratch"
 	"longpole/internal/source"
+	"longpole/internal/split"
 	"longpole/internal/stage"
 	"longpole/worker"
 )
@@ -111,7 +112,13 @@ func (w *Worker) work(ctx context.Context, settings bus.Settings) error {
 	tasks.Log, tasks.Observe, tasks.Final = w.Log, w.observe, []error{source.ErrTooLarge}
 	tasks.Orphaned = func(id string) { _ = blobs.Remove(id) } // or else the coordinator's sweep does
 
-	if err := tasks.Answer(ctx, answerFrom(opener)); err != nil {
+	traces.Limits.UnpackedBytes = min(opener.Limits().UnpackedBytes, keptUnpacked)
+	questions := &answers{life: ctx, room: split.Room{TempDir: w.TempDir, Memory: w.TaskMemory, Workers: 1}}
+	if questions.opener, err = source.New(traces); err != nil {
+		return fatal{err}
+	}
+	defer questions.opener.Close()
+	if err := tasks.Answer(ctx, questions.answer); err != nil {
 		return err
 	}
 	group.Go(func() error { return tasks.Announce(ctx, w.Slots, w.TaskMemory) })
@@ -124,19 +131,6 @@ func (w *Worker) work(ctx context.Context, settings bus.Settings) error {
 	w.joined.Store(true)
 	defer w.joined.Store(false)
 	return group.Wait()
-}
-
-func answerFrom(opener *source.Opener) func(context.Context, bus.Question) ([]byte, error) {
-	return func(ctx context.Context, q bus.Question) ([]byte, error) {
-		tr, err := opener.Open(ctx, source.Location{Job: q.Job, Ref: q.Trace})
-		if err != nil {
-			return nil, fmt.Errorf("%w: %w", bus.ErrTraceGone, err)
-		}
-		if ranks := len(tr.Definitions().Processes); ranks != q.Ranks {
-			return nil, fmt.Errorf("%w: %s had %d ranks and now has %d", bus.ErrTraceGone, q.Trace, q.Ranks, ranks)
-		}
-		return worker.Answer(ctx, tr, q.Name, q.Payload)
-	}
 }
 
 // follow returns an error when the settings have changed.

@@ -35,11 +35,16 @@ func (o *Opener) Unpack(ctx context.Context, at Location, room split.Room) (Loca
 // OpenAlone opens a trace outside any job. It unpacks or splits it into nameless files under
 // tempDir, or the system's if that is empty, which take space until release is called.
 func (o *Opener) OpenAlone(ctx context.Context, ref, tempDir string) (tr trace.Trace, release func(), err error) {
-	at, temporary := Location{Ref: ref}, tempShelf{tempDir, map[string]*os.File{}}
+	return o.OpenWithin(ctx, ref, split.Room{TempDir: tempDir, Workers: machine.Cores()})
+}
+
+// OpenWithin is OpenAlone for a process that has other work too.
+func (o *Opener) OpenWithin(ctx context.Context, ref string, room split.Room) (tr trace.Trace, release func(), err error) {
+	at, temporary := Location{Ref: ref}, tempShelf{room.TempDir, map[string]*os.File{}}
 	if tr, err = o.Open(ctx, at); !IsPacked(err) {
 		return tr, func() {}, err
 	}
-	if at, err = o.ingest(ctx, at, temporary, split.Room{TempDir: tempDir, Workers: machine.Cores()}); err == nil {
+	if at, err = o.ingest(ctx, at, temporary, room); err == nil {
 		tr, err = openShelved(temporary, at)
 	}
 	if err != nil {

@@ -59,6 +59,16 @@ func (a *Answerer) Answer(ctx context.Context, tr trace.Trace, payload []byte) (
 	return reply.Bytes(), err
 }
 
+// Forget frees the Tracks of a trace.
+func (a *Answerer) Forget(tr trace.Trace) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	if i := slices.IndexFunc(a.recent, func(t *Tracks) bool { return t.trace == tr }); i >= 0 {
+		go a.recent[i].Close()
+		a.recent = slices.Delete(a.recent, i, i+1)
+	}
+}
+
 func (a *Answerer) tracksOf(tr trace.Trace) *Tracks {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()

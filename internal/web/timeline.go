@@ -59,7 +59,7 @@ func (r *request) timeline(of *run) (any, error) {
 // traceNotice turns an error of the trace into words for the page, and passes on any other.
 func traceNotice(err error) (string, error) {
 	if gone, ok := errors.AsType[*timeline.TraceError](err); ok {
-		return "The trace is gone or cannot be read, so only what the job stores is shown. " + sentence(gone.Cause.Error()), nil
+		return "The trace is gone or cannot be read, so only what the job stores is shown: " + stop(gone.Cause.Error()), nil
 	}
 	return "", err
 }

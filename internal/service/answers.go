@@ -1,0 +1,125 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"longpole/internal/bus"
+	"longpole/internal/source"
+	"longpole/internal/split"
+	"longpole/internal/trace"
+	"longpole/worker"
+)
+
+const (
+	// A worker keeps open the traces of the keptTraces jobs that it was last asked about, each until idle for keptTime.
+	keptTraces = 3
+	keptTime   = 10 * time.Minute
+	// keptUnpacked bounds the copy of an archive, as it goes to the worker's own disk and not to scratch.
+	keptUnpacked = 4 << 30
+	// openingPatience ends before the asker's does, who is then told why there is no answer.
+	openingPatience = 20 * time.Second
+)
+
+// answers answers questions about the traces of finished jobs, which come in runs as someone zooms.
+type answers struct {
+	opener *source.Opener
+	room   split.Room
+	// life bounds opening, which outlasts a question: or else a large archive would be begun again and again.
+	life context.Context
+
+	mutex  sync.Mutex
+	recent []*keptTrace
+}
+
+type keptTrace struct {
+	job  string
+	idle *time.Timer
+	drop context.CancelFunc
+	// trace and err are set once ready is closed.
+	ready chan struct{}
+	trace trace.Trace
+	err   error
+}
+
+func (a *answers) answer(ctx context.Context, q bus.Question) ([]byte, error) {
+	if err := a.opener.Check(ctx, q.Trace); err != nil {
+		return nil, fmt.Errorf("%w: %w", bus.ErrTraceGone, err)
+	}
+	kept := a.keep(q)
+	select {
+	case <-kept.ready:
+	case <-time.After(openingPatience):
+		return nil, fmt.Errorf("%s is still being unpacked; try again in a while", q.Trace)
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	err := kept.err
+	if err == nil && len(kept.trace.Definitions().Processes) != q.Ranks {
+		err = fmt.Errorf("%s had %d ranks and now has %d", q.Trace, q.Ranks, len(kept.trace.Definitions().Processes))
+	}
+	if err == nil {
+		return worker.Answer(ctx, kept.trace, q.Name, q.Payload)
+	}
+	// Any other failure may pass, and costs less to meet again.
+	if !errors.Is(err, source.ErrTooLarge) {
+		a.forget(kept)
+	}
+	return nil, fmt.Errorf("%w: %w", bus.ErrTraceGone, err)
+}
+
+// keep returns the trace of a question's job, which may still be opening.
+func (a *answers) keep(q bus.Question) *keptTrace {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	if i := slices.IndexFunc(a.recent, func(k *keptTrace) bool { return k.job == q.Job }); i >= 0 {
+		kept := a.recent[i]
+		kept.idle.Reset(keptTime)
+		a.recent = append(slices.Delete(a.recent, i, i+1), kept)
+		return kept
+	}
+	if len(a.recent) == keptTraces {
+		a.recent[0].drop()
+		a.recent = slices.Delete(a.recent, 0, 1)
+	}
+	ctx, drop := context.WithCancel(a.life)
+	kept := &keptTrace{job: q.Job, drop: drop, ready: make(chan struct{})}
+	kept.idle = time.AfterFunc(keptTime, func() { a.forget(kept) })
+	a.recent = append(a.recent, kept)
+	go a.hold(ctx, kept, q.Trace)
+	return kept
+}
+
+// hold opens a trace, and frees its temporary files when ctx ends.
+func (a *answers) hold(ctx context.Context, kept *keptTrace, ref string) {
+	release, err := a.open(ctx, kept, ref)
+	kept.err = err
+	close(kept.ready)
+	<-ctx.Done()
+	if kept.idle.Stop(); err == nil {
+		worker.Forget(kept.trace)
+		release()
+	}
+}
+
+// open keeps a reader's panic from ending the worker, as the bus does for tasks.
+func (a *answers) open(ctx context.Context, kept *keptTrace, ref string) (release func(), err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("internal error in opening %s: %v", ref, cause)
+		}
+	}()
+	kept.trace, release, err = a.opener.OpenWithin(ctx, ref, a.room)
+	return release, err
+}
+
+func (a *answers) forget(kept *keptTrace) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	a.recent = slices.DeleteFunc(a.recent, func(k *keptTrace) bool { return k == kept })
+	kept.drop()
+}

@@ -1,0 +1,56 @@
+package service_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"longpole/internal/job"
+	"longpole/internal/testenv"
+)
+
+// calls is the command for an export that only the trace can give.
+func (s *site) calls(id string) []string {
+	return []string{"export", id, "--format", "perfetto", "--store", s.Store()}
+}
+
+func (a admin) analysed(trace string) string {
+	a.Helper()
+	return a.wantEnd(a.submit(trace, 0), job.Done).ID
+}
+
+func TestWorkersReadSingleCallsFromEveryKindOfTrace(t *testing.T) {
+	t.Parallel()
+	s, root := newSite(t), t.TempDir()
+	oneFile, archive := testenv.Shared(t, "traces", "pvm", "ring.sddf"), filepath.Join(root, "run.tar.gz")
+	s.succeed("tar", "-czf", archive, "-C", otherTrace(), ".")
+	a := s.admin(s.start("serve", "--trace-root", root, "--trace-root", filepath.Dir(oneFile)))
+
+	// More jobs than a worker keeps open, and then the first again.
+	packed := a.analysed(archive)
+	first := s.longpole(s.calls(packed)...)
+	s.wantText(first, "MPI_Waitall")
+	s.wantText(s.longpole(s.calls(a.analysed(oneFile))...), "pvm_recv")
+	for _, trace := range []string{smallTrace(), otherTrace()} {
+		s.wantText(s.longpole(s.calls(a.analysed(trace))...), "MPI_Waitall")
+	}
+	if s.longpole(s.calls(packed)...) != first {
+		t.Error("the archive reads differently the second time")
+	}
+
+	s.check(os.Remove(archive))
+	s.wantText(s.refused(s.calls(packed)...), "run.tar.gz", "does not exist")
+	s.wantText(s.refused(s.calls(a.wantEnd(a.upload(otherTrace()), job.Done).ID)...), "an upload is kept only until", "longpole view")
+}
+
+func TestAWorkerReadsARankOnceForManyLooks(t *testing.T) {
+	t.Parallel()
+	s, trace := newSite(t), t.TempDir()
+	s.check(os.CopyFS(trace, os.DirFS(otherTrace())))
+	id := s.admin(s.start("serve", "--trace-root", trace)).analysed(trace)
+	first := s.longpole(s.calls(id)...)
+	s.check(os.Remove(filepath.Join(trace, "traces", "1.evt")))
+	if s.longpole(s.calls(id)...) != first {
+		t.Error("the second look differs from the first")
+	}
+}
