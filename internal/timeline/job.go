@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"unicode/utf8"
 
 	"longpole/internal/analysis"
 	"longpole/internal/result"
@@ -59,6 +60,12 @@ func Open(summary *result.Summary, pages result.PageReader) (*Job, error) {
 			return nil, j.damaged("call tree")
 		}
 		j.children[child{j.Tree[path].Parent, j.Tree[path].Name}] = path
+		// A summary has been through JSON, which replaces each byte that is not UTF-8.
+		if name := j.Tree[path].Name; !utf8.ValidString(name) {
+			if alias := (child{j.Tree[path].Parent, string([]rune(name))}); j.children[alias] == 0 {
+				j.children[alias] = path
+			}
+		}
 	}
 	if j.waitZones, err = readAll[result.Zone](pages, result.WaitZoneTable); err != nil {
 		return nil, err

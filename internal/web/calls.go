@@ -48,7 +48,9 @@ type callsPage struct {
 	// Left counts the calls that are not shown but have a caller that is.
 	Left int
 	// Root is the top of the tree and Path the call whose spread is shown. Above leads to the callers of Root.
-	Root, Path   int
+	Root, Path int
+	// Asked is Path as the address gives it, if it does.
+	Asked        string
 	Above        []call
 	Chosen       place
 	Zoom, WhatIf string
@@ -83,6 +85,9 @@ func (r *request) calls(of *run) (_ any, err error) {
 	if w.own, err = of.totals(m); err != nil {
 		return nil, err
 	}
+	if body.Asked = r.FormValue("path"); body.Asked == "" && body.Root == 0 && m == metric.Time {
+		body.Path = w.mostUneven() // The whole program takes the same time on every rank.
+	}
 	w.lay()
 	body.Chosen = r.place(of, of.Tree.Place(body.Path), m)
 	if body.Path == 0 {
@@ -96,6 +101,17 @@ func (r *request) calls(of *run) (_ any, err error) {
 	}
 	body.Spread, err = of.spread(m, body.Path)
 	return body, err
+}
+
+// mostUneven is the computation whose own time on one rank is furthest above its mean.
+func (w *treeWalk) mostUneven() (found int) {
+	most := leastShare * w.Summary.Runtime
+	for path := 1; path < len(w.own); path++ {
+		if excess := w.own[path].Max - w.own[path].Sum/float64(w.Summary.Ranks); excess > most && w.colours[path] != "mpi" {
+			found, most = path, excess
+		}
+	}
+	return found
 }
 
 func (w *treeWalk) link(root, path int) string {

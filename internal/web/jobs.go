@@ -2,6 +2,7 @@ package web
 
 import (
 	"cmp"
+	"math"
 	"net/http"
 	"path"
 	"strings"
@@ -154,6 +155,9 @@ func (r *request) compare() error {
 
 func changes(all []diff.Change, most float64) (rows []compared) {
 	for _, c := range all[:min(len(all), listedHotspots)] {
+		if math.Abs(c.Change) < leastShare*most {
+			continue
+		}
 		note := text.Safe(c.Source)
 		if m, ok := metric.ByName(c.Metric); ok {
 			note = m.Info().Title

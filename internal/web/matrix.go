@@ -98,6 +98,19 @@ func (r *request) matrix(of *run) (any, error) {
 	return m, nil
 }
 
+// Marks numbers the rows or the columns, from the rank first on: all of them if they are few.
+func (m *matrixPage) Marks(first int) (marks []mark) {
+	const few, some = 16, 8
+	step := 1
+	if m.Side > few {
+		step = (m.Side-1)/some + 1
+	}
+	for i := 0; i < m.Side; i += step {
+		marks = append(marks, mark{(float64(i) + 0.5) / float64(m.Side), fmt.Sprint(first + i*m.Group)})
+	}
+	return marks
+}
+
 // rank keeps an edge if it is among the heaviest.
 func (m *matrixPage) rank(e analysis.Edge) {
 	order := func(a, b analysis.Edge) int {

@@ -11,6 +11,7 @@ import (
 	"longpole/internal/report"
 	"longpole/internal/result"
 	"longpole/internal/text"
+	"longpole/internal/trace"
 )
 
 type efficiency struct {
@@ -52,6 +53,7 @@ func (r *request) place(of *run, p result.Place, m metric.ID) place {
 		return linked
 	}
 	if path, found := of.Path(p.CallPath); found {
+		linked.Label = text.CallPath(of.Tree.Names(path), 3)
 		linked.Calls = fmt.Sprintf("%s?metric=%s&path=%d", of.URL("calls"), m.Name(), path)
 		linked.Lines = r.sourceURL(of, path)
 	}
@@ -98,21 +100,30 @@ type slice struct {
 	Start, Share, Amount float64
 }
 
-// spending divides the time of all ranks into computing, communicating and each kind of waiting.
+// spending divides the time of all ranks into computing, communicating, the library's start and end, and each kind of waiting.
 func (r *run) spending() ([]slice, error) {
 	times, err := r.totals(metric.Time)
 	if err != nil {
 		return nil, err
 	}
-	var all, inMPI float64
+	var all, inMPI, inEnds float64
+	atAnEnd := make([]bool, len(times))
 	for path, t := range times {
+		atAnEnd[path] = path > 0 && (atAnEnd[r.Tree[path].Parent] || r.Tree[path].Traits.Has(trace.Init|trace.Finalize))
 		if all += t.Sum; r.colours[path] == "mpi" {
 			inMPI += t.Sum
 		}
+		if atAnEnd[path] {
+			inEnds += t.Sum
+		}
 	}
+	inEnds = max(0, inEnds-r.Summary.Totals[metric.WaitFinalize.Name()])
 	parts := []slice{
-		{Title: "computing", Colour: "working", Amount: all - inMPI},
-		{Title: "communicating", Colour: "mpi", Amount: max(0, inMPI-metric.Waiting(r.Summary.Totals))},
+		{Title: "computing", Colour: "other", Amount: all - inMPI},
+		{Title: "communicating", Colour: "mpi", Amount: max(0, inMPI-inEnds-metric.Waiting(r.Summary.Totals))},
+	}
+	if inEnds > 0 {
+		parts = append(parts, slice{Title: "starting and ending", Colour: "ends", Amount: inEnds})
 	}
 	for _, k := range slices.SortedStableFunc(slices.Values(r.Kinds()), func(a, b kind) int { return cmp.Compare(b.Seconds, a.Seconds) }) {
 		parts = append(parts, slice{Title: "waiting: " + k.Title, Colour: k.Colour, Amount: k.Seconds})
@@ -129,7 +140,7 @@ func (r *request) overview(of *run) (err error) {
 	s := of.Summary
 	body := struct {
 		Scope                   string
-		Waiting                 float64
+		Waiting, LongerPath     float64
 		Findings                []finding
 		Efficiencies            []efficiency
 		Spending                []slice
@@ -149,6 +160,9 @@ func (r *request) overview(of *run) (err error) {
 		body.Threads = r.hotspots(of, s.Teams.Losses, metric.Time, metric.ThreadLoss(s.Totals))
 	}
 	body.Critical = r.hotspots(of, s.CriticalPath, metric.CriticalPath, s.Totals[metric.CriticalPath.Name()])
+	if whole := s.Totals[metric.CriticalPath.Name()]; whole > 1.01*s.Runtime {
+		body.LongerPath = whole
+	}
 	return r.render(http.StatusOK, page{Template: "overview", Title: "Overview", Run: of, Body: body})
 }
 

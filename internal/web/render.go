@@ -8,6 +8,7 @@ import (
 	"html/template"
 	"math"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -181,4 +182,16 @@ func (r *run) Kinds() []kind {
 		}
 	}
 	return kinds
+}
+
+// Legend names each colour of the run's waiting once.
+func (r *run) Legend() (legend []swatch) {
+	for _, k := range r.Kinds() {
+		if i := slices.IndexFunc(legend, func(s swatch) bool { return s.Colour == k.Colour }); i >= 0 {
+			legend[i].Title += ", " + k.Title
+		} else {
+			legend = append(legend, swatch{k.Colour, k.Title})
+		}
+	}
+	return legend
 }

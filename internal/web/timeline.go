@@ -47,9 +47,8 @@ func (r *request) timeline(of *run) (any, error) {
 	body := struct {
 		Setup     string
 		Functions []swatch
-		Kinds     []kind
 		Stack     *stack
-	}{Setup: string(setup), Kinds: of.Kinds(), Stack: waiting}
+	}{Setup: string(setup), Stack: waiting}
 	for i, name := range of.functions {
 		body.Functions = append(body.Functions, swatch{fmt.Sprint("f", i), text.ShortName(name)})
 	}

@@ -84,8 +84,7 @@ func (r *request) waiting(of *run) (any, error) {
 		return body, err
 	}
 	at := func(bin int) float64 { return of.Seconds(of.Layout.Start(s.first + bin)) }
-	decimals := max(0, -int(math.Floor(math.Log10(roundStep((at(s.Bins)-at(0))/8)))))
-	x := axis{low: at(0), high: at(s.Bins), Format: func(t float64) string { return fmt.Sprintf("%.*f s", decimals, t) }}
+	x := axis{low: at(0), high: at(s.Bins), Format: instants(at(0), at(s.Bins))}
 	y := axis{high: s.top, Format: func(share float64) string { return fmt.Sprintf("%.3g%%", 100*share) }}
 	body.Stack, body.Axes = s, newAxes(&x, &y)
 	s.top = y.high
@@ -101,4 +100,16 @@ func (r *request) waiting(of *run) (any, error) {
 		})
 	}
 	return body, nil
+}
+
+// instants words the marks of an axis of time in one unit, with the digits that tell them apart.
+func instants(from, to float64) func(float64) string {
+	unit, scale := "s", 1.0
+	for _, finer := range []string{"ms", "us", "ns"} {
+		if to*scale < 1 {
+			unit, scale = finer, scale*1000
+		}
+	}
+	decimals := max(0, -int(math.Floor(math.Log10(roundStep(scale*(to-from)/8)))))
+	return func(t float64) string { return fmt.Sprintf("%.*f %s", decimals, t*scale, unit) }
 }
