@@ -71,7 +71,7 @@ func classify(err error) *Error {
 	}
 	code := service.Code(err)
 	switch {
-	case errors.Is(err, export.ErrRefused):
+	case errors.Is(err, export.ErrRefused) && statusOf[code] != http.StatusGone && statusOf[code] != http.StatusServiceUnavailable:
 		code = codeInvalid
 	case errors.Is(err, context.Canceled):
 		return &Error{codeUnavailable, "the request was cut short, as the server is stopping"}

@@ -14,6 +14,7 @@ import (
 	"longpole/internal/job"
 	"longpole/internal/report"
 	"longpole/internal/result"
+	"longpole/internal/source"
 	"longpole/internal/text"
 )
 
@@ -81,7 +82,7 @@ func (a *app) cancelCommand() *cobra.Command {
 
 // sketch is as much of a job's summary as its status has.
 func sketch(status job.Status) *result.Summary {
-	s := &result.Summary{Job: status.ID, Created: status.Submitted, Request: status.Request, Trace: status.Request.Trace}
+	s := &result.Summary{Job: status.ID, Created: status.Submitted, Request: status.Request, Trace: source.Name(status.Request.Trace)}
 	if r := status.Result; r != nil {
 		s.Ranks, s.Events, s.Runtime = r.Ranks, r.Events, r.Runtime
 		if r.Predicted != nil {

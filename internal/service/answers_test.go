@@ -1,10 +1,13 @@
 package service_test
 
 import (
+	"errors"
+	"net/url"
 	"os"
 	"path/filepath"
 	"testing"
 
+	"longpole/internal/api"
 	"longpole/internal/job"
 	"longpole/internal/testenv"
 )
@@ -40,7 +43,12 @@ func TestWorkersReadSingleCallsFromEveryKindOfTrace(t *testing.T) {
 
 	s.check(os.Remove(archive))
 	s.wantText(s.refused(s.calls(packed)...), "run.tar.gz", "does not exist")
-	s.wantText(s.refused(s.calls(a.wantEnd(a.upload(otherTrace()), job.Done).ID)...), "an upload is kept only until", "longpole view")
+	uploaded := a.wantEnd(a.upload(otherTrace()), job.Done).ID
+	s.wantText(s.refused(s.calls(uploaded)...), "an upload is kept only until", "longpole view")
+	s.wantText(s.longpole("status", uploaded, "--store", s.Store()), " run.tar\n")
+	for _, id := range []string{packed, uploaded} {
+		a.wantRefusedCalls(id, "trace_gone")
+	}
 }
 
 func TestAWorkerReadsARankOnceForManyLooks(t *testing.T) {
@@ -53,4 +61,19 @@ func TestAWorkerReadsARankOnceForManyLooks(t *testing.T) {
 	if s.longpole(s.calls(id)...) != first {
 		t.Error("the second look differs from the first")
 	}
+}
+
+func (a admin) wantRefusedCalls(id, code string) {
+	a.Helper()
+	_, err := a.Export(a.ctx, id, url.Values{"format": {"perfetto"}})
+	if refusal, ok := errors.AsType[*api.Error](err); !ok || refusal.Code != code {
+		a.Errorf("exporting job %s: %#v, want the code %s", id, err, code)
+	}
+}
+
+func TestAnExportWithNoWorkerIsWorthTryingAgain(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	id := decode[struct{ Job string }](s.longpole("analyze", otherTrace(), "--json", "--store", s.Store())).Job
+	s.admin(s.start("serve", "--workers", "0")).wantRefusedCalls(id, "unavailable")
 }

@@ -250,7 +250,10 @@ func (t *term) finish(e *entry, summary *result.Summary, cause error) {
 		log.Warn("an upload is left for the next sweep", zap.Error(err))
 	}
 	t.metrics.observe(r.Status)
-	log.Info("job ended", zap.String("state", string(r.State)), zap.String("owner", r.Owner), zap.String("error", r.Error))
+	if r.Error != "" {
+		log = log.With(zap.String("error", r.Error))
+	}
+	log.Info("job ended", zap.String("state", string(r.State)), zap.String("owner", r.Owner))
 	t.change(e, func() {
 		e.State, e.Ticket, e.Progress, e.Error, e.Result, e.size = r.State, r.Ticket, r.Progress, r.Error, r.Result, size
 		t.vacate(e)

@@ -31,6 +31,14 @@ const (
 // IsUpload reports whether a request's trace is an upload.
 func IsUpload(ref string) bool { return strings.HasPrefix(ref, uploadScheme) }
 
+// Name is what to call a request's trace: an upload goes by the name of the user's file.
+func Name(ref string) string {
+	if u, ok := parseUpload(ref); ok {
+		return u.name
+	}
+	return ref
+}
+
 // UploadID returns the id under which scratch lists an upload. A sweep must spare it for as long as a job needs it.
 func UploadID(ref string) (id string, ok bool) {
 	u, ok := parseUpload(ref)

@@ -12,6 +12,7 @@ import (
 	"longpole/internal/metric"
 	"longpole/internal/report"
 	"longpole/internal/result"
+	"longpole/internal/source"
 	"longpole/internal/text"
 )
 
@@ -30,7 +31,7 @@ type listed struct {
 }
 
 func list(status job.Status) listed {
-	name := report.TraceName(&result.Summary{Trace: status.Request.Trace})
+	name := report.TraceName(&result.Summary{Trace: source.Name(status.Request.Trace)})
 	if base := path.Base(status.Request.Trace); !strings.HasPrefix(base, "traces.") {
 		name = base
 	}
