@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -34,10 +35,15 @@ Call paths are matched by name. Waiting is compared per rank, so the runs may di
 			} else {
 				err = printText(ctx, d.Render(pageStyle()))
 			}
-			if err == nil && failAbove != nil && d.SlowerByMoreThan(*failAbove) {
+			switch {
+			case err != nil || failAbove == nil:
+				return err
+			case d.SlowerByMoreThan(*failAbove):
 				return fmt.Errorf("%s, above the limit of %.6g%%", d.Outcome(), 100**failAbove)
+			case d.OnlyBIsCutShort():
+				return errors.New("B's trace is cut short, so its run time cannot show that it is within the limit")
 			}
-			return err
+			return nil
 		}),
 	}
 	cmd.Flags().Var(value(&failAbove, parsePercent), "fail-above", "exit with status 1 if B's run time exceeds A's by more than `PERCENT`, such as 5%")

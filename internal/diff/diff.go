@@ -42,6 +42,8 @@ type Run struct {
 	name, scope string
 	// rankWord is "rank" in the words of the run's library.
 	rankWord string
+	// cutShort says that the trace ends before the run did, or lacks part of it.
+	cutShort bool
 }
 
 // Pair is a figure in both runs. Change is B less A.
@@ -112,8 +114,14 @@ func (d *Diff) SlowerByMoreThan(share float64) bool {
 	return d.Runtime.Change > (share+rounding)*d.Runtime.A
 }
 
+// OnlyBIsCutShort reports whether B may seem faster than A only because it crashed, or its trace is damaged.
+func (d *Diff) OnlyBIsCutShort() bool { return d.B.cutShort && !d.A.cutShort }
+
 func describe(s *result.Summary) Run {
-	return Run{s.Job, s.Trace, s.Ranks, report.TraceName(s), report.Scope(s), s.Say("rank")}
+	cutShort := slices.ContainsFunc(s.Warnings, func(w result.Warning) bool {
+		return slices.Contains([]string{"unfinished-run", "truncated-file", "missing-file", "corrupt-file"}, w.Kind)
+	})
+	return Run{s.Job, s.Trace, s.Ranks, report.TraceName(s), report.Scope(s), s.Say("rank"), cutShort}
 }
 
 func perRank(s *result.Summary, sum float64) float64 { return sum / float64(max(s.Ranks, 1)) }
