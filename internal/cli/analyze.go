@@ -144,6 +144,8 @@ replay arrives at the measured run time.`,
 	flags.Var(value(&what.Latency, parseLatency), "latency", "add `TIME` to each message and collective, such as +5us")
 	flags.Var(value(&what.Bandwidth, parseBandwidth), "bandwidth", "move data at `RATE`, such as 10GB/s")
 	flags.Var(value(&what.Workers, countUpTo(maxFarmWorkers)), "with-workers", "hand a master/worker run's tasks to `N` workers")
+	a.completeRegions(cmd, "speedup", "=")
+	a.completeRegions(cmd, "balance", "")
 	show.addFlags(cmd)
 	limits.addFlags(cmd)
 	return cmd

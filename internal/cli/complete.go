@@ -56,6 +56,35 @@ func (a *app) completeJobs(most int) cobra.CompletionFunc {
 	}
 }
 
+// completeRegions offers, for a flag of a command that takes a job, the regions that the job's report lists.
+func (a *app) completeRegions(cmd *cobra.Command, flag, suffix string) {
+	directive := cobra.ShellCompDirectiveNoFileComp
+	if suffix != "" {
+		directive |= cobra.ShellCompDirectiveNoSpace
+	}
+	must(cmd.RegisterFlagCompletionFunc(flag, func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		if len(args) == 0 || a.readSettings(cmd) != nil {
+			return nil, directive
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionWait)
+		defer cancel()
+		summary, err := a.load(ctx, args[0], findAnalysis)
+		if err != nil {
+			return nil, directive
+		}
+		var offers []cobra.Completion
+		for _, h := range slices.Concat(summary.CriticalPath, summary.Causes) {
+			for _, region := range h.CallPath {
+				if name := text.ShortName(region); strings.HasPrefix(name, typed) && name == text.Safe(name) && !summary.IsLibraryCall(name) {
+					offers = append(offers, name+suffix)
+				}
+			}
+		}
+		slices.Sort(offers)
+		return slices.Compact(offers), directive
+	}))
+}
+
 func completeDirectory(cmd *cobra.Command, flag string) {
 	must(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs)))
 }

@@ -129,7 +129,7 @@ func (w writer) regionToSpeedUp() string {
 			continue
 		}
 		name := place.CallPath[len(place.CallPath)-1]
-		if name != "" && name == text.Safe(name) && !strings.HasPrefix(strings.ToUpper(name), cmp.Or(w.Library, "MPI")+"_") {
+		if name != "" && name == text.Safe(name) && !w.IsLibraryCall(name) {
 			return text.ShortName(name)
 		}
 	}

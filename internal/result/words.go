@@ -1,6 +1,7 @@
 package result
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,6 +21,11 @@ func (s *Summary) WorkWord() string {
 		return "job"
 	}
 	return "task"
+}
+
+// IsLibraryCall reports whether a region is named like a call of the run's library.
+func (s *Summary) IsLibraryCall(name string) bool {
+	return strings.HasPrefix(strings.ToUpper(name), cmp.Or(s.Library, "MPI")+"_")
 }
 
 // Reword puts the summary's own sentences in the words of the run's library. Call it once.
