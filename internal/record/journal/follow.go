@@ -54,7 +54,7 @@ type Rank struct {
 	Calls []Call
 }
 
-// Call is an MPI call that has not returned. A loop that only polls counts as one call.
+// Call is an MPI call that has not returned. A loop that mostly polls and sleeps counts as one call.
 type Call struct {
 	// Open is false for a thread that is outside MPI, and Exited is set once it is no more.
 	Open, Exited bool
@@ -62,9 +62,12 @@ type Call struct {
 	Entered      trace.Ticks
 	// Path is the functions that the call was made in, from the outermost on.
 	Path []trace.RegionID
-	// Awaits holds at most 64 operations. Some of several may have finished already.
+	// Awaits holds at most MaxAwaits operations. Some of several may have finished already.
 	Awaits []Await
 }
+
+// MaxAwaits is how many of a call's operations the recorder names.
+const MaxAwaits = 64
 
 // Await is an operation that a call waits for.
 type Await struct {
@@ -170,13 +173,7 @@ func (f *Follower) Ranks() []Rank {
 	for i, j := range f.journals {
 		ranks[i] = Rank{Complete: j.complete(), Ending: j.ending}
 		for _, t := range j.threads {
-			call := t.call
-			if call.Open {
-				call.Path, call.Awaits = t.callers.regions(), slices.Clone(call.Awaits)
-			} else {
-				call = Call{Exited: call.Exited}
-			}
-			ranks[i].Calls = append(ranks[i].Calls, call)
+			ranks[i].Calls = append(ranks[i].Calls, t.waiting())
 		}
 	}
 	return ranks

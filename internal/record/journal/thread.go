@@ -10,7 +10,6 @@ const (
 	batchEvents = 4096
 	// maxDepth and maxStacks are the recorder's limits.
 	maxDepth, maxStacks = 256, 4097
-	maxAwaits           = 64
 )
 
 // thread decodes one stream of records.
@@ -22,6 +21,8 @@ type thread struct {
 	now   trace.Ticks
 	// done is set once all regions have been left for good.
 	done bool
+	// last is what it was waiting in then.
+	last Call
 
 	stacks    []*callPath
 	addresses []uint64
@@ -33,6 +34,7 @@ type thread struct {
 	call           Call
 	// callers is the path of the open call.
 	callers *callPath
+	loop    pollLoop
 	// collective is the event that will end the open call, if its Kind is set.
 	collective trace.Event
 }
@@ -93,6 +95,7 @@ func (t *thread) decode(b block, c *cursor) {
 // finish leaves all regions. What the thread was waiting for stays known.
 func (t *thread) finish() {
 	if !t.done {
+		t.last = t.waiting()
 		t.done = true
 		t.leaveAll()
 		t.flush()
@@ -147,7 +150,7 @@ func (t *thread) record(c *cursor) {
 		t.add(trace.NewSample(t.now, t.j.f.defs.counter(c.text()), value, step))
 	case recordThreadEnd:
 		t.leaveAll()
-		t.call.Open, t.call.Exited = false, true
+		t.call.Open, t.call.Exited, t.loop.call.Open = false, true, false
 	case recordStalled:
 		t.j.stalled += trace.Ticks(c.number())
 	default:
@@ -179,6 +182,7 @@ func (t *thread) standStill(stack *callPath) {
 		t.leave()
 	}
 	t.closeGap(stack)
+	t.loop.work(t.now)
 	t.gap.from, t.inside = stack, true
 	t.moveTo(t.now, t.within(stack))
 }
@@ -193,6 +197,7 @@ func (t *thread) leave() {
 		t.gap.from.blocked += t.now - t.asleepSince
 	}
 	t.closeGap(t.gap.from)
+	t.leaveLoop()
 	t.inside, t.asleep, t.call.Open = false, false, false
 	t.moveTo(t.now, t.within(t.gap.from))
 	t.openGap(t.gap.from)
@@ -204,6 +209,9 @@ var awaitKinds = [...]trace.Kind{trace.Send, trace.Receive, trace.CollectiveBegi
 
 func (t *thread) communicate(kind uint64, c *cursor) {
 	e := trace.Event{Time: t.now}
+	if kind != recordAwait {
+		t.loop.call.Open = false
+	}
 	switch {
 	case !t.inside || kind > recordAwait:
 		c.fail()
@@ -258,7 +266,7 @@ func (t *thread) await(kind trace.Kind, e *trace.Event, tag uint64) {
 	if kind == trace.CollectiveBegin {
 		a.Tag, a.Collective = 0, operation(tag)
 	}
-	if len(t.call.Awaits) < maxAwaits {
+	if len(t.call.Awaits) < MaxAwaits {
 		t.call.Awaits = append(t.call.Awaits, a)
 	}
 }
