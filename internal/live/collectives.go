@@ -1,6 +1,8 @@
 package live
 
 import (
+	"slices"
+
 	"longpole/internal/analysis"
 	"longpole/internal/trace"
 )
@@ -61,8 +63,23 @@ func (r *rank) nextInstance(s series) instanceID {
 	return instanceID{s, r.collectives[s] - 1}
 }
 
+// isWhole reports whether all of a communicator's members are recorded.
+func (p *pairing) isWhole(comm trace.CommID) bool {
+	if len(p.absent) == 0 || comm == finalizeComm {
+		return len(p.absent) == 0
+	}
+	if _, known := p.whole[comm]; !known {
+		p.whole[comm] = !slices.ContainsFunc(p.members(comm).Members, func(id trace.Rank) bool { return p.absent[id] })
+	}
+	return p.whole[comm]
+}
+
 // join adds a member that has completed, and settles the instance if that was the last.
 func (p *pairing) join(o *operation) {
+	if !p.isWhole(o.instance.comm) {
+		p.settle(o, nil)
+		return
+	}
 	size := len(p.defs.Processes)
 	if o.instance.comm != finalizeComm {
 		size = len(p.members(o.instance.comm).Members)

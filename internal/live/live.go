@@ -76,6 +76,9 @@ func Watch(ctx context.Context, source Source, o Options, show func(*result.Upda
 		if err != nil {
 			return err
 		}
+		if len(w.defs.Processes) == 0 {
+			shown = time.Now() // Nothing is due before the program has started.
+		}
 		if update == nil {
 			select {
 			case <-ctx.Done():
@@ -146,6 +149,11 @@ func (w *watcher) window(ctx context.Context, to trace.Ticks, last bool) (*resul
 	}
 	w.own.reload()
 	states := w.source.Ranks()
+	for _, r := range w.ranks {
+		if states[r.id].Ending == journal.Absent {
+			w.pairing.absent[r.id] = true
+		}
+	}
 	for _, r := range w.ranks {
 		w.advance(r, to, last, &states[r.id])
 	}

@@ -39,8 +39,12 @@ func sentOn(r *rank, e *trace.Event) envelope {
 	return envelope{e.Comm, r.id, trace.Rank(e.Peer), e.Tag}
 }
 
+func (p *pairing) isUnheard(peer int32) bool {
+	return trace.Rank(peer) == trace.NoRank || len(p.absent) > 0 && p.absent[trace.Rank(peer)]
+}
+
 func (p *pairing) send(r *rank, o *operation) *operation {
-	if trace.Rank(o.first().Peer) == trace.NoRank {
+	if p.isUnheard(o.first().Peer) {
 		p.settle(o, nil)
 		return o
 	}
@@ -70,7 +74,7 @@ func (p *pairing) noteReceive(c *call, e *trace.Event) {
 		o = p.post(c, &operation{})
 	}
 	p.complete(c, p.add(o, c, e), !c.traits.Has(trace.Polls))
-	if trace.Rank(e.Peer) == trace.NoRank {
+	if p.isUnheard(e.Peer) {
 		p.settle(o, nil)
 		return
 	}

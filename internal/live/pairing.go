@@ -42,12 +42,15 @@ type pairing struct {
 	busy      []*channel
 	instances map[instanceID][]*operation
 	done      []*call
+	// absent holds the ranks that are not recorded, for which nothing must be kept. whole says which communicators have none.
+	absent map[trace.Rank]bool
+	whole  map[trace.CommID]bool
 }
 
 func newPairing(defs *trace.Definitions, patience trace.Ticks) *pairing {
 	return &pairing{
 		defs: defs, patience: patience, channels: map[envelope]*channel{},
-		instances: map[instanceID][]*operation{},
+		instances: map[instanceID][]*operation{}, absent: map[trace.Rank]bool{}, whole: map[trace.CommID]bool{},
 	}
 }
 

@@ -41,10 +41,16 @@ func (w *watcher) stall(states []journal.Rank, now trace.Ticks) *result.Stall {
 		}
 	}
 	stall.Finished = slices.Sorted(maps.Keys(finished))
-	slices.SortStableFunc(groups, func(a, b result.Blocked) int { return cmp.Compare(len(b.Ranks), len(a.Ranks)) })
-	stall.Blocked = groups[:min(len(groups), listedGroups)]
-	for _, g := range groups[len(stall.Blocked):] {
-		stall.Unlisted += len(g.Ranks)
+	for i := range groups {
+		groups[i].Ranks = slices.Compact(groups[i].Ranks)
+	}
+	slices.SortStableFunc(groups, func(a, b group) int { return cmp.Compare(len(b.Ranks), len(a.Ranks)) })
+	for i, g := range groups {
+		if i < listedGroups {
+			stall.Blocked = append(stall.Blocked, g.Blocked)
+		} else {
+			stall.Unlisted += len(g.Ranks)
+		}
 	}
 	return stall
 }
@@ -54,18 +60,32 @@ type longCall struct {
 	rank *rank
 }
 
+// A group names a rank once for each of its threads that is in the call.
+type group struct {
+	result.Blocked
+	// needs is those of For without each of which the call cannot return.
+	needs []int
+	// partial is set if the call may await more than is known.
+	partial bool
+}
+
+// canGoOn reports whether the ranks that are not stuck may be enough for the call.
+func (g *group) canGoOn(stuck func(int) bool) bool {
+	return !slices.ContainsFunc(g.needs, stuck) && (g.partial || slices.ContainsFunc(g.For, func(id int) bool { return !stuck(id) }))
+}
+
 // group puts together the ranks that are in the same call for the same reasons.
-func (w *watcher) group(long []longCall, a *awaited, now trace.Ticks) (groups []result.Blocked) {
+func (w *watcher) group(long []longCall, a *awaited, now trace.Ticks) (groups []group) {
 	index := map[string]int{}
 	for _, c := range long {
-		reasons := a.reasons(c)
-		key, seconds := fmt.Sprint(c.Region, c.Path, reasons), w.defs.Seconds(now-c.Entered)
+		reasons, partial := a.reasons(c), len(c.Awaits) == journal.MaxAwaits
+		key, seconds := fmt.Sprint(c.Region, c.Path, reasons, partial), w.defs.Seconds(now-c.Entered)
 		if _, known := index[key]; !known {
 			tree := result.CallTree{{}}
-			for parent, region := range append(c.Path, c.Region) {
+			for parent, region := range append(slices.Clip(c.Path), c.Region) {
 				tree = append(tree, result.CallPath{Parent: parent, Region: w.source.Region(region)})
 			}
-			g := result.Blocked{Place: tree.Place(len(tree) - 1), Seconds: seconds}
+			g := group{result.Blocked{Place: tree.Place(len(tree) - 1), Seconds: seconds}, a.needed(c, reasons), partial}
 			g.For, g.Any = a.ranks(c.rank, reasons)
 			index[key], groups = len(groups), append(groups, g)
 		}
@@ -77,7 +97,7 @@ func (w *watcher) group(long []longCall, a *awaited, now trace.Ticks) (groups []
 
 // deadlocked starts from the ranks whose threads all wait for others, and takes away
 // those that a rank outside could release, until none is left to take.
-func deadlocked(groups []result.Blocked, states []journal.Rank) (ranks []int) {
+func deadlocked(groups []group, states []journal.Rank) (ranks []int) {
 	// free counts each rank's threads that can go on.
 	free := make([]int, len(states))
 	for id, state := range states {
@@ -91,7 +111,7 @@ func deadlocked(groups []result.Blocked, states []journal.Rank) (ranks []int) {
 		}
 		free[id] = max(free[id], 1) // One that is not recorded may do anything.
 	}
-	var stuck []result.Blocked
+	var stuck []group
 	for _, g := range groups {
 		if len(g.For) > 0 {
 			stuck = append(stuck, g)
@@ -102,8 +122,8 @@ func deadlocked(groups []result.Blocked, states []journal.Rank) (ranks []int) {
 	}
 	for before := -1; before != len(stuck); {
 		before = len(stuck)
-		stuck = slices.DeleteFunc(stuck, func(g result.Blocked) bool {
-			released := slices.ContainsFunc(g.For, func(id int) bool { return free[id] > 0 })
+		stuck = slices.DeleteFunc(stuck, func(g group) bool {
+			released := g.canGoOn(func(id int) bool { return free[id] == 0 })
 			for _, id := range g.Ranks {
 				if released {
 					free[id]++
@@ -121,12 +141,12 @@ func deadlocked(groups []result.Blocked, states []journal.Rank) (ranks []int) {
 }
 
 // cycle follows the deadlocked ranks from the lowest until one comes again. It finds none if they lead to a finished rank.
-func cycle(groups []result.Blocked, deadlocked []int) (ring []result.Blocked) {
+func cycle(groups []group, deadlocked []int) (ring []result.Blocked) {
 	waits := map[int]result.Blocked{}
 	for _, g := range groups {
 		for _, id := range g.Ranks {
 			if _, stuck := slices.BinarySearch(deadlocked, id); stuck {
-				waits[id] = g
+				waits[id] = g.Blocked
 			}
 		}
 	}

@@ -23,7 +23,7 @@ type stuck struct {
 	ended []int
 }
 
-var callNames = []string{"compute", "MPI_Recv", "MPI_Ssend", "MPI_Barrier", "MPI_Bcast", "MPI_Waitall", "MPI_Finalize"}
+var callNames = []string{"compute", "MPI_Recv", "MPI_Ssend", "MPI_Barrier", "MPI_Bcast", "MPI_Waitall", "MPI_Finalize", "MPI_Waitany", "MPI_Test"}
 
 func in(name string, awaits ...journal.Await) journal.Call {
 	return journal.Call{Open: name != "compute", Region: trace.RegionID(slices.Index(callNames, name)), Awaits: awaits}
@@ -34,6 +34,10 @@ func to(peer trace.Rank) journal.Await   { return journal.Await{Kind: trace.Send
 
 func all(c trace.Collective) journal.Await {
 	return journal.Await{Kind: trace.CollectiveBegin, Peer: trace.NoRank, Collective: c}
+}
+
+func rootedAt(root trace.Rank) journal.Await {
+	return journal.Await{Kind: trace.CollectiveBegin, Peer: root, Collective: trace.Broadcast}
 }
 
 func newStuck(ended []int, calls ...journal.Call) *stuck {
@@ -109,6 +113,50 @@ func TestStalls(t *testing.T) {
 			[]string{
 				"Deadlock: rank 0 waits in MPI_Finalize for rank 1; rank 1 waits in MPI_Recv for rank 0.",
 				"Rank 0 waits in MPI_Finalize for rank 1.", "Rank 1 waits in MPI_Recv for rank 0.",
+			},
+		},
+		"different roots": {
+			newStuck(nil, in("MPI_Bcast", rootedAt(1)), in("MPI_Bcast", rootedAt(0))),
+			[]string{
+				"Deadlock: rank 0 waits in MPI_Bcast for rank 1; rank 1 waits in MPI_Bcast for rank 0.",
+				"Rank 0 waits in MPI_Bcast for rank 1.", "Rank 1 waits in MPI_Bcast for rank 0.",
+			},
+		},
+		"all of two, of which one still works": {
+			newStuck(nil, in("MPI_Waitall", from(1), from(2)), in("MPI_Recv", from(0)), working),
+			[]string{
+				"Deadlock: rank 0 waits in MPI_Waitall for rank 1; rank 1 waits in MPI_Recv for rank 0.",
+				"Rank 0 waits in MPI_Waitall for ranks 1-2.", "Rank 1 waits in MPI_Recv for rank 0.",
+			},
+		},
+		"a barrier, of which one member still works": {
+			newStuck(nil, barrier, in("MPI_Recv", from(0)), working),
+			[]string{
+				"Deadlock: rank 0 waits in MPI_Barrier for rank 1; rank 1 waits in MPI_Recv for rank 0.",
+				"Rank 0 waits in MPI_Barrier for ranks 1-2.", "Rank 1 waits in MPI_Recv for rank 0.",
+			},
+		},
+		"any of two, of which one still works": {
+			newStuck(nil, in("MPI_Waitany", from(1), from(2)), in("MPI_Recv", from(0)), working),
+			[]string{"Rank 0 waits in MPI_Waitany for ranks 1-2.", "Rank 1 waits in MPI_Recv for rank 0."},
+		},
+		"any of more than are known": {
+			newStuck(nil, in("MPI_Waitany", slices.Repeat([]journal.Await{from(1)}, journal.MaxAwaits)...), in("MPI_Recv", from(0)), working),
+			[]string{"Rank 0 waits in MPI_Waitany for rank 1.", "Rank 1 waits in MPI_Recv for rank 0."},
+		},
+		"any of two, of which one is under way": {
+			newStuck(nil, in("MPI_Waitany", from(1), from(1)), in("MPI_Waitall", to(0), from(0))),
+			[]string{"Rank 0 is still in MPI_Waitany.", "Rank 1 waits in MPI_Waitall for rank 0."},
+		},
+		"a send that may have been buffered": {
+			newStuck(nil, in("MPI_Waitall", to(1), from(2)), in("MPI_Recv", from(2)), working),
+			[]string{"Rank 0 waits in MPI_Waitall for rank 2.", "Rank 1 waits in MPI_Recv for rank 2."},
+		},
+		"polling loops": {
+			newStuck(nil, in("MPI_Test", from(1)), in("MPI_Recv", from(0))),
+			[]string{
+				"Deadlock, unless a polling loop gives up: rank 0 waits in MPI_Test for rank 1; rank 1 waits in MPI_Recv for rank 0.",
+				"Rank 0 waits in MPI_Test for rank 1.", "Rank 1 waits in MPI_Recv for rank 0.",
 			},
 		},
 		"a rank that has gone": {

@@ -2,11 +2,14 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"longpole/internal/metric"
+	"longpole/internal/otf2"
 	"longpole/internal/result"
 	"longpole/internal/text"
+	"longpole/internal/trace"
 )
 
 // WindowSummary presents a window as a run of its own.
@@ -107,13 +110,17 @@ func StallSentences(s *result.Stall) (sentences []string) {
 	}
 	if len(s.Cycle) > 0 {
 		var links []string
+		verdict := "Deadlock: "
+		if slices.ContainsFunc(s.Cycle, polls) {
+			verdict = "Deadlock, unless a polling loop gives up: "
+		}
 		for _, link := range s.Cycle[:min(len(s.Cycle), listedLinks)] {
 			links = append(links, fmt.Sprintf("rank %d waits in %s for rank %d", link.Ranks[0], text.CallPath(link.CallPath, 1), link.For[0]))
 		}
 		if more := len(s.Cycle) - len(links); more > 0 {
 			links = append(links, fmt.Sprintf("%s close the cycle", text.Plural(more, "more rank")))
 		}
-		sentences = append(sentences, "Deadlock: "+strings.Join(links, "; ")+".")
+		sentences = append(sentences, verdict+strings.Join(links, "; ")+".")
 	} else if len(s.Deadlocked) > 0 {
 		sentences = append(sentences, fmt.Sprintf("Deadlock: %s can never go on, as %s finished.", text.NamedRanks(s.Deadlocked), agree(s.Finished, "has", "have")))
 	}
@@ -128,6 +135,10 @@ func StallSentences(s *result.Stall) (sentences []string) {
 		sentences = append(sentences, fmt.Sprintf("Other long calls: %s.", text.Plural(s.Unlisted, "rank")))
 	}
 	return sentences
+}
+
+func polls(b result.Blocked) bool {
+	return len(b.CallPath) > 0 && otf2.DescribeCall(b.CallPath[len(b.CallPath)-1]).Traits.Has(trace.Polls)
 }
 
 func blockedSentence(b result.Blocked) string {
