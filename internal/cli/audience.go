@@ -3,7 +3,9 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
+	"runtime/debug"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -138,6 +140,12 @@ func (all *audience) watchAlongside(ctx context.Context) (finish func()) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
+		// To die here would lose the program's exit status and its trace.
+		defer func() {
+			if bug := recover(); bug != nil {
+				notify(fmt.Sprintf("live results have stopped at a bug in longpole: %v\n%s", bug, debug.Stack()))
+			}
+		}()
 		if err := all.watch(ctx); err != nil && ctx.Err() == nil && !errors.Is(err, journal.ErrEmpty) {
 			notify("live results have stopped: " + err.Error())
 		}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -19,6 +20,7 @@ import (
 	"longpole/internal/machine"
 	"longpole/internal/record"
 	"longpole/internal/record/journal"
+	"longpole/internal/result"
 	"longpole/internal/source"
 )
 
@@ -60,6 +62,8 @@ see files, lines and inlined functions. A run that is killed leaves a trace too.
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			r.Command = args
+			// A server named in the environment does not ask for live results, but these flags do.
+			r.live = r.live || slices.ContainsFunc([]string{"every", "nats", "owner"}, cmd.Flags().Changed) || r.watching.web
 			return a.record(cmd.Context(), r)
 		},
 	}
@@ -105,10 +109,18 @@ func (a *app) record(ctx context.Context, r *recording) error {
 	if r.Dir == "" {
 		r.Dir = unusedName(time.Now().Format("longpole-20060102-150405"))
 	}
+	// A reader that has gone, as with | head, must not end record before the trace is written.
+	brokenPipe := make(chan os.Signal, 1)
+	signal.Notify(brokenPipe, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipe)
 	var audience *audience
-	if r.live || r.watching.web {
+	if r.live {
 		var err error
-		if audience, err = a.invite(ctx, r.Dir, &r.watching, newLiveLog(os.Stderr, "longpole: ").show); err != nil {
+		log := newLiveLog(os.Stderr, "longpole: ")
+		if audience, err = a.invite(ctx, r.Dir, &r.watching, func(u *result.Update) error {
+			_ = log.show(u) // The page and NATS go on without it.
+			return nil
+		}); err != nil {
 			return failure{err}
 		}
 		defer audience.close()
@@ -127,7 +139,7 @@ func (a *app) record(ctx context.Context, r *recording) error {
 	// The signal that ended a stuck run must not also cancel its analysis, but a later one may.
 	ctx, stop := signal.NotifyContext(context.WithoutCancel(ctx), stopSignals()...)
 	defer stop()
-	if err := a.finishRecording(ctx, r); err != nil {
+	if err := a.finishRecording(ctx, r); err != nil && !errors.Is(err, syscall.EPIPE) {
 		notify(err.Error())
 	}
 	return exitStatus(status)

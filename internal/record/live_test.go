@@ -131,6 +131,31 @@ func TestADeadlockShowsInTheTerminalOnThePageAndOnNATS(t *testing.T) {
 	}
 }
 
+func TestADeadlockOfPollingLoopsShows(t *testing.T) {
+	t.Parallel()
+	s := newSession(t)
+	process, wait, said := s.logged(t, s.recorder(openMPI, cases(t, "poll-for-ever"), "--no-analyze", "--every", "300ms").Args...)
+	const cycle = "gives up: rank 0 waits in MPI_Test for rank 1; rank 1 waits in MPI_Test for rank 0."
+	eventually(t, cycle, func() bool { return strings.Contains(said(), cycle) })
+	if check(t, process.Signal(syscall.SIGTERM)); wait() == nil {
+		t.Errorf("want a failure:\n%s", said())
+	}
+}
+
+func TestRecordOutlivesTheReaderOfItsLog(t *testing.T) {
+	t.Parallel()
+	s := newSession(t)
+	gone, log, err := os.Pipe()
+	check(t, err)
+	check(t, gone.Close())
+	cmd := s.recorder(openMPI, cases(t, "swap"), "--no-analyze", "--live")
+	cmd.Stderr = log
+	check(t, cmd.Run())
+	check(t, log.Close())
+	_, err = os.Stat(filepath.Join(s.dir, "traces.otf2"))
+	check(t, err)
+}
+
 func TestWatchSaysWhenRanksFallSilent(t *testing.T) {
 	t.Parallel()
 	s := recordRun(t, openMPI, cases(t, "swap"))

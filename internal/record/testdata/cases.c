@@ -97,6 +97,12 @@ static void undisturbed(void) {
     assert(wait(&status) > 0 && WEXITSTATUS(status) == 5);
 }
 
+static void poll_for_ever(void) {
+    MPI_Request request;
+    MPI_Irecv(in, 1, MPI_INT, 1 - rank, 8, WORLD, &request);
+    for (int done = 0; !done; usleep(1000)) MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+}
+
 static void fill_disk(void) {
     swap(3);
     MPI_Pcontrol(2);
@@ -111,6 +117,7 @@ int main(int argc, char **argv) {
     MPI_Comm_rank(WORLD, &rank);
 #define IS(name) (strcmp(argv[1], name) == 0)
     if (IS("deadlock")) deadlock();
+    if (IS("poll-for-ever")) poll_for_ever();
     if (IS("steps")) steps();
     if (IS("twins")) twins();
     if (IS("pauses")) pauses();
