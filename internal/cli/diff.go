@@ -41,7 +41,7 @@ Call paths are matched by name. Waiting is compared per rank, so the runs may di
 			case d.SlowerByMoreThan(*failAbove):
 				return fmt.Errorf("%s, above the limit of %.6g%%", d.Outcome(), 100**failAbove)
 			case d.OnlyBIsCutShort():
-				return errors.New("B's trace is cut short, so its run time cannot show that it is within the limit")
+				return errors.New("the trace of B is cut short, so its run time cannot show that it is within the limit")
 			}
 			return nil
 		}),
