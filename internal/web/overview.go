@@ -122,6 +122,9 @@ func (r *run) spending() ([]slice, error) {
 		{Title: "computing", Colour: "other", Amount: all - inMPI},
 		{Title: "communicating", Colour: "mpi", Amount: max(0, inMPI-inEnds-metric.Waiting(r.Summary.Totals))},
 	}
+	if r.Summary.Teams != nil {
+		parts[0].Title = "computing, or in OpenMP"
+	}
 	if inEnds > 0 {
 		parts = append(parts, slice{Title: "starting and ending", Colour: "ends", Amount: inEnds})
 	}
