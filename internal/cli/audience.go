@@ -40,10 +40,7 @@ func (a *app) invite(ctx context.Context, dir string, w *watching, terminal func
 	if err != nil {
 		return nil, err
 	}
-	all := &audience{dir: dir, options: live.Options{Name: filepath.Base(absolute), Window: w.every, MetricsFile: w.metricsFile}}
-	if w.metricsFile != "" {
-		all.options.Metrics = func() (string, error) { return readMetricsText(w.metricsFile) }
-	}
+	all := &audience{dir: dir, options: live.Options{Name: filepath.Base(absolute), Window: w.every, Metrics: w.metrics, MetricsFile: w.metricsFile}}
 	if w.nats.url != "" {
 		err = all.addNATS(w, a.logger(zap.WarnLevel))
 	}

@@ -22,6 +22,7 @@ import (
 	"longpole/internal/record/journal"
 	"longpole/internal/result"
 	"longpole/internal/source"
+	"longpole/internal/usermetric"
 )
 
 // exitStatus ends longpole, without a message, as the recorded command ended.
@@ -82,7 +83,7 @@ see files, lines and inlined functions. A run that is killed leaves a trace too.
 	flags.BoolVar(&r.live, "live", false, "show results on standard error while the program runs")
 	r.watching.addFlags(cmd)
 	addScopeFlags(cmd, &r.request)
-	r.watching.rememberMetricsFile(cmd)
+	r.watching.rememberMetricsFile(cmd, &r.request.Metrics)
 	r.show.addFlags(cmd)
 	r.limits.addFlags(cmd)
 	return cmd
@@ -194,11 +195,26 @@ func (a *app) finishRecording(ctx context.Context, r *recording) (err error) {
 	if r.noAnalyze {
 		return nil
 	}
+	if r.live && r.watching.metrics != nil {
+		r.takeEditedMetrics()
+	}
 	summary, err := a.run(ctx, r.limits, r.request)
 	if err != nil {
 		return err
 	}
 	return r.show.print(ctx, summary)
+}
+
+func (r *recording) takeEditedMetrics() {
+	edited, err := r.watching.metrics()
+	if err == nil {
+		_, err = usermetric.Parse(edited)
+	}
+	if err != nil {
+		notify("the analysis uses the metrics file as it was at the start: " + err.Error())
+		return
+	}
+	r.request.Metrics = edited
 }
 
 // traceRef turns an argument into what a request names. A recording whose trace

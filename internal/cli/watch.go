@@ -28,6 +28,8 @@ type watching struct {
 	nats        natsFlags
 	owner       string
 	metricsFile string
+	// metrics returns its present text.
+	metrics func() (string, error)
 }
 
 func (w *watching) addFlags(cmd *cobra.Command) {
@@ -40,12 +42,16 @@ func (w *watching) addFlags(cmd *cobra.Command) {
 	flags.Var(value(&w.owner, parseName), "owner", "with --nats, publish as `USER` (default: the NATS user, or your login name)")
 }
 
-// rememberMetricsFile makes the command's --metrics name the file to follow, too.
-func (w *watching) rememberMetricsFile(cmd *cobra.Command) {
+// rememberMetricsFile makes the command's --metrics name the file to follow, too. That flag reads it into first.
+func (w *watching) rememberMetricsFile(cmd *cobra.Command, first *string) {
 	flag := cmd.Flags().Lookup("metrics")
 	read := flag.Value
 	flag.Value = setter(func(path string) error {
-		w.metricsFile = path
+		w.metricsFile, w.metrics = path, func() (string, error) { return readMetricsText(path) }
+		// A pipe can be read only once.
+		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+			w.metrics = func() (string, error) { return *first, nil }
+		}
 		return read.Set(path)
 	})
 }
@@ -60,8 +66,9 @@ func parseEvery(arg string) (time.Duration, error) {
 
 func (a *app) watchCommand() *cobra.Command {
 	var (
-		w      watching
-		asJSON bool
+		w       watching
+		asJSON  bool
+		metrics string
 	)
 	cmd := &cobra.Command{
 		Use:   "watch DIR",
@@ -86,8 +93,8 @@ The metrics file is read again each second, so you can edit it meanwhile.`,
 		}),
 	}
 	cmd.Flags().SortFlags = false
-	cmd.Flags().Var(value(new(string), readMetrics), "metrics", "also compute the metrics and alerts that `FILE` defines")
-	w.rememberMetricsFile(cmd)
+	cmd.Flags().Var(value(&metrics, readMetrics), "metrics", "also compute the metrics and alerts that `FILE` defines")
+	w.rememberMetricsFile(cmd, &metrics)
 	addJSONFlag(cmd, &asJSON)
 	w.addFlags(cmd)
 	return cmd
@@ -102,6 +109,9 @@ func (a *app) watchRecording(ctx context.Context, dir string, w *watching, show 
 		return err
 	}
 	defer audience.close()
+	if !journal.HasStarted(dir) {
+		notify("waiting for the program to get through MPI_Init")
+	}
 	if err = audience.watch(ctx); err == nil && w.web {
 		notify("the recording has ended; Ctrl-C ends the page")
 		<-ctx.Done()
@@ -140,13 +150,17 @@ func (s *liveScreen) show(u *result.Update) error {
 	if _, height, err := term.GetSize(int(os.Stdout.Fd())); err == nil && height > 1 && !u.Last {
 		lines = lines[:min(len(lines), height-1)]
 	}
-	const upAndErase = "\x1b[%dF\x1b[J"
-	back := ""
+	const up, eraseLine, eraseBelow, noWrap, wrap = "\x1b[%dF", "\x1b[2K", "\x1b[J", "\x1b[?7l", "\x1b[?7h"
+	// To erase all from the top line on would make some terminals save each screenful.
+	screen := eraseLine + lines[0] + eraseBelow + strings.Join(lines[1:], "")
 	if s.drawn > 0 {
-		back = fmt.Sprintf(upAndErase, s.drawn)
+		screen = fmt.Sprintf(up, s.drawn) + screen
+	}
+	if !u.Last {
+		screen = noWrap + screen + wrap // A line that wrapped would spoil the count.
 	}
 	s.drawn = len(lines)
-	_, err := io.WriteString(s.to, back+strings.Join(lines, ""))
+	_, err := io.WriteString(s.to, screen)
 	return err
 }
 

@@ -156,6 +156,38 @@ func TestRecordOutlivesTheReaderOfItsLog(t *testing.T) {
 	check(t, err)
 }
 
+func TestTheAnalysisTakesTheEditedMetricsFile(t *testing.T) {
+	t.Parallel()
+	s, file := newSession(t), filepath.Join(t.TempDir(), "my.metrics")
+	check(t, os.WriteFile(file, []byte("first = sum(time, ranks)\n"), 0o600))
+	editing := append([]string{"sh", "-c", `echo 'second = sum(bytes_sent, ranks)' > "$0" && exec "$@"`, file}, cases(t, "swap")...)
+	s.succeed(s.recorder(openMPI, editing, "--live", "--metrics", file))
+	if report := s.stdout.String(); !strings.Contains(report, "  second  24 B") {
+		t.Errorf("the report is\n%s", report)
+	}
+}
+
+func TestMetricsFromAPipeLast(t *testing.T) {
+	t.Parallel()
+	s := recordRun(t, openMPI, cases(t, "swap"))
+	cmd := s.command(testenv.Longpole(t), "watch", s.dir, "--metrics", "/dev/stdin")
+	cmd.Stdin = strings.NewReader("sent = sum(bytes_sent, ranks)\n")
+	if s.succeed(cmd); !strings.Contains(s.stdout.String(), "; sent 24 B") {
+		t.Errorf("watch says\n%s", &s.stdout)
+	}
+}
+
+func TestWatchSaysThatTheProgramHasYetToStart(t *testing.T) {
+	t.Parallel()
+	s := newSession(t)
+	check(t, os.MkdirAll(filepath.Join(s.dir, "journal"), 0o750))
+	check(t, os.WriteFile(filepath.Join(s.dir, "journal", "exclude"), nil, 0o600))
+	process, wait, said := s.logged(t, testenv.Longpole(t), "watch", s.dir)
+	eventually(t, "a notice", func() bool { return strings.Contains(said(), "waiting for the program to get through MPI_Init") })
+	check(t, process.Signal(os.Interrupt))
+	check(t, wait())
+}
+
 func TestWatchSaysWhenRanksFallSilent(t *testing.T) {
 	t.Parallel()
 	s := recordRun(t, openMPI, cases(t, "swap"))

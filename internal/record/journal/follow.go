@@ -28,6 +28,12 @@ func IsRecording(dir string) bool {
 	return err == nil
 }
 
+// HasStarted reports whether a rank has made its journal, as it does at the end of MPI_Init.
+func HasStarted(dir string) bool {
+	journals, err := (&Follower{dir: filepath.Join(dir, Subdirectory)}).findRun()
+	return err == nil && journals != nil
+}
+
 // Ending says why a rank has no more events.
 type Ending uint8
 
