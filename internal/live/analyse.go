@@ -22,7 +22,7 @@ const (
 
 // analyse runs the stages on a window. Time is cut at its edges, and waits are not.
 func (w *watcher) analyse(ctx context.Context, x *excerpt, to trace.Ticks, update *result.Update) error {
-	if w.finalizing == len(w.ranks) {
+	if w.finalizing == len(w.ranks)-len(w.pairing.absent) {
 		to = min(to, w.lastFinalize)
 	}
 	scope := analysis.Scope{From: min(max(w.from, w.started), to), To: to}

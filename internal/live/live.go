@@ -16,6 +16,7 @@ import (
 
 	"longpole/internal/record/journal"
 	"longpole/internal/result"
+	"longpole/internal/text"
 	"longpole/internal/trace"
 )
 
@@ -164,7 +165,7 @@ func (w *watcher) window(ctx context.Context, to trace.Ticks, last bool) (*resul
 	}
 	excerpt.forget()
 	update.Own = w.own.advance(w.ranks, to-w.pairing.patience, last, update.SoFar)
-	update.Last, update.Warnings = last, slices.Concat(update.Warnings, w.own.warnings())
+	update.Last, update.Warnings = last, slices.Concat(update.Warnings, w.unrecorded(), w.own.warnings())
 	if update.Stall = w.stall(states, to); last {
 		update.Warnings = append(update.Warnings, cutShort(states)...)
 	}
@@ -197,6 +198,17 @@ func (w *watcher) silence(awaited trace.Ticks) *result.Update {
 		update.Stall.Silent = silent
 	}
 	return update
+}
+
+func (w *watcher) unrecorded() []string {
+	var ranks []int
+	for id := range w.pairing.absent {
+		ranks = append(ranks, int(id))
+	}
+	if slices.Sort(ranks); ranks == nil {
+		return nil
+	}
+	return []string{fmt.Sprintf("nothing is recorded of %s, so waiting in their messages and collectives is not counted", text.NamedRanks(ranks))}
 }
 
 func cutShort(states []journal.Rank) []string {

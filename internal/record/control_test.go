@@ -1,7 +1,9 @@
 package record_test
 
 import (
+	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -126,6 +128,12 @@ func TestRankWithoutTheRecorderHangsNothing(t *testing.T) {
 	s.printed("finished\n")
 	s.said("nothing was recorded of rank 1")
 	s.load()
+	watcher := newSession(t)
+	watcher.succeed(watcher.command(testenv.Longpole(t), "watch", s.dir, "--json", "--every", "1m"))
+	last, want := decode(t, watcher.stdout.Bytes()), s.analyze(s.dir).Runtime
+	if math.Abs(last.SoFar.Runtime-want) > 1e-9 || !strings.Contains(fmt.Sprint(last.Warnings), "nothing is recorded of rank") {
+		t.Errorf("watch says %s, and the run time is %v", &watcher.stdout, want)
+	}
 }
 
 // A second daemon with an environment of its own stands for another node.
