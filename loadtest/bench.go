@@ -88,7 +88,7 @@ func newBench(o options, progress io.Writer) *bench {
 			note: fmt.Sprintf("Each line is the fastest of up to %s with the trace in the page cache, and the most memory of any.\n", text.Plural(o.runs, "run")) +
 				"Scalasca's CPU time and memory are summed over its processes. An answer is right if its counts and\n" +
 				"totals equal the simulation's and its first finding is the planted one; halo.c has none planted.",
-			header: []string{"trace", "command", "wall", "CPU", "peak memory", "read from disk", "million events/s", "answer"},
+			header: []string{"trace", "command", "wall", "CPU", "peak memory", "read from disk", "million events/s", "scratch / trace", "answer"},
 		},
 	}
 }
@@ -244,7 +244,11 @@ func (b *bench) analyze(s settings) (*analysis, error) {
 		answer = "**wrong**: " + strings.Join(wrong, "; ")
 		b.faults++
 	}
-	b.note(in, name, a.usage, answer)
+	var scratch int64
+	for _, stage := range a.summary.Stages {
+		scratch += stage.ScratchBytes
+	}
+	b.note(in, name, a.usage, fmt.Sprintf("%.2g", float64(scratch)/float64(in.bytes)), answer)
 	b.analyses[s] = a
 	return a, nil
 }
@@ -255,13 +259,13 @@ func (b *bench) other(in input, name string, c command) (usage, error) {
 	if err != nil {
 		return u, fmt.Errorf("%s: %w", in.label, err)
 	}
-	b.note(in, name, u, "")
+	b.note(in, name, u, "", "")
 	return u, nil
 }
 
-func (b *bench) note(in input, name string, u usage, answer string) {
+func (b *bench) note(in input, name string, u usage, scratch, answer string) {
 	b.measurements.add(in.label, "`"+name+"`", text.Seconds(u.wall), text.Seconds(u.cpu), text.Bytes(u.memory),
-		text.Bytes(u.diskRead), fmt.Sprintf("%.3g", float64(in.Events)/1e6/u.wall), answer)
+		text.Bytes(u.diskRead), fmt.Sprintf("%.3g", float64(in.Events)/1e6/u.wall), scratch, answer)
 	b.log.Print(strings.Join(b.measurements.rows[len(b.measurements.rows)-1], " | "))
 }
 

@@ -98,7 +98,7 @@ func (b *bench) besideScalasca(s source) (*analysis, usage, error) {
 	}
 	peer, err := fastest(b.runs, func() (usage, error) { return b.runScalasca(a.input) })
 	if err == nil {
-		b.note(a.input, "scout.mpi", peer, "")
+		b.note(a.input, "scout.mpi", peer, "", "")
 	}
 	return a, peer, err
 }
@@ -252,7 +252,7 @@ func (b *bench) stored(name string) error {
 	if err != nil {
 		return err
 	}
-	b.note(a.input, "longpole export --format json", export, "")
+	b.note(a.input, "longpole export --format json", export, "", "")
 	b.verdict(a.label, "`export` streams within 256 MiB, the least budget",
 		fmt.Sprintf("%s for %s of JSON", text.Bytes(export.memory), text.Bytes(int64(written))), export.memory <= 256*mib)
 	return nil
