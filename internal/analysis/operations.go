@@ -121,5 +121,7 @@ type Facts struct {
 	Initialises, Finalizes bool
 	// Active is the time in scope from Start to End, and Useful its part outside communication calls.
 	Active, Useful trace.Ticks
-	Teams          TeamFacts
+	// Stuck is the length of the communication call with which the records end, or else 0.
+	Stuck trace.Ticks
+	Teams TeamFacts
 }

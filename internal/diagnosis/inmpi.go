@@ -42,7 +42,9 @@ func timeInMPI(s *study) []proposal {
 		}
 		found.Evidence = fmt.Sprintf("Time inside MPI calls takes %s of the critical path and causes %s of all waiting. %s.",
 			text.Seconds(s.sum(paths, metric.CriticalPath)), text.Percent(profile.Ratio(found.Cost, s.waiting)), example)
-		if stalled {
+		if stuck, seconds := s.stuckRanks(); 2*seconds > s.sum(paths, metric.CriticalPath) {
+			s.wordHang(found, stuck, seconds, path)
+		} else if stalled {
 			s.wordStalls(found)
 			found.Evidence = sentences(found.Evidence, s.ownCode())
 		} else {
@@ -85,6 +87,27 @@ func (s *study) wordStalls(found *finding) {
 		found.Advice = fmt.Sprintf("With %s, this may be waiting that the trace does not show. Record again, with a recorder that sees every send and receive and a core for each rank, before changing the program.",
 			text.Plural(int64(lone), "unmatched message"))
 	}
+}
+
+// stuckRanks lists those that never reach Finalize, and says for how long at the end all of them are in one call.
+func (s *study) stuckRanks() (ranks []int, seconds float64) {
+	for rank := range s.Facts {
+		// Without Init, a recorder would not show Finalize either.
+		if f := &s.Facts[rank]; f.Initialises && !f.Finalizes {
+			if ranks = append(ranks, rank); len(ranks) == 1 || s.Defs.Seconds(f.Stuck) < seconds {
+				seconds = s.Defs.Seconds(f.Stuck)
+			}
+		}
+	}
+	return ranks, seconds
+}
+
+func (s *study) wordHang(found *finding, ranks []int, seconds float64, path int) {
+	found.Kind, found.Ranks, found.Fix = "hang", ranks, "Ending the hang"
+	found.Title = fmt.Sprintf("The run hung: its trace ends with %s stuck in MPI calls", text.NamedRanks(ranks))
+	found.Evidence = fmt.Sprintf("None of them has returned for the last %s. The critical path spends most time in %s.", text.Seconds(seconds), s.call(path))
+	found.Advice = "Look for a message or a collective that lacks its partner: the warnings give examples. " +
+		"For a run made with longpole record, 'longpole watch DIR' says which ranks wait for which."
 }
 
 // ownCode names the program's own function that the critical path spends longest in, which is where to look once the stalls are gone.

@@ -213,7 +213,7 @@ func TestDeadlockIsSeenLiveAndAnalysedAfterASignal(t *testing.T) {
 		}
 	}
 	check(t, cmd.Process.Signal(syscall.SIGTERM))
-	if cmd.Wait() == nil || !strings.Contains(s.stdout.String(), "2 ranks") {
+	if cmd.Wait() == nil || !strings.Contains(s.stdout.String(), "The run hung: its trace ends with ranks 0-1 stuck") {
 		t.Errorf("want a failure and a report:\n%s%s", &s.stdout, &s.stderr)
 	}
 	_, err := f.Poll(trace.MaxTicks, func(trace.Rank, int, []trace.Event) {})

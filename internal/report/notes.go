@@ -102,6 +102,8 @@ func (w writer) nextStep() string {
 		return ""
 	case len(w.Findings) == 0:
 		return "report " + w.Job + " --full"
+	case w.Findings[0].Kind == "hang":
+		return "view " + w.Job
 	case w.Structure.Farm != nil && w.Structure.Farm.Limit == "workers":
 		return fmt.Sprintf("%s --with-workers %d", whatIf, 2*w.Structure.Farm.Workers)
 	case w.Findings[0].Kind == "time-in-mpi" || w.Findings[0].Kind == "small-messages":

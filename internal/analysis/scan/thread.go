@@ -25,6 +25,8 @@ type threadScanner struct {
 	facts analysis.Facts
 	// activeBefore and usefulBefore are the time elapsed when the run began.
 	activeBefore, usefulBefore trace.Ticks
+	// lastEnter and lastLeave are those of the communication call that returned last.
+	lastEnter, lastLeave trace.Ticks
 }
 
 type frame struct {
@@ -81,7 +83,9 @@ func (t *threadScanner) finish() {
 	}
 	t.change(t.facts.Last, 0)
 	if !t.facts.Finalizes {
-		t.endRun(t.facts.Last)
+		if t.endRun(t.facts.Last); t.lastLeave == t.facts.Last {
+			t.facts.Stuck = t.scope.Overlap(t.lastEnter, t.lastLeave)
+		}
 	}
 }
 
@@ -165,6 +169,7 @@ func (t *threadScanner) openCall(at trace.Ticks, traits trace.Traits) {
 
 func (t *threadScanner) closeCall(at trace.Ticks) {
 	call := &t.calls[len(t.calls)-1]
+	t.lastEnter, t.lastLeave = call.enter, at
 	switch call.role {
 	case trace.Probes:
 		t.add(call, at, analysis.IsProbe|analysis.Completes)
