@@ -17,7 +17,7 @@ const (
 	// memoryPerShardByte sizes shards so that their largest tables stay within a task's memory.
 	memoryPerShardByte = 4
 	// scratchPerTraceByte bounds what docs/performance.md reports for the generated patterns.
-	scratchPerTraceByte = 2
+	scratchPerTraceByte = 3.5
 	// Asking for a byte of scratch that is not there would fail a job that could have run, so the check demands less.
 	leastScratchPerTraceByte = 0.5
 	sampledRanks             = 24
@@ -77,7 +77,7 @@ func (r *run) checkScratch(size int64) error {
 	}
 	if float64(free) < leastScratchPerTraceByte*float64(size) {
 		return fmt.Errorf("analysing %s takes between %s and %s of scratch space, and only %s is free: name a larger disk with --scratch",
-			r.defs.Path, text.Bytes(leastScratchPerTraceByte*float64(size)), text.Bytes(scratchPerTraceByte*size), text.Bytes(free))
+			r.defs.Path, text.Bytes(leastScratchPerTraceByte*float64(size)), text.Bytes(scratchPerTraceByte*float64(size)), text.Bytes(free))
 	}
 	return nil
 }
