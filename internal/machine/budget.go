@@ -28,6 +28,8 @@ const (
 	tableShare = 2
 	// More than maxTask only pushes tables out of the processor's cache.
 	minTask, maxTask = 24 << 20, 256 << 20
+	// With fewRanks, a shard's tables outgrow any share, and holding more of them gains no time.
+	fewRanks, fewRanksTask = 16, 64 << 20
 )
 
 // Share divides memory among up to the given number of workers, for a run of so many ranks.
@@ -35,7 +37,11 @@ func Share(memory int64, workers, ranks int) Budget {
 	heap := memory - outsideHeap
 	tables := max(minTask, (heap-embedded-perRank*int64(ranks))/tableShare)
 	slots := min(int64(workers), tables/minTask)
-	return Budget{Slots: int(slots), Task: min(tables/slots, maxTask), heap: heap}
+	task := min(tables/slots, maxTask)
+	if 0 < ranks && ranks <= fewRanks {
+		task = min(task, fewRanksTask)
+	}
+	return Budget{Slots: int(slots), Task: task, heap: heap}
 }
 
 // Enforce makes the runtime keep the budget, until the function that it returns is called.
