@@ -206,6 +206,11 @@ func (b *bench) analyze(s settings) (*analysis, error) {
 	if a := b.analyses[s]; a != nil {
 		return a, nil
 	}
+	return b.analyzeInTurns(s, func(input) error { return nil })
+}
+
+// analyzeInTurns gives another its turn after each run.
+func (b *bench) analyzeInTurns(s settings, other func(input) error) (*analysis, error) {
 	in, err := b.input(s.source)
 	if err != nil {
 		return nil, err
@@ -234,7 +239,7 @@ func (b *bench) analyze(s settings) (*analysis, error) {
 		if wrong == nil {
 			wrong = disagreements(&summary, in.Truth)
 		}
-		return u, nil
+		return u, other(in)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", in.label, err)

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 
 	"longpole/internal/sim"
 	"longpole/internal/text"
@@ -134,15 +136,20 @@ func speedups(ours, peer usage) string {
 }
 
 func (b *bench) besidePrint(s source, limit float64) error {
-	a, err := b.analyze(settings{source: s})
+	// The two take turns, so that a slow spell of the machine hits both.
+	var peers []usage
+	a, err := b.analyzeInTurns(settings{source: s}, func(in input) error {
+		u, err := measure(command{args: []string{"otf2-print", "--silent", in.Trace}}, b.work)
+		peers = append(peers, u)
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	peer, err := b.other(a.input, "otf2-print --silent", command{args: []string{"otf2-print", "--silent", a.Trace}})
-	if err == nil {
-		b.atMost(a.label, "time / `otf2-print --silent`'s", a.wall/peer.wall, limit)
-	}
-	return err
+	peer := slices.MinFunc(peers, func(x, y usage) int { return cmp.Compare(x.wall, y.wall) })
+	b.note(a.input, "otf2-print --silent", peer, "", "")
+	b.atMost(a.label, "time / `otf2-print --silent`'s", a.wall/peer.wall, limit)
+	return nil
 }
 
 func (b *bench) halo() error { return b.besidePrint(b.halo64(1), 1) }
