@@ -63,7 +63,7 @@ Rows:
 	flags.StringVar(&o.longpole, "longpole", "", "binary to measure (default: build ./cmd/longpole)")
 	flags.StringVar(&solver, "solver", "examples/reactor/reactor.c", "the tutorial's solver")
 	flags.StringSliceVar(&o.rows, "rows", []string{"pingpong", "compute", "loop", "live"}, "rows to run")
-	flags.IntVar(&o.runs, "runs", 9, "runs of each command, taken in turns")
+	flags.IntVar(&o.runs, "runs", 41, "runs of each command, taken in turns")
 	return cmd
 }
 
@@ -87,7 +87,7 @@ func (b *recorderBench) runAll(out io.Writer) (err error) {
 	b.targets.header[0] = "program"
 	b.measurements = table{
 		title: "Measurements", header: []string{"program", "run", "median", "fastest", "slowest"},
-		note: fmt.Sprintf("Each program times its own main loop, in %s.", text.Plural(b.runs, "run")),
+		note: fmt.Sprintf("Each program times its own main loop, in %s. Slowdown and gain are medians of the rounds' ratios.", text.Plural(b.runs, "run")),
 	}
 	for _, row := range recorderRows {
 		if slices.Contains(b.rows, row.name) {
@@ -142,9 +142,21 @@ func (b *recorderBench) timeOnce(args []string) (float64, error) {
 
 func middle(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
-// compare runs the variants in turns, so that a slow spell of the machine hits all, and returns their medians.
+// pairedRatio is the median of the rounds' ratios, which the machine's speed drops out of unless it changes within a round.
+func pairedRatio(times, baseline []float64) float64 {
+	ratios := make([]float64, len(times))
+	for i := range ratios {
+		ratios[i] = times[i] / baseline[i]
+	}
+	return middle(ratios)
+}
+
+// reactorSteps keeps a round short.
+const reactorSteps = "200"
+
+// compare runs the variants in turns, so that a slow spell of the machine hits all, and returns each one's times.
 // If after is not nil, it is called once each variant's run has ended.
-func (b *recorderBench) compare(program string, after func(variant int) error, variants ...variant) ([]float64, error) {
+func (b *recorderBench) compare(program string, after func(variant int) error, variants ...variant) ([][]float64, error) {
 	b.log.Print("measuring ", program)
 	times := make([][]float64, len(variants))
 	for range b.runs {
@@ -159,12 +171,10 @@ func (b *recorderBench) compare(program string, after func(variant int) error, v
 			times[i] = append(times[i], seconds)
 		}
 	}
-	medians := make([]float64, len(variants))
 	for i, v := range variants {
-		medians[i] = middle(times[i])
-		b.measurements.add(program, v.name, fmt.Sprintf("%.4f s", medians[i]), fmt.Sprintf("%.4f s", slices.Min(times[i])), fmt.Sprintf("%.4f s", slices.Max(times[i])))
+		b.measurements.add(program, v.name, fmt.Sprintf("%.4f s", middle(times[i])), fmt.Sprintf("%.4f s", slices.Min(times[i])), fmt.Sprintf("%.4f s", slices.Max(times[i])))
 	}
-	return medians, nil
+	return times, nil
 }
 
 func (b *recorderBench) pingPong() error {
@@ -178,7 +188,9 @@ func (b *recorderBench) pingPong() error {
 	if err != nil {
 		return err
 	}
-	added := func(variant int) float64 { return (times[variant] - times[0]) / (trips * callsPerTrip) * 1e9 }
+	added := func(variant int) float64 {
+		return (middle(times[variant]) - middle(times[0])) / (trips * callsPerTrip) * 1e9
+	}
 	measured := func(variant int) string {
 		return fmt.Sprintf("%.0f ns a call against %.0f ns: %.2f times", added(variant), added(1), added(variant)/added(1))
 	}
@@ -189,14 +201,14 @@ func (b *recorderBench) pingPong() error {
 
 func (b *recorderBench) compute() error {
 	times, err := b.compare("balanced reactor", nil,
-		variant{"untraced", onTwoCores("../reactor", "weighted")},
-		variant{"EZTrace", onTwoCores("eztrace", "-t", "openmpi", "../reactor", "weighted")},
-		variant{"record", b.recorded(onTwoCores("../reactor", "weighted"))})
+		variant{"untraced", onTwoCores("../reactor", "weighted", reactorSteps)},
+		variant{"EZTrace", onTwoCores("eztrace", "-t", "openmpi", "../reactor", "weighted", reactorSteps)},
+		variant{"record", b.recorded(onTwoCores("../reactor", "weighted", reactorSteps))})
 	if err != nil {
 		return err
 	}
-	slowdown := times[2]/times[0] - 1
-	b.verdict("balanced reactor", "under 2% slower", fmt.Sprintf("%+.1f%%; EZTrace %+.1f%%", 100*slowdown, 100*(times[1]/times[0]-1)), slowdown < 0.02)
+	slowdown := pairedRatio(times[2], times[0]) - 1
+	b.verdict("balanced reactor", "under 2% slower", fmt.Sprintf("%+.1f%%; EZTrace %+.1f%%", 100*slowdown, 100*(pairedRatio(times[1], times[0])-1)), slowdown < 0.02)
 	return nil
 }
 
@@ -214,19 +226,19 @@ func (b *recorderBench) closeLoop() error {
 		if f := summary.Findings; len(f) == 0 || f[0].Kind != "load-imbalance" || !slices.Contains(f[0].CallPath, "react") {
 			return fmt.Errorf("the first finding is not the imbalance of react: %+v", f)
 		}
-		predictions = append(predictions, summary.Findings[0].Gain)
+		predictions = append(predictions, summary.Findings[0].Gain/summary.Runtime)
 		return nil
 	}
 	times, err := b.compare("reactor", predict,
-		variant{"even rows, recorded", b.recorded(onTwoCores("../reactor"))},
-		variant{"even rows", onTwoCores("../reactor")},
-		variant{"weighted rows", onTwoCores("../reactor", "weighted")})
+		variant{"even rows, recorded", b.recorded(onTwoCores("../reactor", "even", reactorSteps))},
+		variant{"even rows", onTwoCores("../reactor", "even", reactorSteps)},
+		variant{"weighted rows", onTwoCores("../reactor", "weighted", reactorSteps)})
 	if err != nil {
 		return err
 	}
-	predicted, gain := middle(predictions), times[1]-times[2]
+	predicted, gain := middle(predictions), 1-pairedRatio(times[2], times[1])
 	b.verdict("reactor", "the measured gain is within 10% of the predicted one",
-		fmt.Sprintf("%.3f s against %.3f s: %+.1f%%", gain, predicted, 100*(gain/predicted-1)), math.Abs(gain/predicted-1) <= 0.1)
+		fmt.Sprintf("%.1f%% of the run against %.1f%%: %+.1f%%", 100*gain, 100*predicted, 100*(gain/predicted-1)), math.Abs(gain/predicted-1) <= 0.1)
 	return nil
 }
 
