@@ -87,8 +87,8 @@ func (c *chunker) next(syntax Syntax, chunk *Chunk) (bool, error) {
 	if c.stopped {
 		return false, nil
 	}
-	buffer, whole := chunk.Text[:0], 0
-	buffer = append(buffer, c.rest...)
+	var whole int
+	buffer := append(chunk.Text[:0], c.rest...)
 	// Chunks grow, so that a small file costs little.
 	for want := min(c.size, firstChunk<<min(c.number, 16)); ; want = len(buffer) {
 		var err error
