@@ -207,6 +207,9 @@ func (r *runner) logJumps(rank, slot int32, held int64) {
 		r.trail.jump(rank, r.ranks[rank].measured, lanes, from)
 		held &^= lanes
 	}
+	if len(r.trail.recent) >= r.pruneAt {
+		r.prune()
+	}
 }
 
 func (r *runner) read(slot int32, readers int64) {
@@ -225,5 +228,6 @@ func (r *runner) release(slot int32) {
 		r.ranks[n.owner].unread--
 	}
 	r.nodes.index.remove(n.key)
+	n.arrived = 0 // no longer a root for pruning
 	r.nodes.free = append(r.nodes.free, slot)
 }

@@ -26,6 +26,8 @@ type runner struct {
 	leads []float64
 	nodes nodes
 	trail trail
+	// pruneAt is how many recent jumps the trail may hold.
+	pruneAt int
 	// ready holds the ranks that can run. The last woken runs first, while its nodes are still in the
 	// processor's cache. ahead holds those held back, by their measured time.
 	ready []int32
@@ -105,6 +107,7 @@ func newRunner(s *analysis.Shard, e *Experiment) *runner {
 	}
 	r.leads = make([]float64, len(r.ranks)*len(r.lanes))
 	r.nodes, r.trail = nodes{keep: r.keep, traced: traced, index: nodeIndex{near: make([]rankNodes, len(r.ranks))}}, newTrail(s, traced)
+	r.pruneAt = r.pruningInterval()
 	for rank := range r.ranks {
 		r.ranks[rank] = rankState{source: programs.Stream(s.In, int64(rank), programMemory(s)), allowed: runAhead, blockedOn: none, feeds: -1}
 		r.ready = append(r.ready, int32(len(r.ranks)-1-rank))

@@ -10,7 +10,11 @@ import (
 // path can be walked back afterwards. All lanes share the log.
 type trail struct {
 	lanes []tracedLane
-	jumps *table.Spill[jump]
+	// jumps holds what has survived pruning, and recent the jumps since, which are numbered on from there.
+	jumps  *table.Spill[jump]
+	recent []jump
+	// marks is pruning's space, with a word for each recent jump.
+	marks []int64
 	// latest is each rank's last jump, or none.
 	latest []int64
 }
@@ -49,13 +53,14 @@ func (t *trail) here(rank int32, at trace.Ticks) origin {
 }
 
 func (t *trail) jump(rank int32, at trace.Ticks, lanes int64, from origin) {
-	*t.jumps.Add() = jump{t.latest[rank], at, lanes, from}
-	t.latest[rank] = t.jumps.Len() - 1
+	next := t.jumps.Len() + int64(len(t.recent))
+	t.recent, t.latest[rank] = append(t.recent, jump{t.latest[rank], at, lanes, from}), next
 }
 
 // send walks each traced lane back from its end, and sends the segments to their ranks' shards.
 func (t *trail) send(s *analysis.Shard) {
 	const numberBits = 34
+	t.jumps.Append(t.recent)
 	mail := segments.ShardMailer(s.Out, 0)
 	for i, lane := range t.lanes {
 		number := int64(lane.scenario+1)<<numberBits - 1

@@ -1,0 +1,82 @@
+package replay
+
+// Paths that are walked back soon join, so few jumps are on any. Pruning drops the others before
+// they reach the disk. The alltoall pattern of loadtest shows its worth.
+
+const allLanes = -1
+
+// pruningInterval is long enough to pay for visiting every rank and node, if memory allows.
+func (r *runner) pruningInterval() int {
+	const jumpsPerRoot, bytesPerJump, shareOfMemory = 32, 56, 8
+	roots := len(r.ranks) + len(r.nodes.all)
+	return min(jumpsPerRoot*roots, int(r.shard.WS.Memory()/shareOfMemory/bytesPerJump))
+}
+
+func (r *runner) prune() {
+	if t := &r.trail; len(t.recent) < len(r.ranks)+len(r.nodes.all) {
+		// Looking would cost more than keeping them all.
+		t.jumps.Append(t.recent)
+		t.recent = t.recent[:0]
+	} else {
+		t.prune(r.eachRoot)
+	}
+	r.pruneAt = r.pruningInterval()
+}
+
+// eachRoot visits every number of a jump from which some lanes may yet be walked back.
+func (r *runner) eachRoot(visit func(jump *int64, lanes int64)) {
+	for rank := range r.trail.latest {
+		visit(&r.trail.latest[rank], allLanes)
+	}
+	for i := range r.trail.lanes {
+		visit(&r.trail.lanes[i].end.jump, 1<<i)
+	}
+	traced := len(r.nodes.traced)
+	for slot := range r.nodes.all {
+		switch n := &r.nodes.all[slot]; {
+		case n.arrived == 0:
+		case n.mixed:
+			for i := range traced {
+				visit(&r.nodes.origins[slot*traced+i].jump, 1<<i)
+			}
+		default:
+			visit(&n.first.jump, allLanes)
+		}
+	}
+}
+
+// prune keeps the recent jumps that a walk from a root would take, and numbers them anew.
+func (t *trail) prune(eachRoot func(visit func(jump *int64, lanes int64))) {
+	first := t.jumps.Len()
+	// A jump's mark is first the lanes that reach it, and then its new number.
+	t.marks = append(t.marks[:0], make([]int64, len(t.recent))...)
+	reach := func(jump *int64, lanes int64) {
+		if *jump >= first {
+			t.marks[*jump-first] |= lanes
+		}
+	}
+	renumber := func(jump *int64, _ int64) {
+		if *jump >= first {
+			*jump = t.marks[*jump-first]
+		}
+	}
+	eachRoot(reach)
+	for i := len(t.recent) - 1; i >= 0; i-- {
+		if j, lanes := &t.recent[i], t.marks[i]; lanes != 0 {
+			reach(&j.from.jump, lanes&j.lanes)
+			reach(&j.previous, lanes&^j.lanes)
+		}
+	}
+	for i := range t.recent {
+		j := &t.recent[i]
+		if renumber(&j.previous, 0); t.marks[i]&j.lanes == 0 {
+			t.marks[i] = j.previous
+			continue
+		}
+		renumber(&j.from.jump, 0)
+		t.marks[i] = t.jumps.Len()
+		*t.jumps.Add() = *j
+	}
+	eachRoot(renumber)
+	t.recent = t.recent[:0]
+}
