@@ -88,7 +88,8 @@ func (c *chunker) next(syntax Syntax, chunk *Chunk) (bool, error) {
 		return false, nil
 	}
 	var whole int
-	buffer := append(chunk.Text[:0], c.rest...)
+	buffer := chunk.Text[:0]
+	buffer = append(buffer, c.rest...)
 	// Chunks grow, so that a small file costs little.
 	for want := min(c.size, firstChunk<<min(c.number, 16)); ; want = len(buffer) {
 		var err error
