@@ -46,7 +46,7 @@ func TestRecordAnalysesAndKeepsTheExitStatus(t *testing.T) {
 
 func TestRunsThatDieKeepTheirStatusAndTheirLastCalls(t *testing.T) {
 	t.Parallel()
-	for name, want := range map[string]int{"abort": 9, "crash": 128 + int(syscall.SIGSEGV)} {
+	for name, want := range map[string]int{"abort": 9, "crash": 128 + int(syscall.SIGSEGV), "die-in-finalize": 128 + int(syscall.SIGKILL)} {
 		s := newSession(t)
 		if status := s.run(s.recorder(openMPI, cases(t, name), "--no-analyze")); status != want {
 			t.Errorf("%s gives status %d, want %d\n%s", name, status, want, &s.stderr)

@@ -105,6 +105,8 @@ int WRAPPER(Finalize)(void) {
     STORE(paused, false);
     if ((t = enter(CALL_Finalize, HERE))) release(t);
     measure_clocks_at_end();
+    // The launcher kills a rank that is still in here once another has exited with an error.
+    await_writer();
     int result = REAL(Finalize)();
     if (t) leave(t, returned(t, result));
     if (self) stop_sampling(self);

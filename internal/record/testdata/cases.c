@@ -111,6 +111,15 @@ static void fill_disk(void) {
     swap(3);
 }
 
+// MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF.
+static int die(MPI_Comm comm, int key, void *value, void *state) { return raise(SIGKILL); }
+
+static void die_in_finalize(void) {
+    int key;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, die, &key, NULL);
+    if (rank == 1) MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+}
+
 int main(int argc, char **argv) {
     longpole_probe("too early", 0, 0);
     MPI_Init(&argc, &argv);
@@ -124,8 +133,12 @@ int main(int argc, char **argv) {
     if (IS("polls")) polls();
     if (IS("undisturbed")) undisturbed();
     if (IS("fill-disk")) fill_disk();
+    if (IS("die-in-finalize")) die_in_finalize();
     if (IS("chatter")) talk_to_self(200000);
-    if (IS("swap") || IS("abort") || IS("crash")) swap(3);
+    int dies = IS("abort") || IS("crash") || IS("die-in-finalize");
+    if (IS("swap") || dies) swap(3);
+    // Open MPI 4.1's mpirun may hang or crash if one rank dies while another is in MPI_Finalize.
+    if (dies && rank == 0) MPI_Barrier(WORLD);
     if (IS("abort") && rank == 1) MPI_Abort(WORLD, 9);
     if (IS("crash") && rank == 1) *(volatile int *)NULL = 0;
     MPI_Finalize();
