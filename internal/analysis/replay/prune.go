@@ -5,20 +5,21 @@ package replay
 
 const allLanes = -1
 
-// pruningInterval is long enough to pay for visiting every rank and node, if memory allows.
+// roots is about how many places pruning has to visit.
+func (r *runner) roots() int { return len(r.ranks) + len(r.nodes.all) }
+
+// pruningInterval is long enough to pay for visiting the roots, if memory allows.
 func (r *runner) pruningInterval() int {
 	const jumpsPerRoot, bytesPerJump, shareOfMemory = 32, 56, 8
-	roots := len(r.ranks) + len(r.nodes.all)
-	return min(jumpsPerRoot*roots, int(r.shard.WS.Memory()/shareOfMemory/bytesPerJump))
+	return min(jumpsPerRoot*r.roots(), int(r.shard.WS.Memory()/shareOfMemory/bytesPerJump))
 }
 
 func (r *runner) prune() {
-	if t := &r.trail; len(t.recent) < len(r.ranks)+len(r.nodes.all) {
+	if len(r.trail.recent) < r.roots() {
 		// Looking would cost more than keeping them all.
-		t.jumps.Append(t.recent)
-		t.recent = t.recent[:0]
+		r.trail.keepRecent()
 	} else {
-		t.prune(r.eachRoot)
+		r.trail.prune(r.eachRoot)
 	}
 	r.pruneAt = r.pruningInterval()
 }

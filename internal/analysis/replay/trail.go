@@ -57,10 +57,15 @@ func (t *trail) jump(rank int32, at trace.Ticks, lanes int64, from origin) {
 	t.recent, t.latest[rank] = append(t.recent, jump{t.latest[rank], at, lanes, from}), next
 }
 
+func (t *trail) keepRecent() {
+	t.jumps.Append(t.recent)
+	t.recent = t.recent[:0]
+}
+
 // send walks each traced lane back from its end, and sends the segments to their ranks' shards.
 func (t *trail) send(s *analysis.Shard) {
 	const numberBits = 34
-	t.jumps.Append(t.recent)
+	t.keepRecent()
 	mail := segments.ShardMailer(s.Out, 0)
 	for i, lane := range t.lanes {
 		number := int64(lane.scenario+1)<<numberBits - 1
