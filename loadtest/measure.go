@@ -2,11 +2,13 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -59,24 +61,27 @@ func measure(c command, dir string) (usage, error) {
 	return u, nil
 }
 
-// fastest repeats a measurement while that is quick. It returns the run with the
-// least wall time, but with the most memory that any run took.
+// fastest repeats a measurement while that is quick, and returns the best.
 func fastest(runs int, once func() (usage, error)) (usage, error) {
 	const patience = 20 // seconds
-	var best usage
-	var spent, memory float64
-	for i := 0; i == 0 || i < runs && spent < patience; i++ {
+	var all []usage
+	for spent := 0.0; len(all) == 0 || len(all) < runs && spent < patience; {
 		u, err := once()
 		if err != nil {
 			return u, err
 		}
-		if i == 0 || u.wall < best.wall {
-			best = u
-		}
-		spent, memory = spent+u.wall, max(memory, u.memory)
+		all, spent = append(all, u), spent+u.wall
 	}
-	best.memory = memory
-	return best, nil
+	return bestOf(all), nil
+}
+
+// bestOf is the run with the least wall time, but with the most memory that any run took.
+func bestOf(runs []usage) usage {
+	best := slices.MinFunc(runs, func(a, b usage) int { return cmp.Compare(a.wall, b.wall) })
+	for _, u := range runs {
+		best.memory = max(best.memory, u.memory)
+	}
+	return best
 }
 
 // run puts the end of what a failed command complained of into the error.

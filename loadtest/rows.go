@@ -1,13 +1,11 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 
 	"longpole/internal/sim"
 	"longpole/internal/text"
@@ -146,7 +144,7 @@ func (b *bench) besidePrint(s source, limit float64) error {
 	if err != nil {
 		return err
 	}
-	peer := slices.MinFunc(peers, func(x, y usage) int { return cmp.Compare(x.wall, y.wall) })
+	peer := bestOf(peers)
 	b.note(a.input, "otf2-print --silent", peer, "", "")
 	b.atMost(a.label, "time / `otf2-print --silent`'s", a.wall/peer.wall, limit)
 	return nil
