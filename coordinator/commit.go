@@ -7,8 +7,8 @@ import (
 	"longpole/internal/analysis"
 	"longpole/internal/analysis/critpath"
 	"longpole/internal/analysis/overview"
+	"longpole/internal/analysis/profile"
 	"longpole/internal/metric"
-	"longpole/internal/profile"
 	"longpole/internal/result"
 	"longpole/internal/table"
 )

@@ -6,11 +6,11 @@ import (
 
 	"longpole/internal/analysis"
 	"longpole/internal/analysis/farm"
+	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/reorder"
 	"longpole/internal/analysis/replay"
 	"longpole/internal/analysis/structure"
 	"longpole/internal/diagnosis"
-	"longpole/internal/profile"
 	"longpole/internal/stage"
 	"longpole/internal/table"
 	"longpole/internal/trace"

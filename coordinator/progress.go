@@ -6,8 +6,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"longpole/internal/cluster/machine"
 	"longpole/internal/job"
-	"longpole/internal/machine"
 	"longpole/internal/result"
 )
 

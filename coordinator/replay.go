@@ -7,8 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/replay"
-	"longpole/internal/profile"
 	"longpole/internal/stage"
 	"longpole/internal/text"
 	"longpole/internal/trace"

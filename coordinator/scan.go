@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"longpole/internal/analysis"
+	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/scan"
-	"longpole/internal/profile"
 	"longpole/internal/result"
 	"longpole/internal/stage"
 	"longpole/internal/text"

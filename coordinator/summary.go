@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"longpole/internal/analysis/profile"
 	"longpole/internal/metric"
-	"longpole/internal/profile"
 	"longpole/internal/result"
 	"longpole/internal/text"
 	"longpole/internal/trace"

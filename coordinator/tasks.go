@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"longpole/internal/analysis"
-	"longpole/internal/bus"
+	"longpole/internal/cluster/bus"
+	"longpole/internal/cluster/scratch"
 	"longpole/internal/result"
-	"longpole/internal/scratch"
 	"longpole/internal/stage"
 	"longpole/internal/table"
 )

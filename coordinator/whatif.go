@@ -7,11 +7,11 @@ import (
 	"slices"
 
 	"longpole/internal/analysis"
+	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/replay"
 	"longpole/internal/diagnosis"
 	"longpole/internal/job"
 	"longpole/internal/metric"
-	"longpole/internal/profile"
 	"longpole/internal/result"
 	"longpole/internal/text"
 	"longpole/internal/trace"

@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"longpole/internal/testenv"
+	"longpole/internal/testing/testenv"
 )
 
 func check(t *testing.T, err error) {

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"testing"
 
-	"longpole/internal/s3/s3test"
-	"longpole/internal/testenv"
+	"longpole/internal/source/s3/s3test"
+	"longpole/internal/testing/testenv"
 )
 
 const (

@@ -21,7 +21,7 @@ import (
 	"github.com/pbnjay/memory"
 
 	"longpole/internal/result"
-	"longpole/internal/sim"
+	"longpole/internal/testing/sim"
 	"longpole/internal/text"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"longpole/internal/result"
-	"longpole/internal/sim"
+	"longpole/internal/testing/sim"
 	"longpole/internal/text"
 )
 

@@ -14,9 +14,9 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
-	"longpole/internal/bus"
-	"longpole/internal/rig"
-	"longpole/internal/scratch"
+	"longpole/internal/cluster/bus"
+	"longpole/internal/cluster/scratch"
+	"longpole/internal/testing/rig"
 	"longpole/internal/text"
 )
 

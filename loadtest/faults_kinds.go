@@ -6,8 +6,8 @@ import (
 	"syscall"
 	"time"
 
-	"longpole/internal/bus"
-	"longpole/internal/rig"
+	"longpole/internal/cluster/bus"
+	"longpole/internal/testing/rig"
 )
 
 // A fault is something that happens to some processes, and is then undone.

@@ -15,12 +15,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"longpole/internal/api"
-	"longpole/internal/bus"
+	"longpole/internal/cluster/bus"
 	"longpole/internal/job"
-	"longpole/internal/rig"
 	"longpole/internal/service"
-	"longpole/internal/sim"
+	"longpole/internal/service/api"
+	"longpole/internal/testing/rig"
+	"longpole/internal/testing/sim"
 )
 
 // owner is who the rig's token stands for.

@@ -16,8 +16,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"longpole/internal/job"
-	"longpole/internal/rig"
-	"longpole/internal/sim"
+	"longpole/internal/testing/rig"
+	"longpole/internal/testing/sim"
 	"longpole/internal/text"
 )
 

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"longpole/internal/format/split/splittest"
 	"longpole/internal/job"
 	"longpole/internal/result"
-	"longpole/internal/sim"
-	"longpole/internal/split/splittest"
+	"longpole/internal/testing/sim"
 )
 
 func execute(args ...string) ([]byte, error) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"longpole/internal/sim"
+	"longpole/internal/testing/sim"
 )
 
 func main() {

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strconv"
 
-	"longpole/internal/sim"
+	"longpole/internal/testing/sim"
 )
 
 func (b *bench) paraver() error {

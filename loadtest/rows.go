@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"runtime"
 
-	"longpole/internal/sim"
+	"longpole/internal/testing/sim"
 	"longpole/internal/text"
 )
 

@@ -14,10 +14,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"longpole/internal/api"
 	"longpole/internal/job"
 	"longpole/internal/result"
-	"longpole/internal/rig"
+	"longpole/internal/service/api"
+	"longpole/internal/testing/rig"
 )
 
 // site is where a run of the service takes place.

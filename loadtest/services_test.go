@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"longpole/internal/testenv"
+	"longpole/internal/testing/testenv"
 )
 
 func wantRun(t *testing.T, args []string, wants ...string) {

@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"longpole/internal/sim"
+	"longpole/internal/testing/sim"
 	"longpole/internal/text"
 )
 

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"longpole/internal/job"
-	"longpole/internal/rig"
-	"longpole/internal/sim"
+	"longpole/internal/testing/rig"
+	"longpole/internal/testing/sim"
 	"longpole/internal/text"
 )
 

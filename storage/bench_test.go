@@ -8,7 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"longpole/internal/result"
-	"longpole/internal/testenv"
+	"longpole/internal/testing/testenv"
 )
 
 // BenchmarkSession is all that the store adds to a local run: open, commit 1 MiB, and close.

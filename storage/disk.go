@@ -13,7 +13,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"go.uber.org/zap"
 
-	"longpole/internal/machine"
+	"longpole/internal/cluster/machine"
 )
 
 const (

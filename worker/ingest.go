@@ -3,9 +3,9 @@ package worker
 import (
 	"context"
 
-	"longpole/internal/bus"
+	"longpole/internal/cluster/bus"
+	"longpole/internal/format/split"
 	"longpole/internal/source"
-	"longpole/internal/split"
 	"longpole/internal/stage"
 )
 

@@ -3,8 +3,8 @@ package worker
 import (
 	"longpole/internal/analysis/overview"
 	"longpole/internal/stage"
-	"longpole/internal/timeline"
 	"longpole/internal/trace"
+	"longpole/internal/view/timeline"
 )
 
 var timelines timeline.Answerer

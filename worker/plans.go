@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"longpole/internal/analysis"
-	"longpole/internal/scratch"
+	"longpole/internal/cluster/scratch"
 	"longpole/internal/stage"
 	"longpole/internal/trace"
 )

@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"longpole/internal/analysis"
-	"longpole/internal/bus"
+	"longpole/internal/cluster/bus"
 	"longpole/internal/source"
 	"longpole/internal/stage"
 	"longpole/internal/table"

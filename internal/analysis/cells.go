@@ -3,9 +3,9 @@ package analysis
 import (
 	"math"
 
-	"longpole/internal/flatmap"
 	"longpole/internal/metric"
 	"longpole/internal/table"
+	"longpole/internal/table/flatmap"
 	"longpole/internal/trace"
 )
 

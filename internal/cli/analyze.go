@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
+	"longpole/internal/cluster/local"
+	"longpole/internal/cluster/slurm"
 	"longpole/internal/job"
-	"longpole/internal/local"
 	"longpole/internal/result"
-	"longpole/internal/slurm"
 )
 
 // resources holds the flags that say what a job may use. None changes its result.

@@ -11,12 +11,12 @@ import (
 	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
 
-	"longpole/internal/api"
-	"longpole/internal/bus"
-	"longpole/internal/live"
+	"longpole/internal/cluster/bus"
 	"longpole/internal/record/journal"
+	"longpole/internal/record/live"
 	"longpole/internal/result"
-	"longpole/internal/web"
+	"longpole/internal/service/api"
+	"longpole/internal/view/web"
 )
 
 // An audience is all that a running program's updates go to.

@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"longpole/internal/local"
+	"longpole/internal/cluster/local"
 	"longpole/internal/text"
 )
 

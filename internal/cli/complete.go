@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"longpole/internal/report"
 	"longpole/internal/text"
+	"longpole/internal/view/report"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"longpole/internal/diff"
+	"longpole/internal/view/diff"
 )
 
 func (a *app) diffCommand() *cobra.Command {

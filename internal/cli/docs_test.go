@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"longpole/internal/testenv"
+	"longpole/internal/testing/testenv"
 )
 
 func TestReferenceCoversEveryCommandAndFlag(t *testing.T) {

@@ -16,9 +16,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"longpole/internal/api"
-	"longpole/internal/export"
-	"longpole/internal/jobfile"
+	"longpole/internal/result/jobfile"
+	"longpole/internal/service/api"
+	"longpole/internal/view/export"
 )
 
 // exportRequest holds the flags of export.

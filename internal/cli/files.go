@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"longpole/internal/jobfile"
 	"longpole/internal/result"
+	"longpole/internal/result/jobfile"
 )
 
 // withJobs is withLibrary for commands that only read jobs, any of which may be a job file.

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"longpole/internal/job"
-	"longpole/internal/report"
 	"longpole/internal/result"
+	"longpole/internal/view/report"
 	"longpole/storage"
 )
 

@@ -11,9 +11,9 @@ import (
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/term"
 
-	"longpole/internal/report"
 	"longpole/internal/result"
 	"longpole/internal/text"
+	"longpole/internal/view/report"
 )
 
 // widestPage keeps lines of prose readable on a very wide terminal.

@@ -16,8 +16,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"longpole/internal/cluster/machine"
 	"longpole/internal/job"
-	"longpole/internal/machine"
 	"longpole/internal/record"
 	"longpole/internal/record/journal"
 	"longpole/internal/result"

@@ -17,12 +17,12 @@ import (
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/sync/errgroup"
 
-	"longpole/internal/api"
-	"longpole/internal/machine"
-	"longpole/internal/s3"
-	"longpole/internal/scratch"
+	"longpole/internal/cluster/machine"
+	"longpole/internal/cluster/scratch"
 	"longpole/internal/service"
+	"longpole/internal/service/api"
 	"longpole/internal/source"
+	"longpole/internal/source/s3"
 )
 
 const (

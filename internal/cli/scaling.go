@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"longpole/internal/scaling"
 	"longpole/internal/text"
-	"longpole/internal/web"
+	"longpole/internal/view/scaling"
+	"longpole/internal/view/web"
 )
 
 var scalingFormats = []string{"text", "json", "csv", "html"}

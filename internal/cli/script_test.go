@@ -11,7 +11,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"longpole/internal/testenv"
+	"longpole/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) {

@@ -15,11 +15,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"longpole/internal/api"
-	"longpole/internal/bus"
+	"longpole/internal/cluster/bus"
+	"longpole/internal/cluster/machine"
+	"longpole/internal/cluster/scratch"
 	"longpole/internal/job"
-	"longpole/internal/machine"
-	"longpole/internal/scratch"
+	"longpole/internal/service/api"
 )
 
 // queueDir, in the store, holds what a whole service in one process keeps besides results.

@@ -11,11 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"longpole/internal/api"
+	"longpole/internal/cluster/local"
+	"longpole/internal/cluster/slurm"
 	"longpole/internal/job"
-	"longpole/internal/local"
 	"longpole/internal/result"
-	"longpole/internal/slurm"
+	"longpole/internal/service/api"
 	"longpole/storage"
 )
 

@@ -10,12 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"longpole/internal/api"
 	"longpole/internal/job"
-	"longpole/internal/report"
 	"longpole/internal/result"
+	"longpole/internal/service/api"
 	"longpole/internal/source"
 	"longpole/internal/text"
+	"longpole/internal/view/report"
 )
 
 func (a *app) statusCommand() *cobra.Command {

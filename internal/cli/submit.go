@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
-	"longpole/internal/api"
-	"longpole/internal/bus"
+	"longpole/internal/cluster/bus"
 	"longpole/internal/job"
 	"longpole/internal/service"
+	"longpole/internal/service/api"
 )
 
 // submitting holds the flags of submit.

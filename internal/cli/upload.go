@@ -13,10 +13,10 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"longpole/internal/api"
-	"longpole/internal/files"
-	"longpole/internal/formats"
+	"longpole/internal/format"
 	"longpole/internal/job"
+	"longpole/internal/service/api"
+	"longpole/internal/source/files"
 )
 
 // send submits a job. It uploads the trace if told to, or if the trace is here and the service cannot read it.
@@ -47,17 +47,17 @@ func send(ctx context.Context, client *api.Client, s job.Submission, upload bool
 // archiveOf gives an archive as it is, and packs a trace on the fly, without what else is in its directory.
 func archiveOf(path string) (api.Archive, error) {
 	var paths []string
-	anchor, err := formats.Find(files.Local{}, path)
-	switch packed, isPacked := errors.AsType[*formats.Packed](err); {
+	anchor, err := format.Find(files.Local{}, path)
+	switch packed, isPacked := errors.AsType[*format.Packed](err); {
 	case !isPacked && err == nil:
 		paths, err = traceFiles(anchor)
 	case !isPacked:
-	case packed.OneFile == nil || !formats.IsPart(packed.Path): // In an archive, only its name would tell a trace.
+	case packed.OneFile == nil || !format.IsPart(packed.Path): // In an archive, only its name would tell a trace.
 		return func() (io.ReadCloser, int64, error) { return openSized(packed.Path) }, nil
 	default:
 		paths, err = []string{packed.Path}, nil
 		for _, extension := range packed.OneFile.Companions {
-			paths = append(paths, formats.Beside(packed.Path, extension)...)
+			paths = append(paths, format.Beside(packed.Path, extension)...)
 		}
 	}
 	if err != nil {

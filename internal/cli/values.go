@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"longpole/internal/cluster/machine"
 	"longpole/internal/job"
-	"longpole/internal/machine"
 	"longpole/internal/text"
 )
 

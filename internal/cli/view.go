@@ -12,13 +12,13 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
-	"longpole/internal/api"
+	"longpole/internal/cluster/local"
 	"longpole/internal/job"
-	"longpole/internal/jobfile"
-	"longpole/internal/local"
+	"longpole/internal/result/jobfile"
 	"longpole/internal/service"
-	"longpole/internal/viewer"
-	"longpole/internal/web"
+	"longpole/internal/service/api"
+	"longpole/internal/view/viewer"
+	"longpole/internal/view/web"
 	"longpole/storage"
 )
 

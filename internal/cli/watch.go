@@ -15,9 +15,9 @@ import (
 	"golang.org/x/term"
 
 	"longpole/internal/record/journal"
-	"longpole/internal/report"
 	"longpole/internal/result"
 	"longpole/internal/text"
+	"longpole/internal/view/report"
 )
 
 // watching holds the flags that watch and record share.

@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
-	"longpole/internal/machine"
+	"longpole/internal/cluster/machine"
 	"longpole/internal/service"
 )
 

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"longpole/internal/job"
-	"longpole/internal/sim"
-	"longpole/internal/testenv"
+	"longpole/internal/testing/sim"
+	"longpole/internal/testing/testenv"
 	"longpole/internal/text"
 )
 

@@ -10,10 +10,10 @@ import (
 	"longpole/internal/analysis"
 	"longpole/internal/analysis/farm"
 	"longpole/internal/analysis/network"
+	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/reorder"
 	"longpole/internal/analysis/replay"
 	"longpole/internal/metric"
-	"longpole/internal/profile"
 	"longpole/internal/result"
 	"longpole/internal/trace"
 )

@@ -3,8 +3,8 @@ package diagnosis
 import (
 	"slices"
 
+	"longpole/internal/analysis/profile"
 	"longpole/internal/metric"
-	"longpole/internal/profile"
 	"longpole/internal/trace"
 )
 

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"longpole/internal/analysis/profile"
 	"longpole/internal/metric"
-	"longpole/internal/profile"
 )
 
 // function is the program's own time in one region, however that was reached, or in several that behave alike.

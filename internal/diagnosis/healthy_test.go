@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"longpole/internal/sim"
+	"longpole/internal/testing/sim"
 	"longpole/internal/trace"
 )
 

@@ -6,10 +6,10 @@ import (
 	"strings"
 	"testing"
 
+	"longpole/internal/cluster/local"
 	"longpole/internal/job"
-	"longpole/internal/local"
 	"longpole/internal/result"
-	"longpole/internal/sim"
+	"longpole/internal/testing/sim"
 	"longpole/internal/trace"
 )
 

@@ -3,8 +3,8 @@ package diagnosis
 import (
 	"fmt"
 
+	"longpole/internal/analysis/profile"
 	"longpole/internal/metric"
-	"longpole/internal/profile"
 	"longpole/internal/text"
 )
 

@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"longpole/internal/job"
-	"longpole/internal/sim"
-	"longpole/internal/testenv"
+	"longpole/internal/testing/sim"
+	"longpole/internal/testing/testenv"
 )
 
 func TestHeavyTransfers(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"longpole/internal/job"
-	"longpole/internal/sim"
+	"longpole/internal/testing/sim"
 )
 
 // handOver has even ranks send and then work, and odd ranks work and then receive.

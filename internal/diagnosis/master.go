@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"longpole/internal/analysis/profile"
 	"longpole/internal/metric"
-	"longpole/internal/profile"
 	"longpole/internal/text"
 	"longpole/internal/trace"
 )

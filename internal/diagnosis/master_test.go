@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"longpole/internal/job"
-	"longpole/internal/sim"
+	"longpole/internal/testing/sim"
 )
 
 func TestMasterBottleneck(t *testing.T) {

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 
+	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/reorder"
 	"longpole/internal/analysis/replay"
 	"longpole/internal/metric"
-	"longpole/internal/profile"
 	"longpole/internal/text"
 	"longpole/internal/trace"
 )

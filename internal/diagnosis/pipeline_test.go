@@ -6,7 +6,7 @@ import (
 
 	"longpole/internal/job"
 	"longpole/internal/result"
-	"longpole/internal/sim"
+	"longpole/internal/testing/sim"
 	"longpole/internal/trace"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"longpole/internal/job"
 	"longpole/internal/result"
-	"longpole/internal/sim"
-	"longpole/internal/testenv"
+	"longpole/internal/testing/sim"
+	"longpole/internal/testing/testenv"
 )
 
 func recorded(t *testing.T, name string) job.Request {

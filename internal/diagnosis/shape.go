@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"longpole/internal/analysis/farm"
+	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/structure"
 	"longpole/internal/metric"
-	"longpole/internal/profile"
 	"longpole/internal/result"
 	"longpole/internal/text"
 )

@@ -3,9 +3,9 @@ package diagnosis
 import (
 	"fmt"
 
+	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/replay"
 	"longpole/internal/metric"
-	"longpole/internal/profile"
 	"longpole/internal/text"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"longpole/internal/analysis/farm"
+	"longpole/internal/analysis/profile"
 	"longpole/internal/metric"
-	"longpole/internal/profile"
 	"longpole/internal/text"
 )
 

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"longpole/internal/analysis/profile"
 	"longpole/internal/metric"
-	"longpole/internal/profile"
 	"longpole/internal/text"
 	"longpole/internal/trace"
 )

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/replay"
 	"longpole/internal/metric"
-	"longpole/internal/profile"
 	"longpole/internal/result"
 	"longpole/internal/text"
 	"longpole/internal/trace"

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"longpole/internal/job"
-	"longpole/internal/sim"
+	"longpole/internal/testing/sim"
 	"longpole/internal/trace"
 )
 

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"longpole/internal/analysis/profile"
 	"longpole/internal/metric"
-	"longpole/internal/profile"
 	"longpole/internal/result"
 	"longpole/internal/text"
 	"longpole/internal/trace"

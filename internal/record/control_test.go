@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"longpole/internal/record/journal"
-	"longpole/internal/testenv"
+	"longpole/internal/testing/testenv"
 	"longpole/internal/trace"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"longpole/internal/formats"
-	"longpole/internal/testenv"
+	"longpole/internal/format"
+	"longpole/internal/testing/testenv"
 	"longpole/internal/trace"
 )
 
@@ -186,7 +186,7 @@ func TestThreadsAndTheHeaderInCPlusPlus(t *testing.T) {
 }
 
 func probes(t *testing.T, dir string) string {
-	tr, err := formats.Open(dir)
+	tr, err := format.Open(dir)
 	check(t, err)
 	reader := trace.WithSamples(tr.NewReader())
 	check(t, reader.Open(0, 0))

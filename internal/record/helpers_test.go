@@ -15,11 +15,11 @@ import (
 	"testing"
 	"time"
 
-	"longpole/internal/formats"
-	"longpole/internal/otf2/otf2write"
+	"longpole/internal/format"
+	"longpole/internal/format/otf2/otf2write"
 	"longpole/internal/record"
 	"longpole/internal/result"
-	"longpole/internal/testenv"
+	"longpole/internal/testing/testenv"
 	"longpole/internal/trace"
 )
 
@@ -174,7 +174,7 @@ func (s *session) load() run {
 	if err != nil || bytes.Contains(output, []byte("warning")) {
 		s.t.Fatalf("otf2-print: %v\n%s\n%s", err, output, &s.stderr)
 	}
-	tr, err := formats.Open(s.dir)
+	tr, err := format.Open(s.dir)
 	check(s.t, err)
 	whole, err := otf2write.Load(tr)
 	check(s.t, err)

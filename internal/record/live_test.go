@@ -19,11 +19,11 @@ import (
 	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
 
-	"longpole/internal/bus"
+	"longpole/internal/cluster/bus"
 	"longpole/internal/job"
 	"longpole/internal/metric"
 	"longpole/internal/result"
-	"longpole/internal/testenv"
+	"longpole/internal/testing/testenv"
 )
 
 func decode(t *testing.T, encoded []byte) (u result.Update) {

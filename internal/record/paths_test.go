@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"longpole/internal/testenv"
+	"longpole/internal/testing/testenv"
 )
 
 func alone(t *testing.T, flags []string, args ...string) []string {

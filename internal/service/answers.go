@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"longpole/internal/bus"
+	"longpole/internal/cluster/bus"
+	"longpole/internal/format/split"
 	"longpole/internal/source"
-	"longpole/internal/split"
 	"longpole/internal/trace"
 	"longpole/worker"
 )

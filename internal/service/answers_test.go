@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 	"testing"
 
-	"longpole/internal/api"
 	"longpole/internal/job"
-	"longpole/internal/testenv"
+	"longpole/internal/service/api"
+	"longpole/internal/testing/testenv"
 )
 
 // calls is the command for an export that only the trace can give.

@@ -16,11 +16,11 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"longpole/internal/api"
 	"longpole/internal/job"
-	"longpole/internal/rig"
-	"longpole/internal/sim"
-	"longpole/internal/testenv"
+	"longpole/internal/service/api"
+	"longpole/internal/testing/rig"
+	"longpole/internal/testing/sim"
+	"longpole/internal/testing/testenv"
 )
 
 // traceRoot holds the traces that all tests share.

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"strings"
 
-	"longpole/internal/bus"
+	"longpole/internal/cluster/bus"
 	"longpole/internal/job"
 	"longpole/internal/source"
 )

@@ -13,7 +13,7 @@ import (
 	"longpole/internal/job"
 	"longpole/internal/result"
 	"longpole/internal/service"
-	"longpole/internal/testenv"
+	"longpole/internal/testing/testenv"
 )
 
 type refusal struct{ Code, Error, Name string }

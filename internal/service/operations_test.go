@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"longpole/internal/job"
-	"longpole/internal/testenv"
+	"longpole/internal/testing/testenv"
 )
 
 func TestMetricsAndProbes(t *testing.T) {

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"testing"
 
+	"longpole/internal/cluster/scratch"
 	"longpole/internal/job"
-	"longpole/internal/rig"
-	"longpole/internal/s3/s3test"
-	"longpole/internal/scratch"
-	"longpole/internal/testenv"
+	"longpole/internal/source/s3/s3test"
+	"longpole/internal/testing/rig"
+	"longpole/internal/testing/testenv"
 )
 
 // runRoles wants the result of `analyze` from a path and from an upload, while the workers are replaced, and nothing left.

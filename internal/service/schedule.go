@@ -12,7 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"longpole/coordinator"
-	"longpole/internal/bus"
+	"longpole/internal/cluster/bus"
 	"longpole/internal/job"
 	"longpole/internal/result"
 	"longpole/internal/source"

@@ -18,11 +18,11 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nkeys"
 
-	"longpole/internal/bus"
+	"longpole/internal/cluster/bus"
 	"longpole/internal/job"
 	"longpole/internal/result"
-	"longpole/internal/rig"
 	"longpole/internal/service"
+	"longpole/internal/testing/rig"
 )
 
 const servicePassword, adaPassword = "the-password-of-the-service", "the-password-of-ada"

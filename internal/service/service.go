@@ -14,9 +14,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
-	"longpole/internal/bus"
+	"longpole/internal/cluster/bus"
 	"longpole/internal/job"
-	"longpole/internal/s3"
+	"longpole/internal/source/s3"
 	"longpole/storage"
 )
 

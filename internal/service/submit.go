@@ -12,9 +12,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"longpole/internal/bus"
+	"longpole/internal/cluster/bus"
+	"longpole/internal/cluster/scratch"
 	"longpole/internal/job"
-	"longpole/internal/scratch"
 	"longpole/internal/source"
 	"longpole/internal/usermetric"
 	"longpole/storage"

@@ -13,9 +13,9 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"longpole/internal/bus"
+	"longpole/internal/cluster/bus"
+	"longpole/internal/cluster/scratch"
 	"longpole/internal/job"
-	"longpole/internal/scratch"
 	"longpole/internal/source"
 	"longpole/internal/stage"
 	"longpole/internal/trace"

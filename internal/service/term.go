@@ -13,10 +13,10 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
-	"longpole/internal/bus"
+	"longpole/internal/cluster/bus"
+	"longpole/internal/cluster/scratch"
 	"longpole/internal/job"
 	"longpole/internal/result"
-	"longpole/internal/scratch"
 	"longpole/internal/source"
 	"longpole/storage"
 )

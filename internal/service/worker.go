@@ -17,11 +17,11 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
-	"longpole/internal/bus"
-	"longpole/internal/s3"
-	"longpole/internal/scratch"
+	"longpole/internal/cluster/bus"
+	"longpole/internal/cluster/scratch"
+	"longpole/internal/format/split"
 	"longpole/internal/source"
-	"longpole/internal/split"
+	"longpole/internal/source/s3"
 	"longpole/internal/stage"
 	"longpole/worker"
 )

@@ -13,8 +13,8 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
-	"longpole/internal/files"
-	"longpole/internal/formats"
+	"longpole/internal/format"
+	"longpole/internal/source/files"
 	"longpole/internal/text"
 )
 
@@ -27,7 +27,7 @@ const (
 )
 
 func (u *unpacker) readTar() error {
-	plain, err := formats.Decompress(u.in, u.Packing)
+	plain, err := format.Decompress(u.in, u.Packing)
 	if err != nil {
 		return err
 	}
@@ -36,8 +36,8 @@ func (u *unpacker) readTar() error {
 	stream := &meter{ctx: u.ctx, reader: plain, limit: limit, beyond: u.tooManyBytes()}
 	switch err = u.readEntries(stream); {
 	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
-		return refuse("takes more than %s of memory to unpack: pack it again without zstd --long", text.Bytes(formats.MaxWindow))
-	case u.entries == 0 && u.Packing != formats.Tar && (errors.Is(err, tar.ErrHeader) || err != nil && endsWell(plain)):
+		return refuse("takes more than %s of memory to unpack: pack it again without zstd --long", text.Bytes(format.MaxWindow))
+	case u.entries == 0 && u.Packing != format.Tar && (errors.Is(err, tar.ErrHeader) || err != nil && endsWell(plain)):
 		return refuse("is a %s file, but not of a tar file: pack the directory that holds the trace", u.Packing)
 	case err != nil:
 		return err

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"sync"
 
-	"longpole/internal/files"
-	"longpole/internal/s3"
+	"longpole/internal/source/files"
+	"longpole/internal/source/s3"
 )
 
 // A file is fetched in ranges that grow, so that a look at its start costs little and reading it all takes few requests.

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"longpole/internal/scratch"
-	"longpole/internal/split"
-	"longpole/internal/testenv"
+	"longpole/internal/cluster/scratch"
+	"longpole/internal/format/split"
+	"longpole/internal/testing/testenv"
 	"longpole/internal/trace"
 )
 

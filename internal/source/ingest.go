@@ -9,11 +9,11 @@ import (
 	"io"
 	"os"
 
-	"longpole/internal/files"
-	"longpole/internal/formats"
-	"longpole/internal/machine"
-	"longpole/internal/scratch"
-	"longpole/internal/split"
+	"longpole/internal/cluster/machine"
+	"longpole/internal/cluster/scratch"
+	"longpole/internal/format"
+	"longpole/internal/format/split"
+	"longpole/internal/source/files"
 	"longpole/internal/table"
 	"longpole/internal/text"
 	"longpole/internal/trace"
@@ -59,8 +59,8 @@ func (o *Opener) ingest(ctx context.Context, at Location, to shelf, room split.R
 	if err != nil {
 		return at, err
 	}
-	_, err = formats.Find(system, path)
-	packed, ok := errors.AsType[*formats.Packed](err)
+	_, err = format.Find(system, path)
+	packed, ok := errors.AsType[*format.Packed](err)
 	if !ok {
 		return at, errors.Join(fmt.Errorf("%s is no longer an archive", path), err)
 	}
@@ -76,7 +76,7 @@ func (o *Opener) ingest(ctx context.Context, at Location, to shelf, room split.R
 		if err != nil {
 			return at, err
 		}
-		_, err = formats.Find(archive, archive.anchor())
+		_, err = format.Find(archive, archive.anchor())
 		if system = archive; !errors.As(err, &packed) || packed.OneFile == nil {
 			return at, nil
 		}
@@ -89,7 +89,7 @@ func (o *Opener) ingest(ctx context.Context, at Location, to shelf, room split.R
 	return at, err
 }
 
-func (o *Opener) split(ctx context.Context, system files.System, packed *formats.Packed, room split.Room, out io.Writer) (offset, length int64, err error) {
+func (o *Opener) split(ctx context.Context, system files.System, packed *format.Packed, room split.Room, out io.Writer) (offset, length int64, err error) {
 	in, file, err := packed.Input(system)
 	if err != nil {
 		return 0, 0, err
@@ -127,7 +127,7 @@ func openShelved(from shelf, at Location) (tr trace.Trace, err error) {
 	} else if archive, unreadable := readUnpacked(from, at.Index); unreadable != nil {
 		err = unreadable
 	} else {
-		tr, err = formats.OpenIn(archive, archive.anchor())
+		tr, err = format.OpenIn(archive, archive.anchor())
 	}
 	if err != nil {
 		return nil, err

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"syscall"
 
-	"longpole/internal/files"
+	"longpole/internal/source/files"
 )
 
 type forbidden struct{}

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"longpole/internal/s3"
-	"longpole/internal/split"
+	"longpole/internal/format/split"
+	"longpole/internal/source/s3"
 )
 
 // site has the roots "root" and "second", and a trace beside them in "root-private".

@@ -12,11 +12,11 @@ import (
 	"strings"
 	"sync"
 
-	"longpole/internal/files"
-	"longpole/internal/formats"
-	"longpole/internal/s3"
-	"longpole/internal/scratch"
-	"longpole/internal/split"
+	"longpole/internal/cluster/scratch"
+	"longpole/internal/format"
+	"longpole/internal/format/split"
+	"longpole/internal/source/files"
+	"longpole/internal/source/s3"
 	"longpole/internal/trace"
 )
 
@@ -131,13 +131,13 @@ func isURL(ref string) bool {
 }
 
 // IsPacked reports whether Open has failed only because the trace is not yet unpacked or split.
-func IsPacked(err error) bool { return errors.As(err, new(*formats.Packed)) }
+func IsPacked(err error) bool { return errors.As(err, new(*format.Packed)) }
 
 // Check says whether a job may name ref, and whether that looks like a trace or an archive. It reads only a few bytes.
 func (o *Opener) Check(ctx context.Context, ref string) error {
 	system, path, err := o.resolve(ctx, ref)
 	if err == nil {
-		_, err = formats.Find(system, path)
+		_, err = format.Find(system, path)
 	}
 	if IsPacked(err) {
 		return nil
@@ -156,7 +156,7 @@ func (o *Opener) Open(ctx context.Context, at Location) (trace.Trace, error) {
 	if err != nil {
 		return nil, err
 	}
-	return formats.OpenIn(system, path)
+	return format.OpenIn(system, path)
 }
 
 // resolve finds the file system that ref is in, and its path there.

@@ -12,9 +12,9 @@ import (
 	"slices"
 	"strings"
 
-	"longpole/internal/files"
-	"longpole/internal/formats"
-	"longpole/internal/scratch"
+	"longpole/internal/cluster/scratch"
+	"longpole/internal/format"
+	"longpole/internal/source/files"
 	"longpole/internal/text"
 )
 
@@ -27,7 +27,7 @@ const (
 )
 
 // unpack writes up to room bytes of the trace's files, then their index, and returns where that is.
-func (o *Opener) unpack(ctx context.Context, system files.System, packed *formats.Packed, out io.Writer, room int64) (at scratch.Range, err error) {
+func (o *Opener) unpack(ctx context.Context, system files.System, packed *format.Packed, out io.Writer, room int64) (at scratch.Range, err error) {
 	file, err := system.Open(packed.Path)
 	if err != nil {
 		return at, err
@@ -53,7 +53,7 @@ func (o *Opener) unpack(ctx context.Context, system files.System, packed *format
 // An unpacker reads one archive.
 type unpacker struct {
 	ctx context.Context
-	*formats.Packed
+	*format.Packed
 	limits Limits
 	in     *input
 	buffer []byte
@@ -95,11 +95,11 @@ func (u *unpacker) run() (*index, error) {
 		return nil, err
 	}
 	names := slices.Sorted(maps.Keys(u.found))
-	anchor, err := formats.Choose(u.Path, names)
+	anchor, err := format.Choose(u.Path, names)
 	if err != nil {
 		return nil, err
 	}
-	names = slices.DeleteFunc(names, func(name string) bool { return !formats.Belongs(name, anchor) })
+	names = slices.DeleteFunc(names, func(name string) bool { return !format.Belongs(name, anchor) })
 	u.wanted = map[int]*content{}
 	for _, name := range names {
 		c := u.follow(name)
@@ -142,7 +142,7 @@ func (u *unpacker) follow(name string) *content {
 func (u *unpacker) pass() error {
 	u.tally = tally{}
 	read := u.readTar
-	if u.Packing == formats.Zip {
+	if u.Packing == format.Zip {
 		read = u.readZip
 	}
 	switch err := read(); {
@@ -221,7 +221,7 @@ func (u *unpacker) take(e *entry) error {
 		u.found[name] = &content{link: e.symlink}
 	case e.open != nil:
 		c := &content{entry: u.entries}
-		if u.found[name] = c; formats.IsPart(name) {
+		if u.found[name] = c; format.IsPart(name) {
 			return u.copy(e, c)
 		}
 	}

@@ -13,9 +13,9 @@ import (
 	"strings"
 	"testing"
 
-	"longpole/internal/files"
-	"longpole/internal/formats"
-	"longpole/internal/testenv"
+	"longpole/internal/format"
+	"longpole/internal/source/files"
+	"longpole/internal/testing/testenv"
 )
 
 // pack runs a shell command beside a copy of the example called run, and returns the path of the file out.
@@ -233,8 +233,8 @@ func FuzzUnpack(f *testing.F) {
 	o, path := newOpener(f, Config{Anywhere: true, Limits: Limits{UnpackedBytes: limit, Entries: 50}}), filepath.Join(f.TempDir(), "in.tar")
 	f.Fuzz(func(t *testing.T, data []byte) {
 		check(t, os.WriteFile(path, data, 0o600))
-		_, err := formats.Find(files.Local{}, path)
-		packed, ok := errors.AsType[*formats.Packed](err)
+		_, err := format.Find(files.Local{}, path)
+		packed, ok := errors.AsType[*format.Packed](err)
 		if !ok {
 			return
 		}

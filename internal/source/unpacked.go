@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"longpole/internal/files"
-	"longpole/internal/scratch"
+	"longpole/internal/cluster/scratch"
+	"longpole/internal/source/files"
 )
 
 // An unpacked archive is one blob: the contents of the trace's files, and then their index.

@@ -11,10 +11,10 @@ import (
 	"strconv"
 	"strings"
 
-	"longpole/internal/files"
-	"longpole/internal/formats"
+	"longpole/internal/cluster/scratch"
+	"longpole/internal/format"
 	"longpole/internal/job"
-	"longpole/internal/scratch"
+	"longpole/internal/source/files"
 	"longpole/internal/text"
 )
 
@@ -118,7 +118,7 @@ func (o *Opener) openUpload(ref string) (files.System, string, error) {
 	case err != nil:
 		return nil, "", err
 	}
-	if _, err := formats.Find(u, u.name); !IsPacked(err) {
+	if _, err := format.Find(u, u.name); !IsPacked(err) {
 		return nil, "", fmt.Errorf("the upload %s is not a .tar, .tar.gz, .tar.zst or .zip file, nor a Paraver or PVM trace: pack the directory that holds the trace", u.name)
 	}
 	return u, u.name, nil

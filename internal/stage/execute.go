@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"longpole/internal/analysis"
-	"longpole/internal/scratch"
+	"longpole/internal/cluster/scratch"
 	"longpole/internal/table"
 )
 

@@ -8,8 +8,8 @@ import (
 	"io"
 
 	"longpole/internal/analysis"
+	"longpole/internal/cluster/scratch"
 	"longpole/internal/result"
-	"longpole/internal/scratch"
 	"longpole/internal/source"
 	"longpole/internal/table"
 	"longpole/internal/trace"

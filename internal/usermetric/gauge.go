@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"longpole/internal/analysis"
-	"longpole/internal/flatmap"
+	"longpole/internal/table/flatmap"
 	"longpole/internal/trace"
 )
 

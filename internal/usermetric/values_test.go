@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"longpole/internal/analysis"
-	"longpole/internal/testenv"
+	"longpole/internal/testing/testenv"
 )
 
 func wantValues(t *testing.T, s *script, scope analysis.Scope, text, want string) {

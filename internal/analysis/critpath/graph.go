@@ -2,10 +2,10 @@ package critpath
 
 import (
 	"longpole/internal/analysis"
-	"longpole/internal/flatmap"
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/table"
+	"longpole/internal/table/flatmap"
 	"longpole/internal/trace"
 )
 

@@ -2,8 +2,8 @@ package delay
 
 import (
 	"longpole/internal/analysis"
-	"longpole/internal/flatmap"
 	"longpole/internal/table"
+	"longpole/internal/table/flatmap"
 	"longpole/internal/trace"
 )
 

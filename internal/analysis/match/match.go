@@ -3,8 +3,8 @@ package match
 
 import (
 	"longpole/internal/analysis"
-	"longpole/internal/flatmap"
 	"longpole/internal/table"
+	"longpole/internal/table/flatmap"
 	"longpole/internal/trace"
 )
 

@@ -9,12 +9,12 @@ import (
 	"strings"
 	"testing"
 
+	"longpole/internal/cluster/local"
 	"longpole/internal/job"
-	"longpole/internal/local"
 	"longpole/internal/metric"
 	"longpole/internal/result"
-	"longpole/internal/sim"
-	"longpole/internal/testenv"
+	"longpole/internal/testing/sim"
+	"longpole/internal/testing/testenv"
 )
 
 func analyse(t testing.TB, request job.Request, taskMemory int64) *result.Summary {

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"longpole/internal/job"
-	"longpole/internal/testenv"
+	"longpole/internal/testing/testenv"
 )
 
 func TestProbesOfARecordedProgram(t *testing.T) {

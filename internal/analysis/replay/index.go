@@ -2,7 +2,7 @@ package replay
 
 import (
 	"longpole/internal/analysis"
-	"longpole/internal/flatmap"
+	"longpole/internal/table/flatmap"
 )
 
 // nodeIndex finds the slots of open nodes. Most lie in a few entries kept by rank, which stay in

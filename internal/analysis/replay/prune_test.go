@@ -8,8 +8,8 @@ import (
 	"longpole/internal/analysis/inmemory"
 	"longpole/internal/analysis/network"
 	"longpole/internal/analysis/replay"
-	"longpole/internal/otf2"
-	"longpole/internal/sim"
+	"longpole/internal/format/otf2"
+	"longpole/internal/testing/sim"
 	"longpole/internal/trace"
 )
 

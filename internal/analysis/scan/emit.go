@@ -2,9 +2,9 @@ package scan
 
 import (
 	"longpole/internal/analysis"
-	"longpole/internal/flatmap"
 	"longpole/internal/metric"
 	"longpole/internal/table"
+	"longpole/internal/table/flatmap"
 	"longpole/internal/trace"
 )
 

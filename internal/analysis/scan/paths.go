@@ -2,8 +2,8 @@ package scan
 
 import (
 	"longpole/internal/analysis"
-	"longpole/internal/flatmap"
 	"longpole/internal/result"
+	"longpole/internal/table/flatmap"
 	"longpole/internal/trace"
 )
 

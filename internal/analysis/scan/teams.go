@@ -4,9 +4,9 @@ import (
 	"slices"
 
 	"longpole/internal/analysis"
-	"longpole/internal/flatmap"
 	"longpole/internal/metric"
 	"longpole/internal/table"
+	"longpole/internal/table/flatmap"
 	"longpole/internal/trace"
 )
 

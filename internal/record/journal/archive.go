@@ -3,7 +3,7 @@ package journal
 import (
 	"context"
 
-	"longpole/internal/otf2/otf2write"
+	"longpole/internal/format/otf2/otf2write"
 	"longpole/internal/trace"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"longpole/internal/otf2"
-	"longpole/internal/otf2/otf2write"
+	"longpole/internal/format/otf2"
+	"longpole/internal/format/otf2/otf2write"
 	"longpole/internal/trace"
 )
 

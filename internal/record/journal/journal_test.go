@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"longpole/internal/formats"
-	"longpole/internal/otf2/otf2write"
+	"longpole/internal/format"
+	"longpole/internal/format/otf2/otf2write"
 	"longpole/internal/trace"
 )
 
@@ -74,7 +74,7 @@ func oneMessage(t testing.TB) (sender, receiver []byte) {
 }
 
 func load(t testing.TB, dir string) otf2write.Whole {
-	tr, err := formats.Open(dir)
+	tr, err := format.Open(dir)
 	check(t, err)
 	whole, err := otf2write.Load(tr)
 	check(t, err)

@@ -1,0 +1,163 @@
+// Package otf2 reads Open Trace Format 2 archives, as Score-P and EZTrace write
+// them: versions 1.0 to 3.1, in either byte order, as plain files.
+package otf2
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
+
+	"longpole/internal/source/files"
+	"longpole/internal/trace"
+)
+
+// Extension ends the name of an anchor file.
+const Extension = ".otf2"
+
+// archive is the trace.Trace of an OTF2 archive. Nothing in it changes after Open.
+type archive struct {
+	system files.System
+	anchor anchor
+	// name is the anchor's path without its extension.
+	name        string
+	definitions trace.Definitions
+	layout      layout
+	regions     *regions
+	comms       *communicators
+	counters    *counters
+	teamSizes   table[uint32]
+	// origin is the corrected timestamp that becomes time 0.
+	origin uint64
+	// usesLocals and usesMappings say what the first whole local definition file
+	// holds, and so what a lost one probably held.
+	usesLocals, usesMappings bool
+}
+
+// Open reads the anchor file NAME.otf2 and the definitions beside it.
+func Open(anchorPath string) (trace.Trace, error) { return OpenIn(files.Local{}, anchorPath) }
+
+// OpenIn is Open for any file system.
+func OpenIn(system files.System, anchorPath string) (trace.Trace, error) {
+	header, err := readAnchor(system, anchorPath)
+	if err != nil {
+		return nil, err
+	}
+	name, ok := strings.CutSuffix(anchorPath, Extension)
+	if !ok {
+		return nil, fmt.Errorf("%s is an OTF2 anchor file, but its other files are found by its name: call it NAME%s, beside NAME.def", anchorPath, Extension)
+	}
+	a := &archive{system: system, anchor: header, name: name}
+	a.definitions.Path, a.definitions.Format = anchorPath, header.format()
+	g, err := a.readDefinitions()
+	if err != nil {
+		return nil, err
+	}
+	if _, err := system.Type(name); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s has no events, because the directory %s is missing: copy it along with the anchor file", anchorPath, name)
+	}
+	if err := a.survey(g); err != nil {
+		return nil, err
+	}
+	return a, nil
+}
+
+func (a *archive) readDefinitions() (*globals, error) {
+	path, d := a.name+".def", &a.definitions
+	g, err := readGlobals(a.system, path, &a.anchor)
+	if err != nil {
+		// Regions come after locations, and with both there is a profile to give.
+		f := asFault(err)
+		switch {
+		case f == nil:
+			return nil, err
+		case g.ticksPerSecond == 0 || len(g.regions) == 0 || uint64(len(g.locations)) < max(a.anchor.locations, 1):
+			return nil, f.with("the events cannot be read without its definitions, which a recorder writes when the run ends")
+		}
+		d.Damage = append(d.Damage, f.with("regions and communicators may be lost").Damage)
+	}
+	if err := g.check(path); err != nil {
+		return nil, err
+	}
+	if a.layout, err = newLayout(path, g); err != nil {
+		return nil, err
+	}
+	a.regions, a.comms = newRegions(g), newCommunicators(g, len(a.layout.processes))
+	if id := a.comms.unsound; id != nil {
+		d.Damage = append(d.Damage, corrupt(path,
+			"group %d has a member that is repeated or is not a rank; its collectives are not analysed", *id).Damage)
+	}
+	a.counters, a.teamSizes = newCounters(g), teamSizes(g)
+	d.Counters, d.Regions = a.counters.list, a.regions.list
+	d.TicksPerSecond = int64(g.ticksPerSecond)
+	d.Processes, d.Nodes = a.layout.processes, a.layout.nodes
+	d.Comms, d.Groups, d.Grids = a.comms.comms, a.comms.groups, grids(g, a.comms)
+	return g, nil
+}
+
+func beyondLimit(path string, n int, what string, limit int) error {
+	return fmt.Errorf("%s defines %d %s, and the limit is %d", path, n, what, limit)
+}
+
+// survey looks at the first few ranks, for what their local definitions hold and
+// for the origin. That is the start that the definitions give, unless the events
+// are nowhere near it: nothing makes a recorder get it right.
+func (a *archive) survey(g *globals) error {
+	const ranksToTry, secondsOfMargin = 16, 3600
+	reach := min(float64(g.length)+secondsOfMargin*float64(g.ticksPerSecond), float64(trace.MaxTicks/4))
+	r := a.newReader()
+	defer r.file.close()
+	var strays []uint64
+	a.origin = g.start
+	sawLocals, sawStart := false, false
+	for rank := range trace.Rank(min(len(a.layout.processes), ranksToTry)) {
+		location := a.layout.streams(rank)[0]
+		err := r.readLocals(location)
+		if err == nil && !sawLocals {
+			sawLocals, a.usesLocals, a.usesMappings = true, !r.locals.isEmpty(), r.locals.hasMappings()
+		}
+		if f := asFault(err); err == nil || f != nil && f.absent {
+			var first uint64
+			if first, err = r.firstTime(location); err == nil {
+				distance := float64(int64(first - g.start))
+				sawStart = sawStart || -reach <= distance && distance <= reach
+				strays = append(strays, first)
+			}
+		}
+		if err != nil && asFault(err) == nil && !errors.Is(err, errNoTime) {
+			return err
+		}
+		if sawStart && sawLocals {
+			break
+		}
+	}
+	if !sawStart && len(strays) > 0 {
+		slices.Sort(strays)
+		a.origin = strays[(len(strays)-1)/2] // The median, as one of them may be corrupt.
+	}
+	return nil
+}
+
+func (a *archive) locationFile(location uint64, extension string) string {
+	var digits [20]byte
+	return a.name + "/" + string(strconv.AppendUint(digits[:0], location, 10)) + extension
+}
+
+func (a *archive) Definitions() *trace.Definitions { return &a.definitions }
+
+func (a *archive) Region(id trace.RegionID) trace.Region { return a.regions.describe(id) }
+
+func (a *archive) NewReader() trace.Reader { return a.newReader() }
+
+func (a *archive) newReader() *reader { return &reader{archive: a, file: chunkFile{system: a.system}} }
+
+// Size counts a file that cannot be found as empty. Reading it reports the damage.
+func (a *archive) Size(rank trace.Rank) int64 {
+	var size int64
+	for _, location := range a.layout.streams(rank) {
+		size += a.system.Size(a.locationFile(location, ".evt"))
+	}
+	return size
+}

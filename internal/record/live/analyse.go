@@ -1,0 +1,125 @@
+package live
+
+import (
+	"context"
+	"slices"
+
+	"longpole/internal/analysis"
+	"longpole/internal/analysis/critpath"
+	"longpole/internal/analysis/inmemory"
+	"longpole/internal/analysis/profile"
+	"longpole/internal/metric"
+	"longpole/internal/result"
+	"longpole/internal/table"
+	"longpole/internal/trace"
+)
+
+const (
+	taskMemory = 256 << 20
+	// leastCause is the share of a window by which a cause must lengthen it, as for a finding.
+	leastCause = 0.02
+)
+
+// analyse runs the stages on a window. Time is cut at its edges, and waits are not.
+func (w *watcher) analyse(ctx context.Context, x *excerpt, to trace.Ticks, update *result.Update) error {
+	if w.finalizing == len(w.ranks)-len(w.pairing.absent) {
+		to = min(to, w.lastFinalize)
+	}
+	scope := analysis.Scope{From: min(max(w.from, w.started), to), To: to}
+	return table.Catch(func() error {
+		job := inmemory.New(ctx, x, 1, taskMemory)
+		job.Scope = scope
+		job.Scan()
+		job.Scope = analysis.WholeRun
+		job.FindWaits()
+		job.Scope = scope
+		job.Stitch(w.pathEnd(job.Facts))
+		cells := job.Tally(critpath.Charge)
+		if w.own != nil {
+			job.Once(w.own.takeSpans)
+		}
+		w.describe(profile.New(w.defs, job.Tree, job.Facts, scope, func(visit func(*analysis.Cell)) {
+			for i := range cells {
+				visit(&cells[i])
+			}
+		}), update)
+		return nil
+	})
+}
+
+// pathEnd leaves only the rank on which the critical path is taken to run at the window's end. That is
+// the one to have been outside communication latest, and of several the one that has worked most.
+func (w *watcher) pathEnd(facts []analysis.Facts) []analysis.Facts {
+	best, latest := -1, trace.Ticks(0)
+	for id, f := range facts {
+		if !f.Recorded {
+			continue
+		}
+		working := f.Last
+		if t := w.ranks[id].threads[0]; t.finalized {
+			working = t.finalizedAt
+		} else if t.open != nil {
+			working = t.open.enter
+		}
+		if best < 0 || working > latest || working == latest && f.Useful > facts[best].Useful {
+			best, latest = id, working
+		}
+	}
+	only := slices.Clone(facts)
+	for id := range only {
+		only[id].Recorded, only[id].Finalizes = id == best, false
+	}
+	return only
+}
+
+func (w *watcher) describe(p *profile.Profile, update *result.Update) {
+	var window totals
+	window.add(p)
+	w.totals.add(p)
+	update.Window, update.SoFar = window.stretch(), w.totals.stretch()
+	update.Waits, _, update.CriticalPath = p.Hotspots()
+	communicates := analysis.InCommunication(p.Tree)
+	for _, peak := range p.Peaks(metric.CriticalPathImbalance) {
+		if peak.Sum >= leastCause*update.Window.Runtime && !communicates[peak.Path] {
+			onPath := p.ByRank(profile.Selection{Metrics: []metric.ID{metric.CriticalPath}, Paths: []int{peak.Path}})[0]
+			update.Cause = &result.Hotspot{
+				Place: p.Tree.Place(peak.Path), Seconds: p.At(metric.CriticalPath, peak.Path).Sum, Imbalance: peak.Sum, Ranks: profile.Bearers(onPath),
+			}
+			break
+		}
+	}
+}
+
+// totals adds up windows, in seconds.
+type totals struct {
+	runtime float64
+	sums    [metric.Count]float64
+	useful  []float64
+}
+
+func (t *totals) add(p *profile.Profile) {
+	t.runtime += p.Defs.Seconds(p.Scope.To - p.Scope.From)
+	for m := range metric.Count {
+		t.sums[m] += p.Sum(m)
+	}
+	if t.useful == nil {
+		t.useful = make([]float64, len(p.Facts))
+	}
+	for id, f := range p.Facts {
+		t.useful[id] += p.Defs.Seconds(f.Useful)
+	}
+}
+
+func (t *totals) stretch() result.Stretch {
+	var mean, greatest float64
+	for _, useful := range t.useful {
+		mean, greatest = mean+useful/float64(len(t.useful)), max(greatest, useful)
+	}
+	s := result.Stretch{Runtime: t.runtime, Totals: profile.Efficiencies(mean, greatest, t.runtime)}
+	for m := range metric.Count {
+		if m.IsWait() || m == metric.Time || m == metric.CriticalPath {
+			s.Totals[m.Name()] = t.sums[m]
+		}
+	}
+	return s
+}

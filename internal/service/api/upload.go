@@ -1,0 +1,81 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	"longpole/internal/cluster/scratch"
+	"longpole/internal/job"
+	"longpole/internal/source"
+	"longpole/internal/text"
+)
+
+// upload streams the body to where workers can read it. It reads nothing of one that it refuses or has no need of.
+func (h *handlers) upload(w http.ResponseWriter, r *http.Request) error {
+	submission, err := uploadSubmission(r)
+	if err != nil {
+		return err
+	}
+	tooLarge := &Error{codeTooLarge, "an upload may have " + text.Bytes(h.maxUpload) + "; put a larger trace where the service can read it"}
+	if r.ContentLength > h.maxUpload {
+		return tooLarge
+	}
+	body := &steadyBody{body: http.MaxBytesReader(w, r.Body, h.maxUpload), control: http.NewResponseController(w)}
+	status, created, err := h.service.SubmitUpload(r.Context(), Principal(r), submission,
+		func(ctx context.Context, blobs scratch.Store, _ string) (string, error) {
+			opener, err := source.New(source.Config{Scratch: blobs, Limits: source.Limits{UploadBytes: h.maxUpload}})
+			if err != nil {
+				return "", err
+			}
+			defer opener.Close()
+			return opener.SaveUpload(ctx, submission.Trace, body)
+		})
+	switch {
+	case err == nil:
+		return replyAccepted(w, status, created)
+	case errors.As(body.err, new(*http.MaxBytesError)):
+		refuseMidway(w, r, tooLarge)
+	case body.err == nil && body.begun:
+		refuseMidway(w, r, err)
+	case body.err != nil && !errors.Is(body.err, io.EOF):
+		return invalid("the upload did not arrive whole: %v", body.err)
+	default:
+		return err
+	}
+	return nil
+}
+
+// refuseMidway answers a client that is still sending, and gives it time to stop. Closing
+// the connection with data unread would reset it, and the answer would be lost.
+func refuseMidway(w http.ResponseWriter, r *http.Request, refusal error) {
+	const timeToStop = 10 * time.Second
+	w.Header().Set("Connection", "close")
+	handlerFunc(func(http.ResponseWriter, *http.Request) error { return refusal }).ServeHTTP(w, r)
+	control := http.NewResponseController(w)
+	if control.Flush() == nil && control.SetReadDeadline(time.Now().Add(timeToStop)) == nil {
+		_, _ = io.Copy(io.Discard, r.Body) // It ends in an error when the client hangs up.
+	}
+}
+
+func uploadSubmission(r *http.Request) (s job.Submission, err error) {
+	q := parseQuery(r, "filename", "name", "label", "phase", "window", "correct_clocks", "metrics", "shards")
+	s = job.Submission{Name: q.Get("name"), Labels: q.labels(), IdempotencyKey: r.Header.Get(keyHeader), Request: job.Request{
+		Trace: q.Get("filename"), Phase: q.Get("phase"), Shards: q.number("shards", 0, 0, job.MaxShards), CorrectClocks: q.flag("correct_clocks"),
+		Metrics: q.Get("metrics"),
+	}}
+	if s.Trace == "" {
+		s.Trace = "trace"
+	}
+	if q.Has("window") {
+		if s.Window, err = job.ParseWindow(q.Get("window")); err != nil {
+			q.fail("window: %v", err)
+		}
+	}
+	if err := s.Check(); err != nil {
+		q.fail("%v", err)
+	}
+	return s, q.err
+}

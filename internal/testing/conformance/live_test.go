@@ -1,0 +1,36 @@
+package conformance
+
+import (
+	"testing"
+	"time"
+
+	"longpole/internal/format/otf2/otf2write"
+	"longpole/internal/metric"
+	"longpole/internal/record/live"
+	"longpole/internal/record/live/livetest"
+)
+
+func TestLiveWindowsAddUpToTheWholeRun(t *testing.T) {
+	for seed, tried := *firstSeed, 0; tried < 60; seed++ {
+		p, made := generate(seed)
+		if made.skewed || made.bare || made.nested || made.damaged {
+			continue
+		}
+		tried++
+		want, _ := referenceOf(t, p)
+		for _, windows := range []time.Duration{1, 7, 60} {
+			replay := livetest.New(otf2write.Whole{Definitions: &p.defs, Region: p.Region, Events: p.events})
+			sums := map[string]float64{}
+			for _, u := range replay.Watch(t, live.Options{Window: replay.Length()/windows + 1}) {
+				for name, value := range u.Window.Totals {
+					sums[name] += value
+				}
+			}
+			for m := range metric.Count {
+				if m.IsWait() && !nearly(sums[m.Name()], want.totals[m.Name()]) {
+					t.Errorf("%v, %d windows: %s is %v, want %v", made, windows, m.Name(), sums[m.Name()], want.totals[m.Name()])
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,205 @@
+package sim
+
+import (
+	"fmt"
+	"math"
+
+	"longpole/internal/format/otf2/otf2write"
+	"longpole/internal/trace"
+)
+
+const never trace.Ticks = math.MaxInt64
+
+// call is an MPI call.
+type call uint8
+
+const (
+	callInit call = iota
+	callFinalize
+	callSend
+	callSsend
+	callRecv
+	callIsend
+	callIrecv
+	callWait
+	callWaitall
+	callBarrier
+	callAllreduce
+	callAllgather
+	callAlltoall
+	callAlltoallv
+	callBcast
+	callReduce
+	callCount
+)
+
+var callNames = [callCount]string{
+	"MPI_Init", "MPI_Finalize", "MPI_Send", "MPI_Ssend", "MPI_Recv", "MPI_Isend", "MPI_Irecv", "MPI_Wait", "MPI_Waitall",
+	"MPI_Barrier", "MPI_Allreduce", "MPI_Allgather", "MPI_Alltoall", "MPI_Alltoallv", "MPI_Bcast", "MPI_Reduce",
+}
+
+var mainFunction = Function("main", "main.c", 1)
+
+// Rank is one process of a simulated program.
+type Rank struct {
+	engine *engine
+	id     int
+	stream *otf2write.Stream
+	now    trace.Ticks
+	// useful is the time spent outside MPI.
+	useful trace.Ticks
+	// scale is the factor that changes put on work at this point.
+	scale float64
+	stack []frame
+	// call is the latest MPI call.
+	call call
+	// block is the rank's place among the finest blocks of consecutive ranks.
+	block uint
+
+	wakeTime trace.Ticks
+	resume   func() (struct{}, bool)
+	yield    func(struct{}) bool
+	// surplusSends counts its sends to inboxes that were long already.
+	surplusSends int
+
+	mailbox
+}
+
+type frame struct {
+	function   *function
+	outerScale float64
+	usefulThen trace.Ticks
+}
+
+// aborted unwinds a rank's program when the simulation has failed.
+type aborted struct{}
+
+func (r *Rank) run(yield func(struct{}) bool) {
+	defer func() {
+		if cause := recover(); cause != nil && cause != (aborted{}) {
+			panic(cause)
+		}
+	}()
+	e := r.engine
+	r.yield = yield
+	r.Enter(mainFunction)
+	r.startUp()
+	e.program.Main(r)
+	if len(r.stack) != 1 || len(r.requests) > 0 {
+		r.failf("ends with %d functions and %d requests open", len(r.stack)-1, len(r.requests))
+	}
+	r.shutDown()
+	r.record(&trace.Event{Time: r.now, Kind: trace.Leave, Region: r.stack[0].function.region})
+}
+
+// sleep lets other ranks run until this one is woken.
+func (r *Rank) sleep() {
+	if !r.yield(struct{}{}) {
+		panic(aborted{})
+	}
+}
+
+func (r *Rank) failf(format string, args ...any) {
+	r.engine.err = fmt.Errorf("rank %d %s", r.id, fmt.Sprintf(format, args...))
+	panic(aborted{})
+}
+
+func (r *Rank) record(e *trace.Event) {
+	r.engine.events++
+	if r.stream != nil {
+		r.stream.Write(e)
+	}
+}
+
+func (r *Rank) enterCall(c call) {
+	r.call = c
+	r.record(&trace.Event{Time: r.now, Kind: trace.Enter, Region: r.engine.calls[c]})
+}
+
+func (r *Rank) leaveCall(t trace.Ticks) {
+	r.now = t
+	r.record(&trace.Event{Time: t, Kind: trace.Leave, Region: r.engine.calls[r.call]})
+}
+
+// ID is the rank's number in World.
+func (r *Rank) ID() int { return r.id }
+
+// Size is the number of ranks.
+func (r *Rank) Size() int { return len(r.engine.ranks) }
+
+// Enter calls a function.
+func (r *Rank) Enter(f *Func) {
+	fn := r.engine.function(f)
+	r.record(&trace.Event{Time: r.now, Kind: trace.Enter, Region: fn.region})
+	r.stack = append(r.stack, frame{fn, r.scale, r.useful})
+	if fn.speedups != nil {
+		r.scale *= fn.scale(r.id)
+	}
+	if fn.balance != nil {
+		scale, extra := fn.balance.enter(r.id)
+		r.scale *= scale
+		r.now, r.useful = r.now+extra, r.useful+extra
+	}
+	r.Compute(r.engine.program.Instrumentation)
+}
+
+// Leave returns from the innermost function.
+func (r *Rank) Leave() {
+	if len(r.stack) == 1 {
+		r.failf("leaves a function that it has not entered")
+	}
+	top := r.stack[len(r.stack)-1]
+	r.stack, r.scale = r.stack[:len(r.stack)-1], top.outerScale
+	if b := top.function.balance; b != nil {
+		b.leave(r.id, r.useful-top.usefulThen)
+	}
+	r.record(&trace.Event{Time: r.now, Kind: trace.Leave, Region: top.function.region})
+	r.Compute(r.engine.program.Instrumentation)
+}
+
+// Compute works for a time in the innermost function.
+func (r *Rank) Compute(d trace.Ticks) {
+	if d < 0 {
+		r.failf("computes for %d ns", d)
+	}
+	if r.scale != 1 {
+		d = round(float64(d) * r.scale)
+	}
+	r.now += d
+	r.useful += d
+}
+
+// Work calls a function that computes for a time.
+func (r *Rank) Work(f *Func, d trace.Ticks) {
+	r.Enter(f)
+	r.Compute(d)
+	r.Leave()
+}
+
+// Jitter is d, more or less a share of it, depending only on the seed, the rank and the keys.
+func (r *Rank) Jitter(d trace.Ticks, share float64, keys ...int) trace.Ticks {
+	return Jitter(d, share, mix(r.engine.program.Seed, r.id), keys...)
+}
+
+// Jitter is d, more or less a share of it, depending only on the seed and the
+// keys. It suits a task, which takes as long on any rank.
+func Jitter(d trace.Ticks, share float64, seed uint64, keys ...int) trace.Ticks {
+	return round(float64(d) * (1 + share*(2*Uniform(seed, keys...)-1)))
+}
+
+// Uniform is a number from 0 up to 1 that depends only on its arguments.
+func Uniform(seed uint64, keys ...int) float64 {
+	h := mix(seed, len(keys))
+	for _, key := range keys {
+		h = mix(h, key)
+	}
+	return float64(h>>11) / (1 << 53)
+}
+
+// mix folds a key into a hash with SplitMix64's finaliser.
+func mix(h uint64, key int) uint64 {
+	h = (h + 1 + uint64(key)<<32) * 0x9e3779b97f4a7c15
+	h = (h ^ h>>30) * 0xbf58476d1ce4e5b9
+	h = (h ^ h>>27) * 0x94d049bb133111eb
+	return h ^ h>>31
+}

@@ -1,0 +1,176 @@
+// Package scaling compares the runs of one program at several sizes. docs/scaling.md defines the figures.
+package scaling
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"longpole/internal/metric"
+	"longpole/internal/result"
+	"longpole/internal/text"
+	"longpole/internal/view/report"
+)
+
+// Mode says how the problem changed with the number of cores.
+type Mode string
+
+// The modes.
+const (
+	// Strong keeps the problem's size.
+	Strong Mode = "strong"
+	// Weak keeps its size for each core.
+	Weak Mode = "weak"
+)
+
+// Job is a stored analysis.
+type Job struct {
+	Summary *result.Summary
+	Tables  result.PageReader
+}
+
+// Study is what `scaling --json` prints. Every list of figures in it is in the order of Runs.
+type Study struct {
+	Mode Mode `json:"mode"`
+	// Runs ascends in size. The first is the base.
+	Runs    []Run    `json:"runs"`
+	Factors []Factor `json:"factors"`
+	// CallPaths falls short in the mean rank's time, and CriticalPath in the time on the critical path. The worst come first.
+	CallPaths    []Laggard `json:"callpaths"`
+	CriticalPath []Laggard `json:"critical_path"`
+	// Notes are sentences on how far the study can be trusted.
+	Notes []string `json:"notes"`
+	// say puts prose in the words of the runs' library.
+	say func(string) string
+}
+
+// Run is one job of a study. Times are seconds.
+type Run struct {
+	Job   string `json:"job"`
+	Trace string `json:"trace"`
+	Ranks int    `json:"ranks"`
+	// Cores counts the ranks and the threads that join their teams.
+	Cores   int     `json:"cores"`
+	Runtime float64 `json:"runtime"`
+	// Useful is summed over the cores.
+	Useful       float64 `json:"useful"`
+	Speedup      float64 `json:"speedup"`
+	IdealSpeedup float64 `json:"ideal_speedup"`
+}
+
+// ErrSeries marks jobs that do not make a study.
+var ErrSeries = errors.New("these jobs are no scaling series")
+
+// Compare takes the jobs in any order.
+func Compare(mode Mode, jobs []Job) (*Study, error) {
+	jobs = slices.Clone(jobs)
+	slices.SortStableFunc(jobs, func(a, b Job) int {
+		return cmp.Or(cmp.Compare(cores(a.Summary), cores(b.Summary)), cmp.Compare(b.Summary.Ranks, a.Summary.Ranks))
+	})
+	if err := check(jobs); err != nil {
+		return nil, err
+	}
+	base := jobs[0].Summary
+	s := &Study{Mode: mode, Notes: []string{}, say: base.Say}
+	for _, job := range jobs {
+		j := job.Summary
+		r := Run{Job: j.Job, Trace: j.Trace, Ranks: j.Ranks, Cores: cores(j), Runtime: j.Runtime}
+		r.Useful, r.IdealSpeedup = overall(j)*j.Runtime*float64(r.Cores), float64(r.Cores)/float64(cores(base))
+		r.Speedup = base.Runtime / j.Runtime * s.growth(r)
+		s.Runs = append(s.Runs, r)
+	}
+	s.addFactors(jobs)
+	s.addNotes(jobs)
+	return s, s.addLaggards(jobs)
+}
+
+func check(jobs []Job) error {
+	seen := map[string]bool{}
+	for _, job := range jobs {
+		j := job.Summary
+		if seen[j.Job] {
+			return fmt.Errorf("%w: job %s is given twice; a what-if stands for the analysis that it replayed", ErrSeries, j.Job)
+		}
+		if seen[j.Job] = true; j.Runtime <= 0 || overall(j) <= 0 {
+			return fmt.Errorf("%w: job %s (%s) has no useful time to compare", ErrSeries, j.Job, report.TraceName(j))
+		}
+	}
+	if len(jobs) < 2 {
+		return fmt.Errorf("%w: it takes at least two", ErrSeries)
+	}
+	first, last := jobs[0].Summary, jobs[len(jobs)-1].Summary
+	if cores(first) == cores(last) && first.Ranks == last.Ranks {
+		return fmt.Errorf("%w: all have %s; diff compares two runs of one size", ErrSeries, text.Plural(first.Ranks, first.Say("rank")))
+	}
+	return nil
+}
+
+func cores(s *result.Summary) int {
+	if s.Teams != nil {
+		return s.Teams.Threads
+	}
+	return s.Ranks
+}
+
+// overall is the share of all cores' time that is useful.
+func overall(s *result.Summary) float64 {
+	if s.Teams != nil {
+		return s.Totals[metric.HybridEfficiency]
+	}
+	return s.Totals[metric.ParallelEfficiency]
+}
+
+// growth is how much larger a run's problem is than the base's.
+func (s *Study) growth(r Run) float64 {
+	if s.Mode == Weak {
+		return r.IdealSpeedup
+	}
+	return 1
+}
+
+// Ideal is what a time of the base would be in a run that scaled perfectly.
+func (s *Study) Ideal(base float64, r Run) float64 { return base * s.growth(r) / r.IdealSpeedup }
+
+// Largest is the last run.
+func (s *Study) Largest() Run { return s.Runs[len(s.Runs)-1] }
+
+// Hybrid reports whether any run has teams of threads.
+func (s *Study) Hybrid() bool {
+	return slices.ContainsFunc(s.Runs, func(r Run) bool { return r.Cores > r.Ranks })
+}
+
+// Unit is what the sizes count.
+func (s *Study) Unit() string {
+	if s.Hybrid() {
+		return "thread"
+	}
+	return s.say("rank")
+}
+
+func (s *Study) addNotes(jobs []Job) {
+	note := func(format string, arguments ...any) { s.Notes = append(s.Notes, fmt.Sprintf(format, arguments...)) }
+	if scope := report.Scope(jobs[0].Summary); slices.ContainsFunc(jobs, func(j Job) bool { return report.Scope(j.Summary) != scope }) {
+		note("The jobs cover different parts of their runs, so their times may not be comparable.")
+	} else if scope != "" {
+		note("All figures cover only the time %s.", scope)
+	}
+	// Useful time that follows the other mode's ideal, and is far from this one's, suggests the wrong flag.
+	last := s.Largest()
+	switch grown := last.Useful / s.Runs[0].Useful; {
+	case last.IdealSpeedup < 2:
+	case s.Mode == Strong && grown > 0.9*last.IdealSpeedup:
+		note("The useful time grows with the number of %ss. If the problem grew too, this is weak scaling.", s.Unit())
+	case s.Mode == Weak && grown < 0.55*last.IdealSpeedup:
+		note("Each %s has less to do in the larger runs. If the problem stayed the same, this is strong scaling.", s.Unit())
+	}
+	for _, job := range jobs {
+		j := job.Summary
+		if j.Teams == nil && j.Threads > j.Ranks {
+			note("Job %s has threads but no records of their teams, so only its master threads count.", j.Job)
+		}
+		for _, w := range j.Warnings {
+			note("Job %s: %s.", j.Job, w.Message)
+		}
+	}
+}

@@ -1,0 +1,152 @@
+package viewer
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"longpole/internal/cluster/bus"
+	"longpole/internal/cluster/local"
+	"longpole/internal/job"
+	"longpole/internal/result"
+	"longpole/internal/source"
+)
+
+// started is a job that runs in this process. The Viewer's mutex guards it.
+type started struct {
+	job.Status
+	// storedAs is its id in the store, once it is done.
+	storedAs string
+	cancel   context.CancelFunc
+	ended    chan struct{}
+}
+
+func (v *Viewer) find(id string) (started, bool) {
+	v.mutex.Lock()
+	defer v.mutex.Unlock()
+	if i := slices.IndexFunc(v.started, func(s *started) bool { return s.ID == id }); i >= 0 {
+		return *v.started[i], true
+	}
+	return started{}, false
+}
+
+// unfinished lists the jobs that the store does not have.
+func (v *Viewer) unfinished() (all []job.Status) {
+	v.mutex.Lock()
+	defer v.mutex.Unlock()
+	for _, s := range v.started {
+		if s.storedAs == "" {
+			all = append(all, s.Status)
+		}
+	}
+	return all
+}
+
+func (v *Viewer) start(request job.Request) job.Status {
+	ctx, cancel := context.WithCancel(v.life)
+	status := job.Status{Version: job.Version, ID: bus.NewJobID(), State: job.Queued, Request: request, Ticket: job.Ticket{Submitted: time.Now()}}
+	s := &started{Status: status, cancel: cancel, ended: make(chan struct{})}
+	v.mutex.Lock()
+	defer v.mutex.Unlock()
+	v.started = slices.Insert(v.started, 0, s)
+	v.running.Go(func() {
+		defer close(s.ended)
+		defer cancel()
+		summary, err := v.run(ctx, s, request)
+		v.mutex.Lock()
+		defer v.mutex.Unlock()
+		switch {
+		case err == nil && summary.Job != "":
+			s.storedAs = summary.Job
+		case err == nil:
+			s.State, s.Error = job.Failed, summary.Warnings[len(summary.Warnings)-1].Message
+		case ctx.Err() != nil:
+			s.State = job.Cancelled
+		default:
+			s.State, s.Error = job.Failed, err.Error()
+		}
+	})
+	return status
+}
+
+func (v *Viewer) run(ctx context.Context, s *started, request job.Request) (*result.Summary, error) {
+	select {
+	case v.turn <- struct{}{}:
+		defer func() { <-v.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	options := v.options
+	options.Progress = func(p job.Progress) {
+		v.mutex.Lock()
+		defer v.mutex.Unlock()
+		s.State, s.Progress = job.Running, p
+	}
+	return local.Run(ctx, options, request)
+}
+
+// Predict implements web.Backend.
+func (v *Viewer) Predict(ctx context.Context, changes job.WhatIf) (job.Status, error) {
+	of, _, err := v.Result(ctx, changes.Of)
+	if err != nil {
+		return job.Status{}, err
+	}
+	request := of.Request
+	changes.Events, request.Shards, request.WhatIf = of.Events, 0, &changes
+	return v.start(request), nil //nolint:contextcheck // The job outlives the request.
+}
+
+// Cancel implements web.Backend.
+func (v *Viewer) Cancel(ctx context.Context, id string) error {
+	s, found := v.find(id)
+	if !found {
+		_, err := v.Status(ctx, id)
+		return err
+	}
+	s.cancel()
+	select {
+	case <-s.ended:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// upload answers as the HTTP API does.
+func (v *Viewer) upload(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	path, err := v.save(r.URL.Query().Get("filename"), http.MaxBytesReader(w, r.Body, source.DefaultUploadBytes))
+	if err != nil {
+		w.WriteHeader(http.StatusBadRequest)
+		_ = json.NewEncoder(w).Encode(map[string]string{"error": err.Error()}) // The client has gone.
+		return
+	}
+	w.WriteHeader(http.StatusAccepted)
+	_ = json.NewEncoder(w).Encode(v.start(job.Request{Trace: path})) //nolint:contextcheck // The job outlives the request.
+}
+
+// save keeps the user's name for the file, as the list of jobs shows it.
+func (v *Viewer) save(name string, content io.Reader) (string, error) {
+	if name = filepath.Base(name); name == "." || !filepath.IsLocal(name) {
+		name = "upload"
+	}
+	dir, err := os.MkdirTemp(v.work.Path(), "upload-")
+	if err != nil {
+		return "", err
+	}
+	file, err := os.Create(filepath.Join(dir, name))
+	if err == nil {
+		_, err = io.Copy(file, content)
+		err = errors.Join(err, file.Close())
+	}
+	if err != nil {
+		return "", errors.Join(err, os.RemoveAll(dir))
+	}
+	return file.Name(), nil
+}

@@ -1,0 +1,150 @@
+// Package viewer puts a store or a job file behind the pages, without a service.
+package viewer
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"longpole/internal/cluster/local"
+	"longpole/internal/cluster/scratch"
+	"longpole/internal/job"
+	"longpole/internal/result"
+	"longpole/internal/result/jobfile"
+	"longpole/internal/service"
+	"longpole/internal/view/web"
+	"longpole/storage"
+)
+
+// Viewer is the web.Backend of one user. It runs that user's new jobs in this process, one at a time.
+type Viewer struct {
+	options local.Options
+	file    *jobfile.File
+	store   *lentStore
+	traces  traces
+	// work holds the uploads, until Close.
+	work *scratch.WorkDir
+
+	life    context.Context //nolint:containedctx // Tables and jobs outlive their requests.
+	end     context.CancelFunc
+	running sync.WaitGroup
+	turn    chan struct{}
+
+	mutex sync.Mutex
+	// started holds the jobs that were asked for here, newest first.
+	started []*started
+}
+
+// New shows the store in the options. Given a job file, it shows that instead, and keeps new jobs only until Close.
+func New(o local.Options, file *jobfile.File) (*Viewer, error) {
+	dir := o.Scratch
+	if scratch.IsRemote(dir) {
+		dir = ""
+	}
+	work, err := scratch.NewWorkDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	if file != nil {
+		o.Store = filepath.Join(work.Path(), "store")
+	}
+	v := &Viewer{options: o, file: file, work: work, turn: make(chan struct{}, 1)}
+	v.life, v.end = context.WithCancel(context.Background())
+	v.store, v.traces.tempDir = &lentStore{dir: o.Store, log: o.Log}, work.Path()
+	return v, nil
+}
+
+// Close stops the jobs that are running, and removes all temporary files.
+func (v *Viewer) Close() error {
+	v.end()
+	v.running.Wait()
+	v.traces.close()
+	return errors.Join(v.store.close(), v.work.Close())
+}
+
+// Handler serves the pages and their uploads. source may be nil.
+func (v *Viewer) Handler(source *os.Root) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/", web.New(web.Options{Backend: func(*http.Request) web.Backend { return v }, Source: source}))
+	mux.HandleFunc("POST "+web.UploadPath, v.upload)
+	return mux
+}
+
+// List implements web.Backend.
+func (v *Viewer) List(ctx context.Context) ([]job.Status, error) {
+	all := v.unfinished()
+	err := v.store.use(ctx, func(store *storage.Store) error {
+		summaries, err := store.Jobs()
+		for _, s := range summaries {
+			all = append(all, service.StatusOf(s))
+		}
+		return err
+	})
+	if v.file != nil {
+		all = append(all, service.StatusOf(v.file.Summary))
+	}
+	slices.SortStableFunc(all, func(a, b job.Status) int { return b.Submitted.Compare(a.Submitted) })
+	return all, err
+}
+
+// Status implements web.Backend. A job that was started here gets another id once it is stored.
+func (v *Viewer) Status(ctx context.Context, ref string) (status job.Status, err error) {
+	if own, found := v.find(ref); found && own.storedAs == "" {
+		return own.Status, nil
+	} else if found {
+		ref = own.storedAs
+	}
+	if v.file != nil && (ref == "last" || strings.HasPrefix(v.file.Summary.Job, ref)) {
+		return service.StatusOf(v.file.Summary), nil
+	}
+	err = v.store.use(ctx, func(store *storage.Store) error {
+		id, err := store.Find(ref)
+		if err != nil {
+			return err
+		}
+		summary, err := store.Summary(id)
+		if err == nil {
+			status = service.StatusOf(summary)
+		}
+		return err
+	})
+	return status, err
+}
+
+func (v *Viewer) isFile(id string) bool { return v.file != nil && id == v.file.Summary.Job }
+
+// Result implements web.Backend.
+func (v *Viewer) Result(ctx context.Context, id string) (summary *result.Summary, _ result.PageReader, err error) {
+	if v.isFile(id) {
+		return v.file.Summary, v.file, nil
+	}
+	err = v.store.use(ctx, func(store *storage.Store) (err error) {
+		summary, err = store.Summary(id)
+		return err
+	})
+	return summary, lentTables{v, id}, err
+}
+
+// Remove implements web.Backend.
+func (v *Viewer) Remove(ctx context.Context, ref string) error {
+	status, err := v.Status(ctx, ref)
+	switch {
+	case err != nil:
+		return err
+	case v.isFile(status.ID):
+		return web.Conflict("this job is a file, which longpole does not delete")
+	case !status.State.Ended():
+		return web.Conflict("the job has not ended; cancel it first")
+	case status.State != job.Done:
+		v.mutex.Lock()
+		defer v.mutex.Unlock()
+		v.started = slices.DeleteFunc(v.started, func(s *started) bool { return s.ID == status.ID })
+		return nil
+	}
+	return v.store.use(ctx, func(store *storage.Store) error { return store.Remove(status.ID) })
+}

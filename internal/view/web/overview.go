@@ -1,0 +1,207 @@
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"longpole/internal/metric"
+	"longpole/internal/result"
+	"longpole/internal/text"
+	"longpole/internal/trace"
+	"longpole/internal/view/report"
+)
+
+type efficiency struct {
+	Name, Title, Phrase string
+	Depth               int
+	Value               float64
+}
+
+// efficiencies is a tree in which each is the product of those below it.
+var efficiencies = []efficiency{
+	{Name: metric.ParallelEfficiency, Title: "parallel efficiency", Phrase: "the average rank's work, as a share of the run time"},
+	{Name: metric.LoadBalance, Title: "load balance", Phrase: "the average rank's work, as a share of the busiest rank's", Depth: 1},
+	{Name: metric.CommunicationEfficiency, Title: "communication", Phrase: "the busiest rank's work, as a share of the run time", Depth: 1},
+	{Name: metric.SerialisationEfficiency, Title: "serialisation", Phrase: "low if ranks would wait their turn even on an ideal network", Depth: 2},
+	{Name: metric.TransferEfficiency, Title: "transfer", Phrase: "low if moving the data takes long", Depth: 2},
+	{Name: metric.ThreadEfficiency, Title: "OpenMP efficiency", Phrase: "how well the teams of OpenMP threads were used"},
+	{Name: metric.ThreadSerialEfficiency, Title: "serial sections", Phrase: "low if the master often runs alone", Depth: 1},
+	{Name: metric.ThreadLoadBalance, Title: "thread balance", Phrase: "low if threads wait for each other", Depth: 1},
+	{Name: metric.ThreadOverheadEfficiency, Title: "overhead", Phrase: "low if much time goes to the OpenMP runtime", Depth: 1},
+}
+
+func efficienciesOf(s *result.Summary) (found []efficiency) {
+	for _, e := range efficiencies {
+		var known bool
+		if e.Value, known = s.Totals[e.Name]; known {
+			e.Phrase = s.Say(e.Phrase)
+			found = append(found, e)
+		}
+	}
+	return found
+}
+
+// place is a call path with its links, which are empty where there is nothing to show.
+type place struct{ Label, Source, Calls, Lines string }
+
+func (r *request) place(of *run, p result.Place, m metric.ID) place {
+	linked := place{Label: text.CallPath(p.CallPath, 3), Source: text.Safe(p.Source)}
+	if of.Tree == nil {
+		return linked
+	}
+	if path, found := of.Path(p.CallPath); found {
+		linked.Label = text.CallPath(of.Tree.Names(path), 3)
+		linked.Calls = fmt.Sprintf("%s?metric=%s&path=%d", of.URL("calls"), m.Name(), path)
+		linked.Lines = r.sourceURL(of, path)
+	}
+	return linked
+}
+
+type finding struct {
+	result.Finding
+	Where  place
+	Moment string
+}
+
+type hotspot struct {
+	Where             place
+	Kind, Colour, Who string
+	Seconds, Share    float64
+}
+
+const listedHotspots = 8
+
+// hotspots lists the largest of some call paths' parts in a total, down to a hundredth of it.
+func (r *request) hotspots(of *run, all []result.Hotspot, m metric.ID, total float64) (rows []hotspot) {
+	for i, h := range all[:min(len(all), listedHotspots)] {
+		if i > 0 && h.Seconds < total/100 {
+			break
+		}
+		row := hotspot{Colour: "accent", Who: text.NamedRanks(h.Ranks), Seconds: h.Seconds, Share: share(h.Seconds, total)}
+		if len(h.Ranks) == of.Summary.Ranks && len(h.Ranks) > 1 {
+			row.Who = "all ranks"
+		}
+		row.Who = of.Summary.Say(row.Who)
+		if kind, ok := metric.ByName(h.Metric); ok && (kind.IsWait() || kind.IsThreadLoss()) {
+			m, row.Kind, row.Colour = kind, kind.Info().Title, waitColour(kind)
+		}
+		row.Where = r.place(of, h.Place, m)
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+// slice is a part of a bar that is stacked from shares.
+type slice struct {
+	Title, Colour        string
+	Start, Share, Amount float64
+}
+
+// spending divides the time of all ranks into computing, communicating, the library's start and end, and each kind of waiting.
+func (r *run) spending() ([]slice, error) {
+	times, err := r.totals(metric.Time)
+	if err != nil {
+		return nil, err
+	}
+	var all, inMPI, inEnds float64
+	atAnEnd := make([]bool, len(times))
+	for path, t := range times {
+		atAnEnd[path] = path > 0 && (atAnEnd[r.Tree[path].Parent] || r.Tree[path].Traits.Has(trace.Init|trace.Finalize))
+		if all += t.Sum; r.colours[path] == "mpi" {
+			inMPI += t.Sum
+		}
+		if atAnEnd[path] {
+			inEnds += t.Sum
+		}
+	}
+	inEnds = max(0, inEnds-r.Summary.Totals[metric.WaitFinalize.Name()])
+	parts := []slice{
+		{Title: "computing", Colour: "other", Amount: all - inMPI},
+		{Title: "communicating", Colour: "mpi", Amount: max(0, inMPI-inEnds-metric.Waiting(r.Summary.Totals))},
+	}
+	if r.Summary.Teams != nil {
+		parts[0].Title = "computing, or in OpenMP"
+	}
+	if inEnds > 0 {
+		parts = append(parts, slice{Title: "starting and ending", Colour: "ends", Amount: inEnds})
+	}
+	for _, k := range slices.SortedStableFunc(slices.Values(r.Kinds()), func(a, b kind) int { return cmp.Compare(b.Seconds, a.Seconds) }) {
+		parts = append(parts, slice{Title: "waiting: " + k.Title, Colour: k.Colour, Amount: k.Seconds})
+	}
+	start := 0.0
+	for i := range parts {
+		parts[i].Start, parts[i].Share = start, share(parts[i].Amount, all)
+		start += parts[i].Share
+	}
+	return parts, nil
+}
+
+func (r *request) overview(of *run) (err error) {
+	s := of.Summary
+	body := struct {
+		Scope                   string
+		Waiting, LongerPath     float64
+		Findings                []finding
+		Efficiencies            []efficiency
+		Spending                []slice
+		Waits, Causes, Critical []hotspot
+		Threads                 []hotspot
+		Report                  []block
+	}{Scope: report.Scope(s), Waiting: metric.Waiting(s.Totals), Efficiencies: efficienciesOf(s), Report: blocksOf(s)}
+	if body.Spending, err = of.spending(); err != nil {
+		return err
+	}
+	for i, f := range s.Findings {
+		body.Findings = append(body.Findings, finding{f, r.place(of, f.Place, metric.Time), of.URL(fmt.Sprint("findings/", i+1))})
+	}
+	body.Waits = r.hotspots(of, s.Waits, metric.Time, body.Waiting)
+	body.Causes = r.hotspots(of, s.Causes, metric.DelayShortTerm, body.Waiting)
+	if s.Teams != nil {
+		body.Threads = r.hotspots(of, s.Teams.Losses, metric.Time, metric.ThreadLoss(s.Totals))
+	}
+	body.Critical = r.hotspots(of, s.CriticalPath, metric.CriticalPath, s.Totals[metric.CriticalPath.Name()])
+	if whole := s.Totals[metric.CriticalPath.Name()]; whole > 1.01*s.Runtime {
+		body.LongerPath = whole
+	}
+	return r.render(http.StatusOK, page{Template: "overview", Title: "Overview", Run: of, Body: body})
+}
+
+// block is a heading, a paragraph or a table of the text report.
+type block struct {
+	Heading, Text string
+	Columns       []text.Column
+	Header        []string
+	Rows          [][]string
+}
+
+// IsNumber reports whether a column of a table holds numbers.
+func (b block) IsNumber(column int) bool {
+	return column < len(b.Columns) && b.Columns[column] == text.Number
+}
+
+// blocks is a report.Layout.
+type blocks []block
+
+func blocksOf(s *result.Summary) []block {
+	var all blocks
+	report.Lay(s, &all, func(report.Section) {})
+	return all
+}
+
+func (b *blocks) Heading(title, rest string) { *b = append(*b, block{Heading: title, Text: rest}) }
+func (b *blocks) Strong(label, words string) { b.Paragraph(label, words) }
+func (b *blocks) Verbatim(line string)       { b.Paragraph("", line) }
+func (b *blocks) Gap()                       {}
+
+func (b *blocks) Paragraph(label, words string) {
+	if words != "" {
+		*b = append(*b, block{Text: strings.TrimSpace(label + words)})
+	}
+}
+
+func (b *blocks) Table(columns []text.Column, header []string, rows [][]string) {
+	*b = append(*b, block{Columns: columns, Header: header, Rows: rows})
+}

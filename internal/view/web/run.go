@@ -1,0 +1,177 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+
+	"longpole/internal/analysis"
+	"longpole/internal/job"
+	"longpole/internal/metric"
+	"longpole/internal/result"
+	"longpole/internal/text"
+	"longpole/internal/view/report"
+	"longpole/internal/view/timeline"
+)
+
+// run is an analysed job, opened for its pages.
+type run struct {
+	*timeline.Job
+	tables result.PageReader
+	// ID is the job's, and Name says which run it is.
+	ID, Name string
+	// functions names those that have a colour of their own, and colours gives each call path's class in the style sheet.
+	functions []string
+	colours   []string
+}
+
+// colouredFunctions is how many colours the palette has left, beside those for communication and waiting.
+const colouredFunctions = 5
+
+func openRun(ctx context.Context, backend Backend, status job.Status) (*run, error) {
+	summary, tables, err := backend.Result(ctx, status.ID)
+	if err != nil {
+		return nil, err
+	}
+	r := &run{tables: tables, ID: status.ID, Name: text.Safe(cmp.Or(status.Name, report.TraceName(summary)))}
+	if r.Job, err = timeline.Open(summary, tables); err != nil {
+		return nil, err
+	}
+	return r, r.chooseColours()
+}
+
+// chooseColours gives the colours to the functions that matter most: by their time on the
+// average rank plus that on the critical path, so that the work of one slow rank gets one.
+func (r *run) chooseColours() error {
+	communicates, weights := analysis.InCommunication(r.Tree), map[string]float64{}
+	for m, scale := range map[metric.ID]float64{metric.Time: 1 / float64(r.Summary.Ranks), metric.CriticalPath: 1} {
+		totals, err := r.totals(m)
+		if err != nil {
+			return err
+		}
+		for path := 1; path < len(totals); path++ {
+			if totals[path].Sum > 0 && !communicates[path] {
+				weights[r.Tree[path].Name] += scale * totals[path].Sum
+			}
+		}
+	}
+	for name, weight := range weights {
+		if weight >= leastShare*r.Summary.Runtime {
+			r.functions = append(r.functions, name)
+		}
+	}
+	slices.SortFunc(r.functions, func(a, b string) int { return cmp.Or(cmp.Compare(weights[b], weights[a]), cmp.Compare(a, b)) })
+	r.functions = r.functions[:min(len(r.functions), colouredFunctions)]
+	r.colours = slices.Repeat([]string{"other"}, len(r.Tree))
+	for path := 1; path < len(r.Tree); path++ {
+		if communicates[path] {
+			r.colours[path] = "mpi"
+		} else if i := slices.Index(r.functions, r.Tree[path].Name); i >= 0 {
+			r.colours[path] = fmt.Sprint("f", i)
+		}
+	}
+	return nil
+}
+
+// totals is indexed by call path.
+func (r *run) totals(m metric.ID) ([]result.Total, error) {
+	totals := make([]result.Total, len(r.Tree))
+	return totals, result.ReadRows(r.tables, result.TotalTable(m.Name()), func(t result.Total) error {
+		if uint64(t.Path) >= uint64(len(totals)) {
+			return fmt.Errorf("job %s is damaged: its totals name a call path that it lacks", r.ID)
+		}
+		totals[t.Path] = t
+		return nil
+	})
+}
+
+// name is what a call path is called in a label.
+func (r *run) name(path int) string {
+	if path == 0 {
+		return "(outside any function)"
+	}
+	return text.ShortName(r.Tree[path].Name)
+}
+
+// Noun is what the run calls a process.
+func (r *run) Noun() string { return cmp.Or(r.Summary.RankWord, "rank") }
+
+// URL is that of one of the run's pages, or for an empty name, of its overview.
+func (r *run) URL(page string) string {
+	if page == "" {
+		return "/jobs/" + r.ID
+	}
+	return "/jobs/" + r.ID + "/" + page
+}
+
+// runCache holds the runs that were looked at last.
+type runCache struct {
+	mutex sync.Mutex
+	runs  []*run
+}
+
+const cachedRuns = 3
+
+// take removes a run from the cache and returns it, or nil. The caller holds the mutex.
+func (c *runCache) take(id string) (found *run) {
+	if i := slices.IndexFunc(c.runs, func(r *run) bool { return r.ID == id }); i >= 0 {
+		found = c.runs[i]
+		c.runs = slices.Delete(c.runs, i, i+1)
+	}
+	return found
+}
+
+func (c *runCache) get(id string) *run {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	found := c.take(id)
+	if found != nil {
+		c.runs = append(c.runs, found)
+	}
+	return found
+}
+
+func (c *runCache) put(r *run) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if c.take(r.ID); len(c.runs) == cachedRuns {
+		c.take(c.runs[0].ID)
+	}
+	c.runs = append(c.runs, r)
+}
+
+// open opens a job that the user may see. A what-if stands for the analysis that it replayed.
+func (r *request) open(ref string) (*run, error) {
+	status, err := r.backend.Status(r.Context(), ref)
+	if err == nil && status.Request.WhatIf != nil {
+		status, err = r.backend.Status(r.Context(), status.Request.WhatIf.Of)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if status.State != job.Done {
+		return nil, refuse(http.StatusConflict, "job %s has no result: it is %s", status.ID, status.State)
+	}
+	opened := r.runs.get(status.ID)
+	if opened == nil {
+		if opened, err = openRun(r.Context(), r.backend, status); err != nil {
+			return nil, err
+		}
+		r.runs.put(opened)
+	}
+	return opened, nil
+}
+
+// ofRun adapts the handler of a page about the job in the URL.
+func ofRun(serve func(*request, *run) error) func(*request) error {
+	return func(r *request) error {
+		opened, err := r.open(r.PathValue("job"))
+		if err != nil {
+			return err
+		}
+		return serve(r, opened)
+	}
+}

@@ -1,0 +1,129 @@
+package web
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"longpole/internal/metric"
+	"longpole/internal/text"
+	"longpole/internal/trace"
+	"longpole/internal/view/timeline"
+)
+
+func init() {
+	addTab(tab{Page: "timeline", Title: "Timeline", order: 10, script: "timeline", body: (*request).timeline})
+	routes["GET /jobs/{job}/chain"] = ofRun((*request).chain)
+}
+
+// The JSON in this file is for the page's own script, and static/types.js describes it.
+
+type swatch struct{ Colour, Title string }
+
+func (r *request) timeline(of *run) (any, error) {
+	type waitKind struct {
+		Title  string `json:"title"`
+		Colour string `json:"colour"`
+	}
+	kinds := map[metric.ID]waitKind{}
+	for m := range metric.Count {
+		if m.IsWait() {
+			kinds[m] = waitKind{m.Info().Title, waitColour(m)}
+		}
+	}
+	from, to := of.Extent()
+	begin, end := of.Layout.From, max(of.Layout.Last, of.Layout.From+1)
+	waiting, err := of.stack(begin, end)
+	if err != nil {
+		return nil, err
+	}
+	setup, err := json.Marshal(map[string]any{
+		"url": of.URL(""), "ranks": of.Summary.Ranks, "noun": of.Noun(), "tick": of.Seconds(1), "kinds": kinds,
+		"trace": [2]float64{of.Seconds(begin), of.Seconds(end)},
+		"run":   [2]float64{of.Seconds(from), of.Seconds(to)},
+		"strip": [2]float64{of.Seconds(begin), of.Seconds(of.Layout.Start(waiting.Bins))},
+	})
+	body := struct {
+		Setup     string
+		Functions []swatch
+		Stack     *stack
+	}{Setup: string(setup), Stack: waiting}
+	for i, name := range of.functions {
+		body.Functions = append(body.Functions, swatch{fmt.Sprint("f", i), text.ShortName(name)})
+	}
+	return body, err
+}
+
+// traceNotice turns an error of the trace into words for the page, and passes on any other.
+func traceNotice(err error) (string, error) {
+	if gone, ok := errors.AsType[*timeline.TraceError](err); ok {
+		return "The trace is gone or cannot be read, so only what the job stores is shown: " + stop(gone.Cause.Error()), nil
+	}
+	return "", err
+}
+
+type link struct {
+	Rank  trace.Rank `json:"rank"`
+	Cause trace.Rank `json:"cause"`
+	From  float64    `json:"from"`
+	To    float64    `json:"to"`
+	Kind  metric.ID  `json:"kind"`
+	Call  string     `json:"call"`
+}
+
+type origin struct {
+	Rank trace.Rank `json:"rank"`
+	From float64    `json:"from"`
+	To   float64    `json:"to"`
+	// The rest is known only from the trace.
+	Call   string  `json:"call"`
+	Source string  `json:"source"`
+	Lines  string  `json:"lines"`
+	Time   float64 `json:"time"`
+	Waiter float64 `json:"waiter"`
+}
+
+// chain explains the wait that fills most of a span of a rank's time.
+func (r *request) chain(of *run) error {
+	p := parameters{request: r}
+	rank, from := p.whole("rank", 0, of.Summary.Ranks), p.number("from", 0)
+	to := p.number("to", from)
+	if p.err != nil {
+		return p.err
+	}
+	answer := struct {
+		Links  []link  `json:"links"`
+		Origin *origin `json:"origin"`
+		Notice string  `json:"notice"`
+	}{Links: []link{}}
+	wait, err := of.WaitAt(trace.Rank(rank), of.Ticks(from), of.Ticks(to))
+	if err != nil {
+		return err
+	} else if wait == nil {
+		return r.reply(http.StatusOK, answer)
+	}
+	chain, err := of.Follow(r.Context(), *wait)
+	if err != nil {
+		return err
+	}
+	for _, w := range chain.Waits {
+		answer.Links = append(answer.Links, link{w.Rank, w.Cause, of.Seconds(w.Start), of.Seconds(w.Stop()), w.Metric, text.CallPath(of.Tree.Names(int(w.Path)), 2)})
+	}
+	if chain.Cut {
+		answer.Notice = "The chain goes on: choose its last wait to follow it further."
+		return r.reply(http.StatusOK, answer)
+	}
+	last := chain.Waits[len(chain.Waits)-1]
+	o := &origin{Rank: last.Cause, From: of.Seconds(chain.Since), To: of.Seconds(last.Stop())}
+	work, err := of.Origin(r.Context(), r.backend.Trace(of.Summary), chain)
+	if answer.Notice, err = traceNotice(err); err != nil {
+		return err
+	}
+	if answer.Origin = o; work != nil {
+		at := of.Tree.Place(work.Path)
+		o.Call, o.Source, o.Lines = text.CallPath(at.CallPath, 3), text.Safe(at.Source), r.sourceURL(of, work.Path)
+		o.Time, o.Waiter = of.Seconds(work.Cause), of.Seconds(work.Waiter)
+	}
+	return r.reply(http.StatusOK, answer)
+}
