@@ -210,12 +210,16 @@ func checkSelectors(n *namespace, pods map[string]*pod) {
 func TestChartRefusesBadValues(t *testing.T) {
 	t.Parallel()
 	for setting, want := range map[string]string{
-		"image=":                               "deploy/Dockerfile",
-		"worker.slot=4":                        "slot",
-		"nats.replicas=2":                      "replicas",
-		"worker.resources.limits.memory=2G":    "memory",
-		"worker.resources.limits.memory=300Mi": "342Mi",
-		"autoscaling.minReplicas=0":            "only with KEDA",
+		"image=":                                              "deploy/Dockerfile",
+		"worker.slot=4":                                       "slot",
+		"nats.replicas=2":                                     "replicas",
+		"worker.resources.limits.memory=2G":                   "memory",
+		"worker.resources.limits.memory=300Mi":                "342Mi",
+		"worker.resources.requests.memory=2":                  "memory",
+		"coordinator.storage.size=50":                         "size",
+		"nats.storage.size=100m":                              "size",
+		"nats.syncInterval=10":                                "syncInterval",
+		"autoscaling.minReplicas=0":                           "only with KEDA",
 		"autoscaling.mode=keda,nats.external.url=nats://nats": "nats.external.monitor",
 	} {
 		said, err := exec.Command(testenv.Program(t, "helm"), "template", "helm/longpole", "--set=image=x", "--set="+setting).CombinedOutput()

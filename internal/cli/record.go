@@ -16,7 +16,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"longpole/internal/cluster/machine"
 	"longpole/internal/job"
 	"longpole/internal/record"
 	"longpole/internal/record/journal"
@@ -87,22 +86,6 @@ see files, lines and inlined functions. A run that is killed leaves a trace too.
 	r.show.addFlags(cmd)
 	r.limits.addFlags(cmd)
 	return cmd
-}
-
-func parseCap(arg string) (int64, error) {
-	size, err := machine.ParseSize(arg)
-	if err == nil && size < 64<<10 {
-		err = errors.New("want at least 64KiB")
-	}
-	return size, err
-}
-
-func parsePeriod(arg string) (time.Duration, error) {
-	period, err := time.ParseDuration(arg)
-	if err != nil || period < 0 {
-		return 0, errors.New("want a time such as 10ms, or 0")
-	}
-	return period, nil
 }
 
 // record fails only before the command starts. After that, nothing hides the command's own status.

@@ -3,13 +3,9 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -30,7 +26,6 @@ const (
 	serviceRanks = 1 << 16
 	maxQueue     = 10_000_000
 	maxReplicas  = 5
-	day          = 24 * time.Hour
 )
 
 // jsonLogger is the log of a process that runs until it is stopped.
@@ -85,30 +80,6 @@ func parseScratch(arg string) (string, error) {
 		return arg, nil
 	}
 	return parsePlace(arg)
-}
-
-// timeFrom parses a duration, or a number of days such as 30d.
-func timeFrom(least time.Duration) func(string) (time.Duration, error) {
-	return func(arg string) (time.Duration, error) {
-		d, err := time.ParseDuration(arg)
-		if digits, inDays := strings.CutSuffix(arg, "d"); inDays {
-			var days uint64
-			days, err = strconv.ParseUint(digits, 10, 16)
-			d = time.Duration(days) * day
-		}
-		if err != nil || d < least {
-			return 0, fmt.Errorf("want a time of at least %s, such as 20s, 12h or 30d", least)
-		}
-		return d, nil
-	}
-}
-
-func parseLimit(arg string) (int64, error) {
-	size, err := machine.ParseSize(arg)
-	if err == nil && size <= 0 {
-		err = errors.New("want a size above 0, such as 10GiB")
-	}
-	return size, err
 }
 
 // leading holds the flags of a process with a coordinator.

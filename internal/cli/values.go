@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
 	"longpole/internal/cluster/machine"
@@ -67,13 +69,66 @@ func countUpTo(most int) func(string) (int, error) {
 	}
 }
 
-func parseMemory(arg string) (int64, error) {
-	size, err := machine.ParseSize(arg)
-	if err == nil && size < machine.MinMemory {
-		err = fmt.Errorf("want at least %s", text.Bytes(machine.MinMemory))
+// needsUnit refuses a bare number other than zero, and shows it with each of the likely units.
+func needsUnit(arg string, units ...string) error {
+	if v, ok := number(arg, -math.MaxFloat64, math.MaxFloat64); !ok || v == 0 {
+		return nil
 	}
-	return size, err
+	arg = strings.TrimSpace(arg)
+	return fmt.Errorf("it needs a unit, as in %s%s", arg, strings.Join(units, " or "+arg))
 }
+
+// sizeFrom parses a number of bytes. K, M, G and T alone are powers of 1024, as they are to Slurm.
+func sizeFrom(least int64) func(string) (int64, error) {
+	return func(arg string) (int64, error) {
+		if err := needsUnit(arg, "MiB", "GiB"); err != nil {
+			return 0, err
+		}
+		if arg = strings.TrimSpace(arg); strings.TrimRight(arg, "kKmMgGtTpP") != arg {
+			arg += "iB"
+		}
+		size, err := humanize.ParseBytes(arg)
+		// The library drops commas, and would read "1,5GiB" as 15 GiB.
+		if err != nil || size > math.MaxInt64 || strings.Contains(arg, ",") {
+			return 0, errors.New("want a size such as 512MiB or 1.5GiB")
+		}
+		if int64(size) < least {
+			return 0, fmt.Errorf("want at least %s", strings.ReplaceAll(text.Bytes(least), " ", ""))
+		}
+		return int64(size), nil
+	}
+}
+
+var (
+	parseLimit  = sizeFrom(1)
+	parseCap    = sizeFrom(64 << 10)
+	parseMemory = sizeFrom(machine.MinMemory)
+)
+
+// timeWithin parses a duration, or a number of days such as 30d. Its refusals say what is wanted.
+func timeWithin(least, most time.Duration, wanted string, units ...string) func(string) (time.Duration, error) {
+	return func(arg string) (time.Duration, error) {
+		d, err := time.ParseDuration(strings.ReplaceAll(arg, " ", ""))
+		if digits, inDays := strings.CutSuffix(arg, "d"); inDays {
+			var days uint64
+			days, err = strconv.ParseUint(digits, 10, 16)
+			d = time.Duration(days) * 24 * time.Hour
+		}
+		if err != nil || d < least || d > most {
+			return 0, cmp.Or(needsUnit(arg, units...), errors.New("want "+wanted))
+		}
+		return d, nil
+	}
+}
+
+func timeFrom(least time.Duration) func(string) (time.Duration, error) {
+	return timeWithin(least, math.MaxInt64, fmt.Sprintf("a time of at least %s, such as 20s, 12h or 30d", least), "s", "h", "d")
+}
+
+var (
+	parsePeriod = timeWithin(0, math.MaxInt64, "a time such as 10ms, or 0", "us", "ms")
+	parseEvery  = timeWithin(100*time.Millisecond, time.Minute, "a time from 100ms to 1m", "ms", "s")
+)
 
 // number reads a number from least to most, which rules out NaN.
 func number(arg string, least, most float64) (float64, bool) {
@@ -82,6 +137,9 @@ func number(arg string, least, most float64) (float64, bool) {
 }
 
 func parseLatency(arg string) (float64, error) {
+	if err := needsUnit(arg, "ns", "us"); err != nil {
+		return 0, err
+	}
 	latency, ok := job.ParseSeconds(arg, maxLatency)
 	if !ok {
 		return 0, errors.New("want a change of at most an hour, such as +5us or -200ns")
@@ -89,27 +147,33 @@ func parseLatency(arg string) (float64, error) {
 	return latency, nil
 }
 
-var rate = regexp.MustCompile(`^([-+.\deE]+) ?(?:([kKMGTP]i?)?(B|b|bit)?(?:/s|ps)?)$`)
+var rate = regexp.MustCompile(`(?i)^([-+.\de]+) ?((?:[kmgtp]i?)??)(b|bits?|bytes?)?(/s|ps)?$`)
 
 // parseBandwidth returns bytes a second. Networks are sold in bits, so b and B differ.
 func parseBandwidth(arg string) (float64, error) {
-	if m := rate.FindStringSubmatch(arg); m != nil {
-		amount, ok := number(m[1], 0, math.MaxFloat64)
-		if prefix := strings.ToUpper(m[2]); prefix != "" {
-			base := 1000.0
-			if len(prefix) > 1 {
-				base = 1024
-			}
-			amount *= math.Pow(base, float64(1+strings.IndexByte("KMGTP", prefix[0])))
-		}
-		if strings.HasPrefix(m[3], "b") {
-			amount /= 8
-		}
-		if ok && amount >= minBandwidth && amount <= maxBandwidth {
-			return amount, nil
-		}
+	wrong := cmp.Or(needsUnit(arg, "GB/s", "Gbit/s", "B/s"), errors.New("want a positive rate, such as 10GB/s, 512MiB/s or 200Gbit/s"))
+	m := rate.FindStringSubmatch(arg)
+	if m == nil {
+		return 0, wrong
 	}
-	return 0, errors.New("want a positive rate, such as 10GB/s, 512MiB/s or 200Gbit/s")
+	digits, prefix, unit, per := m[1], m[2], m[3], m[4]
+	amount, ok := number(digits, 0, math.MaxFloat64)
+	scale, err := humanize.ParseBytes("1" + prefix + "B")
+	if !ok || err != nil || prefix+unit == "" {
+		return 0, wrong
+	}
+	// Whoever writes gb/s has not chosen between b and B. Only bits are written gbps.
+	if unit == "" || unit == "b" && per != "ps" && prefix != "" && prefix[0] > 'Z' && prefix[0] != 'k' {
+		spelt := digits + strings.ToUpper(prefix[:1]) + strings.ToLower(prefix[1:])
+		return 0, fmt.Errorf("write %sB/s for bytes or %[1]sbit/s for bits", spelt)
+	}
+	if amount *= float64(scale); unit == "b" || strings.HasPrefix(strings.ToLower(unit), "bit") {
+		amount /= 8
+	}
+	if amount < minBandwidth || amount > maxBandwidth {
+		return 0, wrong
+	}
+	return amount, nil
 }
 
 // parsePercent returns a share. It needs the sign, as 0.5 could mean either.
@@ -129,7 +193,7 @@ func parseSpeedup(arg string) (job.Speedup, error) {
 		return job.Speedup{}, errors.New("want REGION=F or REGION=F@RANKS, such as solve=2@0-3")
 	}
 	factorText, ranksText, someRanks := strings.Cut(arg[at+1:], "@")
-	factor, ok := number(factorText, minFactor, maxFactor)
+	factor, ok := number(strings.TrimRight(factorText, "xX×"), minFactor, maxFactor)
 	if !ok {
 		return job.Speedup{}, fmt.Errorf("the factor %q is not a number from %g to %g; 2 means twice as fast", factorText, minFactor, maxFactor)
 	}

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -54,14 +53,6 @@ func (w *watching) rememberMetricsFile(cmd *cobra.Command, first *string) {
 		}
 		return read.Set(path)
 	})
-}
-
-func parseEvery(arg string) (time.Duration, error) {
-	every, err := time.ParseDuration(arg)
-	if err != nil || every < 100*time.Millisecond || every > time.Minute {
-		return 0, errors.New("want a time from 100ms to 1m")
-	}
-	return every, nil
 }
 
 func (a *app) watchCommand() *cobra.Command {

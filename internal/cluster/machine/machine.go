@@ -7,10 +7,8 @@ import (
 	"os"
 	"runtime"
 	"strconv"
-	"strings"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
-	"github.com/dustin/go-humanize"
 	"golang.org/x/sys/unix"
 )
 
@@ -97,16 +95,6 @@ func envCount(name string) uint64 {
 		return 0
 	}
 	return n
-}
-
-// ParseSize reads a number of bytes such as "400MiB" or "2 GB".
-func ParseSize(text string) (int64, error) {
-	size, err := humanize.ParseBytes(text)
-	// The library drops commas, and would read "1,5GiB" as 15 GiB.
-	if err != nil || size > math.MaxInt64 || strings.Contains(text, ",") {
-		return 0, fmt.Errorf("%q is not a size such as 512MiB or 2GiB", text)
-	}
-	return int64(size), nil
 }
 
 // FreeDisk is the number of bytes that an ordinary user can still write to the

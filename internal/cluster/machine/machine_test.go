@@ -66,19 +66,6 @@ func TestDefaultMemory(t *testing.T) {
 	}
 }
 
-func TestParseSize(t *testing.T) {
-	for text, want := range map[string]int64{"400MiB": 400 << 20, "1.5 gib": 3 << 29, "2GB": 2e9, "512Mi": 512 << 20, "17": 17} {
-		if got, err := ParseSize(text); got != want {
-			t.Errorf("ParseSize(%q) = %d, %v", text, got, err)
-		}
-	}
-	for _, text := range []string{"", "lots", "-1GiB", "9EiB", "99EiB", "1 parsec", "1,5GiB"} {
-		if got, err := ParseSize(text); err == nil {
-			t.Errorf("ParseSize(%q) = %d", text, got)
-		}
-	}
-}
-
 func TestFreeDisk(t *testing.T) {
 	if free, err := FreeDisk(t.TempDir()); err != nil || free <= 0 {
 		t.Errorf("got %d, %v", free, err)
