@@ -33,7 +33,7 @@ func (r *run) checkMetrics() error {
 	}
 	first, last := trace.MaxTicks, -trace.MaxTicks
 	for _, f := range r.facts {
-		if f.Recorded {
+		if f.Present() {
 			first, last = min(first, f.First), max(last, f.Last)
 		}
 	}

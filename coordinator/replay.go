@@ -32,6 +32,13 @@ func (r *run) replay(ctx context.Context, p *profile.Profile, e replay.Experimen
 		return nil, err
 	}
 	_, measured := p.Span()
+	// The replay follows thread 0, so a rank that has only workers ends when it did.
+	earliest := -trace.MaxTicks
+	for _, f := range r.facts {
+		if f.WorkersOnly {
+			earliest = max(earliest, f.End)
+		}
+	}
 	outcomes := make([]replay.Outcome, len(e.Scenarios))
 	for i, byStrength := range finishes[0] {
 		for _, finish := range byStrength {
@@ -39,7 +46,7 @@ func (r *run) replay(ctx context.Context, p *profile.Profile, e replay.Experimen
 				return nil, fmt.Errorf("the run would last longer than the %s that the timer of %s can count: ask for a smaller change",
 					text.Seconds(r.defs.Seconds(trace.MaxTicks)), r.defs.Path)
 			}
-			gain := (float64(measured) - finish) / float64(r.defs.TicksPerSecond)
+			gain := (float64(measured) - max(finish, float64(earliest))) / float64(r.defs.TicksPerSecond)
 			outcomes[i].Gains = append(outcomes[i].Gains, min(gain, p.Runtime()))
 		}
 	}

@@ -43,7 +43,7 @@ func (r *run) scan(ctx context.Context) error {
 
 // checkScanned refuses a job that has turned out to have nothing to analyse.
 func (r *run) checkScanned() error {
-	if !slices.ContainsFunc(r.facts, func(f analysis.Facts) bool { return f.Recorded }) {
+	if !slices.ContainsFunc(r.facts, func(f analysis.Facts) bool { return f.Present() }) {
 		if len(r.damage) > 0 {
 			return fmt.Errorf("%s has no events that can be read: %s", r.defs.Path, damageWarnings(r.damage)[0].Message)
 		}

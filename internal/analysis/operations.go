@@ -110,8 +110,9 @@ type Run struct {
 
 // Facts is what the coordinator learns of a rank's thread 0.
 type Facts struct {
-	// Recorded is false for a thread without records, whose times are then all 0.
-	Recorded bool
+	// Recorded is false for a thread without records. The times are then all 0, unless WorkersOnly is set:
+	// then they span the rank's other threads, and Useful is that of the busiest.
+	Recorded, WorkersOnly bool
 	// First and Last are the times of the first and the last record.
 	First, Last trace.Ticks
 	// InitEnter and Start are the Enter and Leave of the Init call, or else First.
@@ -125,3 +126,6 @@ type Facts struct {
 	Stuck trace.Ticks
 	Teams TeamFacts
 }
+
+// Present reports whether any thread of the rank has records. A rank without any is unknown, not idle.
+func (f *Facts) Present() bool { return f.Recorded || f.WorkersOnly }

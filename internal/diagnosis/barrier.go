@@ -62,7 +62,7 @@ func (s *study) barrierFinding(worst int, removed []int, gain float64) *finding 
 	}
 	found.Title = s.call(worst) + " holds back ranks that could go on"
 	found.Evidence = fmt.Sprintf("A rank passes it %s, and spends %s there on average%s. The messages and the other collectives keep their order without it.",
-		howOften(s.visits(worst)), text.Seconds(s.sum(removed, metric.Time)/float64(len(s.Facts))), elsewhere(removed))
+		howOften(s.visits(worst)), text.Seconds(s.sum(removed, metric.Time)/float64(s.Ranks)), elsewhere(removed))
 	found.Advice = "Remove it, unless it guards something that the trace does not show, such as a shared file, a timer or a receive from any source."
 	return found
 }

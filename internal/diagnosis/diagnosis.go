@@ -89,7 +89,7 @@ func Diagnose(p *profile.Profile, shape *Shape, model *network.Model, lab Lab, s
 	summary.Structure = s.describe()
 	proposals := append([]proposal{s.idealNetwork()}, s.gainCurves()...)
 	proposals = append(proposals, threadRules(s)...)
-	if len(p.Facts) > 1 && s.runtime > 0 {
+	if p.Ranks > 1 && s.runtime > 0 {
 		s.functions = s.surveyFunctions()
 		for _, rule := range rules {
 			proposals = append(proposals, rule(s)...)

@@ -21,6 +21,8 @@ type function struct {
 	// runners are the ranks with any real time, and mean and most are among those.
 	runners    []int
 	mean, most float64
+	// share is the runners' share of the ranks.
+	share float64
 	// slow are the runners that stand out, if they explain a fair part of onPath. They are all runners of a lone function.
 	slow []int
 	// lone marks a function that at most half of the ranks run, for about equally long.
@@ -45,7 +47,7 @@ func (s *study) surveyFunctions() []*function {
 	byName := map[key]*function{}
 	for _, path := range s.where(s.isWork) {
 		visits := s.At(metric.Visits, path)
-		name := key{s.Tree[path].Name, 2*visits.Sum <= visits.Max*float64(len(s.Facts))}
+		name := key{s.Tree[path].Name, 2*visits.Sum <= visits.Max*float64(s.Ranks)}
 		if byName[name] == nil {
 			byName[name] = &function{}
 			functions = append(functions, byName[name])
@@ -81,8 +83,8 @@ func (s *study) spread(f *function) {
 			f.runners = append(f.runners, rank)
 		}
 	}
-	f.mean = meanOver(f.time, f.runners)
-	if f.lone = 2*len(f.runners) <= len(f.time) && f.most < 1.25*f.mean && f.onPath < 1.5*f.most; f.lone {
+	f.mean, f.share = meanOver(f.time, f.runners), float64(len(f.runners))/float64(s.Ranks)
+	if f.lone = 2*len(f.runners) <= s.Ranks && f.most < 1.25*f.mean && f.onPath < 1.5*f.most; f.lone {
 		f.slow = f.runners
 		return
 	}
@@ -100,7 +102,7 @@ func (f *function) split() (slow, others float64) {
 // excess is the time that the busiest rank would shed if the function were spread evenly.
 func (f *function) excess() float64 {
 	if f.lone {
-		return f.most - f.mean*float64(len(f.runners))/float64(len(f.time))
+		return f.most - f.mean*f.share
 	}
 	return f.most - f.mean
 }
@@ -189,5 +191,5 @@ func merge(group []*function) *function {
 // cause, so it is counted as far as the excess of the slow ranks could have kept the others waiting.
 func (s *study) cost(paths []int, excess float64) float64 {
 	delay := s.sum(paths, profile.DelayCosts...)
-	return delay + min(s.Sum(metric.WaitFinalize), max(0, excess*float64(len(s.Facts))-delay), max(0, s.waiting-delay))
+	return delay + min(s.Sum(metric.WaitFinalize), max(0, excess*float64(s.Ranks)-delay), max(0, s.waiting-delay))
 }

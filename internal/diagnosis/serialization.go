@@ -18,7 +18,7 @@ func loneWork(s *study) (proposals []proposal) {
 		if !f.lone || f.bound() < s.least || len(proposals) == mostSuspects {
 			continue
 		}
-		spread := 1 - float64(len(f.runners))/float64(len(f.time))
+		spread := 1 - f.share
 		scenarios := []replay.Scenario{{Changes: []replay.Change{{Kind: replay.ScaleWork, Paths: f.paths}}, Strengths: []float64{0.5, spread, 1}}}
 		rivals := s.rivals(f, suspects)
 		if s.divideTheRanks(f, rivals) {
@@ -51,7 +51,7 @@ func (s *study) divideTheRanks(f *function, rivals []*function) bool {
 		busy = append(busy, rival.slow...)
 	}
 	slices.Sort(busy)
-	return 4*len(slices.Compact(busy)) > 3*len(s.Facts)
+	return 4*len(slices.Compact(busy)) > 3*s.Ranks
 }
 
 func (s *study) serialSection(f *function, gain float64) *finding {
@@ -76,7 +76,7 @@ func (s *study) serialSection(f *function, gain float64) *finding {
 // isSerialSection tells what a few ranks do on behalf of all from extra work that happens to fall to them.
 // Those ranks include the first or a master, or the others await their broadcast or hold still in a barrier.
 func (s *study) isSerialSection(f *function, cost float64) bool {
-	if len(f.runners) > max(1, len(s.Facts)/4) {
+	if len(f.runners) > max(1, s.Ranks/4) {
 		return false
 	}
 	return f.runners[0] == 0 || has(s.Structure.Masters, f.runners[0]) || s.Structure.Pattern == "star" ||

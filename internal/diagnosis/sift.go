@@ -116,7 +116,7 @@ func (s *study) accountsForCalls(specific, calls *finding) bool {
 	case specific.Kind == "master-bottleneck":
 		return true
 	case specific.nature == barrier:
-		return calls.nature >= transfer && 2*specific.Cost < specific.Gain*float64(len(s.Facts))
+		return calls.nature >= transfer && 2*specific.Cost < specific.Gain*float64(s.Ranks)
 	case specific.nature == blocking:
 		// Blocking sends make transfers follow one another that could run at once.
 		return calls.nature == transfer && specific.Gain >= 0.8*calls.Gain && specific.Gain+calls.Gain > 1.2*s.idle

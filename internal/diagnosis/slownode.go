@@ -13,7 +13,7 @@ import (
 func slowNode(s *study) []proposal {
 	var common []*function
 	for _, f := range s.functions {
-		if !s.explained[f.path] && 10*len(f.runners) >= 9*len(f.time) && f.mean >= 0.02*(s.runtime-s.lost) && !s.isIO(f.path) {
+		if !s.explained[f.path] && 10*len(f.runners) >= 9*s.Ranks && f.mean >= 0.02*(s.runtime-s.lost) && !s.isIO(f.path) {
 			common = append(common, f)
 		}
 	}
@@ -25,7 +25,7 @@ func slowNode(s *study) []proposal {
 	nodes := s.wholeNodes(work.slow)
 	factor := work.ratio()
 	// One rank with more data is slow everywhere too.
-	if len(nodes) == 0 || len(work.slow) == len(nodes) || 2*len(work.slow) > len(work.time) || factor < 1.05 {
+	if len(nodes) == 0 || len(work.slow) == len(nodes) || 2*len(work.slow) > s.Ranks || factor < 1.05 {
 		return nil
 	}
 	for _, f := range common {
@@ -49,8 +49,8 @@ func (s *study) wholeNodes(ranks []int) (names []string) {
 	slices.Sort(nodes)
 	nodes = slices.Compact(nodes)
 	residents := 0
-	for _, process := range s.Defs.Processes {
-		if has(nodes, process.Node) {
+	for rank, process := range s.Defs.Processes {
+		if has(nodes, process.Node) && s.Facts[rank].Present() {
 			residents++
 		}
 	}

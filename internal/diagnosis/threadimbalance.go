@@ -53,7 +53,7 @@ func (s *study) unevenThreads(c *threadCause, gain float64) *finding {
 
 // onSome names ranks after a subject, unless they are all.
 func (s *study) onSome(ranks []int) string {
-	if len(ranks) == len(s.Facts) {
+	if len(ranks) == s.Ranks {
 		return ""
 	}
 	return " on " + text.NamedRanks(ranks)

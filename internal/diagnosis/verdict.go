@@ -25,6 +25,9 @@ func (s *study) judge() {
 	}
 	doubts := s.distortions()
 	s.summary.Caveats = append(s.summary.Caveats, doubts...)
+	if s.Ranks < len(s.Facts) {
+		s.summary.Caveats = append(s.summary.Caveats, "Nothing was recorded of "+text.NamedRanks(s.absentRanks())+". The efficiencies and findings are those of the others.")
+	}
 	if s.noise != "" {
 		s.summary.Caveats = append(s.summary.Caveats, s.noise)
 	}
@@ -53,7 +56,7 @@ func (s *study) judge() {
 	switch {
 	case blind > tolerableBlindness:
 		s.summary.Verdict = fmt.Sprintf("%s, but %s of the time was not analysed, and may hide what slows the run.", none, text.Percent(blind))
-	case s.incomplete():
+	case s.incomplete() || s.Ranks < len(s.Facts):
 		s.summary.Verdict = none + ", but the trace is incomplete, and what is missing may hide what slows the run."
 	case efficiency < goodEfficiency:
 		s.summary.Verdict = none + ", but the run is not efficient."
@@ -61,7 +64,7 @@ func (s *study) judge() {
 		s.summary.Verdict = none + s.threadsLoseTime()
 	case len(doubts) > 0:
 		s.summary.Verdict = none + ", but the measurement is too disturbed to rule one out."
-	case len(s.Facts) == 1:
+	case s.Ranks == 1:
 		s.summary.Verdict = "With one rank nothing waits, so there is nothing worth fixing in the communication. Only faster code shortens the run."
 	default:
 		s.summary.Verdict = fmt.Sprintf("There is nothing worth fixing: %s work for %s of the run, and no fault in their balance or communication was found that costs 2%%.", who, text.Percent(efficiency))
@@ -74,10 +77,19 @@ func (s *study) judge() {
 // causedOutsidePhase says so if much of a phase's waiting is inherited, since no finding can then name its cause.
 func (s *study) causedOutsidePhase() string {
 	outside := s.Sum(metric.DelayUnexplained) - s.Sum(metric.WaitFinalize)
-	if s.summary.Request.Phase == "" || outside < 0.25*s.waiting || outside < s.least*float64(len(s.Facts)) {
+	if s.summary.Request.Phase == "" || outside < 0.25*s.waiting || outside < s.least*float64(s.Ranks) {
 		return ""
 	}
 	return text.Percent(outside/s.waiting) + " of the waiting in this phase has no cause inside it. Analyse without --phase to see what makes ranks late for it."
+}
+
+func (s *study) absentRanks() (ranks []int) {
+	for rank := range s.Facts {
+		if !s.Facts[rank].Present() {
+			ranks = append(ranks, rank)
+		}
+	}
+	return ranks
 }
 
 func (s *study) incomplete() bool {
@@ -105,7 +117,7 @@ func (s *study) whereTimeGoes() string {
 		return s.At(metric.Time, path).Sum
 	}
 	path := greatest(calls, within)
-	lost += fmt.Sprintf(", and spends %s in %s.", s.share(within(path)/float64(len(s.Facts))), s.call(path))
+	lost += fmt.Sprintf(", and spends %s in %s.", s.share(within(path)/float64(s.Ranks)), s.call(path))
 	if causes := s.Peaks(metric.DelayShortTerm, metric.DelayLongTerm); len(causes) > 0 && s.isWork(causes[0].Path) && causes[0].Sum >= 0.1*s.waiting {
 		lost += fmt.Sprintf(" The largest cause of waiting is %s, with %s.", s.located(causes[0].Path), text.Percent(causes[0].Sum/s.waiting))
 	}
@@ -126,7 +138,7 @@ func (s *study) distortions() (caveats []string) {
 		}
 	}
 	if clocks := s.summary.Clocks; clocks != nil {
-		if skew := max(clocks.Worst, clocks.Sum/float64(len(s.Facts))); skew >= smallest {
+		if skew := max(clocks.Worst, clocks.Sum/float64(s.Ranks)); skew >= smallest {
 			caveat := fmt.Sprintf("Clocks disagree by up to %s. The errors add up on a rank to a time %s.", text.Seconds(clocks.Worst), s.asLargeAs(skew))
 			if clocks.Correction == nil {
 				caveat += " Analyse again with --correct-clocks."

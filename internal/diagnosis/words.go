@@ -63,7 +63,7 @@ func (s *study) inMPI(words, otherwise string) string {
 
 // on names ranks after "on".
 func (s *study) on(ranks []int) string {
-	if len(ranks) == len(s.Facts) {
+	if len(ranks) == s.Ranks {
 		return "all ranks"
 	}
 	return text.NamedRanks(ranks)

@@ -30,7 +30,7 @@ func Plan(facts []analysis.Facts, shardOf []int32) *result.Layout {
 	seen := false
 	for _, f := range facts {
 		layout.LastOf = append(layout.LastOf, f.Last)
-		if !f.Recorded {
+		if !f.Present() {
 			continue
 		}
 		if !seen {

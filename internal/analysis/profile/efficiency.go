@@ -10,7 +10,7 @@ func (p *Profile) Span() (from, to trace.Ticks) {
 	found := false
 	for _, f := range p.Facts {
 		switch {
-		case !f.Recorded:
+		case !f.Present():
 		case !found:
 			from, to, found = f.Start, f.End, true
 		default:
@@ -39,7 +39,7 @@ func (p *Profile) Useful() (mean, greatest float64) {
 		mean, greatest = mean+useful, max(greatest, useful)
 	}
 	if !p.Defs.ComeAndGo {
-		return mean / float64(len(p.Facts)), greatest
+		return Ratio(mean, float64(p.Ranks)), greatest
 	}
 	// The mean is over the ranks that are alive on average, as one that is not is not idle.
 	var lives float64

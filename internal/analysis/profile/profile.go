@@ -16,6 +16,8 @@ type Profile struct {
 	Tree  result.CallTree
 	Facts []analysis.Facts
 	Scope analysis.Scope
+	// Ranks counts the ranks that have records. Every mean and share is among those.
+	Ranks int
 
 	cells func(visit func(*analysis.Cell))
 	// totals is indexed by metric and call path. A metric without cells has none.
@@ -35,6 +37,11 @@ type total struct {
 // New sums up cells, which must come in the order of their keys and can be asked for many times.
 func New(defs *trace.Definitions, tree result.CallTree, facts []analysis.Facts, scope analysis.Scope, cells func(visit func(*analysis.Cell))) *Profile {
 	p := &Profile{Defs: defs, Tree: tree, Facts: facts, Scope: scope, cells: cells}
+	for i := range facts {
+		if facts[i].Present() {
+			p.Ranks++
+		}
+	}
 	// busy is thread 0's time less its waiting, over all ranks. left is that of the place being read.
 	busy := make([]analysis.Amount, len(tree))
 	var onPath []analysis.Cell
@@ -57,7 +64,7 @@ func New(defs *trace.Definitions, tree result.CallTree, facts []analysis.Facts, 
 	p.imbalance = make([]float64, len(tree))
 	for path, t := range p.totals[metric.CriticalPath] {
 		if length := t.sum.Float(); length > 0 {
-			p.imbalance[path] = max(0, length-busy[path].Float()/float64(len(facts))) / length
+			p.imbalance[path] = max(0, length-busy[path].Float()/float64(p.Ranks)) / length
 		}
 	}
 	for i := range onPath {

@@ -22,6 +22,9 @@ func (p *Profile) addThreadTotals(totals map[string]float64) {
 	// offered is the time of all threads while their rank is outside communication.
 	var threads, useful, offered float64
 	for _, f := range p.Facts {
+		if !f.Present() {
+			continue
+		}
 		own := f.Useful
 		if f.Teams.Workers > 0 {
 			own = f.Teams.Useful

@@ -70,7 +70,8 @@ func SurveyShard(s *analysis.Shard, scenarios []Scenario) []Survey {
 	for _, rank := range s.Ranks {
 		view := views.open(rank)
 		active = active[:0]
-		for i := range levers {
+		// No work is handed to a rank that was not recorded.
+		for i := 0; i < len(levers) && view.run.Recorded != 0; i++ {
 			levers[i].choose(view)
 			for _, b := range levers[i].active {
 				meters[b.number].start(b, view, levers[i].effects)

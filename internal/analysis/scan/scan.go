@@ -82,6 +82,8 @@ func (sc *scanner) scanRank(rank trace.Rank) error {
 		sc.thread.finish()
 		if thread == 0 {
 			sc.noteFacts(rank, sc.thread.facts)
+		} else if f := &sc.summary.Facts[len(sc.summary.Facts)-1]; !f.Recorded && sc.thread.facts.Recorded {
+			sc.addWorker(f, &sc.thread.facts)
 		}
 		if sc.threaded {
 			sc.teams.finishThread()
@@ -107,6 +109,17 @@ func (sc *scanner) noteFacts(rank trace.Rank, facts analysis.Facts) {
 	}
 	sc.runs.Start(int64(rank))
 	*sc.runs.Add() = run
+}
+
+// addWorker lets a thread stand in for a thread 0 without records, as task runtimes leave it.
+func (sc *scanner) addWorker(f, worker *analysis.Facts) {
+	if !f.WorkersOnly {
+		f.WorkersOnly, f.First, f.Last = true, worker.First, worker.Last
+	}
+	f.First, f.Last = min(f.First, worker.First), max(f.Last, worker.Last)
+	sc.paths.nodes[0].time = 0 // A worker outside every region is idle.
+	active, useful := sc.paths.elapsed()
+	f.InitEnter, f.Start, f.End, f.Active, f.Useful = f.First, f.First, f.Last, max(f.Active, active), max(f.Useful, useful)
 }
 
 func (sc *scanner) scanStream(rank trace.Rank, stream int) error {

@@ -2,6 +2,7 @@ package live
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"longpole/internal/analysis"
@@ -94,7 +95,8 @@ func (w *watcher) describe(p *profile.Profile, update *result.Update) {
 type totals struct {
 	runtime float64
 	sums    [metric.Count]float64
-	useful  []float64
+	// useful has an entry for each rank that has had records.
+	useful map[int]float64
 }
 
 func (t *totals) add(p *profile.Profile) {
@@ -103,16 +105,19 @@ func (t *totals) add(p *profile.Profile) {
 		t.sums[m] += p.Sum(m)
 	}
 	if t.useful == nil {
-		t.useful = make([]float64, len(p.Facts))
+		t.useful = map[int]float64{}
 	}
 	for id, f := range p.Facts {
-		t.useful[id] += p.Defs.Seconds(f.Useful)
+		if f.Present() {
+			t.useful[id] += p.Defs.Seconds(f.Useful)
+		}
 	}
 }
 
 func (t *totals) stretch() result.Stretch {
 	var mean, greatest float64
-	for _, useful := range t.useful {
+	for _, id := range slices.Sorted(maps.Keys(t.useful)) {
+		useful := t.useful[id]
 		mean, greatest = mean+useful/float64(len(t.useful)), max(greatest, useful)
 	}
 	s := result.Stretch{Runtime: t.runtime, Totals: profile.Efficiencies(mean, greatest, t.runtime)}

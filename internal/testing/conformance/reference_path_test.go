@@ -72,7 +72,7 @@ func (r *reference) imbalance() {
 		onPath[at.path] += spent
 	}
 	for at, spent := range path {
-		excess := max(0, onPath[at.path]-busy[at.path]/float64(len(r.ranks)))
+		excess := max(0, onPath[at.path]-busy[at.path]/float64(len(r.recorded())))
 		r.values.add(metric.CriticalPathImbalance.Name(), at, excess*spent/onPath[at.path])
 	}
 }
@@ -97,7 +97,7 @@ func (r *reference) efficiencies() {
 		sum, greatest = sum+useful, max(greatest, useful)
 		earliest, last = min(earliest, from), max(last, to)
 	}
-	mean, runtime := ratio(float64(sum), float64(len(r.ranks))), max(0, last-earliest)
+	mean, runtime := ratio(float64(sum), float64(len(r.recorded()))), max(0, last-earliest)
 	r.values.runtime = r.defs.Seconds(runtime)
 	r.values.totals[metric.LoadBalance] = ratio(mean, float64(greatest))
 	r.values.totals[metric.CommunicationEfficiency] = ratio(float64(greatest), float64(runtime))

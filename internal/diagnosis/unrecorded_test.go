@@ -1,0 +1,58 @@
+package diagnosis_test
+
+import (
+	"fmt"
+	"testing"
+
+	"longpole/internal/format/otf2/otf2write"
+	"longpole/internal/job"
+	"longpole/internal/metric"
+	"longpole/internal/result"
+	"longpole/internal/trace"
+)
+
+// visits is a thread that is in one function from each time to the next but one, in milliseconds.
+func visits(times ...trace.Ticks) (events []trace.Event) {
+	for i, at := range times {
+		events = append(events, trace.Event{Time: at * 1e6, Kind: trace.Enter + trace.Kind(i%2)})
+	}
+	return events
+}
+
+func analyseThreads(t *testing.T, ranks ...[][]trace.Event) *result.Summary {
+	t.Helper()
+	defs := &trace.Definitions{TicksPerSecond: 1e9}
+	for _, threads := range ranks {
+		defs.Processes = append(defs.Processes, trace.Process{Threads: max(1, len(threads))})
+	}
+	region := func(trace.RegionID) trace.Region { return trace.Region{Name: "update", File: "cells.c", Line: 3} }
+	path, err := otf2write.Whole{Definitions: defs, Region: region, Events: ranks}.Write(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return run(t, job.Request{Trace: path})
+}
+
+func TestRanksWithoutRecordsAreNotIdle(t *testing.T) {
+	short, long := [][]trace.Event{visits(0, 100)}, [][]trace.Event{visits(0, 300)}
+	for name, recorded := range map[string][][][]trace.Event{"even": {short, short}, "uneven": {short, short, long}} {
+		alone, among := analyseThreads(t, recorded...), analyseThreads(t, append(recorded, nil, nil, nil)...)
+		for _, m := range []string{metric.LoadBalance, metric.ParallelEfficiency, metric.CriticalPathImbalance.Name()} {
+			if got, want := among.Totals[m], alone.Totals[m]; got != want {
+				t.Errorf("%s: %s is %v, and %v without the empty ranks", name, m, got, want)
+			}
+		}
+		if got, want := fmt.Sprint(among.Findings), fmt.Sprint(alone.Findings); got != want {
+			t.Errorf("%s: the findings are %s, and %s without the empty ranks", name, got, want)
+		}
+		mentions(t, fmt.Sprint(among.Caveats), fmt.Sprintf("Nothing was recorded of ranks %d-", len(recorded)))
+	}
+}
+
+func TestWorkersStandInForAFirstThreadWithoutRecords(t *testing.T) {
+	s := analyseThreads(t, [][]trace.Event{nil, visits(0, 60, 100, 190), visits(10, 50, 160, 200)})
+	near(t, "time", s.Totals[metric.Time.Name()], 0.23, 1e-9)
+	near(t, "run time", s.Runtime, 0.2, 1e-9)
+	near(t, "efficiency", s.Totals[metric.ParallelEfficiency], 0.75, 1e-9)
+	near(t, "transfer", s.Totals[metric.TransferEfficiency], 1, 1e-9)
+}
