@@ -1,16 +1,18 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 
 	"longpole/internal/analysis/clocks"
 	"longpole/internal/result"
 	"longpole/internal/stage"
 	"longpole/internal/table"
+	"longpole/internal/text"
 	"longpole/internal/trace"
 )
 
-// correctClocks fits the clocks to what match has found, and matches again with them.
+// correctClocks fits the clocks to what match has found, and matches again with them. It undoes a fit that is no improvement.
 func (r *run) correctClocks(ctx context.Context) error {
 	layout, evidence, err := r.boundClocks(ctx, nil)
 	if err == nil && len(evidence.Torn) > 0 {
@@ -28,20 +30,47 @@ func (r *run) correctClocks(ctx context.Context) error {
 		fit = clocks.Fit(evidence, layout, r.facts)
 		return nil
 	})
-	report := &result.ClockCorrection{Clocks: layout.Count, ViolationsBefore: r.violations.Count}
-	r.summary.Clocks = &result.Clocks{Correction: report}
-	if err != nil || fit.Largest == 0 {
+	if err != nil {
 		return err
 	}
-	if err := r.matchAgain(ctx, fit.Shifts); err != nil {
-		return err
+	before := r.faults
+	if fit.Largest > 0 {
+		if err := r.matchAgain(ctx, fit.Shifts); err != nil {
+			return err
+		}
+		if was, is := before.All(), r.faults.All(); is.Sum < was.Sum && (is.Count <= was.Count || !r.faults.Skewed()) {
+			r.faults.Init = 0 // The fit does not hold the clocks to Init and Finalize, so what is left there is no fault.
+			r.summary.Clocks = &result.Clocks{Correction: &result.ClockCorrection{
+				Clocks: layout.Count, LargestShift: r.defs.Seconds(fit.Largest),
+				ViolationsBefore: before.Messages.Count, EarlyCallsBefore: before.EarlyCalls().Count,
+			}}
+			return nil
+		}
+		err = r.matchAgain(ctx, nil)
 	}
-	if !fit.Consistent && report.ViolationsBefore > 0 && r.violations.Count > report.ViolationsBefore {
-		r.warn("clocks-not-corrected", 1, "the clocks were left as they are: no offset and drift explain the messages, and the best fit made matters worse")
-		return r.matchAgain(ctx, nil)
+	r.warn("clocks-not-corrected", 1, "the clocks were left as they are: no offset and drift explain the messages and collectives better")
+	return err
+}
+
+// warnClocks reports the faults of the clocks as the analysis used them.
+func (r *run) warnClocks() {
+	messages, calls := r.violations, r.faults.EarlyCalls()
+	advice := "the ranks' clocks disagree, which --correct-clocks can mend"
+	switch {
+	case !r.faults.Skewed():
+		advice, calls = "that is within the timer's resolution", clocks.Violations{}
+	case r.summary.Clocks != nil:
+		advice = "the clocks still disagree after correction"
+	case r.request.CorrectClocks:
+		advice = "the ranks' clocks disagree"
 	}
-	report.LargestShift = r.defs.Seconds(fit.Largest)
-	return nil
+	if count := messages.Count + calls.Count; count > 0 {
+		c := cmp.Or(r.summary.Clocks, &result.Clocks{})
+		c.Violations, c.Worst, c.Sum = messages.Count, r.defs.Seconds(messages.Worst), r.defs.Seconds(messages.Sum)
+		c.EarlyCalls, c.EarlyWorst, c.EarlySum = calls.Count, r.defs.Seconds(calls.Worst), r.defs.Seconds(calls.Sum)
+		r.summary.Clocks = c
+		r.warn("clock-violations", count, "%s, by up to %s: %s", text.ClockFaults(messages.Count, calls.Count), text.Seconds(max(c.Worst, c.EarlyWorst)), advice)
+	}
 }
 
 // boundClocks gathers the evidence on one clock for each node, or for each rank of the nodes in apart.

@@ -12,9 +12,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"longpole/internal/analysis"
+	"longpole/internal/analysis/clocks"
 	"longpole/internal/analysis/network"
 	"longpole/internal/analysis/profile"
-	"longpole/internal/analysis/waits"
 	"longpole/internal/cluster/bus"
 	"longpole/internal/cluster/scratch"
 	"longpole/internal/job"
@@ -71,7 +71,8 @@ type run struct {
 	facts      []analysis.Facts
 	damage     []trace.Damage
 	network    *network.Model
-	violations waits.Violations
+	violations clocks.Violations
+	faults     clocks.Faults
 
 	// mutex guards what follows and summary.Stages, as stages can overlap.
 	mutex    sync.Mutex
@@ -86,7 +87,7 @@ func (r *run) do(ctx context.Context) error {
 	if err := r.match(ctx); err != nil {
 		return err
 	}
-	if r.request.CorrectClocks {
+	if r.request.CorrectClocks && r.faults.Skewed() {
 		if err := r.correctClocks(ctx); err != nil {
 			return err
 		}
@@ -107,15 +108,18 @@ func (r *run) match(ctx context.Context) error {
 	if err := r.scan(ctx); err != nil {
 		return err
 	}
-	if _, err := runStage(ctx, r, stage.Combine, stage.None{}); err != nil {
+	collectives, err := runStage(ctx, r, stage.Combine, stage.None{})
+	if err != nil {
 		return err
 	}
 	shards, err := runStage(ctx, r, stage.Resolve, stage.None{})
 	var evidence network.Evidence
-	r.violations = waits.Violations{}
+	r.violations, r.faults = clocks.Violations{}, clocks.Faults{}
 	for i := range shards {
 		evidence.Merge(&shards[i].Network)
 		r.violations.Merge(shards[i].Violations)
+		r.faults.Merge(shards[i].Faults)
+		r.faults.Merge(collectives[i])
 	}
 	r.network = evidence.Fit()
 	return err

@@ -104,20 +104,3 @@ func (r *run) warnUnmatched(p *profile.Profile) {
 			text.Plural(count, "collective"), example(metric.IncompleteCollectives))
 	}
 }
-
-func (r *run) warnClocks() {
-	v := r.violations
-	if v.Count == 0 {
-		return
-	}
-	if r.summary.Clocks == nil {
-		r.summary.Clocks = &result.Clocks{}
-	}
-	clocks := r.summary.Clocks
-	clocks.Violations, clocks.Worst, clocks.Sum = v.Count, r.defs.Seconds(v.Worst), r.defs.Seconds(v.Sum)
-	advice := "the ranks' clocks disagree, which --correct-clocks can mend"
-	if r.request.CorrectClocks {
-		advice = "the clocks still disagree after correction"
-	}
-	r.warn("clock-violations", v.Count, "%s arrived before being sent, by up to %s: %s", text.Plural(v.Count, "message"), text.Seconds(clocks.Worst), advice)
-}

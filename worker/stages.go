@@ -15,7 +15,7 @@ import (
 func init() {
 	register(stage.Sample, func(t *task, ranks []trace.Rank) ([]analysis.Edge, error) { return scan.Sample(t.WS, t.trace, ranks) })
 	register(stage.Scan, func(t *task, _ stage.None) (scan.Summary, error) { return scan.Run(t.Shard, t.trace) })
-	register(stage.Combine, plain(collective.Run))
+	register(stage.Combine, summarising(collective.Run))
 	register(stage.Resolve, summarising(waits.Run))
 	register(stage.Link, link)
 	register(stage.Weigh, summarising(delay.Weigh))

@@ -72,7 +72,7 @@ Under srun, all the tasks work on the one job.`,
 		Example: `  longpole analyze scorep-run
   longpole analyze scorep-run --phase solve
   longpole analyze scorep-run --metrics waiting-per-step.metrics
-  longpole analyze scorep-run --window 10s:20s --correct-clocks
+  longpole analyze scorep-run --window 10s:20s --correct-clocks=false
   longpole analyze scorep-run --memory 2GiB --scratch "$SCRATCH" --json`,
 		Args: arguments("TRACE"),
 		RunE: action(func(ctx context.Context, args []string) (err error) {
@@ -98,7 +98,7 @@ func addScopeFlags(cmd *cobra.Command, request *job.Request) {
 	flags := cmd.Flags()
 	flags.Var(value(&request.Phase, parseName), "phase", "report only the time inside `REGION`")
 	flags.Var(value(&request.Window, job.ParseWindow), "window", "report only the time `FROM:TO` since the trace's start, such as 2s:5s or 2s:")
-	flags.BoolVar(&request.CorrectClocks, "correct-clocks", false, "fit an offset and a drift to each node's clock first")
+	flags.BoolVar(&request.CorrectClocks, "correct-clocks", true, "correct clocks that disagree; =false keeps the recorded times")
 	flags.Var(value(&request.Metrics, readMetrics), "metrics", "also compute the metrics and alerts that `FILE` defines")
 }
 

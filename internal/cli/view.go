@@ -136,7 +136,7 @@ func (a *app) jobToView(ctx context.Context, ref string, limits resources) (stri
 	if err != nil {
 		return "", err
 	}
-	summary, err := a.run(ctx, limits, job.Request{Trace: trace})
+	summary, err := a.run(ctx, limits, job.NewRequest(trace))
 	if err != nil {
 		return "", err
 	}

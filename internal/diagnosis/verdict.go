@@ -93,7 +93,7 @@ func (s *study) absentRanks() (ranks []int) {
 }
 
 func (s *study) incomplete() bool {
-	return slices.ContainsFunc(s.summary.Warnings, func(w result.Warning) bool { return w.Kind != "clock-violations" })
+	return slices.ContainsFunc(s.summary.Warnings, func(w result.Warning) bool { return w.Kind != "clock-violations" && w.Kind != "clocks-not-corrected" })
 }
 
 func (s *study) whereTimeGoes() string {
@@ -138,9 +138,10 @@ func (s *study) distortions() (caveats []string) {
 		}
 	}
 	if clocks := s.summary.Clocks; clocks != nil {
-		if skew := max(clocks.Worst, clocks.Sum/float64(s.Ranks)); skew >= smallest {
-			caveat := fmt.Sprintf("Clocks disagree by up to %s. The errors add up on a rank to a time %s.", text.Seconds(clocks.Worst), s.asLargeAs(skew))
-			if clocks.Correction == nil {
+		worst := max(clocks.Worst, clocks.EarlyWorst)
+		if skew := max(worst, (clocks.Sum+clocks.EarlySum)/float64(s.Ranks)); skew >= smallest {
+			caveat := fmt.Sprintf("Clocks disagree by up to %s. The errors add up on a rank to a time %s.", text.Seconds(worst), s.asLargeAs(skew))
+			if !s.summary.Request.CorrectClocks {
 				caveat += " Analyse again with --correct-clocks."
 			}
 			caveats = append(caveats, caveat)

@@ -16,13 +16,18 @@ type Request struct {
 	// Phase restricts the result to the time inside the region of this name.
 	Phase string `json:"phase,omitempty"`
 	// Window restricts the result to the time between two instants.
-	Window        *Window `json:"window,omitempty"`
-	CorrectClocks bool    `json:"correct_clocks,omitempty"`
+	Window *Window `json:"window,omitempty"`
+	// CorrectClocks corrects the clocks if they disagree. It is true in a new request that does not say, and
+	// false in a stored one that does not, so it is always written.
+	CorrectClocks bool `json:"correct_clocks"`
 	// Metrics is the text of a metrics file. A what-if job ignores it.
 	Metrics string `json:"metrics,omitempty"`
 	// WhatIf makes the job a prediction instead of an analysis.
 	WhatIf *WhatIf `json:"whatif,omitempty"`
 }
+
+// NewRequest asks for the analysis of a trace with the default settings.
+func NewRequest(trace string) Request { return Request{Trace: trace, CorrectClocks: true} }
 
 // Window is a span of time since the start of the trace.
 type Window struct {

@@ -50,7 +50,7 @@ type Submission struct {
 
 // ParseSubmission reads and checks one JSON object. It refuses unknown fields, which are most often misspelt ones.
 func ParseSubmission(data []byte) (Submission, error) {
-	var s Submission
+	s := Submission{Request: NewRequest("")}
 	if len(data) > MaxSubmission {
 		return s, fmt.Errorf("the submission has %d bytes; the limit is %d", len(data), MaxSubmission)
 	}

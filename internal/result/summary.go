@@ -133,20 +133,32 @@ type Finding struct {
 	UpperBound bool `json:"upper_bound,omitempty"`
 }
 
-// Clocks describes messages that arrived before they were sent.
+// Clocks describes what shows that the clocks disagree, after any correction.
 type Clocks struct {
-	// Violations counts them, and Worst and Sum measure by how much, after any correction.
+	// Violations counts the messages that arrived before they were sent, and Worst and Sum measure by how much.
 	Violations int64   `json:"violations"`
 	Worst      float64 `json:"worst"`
 	Sum        float64 `json:"sum"`
+	// EarlyCalls counts the collectives and synchronous sends of the whole trace that ended before a call which
+	// they need had begun, and EarlyWorst and EarlySum measure by how much.
+	EarlyCalls int64   `json:"early_calls,omitempty"`
+	EarlyWorst float64 `json:"early_worst,omitempty"`
+	EarlySum   float64 `json:"early_sum,omitempty"`
 	// Correction is set if the clocks were corrected.
 	Correction *ClockCorrection `json:"correction,omitempty"`
 }
 
+// Corrected reports whether any timestamp was moved. c may be nil.
+func (c *Clocks) Corrected() bool {
+	return c != nil && c.Correction != nil && c.Correction.LargestShift > 0
+}
+
 // ClockCorrection describes a fit of the clocks.
 type ClockCorrection struct {
-	Clocks           int   `json:"clocks"`
+	Clocks int `json:"clocks"`
+	// ViolationsBefore and EarlyCallsBefore count in the whole trace as recorded.
 	ViolationsBefore int64 `json:"violations_before"`
+	EarlyCallsBefore int64 `json:"early_calls_before,omitempty"`
 	// LargestShift is the furthest that any timestamp moved.
 	LargestShift float64 `json:"largest_shift"`
 }

@@ -4,6 +4,7 @@ package stage
 
 import (
 	"longpole/internal/analysis"
+	"longpole/internal/analysis/clocks"
 	"longpole/internal/analysis/collective"
 	"longpole/internal/analysis/critpath"
 	"longpole/internal/analysis/delay"
@@ -28,7 +29,7 @@ type None struct{}
 var (
 	Sample    = Stage[[]trace.Rank, []analysis.Edge]{Name: "sample", Serial: true}
 	Scan      = Stage[None, scan.Summary]{Name: "scan"}
-	Combine   = Stage[None, None]{Name: "combine", Reads: collective.Reads}
+	Combine   = Stage[None, clocks.Faults]{Name: "combine", Reads: collective.Reads}
 	Resolve   = Stage[None, waits.Summary]{Name: "resolve", Reads: waits.Reads}
 	Link      = Stage[None, []FragmentPage]{Name: "link", Reads: delay.LinkReads}
 	Weigh     = Stage[None, []trace.Rank]{Name: "weigh", Reads: delay.WeighReads}

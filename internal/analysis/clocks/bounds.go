@@ -1,5 +1,6 @@
 // Package clocks fits an offset and a drift to each clock of a run, from what must have happened before what.
 //
+// A Checker notices that clocks disagree. Only then do the rest run.
 // Gather reduces a shard's messages and collectives to a convex hull for each pair of clocks and direction.
 // Fit draws lines midway between the hulls, and finds the shifts that agree best with all those lines
 // without crossing a bound. docs/clocks.md gives the rules.

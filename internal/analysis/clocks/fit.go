@@ -33,6 +33,7 @@ func Fit(e *Evidence, l Layout, facts []analysis.Facts) Correction {
 	var corridors []corridor
 	for _, pair := range slices.SortedFunc(maps.Keys(bounds.Links), func(a, b Pair) int { return int(cmp.Or(a.Low-b.Low, a.High-b.High)) }) {
 		c := newCorridor(pair, bounds.Links[pair])
+		c.exits = e.Exits.Links[pair]
 		// What no shift can mend says nothing of how wrong the clocks are.
 		fault = max(fault, c.violation+min(0, c.width))
 		if c.width > 0 {
@@ -57,21 +58,22 @@ func Fit(e *Evidence, l Layout, facts []analysis.Facts) Correction {
 
 // lacksOverlap is by how much some clock left before another came, in both Init and Finalize.
 // Neither has to synchronise, so they show a fault only together.
-func lacksOverlap(first, last []Stay) trace.Ticks {
-	lack := func(stays []Stay) trace.Ticks {
-		latest, earliest := noBegin, noEnd
-		for _, stay := range stays {
-			latest, earliest = max(latest, stay.Begin), min(earliest, stay.End)
-		}
-		return latest - earliest
+func lacksOverlap(first, last []Stay) trace.Ticks { return min(lack(first), lack(last)) }
+
+func lack(stays []Stay) trace.Ticks {
+	latest, earliest := noBegin, noEnd
+	for _, stay := range stays {
+		latest, earliest = max(latest, stay.Begin), min(earliest, stay.End)
 	}
-	return min(lack(first), lack(last))
+	return latest - earliest
 }
 
 // corridor is the room that a link leaves for the difference of its clocks.
 type corridor struct {
 	Pair
 	*Link
+	// exits is the pair's link in Evidence.Exits, or nil.
+	exits *Link
 	// violation is by how much the clocks as they stand break the bounds, or 0.
 	violation float64
 	// width is the least room from one time to another, in which there are bounds on both sides.
@@ -115,6 +117,10 @@ func (c *corridor) edge(s *system, fault, margin float64) edge {
 		}
 		ahead, behind := c.Ahead.at(t), c.Behind.at(t)
 		midway, doubt := (ahead-behind)/2, max(math.Abs(ahead+behind)/2, -c.width/2, 1)
+		if lead, off := c.together(t); lopsided*off < doubt && (c.violation > 0 || math.Abs(lead) <= off) {
+			// One of the two always comes late, which widens the corridor on one side only.
+			midway, doubt = lead, max(off, 1)
+		}
 		switch {
 		case doubt > fault:
 			// The middle of so wide a corridor is further off than the clocks are.
@@ -138,6 +144,24 @@ func (c *corridor) edge(s *system, fault, margin float64) edge {
 		e.limits = append(e.limits, limit{difference: gap(p.Time, -float64(p.Lead)), sign: -1, margin: margin})
 	}
 	return e
+}
+
+// together is the lead at which the two clocks would leave collectives together, and how far that lies from the
+// bound on its side. That distance is infinite if no collective tells.
+func (c *corridor) together(t trace.Ticks) (lead, off float64) {
+	off = math.Inf(1)
+	try := func(exits, bounds *Hull, sign float64) {
+		if p := exits.Points; len(p) > 0 && p[0].Time <= t && t <= p[len(p)-1].Time {
+			if room := bounds.at(t) - exits.at(t); room >= 0 && room < off {
+				lead, off = sign*exits.at(t), room
+			}
+		}
+	}
+	if c.exits != nil {
+		try(&c.exits.Ahead, &c.Ahead, 1)
+		try(&c.exits.Behind, &c.Behind, -1)
+	}
+	return lead, off
 }
 
 // anchor wishes that all clocks leave a collective together. The part of their spread that exceeds the fault is taken as chance.

@@ -37,6 +37,8 @@ func NewLayout(processes []trace.Process, apart map[int]bool) Layout {
 type Evidence struct {
 	// Messages and Collectives are limited apart, so that neither crowds out the other. Handshakes are only likely.
 	Messages, Collectives, Handshakes Bounds
+	// Exits bounds nothing: it has how soon after the last to come the others left a collective that all need.
+	Exits Bounds
 	// Torn marks the clocks whose own ranks disagree.
 	Torn map[Clock]bool
 	// Init and Finalize list each clock's part in those calls, in order.
@@ -73,7 +75,9 @@ func (e *Evidence) Merge(other *Evidence, l Layout) {
 	}
 }
 
-func (e *Evidence) bounds() []*Bounds { return []*Bounds{&e.Messages, &e.Collectives, &e.Handshakes} }
+func (e *Evidence) bounds() []*Bounds {
+	return []*Bounds{&e.Messages, &e.Collectives, &e.Handshakes, &e.Exits}
+}
 
 // tidy leaves only what counts, in a form that does not depend on the order in which it came.
 func (e *Evidence) tidy(l Layout) {
@@ -96,6 +100,8 @@ type gatherer struct {
 	defs    *trace.Definitions
 	matcher *match.Matcher
 	stays   []Stay
+	// worstTear is the most by which ranks of one clock have disagreed.
+	worstTear trace.Ticks
 }
 
 // Gather finds the bounds that the shard's messages give, and the collectives that were sent to it.
@@ -125,12 +131,18 @@ func (g *gatherer) order(b *Bounds, first Clock, before trace.Ticks, second Cloc
 		b.order(first, before, second, after, g.Count)
 	case before > after:
 		g.tear(first)
+		g.worstTear = max(g.worstTear, before-after)
 	}
 }
 
 func (g *gatherer) collective(members []analysis.Member) {
+	// Infer takes members that give no sizes to move data, which is too unsure to move a clock for.
+	moves := slices.ContainsFunc(members, func(m analysis.Member) bool { return m.Sent > 0 || m.Received > 0 })
 	if analysis.Infer(len(members), func(i int) *analysis.Member { return &members[i] }); !g.complete(members) {
 		return
+	}
+	for i := 0; !moves && i < len(members); i++ {
+		members[i].Sent, members[i].Received = 0, 0
 	}
 	anyone := func(*analysis.Member) bool { return true }
 	sends := func(m *analysis.Member) bool { return m.Sent > 0 }
@@ -142,9 +154,9 @@ func (g *gatherer) collective(members []analysis.Member) {
 	case trace.ShutDown:
 		g.Finalize = slices.Clone(g.byClock(members, anyone, anyone))
 	case trace.Barrier:
-		g.meet(g.byClock(members, anyone, anyone))
+		g.meetAll(g.byClock(members, anyone, anyone))
 	case trace.AllReduce, trace.AllGather, trace.AllGatherV, trace.AllToAll, trace.ReduceScatter, trace.ReduceScatterBlock:
-		g.meet(g.byClock(members, sends, receives))
+		g.meetAll(g.byClock(members, sends, receives))
 	case trace.Broadcast, trace.Scatter, trace.ScatterV:
 		g.meet(g.byClock(members, isRoot, func(m *analysis.Member) bool { return isRoot(m) || receives(m) }))
 	case trace.Reduce, trace.Gather, trace.GatherV:
@@ -214,6 +226,16 @@ func (g *gatherer) meet(stays []Stay) {
 	}
 	for _, stay := range stays {
 		g.order(&g.Collectives, stay.Clock, stay.Begin, stay.Clock, stay.End)
+	}
+}
+
+// meetAll is meet for a collective whose members all go on once the last has come.
+func (g *gatherer) meetAll(stays []Stay) {
+	g.meet(stays)
+	for _, other := range stays[1:] {
+		if last := stays[0]; last.Begin != noBegin && last.End != noEnd {
+			g.order(&g.Exits, last.Clock, last.End, other.Clock, other.End)
+		}
 	}
 }
 

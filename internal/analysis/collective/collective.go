@@ -4,6 +4,7 @@ package collective
 
 import (
 	"longpole/internal/analysis"
+	"longpole/internal/analysis/clocks"
 	"longpole/internal/metric"
 	"longpole/internal/table"
 	"longpole/internal/trace"
@@ -38,19 +39,21 @@ type combiner struct {
 	couplings *table.Mailer[analysis.Coupling]
 	outsiders *table.Writer[int64]
 	parties   int64
+	clocks    *clocks.Checker
 	// others and outside are scratch space.
 	others  []*member
 	outside *table.Sorter[int64]
 }
 
-// Run combines the instances that were sent to this shard.
-func Run(s *analysis.Shard) {
+// Run combines the instances that were sent to this shard, and returns what they show of the clocks.
+func Run(s *analysis.Shard) clocks.Faults {
 	c := &combiner{
 		shard: s, ledger: analysis.NewLedger(s, analysis.ScanCharges),
 		verdicts:  analysis.Verdicts.TrayMailer(s.Out, s.Index),
 		couplings: analysis.Couplings.TrayMailer(s.Out, s.Index),
 		outsiders: analysis.Outsiders.Writer(s.Out, table.Address{Shard: analysis.Everyone, To: int64(s.Index)}),
 		outside:   table.NewSorter[int64](s.WS),
+		clocks:    clocks.NewChecker(s.Defs),
 	}
 	rows := analysis.Members.Sorted(s.In)
 	var members []member
@@ -63,6 +66,7 @@ func Run(s *analysis.Shard) {
 		c.combine(members)
 	}
 	c.ledger.Flush()
+	return c.clocks.Faults
 }
 
 func (c *combiner) combine(members []member) {
@@ -72,7 +76,9 @@ func (c *combiner) combine(members []member) {
 		in.group = c.shard.Defs.Comms[comm].Group
 	}
 	pattern := patterns[members[0].Operation]
-	analysis.Infer(len(members), func(i int) *analysis.Member { return &members[i].Member })
+	row := func(i int) *analysis.Member { return &members[i].Member }
+	c.clocks.Collective(len(members), row)
+	analysis.Infer(len(members), row)
 	if c.arrange(&in) && in.agrees(pattern.rooted) {
 		if pattern.needsNoData || in.movesData() {
 			pattern.analyse(c, &in, pattern.wait)

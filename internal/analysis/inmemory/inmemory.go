@@ -107,7 +107,7 @@ func (j *Job) Scan() {
 
 // FindWaits runs the stages combine, resolve and link.
 func (j *Job) FindWaits() {
-	j.Stage(collective.Run)
+	j.Stage(func(s *analysis.Shard) { collective.Run(s) })
 	j.Stage(func(s *analysis.Shard) { waits.Run(s) })
 	j.Stage(func(s *analysis.Shard) {
 		builder := critpath.NewBuilder(s)

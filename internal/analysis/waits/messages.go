@@ -51,7 +51,7 @@ func (r *resolver) receive(number int64, op *analysis.Op, send *analysis.Half) {
 		return
 	}
 	if early := send.Time() - op.Time(); early > 0 && r.count(op, metric.ClockViolations) {
-		r.summary.Violations.Merge(Violations{Count: 1, Worst: early, Sum: early})
+		r.summary.Violations.Add(early)
 	}
 	r.checkOrder(op.Thread, send.Time())
 	if !op.Flags.Has(analysis.Polls) {

@@ -4,6 +4,7 @@ package waits
 
 import (
 	"longpole/internal/analysis"
+	"longpole/internal/analysis/clocks"
 	"longpole/internal/analysis/match"
 	"longpole/internal/analysis/network"
 	"longpole/internal/metric"
@@ -16,19 +17,10 @@ var Reads = match.Reads | analysis.Verdicts.Set() | analysis.LocalPaths.Set()
 
 // Summary is what the coordinator needs of a resolved shard.
 type Summary struct {
-	Network    network.Evidence
-	Violations Violations
-}
-
-// Violations describes the messages in scope that were received before they were sent.
-type Violations struct {
-	Count      int64
-	Worst, Sum trace.Ticks
-}
-
-// Merge adds other messages.
-func (v *Violations) Merge(other Violations) {
-	v.Count, v.Worst, v.Sum = v.Count+other.Count, max(v.Worst, other.Worst), v.Sum+other.Sum
+	Network network.Evidence
+	// Violations describes the messages in scope that were received before they were sent.
+	Violations clocks.Violations
+	Faults     clocks.Faults
 }
 
 type resolver struct {
@@ -37,6 +29,7 @@ type resolver struct {
 	points    *table.Mailer[analysis.Point]
 	couplings *table.Mailer[analysis.Coupling]
 	verdicts  *table.Sorter[analysis.Verdict]
+	clocks    *clocks.Checker
 	summary   Summary
 
 	rank  trace.Rank
@@ -52,7 +45,7 @@ type resolver struct {
 // Run resolves the shard's ranks.
 func Run(s *analysis.Shard) Summary {
 	r := &resolver{
-		shard: s, ledger: analysis.NewLedger(s, analysis.Charges),
+		shard: s, ledger: analysis.NewLedger(s, analysis.Charges), clocks: clocks.NewChecker(s.Defs),
 		couplings: analysis.Couplings.TrayMailer(s.Out, s.Index),
 		points:    analysis.Points.TrayMailer(s.Out, s.Index), verdicts: analysis.Verdicts.Sorted(s.In),
 	}
@@ -63,10 +56,12 @@ func Run(s *analysis.Shard) Summary {
 		r.finishRank()
 	}
 	r.ledger.Flush()
+	r.summary.Faults = r.clocks.Faults
 	return r.summary
 }
 
 func (r *resolver) visit(number int64, op *analysis.Op, other *analysis.Half) {
+	r.clocks.Operation(r.rank, op, other)
 	switch flags := op.Flags; {
 	case !flags.Has(analysis.Starts | analysis.Completes):
 	case flags.Has(analysis.IsSend):

@@ -68,7 +68,7 @@ paths:
         - $ref: "#/components/parameters/Label"
         - {name: phase, in: query, schema: {type: string}}
         - {name: window, in: query, description: "FROM:TO, as for the command line.", schema: {type: string}}
-        - {name: correct_clocks, in: query, schema: {type: boolean}}
+        - {name: correct_clocks, in: query, schema: {type: boolean, default: true}}
         - {name: metrics, in: query, description: The text of a metrics file., schema: {type: string}}
         - {name: shards, in: query, schema: {type: integer, minimum: 0, maximum: 4096}}
       requestBody:
@@ -396,7 +396,7 @@ components:
         shards: {type: integer, minimum: 0, maximum: 4096}
         phase: {type: string}
         window: {$ref: "#/components/schemas/Window"}
-        correct_clocks: {type: boolean}
+        correct_clocks: {type: boolean, default: true, description: Corrects the clocks if they disagree. False keeps the recorded times.}
         metrics: {type: string, description: The text of a metrics file.}
         whatif: {$ref: "#/components/schemas/WhatIf"}
         name: {type: string, maxLength: 256}

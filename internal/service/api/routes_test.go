@@ -214,7 +214,7 @@ func checkPredictionAndUpload(s *site, at string, summary *result.Summary) {
 
 	sent := s.submit(201, ada, "POST /api/v1/uploads?filename=run.tar&name=sent&label=a=b=c&window=0:&shards=2&correct_clocks=false",
 		string(exampleArchive(s)), "Content-Type", binaryType)
-	if sent.Name != "sent" || sent.Labels["a"] != "b=c" || sent.Request.Shards != 2 || sent.Request.Window == nil {
+	if sent.Name != "sent" || sent.Labels["a"] != "b=c" || sent.Request.Shards != 2 || sent.Request.Window == nil || sent.Request.CorrectClocks {
 		s.Errorf("the upload is %+v", sent)
 	}
 	var d diff.Diff

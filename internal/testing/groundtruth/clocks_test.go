@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -16,6 +17,7 @@ import (
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/testing/sim"
+	"longpole/internal/testing/testenv"
 	"longpole/internal/trace"
 	"longpole/storage"
 )
@@ -73,6 +75,14 @@ func correct(t *testing.T, path string) *result.Summary {
 	return run(t, job.Request{Trace: path, Shards: 2, CorrectClocks: true})
 }
 
+// wantUntouched checks that a job found nothing wrong with the clocks, and spent no stage on them.
+func wantUntouched(t *testing.T, s *result.Summary) {
+	t.Helper()
+	if s.Clocks != nil || slices.ContainsFunc(s.Stages, func(c result.StageCost) bool { return c.Stage == "bound" }) {
+		t.Fatalf("good clocks got %+v and the stages %v", s.Clocks, s.Stages)
+	}
+}
+
 func firstFinding(s *result.Summary) string {
 	if len(s.Findings) == 0 {
 		return "none"
@@ -93,17 +103,15 @@ func TestSpoiltClocksAreMended(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			path := recorded(t, name)
 			sound := correct(t, path)
-			if c := sound.Clocks; c.Violations != 0 || c.Correction.LargestShift != 0 {
-				t.Fatalf("the recording's own clocks were moved: %+v", c.Correction)
-			}
+			wantUntouched(t, sound)
 			if (len(sound.Findings) == 0) != (name == "balanced-8") && seed < planted {
 				t.Errorf("the first finding is %s", firstFinding(sound))
 			}
 			for _, declared := range []bool{true, false} {
 				got := correct(t, spoil(t, path, 4, declared, uint64(seed)))
 				near(t, "total waiting", waiting(got), waiting(sound), 0.05)
-				if got.Clocks.Violations != 0 {
-					t.Errorf("%d of %d violations remain", got.Clocks.Violations, got.Clocks.Correction.ViolationsBefore)
+				if c := got.Clocks; c != nil && c.Violations != 0 {
+					t.Errorf("violations remain: %+v", c)
 				}
 				if firstFinding(got) != firstFinding(sound) {
 					t.Errorf("the first finding is %s, and was %s", firstFinding(got), firstFinding(sound))
@@ -185,7 +193,114 @@ func TestAFitThatDoesHarmIsUndone(t *testing.T) {
 	}
 	got := correct(t, onPaper(t, ranks))
 	warned := slices.ContainsFunc(got.Warnings, func(w result.Warning) bool { return w.Kind == "clocks-not-corrected" })
-	if c := got.Clocks; c.Violations != 1 || c.Correction.LargestShift != 0 || !warned {
+	if c := got.Clocks; c.Violations != 1 || c.Correction != nil || !warned {
 		t.Errorf("got %d violations, %+v and the warnings %v; want the trace as it was, and a warning", c.Violations, c.Correction, got.Warnings)
+	}
+}
+
+// ahead moves one rank of a paper trace. Its first span grows, so that it starts with the others.
+func ahead(ranks [][]span, rank int, by trace.Ticks) [][]span {
+	ranks = slices.Clone(ranks)
+	ranks[rank] = slices.Clone(ranks[rank])
+	for i := range ranks[rank] {
+		ranks[rank][i].until += by
+	}
+	return ranks
+}
+
+// Rank 1 is always late, so the collectives bound its clock closely on one side only.
+func TestSkewThatOnlyCollectivesShow(t *testing.T) {
+	const rounds = 50
+	ranks := make([][]span, 4)
+	for rank := range ranks {
+		for round := range trace.Ticks(rounds) {
+			at := 10_000 + 910*round
+			ranks[rank] = append(ranks[rank], work("solve", at+400))
+			if rank == 1 {
+				ranks[rank] = append(ranks[rank], work("write", at+900))
+			}
+			ranks[rank] = append(ranks[rank], allreduce(at+910))
+		}
+	}
+	sound := correct(t, onPaper(t, ranks))
+	wantUntouched(t, sound)
+	for rank, by := range []trace.Ticks{2000, 2000, -2000} {
+		path := onPaper(t, ahead(ranks, rank, by))
+		got := correct(t, path)
+		if c := got.Clocks; !c.Corrected() || c.Correction.EarlyCallsBefore != rounds || c.EarlyCalls != 0 || len(got.Warnings) > 0 {
+			t.Fatalf("rank %d: got %+v and the warnings %v", rank, c, got.Warnings)
+		}
+		near(t, "the shift", got.Clocks.Correction.LargestShift, 2000, 0.01)
+		// The first round's waiting is changed by the longer or shorter start.
+		window := &job.Window{From: 15_000}
+		inWindow := run(t, job.Request{Trace: path, Window: window, CorrectClocks: true})
+		near(t, "waiting", waiting(inWindow), waiting(run(t, job.Request{Trace: onPaper(t, ranks), Window: window})), 0.02)
+		if firstFinding(inWindow) != firstFinding(sound) {
+			t.Errorf("rank %d: the first finding is %s, and was %s", rank, firstFinding(inWindow), firstFinding(sound))
+		}
+		kept := run(t, job.Request{Trace: path})
+		if c := kept.Clocks; c.Corrected() || c.EarlyCalls != rounds || kept.Totals["clock_violations"] != 0 || len(kept.Warnings) != 1 {
+			t.Errorf("rank %d as recorded: got %+v and the warnings %v", rank, c, kept.Warnings)
+		}
+	}
+}
+
+func TestWhatShowsSkew(t *testing.T) {
+	collective := func(operation trace.Collective, root trace.Rank, sent, received int64, until trace.Ticks) span {
+		end := trace.Event{Kind: trace.CollectiveEnd, Collective: operation, Peer: int32(root), Bytes: sent, Received: received}
+		return call("MPI_Collective", until, trace.Event{Kind: trace.CollectiveBegin}, end)
+	}
+	// Rank 0 has left before rank 1 comes.
+	pair := func(operation trace.Collective, root trace.Rank, sent0, received0, sent1, received1 int64) [][]span {
+		return [][]span{
+			{work("a", 10), collective(operation, root, sent0, received0, 11), work("c", 100)},
+			{work("b", 50), collective(operation, root, sent1, received1, 52), work("c", 100)},
+		}
+	}
+	message := func(name string, sent, received trace.Ticks, instant span) [][]span {
+		return [][]span{
+			{work("a", sent), call(name, sent+10, trace.Event{Kind: trace.Send, Peer: 1, Bytes: 8}), instant},
+			{work("b", received-10), receive(0, received)},
+		}
+	}
+	for name, c := range map[string]struct {
+		ranks  [][]span
+		skewed bool
+	}{
+		"a barrier":                        {pair(trace.Barrier, trace.NoRank, 0, 0, 0, 0), true},
+		"an allreduce":                     {pair(trace.AllReduce, trace.NoRank, 8, 8, 8, 8), true},
+		"an allreduce of nothing":          {pair(trace.AllReduce, trace.NoRank, 0, 0, 0, 0), false},
+		"a member that gets nothing":       {pair(trace.ReduceScatter, trace.NoRank, 8, 0, 8, 16), false},
+		"a member that gives nothing":      {pair(trace.AllGatherV, trace.NoRank, 8, 8, 0, 8), false},
+		"an uneven all-to-all":             {pair(trace.AllToAllV, trace.NoRank, 8, 8, 8, 8), false},
+		"a broadcast's root":               {pair(trace.Broadcast, 0, 16, 8, 0, 8), false},
+		"a broadcast's receiver":           {pair(trace.Broadcast, 1, 0, 8, 16, 8), true},
+		"a reduction's root":               {pair(trace.Reduce, 0, 8, 16, 8, 0), true},
+		"a reduction's sender":             {pair(trace.Reduce, 1, 8, 0, 8, 16), false},
+		"the first of a scan":              {pair(trace.Scan, trace.NoRank, 8, 8, 8, 8), false},
+		"a standard send":                  {message("MPI_Send", 20, 70, work("c", 100)), false},
+		"a synchronous send":               {message("MPI_Ssend", 20, 70, work("c", 100)), true},
+		"a message, by a tick":             {message("MPI_Send", 31, 30, work("c", 100)), false},
+		"a message, by three ticks":        {message("MPI_Send", 33, 30, work("c", 100)), true},
+		"a message, within a timer's step": {message("MPI_Send", 33, 30, send(1, 43)), false},
+		"a message, by more than a step":   {message("MPI_Send", 43, 30, send(1, 53)), true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := correct(t, onPaper(t, c.ranks))
+			fitted := slices.ContainsFunc(s.Stages, func(c result.StageCost) bool { return c.Stage == "bound" })
+			if fitted != c.skewed || s.Clocks.Corrected() != c.skewed {
+				t.Errorf("fitted: %v, and got %+v; want skew: %v", fitted, s.Clocks, c.skewed)
+			}
+		})
+	}
+}
+
+func TestPVMOnOneHostShowsNoSkew(t *testing.T) {
+	paths, err := filepath.Glob(filepath.Join(testenv.Shared(t, "traces", "pvm"), "collectives*.sddf"))
+	if err != nil || len(paths) == 0 {
+		t.Fatal("no traces: ", err)
+	}
+	for _, path := range paths {
+		wantUntouched(t, correct(t, path))
 	}
 }

@@ -41,7 +41,7 @@ func About(s *result.Summary) string {
 	if scope := Scope(s); scope != "" {
 		about += ", " + scope
 	}
-	if s.Request.CorrectClocks {
+	if s.Clocks.Corrected() {
 		about += ", clocks corrected"
 	}
 	if what := s.Request.WhatIf; what != nil {

@@ -31,21 +31,30 @@ func (w writer) blindSpots() {
 	}
 }
 
+// ClockCorrection says how a job's clocks were corrected, or is empty.
+func ClockCorrection(s *result.Summary) string {
+	c := s.Clocks
+	if !c.Corrected() {
+		return ""
+	}
+	left := "none does now"
+	if count := c.Violations + c.EarlyCalls; count > 0 {
+		left = fmt.Sprintf("now %s, by up to %s", text.Count(count), text.Seconds(max(c.Worst, c.EarlyWorst)))
+	}
+	return fmt.Sprintf("corrected %s by up to %s. Until then, %s; %s.", text.Plural(c.Correction.Clocks, "clock"),
+		text.Seconds(c.Correction.LargestShift), text.ClockFaults(c.Correction.ViolationsBefore, c.Correction.EarlyCallsBefore), left)
+}
+
 func (w writer) clocks() {
-	c := w.Clocks
-	switch {
-	case c == nil:
-	case c.Correction != nil:
-		left := "none does now"
-		if c.Violations > 0 {
-			left = fmt.Sprintf("now %s, by up to %s", text.Count(c.Violations), text.Seconds(c.Worst))
+	if c := w.Clocks; c.Corrected() {
+		w.Paragraph("Clocks: ", ClockCorrection(w.Summary))
+	} else if c != nil && c.Violations+c.EarlyCalls > 0 {
+		note := fmt.Sprintf("%s, by up to %s (sum %s).",
+			text.ClockFaults(c.Violations, c.EarlyCalls), text.Seconds(max(c.Worst, c.EarlyWorst)), text.Seconds(c.Sum+c.EarlySum))
+		if !w.Request.CorrectClocks {
+			note += " Try --correct-clocks."
 		}
-		w.Paragraph("Clocks: ", fmt.Sprintf("corrected %s by up to %s. Until then, %s arrived before being sent; %s.",
-			text.Plural(c.Correction.Clocks, "clock"), text.Seconds(c.Correction.LargestShift),
-			text.Plural(c.Correction.ViolationsBefore, "message"), left))
-	case c.Violations > 0:
-		w.Paragraph("Clocks: ", fmt.Sprintf("%s arrived before being sent, by up to %s (sum %s). Try --correct-clocks.",
-			text.Plural(c.Violations, "message"), text.Seconds(c.Worst), text.Seconds(c.Sum)))
+		w.Paragraph("Clocks: ", note)
 	}
 }
 

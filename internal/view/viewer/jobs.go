@@ -128,7 +128,7 @@ func (v *Viewer) upload(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.WriteHeader(http.StatusAccepted)
-	_ = json.NewEncoder(w).Encode(v.start(job.Request{Trace: path})) //nolint:contextcheck // The job outlives the request.
+	_ = json.NewEncoder(w).Encode(v.start(job.NewRequest(path))) //nolint:contextcheck // The job outlives the request.
 }
 
 // save keeps the user's name for the file, as the list of jobs shows it.

@@ -40,7 +40,7 @@ func TestEveryPageOfAwkwardRuns(t *testing.T) {
 	jobs := newStore(t)
 	login := jobs.start("view").login
 	for _, name := range []string{
-		"all-patterns", "clock-skew", "clock-skew --correct-clocks", "deep-recursion", "empty-rank", "huge-timestamps", "killed-run",
+		"all-patterns", "clock-skew", "clock-skew --correct-clocks=false", "deep-recursion", "empty-rank", "huge-timestamps", "killed-run",
 		"late-sender --window 1ms:1.001ms", "many-regions", "missing-event-file", "no-mpi", "self-message", "thread-multiple", "truncated-event-file",
 	} {
 		words := strings.Fields(name)

@@ -15,6 +15,7 @@ import (
 
 	"longpole/internal/metric"
 	"longpole/internal/text"
+	"longpole/internal/view/report"
 )
 
 //go:embed templates
@@ -26,7 +27,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"seconds": text.Seconds, "percent": text.Percent, "ranks": text.NamedRanks, "safe": text.Safe, "sentence": sentence, "stop": stop,
 		"count": text.Count[int64], "int64": func(n int) int64 { return int64(n) },
 		"share": share, "length": length, "callpath": func(names []string) string { return text.CallPath(names, 4) },
-		"bytes": text.Bytes[int64], "add": func(a, b int) int { return a + b },
+		"bytes": text.Bytes[int64], "add": func(a, b int) int { return a + b }, "clocks": report.ClockCorrection,
 	}).ParseFS(templateFiles, "templates/*.html"))
 })
 
