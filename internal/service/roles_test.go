@@ -15,8 +15,8 @@ import (
 )
 
 // runRoles wants the result of `analyze` from a path and from an upload, while the workers are replaced, and nothing left.
-func runRoles(s *site, program string, servers int, place string) {
-	s.startNATS(program, servers, "")
+func runRoles(s *site, program string, servers int, config, place string) {
+	s.startNATS(program, servers, config)
 	// The first worker is there before the coordinator.
 	first, temp := must(s.Role("worker")), s.TempDir()
 	first.Env = append(first.Env, "TMPDIR="+temp)
@@ -47,17 +47,25 @@ func runRoles(s *site, program string, servers int, place string) {
 	s.check(s.AwaitClean(s.ctx, s.connect(), place))
 }
 
+// requiringSizes puts every client in an account whose streams must have a limit.
+func requiringSizes(limits string) string {
+	return "accounts { site { users: [{user: any}], jetstream { max_bytes_required: true, " + limits + " } } }\nno_auth_user: any"
+}
+
 func TestRoles(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
 		program   func(*testing.T) string
 		servers   int
 		jetStream bool
+		config    string
 	}{
-		"oldest alone, directory":   {oldestNATS, 1, false},
-		"oldest cluster, JetStream": {oldestNATS, 3, true},
-		"newest alone, JetStream":   {newestNATS, 1, true},
-		"newest cluster, directory": {newestNATS, 3, false},
+		"oldest alone, directory":        {oldestNATS, 1, false, ""},
+		"oldest cluster, JetStream":      {oldestNATS, 3, true, ""},
+		"newest alone, JetStream":        {newestNATS, 1, true, ""},
+		"newest cluster, directory":      {newestNATS, 3, false, ""},
+		"sizes required, oldest cluster": {oldestNATS, 3, true, requiringSizes("max_file: 600M")},
+		"sizes required, newest alone":   {newestNATS, 1, true, requiringSizes("disk_max_stream_bytes: 50M")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -65,14 +73,14 @@ func TestRoles(t *testing.T) {
 			if c.jetStream {
 				place = scratch.JetStream
 			}
-			runRoles(s, c.program(t), c.servers, place)
+			runRoles(s, c.program(t), c.servers, c.config, place)
 		})
 	}
 }
 
 func TestRolesWithScratchInS3(t *testing.T) {
 	bucket, s := s3test.Start(t), newSite(t)
-	runRoles(s, oldestNATS(t), 1, "s3://"+s3test.Bucket+"/scratch")
+	runRoles(s, oldestNATS(t), 1, "", "s3://"+s3test.Bucket+"/scratch")
 	if requests := len(bucket.Requests()); requests < 50 {
 		t.Errorf("the bucket had only %d requests", requests)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
 
+	"longpole/internal/cluster/streams"
 	"longpole/internal/job"
 )
 
@@ -38,8 +39,6 @@ const (
 	maxAge = 7 * 24 * time.Hour
 	// maxSlots bounds the workers' free slots.
 	maxSlots = 1 << 16
-	// tinyStream is the size in bytes that a stream starts with.
-	tinyStream = 100_000
 )
 
 // Bus is one process's access to the streams. It is safe for concurrent use. Set its fields before using it.
@@ -83,7 +82,7 @@ func newBus(ctx context.Context, nc *nats.Conn, ackWait time.Duration) (*Bus, er
 type streamSource func(context.Context, jetstream.JetStream, jetstream.StreamConfig) (jetstream.Stream, error)
 
 func (source streamSource) open(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) (stream jetstream.Stream, err error) {
-	err = retry(ctx, func(ctx context.Context) (err error) {
+	err = streams.Retry(ctx, func(ctx context.Context) (err error) {
 		stream, err = source(ctx, js, config)
 		return err
 	})
@@ -119,7 +118,7 @@ func taskConsumer(name, subjects string, ackWait time.Duration) jetstream.Consum
 }
 
 func ensureConsumer(ctx context.Context, stream jetstream.Stream, config jetstream.ConsumerConfig) (consumer jetstream.Consumer, err error) {
-	err = retry(ctx, func(ctx context.Context) (err error) {
+	err = streams.Retry(ctx, func(ctx context.Context) (err error) {
 		if consumer, err = stream.Consumer(ctx, config.Durable); errors.Is(err, jetstream.ErrConsumerNotFound) {
 			consumer, err = stream.CreateConsumer(ctx, config)
 		}
@@ -136,16 +135,15 @@ func ensureConsumer(ctx context.Context, stream jetstream.Stream, config jetstre
 // limit that a stream starts with. So a stream starts tiny and then loses its
 // limit, without which BenchmarkPages takes several times the memory.
 func ensureStream(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) (jetstream.Stream, error) {
-	config.Storage, config.Discard, config.MaxBytes = jetstream.FileStorage, jetstream.DiscardNew, tinyStream
+	config.Storage, config.Discard, config.MaxBytes = jetstream.FileStorage, jetstream.DiscardNew, streams.Tiny
 	stream, err := js.CreateStream(ctx, config)
 	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
 		stream, err = js.Stream(ctx, config.Name)
 	}
-	if err != nil || stream.CachedInfo().Config.MaxBytes != tinyStream {
+	if err != nil || !streams.Unsized(stream) {
 		return stream, err
 	}
-	config.MaxBytes = -1
-	return js.UpdateStream(ctx, config)
+	return streams.Size(ctx, js, config)
 }
 
 // NewJobID returns twelve random lower-case letters and digits.
@@ -165,21 +163,21 @@ func (b *Bus) Forget(ctx context.Context, id string) error {
 
 // publish returns once a stream has the message, which it may then have twice.
 func (b *Bus) publish(ctx context.Context, msg *nats.Msg) (seq uint64, err error) {
-	err = retry(ctx, func(ctx context.Context) error {
+	err = streams.Retry(ctx, func(ctx context.Context) error {
 		ack, err := b.js.PublishMsg(ctx, msg)
 		if err == nil {
 			seq = ack.Sequence
 		}
 		return err
 	})
-	if hasCode(err, codeNoResources, codeStoreFailed) {
-		err = fmt.Errorf("NATS cannot store more (%w); if its disk is full, use --scratch to name a directory with more room", err)
+	if streams.Full(err) {
+		err = fmt.Errorf("NATS cannot store more (%w); raise the limit that it names, or if its disk is full, use --scratch to name a directory with more room", err)
 	}
 	return seq, err
 }
 
 func purge(ctx context.Context, stream jetstream.Stream, subject string) error {
-	return retry(ctx, func(ctx context.Context) error { return stream.Purge(ctx, jetstream.WithPurgeSubject(subject)) })
+	return streams.Retry(ctx, func(ctx context.Context) error { return stream.Purge(ctx, jetstream.WithPurgeSubject(subject)) })
 }
 
 // each visits the messages on a subject from sequence *next on, and moves that past them. It asks the
@@ -187,7 +185,7 @@ func purge(ctx context.Context, stream jetstream.Stream, subject string) error {
 func each(ctx context.Context, stream jetstream.Stream, subject string, next *uint64, visit func(*jetstream.RawStreamMsg) error) error {
 	for {
 		var msg *jetstream.RawStreamMsg
-		err := retry(ctx, func(ctx context.Context) (err error) {
+		err := streams.Retry(ctx, func(ctx context.Context) (err error) {
 			msg, err = stream.GetMsg(ctx, max(1, *next), jetstream.WithGetMsgSubject(subject))
 			return err
 		})

@@ -14,6 +14,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
+
+	"longpole/internal/cluster/streams"
 )
 
 const (
@@ -108,7 +110,7 @@ func replicated(replicas int) streamSource {
 		// A direct read may come from a replica that lags.
 		config.Replicas, config.AllowDirect = replicas, config.AllowDirect && replicas == 1
 		stream, err := js.Stream(ctx, config.Name)
-		if errors.Is(err, jetstream.ErrStreamNotFound) || (err == nil && stream.CachedInfo().Config.MaxBytes == tinyStream) {
+		if errors.Is(err, jetstream.ErrStreamNotFound) || (err == nil && streams.Unsized(stream)) {
 			return ensureStream(ctx, js, config)
 		}
 		if err != nil || stream.CachedInfo().Config.Replicas >= replicas {

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"longpole/internal/cluster/machine"
+	"longpole/internal/cluster/streams"
 )
 
 // delivery is a task in a worker's hands.
@@ -123,7 +124,7 @@ func (d *delivery) attempt(ctx context.Context) (err error) {
 	if failure == nil {
 		// If the summary does not fit, the reason may.
 		failure = d.report(ctx, p, body)
-		if transient(failure) || ctx.Err() != nil {
+		if streams.Transient(failure) || ctx.Err() != nil {
 			return errors.Join(failure, ctx.Err())
 		}
 	}

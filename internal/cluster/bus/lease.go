@@ -9,6 +9,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"longpole/internal/cluster/streams"
 )
 
 const (
@@ -39,13 +41,16 @@ func TakeLease(ctx context.Context, nc *nats.Conn, holder string, duration time.
 	if err != nil {
 		return nil, err
 	}
-	config := jetstream.KeyValueConfig{Bucket: leaseBucket, TTL: duration, Replicas: replicas}
+	// Some accounts require a limit.
+	config := jetstream.KeyValueConfig{Bucket: leaseBucket, TTL: duration, Replicas: replicas, MaxBytes: streams.Tiny}
 	l := &Lease{holder: holder, duration: duration}
 	if l.bucket, err = js.KeyValue(ctx, leaseBucket); errors.Is(err, jetstream.ErrBucketNotFound) {
 		l.bucket, err = js.CreateKeyValue(ctx, config)
 	}
-	if err != nil {
+	if isAny(err, nats.ErrNoResponders, jetstream.ErrJetStreamNotEnabled, jetstream.ErrJetStreamNotEnabledForAccount) {
 		return nil, fmt.Errorf("opening the NATS bucket %s, for which JetStream must be enabled: %w", leaseBucket, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("opening the NATS bucket %s: %w", leaseBucket, err)
 	}
 	if err := l.write(ctx); err != nil {
 		return nil, err
@@ -55,7 +60,7 @@ func TakeLease(ctx context.Context, nc *nats.Conn, holder string, duration time.
 		return nil, err
 	}
 	if found := status.Config(); found.TTL != duration || found.Replicas < replicas {
-		config.Replicas = max(replicas, found.Replicas)
+		config.Replicas, config.MaxBytes = max(replicas, found.Replicas), max(config.MaxBytes, found.MaxBytes)
 		if _, err := js.UpdateKeyValue(ctx, config); err != nil {
 			return nil, fmt.Errorf("changing the NATS bucket %s: %w", leaseBucket, err)
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"longpole/internal/cluster/streams"
 	"longpole/internal/job"
 )
 
@@ -32,7 +33,7 @@ func (b *Bus) PutPage(ctx context.Context, id string, data []byte) (uint64, erro
 
 // Page fetches what PutPage stored.
 func (b *Bus) Page(ctx context.Context, seq uint64) (data []byte, err error) {
-	err = retry(ctx, func(ctx context.Context) error {
+	err = streams.Retry(ctx, func(ctx context.Context) error {
 		msg, err := b.pages.GetMsg(ctx, seq)
 		if err == nil {
 			data = msg.Data

@@ -9,22 +9,18 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"longpole/internal/cluster/streams"
 )
 
 const (
 	streamName = "LONGPOLE_V1_SCRATCH"
 	// subjects go on with JOB.piece.ATTEMPT, or JOB.blob.NAME with the name in hexadecimal.
 	subjects = "longpole.v1.scratch."
-
-	natsTimeout = 10 * time.Second
-	// natsPatience is how long a request is repeated while NATS is away or overloaded.
-	natsPatience = 2 * time.Minute
 )
 
 // stream keeps each piece of a blob as a message, and then a manifest of varints: the size, and
@@ -48,10 +44,10 @@ func newStream(ctx context.Context, nc *nats.Conn, replicas int) (*stream, error
 		return nil, err
 	}
 	s := &stream{js: js}
-	return s, persist(ctx, func(ctx context.Context) (err error) {
+	return s, request(ctx, func(ctx context.Context) (err error) {
 		// An operator's settings are kept.
-		if s.stream, err = js.Stream(ctx, streamName); errors.Is(err, jetstream.ErrStreamNotFound) {
-			s.stream, err = js.CreateStream(ctx, jetstream.StreamConfig{
+		if s.stream, err = js.Stream(ctx, streamName); errors.Is(err, jetstream.ErrStreamNotFound) || err == nil && streams.Unsized(s.stream) {
+			s.stream, err = streams.Size(ctx, js, jetstream.StreamConfig{
 				Name: streamName, Subjects: []string{subjects + ">"}, Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, Replicas: replicas,
 			})
 		}
@@ -79,7 +75,7 @@ func (s *stream) find(ctx context.Context, id, name string) (*stored, error) {
 		return nil, fmt.Errorf("%s has a malformed manifest", name)
 	}
 	fetch := func(ctx context.Context, into []byte, offset int64) error {
-		return persist(ctx, func(ctx context.Context) error {
+		return request(ctx, func(ctx context.Context) error {
 			piece, err := s.stream.GetMsg(ctx, sequences[offset/blockSize])
 			if err != nil {
 				return err
@@ -108,7 +104,7 @@ func parseManifest(data []byte) (size int64, sequences []uint64, ok bool) {
 }
 
 func (s *stream) last(ctx context.Context, subject string) (msg *jetstream.RawStreamMsg, err error) {
-	err = persist(ctx, func(ctx context.Context) (err error) {
+	err = request(ctx, func(ctx context.Context) (err error) {
 		msg, err = s.stream.GetLastMsgForSubject(ctx, subject)
 		return err
 	})
@@ -116,14 +112,14 @@ func (s *stream) last(ctx context.Context, subject string) (msg *jetstream.RawSt
 }
 
 func (s *stream) purge(ctx context.Context, subject string) error {
-	return persist(ctx, func(ctx context.Context) error { return s.stream.Purge(ctx, jetstream.WithPurgeSubject(subject)) })
+	return request(ctx, func(ctx context.Context) error { return s.stream.Purge(ctx, jetstream.WithPurgeSubject(subject)) })
 }
 
 func (s *stream) remove(ctx context.Context, id string) error { return s.purge(ctx, subjects+id+".>") }
 
 // info asks through a handle of its own, because Info changes the one that it is called on.
 func (s *stream) info(ctx context.Context, options ...jetstream.StreamInfoOpt) (info *jetstream.StreamInfo, err error) {
-	err = persist(ctx, func(ctx context.Context) error {
+	err = request(ctx, func(ctx context.Context) error {
 		handle, err := s.js.Stream(ctx, streamName)
 		if err != nil {
 			return err
@@ -177,11 +173,11 @@ type streamUpload struct {
 
 // publish may store a message twice, which does no harm: the manifest names one of them.
 func (u *streamUpload) publish(ctx context.Context, subject string, data []byte) (ack *jetstream.PubAck, err error) {
-	err = persist(ctx, func(ctx context.Context) (err error) {
+	err = request(ctx, func(ctx context.Context) (err error) {
 		ack, err = u.stream.js.Publish(ctx, subject, data)
 		return err
 	})
-	if hasCode(err, codeAccountFull, codeNoResources, codeStoreFailed) {
+	if streams.Full(err) {
 		err = fmt.Errorf("NATS cannot store more (%w); give it more room, or use --scratch to name a directory or a bucket", err)
 	}
 	return ack, err
@@ -208,48 +204,11 @@ func (u *streamUpload) finish(ctx context.Context, piece []byte) error {
 
 func (u *streamUpload) discard(ctx context.Context) error { return u.stream.purge(ctx, u.pieces) }
 
-// JetStream's error codes that the client has no names for.
-const (
-	codeAccountFull     jetstream.ErrorCode = 10002
-	codeUnavailable     jetstream.ErrorCode = 10008
-	codeNotLeader       jetstream.ErrorCode = 10009
-	codeNoResources     jetstream.ErrorCode = 10023
-	codeStoreFailed     jetstream.ErrorCode = 10077
-	codeOffline         jetstream.ErrorCode = 10118
-	codeTooManyRequests jetstream.ErrorCode = 10167
-)
-
-func hasCode(err error, codes ...jetstream.ErrorCode) bool {
-	api, ok := errors.AsType[*jetstream.APIError](err)
-	return ok && slices.Contains(codes, api.ErrorCode)
-}
-
-// persist repeats a request while its failure may pass. A missing message gives fs.ErrNotExist.
-func persist(ctx context.Context, request func(context.Context) error) error {
-	passing := []error{context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders, nats.ErrReconnectBufExceeded, nats.ErrDisconnected, jetstream.ErrNoStreamResponse}
-	var waited time.Duration
-	// A request that was lost with a server is never answered, so the first tries do not wait for long.
-	timeout := natsTimeout / 5
-	for pause := 5 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		started := time.Now()
-		attempt, cancel := context.WithTimeout(ctx, timeout)
-		err := request(attempt)
-		cancel()
-		if errors.Is(err, jetstream.ErrMsgNotFound) {
-			return fs.ErrNotExist
-		}
-		// Time for which the process was suspended does not count.
-		waited += min(time.Since(started), timeout) + pause
-		timeout = min(timeout+time.Second, natsTimeout)
-		mayPass := hasCode(err, codeUnavailable, codeNotLeader, codeOffline, codeTooManyRequests) ||
-			slices.ContainsFunc(passing, func(target error) bool { return errors.Is(err, target) })
-		if !mayPass || waited > natsPatience {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(pause):
-		}
+// request is streams.Retry, in which a missing message gives fs.ErrNotExist.
+func request(ctx context.Context, call func(context.Context) error) error {
+	err := streams.Retry(ctx, call)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return fs.ErrNotExist
 	}
+	return err
 }
