@@ -29,6 +29,7 @@ func (r *run) summarise(p *profile.Profile) {
 	s.Teams = p.Teams()
 	s.NearCritical, s.Findings = []result.GainCurve{}, []result.Finding{}
 	s.Warnings = append(s.Warnings, damageWarnings(r.damage)...)
+	s.Caveats = append(s.Caveats, r.defs.Caveats...)
 	r.warnUnfinished()
 	r.warnUnmatched(p)
 	r.warnClocks()

@@ -44,10 +44,10 @@ func (s *study) byRank(paths []int, metrics ...metric.ID) []float64 {
 	return s.ByRank(profile.Selection{Metrics: metrics, Paths: paths})[0]
 }
 
-// isWork reports whether a call path is the program's own, and neither communication nor the recorder's.
+// isWork reports whether a call path is the program's own, and neither communication, set-up nor the recorder's.
 func (s *study) isWork(path int) bool {
 	blind := s.Tree[path].Blind
-	return !s.communicates[path] && blind != trace.Flush && blind != trace.Unrecorded
+	return !s.communicates[path] && !s.Tree[path].Traits.Has(trace.SetUp) && blind != trace.Flush && blind != trace.Unrecorded && blind != trace.Omitted
 }
 
 // isExchange reports whether a call path is an analysed communication call between start-up and shutdown.

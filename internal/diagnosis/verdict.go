@@ -93,7 +93,9 @@ func (s *study) absentRanks() (ranks []int) {
 }
 
 func (s *study) incomplete() bool {
-	return slices.ContainsFunc(s.summary.Warnings, func(w result.Warning) bool { return w.Kind != "clock-violations" && w.Kind != "clocks-not-corrected" })
+	return slices.ContainsFunc(s.summary.Warnings, func(w result.Warning) bool {
+		return w.Kind != "clock-violations" && w.Kind != "clocks-not-corrected" && w.Kind != trace.FlawedCommunicator
+	})
 }
 
 func (s *study) whereTimeGoes() string {

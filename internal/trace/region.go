@@ -36,7 +36,7 @@ func (r Region) Source() string {
 // Traits classifies a region for the analyses.
 type Traits uint16
 
-// The traits of a region. All the others but Overhead imply Communication.
+// The traits of a region. All the others but Overhead and SetUp imply Communication.
 const (
 	// Communication marks every call of the message-passing library.
 	Communication Traits = 1 << iota
@@ -56,6 +56,8 @@ const (
 	Finalize
 	// Overhead marks time that is neither useful nor communication, as the recorder sees it.
 	Overhead
+	// SetUp marks work before the library starts or after it ends, in a run that reaches that far. No finding is about it.
+	SetUp
 )
 
 // Has reports whether any of the given traits is set.
@@ -79,11 +81,13 @@ const (
 	Flush
 	// Unrecorded is time with the measurement switched off.
 	Unrecorded
+	// Omitted is time whose states, messages or partners were left out of the trace, as by a filter.
+	Omitted
 	// BlindKinds counts the values above.
 	BlindKinds
 )
 
-var blindNames = [BlindKinds]string{"", "openmp", "gpu", "one-sided", "io", "buffer-flush", "measurement-off"}
+var blindNames = [BlindKinds]string{"", "openmp", "gpu", "one-sided", "io", "buffer-flush", "measurement-off", "omitted"}
 
 // String is the name used in JSON.
 func (b Blind) String() string { return blindNames[b] }

@@ -85,6 +85,8 @@ type Definitions struct {
 	RankNames []string
 	// ComeAndGo is set if ranks may start and end at any time, so that one is idle only while it lives.
 	ComeAndGo bool
+	// OmitsMessages is set if the ranks communicate, or may, but the trace does not say with whom.
+	OmitsMessages bool
 	// Processes is indexed by Rank.
 	Processes []Process
 	// Nodes holds the names of the machines, indexed by Process.Node.
@@ -101,7 +103,12 @@ type Definitions struct {
 	Regions []Region
 	// Damage lists faults of the definitions that did not prevent reading.
 	Damage []Damage
+	// Caveats are sentences for the report, on how the reader took the trace.
+	Caveats []string
 }
+
+// FlawedCommunicator is the kind of Damage for members that the run does not have. It costs no event.
+const FlawedCommunicator = "flawed-communicator"
 
 // Seconds converts ticks for display.
 func (d *Definitions) Seconds(t Ticks) float64 { return float64(t) / float64(d.TicksPerSecond) }

@@ -49,6 +49,8 @@ func (g *Graph) SPMD(collective, data bool) result.Structure {
 	switch {
 	case g.ranks() == 1:
 		return other("a single rank")
+	case g.count == 0 && g.defs.OmitsMessages:
+		return other("unknown, as the trace leaves out who sends to whom")
 	case g.count == 0 && !collective && !data:
 		return other("no communication between the ranks")
 	case g.count == 0:

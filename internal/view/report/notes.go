@@ -19,6 +19,7 @@ var blindTitles = map[string]string{
 	trace.IO.String():         "I/O",
 	trace.Flush.String():      "trace buffer flushes",
 	trace.Unrecorded.String(): "measurement off",
+	trace.Omitted.String():    "details left out of the trace",
 }
 
 func (w writer) blindSpots() {
