@@ -1,10 +1,11 @@
 package result
 
 import (
-	"cmp"
 	"regexp"
 	"slices"
 	"strings"
+
+	"longpole/internal/trace/mpi"
 )
 
 // Reports are written in MPI's words. A run of another library has them changed, word by word.
@@ -25,7 +26,10 @@ func (s *Summary) WorkWord() string {
 
 // IsLibraryCall reports whether a region is named like a call of the run's library.
 func (s *Summary) IsLibraryCall(name string) bool {
-	return strings.HasPrefix(strings.ToUpper(name), cmp.Or(s.Library, "MPI")+"_")
+	if s.Library == "" {
+		return mpi.IsCall(name)
+	}
+	return strings.HasPrefix(strings.ToUpper(name), s.Library+"_")
 }
 
 // Reword puts the summary's own sentences in the words of the run's library. Call it once.

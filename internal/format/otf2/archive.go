@@ -1,5 +1,5 @@
 // Package otf2 reads Open Trace Format 2 archives, as Score-P and EZTrace write
-// them: versions 1.0 to 3.1, in either byte order, as plain files.
+// them: versions 1.0 to 3.2, in either byte order, as plain files.
 package otf2
 
 import (
@@ -31,9 +31,9 @@ type archive struct {
 	teamSizes   table[uint32]
 	// origin is the corrected timestamp that becomes time 0.
 	origin uint64
-	// usesLocals and usesMappings say what the first whole local definition file
-	// holds, and so what a lost one probably held.
-	usesLocals, usesMappings bool
+	// usesLocals says whether the first whole local definition file holds anything, as a lost one then probably did.
+	// unmapped is set if they all seem to be lost.
+	usesLocals, unmapped bool
 }
 
 // Open reads the anchor file NAME.otf2 and the definitions beside it.
@@ -84,7 +84,7 @@ func (a *archive) readDefinitions() (*globals, error) {
 	if a.layout, err = newLayout(path, g); err != nil {
 		return nil, err
 	}
-	a.regions, a.comms = newRegions(g), newCommunicators(g, len(a.layout.processes))
+	a.regions, a.comms = newRegions(g, true), newCommunicators(g, len(a.layout.processes))
 	if id := a.comms.unsound; id != nil {
 		d.Damage = append(d.Damage, corrupt(path,
 			"group %d has a member that is repeated or is not a rank; its collectives are not analysed", *id).Damage)
@@ -109,21 +109,26 @@ func (a *archive) survey(g *globals) error {
 	reach := min(float64(g.length)+secondsOfMargin*float64(g.ticksPerSecond), float64(trace.MaxTicks/4))
 	r := a.newReader()
 	defer r.file.close()
-	var strays []uint64
+	var firsts []uint64
 	a.origin = g.start
-	sawLocals, sawStart := false, false
+	sawLocals, sawStart, needsLocals := false, false, a.anchor.writesLocals()
 	for rank := range trace.Rank(min(len(a.layout.processes), ranksToTry)) {
 		location := a.layout.streams(rank)[0]
 		err := r.readLocals(location)
 		if err == nil && !sawLocals {
-			sawLocals, a.usesLocals, a.usesMappings = true, !r.locals.isEmpty(), r.locals.hasMappings()
+			sawLocals, a.usesLocals = true, !r.locals.isEmpty()
 		}
-		if f := asFault(err); err == nil || f != nil && f.absent {
+		if f := asFault(err); f != nil && f.absent {
+			if err = nil; !needsLocals {
+				needsLocals, err = r.strays(location)
+			}
+		}
+		if err == nil {
 			var first uint64
 			if first, err = r.firstTime(location); err == nil {
 				distance := float64(int64(first - g.start))
 				sawStart = sawStart || -reach <= distance && distance <= reach
-				strays = append(strays, first)
+				firsts = append(firsts, first)
 			}
 		}
 		if err != nil && asFault(err) == nil && !errors.Is(err, errNoTime) {
@@ -133,9 +138,12 @@ func (a *archive) survey(g *globals) error {
 			break
 		}
 	}
-	if !sawStart && len(strays) > 0 {
-		slices.Sort(strays)
-		a.origin = strays[(len(strays)-1)/2] // The median, as one of them may be corrupt.
+	if needsLocals && !sawLocals {
+		a.forgetNames(g)
+	}
+	if !sawStart && len(firsts) > 0 {
+		slices.Sort(firsts)
+		a.origin = firsts[(len(firsts)-1)/2] // The median, as one of them may be corrupt.
 	}
 	return nil
 }

@@ -15,6 +15,7 @@ const (
 	paradigmOpenMP       = 3
 	paradigmMPI          = 4
 	paradigmCUDA         = 5
+	paradigmMeasurement  = 6
 	paradigmPthread      = 7
 	paradigmHMPP         = 8
 	paradigmOmpSs        = 9
@@ -82,7 +83,7 @@ func classify(name string, paradigm, role uint8) trace.Region {
 		r.Blind = trace.Flush
 	case name == offName:
 		r.Blind = trace.Unrecorded
-	case paradigm == paradigmMPI || strings.HasPrefix(lower, "mpi_"):
+	case paradigm == paradigmMPI || paradigm != paradigmMeasurement && mpi.IsCall(name): // The recorder names a region after the program.
 		r = mpi.Region(name)
 		r.Blind = blindCall(r.Blind, role)
 	case paradigm != paradigmCompiler: // The program's own functions may have any name.

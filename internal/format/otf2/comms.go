@@ -18,6 +18,8 @@ type communicators struct {
 	groups []trace.Group
 	// unsound is a communicator's group with a member that is repeated or no rank, if there is one.
 	unsound *uint32
+	// unmapped is set if the ids in events say nothing. Positions then mean something only in a run with one group.
+	unmapped bool
 }
 
 // commSides has a second side only for an inter-communicator.
@@ -143,6 +145,10 @@ func (v *commView) peer(position uint64) int32 {
 
 func (c *communicators) view(global uint32, rank trace.Rank) commView {
 	i, ok := c.sides.index(uint64(global))
+	if c.unmapped {
+		i = slices.IndexFunc(c.comms, func(comm trace.Comm) bool { return comm.Group == 0 })
+		ok = len(c.groups) == 1
+	}
 	if !ok {
 		return commView{id: trace.NoComm}
 	}

@@ -13,9 +13,10 @@ import (
 
 // The kinds of trace.Damage.
 const (
-	missingFile   = "missing-file"
-	truncatedFile = "truncated-file"
-	corruptFile   = "corrupt-file"
+	missingFile    = "missing-file"
+	truncatedFile  = "truncated-file"
+	corruptFile    = "corrupt-file"
+	unknownRecords = "unknown-records"
 )
 
 // A fault is an error in a file itself, which no second attempt will mend.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"syscall"
 	"testing"
+
+	"longpole/internal/trace"
 )
 
 // mapped is a small archive whose events mean something else without the local definitions.
@@ -73,7 +75,7 @@ func TestDamageToOneLocation(t *testing.T) {
 		"no timestamp":        {events(e.eventFile(raw{eventEnter, 0})), corruptFile, "no timestamp", 0},
 		"a huge length":       {amid(e.fields(u8(200), u8(longLength), u64(1<<63))), corruptFile, "past the end of its chunk", 2},
 		"a wide region id":    {amid(e.at(1001, eventEnter, 1<<32)), corruptFile, "malformed", 2},
-		"a short record":      {amid(e.at(1001, eventSend, 0, 0, 0)), corruptFile, "malformed", 2},
+		"a short record":      {amid(e.at(1001, eventSend, 0, 0, 0)).with("t/0.def", e.definitionFile()), corruptFile, "malformed", 2},
 		"a reserved type":     {amid(e.record(7)), corruptFile, "malformed", 2},
 		"a wild time":         {amid(e.at(1<<61, eventEnter, 0)), corruptFile, "far outside the run", 2},
 		"time runs backwards": {amid(e.at(900, eventEnter, 0)), corruptFile, "backwards", 5},
@@ -82,7 +84,8 @@ func TestDamageToOneLocation(t *testing.T) {
 		"offsets out of order": {mapped().with("t/0.def", e.definitionFile(e.offset(5, 0), e.offset(5, 1))), corruptFile, "0.def is corrupt", 0},
 		"a huge table":         {mapped().with("t/0.def", e.definitionFile(e.record(defMappingTable, u8(mapRegion), 1<<50, u8(0)))), corruptFile, "left out", 0},
 		"needless locals cut":  {amid(enter).with("t/0.def", raw{}).with("t/1.def", e.definitionFile()), truncatedFile, "read without it", 5},
-		"Score-P locals lost":  {mapped().with("t/0.def", nil).with("t.otf2", e.anchor("Score-P 8")), missingFile, "0.def is missing", 36},
+		"Score-P locals lost":  {mapped().with("t/0.def", nil).with("t.otf2", e.anchor("Score-P 8")), missingFile, "0.def is missing", 0},
+		"sends outside MPI":    {amid(e.at(1001, eventSend, 0, 0, 0, 0)), missingFile, "left out", 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, got := rankZero(t, c.archive)
@@ -91,6 +94,29 @@ func TestDamageToOneLocation(t *testing.T) {
 			}
 			wantMentions(t, got.Damage.Message, c.mention)
 		})
+	}
+}
+
+func TestWithoutAnyLocalsOnlyMPICallsKeepTheirNames(t *testing.T) {
+	e := little
+	call := func(region int) raw {
+		return e.eventFile(e.at(1000, eventProgramBegin, textProgram, 0), e.at(1001, eventEnter, regionMain),
+			e.at(1002, eventEnter, region), e.at(1003, eventSend, 1, commSelf, 0, 0))
+	}
+	sound := func() fileSet { return e.archive(nil).with("t/0.evt", call(regionSend)) }
+	const unnamed = "+(unnamed function)@0 +(unnamed function)@1 +MPI_Send@2 *@3"
+	for name, c := range map[string]struct {
+		archive fileSet
+		want    string
+	}{
+		"no evidence":         {sound(), "+app@0 +main@1 +MPI_Send@2 *@3"},
+		"its creator":         {sound().with("t.otf2", e.anchor("Score-P 8")), unnamed},
+		"another rank's send": {sound().with("t/2.evt", call(regionMain)), unnamed},
+	} {
+		tr, got := rankZero(t, c.archive)
+		if outline(tr, got.events) != c.want || (got.Damage != nil) != (c.want == unnamed) || (got.events[3].Comm == trace.NoComm) != (c.want == unnamed) {
+			t.Errorf("%s: got %s, %+v; want %s", name, outline(tr, got.events), got, c.want)
+		}
 	}
 }
 

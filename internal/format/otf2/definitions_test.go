@@ -25,6 +25,9 @@ func TestDefinitions(t *testing.T) {
 			e.record(defCartTopology, 1, -1, commWorld, u8(3), 1, 1, 1), e.record(defCartCoordinate, 1, 0, u8(3), 0, 0, 0),
 		}
 		f := e.archive(more).with("t.otf2", e.anchor("Score-P\n 8.4\x1b")).with("t/50.evt", e.eventFile(e.at(1000, eventEnter, 0)))
+		for _, location := range []string{"0", "1", "2"} {
+			f.with("t/"+location+".def", e.definitionFile())
+		}
 		anchor := f.write(t)
 		tr := mustOpen(t, anchor)
 		want := &trace.Definitions{
@@ -75,6 +78,9 @@ func TestClassify(t *testing.T) {
 		{"MPI_Iprobe", paradigmMPI, function, mpi, 0},
 		{"MPI_Get_count", paradigmMPI, function, mpi, 0},
 		{"PARALLEL", paradigmMPI, 31, mpi, 0},
+		{"mpi_exchange", paradigmCompiler, function, 0, 0},
+		{"MPI_File_helper", user, function, 0, 0},
+		{"mpi_bcast", paradigmMeasurement, 31, 0, 0},
 		{"mpiexec_helper", paradigmCompiler, function, 0, 0},
 		{"MPI_Get", user, function, mpi, trace.OneSided},
 		{"MPI_Win_fence", paradigmMPI, function, mpi, trace.OneSided},

@@ -152,7 +152,12 @@ func (r *reader) decode(kind byte, e *trace.Event) bool {
 		if kind == eventCollectiveDone {
 			e.Request = c.c64()
 		}
+	case eventProbe, eventMrecv, eventImrecvRequest, eventImrecv:
+		return r.decodeMatch(kind, e)
 	default:
+		if kind >= firstUnknownEvent {
+			r.unknown, r.unknownKind = r.unknown+1, kind
+		}
 		return r.isTeamEvent(kind) && r.decodeTeamEvent(kind, e)
 	}
 	return true

@@ -54,8 +54,40 @@ func TestEveryKindInBothByteOrdersAmongUnknownRecords(t *testing.T) {
 		// The second time round, the caches are warm and the fast decoder does the work.
 		records, want = slices.Repeat(records, 2), slices.Repeat(want, 2)
 		_, got := rankZero(t, e.archive([]raw{e.record(99, "an unknown definition")}, records...))
-		if !slices.Equal(got.events, want) || got.Records != int64(len(records)) || got.Damage != nil {
-			t.Errorf("%+v: got %+v\nwant %+v in %d records", e, got, want, len(records))
+		if !slices.Equal(got.events, want) || got.Records != int64(len(records)) || got.Damage == nil {
+			t.Fatalf("%+v: got %+v\nwant %+v in %d records", e, got, want, len(records))
+		}
+		wantMentions(t, got.Damage.Kind+got.Damage.Message, unknownRecords, "0.evt has 6 records", "202")
+	}
+}
+
+func TestMatchedReceives(t *testing.T) {
+	for _, e := range []encoding{little, big} {
+		_, got := rankZero(t, e.archive(nil,
+			e.at(1001, eventProbe, 1, commWorld, 3, -1),
+			e.at(1002, eventProbe, 0, commReversed, 4, 7), e.at(1003, eventProbe, 1, commWorld, 5, 8),
+			e.at(1004, eventImrecvRequest, 7, 8), e.at(1005, eventMrecv, 8, 50), e.at(1006, eventImrecv, 8, 40),
+			e.at(1007, eventMrecv, 8, 60)))
+		want := []trace.Event{
+			{Time: 2, Kind: trace.ReceivePost, Request: 1<<63 + 7},
+			{Time: 3, Kind: trace.ReceivePost, Request: 1<<63 + 8},
+			{Time: 5, Kind: trace.ReceiveDone, Request: 1<<63 + 8, Peer: 1, Tag: 5, Bytes: 50},
+			{Time: 6, Kind: trace.ReceiveDone, Request: 1<<63 + 7, Peer: 2, Comm: 1, Tag: 4, Bytes: 40},
+			{Time: 7, Kind: trace.Receive, Peer: -1, Comm: trace.NoComm, Bytes: 60},
+		}
+		if !slices.Equal(got.events, want) || got.Records != 7 || got.Damage != nil {
+			t.Errorf("%+v: got %+v\nwant %+v", e, got, want)
+		}
+	}
+}
+
+func TestAProgramIsNoMPICallWhateverItsName(t *testing.T) {
+	e := little
+	tr, got := rankZero(t, e.archive([]raw{e.record(defString, 20, "./MPI_Send"), e.record(defString, 21, "mpi_bcast")},
+		e.at(1000, eventProgramBegin, 20, 0), e.at(1000, eventProgramBegin, 21, 0)))
+	for i, name := range []string{"MPI_Send", "mpi_bcast"} {
+		if region := tr.Region(got.events[i].Region); region != (trace.Region{Name: name}) {
+			t.Errorf("the program %s is %+v", name, region)
 		}
 	}
 }

@@ -89,11 +89,9 @@ func (l *locals) global(kind int, local uint32) uint32 {
 	return local
 }
 
-func (l *locals) hasMappings() bool {
-	return slices.ContainsFunc(l.mappings[:], func(t table[uint32]) bool { return len(t) > 0 })
+func (l *locals) isEmpty() bool {
+	return len(l.offsets) == 0 && !slices.ContainsFunc(l.mappings[:], func(t table[uint32]) bool { return len(t) > 0 })
 }
-
-func (l *locals) isEmpty() bool { return !l.hasMappings() && len(l.offsets) == 0 }
 
 // An interval corrects the raw times up to until.
 type interval struct {

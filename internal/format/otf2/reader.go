@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
+	"longpole/internal/text"
 	"longpole/internal/trace"
 )
 
@@ -46,8 +46,12 @@ type stream struct {
 	interval interval
 	program  trace.RegionID
 	flush    flush
+	matches  matches
 	records  int64
-	damage   *fault
+	// unknown counts the records of types beyond OTF2 3.2, and unknownKind is the last such type.
+	unknown     int64
+	unknownKind byte
+	damage      *fault
 	// failure is the error that ended the stream, if it was not the file's fault.
 	failure error
 }
@@ -70,7 +74,7 @@ func (r *reader) Open(rank trace.Rank, index int) error {
 	r.sampled, r.teamed = r.yieldsSamples, r.yieldsTeams && a.layout.processes[rank].Threads > 1
 	if !r.countOnly || r.sampled {
 		if err := r.readLocals(location); err != nil {
-			r.doWithoutLocals(err)
+			r.doWithoutLocals(location, err)
 		}
 	}
 	if r.failure == nil {
@@ -89,26 +93,6 @@ func (r *reader) readLocals(location uint64) error {
 	}
 	clear(r.commCache[:])
 	return err
-}
-
-// doWithoutLocals decides what a lost local definition file means for the events.
-// Read with the wrong ids or clock, they would look fine and give false waits.
-func (r *reader) doWithoutLocals(err error) {
-	a, f := r.archive, asFault(err)
-	switch {
-	case f == nil:
-		r.failure = err
-	case f.absent:
-		// The format allows this, but Score-P writes one for every location.
-		if a.usesMappings && strings.HasPrefix(a.anchor.creator, "Score-P") {
-			r.note(f.with("the region names, communicators and times of its location may be wrong"))
-		}
-	case a.usesLocals || !r.locals.isEmpty():
-		r.countOnly, r.sampled = true, false
-		r.note(f.with("the events of its location are left out, as their ids and times depend on it"))
-	default:
-		r.note(f.with("the events of its location were read without it"))
-	}
 }
 
 var errNoTime = errors.New("the file does not start with a usable timestamp")
@@ -174,6 +158,10 @@ func (r *reader) finish(err error) {
 		r.damage = f.with(fmt.Sprintf("its first %d events were read", r.records))
 	default:
 		r.damage = f
+	}
+	if r.unknown > 0 {
+		r.note(newFault(unknownRecords, fmt.Sprintf("%s has %s of a type that OTF2 3.2 lacks, such as %d; what they record is not analysed",
+			r.file.path, text.Plural(r.unknown, "record"), r.unknownKind)))
 	}
 }
 

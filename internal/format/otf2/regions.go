@@ -17,7 +17,7 @@ const (
 )
 
 // regions numbers region names. First come the defined and the implied regions.
-// A program that is not named like one of those has the id len(list) + i, where
+// A program that is not named like one of those, or only like an MPI call, has the id len(list) + i, where
 // i is the index of the first string that gives its name.
 type regions struct {
 	list     []trace.Region
@@ -29,9 +29,11 @@ type regions struct {
 	programs func() map[string]trace.RegionID
 
 	flush, off, unknown trace.RegionID
+	hasCalls            bool
 }
 
-func newRegions(g *globals) *regions {
+// newRegions without named keeps only the names of MPI calls.
+func newRegions(g *globals, named bool) *regions {
 	rs := &regions{
 		byName:   make(map[string]trace.RegionID, len(g.regions)),
 		byID:     make(table[trace.RegionID], len(g.regions)),
@@ -50,7 +52,10 @@ func newRegions(g *globals) *regions {
 	}
 	for i, r := range g.regions {
 		region := classify(text(r.value.name), r.value.paradigm, r.value.role)
-		if file := text(r.value.file); isSourceFile(file) && (r.value.line > 0 || region.Traits == 0) {
+		rs.hasCalls = rs.hasCalls || region.Traits != 0 && !region.Traits.Has(trace.Init|trace.Finalize)
+		if file := text(r.value.file); !named && region.Traits == 0 {
+			region = trace.Region{Name: unnamedName}
+		} else if isSourceFile(file) && (r.value.line > 0 || region.Traits == 0) {
 			region.File = file
 			if r.value.line <= math.MaxInt32 {
 				region.Line = int(r.value.line)
@@ -60,6 +65,9 @@ func newRegions(g *globals) *regions {
 	}
 	implied := func(name string) trace.RegionID { return rs.add(classify(name, paradigmUnknown, 0)) }
 	rs.flush, rs.off, rs.unknown = implied(flushName), implied(offName), implied(unknownName)
+	if !named {
+		rs.unknown, rs.texts = implied(unnamedName), texts{}
+	}
 	rs.programs = sync.OnceValue(rs.numberPrograms)
 	return rs
 }
@@ -108,7 +116,7 @@ func (rs *regions) program(text uint32) trace.RegionID {
 		return rs.unknown
 	}
 	name := rs.programName(s)
-	if id, ok := rs.byName[name]; ok {
+	if id, ok := rs.byName[name]; ok && rs.list[id].Traits == 0 {
 		return id
 	}
 	return rs.programs()[name]
@@ -119,7 +127,7 @@ func (rs *regions) describe(id trace.RegionID) trace.Region {
 	case id < 0 || text >= len(rs.texts.spans):
 		return rs.list[rs.unknown]
 	case text >= 0:
-		return classify(rs.programName(rs.texts.spans[text].value), paradigmUnknown, 0)
+		return trace.Region{Name: rs.programName(rs.texts.spans[text].value)}
 	}
 	return rs.list[id]
 }

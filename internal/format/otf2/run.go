@@ -131,7 +131,7 @@ records:
 			eventProgramBegin, eventProgramEnd, eventCollectiveRequest, eventCollectiveDone:
 			break records
 		default:
-			if kind <= eventMeasurement || size > 8 && lacksLength(kind) || kind == eventMetric && r.sampled || r.isTeamEvent(kind) {
+			if kind <= eventMeasurement || kind >= eventProbe || size > 8 && lacksLength(kind) || kind == eventMetric && r.sampled || r.isTeamEvent(kind) {
 				break records
 			}
 			r.file.events++

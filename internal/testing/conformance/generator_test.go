@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"longpole/internal/trace"
+	"longpole/internal/trace/mpi"
 )
 
 // A recipe says what a random program may contain. It follows from the seed.
@@ -271,7 +272,7 @@ func (g *generator) call(a *actor, name string) (leave func()) {
 	if g.oneIn(2) {
 		g.compute(a)
 	}
-	if g.bare && g.oneIn(6) && !slices.ContainsFunc(a.open, isMPI) {
+	if g.bare && g.oneIn(6) && !slices.ContainsFunc(a.open, mpi.IsCall) {
 		return func() {}
 	}
 	outermost := name

@@ -2,11 +2,11 @@ package conformance
 
 import (
 	"slices"
-	"strings"
 	"testing"
 
 	"longpole/internal/format/otf2/otf2write"
 	"longpole/internal/trace"
+	"longpole/internal/trace/mpi"
 )
 
 // A program is a run in memory. It is a trace.Trace.
@@ -27,8 +27,6 @@ var callTraits = map[string]trace.Traits{
 	"MPI_Waitall": trace.AwaitsReceiver, "MPI_Waitsome": trace.AwaitsReceiver,
 }
 
-func isMPI(name string) bool { return strings.HasPrefix(name, "MPI_") }
-
 func (p *program) regionID(name string) trace.RegionID {
 	if !slices.Contains(p.regions, name) {
 		p.regions = append(p.regions, name)
@@ -40,7 +38,7 @@ func (p *program) Definitions() *trace.Definitions { return &p.defs }
 
 func (p *program) Region(id trace.RegionID) trace.Region {
 	region := trace.Region{Name: p.regions[id]}
-	if isMPI(region.Name) {
+	if mpi.IsCall(region.Name) {
 		region.Traits = trace.Communication | callTraits[region.Name]
 	}
 	return region

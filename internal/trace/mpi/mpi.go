@@ -8,14 +8,37 @@ import (
 	"longpole/internal/trace"
 )
 
+const prefix = "mpi_"
+
+var standard = strings.Fields(functions)
+
+// bindingSuffixes end the names of Fortran's specific procedures and of the forms for large counts, outermost first.
+var bindingSuffixes = []string{"_large", "_f08ts", "_f08", "_fts", "_f", "_cptr", "_c"}
+
+// plain takes off what language bindings and recorders add to a call's name.
+func plain(name string) string {
+	if i := strings.IndexAny(name, "( "); i >= 0 {
+		name = name[:i]
+	}
+	name = strings.TrimRight(strings.ToLower(name), "_")
+	for _, suffix := range bindingSuffixes {
+		name = strings.TrimSuffix(name, suffix)
+	}
+	return name
+}
+
+// IsCall reports whether a name is that of one of the standard's functions. A program's own mpi_exchange is not.
+func IsCall(name string) bool {
+	if len(name) < len(prefix) || !strings.EqualFold(name[:len(prefix)], prefix) {
+		return false
+	}
+	_, found := slices.BinarySearch(standard, strings.TrimPrefix(plain(name), prefix))
+	return found
+}
+
 // Region describes the call of a name.
 func Region(name string) trace.Region {
-	call := strings.ToLower(name)
-	// Language bindings add arguments and underscores.
-	if i := strings.IndexAny(call, "( "); i >= 0 {
-		call = call[:i]
-	}
-	call = strings.TrimRight(call, "_")
+	call := plain(name)
 	r := trace.Region{Name: name, Traits: trace.Communication | traits[call]}
 	switch {
 	case strings.HasPrefix(call, "mpi_file_"):

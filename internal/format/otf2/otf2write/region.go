@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"longpole/internal/trace"
+	"longpole/internal/trace/mpi"
 )
 
 // Region defines a function or another span of code.
@@ -77,7 +78,7 @@ func roleOfCall(name string) Role {
 // than Communication have no place in the format: a reader finds them by name.
 func regionOf(r trace.Region) Region {
 	region := Function(r.Name, r.File, r.Line)
-	if r.Traits != 0 || strings.HasPrefix(r.Name, "MPI_") {
+	if r.Traits != 0 || mpi.IsCall(r.Name) {
 		region = Call(r.Name)
 	}
 	switch r.Blind {
