@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os/exec"
 	"reflect"
@@ -11,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/creack/pty"
 
 	"longpole/internal/result"
 )
@@ -69,6 +72,40 @@ func TestTasksOfAStepShareOneJob(t *testing.T) {
 	check(t, json.Unmarshal(out, &alone))
 	if len(jobs) != 1 || together.Shards != 3 || !reflect.DeepEqual(together.Totals, alone.Totals) {
 		t.Errorf("%d jobs, %d shards, and totals %v; a batch script alone gets %v", len(jobs), together.Shards, together.Totals, alone.Totals)
+	}
+}
+
+// The tasks inherit SLURM_PTY_PORT in each case, and no process has the test's own terminal.
+func TestStepsAndShellsOfAnInteractiveAllocation(t *testing.T) {
+	for name, c := range map[string]struct {
+		terminal bool
+		script   string
+		tasks    int
+	}{
+		"srun typed in the shell":     {false, `export SLURM_TASK_PID=$$; "$0" "$@"; exit`, 2},
+		"longpole typed in the shell": {true, `export SLURM_TASK_PID=$$; "$0" "$@" </dev/null; exit`, 1},
+		"srun --pty longpole":         {true, `export SLURM_TASK_PID=$$; exec "$0" "$@"`, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			u := newUser(t)
+			tasks := u.step(2, "analyze", example(t))[:c.tasks]
+			for _, task := range tasks {
+				task.Path, task.Args = "/bin/sh", append([]string{"sh", "-c", c.script, task.Path}, task.Args[1:]...)
+				task.Env, task.SysProcAttr = append(task.Env, "SLURM_PTY_PORT=40000"), &syscall.SysProcAttr{Setsid: true}
+			}
+			if c.terminal {
+				master, terminal, err := pty.Open()
+				check(t, err)
+				defer func() { check(t, errors.Join(master.Close(), terminal.Close())) }()
+				tasks[0].Stdin, tasks[0].SysProcAttr.Setctty = terminal, true
+			}
+			u.start(tasks)
+			u.await(tasks, exitDone, exitDone)
+			var jobs []any
+			if check(t, json.Unmarshal([]byte(u.output("jobs", "--json")), &jobs)); len(jobs) != 1 {
+				t.Errorf("%d jobs", len(jobs))
+			}
+		})
 	}
 }
 

@@ -42,11 +42,10 @@ const fourTasks = "JOB_ID=7 STEP_ID=0 PROCID=0 NTASKS=4 STEP_NUM_TASKS=4 STEP_NU
 
 func TestOnlyAStepOfSeveralTasksFormsACluster(t *testing.T) {
 	for where, settings := range map[string]string{
-		"outside Slurm":           "",
-		"in a batch script":       "JOB_ID=7 PROCID=0 NTASKS=4",
-		"in the shell of salloc":  "JOB_ID=7 PROCID=0 NTASKS=4 STEP_ID=4294967290",
-		"in a step of one task":   fourTasks + "STEP_NUM_TASKS=1",
-		"in the shell of a --pty": fourTasks + "PTY_PORT=40000",
+		"outside Slurm":          "",
+		"in a batch script":      "JOB_ID=7 PROCID=0 NTASKS=4",
+		"in the shell of salloc": "JOB_ID=7 PROCID=0 NTASKS=4 STEP_ID=4294967290",
+		"in a step of one task":  fourTasks + "STEP_NUM_TASKS=1",
 	} {
 		if step := stepWith(t, settings); step != nil {
 			t.Errorf("%s: %+v", where, step)

@@ -39,8 +39,7 @@ func FromEnvironment() *Step {
 	_, isStep := number("SLURM_STEP_ID")
 	task, isTask := number("SLURM_PROCID")
 	tasks := cmp.Or(count("SLURM_STEP_NUM_TASKS"), count("SLURM_NTASKS"))
-	// With srun --pty, only task 0 is given the commands that the user types.
-	if !isStep || !isTask || tasks < 2 || task >= tasks || os.Getenv("SLURM_JOB_ID") == "" || os.Getenv("SLURM_PTY_PORT") != "" {
+	if !isStep || !isTask || tasks < 2 || task >= tasks || os.Getenv("SLURM_JOB_ID") == "" || task == 0 && typedInShell() {
 		return nil
 	}
 	host, _ := os.Hostname() // Slurm's own name for the node is the usual one.
@@ -53,6 +52,20 @@ func FromEnvironment() *Step {
 	identity := []string{os.Getenv("SLURM_CLUSTER_NAME"), os.Getenv("SLURM_JOB_ID"), os.Getenv("SLURM_RESTART_COUNT"), os.Getenv("SLURM_STEP_ID")}
 	s.key = fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q", identity)))
 	return s
+}
+
+// typedInShell reports whether this command comes from the shell of srun --pty, which only task 0 runs.
+// SLURM_PTY_PORT alone does not say so, as every step that is started from such a shell inherits it.
+// But slurmstepd has no controlling terminal, and gives one to no task but task 0 of a step with --pty.
+func typedInShell() bool {
+	if os.Getenv("SLURM_PTY_PORT") == "" || count("SLURM_TASK_PID") == os.Getpid() {
+		return false
+	}
+	terminal, err := os.Open("/dev/tty")
+	if err == nil {
+		_ = terminal.Close() // Nothing was written.
+	}
+	return err == nil
 }
 
 func number(variable string) (int, bool) {
