@@ -3,9 +3,12 @@ package api
 import (
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -142,6 +145,29 @@ func TestBadOptionsAreRefusedBeforeListening(t *testing.T) {
 		_, err := Listen(service.New(service.Config{}), o)
 		if wantError(t, err, want); strings.Contains(fmt.Sprint(err), ada) || strings.Contains(fmt.Sprint(err), bob) {
 			t.Errorf("the error gives a token away: %v", err)
+		}
+	}
+}
+
+func TestTokensThatOthersCanChangeAreRefused(t *testing.T) {
+	for _, c := range []struct {
+		file, dir os.FileMode
+		want      string
+	}{
+		{0o666, 0o700, "chmod go-w"},
+		{0o620, 0o700, "chmod go-w"},
+		{0o602, 0o700, "chmod go-w"},
+		{0o600, 0o777, "chmod o-w"},
+		{0o600, 0o777 | os.ModeSticky, ""},
+		{0o644, 0o755 | os.ModeSetgid, ""},
+	} {
+		// As in a Secret's volume, the name is a link in a directory that is open to all.
+		file, link := tokensFile(t), filepath.Join(t.TempDir(), "tokens")
+		must(t, errors.Join(os.Chmod(file, c.file), os.Chmod(filepath.Dir(file), c.dir), os.Symlink(file, link), os.Chmod(filepath.Dir(link), 0o777|os.ModeSticky)))
+		if err := newKeyring().load(link); c.want == "" {
+			must(t, err)
+		} else {
+			wantError(t, err, c.want)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -62,7 +63,7 @@ func (k *keyring) add(who job.Principal, token string) error {
 }
 
 func (k *keyring) load(path string) error {
-	text, err := os.ReadFile(path)
+	text, err := readProtected(path)
 	if err != nil {
 		return fmt.Errorf("cannot read the tokens: %w", err)
 	}
@@ -76,6 +77,26 @@ func (k *keyring) load(path string) error {
 		return fmt.Errorf(`%s has no tokens; give it a line "USER TOKEN" for each user`, path)
 	}
 	return nil
+}
+
+// readProtected refuses a file that others can write or replace, as they could make themselves administrators.
+// Another owner is fine, as are readers: Kubernetes mounts a Secret as root's, with mode 0644 even under an fsGroup.
+func readProtected(path string) ([]byte, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if info.Mode().IsRegular() && info.Mode()&0o022 != 0 {
+		return nil, fmt.Errorf("others than its owner can write %s (mode %04o); check its lines, and run chmod go-w on it", path, info.Mode().Perm())
+	}
+	// A pipe has no directory.
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		dir := filepath.Dir(target)
+		if info, err := os.Stat(dir); err == nil && info.Mode()&(os.ModeSticky|0o002) == 0o002 {
+			return nil, fmt.Errorf("anyone can replace %s; move it, or run chmod o-w on its directory %s", path, dir)
+		}
+	}
+	return os.ReadFile(path)
 }
 
 func (k *keyring) addLine(fields []string) error {
