@@ -207,18 +207,38 @@ func checkSelectors(n *namespace, pods map[string]*pod) {
 	}
 }
 
+func TestTraceSourcesAreReadOnlyWhateverTheValuesSay(t *testing.T) {
+	t.Parallel()
+	for source, want := range map[string]string{
+		`{"persistentVolumeClaim": {"claimName": "c"}}`:                    "persistentVolumeClaim: claimName: c readOnly: true",
+		`{"persistentVolumeClaim": {"claimName": "c", "readOnly": false}}`: "persistentVolumeClaim: claimName: c readOnly: true",
+		`{"csi": {"driver": "d", "readOnly": false}}`:                      "csi: driver: d readOnly: true",
+		`{"nfs": {"path": "/p", "server": "s"}}`:                           "nfs: path: /p readOnly: true server: s",
+		`{"hostPath": {"path": "/p"}}`:                                     "hostPath: path: /p -",
+	} {
+		said := output(t, exec.Command(testenv.Program(t, "helm"), "template", "helm/longpole", "--set=image=x,scratch.claim=other",
+			`--set-json=traces.volumes=[{"path": "/scratch", "source": `+source+`}]`))
+		if n := strings.Count(strings.Join(strings.Fields(said), " "), "- name: traces-0 "+want); n != 2 {
+			t.Errorf("%s gave %q in %d pods, want the coordinator's and the workers'", source, want, n)
+		}
+	}
+}
+
 func TestChartRefusesBadValues(t *testing.T) {
 	t.Parallel()
 	for setting, want := range map[string]string{
-		"image=":                                              "deploy/Dockerfile",
-		"worker.slot=4":                                       "slot",
-		"nats.replicas=2":                                     "replicas",
-		"worker.resources.limits.memory=2G":                   "memory",
-		"worker.resources.limits.memory=300Mi":                "342Mi",
-		"worker.resources.requests.memory=2":                  "memory",
-		"coordinator.storage.size=50":                         "size",
-		"nats.storage.size=100m":                              "size",
-		"nats.syncInterval=10":                                "syncInterval",
+		"image=":                               "deploy/Dockerfile",
+		"worker.slot=4":                        "slot",
+		"nats.replicas=2":                      "replicas",
+		"worker.resources.limits.memory=2G":    "memory",
+		"worker.resources.limits.memory=300Mi": "342Mi",
+		"worker.resources.requests.memory=2":   "memory",
+		"coordinator.storage.size=50":          "size",
+		"nats.storage.size=100m":               "size",
+		"nats.syncInterval=10":                 "syncInterval",
+		"traces.volumes[0].path=/s,traces.volumes[0].source.azureFile.shareName=s":                             "kind azureFile cannot be kept read-only",
+		"traces.volumes[0].path=/s,traces.volumes[0].source.persistentVolumeClaim.claimName=c,scratch.claim=c": "claim of its own",
+
 		"autoscaling.minReplicas=0":                           "only with KEDA",
 		"autoscaling.mode=keda,nats.external.url=nats://nats": "nats.external.monitor",
 	} {

@@ -14,7 +14,8 @@ tlsSecret: ""
 # Where jobs may name traces. With neither, all traces are uploaded.
 traces:
   # Mount each at the path that users know it by, as in
-  #   - {path: /scratch, source: {persistentVolumeClaim: {claimName: lustre, readOnly: true}}}
+  #   - {path: /scratch, source: {persistentVolumeClaim: {claimName: lustre}}}
+  # The chart makes each source read-only, and refuses a kind that cannot be.
   volumes: []
   # As in [s3://runs/mpi]
   buckets: []
@@ -23,7 +24,7 @@ traces:
 scratch:
   # jetstream or s3://BUCKET/PREFIX
   place: jetstream
-  # A ReadWriteMany claim to use instead.
+  # A ReadWriteMany claim to use instead. It must hold nothing else, as a kubelet may give all its files to fsGroup.
   claim: ""
 
 s3:

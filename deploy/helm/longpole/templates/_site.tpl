@@ -55,11 +55,33 @@
 {{- end }}
 {{- end }}
 
+{{/*
+Takes the root and one of traces.volumes. A kubelet gives every file of a volume to fsGroup unless the volume's
+source is read-only; a read-only mount does not stop it. It never does so to a hostPath, and the other kinds that
+stay as they are hold only the pod's own copy. The rest have no readOnly, or lose it on their way to a CSI driver.
+*/}}
+{{- define "longpole.readOnlySource" -}}
+{{- $volume := last . }}
+{{- $source := dict }}
+{{- range $kind, $fields := $volume.source }}
+{{- if has $kind (list "persistentVolumeClaim" "csi" "nfs" "cephfs" "glusterfs" "iscsi" "fc" "flexVolume") }}
+{{- $fields = set (deepCopy $fields) "readOnly" true }}
+{{- else if not (has $kind (list "hostPath" "image" "configMap" "secret" "projected" "emptyDir")) }}
+{{- fail (printf "a volume of kind %s cannot be kept read-only, so fsGroup could change the files in %s; name a persistentVolumeClaim for it" $kind $volume.path) }}
+{{- end }}
+{{- if and $fields.claimName (eq $fields.claimName (first $).Values.scratch.claim) }}
+{{- fail (printf "scratch.claim is writable, so fsGroup could change the files in %s; give scratch a claim of its own" $volume.path) }}
+{{- end }}
+{{- $source = set $source $kind $fields }}
+{{- end }}
+{{- toYaml $source }}
+{{- end }}
+
 {{- define "longpole.siteVolumes" -}}
 - {name: tmp, emptyDir: {}}
 {{- range $i, $volume := .Values.traces.volumes }}
 - name: traces-{{ $i }}
-  {{- toYaml $volume.source | nindent 2 }}
+  {{- include "longpole.readOnlySource" (list $ $volume) | nindent 2 }}
 {{- end }}
 {{- with .Values.scratch.claim }}
 - {name: scratch, persistentVolumeClaim: {claimName: {{ . }}}}
