@@ -2,9 +2,12 @@ package deploy_test
 
 import (
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"maps"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
 	"net/url"
 	"os"
 	"os/exec"
@@ -70,18 +73,23 @@ func testOutside(t *testing.T, n *namespace, bucket *s3test.Server) {
 		"--user=service", "--pass=word", "--tls", "--tlscert="+n.certFile, "--tlskey="+writeFile(t, dir, "key.pem", n.key)))
 	n.createSecret("nats", object{"user": "service", "password": "word", "ca": n.cert})
 	n.createSecret("s3", object{"AWS_ACCESS_KEY_ID": s3test.AccessKey, "AWS_SECRET_ACCESS_KEY": s3test.SecretKey})
+	plain, err := url.Parse(os.Getenv("AWS_ENDPOINT_URL_S3"))
+	check(t, err)
+	secure := httptest.NewTLSServer(httputil.NewSingleHostReverseProxy(plain))
+	t.Cleanup(secure.Close)
+	n.createSecret("s3-ca", object{"ca.crt": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}))})
 	n.createSecret("own", object{"admin-token": adaToken})
 	n.install(fmt.Sprintf(`
 existingSecret: own
 nats: {external: {url: "tls://127.0.0.1:4222", secret: nats, files: [ca]}}
-s3: {endpoint: %q, region: %q, secret: s3}
+s3: {endpoint: %q, region: %q, secret: s3, caSecret: s3-ca}
 traces: {buckets: ["s3://runs/mpi"]}
 scratch: {place: "s3://runs/scratch"}
 autoscaling: {mode: none}
 networkPolicy:
   clients: [{namespaceSelector: {}}]
   egress: [{to: [{ipBlock: {cidr: 10.1.0.0/16}}]}]
-`, os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_REGION")))
+`, secure.URL, os.Getenv("AWS_REGION")))
 	pods := n.runPods()
 	if len(pods) != 2 {
 		t.Errorf("the pods are %v", slices.Collect(maps.Keys(pods)))

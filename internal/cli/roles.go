@@ -54,6 +54,7 @@ func (s *site) addFlags(cmd *cobra.Command, defaultScratch string) {
 	flags.Var(value(&s.memory, parseMemory), "memory", "keep peak memory under `SIZE`, such as 2GiB (default: suits the machine)")
 	flags.StringVar(&s.s3.Endpoint, "s3-endpoint", "", "use the S3 service at `URL` (default: $AWS_ENDPOINT_URL)")
 	flags.StringVar(&s.s3.Region, "s3-region", "", "use the S3 region `NAME` (default: $AWS_REGION)")
+	flags.Var(value(&s.s3.CA, parseName), "s3-ca", "also trust S3 if the certificates in `FILE` vouch for it (default: $AWS_CA_BUNDLE)")
 	flags.BoolVar(&s.s3.InstanceRole, "s3-instance-role", false, "ask the machine's or the pod's identity service for S3 keys")
 	completeDirectory(cmd, "trace-root")
 	completeDirectory(cmd, "scratch")

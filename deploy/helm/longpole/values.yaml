@@ -32,6 +32,8 @@ s3:
   region: ""
   # A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
   secret: ""
+  # A Secret whose key ca.crt has the certificates of a private CA that vouches for the endpoint.
+  caSecret: ""
   # Take the keys from the pod's identity instead. See serviceAccountAnnotations.
   instanceRole: false
 

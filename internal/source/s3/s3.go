@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -17,7 +18,6 @@ import (
 	"time"
 
 	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/credentials"
 	"github.com/minio/minio-go/v7/pkg/s3utils"
 
 	"longpole/internal/source/files"
@@ -33,6 +33,8 @@ type Settings struct {
 	Endpoint string
 	// Region defaults to AWS_REGION, and then AWS_DEFAULT_REGION.
 	Region string
+	// CA names a file of PEM certificates to trust beside the system's. It defaults to AWS_CA_BUNDLE.
+	CA string
 	// InstanceRole allows asking the machine's or the pod's identity service for keys.
 	InstanceRole bool
 }
@@ -90,17 +92,32 @@ func New(s Settings) (*Client, error) {
 		// It is not quoted, as it may hold a password.
 		return nil, errors.New("the S3 endpoint is not of the form https://HOST[:PORT] or http://HOST[:PORT]")
 	}
-	providers := []credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}}
-	if s.InstanceRole {
-		providers = append(providers, &credentials.IAM{})
+	secure := address.Scheme == "https"
+	transport, err := minio.DefaultTransport(secure)
+	if ca := cmp.Or(s.CA, os.Getenv("AWS_CA_BUNDLE")); err == nil && secure && ca != "" {
+		transport.TLSClientConfig.RootCAs, err = trusting(ca)
 	}
-	core, err := minio.NewCore(address.Host, &minio.Options{
-		Creds: credentials.NewChainCredentials(providers), Secure: address.Scheme == "https", Region: region,
-	})
+	if err != nil {
+		return nil, fmt.Errorf("the certificates for S3 cannot be used: %w", files.Passing(err))
+	}
+	core, err := minio.NewCore(address.Host, &minio.Options{Creds: newKeys(s.InstanceRole), Secure: secure, Region: region, Transport: transport})
 	if err != nil {
 		return nil, fmt.Errorf("the S3 endpoint cannot be used: %w", err)
 	}
 	return &Client{core}, nil
+}
+
+// trusting keeps the system's authorities too, as one of them may vouch for the provider of the keys.
+func trusting(path string) (*x509.CertPool, error) {
+	certificates, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	pool, err := x509.SystemCertPool()
+	if err == nil && !pool.AppendCertsFromPEM(certificates) {
+		err = fmt.Errorf("%s holds no PEM certificate", path)
+	}
+	return pool, err
 }
 
 // Object describes an object, or a common prefix in a listing.
@@ -210,6 +227,8 @@ func explain(err error) error {
 		return nil
 	case response.Code == minio.NoSuchKey:
 		return fs.ErrNotExist
+	case errors.As(err, new(x509.UnknownAuthorityError)):
+		return errors.New("S3 has a certificate from an unknown authority: name that authority's in AWS_CA_BUNDLE, or with a service's --s3-ca")
 	case response.StatusCode == http.StatusForbidden:
 		return fmt.Errorf("S3 refuses access (%s): check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and the bucket's policy", response.Code)
 	}

@@ -18,6 +18,9 @@
 {{- with .Values.s3.region }}
 - {{ print "--s3-region=" . | quote }}
 {{- end }}
+{{- if .Values.s3.caSecret }}
+- --s3-ca=/etc/longpole/s3/ca.crt
+{{- end }}
 {{- if .Values.s3.instanceRole }}
 - --s3-instance-role
 {{- end }}
@@ -49,6 +52,9 @@
 {{- end }}
 {{- if .Values.scratch.claim }}
 - {name: scratch, mountPath: /var/lib/longpole/scratch}
+{{- end }}
+{{- if .Values.s3.caSecret }}
+- {name: s3, mountPath: /etc/longpole/s3, readOnly: true}
 {{- end }}
 {{- if .Values.nats.external.files }}
 - {name: nats, mountPath: /etc/longpole/nats, readOnly: true}
@@ -85,6 +91,9 @@ stay as they are hold only the pod's own copy. The rest have no readOnly, or los
 {{- end }}
 {{- with .Values.scratch.claim }}
 - {name: scratch, persistentVolumeClaim: {claimName: {{ . }}}}
+{{- end }}
+{{- with .Values.s3.caSecret }}
+- {name: s3, secret: {secretName: {{ quote . }}, items: [{key: ca.crt, path: ca.crt}]}}
 {{- end }}
 {{- if .Values.nats.external.files }}
 - {name: nats, secret: {secretName: {{ required "nats.external.files needs nats.external.secret" .Values.nats.external.secret }}}}
