@@ -26,6 +26,7 @@ const (
 	// roundTime is how long a round's jobs may take before they count as stuck.
 	roundTime                    = 4 * time.Minute
 	jobsPerRound, faultsPerRound = 3, 3
+	diskSize                     = 128 << 20
 )
 
 // faultRun is a service that is disturbed while it works.
@@ -35,12 +36,14 @@ type faultRun struct {
 	events             int64
 	seed               uint64
 	natsProgram        string
-	inJetStream        bool
+	inJetStream, serve bool
 
 	servers, coordinators, workers []*rig.Process
 	conn                           *nats.Conn
-	scratchDir                     string
-	ledger                         *ledger
+	// disk is that of the store, under --serve.
+	disk       *rig.Disk
+	scratchDir string
+	ledger     *ledger
 	// struck counts the faults of each kind that have hit.
 	struck map[string]int
 }
@@ -52,8 +55,8 @@ func faultsCommand() *cobra.Command {
 		Short: "Kill and pause a service's processes while it works, and check every job",
 		Long: "Run NATS, two coordinators and three workers as processes, and disturb them in the middle of jobs.\n" +
 			"The exit status is 1 unless every accepted job ends once, with the result of an undisturbed run,\n" +
-			"is still there after all processes were killed, and leaves no intermediate data.",
-		Example: "  go run ./loadtest faults --faults 200 --seed 1\n  go run ./loadtest faults --servers 1 --jetstream",
+			"is still there after all processes were killed unless it was removed, and leaves no intermediate data.",
+		Example: "  go run ./loadtest faults --faults 200 --seed 1\n  go run ./loadtest faults --servers 1 --jetstream\n  go run ./loadtest faults --serve",
 	}, func(ctx context.Context, s *site) error { f.site = s; return f.run(ctx) })
 	flags := cmd.Flags()
 	flags.IntVar(&f.count, "faults", 200, "number of faults")
@@ -62,6 +65,7 @@ func faultsCommand() *cobra.Command {
 	flags.Int64Var(&f.events, "events", 30_000, "events in each trace")
 	flags.StringVar(&f.natsProgram, "nats-server", "", "NATS server to run (default: build the version in go.mod)")
 	flags.BoolVar(&f.inJetStream, "jetstream", false, "keep intermediate data in JetStream instead of a directory")
+	flags.BoolVar(&f.serve, "serve", false, "run serve in place of NATS and the coordinators, on a small disk that is also filled")
 	return cmd
 }
 
@@ -111,25 +115,46 @@ func bounded(ctx context.Context, do func(context.Context) error) error {
 	return do(ctx)
 }
 
-func (f *faultRun) start(ctx context.Context) (err error) {
+// addCluster starts NATS, and adds two coordinators.
+func (f *faultRun) addCluster(ctx context.Context, flags []string) (err error) {
 	if f.natsProgram, err = buildUnless(f.natsProgram, "github.com/nats-io/nats-server/v2", filepath.Join(f.Dir, "nats-server")); err != nil {
 		return err
 	}
 	if f.servers, err = f.StartNATS(ctx, f.natsProgram, f.serverCount, ""); err != nil {
 		return err
 	}
-	place := scratch.JetStream
-	if !f.inJetStream {
-		f.scratchDir = filepath.Join(f.Dir, "scratch")
-		place = f.scratchDir
-	}
 	for range 2 {
-		p, err := f.Role("coordinator", "--trace-root", f.traces(), "--scratch", place, "--replicas", strconv.Itoa(f.serverCount),
-			"--lease", silence.String(), "--worker-timeout", silence.String(), "--memory", "1GiB")
+		p, err := f.Role("coordinator", append(flags, "--replicas", strconv.Itoa(f.serverCount), "--lease", silence.String())...)
 		if err != nil {
 			return err
 		}
 		f.coordinators = append(f.coordinators, p)
+	}
+	return nil
+}
+
+// addServe adds one process that is both NATS and the coordinator.
+func (f *faultRun) addServe(ctx context.Context, flags []string) (err error) {
+	if f.disk, err = f.StoreOnSmallDisk(ctx, diskSize); err != nil {
+		return err
+	}
+	p, err := f.Role("serve", append(flags, "--workers", "0")...)
+	f.coordinators = []*rig.Process{p}
+	return err
+}
+
+func (f *faultRun) start(ctx context.Context) (err error) {
+	add, scratchParent := f.addCluster, f.Dir
+	if f.serve {
+		add, scratchParent = f.addServe, f.Store()
+	}
+	place := scratch.JetStream
+	if !f.inJetStream {
+		f.scratchDir = filepath.Join(scratchParent, "scratch")
+		place = f.scratchDir
+	}
+	if err := add(ctx, []string{"--trace-root", f.traces(), "--scratch", place, "--worker-timeout", silence.String(), "--memory", "1GiB"}); err != nil {
+		return err
 	}
 	for range 3 {
 		p, err := f.Role("worker", "--workers", "1", "--memory", "512MiB")
@@ -141,7 +166,7 @@ func (f *faultRun) start(ctx context.Context) (err error) {
 	if err := start(f.Processes()...); err != nil {
 		return err
 	}
-	f.conn, err = f.Connect(nats.CustomInboxPrefix(bus.Inbox(owner)))
+	f.conn, err = f.Connect(nats.CustomInboxPrefix(bus.Inbox(owner)), nats.RetryOnFailedConnect(true))
 	return err
 }
 
@@ -193,7 +218,7 @@ func (f *faultRun) audit(ctx context.Context) error {
 	if err := f.AwaitClean(ctx, f.conn, f.scratchDir); err != nil {
 		return err
 	}
-	f.Close()
+	f.Kill()
 	if err := start(f.Processes()...); err != nil {
 		return err
 	}
@@ -205,7 +230,7 @@ func (f *faultRun) report(took time.Duration) error {
 	for _, kind := range slices.Sorted(maps.Keys(f.struck)) {
 		out += fmt.Sprintf("%5d  %s\n", f.struck[kind], kind)
 	}
-	_, err := fmt.Fprintf(f.out, "%s%s in %s. All %s ended once, with the result of an undisturbed run; %d had to start again.\n",
-		out, text.Plural(f.count, "fault"), took.Round(time.Second), text.Plural(len(f.ledger.ended), "job"), f.ledger.restarted())
+	_, err := fmt.Fprintf(f.out, "%s%s in %s. All %s ended once, with the result of an undisturbed run; %d had to start again, and %d stayed removed.\n",
+		out, text.Plural(f.count, "fault"), took.Round(time.Second), text.Plural(len(f.ledger.ended), "job"), f.ledger.restarted(), f.ledger.removed)
 	return err
 }

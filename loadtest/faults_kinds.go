@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
+	"slices"
 	"syscall"
 	"time"
 
@@ -14,7 +16,8 @@ import (
 type fault struct {
 	name string
 	// aim waits for the moment, and returns the victims. It returns an error if the jobs end first.
-	aim    func(working context.Context, random *rand.Rand) ([]*rig.Process, error)
+	aim func(working context.Context, random *rand.Rand) ([]*rig.Process, error)
+	// signal is 0 for a fault that fills the disk instead.
 	signal syscall.Signal
 	// hit, if set, says whether the fault came at the moment that it was meant to.
 	hit func() bool
@@ -29,9 +32,13 @@ func (f *faultRun) kinds() []fault {
 		{name: "coordinator paused", aim: f.busyLeader, signal: syscall.SIGSTOP},
 		{name: "coordinator terminated", aim: f.busyLeader, signal: syscall.SIGTERM},
 		{name: "coordinator killed during commit", aim: f.committingLeader, signal: syscall.SIGKILL, hit: func() bool { return len(f.Commits()) > 0 }},
-		{name: "NATS restarted", aim: f.allServers, signal: syscall.SIGTERM},
-		{name: "NATS killed and restarted", aim: f.allServers, signal: syscall.SIGKILL},
+		{name: "jobs removed, then NATS and coordinator killed", aim: f.afterRemovals, signal: syscall.SIGKILL},
 	}
+	if f.serve {
+		return append(kinds, fault{name: "disk filled", aim: f.busyLeader}, fault{name: "disk filled during commit", aim: f.committingLeader})
+	}
+	kinds = append(kinds, fault{name: "NATS restarted", aim: f.allServers, signal: syscall.SIGTERM},
+		fault{name: "NATS killed and restarted", aim: f.allServers, signal: syscall.SIGKILL})
 	if len(f.servers) > 1 {
 		kinds = append(kinds, fault{name: "one NATS server of three killed", aim: f.oneServer, signal: syscall.SIGKILL})
 	}
@@ -42,8 +49,14 @@ func (f *faultRun) kinds() []fault {
 func (f *faultRun) inject(ctx, working context.Context, random *rand.Rand, next fault) (hit bool, err error) {
 	length := time.Duration(random.Int64N(int64(2 * silence)))
 	victims, err := next.aim(working, random)
-	if err != nil || working.Err() != nil {
+	if errors.Is(err, context.Canceled) {
 		return false, ctx.Err()
+	} else if err != nil {
+		return false, err
+	}
+	if next.signal == 0 {
+		f.note(victims[0], next, length)
+		return true, f.fillDisk(ctx, victims[0], length)
 	}
 	for _, p := range victims {
 		p.Signal(next.signal)
@@ -57,14 +70,42 @@ func (f *faultRun) inject(ctx, working context.Context, random *rand.Rand, next 
 		}
 	}
 	if hit = next.hit == nil || next.hit(); hit {
-		f.struck[next.name]++
-		f.log.Printf("%s: %s, for %s", victims[0].Name, next.name, length.Round(time.Millisecond))
+		f.note(victims[0], next, length)
 	}
 	_ = bus.Sleep(ctx, length)
 	for _, p := range victims {
 		p.Signal(syscall.SIGCONT)
 	}
 	return hit, start(victims...)
+}
+
+func (f *faultRun) note(victim *rig.Process, next fault, length time.Duration) {
+	f.struck[next.name]++
+	f.log.Printf("%s: %s, for %s", victim.Name, next.name, length.Round(time.Millisecond))
+}
+
+// fillDisk goes on taking what the service frees, and wants it to say that it is not ready.
+func (f *faultRun) fillDisk(ctx context.Context, serve *rig.Process, length time.Duration) error {
+	for end := time.Now().Add(silence/2 + length); time.Now().Before(end); _ = bus.Sleep(ctx, silence/4) {
+		if err := f.disk.Fill(); err != nil {
+			return err
+		}
+	}
+	if err := f.disk.Fill(); err != nil {
+		return err
+	} else if serve.Ready() {
+		return errors.New("serve says that it is ready, though its disk is full")
+	}
+	return f.disk.Free()
+}
+
+// afterRemovals removes jobs, and returns all that keep the queue.
+func (f *faultRun) afterRemovals(working context.Context, random *rand.Rand) ([]*rig.Process, error) {
+	if _, err := f.busyWorker(working, random); err != nil {
+		return nil, err
+	}
+	// A removal that is cut short would leave it open whether the job should be there.
+	return slices.Concat(f.coordinators, f.servers), bounded(context.WithoutCancel(working), f.ledger.removeSome)
 }
 
 // busyWorker waits for one of the next few tasks to be done, and returns the worker that did it.

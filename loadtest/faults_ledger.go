@@ -35,6 +35,8 @@ type ledger struct {
 	mutex sync.Mutex
 	// ended holds each job as its end was first seen.
 	ended map[string]endedJob
+	// removed counts the jobs that removeSome has made and removed.
+	removed int
 }
 
 // sample is a request, with its trace as an archive and the fingerprint of an undisturbed run.
@@ -186,6 +188,31 @@ func (l *ledger) await(ctx context.Context, o order) (status job.Status, err err
 	defer l.mutex.Unlock()
 	l.ended[id] = endedJob{status, o.sample}
 	return status, nil
+}
+
+// removeSome removes a job that is done, and one that it has tried to cancel. The audit would find either among the ledger's.
+func (l *ledger) removeSome(ctx context.Context) error {
+	for _, cancel := range []bool{false, true} {
+		l.removed++
+		submission := job.Submission{Request: l.inputs[0].Request, IdempotencyKey: fmt.Sprint("removed-", l.removed)}
+		var status job.Status
+		err := l.withLeader(ctx, func(ctx context.Context, client *api.Client) (err error) {
+			if status, err = client.Submit(ctx, submission); err == nil && cancel {
+				_, err = client.Cancel(ctx, status.ID)
+			}
+			if err == nil {
+				_, err = client.Wait(ctx, status.ID, func(job.Status) {})
+			}
+			if err == nil {
+				err = client.Remove(ctx, status.ID)
+			}
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("removing job %s: %w", status.ID, err)
+		}
+	}
+	return nil
 }
 
 func (l *ledger) fingerprint(ctx context.Context, id string) (sum string, err error) {

@@ -22,8 +22,14 @@ func wantRun(t *testing.T, args []string, wants ...string) {
 
 func TestShortFaultRun(t *testing.T) {
 	t.Parallel()
-	wantRun(t, []string{"faults", "--faults", "10", "--events", "10000"}, "10 faults", "ended once",
-		"1  worker killed", "1  worker paused", "1  coordinator killed during commit", "1  NATS restarted", "1  one NATS server of three killed")
+	wantRun(t, []string{"faults", "--faults", "11", "--events", "10000"}, "11 faults", "ended once",
+		"1  worker killed", "1  worker paused", "1  coordinator killed during commit", "1  NATS restarted", "1  one NATS server of three killed", "1  jobs removed")
+}
+
+func TestShortFaultRunOfServe(t *testing.T) {
+	t.Parallel()
+	testenv.UserNamespaces(t)
+	wantRun(t, []string{"faults", "--serve", "--faults", "10", "--events", "10000"}, "10 faults", "ended once", "1  disk filled\n", "1  jobs removed")
 }
 
 func TestShortLoadRun(t *testing.T) {

@@ -95,6 +95,7 @@ func (a *app) serve(ctx context.Context, s *serving, started func(ctx context.Co
 	budget := s.share(max(1, s.workers))
 	// The lock rules out a second process, so a restarted one need not wait for the lease.
 	s.config.Conn, s.config.TaskMemory, s.config.Holder = host.Conn(), budget.Task, "serve"
+	s.config.CheckDisk = host.CheckDisk
 	svc, server, err := a.listen(&s.leading)
 	if err != nil {
 		return err
@@ -106,7 +107,7 @@ func (a *app) serve(ctx context.Context, s *serving, started func(ctx context.Co
 	identify = users
 	settle()
 	parts := []func(context.Context) error{svc.Run, server.Serve, func(ctx context.Context) error {
-		if err := svc.AwaitReady(ctx); err != nil {
+		if err := svc.AwaitLeading(ctx); err != nil {
 			return err
 		}
 		return started(ctx, server, natsURL(door, host, server.Token()))
@@ -114,7 +115,7 @@ func (a *app) serve(ctx context.Context, s *serving, started func(ctx context.Co
 	if s.workers > 0 {
 		w := s.worker(host.Conn(), budget, svc.Registry(), s.config.Log)
 		parts = append(parts, func(ctx context.Context) error {
-			return errors.Join(svc.AwaitReady(ctx), w.Run(ctx))
+			return errors.Join(svc.AwaitLeading(ctx), w.Run(ctx))
 		})
 	}
 	return together(ctx, parts...)
@@ -147,7 +148,7 @@ func (a *app) door(s *serving) (door bus.Door, err error) {
 }
 
 // natsURL is how this machine reaches NATS, with the random token if there is one.
-func natsURL(door bus.Door, host *bus.Host, token string) string {
+func natsURL(door bus.Door, host *bus.ServiceHost, token string) string {
 	if door.Address == nil {
 		return ""
 	}

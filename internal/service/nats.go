@@ -82,7 +82,13 @@ func (t *term) accept(ctx context.Context, letter bus.Letter) (any, error) {
 	var status job.Status
 	submission, err := read(letter)
 	if err == nil {
-		status, _, err = t.submit(ctx, application{Submission: submission, who: job.Principal{Name: letter.Owner}, stamp: letter.Stamp, sent: letter.Sent})
+		a := application{Submission: submission, who: job.Principal{Name: letter.Owner}, stamp: letter.Stamp, sent: letter.Sent}
+		if letter.Redelivered {
+			err = t.checkNotRemoved(ctx, &a)
+		}
+		if err == nil {
+			status, _, err = t.submit(ctx, a)
+		}
 	} else {
 		t.refused(letter.Owner, err)
 	}
@@ -95,6 +101,20 @@ func (t *term) accept(ctx context.Context, letter bus.Letter) (any, error) {
 		t.bus.Tell(bus.RefusedSubjects+letter.Owner, p)
 	}
 	return p, nil
+}
+
+// checkNotRemoved refuses a submission whose acknowledgement was lost, and whose job has since ended and been removed.
+func (t *term) checkNotRemoved(ctx context.Context, a *application) error {
+	if _, _, err := t.look(a.who, a.id()); err == nil {
+		return nil
+	}
+	dropped, err := t.bus.DroppedSince(ctx, a.id(), a.sent)
+	if err != nil {
+		return refusal{ErrUnavailable, err}
+	} else if dropped {
+		return refuse(ErrNotFound, "job %s has been removed", a.id())
+	}
+	return nil
 }
 
 // publish tells a job's owner of its status.

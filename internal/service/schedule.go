@@ -44,7 +44,7 @@ const (
 // There are Config.Jobs places for large jobs and as many for the others. A job's size is found in
 // one of the latter. The next job is the oldest of the owner who has the fewest running.
 func (t *term) schedule() {
-	for t.ctx.Err() == nil {
+	for t.ctx.Err() == nil && len(t.queue) > 0 && t.obstacle() == nil {
 		owners, taken, suspect := map[string]int{}, map[bool]int{}, false
 		for _, e := range t.running {
 			owners[e.Owner]++
@@ -70,15 +70,46 @@ func (t *term) schedule() {
 	}
 }
 
+// obstacle returns why no job can run just now, or nil.
+func (t *term) obstacle() error {
+	err := t.config.CheckDisk()
+	if failure := t.streamFailure.Load(); err == nil && failure != nil {
+		return *failure
+	}
+	return err
+}
+
+// watchObstacles starts the jobs that an obstacle has held up, until the term ends.
+func (t *term) watchObstacles() {
+	for blocked := false; bus.Sleep(t.ctx, t.bus.Beat()) == nil; {
+		t.streamFailure.Store(new(t.bus.CheckStreams(t.ctx)))
+		err := t.obstacle()
+		if err != nil && !blocked {
+			t.log.Warn("no job can run", zap.Error(err))
+		} else if err == nil && blocked {
+			t.log.Info("jobs can run again")
+		}
+		blocked = err != nil
+		t.mutex.Lock()
+		t.schedule()
+		t.mutex.Unlock()
+	}
+}
+
 // errLarge sends a job back to wait for a place among the large ones.
 var errLarge = errors.New("the job is large")
 
 // run has a job's place until the job ends, is found to be large, or the term ends.
 func (t *term) run(ctx context.Context, e *entry) {
 	summary, err := t.attempt(ctx, e)
-	for restarts := 0; summary == nil && ctx.Err() == nil && bus.Transient(err) && restarts < maxRestarts; restarts++ {
+	// A failed job's data is gone by now, so a disk that is still full was not filled by that job.
+	mayPass := func() bool { return bus.Transient(err) || (!errors.Is(err, errLarge) && t.obstacle() != nil) }
+	for restarts := 0; summary == nil && ctx.Err() == nil && restarts < maxRestarts && mayPass(); restarts++ {
 		t.log.Warn("job interrupted; it will start again", zap.String("job", e.ID), zap.Error(err))
-		if bus.Sleep(ctx, t.bus.Backoff(restarts)) == nil {
+		for pause := t.bus.Backoff(restarts); bus.Sleep(ctx, pause) == nil && t.obstacle() != nil; {
+			pause = t.bus.Beat()
+		}
+		if ctx.Err() == nil {
 			summary, err = t.attempt(ctx, e)
 		}
 	}

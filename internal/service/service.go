@@ -42,6 +42,8 @@ type Config struct {
 	Conn *nats.Conn
 	// Store is the directory of the results.
 	Store string
+	// CheckDisk returns an error while no job can succeed for lack of disk space. Jobs then wait.
+	CheckDisk func() error
 	// Scratch is the place of intermediate data, as scratch.Open takes it. Workers learn it from the cluster.
 	Scratch string
 	// TraceRoots are the directories and buckets whose traces a job may name.
@@ -83,6 +85,9 @@ func New(config Config) *Service {
 	config.Lease, config.Replicas = cmp.Or(config.Lease, DefaultLease), cmp.Or(config.Replicas, 1)
 	config.TaskMemory, config.Log = cmp.Or(config.TaskMemory, defaultTaskMemory), cmp.Or(config.Log, zap.NewNop())
 	config.AckWait, config.Holder = cmp.Or(config.AckWait, bus.DefaultAckWait), cmp.Or(config.Holder, bus.NewJobID())
+	if config.CheckDisk == nil {
+		config.CheckDisk = func() error { return nil }
+	}
 	s := &Service{config: config}
 	s.metrics = newMetrics(s)
 	return s
@@ -96,22 +101,25 @@ func (s *Service) Announce(url, token string) {
 // Registry holds the service's Prometheus metrics and those of the process. More may be added.
 func (s *Service) Registry() *prometheus.Registry { return s.metrics.registry }
 
-// Ready returns nil if the service leads and can reach NATS.
+// Ready returns nil if the service leads and can run jobs.
 func (s *Service) Ready() error {
 	t, err := s.enter()
 	if err != nil {
 		return err
 	}
 	defer t.leave()
+	if err := t.obstacle(); err != nil {
+		return refusal{ErrUnavailable, err}
+	}
 	if !s.config.Conn.IsConnected() {
 		return refuse(ErrUnavailable, "NATS cannot be reached")
 	}
 	return nil
 }
 
-// AwaitReady returns once Ready returns nil, or ctx has ended.
-func (s *Service) AwaitReady(ctx context.Context) error {
-	for s.Ready() != nil {
+// AwaitLeading returns once the service takes requests, or ctx has ended.
+func (s *Service) AwaitLeading(ctx context.Context) error {
+	for errors.Is(s.Ready(), ErrNotLeader) {
 		if err := bus.Sleep(ctx, 10*time.Millisecond); err != nil {
 			return err
 		}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -37,6 +39,9 @@ type term struct {
 	callers sync.WaitGroup
 	// ended wakes the janitor.
 	ended chan struct{}
+
+	// streamFailure holds the latest result of bus.CheckStreams.
+	streamFailure atomic.Pointer[error]
 
 	// removing is held while a job leaves the store and the index, which must not be seen half done.
 	removing sync.Mutex
@@ -133,7 +138,9 @@ func (s *Service) lead(ctx context.Context, lease *bus.Lease) (err error) {
 		Service: s, ctx: ctx, lease: lease, log: c.Log, ended: make(chan struct{}, 1),
 		jobs: map[string]*entry{}, arriving: map[string]chan struct{}{},
 	}
-	if err := t.openStore(); err != nil {
+	if err := t.openStore(); errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		return err
+	} else if err != nil {
 		return fatal{err}
 	}
 	defer func() { err = errors.Join(err, t.store.Close()) }()
@@ -157,6 +164,7 @@ func (s *Service) lead(ctx context.Context, lease *bus.Lease) (err error) {
 	defer s.setTerm(nil)
 	group.Go(func() error { return t.serveNATS(t.begin) })
 	group.Go(func() error { t.tend(); return nil })
+	group.Go(func() error { t.watchObstacles(); return nil })
 	return group.Wait()
 }
 

@@ -19,11 +19,11 @@ import (
 )
 
 const (
-	jobStream       = "LONGPOLE_V1_JOBS"
-	jobSubjects     = "longpole.v1.job."
 	settingsSubject = "longpole.v1.settings"
 	workerSubject   = "longpole.v1.worker"
 	rollCallSubject = "longpole.v1.rollcall"
+	// unusedSubject is in no stream.
+	unusedSubject = "longpole.v1.unused"
 	// liveToken ends the subject of the outcome that says that a job has not been forgotten.
 	liveToken = ".live"
 
@@ -53,7 +53,7 @@ type Settings struct {
 }
 
 // Lead sets up the streams of a service, and publishes its settings. Only the holder of the lease may call it.
-// It keeps the limits that an operator gave a stream, and never lowers its replicas. It counts workers and tends their consumers until ctx ends.
+// It keeps the limits that an operator gave a stream, and never lowers its replicas. It counts workers and tends the streams until ctx ends.
 func Lead(ctx context.Context, nc *nats.Conn, replicas int, settings Settings, log *zap.Logger) (*Bus, error) {
 	b, err := attachShared(ctx, nc, replicated(replicas), settings.AckWait)
 	if err != nil {
@@ -76,6 +76,7 @@ func Lead(ctx context.Context, nc *nats.Conn, replicas int, settings Settings, l
 	}
 	go b.mend(ctx, b.tasks, taskConsumer(workersConsumer, taskSubjects, settings.AckWait))
 	go b.mend(ctx, b.tasks, taskConsumer(expressConsumer, expressSubjects, settings.AckWait))
+	go b.tendJobs(ctx)
 	return b, nc.Publish(rollCallSubject, nil)
 }
 
@@ -262,17 +263,22 @@ func (b *Bus) store(ctx context.Context, subject string, value any) error {
 	return err
 }
 
-// SaveJob keeps the state of a job as JSON, in place of the earlier one.
-func (b *Bus) SaveJob(ctx context.Context, id string, state any) error {
-	return b.store(ctx, jobSubjects+id, state)
-}
+// errStreamFailed matches what NATS answers with when a stream's store returns an error.
+var errStreamFailed = &jetstream.APIError{ErrorCode: 10051}
 
-// DropJob undoes SaveJob.
-func (b *Bus) DropJob(ctx context.Context, id string) error {
-	return purge(ctx, b.shared.jobs, jobSubjects+id)
-}
-
-// EachJob visits what SaveJob has kept.
-func (b *Bus) EachJob(ctx context.Context, visit func(state []byte) error) error {
-	return each(ctx, b.shared.jobs, jobSubjects+">", new(uint64), func(msg *jetstream.RawStreamMsg) error { return visit(msg.Data) })
+// CheckStreams returns an error if NATS says that a stream takes no more messages, as after its disk has been full.
+// It gives no answer to a message that it cannot store, but does to a purge, even of nothing.
+func (b *Bus) CheckStreams(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	for _, stream := range []jetstream.Stream{b.shared.jobs, b.tasks, b.outcomes, b.pages} {
+		config := stream.CachedInfo().Config
+		if config.Replicas > 1 {
+			continue // Another server takes over.
+		}
+		if err := stream.Purge(ctx, jetstream.WithPurgeSubject(unusedSubject)); errors.Is(err, errStreamFailed) {
+			return fmt.Errorf("NATS cannot write its stream %s until it is restarted: %w", config.Name, err)
+		}
+	}
+	return nil
 }

@@ -52,6 +52,8 @@ type Letter struct {
 	// Stamp is the same whenever this letter is delivered, and no other has it.
 	Stamp string
 	Sent  time.Time
+	// Redelivered is set if it may have been accepted before.
+	Redelivered bool
 }
 
 // Desk is how a service deals with letters. The replies are sent as JSON.
@@ -191,7 +193,7 @@ func (in *intake) accept(ctx context.Context, msg jetstream.Msg) {
 	}
 	letter := Letter{
 		Owner: strings.TrimPrefix(msg.Subject(), submitSubjects), Data: msg.Data(),
-		Stamp: fmt.Sprint(meta.Sequence.Stream, meta.Timestamp.UnixNano()), Sent: meta.Timestamp,
+		Stamp: fmt.Sprint(meta.Sequence.Stream, meta.Timestamp.UnixNano()), Sent: meta.Timestamp, Redelivered: meta.NumDelivered > 1,
 	}
 	reply, err := in.desk.Accept(ctx, letter)
 	if err != nil {
@@ -201,7 +203,7 @@ func (in *intake) accept(ctx context.Context, msg jetstream.Msg) {
 	_ = msg.Ack() // or else it comes again, and makes the same job
 	if letter.Sent.After(in.latest) {
 		in.latest = letter.Sent
-	} else if meta.NumDelivered > 1 && len(in.callers[letter.key()]) == 0 {
+	} else if letter.Redelivered && len(in.callers[letter.key()]) == 0 {
 		return
 	}
 	if !letter.Sent.After(in.backlog) {

@@ -1,15 +1,11 @@
 package bus
 
 import (
-	"crypto/rand"
 	"crypto/subtle"
 	"crypto/tls"
 	"net"
-	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
-	"github.com/nats-io/nats.go"
-	"go.uber.org/zap"
 
 	"longpole/internal/job"
 )
@@ -22,28 +18,6 @@ type Door struct {
 	// Identify returns the holder of a token or password. An administrator
 	// may do anything, and others what SubmitterSubjects allows.
 	Identify func(secret string) (who job.Principal, known bool)
-}
-
-// StartService starts the server of a service, whose streams under dir outlast it.
-func StartService(dir string, door Door, log *zap.Logger) (*Host, error) {
-	keeper := &doorkeeper{Door: door, own: rand.Text()}
-	options := &server.Options{
-		StoreDir: dir, SyncInterval: time.Second, DontListen: door.Address == nil,
-		CustomClientAuthentication: keeper, AuthTimeout: requestTimeout.Seconds(),
-		TLSConfig: door.TLS, TLSTimeout: requestTimeout.Seconds(),
-		// A submitter that stops reading must not hold up the coordinator for long.
-		WriteDeadline: requestTimeout,
-	}
-	if door.Address != nil {
-		if options.Host, options.Port = door.Address.IP.String(), door.Address.Port; options.Port == 0 {
-			options.Port = server.RANDOM_PORT
-		}
-	}
-	s, conn, err := launch(options, log, nats.Token(keeper.own), nats.MaxReconnects(-1), nats.ReconnectWait(pullPause))
-	if err != nil {
-		return nil, err
-	}
-	return &Host{server: s, conn: conn}, nil
 }
 
 type doorkeeper struct {

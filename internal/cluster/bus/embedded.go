@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -29,33 +30,52 @@ func StartEmbedded(dir string, log *zap.Logger) (*Embedded, error) {
 	return &Embedded{server: s, conn: conn}, nil
 }
 
-// launch starts a server with JetStream inside this process, and connects to it.
+// launch starts a server and connects to it.
 func launch(o *server.Options, log *zap.Logger, with ...nats.Option) (*server.Server, *nats.Conn, error) {
+	logger := newServerLogger(log)
+	s, err := startServer(o, logger)
+	if err != nil {
+		return nil, nil, err
+	}
+	conn, err := connect(s, logger, with...)
+	if err != nil {
+		stopServer(s)
+		return nil, nil, err
+	}
+	return s, conn, nil
+}
+
+// startServer starts a server with JetStream inside this process.
+func startServer(o *server.Options, logger *serverLogger) (*server.Server, error) {
 	if o.StoreDir == "" {
-		return nil, nil, errors.New("starting NATS: no directory for its streams")
+		return nil, errors.New("starting NATS: no directory for its streams")
 	}
 	o.ServerName, o.NoSigs, o.JetStream, o.JetStreamMaxMemory = "longpole", true, true, 16<<20
 	s, err := server.NewServer(o)
 	if err != nil {
-		return nil, nil, fmt.Errorf("starting NATS: %w", err)
+		return nil, fmt.Errorf("starting NATS: %w", err)
 	}
-	logger := &serverLogger{SugaredLogger: log.Named("nats").Sugar()}
 	s.SetLoggerV2(logger, false, false, false)
 	s.Start()
+	if fatal := logger.fatal.Swap(nil); fatal != nil {
+		stopServer(s)
+		return nil, fmt.Errorf("starting NATS in %s: %s", o.StoreDir, *fatal)
+	}
+	return s, nil
+}
 
-	var conn *nats.Conn
-	if fatal := logger.fatal.Load(); fatal != nil {
-		err = errors.New(*fatal)
-	} else {
-		conn, err = nats.Connect("", append(with, nats.InProcessServer(s), nats.Timeout(time.Minute), nats.FlusherTimeout(forever),
-			nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { logger.Warnf("%v", err) }))...)
-	}
+func stopServer(s *server.Server) {
+	s.Shutdown()
+	s.WaitForShutdown()
+}
+
+func connect(s nats.InProcessConnProvider, logger *serverLogger, with ...nats.Option) (*nats.Conn, error) {
+	conn, err := nats.Connect("", append(with, nats.InProcessServer(s), nats.Timeout(time.Minute), nats.FlusherTimeout(forever),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { logger.Warnf("%v", err) }))...)
 	if err != nil {
-		s.Shutdown()
-		s.WaitForShutdown()
-		return nil, nil, fmt.Errorf("starting NATS in %s: %w", o.StoreDir, err)
+		return nil, fmt.Errorf("starting NATS: %w", err)
 	}
-	return s, conn, nil
+	return conn, nil
 }
 
 const forever = 365 * 24 * time.Hour
@@ -72,14 +92,26 @@ func (e *Embedded) Close() {
 		}
 		e.conn.Close()
 	}
-	e.server.Shutdown()
-	e.server.WaitForShutdown()
+	stopServer(e.server)
 }
 
 // serverLogger demotes the server's running commentary, and keeps a fatal error instead of exiting.
 type serverLogger struct {
 	*zap.SugaredLogger
 	fatal atomic.Pointer[string]
+	// writeFailed is set when a stream stops taking messages, which the server tells only its log at once.
+	writeFailed atomic.Bool
+}
+
+func newServerLogger(log *zap.Logger) *serverLogger {
+	return &serverLogger{SugaredLogger: log.Named("nats").Sugar()}
+}
+
+func (l *serverLogger) Errorf(format string, args ...any) {
+	if strings.Contains(strings.ToLower(format), "critical write error") {
+		l.writeFailed.Store(true)
+	}
+	l.SugaredLogger.Errorf(format, args...)
 }
 
 func (l *serverLogger) Noticef(format string, args ...any) { l.Debugf(format, args...) }

@@ -46,6 +46,5 @@ func (h *Host) Close() {
 	if h.conn != nil {
 		h.conn.Close()
 	}
-	h.server.Shutdown()
-	h.server.WaitForShutdown()
+	stopServer(h.server)
 }

@@ -37,6 +37,8 @@ type Rig struct {
 	longpole  string
 	processes []*Process
 	ports     map[int]bool
+	// diskHolder is nil unless the store is on a small disk.
+	diskHolder *Process
 }
 
 // New makes a rig that runs the given longpole binary. Close it.
@@ -49,8 +51,15 @@ func New(dir, longpole string) *Rig {
 	return r
 }
 
-// Close kills all processes.
+// Close kills all processes, and discards a small disk.
 func (r *Rig) Close() {
+	if r.Kill(); r.diskHolder != nil {
+		r.diskHolder.Kill()
+	}
+}
+
+// Kill kills all processes.
+func (r *Rig) Kill() {
 	for _, p := range slices.Backward(r.processes) {
 		p.Kill()
 	}

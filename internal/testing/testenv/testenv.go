@@ -44,6 +44,14 @@ func Program(t testing.TB, name string) string {
 	return path
 }
 
+// UserNamespaces skips a test where the kernel lets it mount nothing, as in many containers.
+func UserNamespaces(t testing.TB) {
+	t.Helper()
+	if out, err := exec.Command("unshare", "--map-root-user", "--mount", "mount", "-t", "tmpfs", "tmpfs", t.TempDir()).CombinedOutput(); err != nil {
+		t.Skipf("this test needs user namespaces: %v: %s", err, out)
+	}
+}
+
 // Missing ends a test that cannot run without what it names.
 func Missing(t testing.TB, what string) {
 	t.Helper()
