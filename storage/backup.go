@@ -105,8 +105,8 @@ func (s *Store) backUpJob(id string, write func(record) error) error {
 // BackupContents says what a backup holds.
 type BackupContents struct {
 	Jobs []string
-	// Lost says, for each job that was left out, why it could not be read.
-	Lost []string
+	// Lost says, by id, why each job that was left out could not be read.
+	Lost map[string]string
 }
 
 // CheckBackup reads a backup to its end, and refuses one that is cut short or damaged.
@@ -115,7 +115,7 @@ func CheckBackup(from io.Reader) (BackupContents, error) {
 }
 
 func readBackup(from io.Reader, visit func(record) error) (contents BackupContents, err error) {
-	if err := checkBackupFormat(from); err != nil {
+	if err := CheckBackupFormat(from); err != nil {
 		return contents, err
 	}
 	packed, err := zstd.NewReader(from, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(backupWindow))
@@ -124,6 +124,7 @@ func readBackup(from io.Reader, visit func(record) error) (contents BackupConten
 	}
 	defer packed.Close()
 	decoder := gob.NewDecoder(packed)
+	contents.Lost = map[string]string{}
 	for {
 		var r record
 		if err := decoder.Decode(&r); err != nil {
@@ -141,7 +142,7 @@ func readBackup(from io.Reader, visit func(record) error) (contents BackupConten
 		case r.Summary != nil:
 			contents.Jobs = append(contents.Jobs, r.Job)
 		case r.Lost != "" && r.Lost != removedMeanwhile:
-			contents.Lost = append(contents.Lost, r.Lost)
+			contents.Lost[r.Job] = r.Lost
 		}
 		if err := visit(r); err != nil {
 			return contents, err
@@ -149,7 +150,8 @@ func readBackup(from io.Reader, visit func(record) error) (contents BackupConten
 	}
 }
 
-func checkBackupFormat(from io.Reader) error {
+// CheckBackupFormat reads only the first line, and refuses what is not a backup that this longpole can read.
+func CheckBackupFormat(from io.Reader) error {
 	line := make([]byte, len(fmt.Sprintf(backupLine, backupVersion)))
 	if _, err := io.ReadFull(from, line); err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return err
@@ -168,39 +170,60 @@ func damagedBackup(cause error) error {
 	return fmt.Errorf("the backup is cut short or damaged (%w)", cause)
 }
 
-// Restore adds a backup's jobs to the store, and counts them. A job that the store already
-// has is kept as it is. No job is added before the whole backup has been read and found sound.
-func (s *Store) Restore(ctx context.Context, from io.Reader) (contents BackupContents, added int, err error) {
+// Restored says what Restore has done.
+type Restored struct {
+	BackupContents
+	// Written counts the jobs that were added or repaired.
+	Written  int
+	Repaired []string
+}
+
+// Restore adds a backup's jobs to the store. A job that the store already has is kept as it is, if all
+// of it can be read. Nothing changes before the whole backup has been read and found sound.
+func (s *Store) Restore(ctx context.Context, from io.Reader) (done Restored, err error) {
+	if s.unwritable != nil {
+		return done, s.explain(s.unwritable)
+	}
+	// writers holds nil for a job that is kept.
 	writers := map[string]*pageWriter{}
 	defer func() {
 		for _, w := range writers {
-			w.discard()
+			if w != nil {
+				w.discard()
+			}
 		}
 	}()
-	contents, err = readBackup(from, func(r record) error {
-		w := writers[r.Job]
-		if w == nil {
-			if s.checkStored(r.Job) == nil {
-				return ctx.Err()
+	done.BackupContents, err = readBackup(from, func(r record) error {
+		w, seen := writers[r.Job]
+		if !seen {
+			if s.backUpJob(r.Job, func(record) error { return ctx.Err() }) != nil {
+				w = s.newWriter(ctx, r.Job)
 			}
-			w = s.newWriter(ctx, r.Job)
 			writers[r.Job] = w
+		}
+		if w == nil || ctx.Err() != nil {
+			return ctx.Err()
 		}
 		return w.restore(r)
 	})
 	if err != nil {
-		return contents, 0, err
+		return done, err
 	}
-	for _, id := range contents.Jobs {
+	for _, id := range done.Jobs {
 		if writers[id] == nil {
 			continue
 		}
-		if err := writers[id].publish(); err != nil {
-			return contents, added, err
+		if err := s.Remove(id); err == nil {
+			done.Repaired = append(done.Repaired, id)
+		} else if !errors.Is(err, ErrNotFound) {
+			return done, err
 		}
-		added++
+		if err := writers[id].publish(); err != nil {
+			return done, err
+		}
+		done.Written++
 	}
-	return contents, added, nil
+	return done, nil
 }
 
 func (w *pageWriter) restore(r record) error {

@@ -17,16 +17,16 @@ func backupOf(t *testing.T, s *Store) []byte {
 	return backup.Bytes()
 }
 
-func TestRestoreAddsAndNeverReplaces(t *testing.T) {
+func TestRestoreAddsAndKeepsSoundJobs(t *testing.T) {
 	from, to := open(t, t.TempDir()), open(t, t.TempDir())
 	must(t, from.Commit(t.Context(), summaryOf("both", 1), pages(3, 800)))
 	must(t, from.Commit(t.Context(), summaryOf("new", 2), pages(40, 64<<10)))
 	must(t, to.Commit(t.Context(), summaryOf("both", 3), pages(5, 80)))
 	must(t, to.Commit(t.Context(), summaryOf("own", 4), pages(1, 8)))
 	for _, want := range []int{1, 0} {
-		contents, added, err := to.Restore(t.Context(), bytes.NewReader(backupOf(t, from)))
-		if err != nil || added != want || !slices.Equal(contents.Jobs, []string{"both", "new"}) {
-			t.Fatalf("added %d of %v: %v", added, contents, err)
+		done, err := to.Restore(t.Context(), bytes.NewReader(backupOf(t, from)))
+		if err != nil || done.Written != want || !slices.Equal(done.Jobs, []string{"both", "new"}) {
+			t.Fatalf("restored %v: %v", done, err)
 		}
 	}
 	checkPages(t, to, "both", 5, 80)
@@ -56,11 +56,34 @@ func TestSpoiltBackupAddsNothing(t *testing.T) {
 		"not a longpole backup": []byte("notes"),
 		"use a newer longpole":  bytes.Replace(backup, []byte("format 1"), []byte("format 2"), 1),
 	} {
-		_, _, err := to.Restore(t.Context(), bytes.NewReader(spoilt))
+		_, err := to.Restore(t.Context(), bytes.NewReader(spoilt))
 		wantError(t, err, want)
 		if after := files(t, to.dir); !maps.Equal(before, after) {
 			t.Errorf("%s: the files are %v", want, after)
 		}
+	}
+}
+
+func flipMiddle(t *testing.T, path string) {
+	data, err := os.ReadFile(path)
+	must(t, err)
+	data[len(data)/2] ^= 1
+	must(t, os.WriteFile(path, data, 0o600))
+}
+
+func TestRestoreRepairsADamagedJob(t *testing.T) {
+	for _, name := range []string{"000001.vlog", "000001.sst", "MANIFEST"} {
+		dir := t.TempDir()
+		s := open(t, dir)
+		must(t, s.Commit(t.Context(), summaryOf("a", 0), pages(200, 800)))
+		backup := backupOf(t, s)
+		must(t, s.Close())
+		flipMiddle(t, filepath.Join(s.jobPath("a"), name))
+		s = open(t, dir)
+		if done, err := s.Restore(t.Context(), bytes.NewReader(backup)); err != nil || !slices.Equal(done.Repaired, []string{"a"}) {
+			t.Fatalf("with a damaged %s, restored %v: %v", name, done, err)
+		}
+		checkPages(t, s, "a", 200, 800)
 	}
 }
 
@@ -83,15 +106,11 @@ func TestBackupPassesDamagedAndRemovedJobs(t *testing.T) {
 	for _, id := range []string{"damaged", "removed", "whole"} {
 		must(t, from.Commit(t.Context(), summaryOf(id, 0), pages(200, 800)))
 	}
-	path := filepath.Join(from.jobPath("damaged"), "000001.vlog")
-	data, err := os.ReadFile(path)
-	must(t, err)
-	data[len(data)/2] ^= 1
-	must(t, os.WriteFile(path, data, 0o600))
+	flipMiddle(t, filepath.Join(from.jobPath("damaged"), "000001.vlog"))
 
 	var backup bytes.Buffer
 	must(t, from.Backup(t.Context(), &meddler{&backup, func() { must(t, from.Remove("removed")) }}))
-	contents, _, err := to.Restore(t.Context(), &backup)
+	contents, err := to.Restore(t.Context(), &backup)
 	must(t, err)
 	if entries, _ := os.ReadDir(to.jobsPath()); len(entries) != 1 || len(contents.Lost) != 1 {
 		t.Errorf("restored %v from %v", entries, contents)

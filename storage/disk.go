@@ -50,25 +50,29 @@ func (s *Store) waitForLock(ctx context.Context) error {
 
 // checkFormat reads the format version, or writes it if the store is new.
 func checkFormat(file *os.File) error {
-	text, err := io.ReadAll(io.LimitReader(file, 256))
-	if err != nil {
+	if found, err := readFormat(file); found || err != nil {
 		return err
 	}
-	if len(text) == 0 {
-		if _, err := fmt.Fprintf(file, formatLine, formatVersion); err != nil {
-			return err
-		}
-		return file.Sync()
+	if _, err := fmt.Fprintf(file, formatLine, formatVersion); err != nil {
+		return err
+	}
+	return file.Sync()
+}
+
+func readFormat(file *os.File) (found bool, err error) {
+	text, err := io.ReadAll(io.LimitReader(file, 256))
+	if err != nil || len(text) == 0 {
+		return false, err
 	}
 	var version int
 	if _, err := fmt.Sscanf(string(text), formatLine, &version); err != nil || version < 1 {
-		return fmt.Errorf("%s does not hold a format version: it is damaged, or not longpole's", file.Name())
+		return true, fmt.Errorf("%s does not hold a format version: it is damaged, or not longpole's", file.Name())
 	}
 	if version > formatVersion {
-		return fmt.Errorf("it has format %d, and this longpole reads only up to %d; use a newer longpole, or another --store",
+		return true, fmt.Errorf("it has format %d, and this longpole reads only up to %d; use a newer longpole, or another --store",
 			version, formatVersion)
 	}
-	return nil
+	return true, nil
 }
 
 // checkMapping tries the kind of mapping that Badger needs. Badger's own errors lose the cause.
@@ -104,10 +108,14 @@ func (s *Store) explain(err error) error {
 		return nil
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT), errors.Is(err, syscall.EFBIG):
 		return fmt.Errorf("the store %s is full (%w); free some space, or use --store to name another directory", s.dir, err)
-	case errors.Is(err, syscall.EROFS), errors.Is(err, fs.ErrPermission):
+	case isUnwritable(err):
 		return fmt.Errorf("the store %s is not writable (%w); use --store to name another directory", s.dir, err)
 	}
 	return fmt.Errorf("cannot use the store %s: %w", s.dir, err)
+}
+
+func isUnwritable(err error) bool {
+	return errors.Is(err, syscall.EROFS) || errors.Is(err, fs.ErrPermission)
 }
 
 // syncDir makes the names in a directory durable.

@@ -1,13 +1,18 @@
 package storage
 
 import (
+	"bytes"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"syscall"
 	"testing"
 
 	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
 )
 
 // smallDisk mounts a 16 MiB file system. To do so it runs the test again in a
@@ -62,7 +67,49 @@ func TestFullAndReadOnlyDisks(t *testing.T) {
 	checkPages(t, s, "small", 10, 64<<10)
 	must(t, s.Close())
 
+	leaveUnclean(t, s)
 	must(t, syscall.Mount("", dir, "", syscall.MS_REMOUNT|syscall.MS_RDONLY, ""))
-	_, err = Open(t.Context(), dir, zap.NewNop())
+	wantReadOnly(t, dir, "read-only")
+	_, err = Open(t.Context(), filepath.Join(dir, "other"), zap.NewNop())
 	wantError(t, err, "not writable", "read-only", "--store")
+}
+
+// leaveUnclean adds what a service leaves that is killed during a commit.
+func leaveUnclean(t *testing.T, s *Store) {
+	must(t, os.WriteFile(filepath.Join(s.dir, serverFile), []byte(`{"url": "http://gone.invalid"}`), 0o600))
+	must(t, os.CopyFS(s.unfinishedPath(), os.DirFS(s.jobPath("small"))))
+}
+
+func wantReadOnly(t *testing.T, dir, cause string) {
+	before := files(t, dir)
+	s := open(t, dir)
+	checkPages(t, s, "small", 10, 64<<10)
+	backup := backupOf(t, s)
+	if contents, err := CheckBackup(bytes.NewReader(backup)); err != nil || !slices.Equal(contents.Jobs, []string{"small"}) {
+		t.Errorf("backed up %v: %v", contents, err)
+	}
+	_, err := s.Restore(t.Context(), bytes.NewReader(backup))
+	for _, err := range []error{err, s.Remove("small"), s.Commit(t.Context(), summaryOf("new", 0), pages(1, 8))} {
+		wantError(t, err, "not writable", cause, "--store")
+	}
+	if after := files(t, dir); !maps.Equal(before, after) {
+		t.Errorf("the files were %v, and are %v", before, after)
+	}
+}
+
+func TestStoreWithoutWritePermission(t *testing.T) {
+	// The thread ends with the test, and until then does not override permissions, even as root.
+	runtime.LockOSThread()
+	var none [2]unix.CapUserData
+	must(t, unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]))
+	for _, only := range [][]string{{}, {"-type", "d"}} {
+		dir := t.TempDir()
+		s := open(t, dir)
+		must(t, s.Commit(t.Context(), summaryOf("small", 0), pages(10, 64<<10)))
+		must(t, s.Close())
+		leaveUnclean(t, s)
+		must(t, exec.Command("find", slices.Concat([]string{dir}, only, []string{"-exec", "chmod", "a-w", "{}", "+"})...).Run())
+		t.Cleanup(func() { must(t, exec.Command("chmod", "-R", "u+w", dir).Run()) })
+		wantReadOnly(t, dir, "permission denied")
+	}
 }

@@ -95,6 +95,6 @@ func (r pageReader) TableNames() ([]string, error) {
 }
 
 func (s *Store) damaged(id string, cause error) error {
-	return fmt.Errorf("cannot read job %s from %s (%w); if it is damaged, remove it with `longpole rm` and analyse the trace again",
+	return fmt.Errorf("cannot read job %s from %s (%w); if it is damaged, `longpole restore` a backup, or remove it with `longpole rm` and analyse the trace again",
 		id, s.jobPath(id), cause)
 }

@@ -10,6 +10,7 @@ package storage
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -31,11 +32,13 @@ const (
 // unfinished starts the name of all in jobsDir that is not yet, or no longer, a job. No id can start so.
 const unfinished = ".unfinished-"
 
-// Store is an open store, which no other process can use. It is safe for concurrent use.
+// Store is an open store, which no other process can change. It is safe for concurrent use.
 type Store struct {
 	dir  string
 	log  *zap.Logger
 	lock *os.File
+	// unwritable is nil unless the store is open only for reading, and then says why.
+	unwritable error
 	// changing maps the id of each job that is being committed or removed to a channel that closes afterwards.
 	changing sync.Map
 
@@ -49,12 +52,36 @@ type Store struct {
 
 // Open opens the store in dir, or starts one there. If another process has it open, Open waits until
 // that one closes it or ctx ends; but if that process has called Announce, it returns a *ServedError.
+//
+// A store that cannot be written is opened for reading. That needs no lock, as a job's files never change.
 func Open(ctx context.Context, dir string, log *zap.Logger) (*Store, error) {
 	s := &Store{dir: dir, log: log, headlines: map[string]*result.Summary{}}
-	if err := s.open(ctx); err != nil {
+	err := s.open(ctx)
+	if isUnwritable(err) && CheckExists(dir) == nil {
+		s.unwritable, err = err, s.openForReading()
+	}
+	if err != nil {
 		return nil, s.explain(errors.Join(err, s.Close()))
 	}
 	return s, nil
+}
+
+// CheckExists returns an error unless there is a store in dir.
+func CheckExists(dir string) error {
+	if _, err := os.Stat(filepath.Join(dir, formatFile)); err != nil {
+		return fmt.Errorf("there is no store in %s: %w", dir, errors.Unwrap(err))
+	}
+	return nil
+}
+
+func (s *Store) openForReading() error {
+	file, err := os.Open(filepath.Join(s.dir, formatFile))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	_, err = readFormat(file)
+	return err
 }
 
 func (s *Store) open(ctx context.Context) (err error) {
@@ -123,6 +150,9 @@ func (s *Store) jobPath(id string) string { return filepath.Join(s.dir, jobsDir,
 
 // exclude waits until nobody else is changing a job, and keeps them out until release is called.
 func (s *Store) exclude(ctx context.Context, id string) (release func(), err error) {
+	if s.unwritable != nil {
+		return nil, s.explain(s.unwritable)
+	}
 	mine := make(chan struct{})
 	for {
 		theirs, taken := s.changing.LoadOrStore(id, mine)

@@ -5,14 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -174,44 +172,4 @@ func isStream(path string) bool {
 		info, err = os.Stdout.Stat()
 	}
 	return err == nil && !info.Mode().IsRegular()
-}
-
-func writeOutput(path string, write func(io.Writer) error) error {
-	if isStdout(path) {
-		return write(os.Stdout)
-	}
-	save := replaceFile
-	if isStream(path) {
-		save = writeInPlace
-	}
-	err := save(path, write)
-	// The name of the temporary file would only confuse.
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return fmt.Errorf("cannot write %s: %w", path, pathErr.Err)
-	}
-	return err
-}
-
-// writeInPlace is for pipes and devices, which must not be replaced by a file.
-func writeInPlace(path string, write func(io.Writer) error) error {
-	file, err := os.OpenFile(path, os.O_WRONLY, 0)
-	if err != nil {
-		return err
-	}
-	return errors.Join(write(file), file.Close())
-}
-
-func replaceFile(path string, write func(io.Writer) error) error {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
-	file, err := renameio.NewPendingFile(path,
-		renameio.WithTempDir(filepath.Dir(path)), renameio.WithPermissions(0o666), renameio.WithExistingPermissions())
-	if err != nil {
-		return err
-	}
-	if err = write(file); err == nil {
-		err = file.CloseAtomicallyReplace()
-	}
-	return errors.Join(err, file.Cleanup())
 }

@@ -3,8 +3,13 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
@@ -12,6 +17,7 @@ import (
 	"golang.org/x/term"
 
 	"longpole/internal/result"
+	"longpole/internal/staging"
 	"longpole/internal/text"
 	"longpole/internal/view/report"
 )
@@ -61,6 +67,56 @@ func printJSON(ctx context.Context, v any) error {
 		return err
 	}
 	return printText(ctx, formatted)
+}
+
+// writeOutput writes to standard output, to a pipe or a device, or to a file that it replaces only once the new one is whole.
+func writeOutput(path string, write func(io.Writer) error) error {
+	switch {
+	case isStdout(path):
+		return write(os.Stdout)
+	case isStream(path):
+		file, err := os.OpenFile(path, os.O_WRONLY, 0)
+		if err != nil {
+			return cannotWrite(path, err)
+		}
+		return errors.Join(write(outputFile{path, file}), cannotWrite(path, file.Close()))
+	}
+	return writeFile(path, 0o666, func(target string, to io.Writer) (string, error) { return target, write(to) })
+}
+
+// writeFile gives write the path with its links resolved. That returns the name which the new file is to have in the same directory.
+func writeFile(path string, perm fs.FileMode, write func(target string, to io.Writer) (string, error)) error {
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		target = path
+	}
+	file, err := staging.Create(filepath.Dir(target), perm)
+	if err != nil {
+		return cannotWrite(path, err)
+	}
+	if target, err = write(target, outputFile{path, file}); err == nil {
+		err = cannotWrite(path, file.Commit(target))
+	}
+	return errors.Join(err, cannotWrite(path, file.Close()))
+}
+
+// outputFile tells its own errors from those of what is being read.
+type outputFile struct {
+	path string
+	to   io.Writer
+}
+
+func (f outputFile) Write(p []byte) (int, error) {
+	n, err := f.to.Write(p)
+	return n, cannotWrite(f.path, err)
+}
+
+// cannotWrite leaves out the name of a temporary file, which would only confuse. It passes nil on.
+func cannotWrite(path string, err error) error {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return fmt.Errorf("cannot write %s: %w", path, errno)
+	}
+	return err
 }
 
 // terminalWidth is 0 for anything but a terminal.

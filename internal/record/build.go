@@ -15,6 +15,8 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+
+	"longpole/internal/staging"
 )
 
 //go:embed lib
@@ -107,12 +109,12 @@ func (c compiler) install(ctx context.Context, dir string) error {
 	if err := os.MkdirAll(dir, 0o750); err != nil {
 		return fmt.Errorf("%w; choose another --cache", err)
 	}
-	staging, err := os.MkdirTemp(dir, "build-")
+	work, remove, err := staging.Mkdir(dir)
 	if err != nil {
 		return fmt.Errorf("%w; choose another --cache", err)
 	}
-	defer os.RemoveAll(staging) //nolint:errcheck // It only takes space.
-	if err := os.CopyFS(staging, sources); err != nil {
+	defer remove()
+	if err := os.CopyFS(work, sources); err != nil {
 		return err
 	}
 	files, err := fs.Glob(sources, "lib/*.c")
@@ -129,10 +131,10 @@ func (c compiler) install(ctx context.Context, dir string) error {
 		recorderName: append(slices.DeleteFunc(files, func(f string) bool { return f == shim }), "-static-libgcc", "-ldl", "-lrt"),
 	} {
 		builds.Go(func() error {
-			if err := c.run(ctx, staging, slices.Concat(flags, []string{"-o", name}, args)...); err != nil {
+			if err := c.run(ctx, work, slices.Concat(flags, []string{"-o", name}, args)...); err != nil {
 				return err
 			}
-			return os.Rename(filepath.Join(staging, name), filepath.Join(dir, name))
+			return os.Rename(filepath.Join(work, name), filepath.Join(dir, name))
 		})
 	}
 	return builds.Wait()
