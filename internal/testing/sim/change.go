@@ -61,11 +61,22 @@ func (f *function) scale(rank int) float64 {
 // balance evens out a function's work, which a first simulation measures.
 type balance struct {
 	// work is indexed by rank and visit.
-	work [][]trace.Ticks
+	work [][]visitWork
 	// mean is indexed by visit, and nil during the first simulation.
 	mean []float64
-	// visits counts each rank's visits in the second.
-	visits []int
+	// visits counts each thread's.
+	visits map[*Rank]int
+}
+
+// visitWork is the work of each thread that takes part in a rank's k-th visit.
+type visitWork map[int]trace.Ticks
+
+func (w visitWork) mean() float64 {
+	var sum trace.Ticks
+	for _, work := range w {
+		sum += work
+	}
+	return float64(sum) / float64(len(w))
 }
 
 func (b *balance) average() {
@@ -75,31 +86,30 @@ func (b *balance) average() {
 			if k == len(b.mean) {
 				b.mean, visitors = append(b.mean, 0), append(visitors, 0)
 			}
-			b.mean[k] += float64(work)
+			b.mean[k] += work.mean()
 			visitors[k]++
 		}
 	}
 	for k := range b.mean {
 		b.mean[k] /= float64(visitors[k])
 	}
-	b.visits = make([]int, len(b.work))
 }
 
-// enter returns the factor on the work of a rank's next visit, or if that has none, the work to add.
-func (b *balance) enter(rank int) (scale float64, extra trace.Ticks) {
-	if b.mean == nil || b.visits[rank] == len(b.work[rank]) {
-		return 1, 0
-	}
-	k := b.visits[rank]
-	b.visits[rank]++
-	if b.work[rank][k] == 0 {
-		return 1, round(b.mean[k])
-	}
-	return b.mean[k] / float64(b.work[rank][k]), 0
-}
-
-func (b *balance) leave(rank int, work trace.Ticks) {
-	if b.mean == nil {
-		b.work[rank] = append(b.work[rank], work)
+// enter starts a thread's next visit: in the first simulation to measure it, and in the second to even it out.
+func (b *balance) enter(r *Rank) {
+	k, measured := b.visits[r], b.work[r.id]
+	b.visits[r]++
+	switch {
+	case b.mean == nil:
+		if k == len(measured) {
+			b.work[r.id] = append(measured, visitWork{})
+		}
+		b.work[r.id][k][r.thread] += 0
+		r.measuring = append(slices.Clip(r.measuring), b.work[r.id][k])
+	case k >= len(measured):
+	case measured[k].mean() == 0:
+		r.pass(r.now + round(b.mean[k]))
+	default:
+		r.scale *= b.mean[k] / measured[k].mean()
 	}
 }

@@ -12,14 +12,15 @@ import (
 	"longpole/internal/trace"
 )
 
-// engine runs each rank as a coroutine until it blocks. Times follow from the
+// engine runs each thread as a coroutine until it blocks. Times follow from the
 // program alone, so ranks may run in any order, and they take turns in one that
-// suits the caches. A wildcard receive is the exception: it waits in the timed
-// queue until no other rank can still send anything earlier.
+// suits the caches. A wildcard receive and a lock are the exceptions: they wait in the
+// timed queue until no other thread can still do anything earlier.
 type engine struct {
 	program Program
 	network Network
-	ranks   []Rank
+	// ranks holds each rank's thread 0.
+	ranks []*Rank
 	// ready holds the ranks that can go on. Only when there are none does the earliest in timed.
 	ready []*Rank
 	timed heap[*Rank]
@@ -34,7 +35,9 @@ type engine struct {
 	err       error
 
 	events, messages int64
-	waits            [metric.Count]trace.Ticks
+	waits            [metric.CountWithThreads]trace.Ticks
+	// forked is set once there has been a team.
+	forked bool
 	// crossings counts messages by the bit length of the difference of their ends' finest blocks.
 	crossings [blockBits + 1]int64
 	// started is when MPI_Init ended, and finished when the last rank entered MPI_Finalize.
@@ -46,12 +49,13 @@ const blockBits = 10
 
 func simulate(p Program, speedups []job.Speedup, balances map[string]*balance, dir string) (Truth, error) {
 	e := &engine{
-		program: p, network: *p.Network, ranks: make([]Rank, p.Ranks),
+		program: p, network: *p.Network,
 		functions: map[*Func]*function{}, speedups: speedups, balances: balances,
 	}
 	world := make([]trace.Rank, p.Ranks)
 	for i := range world {
 		world[i] = trace.Rank(i)
+		e.addRank()
 	}
 	comms := append([]namedRanks{{"MPI_COMM_WORLD", world}}, p.comms...)
 	for _, c := range comms {
@@ -73,10 +77,33 @@ func simulate(p Program, speedups []job.Speedup, balances map[string]*balance, d
 	return truth, e.archive.Close()
 }
 
+func (e *engine) addRank() {
+	id := len(e.ranks)
+	p := &process{
+		id: id, threads: make([]Rank, max(1, e.program.Threads)), block: uint(id << blockBits / e.program.Ranks),
+		teamIDs: map[string]uint64{}, locks: map[any]*lock{},
+	}
+	for i := range p.threads {
+		p.threads[i] = Rank{process: p, engine: e, thread: i, changes: changes{scale: 1}, wakeTime: never}
+	}
+	e.ranks = append(e.ranks, &p.threads[0])
+}
+
+// allThreads yields them by rank.
+func (e *engine) allThreads(yield func(*Rank) bool) {
+	for _, r := range e.ranks {
+		for i := range r.threads {
+			if !yield(&r.threads[i]) {
+				return
+			}
+		}
+	}
+}
+
 func (e *engine) createArchive(dir string, comms []namedRanks) (err error) {
 	processes := make([]trace.Process, len(e.ranks))
 	for i := range processes {
-		processes[i].Node = i / cmp.Or(e.program.RanksPerNode, len(e.ranks))
+		processes[i] = trace.Process{Node: i / cmp.Or(e.program.RanksPerNode, len(e.ranks)), Threads: e.program.Threads}
 	}
 	e.archive, err = otf2write.Create(dir, otf2write.Options{Processes: processes, TicksPerSecond: int64(Second)})
 	if err != nil {
@@ -91,8 +118,8 @@ func (e *engine) createArchive(dir string, comms []namedRanks) (err error) {
 	for i, name := range callNames {
 		e.calls[i] = e.archive.AddRegion(otf2write.Call(name))
 	}
-	for i := range e.ranks {
-		e.ranks[i].stream = e.archive.Stream(trace.Rank(i), 0)
+	for r := range e.allThreads {
+		r.stream = e.archive.Stream(trace.Rank(r.id), r.thread)
 	}
 	return nil
 }
@@ -101,27 +128,33 @@ func (e *engine) function(f *Func) *function {
 	if known := e.functions[f]; known != nil {
 		return known
 	}
-	added := &function{balance: e.balances[f.name]}
+	added := &function{balance: e.balances[f.region.Name]}
 	for _, s := range e.speedups {
-		if s.Region == f.name {
+		if s.Region == f.region.Name {
 			added.speedups = append(added.speedups, s)
 		}
 	}
 	if e.archive != nil {
-		added.region = e.archive.AddRegion(otf2write.Function(f.name, f.file, f.line))
+		added.region = e.archive.AddRegion(f.region)
 	}
 	e.functions[f] = added
 	return added
 }
 
 func (e *engine) run() error {
-	for i := range e.ranks {
-		r := &e.ranks[i]
-		r.engine, r.id, r.scale, r.wakeTime = e, i, 1, never
-		r.block = uint(i << blockBits / len(e.ranks))
+	var stops []func()
+	defer func() {
+		for _, stop := range stops {
+			stop()
+		}
+	}()
+	for r := range e.allThreads {
 		var stop func()
 		r.resume, stop = iter.Pull(r.run)
-		defer stop()
+		stops = append(stops, stop)
+	}
+	for _, r := range e.ranks {
+		r.job = (*Rank).runMain
 		e.wake(r)
 	}
 	for r := e.next(); r != nil && e.err == nil; r = e.next() {
@@ -156,14 +189,19 @@ func (e *engine) wake(r *Rank) { e.ready = append(e.ready, r) }
 func (e *engine) wakeAt(r *Rank, t trace.Ticks) {
 	if t < r.wakeTime {
 		r.wakeTime = t
-		e.timed.push(entry[*Rank]{t, int64(r.id), r})
+		e.timed.push(entry[*Rank]{t, int64(r.id)<<32 | int64(r.thread), r})
 	}
 }
 
 func (e *engine) unfinished() error {
-	for i := range e.ranks {
-		if r := &e.ranks[i]; r.call != callFinalize {
-			return fmt.Errorf("deadlock: rank %d is stuck in %s at %d ns", i, callNames[r.call], r.now)
+	for r := range e.allThreads {
+		// Those in MPI_Finalize only wait for the one that is stuck.
+		if r.job != nil && r.call != callFinalize {
+			place := callNames[r.call]
+			if r.team != nil {
+				place = "a team"
+			}
+			return fmt.Errorf("deadlock: rank %d is stuck in %s at %d ns, on thread %d", r.id, place, r.now, r.thread)
 		}
 	}
 	for i := range e.ranks {
@@ -177,7 +215,7 @@ func (e *engine) unfinished() error {
 func (e *engine) unusedChange() error {
 	var entered []string
 	for f := range e.functions {
-		entered = append(entered, f.name)
+		entered = append(entered, f.region.Name)
 	}
 	for name := range e.balances {
 		if !slices.Contains(entered, name) {
@@ -206,6 +244,11 @@ func (e *engine) truth() Truth {
 	}
 	for id := range metric.Count {
 		if id.IsWait() {
+			truth.Totals[id.Name()] = seconds(e.waits[id])
+		}
+	}
+	if e.forked {
+		for _, id := range []metric.ID{metric.WaitImplicitBarrier, metric.WaitExplicitBarrier, metric.WaitCritical, metric.WaitLock} {
 			truth.Totals[id.Name()] = seconds(e.waits[id])
 		}
 	}

@@ -11,7 +11,8 @@ import (
 // Any matches all as a receive's Peer or Tag. Only Recv takes it as a Peer.
 const Any = -1
 
-// Message describes a send or a receive.
+// Message describes a send or a receive. Threads of a rank that are not ordered by
+// their synchronisation must keep their messages apart, by tag or communicator.
 type Message struct {
 	// Peer is the other end's number in World, whatever the communicator.
 	Peer int
@@ -49,19 +50,6 @@ type request struct {
 	id       Request
 	transfer *transfer
 	isSend   bool
-}
-
-// mailbox is a rank's messages in progress.
-type mailbox struct {
-	// inbox holds sends that no receive has matched, earliest first, and posted the reverse.
-	inbox       heap[*transfer]
-	posted      []*transfer
-	requests    []request
-	lastRequest Request
-	// unmatched counts the transfers that the rank sleeps for.
-	unmatched int
-	// wildcard is set while it sleeps for a message from any rank.
-	wildcard *Message
 }
 
 // Send blocks until the message has left, or if it is large, arrived.
@@ -110,7 +98,7 @@ func (r *Rank) Wait(id Request) {
 	r.requests = slices.Delete(r.requests, i, i+1)
 }
 
-// Waitall blocks until all the rank's open requests are complete.
+// Waitall blocks until all the thread's open requests are complete.
 func (r *Rank) Waitall() {
 	r.enterCall(callWaitall)
 	r.complete(r.requests...)
@@ -141,7 +129,7 @@ func (r *Rank) send(c call, m Message, id Request) request {
 	r.checkPeer(m.Peer)
 	// A rank that only sends would otherwise fill its peers' inboxes with its whole run.
 	const longInbox, sendsPerTurn = 64, 16
-	to := &e.ranks[m.Peer]
+	to := e.ranks[m.Peer]
 	if len(to.inbox) > longInbox {
 		if r.surplusSends++; r.surplusSends%sendsPerTurn == 0 {
 			e.wakeAt(r, r.now)
@@ -166,8 +154,10 @@ func (r *Rank) send(c call, m Message, id Request) request {
 		e.match(t)
 	} else {
 		to.inbox.push(entry[*transfer]{t.sent, int64(r.id)<<40 | e.messages, t})
-		if to.wildcard != nil && to.wildcard.accepts(t) {
-			e.wakeAt(to, max(to.now, t.sent))
+		for i := range to.threads {
+			if receiver := &to.threads[i]; receiver.wildcard != nil && receiver.wildcard.accepts(t) {
+				e.wakeAt(receiver, max(receiver.now, t.sent))
+			}
 		}
 	}
 	return request{id, t, true}

@@ -28,8 +28,8 @@ func masterWorker(p *Program, size Size) {
 	taskTime := mergeTime * trace.Ticks(size.Ranks-1) / 3
 	p.Masters = 1
 	p.Culprit = &Culprit{
-		Kinds: []string{"master-bottleneck"}, CallPath: []string{mainFunction.name, dispatch.name, merge.name}, Ranks: []int{0},
-		Fix: job.WhatIf{Speedups: []job.Speedup{{Region: merge.name, Factor: 4}}},
+		Kinds: []string{"master-bottleneck"}, CallPath: names(mainFunction, dispatch, merge), Ranks: []int{0},
+		Fix: job.WhatIf{Speedups: []job.Speedup{{Region: merge.Name(), Factor: 4}}},
 	}
 	master := func(r *Rank) {
 		for next, stopped := 0, 0; stopped < r.Size()-1; {

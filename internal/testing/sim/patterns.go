@@ -84,14 +84,21 @@ type imbalance struct {
 	slow []int
 }
 
-// plant makes the imbalance the program's culprit, as called from a function in main.
-func (im imbalance) plant(p *Program, caller *Func) {
+// plant makes the imbalance the program's culprit, as called from main through the callers.
+func (im imbalance) plant(p *Program, callers ...*Func) {
 	p.Culprit = &Culprit{
 		Kinds:    []string{"load-imbalance"},
-		CallPath: []string{mainFunction.name, caller.name, im.function.name},
+		CallPath: names(slices.Concat([]*Func{mainFunction}, callers, []*Func{im.function})...),
 		Ranks:    im.slow,
-		Fix:      job.WhatIf{Balance: []string{im.function.name}},
+		Fix:      job.WhatIf{Balance: []string{im.function.Name()}},
 	}
+}
+
+func names(functions ...*Func) (all []string) {
+	for _, f := range functions {
+		all = append(all, f.Name())
+	}
+	return all
 }
 
 func (im imbalance) work(r *Rank, step int) {
@@ -99,7 +106,7 @@ func (im imbalance) work(r *Rank, step int) {
 	if _, isSlow := slices.BinarySearch(im.slow, r.ID()); isSlow {
 		d += im.extra
 	}
-	r.Work(im.function, r.Jitter(d, noise, step, im.function.line))
+	r.Work(im.function, r.Jitter(d, noise, step, im.function.region.Line))
 }
 
 // every lists the numbers from first up to limit, a stride apart.

@@ -1,4 +1,4 @@
-// Package sim simulates MPI programs and writes their traces as OTF2. It knows
+// Package sim simulates MPI and OpenMP programs and writes their traces as OTF2. It knows
 // the true waits of a run without analysing its trace, and can run a program
 // again with a change made, so it is an oracle for analyses and predictions.
 //
@@ -18,6 +18,7 @@ package sim
 import (
 	"math"
 
+	"longpole/internal/format/otf2/otf2write"
 	"longpole/internal/job"
 	"longpole/internal/trace"
 )
@@ -32,6 +33,10 @@ const (
 // Program is an MPI program and the machine that it runs on.
 type Program struct {
 	Ranks int
+	// Threads is how many each rank has, or 0 for one.
+	Threads int
+	// ThreadOverhead is what it takes to start a team or a thread, to pass a barrier, to get a lock and to join.
+	ThreadOverhead trace.Ticks
 	// Main runs once per rank, and perhaps again for the same rank, so it must
 	// keep its state in local variables.
 	Main func(*Rank)
@@ -73,13 +78,13 @@ func (p *Program) AddComm(name string, members []int) Comm {
 }
 
 // Func is a function of a simulated program.
-type Func struct {
-	name, file string
-	line       int
-}
+type Func struct{ region otf2write.Region }
 
 // Function declares a function. Programs may share it.
-func Function(name, file string, line int) *Func { return &Func{name, file, line} }
+func Function(name, file string, line int) *Func { return &Func{otf2write.Function(name, file, line)} }
+
+// Name is the function's name in the trace.
+func (f *Func) Name() string { return f.region.Name }
 
 // Network is the cost of communication.
 //
@@ -142,8 +147,9 @@ func Run(p Program, dir string) (Truth, error) { return RunChanged(p, job.WhatIf
 
 // RunChanged is Run with changes made, under the same noise.
 //
-// Speedups scale the work inside a function. Balance gives each rank's k-th visit
-// of a function the mean work of all ranks' k-th visits. IdealNetwork leaves calls
+// Speedups scale the work inside a function, and in the teams that it forks. Balance gives each rank's
+// k-th visit of a function the mean work of all ranks' k-th visits, where a rank's work is
+// the mean of its threads that take part. IdealNetwork leaves calls
 // nothing but their waiting. Workers sets the number of ranks to that many beside the Masters.
 func RunChanged(p Program, changes job.WhatIf, dir string) (Truth, error) {
 	p, err := changed(p, changes)
@@ -152,7 +158,7 @@ func RunChanged(p Program, changes job.WhatIf, dir string) (Truth, error) {
 	}
 	balances := map[string]*balance{}
 	for _, name := range changes.Balance {
-		balances[name] = &balance{work: make([][]trace.Ticks, p.Ranks)}
+		balances[name] = &balance{work: make([][]visitWork, p.Ranks), visits: map[*Rank]int{}}
 	}
 	if len(balances) > 0 {
 		if _, err := simulate(p, changes.Speedups, balances, ""); err != nil {

@@ -40,21 +40,37 @@ var callNames = [callCount]string{
 
 var mainFunction = Function("main", "main.c", 1)
 
-// Rank is one process of a simulated program.
+// process is what the threads of a rank share.
+type process struct {
+	id      int
+	threads []Rank
+	// block is the rank's place among the finest blocks of consecutive ranks.
+	block uint
+	// inbox holds sends that no receive has matched, earliest first, and posted the reverse.
+	inbox       heap[*transfer]
+	posted      []*transfer
+	lastRequest Request
+	// teamIDs is keyed by a team's list of threads, and locks by a Pragma or a lock's number.
+	teamIDs map[string]uint64
+	locks   map[any]*lock
+}
+
+// Rank is one process of a simulated program, as one of its threads sees it.
 type Rank struct {
+	*process
 	engine *engine
-	id     int
+	thread int
 	stream *otf2write.Stream
 	now    trace.Ticks
 	// useful is the time spent outside MPI.
 	useful trace.Ticks
-	// scale is the factor that changes put on work at this point.
-	scale float64
+	changes
 	stack []frame
 	// call is the latest MPI call.
 	call call
-	// block is the rank's place among the finest blocks of consecutive ranks.
-	block uint
+	// job is what the thread is running, or nil if it is free, and team its innermost.
+	job  func(*Rank)
+	team *team
 
 	wakeTime trace.Ticks
 	resume   func() (struct{}, bool)
@@ -62,13 +78,23 @@ type Rank struct {
 	// surplusSends counts its sends to inboxes that were long already.
 	surplusSends int
 
-	mailbox
+	requests []request
+	// unmatched counts the transfers that the thread sleeps for.
+	unmatched int
+	// wildcard is set while it sleeps for a message from any rank.
+	wildcard *Message
+}
+
+// changes is what the open functions do to work.
+type changes struct {
+	scale float64
+	// measuring holds the open visits of functions that are to be balanced.
+	measuring []visitWork
 }
 
 type frame struct {
-	function   *function
-	outerScale float64
-	usefulThen trace.Ticks
+	function *function
+	outer    changes
 }
 
 // aborted unwinds a rank's program when the simulation has failed.
@@ -80,19 +106,35 @@ func (r *Rank) run(yield func(struct{}) bool) {
 			panic(cause)
 		}
 	}()
-	e := r.engine
 	r.yield = yield
+	for {
+		if r.job != nil {
+			r.job(r)
+			r.job = nil
+		}
+		r.sleep()
+	}
+}
+
+// runMain is the job of thread 0.
+func (r *Rank) runMain() {
 	r.Enter(mainFunction)
 	r.startUp()
-	e.program.Main(r)
-	if len(r.stack) != 1 || len(r.requests) > 0 {
-		r.failf("ends with %d functions and %d requests open", len(r.stack)-1, len(r.requests))
-	}
+	r.runWhole(r.engine.program.Main)
 	r.shutDown()
 	r.record(&trace.Event{Time: r.now, Kind: trace.Leave, Region: r.stack[0].function.region})
 }
 
-// sleep lets other ranks run until this one is woken.
+// runWhole runs a part of the program that must finish what it starts.
+func (r *Rank) runWhole(body func(*Rank)) {
+	depth, requests := len(r.stack), len(r.requests)
+	body(r)
+	if len(r.stack) != depth || len(r.requests) > requests {
+		r.failf("ends with %d functions and %d requests open", len(r.stack)-depth, len(r.requests))
+	}
+}
+
+// sleep lets other threads run until this one is woken.
 func (r *Rank) sleep() {
 	if !r.yield(struct{}{}) {
 		panic(aborted{})
@@ -127,34 +169,40 @@ func (r *Rank) ID() int { return r.id }
 // Size is the number of ranks.
 func (r *Rank) Size() int { return len(r.engine.ranks) }
 
+// Thread is the thread's number in its rank.
+func (r *Rank) Thread() int { return r.thread }
+
 // Enter calls a function.
 func (r *Rank) Enter(f *Func) {
+	r.enter(f)
+	r.Compute(r.engine.program.Instrumentation)
+}
+
+func (r *Rank) enter(f *Func) {
 	fn := r.engine.function(f)
 	r.record(&trace.Event{Time: r.now, Kind: trace.Enter, Region: fn.region})
-	r.stack = append(r.stack, frame{fn, r.scale, r.useful})
+	r.stack = append(r.stack, frame{fn, r.changes})
 	if fn.speedups != nil {
 		r.scale *= fn.scale(r.id)
 	}
 	if fn.balance != nil {
-		scale, extra := fn.balance.enter(r.id)
-		r.scale *= scale
-		r.now, r.useful = r.now+extra, r.useful+extra
+		fn.balance.enter(r)
 	}
-	r.Compute(r.engine.program.Instrumentation)
 }
 
 // Leave returns from the innermost function.
 func (r *Rank) Leave() {
-	if len(r.stack) == 1 {
+	if len(r.stack) == 0 || r.thread == 0 && len(r.stack) == 1 {
 		r.failf("leaves a function that it has not entered")
 	}
-	top := r.stack[len(r.stack)-1]
-	r.stack, r.scale = r.stack[:len(r.stack)-1], top.outerScale
-	if b := top.function.balance; b != nil {
-		b.leave(r.id, r.useful-top.usefulThen)
-	}
-	r.record(&trace.Event{Time: r.now, Kind: trace.Leave, Region: top.function.region})
+	r.leave()
 	r.Compute(r.engine.program.Instrumentation)
+}
+
+func (r *Rank) leave() {
+	top := r.stack[len(r.stack)-1]
+	r.stack, r.changes = r.stack[:len(r.stack)-1], top.outer
+	r.record(&trace.Event{Time: r.now, Kind: trace.Leave, Region: top.function.region})
 }
 
 // Compute works for a time in the innermost function.
@@ -165,8 +213,16 @@ func (r *Rank) Compute(d trace.Ticks) {
 	if r.scale != 1 {
 		d = round(float64(d) * r.scale)
 	}
-	r.now += d
-	r.useful += d
+	for _, visit := range r.measuring {
+		visit[r.thread] += d
+	}
+	r.pass(r.now + d)
+}
+
+// pass lets time go by outside MPI.
+func (r *Rank) pass(until trace.Ticks) {
+	r.useful += until - r.now
+	r.now = until
 }
 
 // Work calls a function that computes for a time.

@@ -48,16 +48,19 @@ var lateSend = each(
 	func(r *Rank) { r.Work(work, 500); r.Send(Message{Peer: 1, Bytes: 100}) },
 	func(r *Rank) { r.Compute(200); r.Recv(Message{Peer: 0}) })
 
+type waits = map[string]int
+
+type truthCase struct {
+	program Program
+	runtime int
+	waits   waits
+}
+
 func TestTruthOfSmallPrograms(t *testing.T) {
-	type waits = map[string]int
 	lateReceive := func(after trace.Ticks, send func(*Rank)) Program {
 		return each(send, func(r *Rank) { r.Compute(after); r.Recv(Message{Peer: 0}) })
 	}
-	for name, c := range map[string]struct {
-		program Program
-		runtime int
-		waits   waits
-	}{
+	checkTruths(t, map[string]truthCase{
 		"late sender": {lateSend, 630, waits{"late_sender": 300, "wait_finalize": 120}},
 		"eager send": {lateReceive(500, func(r *Rank) { r.Send(Message{Peer: 1, Bytes: 100}) }),
 			510, waits{"wait_finalize": 500}},
@@ -93,7 +96,11 @@ func TestTruthOfSmallPrograms(t *testing.T) {
 		"alltoallv": {staggered(func(r *Rank) { r.Alltoallv(World, 8) }), 338, waits{"wait_alltoallv": 300}},
 		"broadcast": {staggered(func(r *Rank) { r.Bcast(World, 1, 8) }), 338, waits{"late_broadcast": 100, "wait_finalize": 200}},
 		"reduce":    {staggered(func(r *Rank) { r.Reduce(World, 1, 8) }), 338, waits{"early_reduce": 100, "wait_finalize": 200}},
-	} {
+	})
+}
+
+func checkTruths(t *testing.T, cases map[string]truthCase) {
+	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
 			truth := run(t, c.program, job.WhatIf{}, "")
 			got := waits{}
@@ -220,6 +227,9 @@ func TestPatternsHaveTheirSizeAndAFixWorthMaking(t *testing.T) {
 	}
 }
 
+// eventKinds matches what otf2-print calls the events that are written.
+const eventKinds = `ENTER|LEAVE|MPI_\w+|THREAD_\w+`
+
 func TestOfficialReaderAcceptsPatterns(t *testing.T) {
 	printer := testenv.Program(t, "otf2-print")
 	count := func(out []byte, kinds string) int64 {
@@ -232,7 +242,7 @@ func TestOfficialReaderAcceptsPatterns(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v\n%.2000s", pattern.Name, err, out)
 		}
-		if events, sends := count(out, `ENTER|LEAVE|MPI_\w+`), count(out, "MPI_I?SEND"); events != truth.Events || sends != truth.Messages {
+		if events, sends := count(out, eventKinds), count(out, "MPI_I?SEND"); events != truth.Events || sends != truth.Messages {
 			t.Errorf("%s: %d events and %d sends, but the truth is %+v", pattern.Name, events, sends, truth)
 		}
 		truth.Trace = ""

@@ -47,6 +47,8 @@ type Comm struct {
 type communicator struct {
 	name          string
 	local, remote trace.Group
+	// team is set instead for a team of threads. It holds positions among all streams.
+	team []trace.Rank
 }
 
 func (c *communicator) isSelf() bool  { return len(c.local.Members) == 0 }
@@ -73,7 +75,6 @@ type Archive struct {
 	regions []Region
 	comms   []communicator
 	grids   []trace.Grid
-	teams   []team
 	probes  []string
 	// streams holds every rank's threads and then its auxiliary streams, from firstStream[rank] on.
 	streams     []Stream
@@ -122,7 +123,7 @@ func (a *Archive) AddRegion(r Region) trace.RegionID {
 // AddComm defines a communicator, and keeps its slices. Ids count from 0.
 // Scalasca expects the first to be MPI_COMM_WORLD.
 func (a *Archive) AddComm(c Comm) trace.CommID {
-	a.comms = append(a.comms, communicator{c.Name, trace.NewGroup(c.Members), trace.NewGroup(c.Remote)})
+	a.comms = append(a.comms, communicator{name: c.Name, local: trace.NewGroup(c.Members), remote: trace.NewGroup(c.Remote)})
 	return trace.CommID(len(a.comms) - 1)
 }
 

@@ -107,8 +107,8 @@ func (f *definitionFile) name(s string) int {
 	return id
 }
 
-func (f *definitionFile) group(kind byte, members []trace.Rank) int {
-	f.define(definitionGroup, f.groups, f.name(""), byte(0), members, kind, byte(MPI), 0)
+func (f *definitionFile) group(paradigm Paradigm, kind byte, members []trace.Rank) int {
+	f.define(definitionGroup, f.groups, f.name(""), byte(0), members, kind, byte(paradigm), 0)
 	f.groups++
 	return f.groups - 1
 }
@@ -137,7 +137,6 @@ func (a *Archive) globalDefinitions() *definitionFile {
 	}
 	world := a.defineComms(f)
 	a.defineGrids(f, world)
-	a.defineTeams(f)
 	a.defineProbes(f)
 	return f
 }
@@ -146,7 +145,7 @@ func (a *Archive) globalDefinitions() *definitionFile {
 func (a *Archive) definitionChunk() int {
 	const bytesPerMember, otherFields = 4, 128
 	longest := bytesPerMember * len(a.options.Processes)
-	if len(a.teams) > 0 {
+	if a.hasTeams() {
 		longest = 2 * bytesPerMember * len(a.streams)
 	}
 	names := slices.Clone(a.options.Nodes)
@@ -204,21 +203,26 @@ func (a *Archive) defineComms(f *definitionFile) (world uint32) {
 		a.AddWorld()
 	}
 	// The location of a rank's first thread has the rank's number.
-	f.group(groupOfLocations, all)
+	f.group(MPI, groupOfLocations, all)
+	if a.hasTeams() {
+		f.group(OpenMP, groupOfLocations, a.locations())
+	}
 	world, self := none, -1
 	for id, c := range a.comms {
 		name := f.name(c.name)
 		switch {
+		case c.team != nil:
+			f.define(definitionComm, id, name, f.group(OpenMP, groupOfRanks, c.team), none, 0)
 		case c.isSelf():
 			if self < 0 {
-				self = f.group(groupSelf, nil)
+				self = f.group(MPI, groupSelf, nil)
 			}
 			f.define(definitionComm, id, name, self, none, 0)
 		case c.isInter():
 			f.define(definitionInterComm, id, name,
-				f.group(groupOfRanks, c.local.Members), f.group(groupOfRanks, c.remote.Members), world, 0)
+				f.group(MPI, groupOfRanks, c.local.Members), f.group(MPI, groupOfRanks, c.remote.Members), world, 0)
 		default:
-			f.define(definitionComm, id, name, f.group(groupOfRanks, c.local.Members), world, 0)
+			f.define(definitionComm, id, name, f.group(MPI, groupOfRanks, c.local.Members), world, 0)
 		}
 		if world == none && isWorld(c) {
 			world = uint32(id)

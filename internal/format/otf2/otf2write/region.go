@@ -83,7 +83,7 @@ func regionOf(r trace.Region) Region {
 	}
 	switch r.Blind {
 	case trace.OpenMP:
-		region.Paradigm, region.Role = OpenMP, RoleBarrier
+		region.Paradigm, region.Role = OpenMP, roleOfConstruct[r.Construct]
 	case trace.GPU:
 		region.Paradigm, region.Role = CUDA, RoleWrapper
 	case trace.OneSided:

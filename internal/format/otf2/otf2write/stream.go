@@ -33,6 +33,12 @@ const (
 	recordRequestCancelled   = 21
 	recordCollectiveBegin    = 22
 	recordCollectiveEnd      = 23
+	recordFork               = 53
+	recordJoin               = 54
+	recordTeamBegin          = 55
+	recordTeamEnd            = 56
+	recordAcquire            = 57
+	recordRelease            = 58
 	recordCollectiveRequest  = 85
 	recordCollectiveComplete = 86
 )
@@ -44,6 +50,8 @@ var recordOf = [...]byte{
 	trace.Cancel: recordRequestCancelled, trace.Mark: recordRequestTest,
 	trace.CollectiveBegin: recordCollectiveBegin, trace.CollectiveEnd: recordCollectiveEnd,
 	trace.CollectiveStart: recordCollectiveRequest, trace.CollectiveDone: recordCollectiveComplete,
+	trace.Fork: recordFork, trace.Join: recordJoin, trace.TeamBegin: recordTeamBegin, trace.TeamEnd: recordTeamEnd,
+	trace.Acquire: recordAcquire, trace.Release: recordRelease,
 }
 
 var operationOf = [...]byte{
@@ -69,12 +77,14 @@ type Stream struct {
 	index             int
 	auxiliary         bool
 	offsets           []clockOffset
+	// teams holds the ids of those that the thread is in, innermost last.
+	teams []uint32
 }
 
 type clockOffset struct{ at, offset trace.Ticks }
 
-// Write appends an event. Its region or communicator must have been added. Peers and
-// roots are ranks of the whole run. A Mark becomes a test of the event's request.
+// Write appends an event. Its region, communicator or team must have been added. Peers and roots are ranks
+// of the whole run. A Mark becomes a test of the event's request, and a Fork asks for Tag threads.
 func (s *Stream) Write(e *trace.Event) {
 	s.begin(e.Time, recordOf[e.Kind])
 	switch e.Kind {
@@ -107,6 +117,8 @@ func (s *Stream) fields(e *trace.Event) {
 		s.compressed32(s.peer(e))
 		s.compressed64(uint64(e.Bytes))
 		s.compressed64(uint64(e.Received))
+	case trace.Fork, trace.Join, trace.TeamBegin, trace.TeamEnd, trace.Acquire, trace.Release:
+		s.teamFields(e)
 	}
 	switch e.Kind {
 	case trace.SendStart, trace.ReceiveDone, trace.CollectiveStart, trace.CollectiveDone:

@@ -1,42 +1,55 @@
 package otf2write
 
-import "longpole/internal/trace"
+import (
+	"slices"
+
+	"longpole/internal/trace"
+)
 
 // The roles of OpenMP's regions, beside RoleBarrier and RoleWrapper.
 const (
 	RoleLoop            Role = 3
 	RoleParallel        Role = 5
 	RoleCritical        Role = 12
+	RoleCriticalBlock   Role = 13
 	RoleImplicitBarrier Role = 16
 	RoleTask            Role = 20
 	RoleTaskWait        Role = 22
 )
 
-// recordThreadFork is the first of the records of teams and locks, which are in the order of their kinds.
-const recordThreadFork = 53
-
-// firstTeamID is above the ids of all other communicators.
-const firstTeamID = 1 << 30
-
-type team struct {
-	rank    trace.Rank
-	threads []int
+var roleOfConstruct = map[trace.Construct]Role{
+	trace.NoConstruct: RoleTaskWait, trace.Parallel: RoleParallel,
+	trace.ImplicitBarrier: RoleImplicitBarrier, trace.ExplicitBarrier: RoleBarrier,
+	trace.Critical: RoleCritical, trace.LockCall: RoleWrapper, trace.RuntimeCall: RoleWrapper,
 }
 
-// AddTeam defines a team of a rank's threads, and returns its id for a TeamBegin.
+// AddTeam defines a team of a rank's threads, and returns its id for a TeamBegin. It takes the next id of a communicator.
 func (a *Archive) AddTeam(rank trace.Rank, threads ...int) uint64 {
-	a.teams = append(a.teams, team{rank, threads})
-	return firstTeamID + uint64(len(a.teams)-1)
+	streams := make([]trace.Rank, len(threads))
+	for i, thread := range threads {
+		streams[i] = trace.Rank(a.firstStream[rank] + thread)
+	}
+	a.comms = append(a.comms, communicator{team: streams})
+	return uint64(len(a.comms) - 1)
 }
 
-// WriteTeamEvent appends an event of one of the kinds of teams and locks. A TeamEnd needs Request too.
-func (s *Stream) WriteTeamEvent(e *trace.Event) {
-	s.begin(e.Time, recordThreadFork+byte(e.Kind-trace.Fork))
-	s.byte(0)
-	start := len(s.buf)
+func (a *Archive) hasTeams() bool {
+	return slices.ContainsFunc(a.comms, func(c communicator) bool { return c.team != nil })
+}
+
+// teamFields encodes the payload of an event of teams or locks.
+func (s *Stream) teamFields(e *trace.Event) {
 	switch e.Kind {
-	case trace.TeamBegin, trace.TeamEnd:
+	case trace.TeamBegin:
+		s.teams = append(s.teams, uint32(e.Request))
 		s.compressed32(uint32(e.Request))
+	case trace.TeamEnd:
+		// The record repeats the id of the team, which the event lacks.
+		id := none
+		if last := len(s.teams) - 1; last >= 0 {
+			id, s.teams = s.teams[last], s.teams[:last]
+		}
+		s.compressed32(id)
 	case trace.Join:
 		s.byte(byte(OpenMP))
 	case trace.Fork:
@@ -47,29 +60,13 @@ func (s *Stream) WriteTeamEvent(e *trace.Event) {
 		s.compressed32(uint32(e.Request))
 		s.compressed32(e.Tag)
 	}
-	s.buf[start-1] = byte(len(s.buf) - start)
 }
 
-// defineTeams lists all streams as OpenMP's locations, and each team by its positions among them.
-func (a *Archive) defineTeams(f *definitionFile) {
-	if len(a.teams) == 0 {
-		return
-	}
-	group := func(kind byte, members []trace.Rank) int {
-		f.define(definitionGroup, f.groups, f.name(""), byte(0), members, kind, byte(OpenMP), 0)
-		f.groups++
-		return f.groups - 1
-	}
-	var locations []trace.Rank
+// locations lists all streams, as teams refer to them by position.
+func (a *Archive) locations() []trace.Rank {
+	locations := make([]trace.Rank, len(a.streams))
 	for i := range a.streams {
-		locations = append(locations, trace.Rank(a.streams[i].location()))
+		locations[i] = trace.Rank(a.streams[i].location())
 	}
-	group(groupOfLocations, locations)
-	for i, t := range a.teams {
-		var members []trace.Rank
-		for _, thread := range t.threads {
-			members = append(members, trace.Rank(a.firstStream[t.rank]+thread))
-		}
-		f.define(definitionComm, firstTeamID+i, f.name(""), group(groupOfRanks, members), none, 0)
-	}
+	return locations
 }

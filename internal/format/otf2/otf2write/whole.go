@@ -21,7 +21,7 @@ type Whole struct {
 // Load reads all the threads of a trace, for a test to change and write again.
 func Load(t trace.Trace) (whole Whole, err error) {
 	whole = Whole{Definitions: t.Definitions(), Region: t.Region}
-	reader := t.NewReader()
+	reader := trace.WithTeams(t.NewReader())
 	defer func() {
 		if closing := reader.Close(); err == nil {
 			err = closing
@@ -72,17 +72,44 @@ func (w Whole) Write(dir string) (string, error) {
 	for _, grid := range defs.Grids {
 		a.AddGrid(grid)
 	}
-	regions := map[trace.RegionID]trace.RegionID{}
+	regions, teams := map[trace.RegionID]trace.RegionID{}, w.addTeams(a)
 	for at, e := range w.all {
 		if e.Kind == trace.Enter || e.Kind == trace.Leave {
 			if _, known := regions[e.Region]; !known {
 				regions[e.Region] = a.AddRegion(regionOf(w.Region(e.Region)))
 			}
 			e.Region = regions[e.Region]
+		} else if e.Kind == trace.TeamBegin {
+			e.Request = teams[teamKey{at.rank, e.Request}]
 		}
 		a.Stream(at.rank, at.thread).Write(&e)
 	}
 	return a.Anchor(), a.Close()
+}
+
+type teamKey struct {
+	rank trace.Rank
+	id   uint64
+}
+
+// addTeams defines the teams, and returns their new ids. The event model keeps
+// only a team's size, so each is given that many of its rank's first threads.
+func (w Whole) addTeams(a *Archive) map[teamKey]uint64 {
+	ids := map[teamKey]uint64{}
+	for at, e := range w.all {
+		if e.Kind != trace.TeamBegin {
+			continue
+		}
+		key := teamKey{at.rank, e.Request}
+		if _, known := ids[key]; !known {
+			threads := make([]int, e.Tag)
+			for i := range threads {
+				threads[i] = i
+			}
+			ids[key] = a.AddTeam(at.rank, threads...)
+		}
+	}
+	return ids
 }
 
 type place struct {

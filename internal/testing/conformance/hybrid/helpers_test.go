@@ -92,7 +92,7 @@ func (w *scriptWriter) thread(rank trace.Rank, out *otf2write.Stream, script str
 			} else if len(numbers) == 2 {
 				e.Request, e.Tag = uint64(numbers[0]), uint32(numbers[1])
 			}
-			out.WriteTeamEvent(&e)
+			out.Write(&e)
 		}
 	}
 }
