@@ -74,12 +74,13 @@ func (w Whole) Write(dir string) (string, error) {
 	}
 	regions, teams := map[trace.RegionID]trace.RegionID{}, w.addTeams(a)
 	for at, e := range w.all {
-		if e.Kind == trace.Enter || e.Kind == trace.Leave {
+		switch e.Kind {
+		case trace.Enter, trace.Leave:
 			if _, known := regions[e.Region]; !known {
 				regions[e.Region] = a.AddRegion(regionOf(w.Region(e.Region)))
 			}
 			e.Region = regions[e.Region]
-		} else if e.Kind == trace.TeamBegin {
+		case trace.TeamBegin:
 			e.Request = teams[teamKey{at.rank, e.Request}]
 		}
 		a.Stream(at.rank, at.thread).Write(&e)
