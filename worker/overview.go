@@ -7,7 +7,7 @@ import (
 	"longpole/internal/view/timeline"
 )
 
-var timelines timeline.Answerer
+var timelines = timeline.NewAnswerer()
 
 // Forget frees what Answer has kept of a trace.
 func Forget(tr trace.Trace) { timelines.Forget(tr) }

@@ -3,8 +3,9 @@ package worker
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"longpole/internal/analysis"
 	"longpole/internal/cluster/scratch"
@@ -23,13 +24,16 @@ type loadedPlan struct {
 
 // planCache holds the latest plan of the few jobs that had a task here last.
 type planCache struct {
-	mutex   sync.Mutex
-	entries []*cachedPlan
+	jobs *lru.Cache[string, *cachedPlan]
+}
+
+func newPlanCache() planCache {
+	jobs, _ := lru.New[string, *cachedPlan](cachedJobs) // It fails only for a size below 1.
+	return planCache{jobs}
 }
 
 // cachedPlan has a lock of its own, so that a large job's slow loading holds up no other job.
 type cachedPlan struct {
-	job   string
 	mutex sync.Mutex
 	at    scratch.Range
 	plan  *loadedPlan
@@ -38,7 +42,13 @@ type cachedPlan struct {
 const cachedJobs = 4
 
 func (c *planCache) get(ctx context.Context, config *Config, job string, at scratch.Range) (*loadedPlan, error) {
-	entry := c.entry(job)
+	entry, cached := c.jobs.Get(job)
+	if !cached {
+		entry = &cachedPlan{}
+		if earlier, raced, _ := c.jobs.PeekOrAdd(job, entry); raced {
+			entry = earlier
+		}
+	}
 	entry.mutex.Lock()
 	defer entry.mutex.Unlock()
 	if entry.at != at {
@@ -49,20 +59,6 @@ func (c *planCache) get(ctx context.Context, config *Config, job string, at scra
 		entry.at, entry.plan = at, plan
 	}
 	return entry.plan, nil
-}
-
-func (c *planCache) entry(job string) *cachedPlan {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	entry := &cachedPlan{job: job}
-	if i := slices.IndexFunc(c.entries, func(e *cachedPlan) bool { return e.job == job }); i >= 0 {
-		entry = c.entries[i]
-		c.entries = slices.Delete(c.entries, i, i+1)
-	} else if len(c.entries) == cachedJobs {
-		c.entries = slices.Delete(c.entries, 0, 1)
-	}
-	c.entries = append(c.entries, entry)
-	return entry
 }
 
 // load reads a plan. It takes the trace from the job's earlier plan, if there is one.

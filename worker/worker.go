@@ -27,7 +27,7 @@ type Config struct {
 
 // Run works until ctx ends, and then hands its tasks back.
 func Run(ctx context.Context, config Config) error {
-	w := &worker{Config: config}
+	w := &worker{Config: config, plans: newPlanCache()}
 	return config.Bus.Serve(ctx, config.Slots, w.handle)
 }
 

@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"longpole/internal/cluster/bus"
 	"longpole/internal/format/split"
@@ -33,7 +34,12 @@ type answers struct {
 	life context.Context
 
 	mutex  sync.Mutex
-	recent []*keptTrace
+	recent *simplelru.LRU[string, *keptTrace]
+}
+
+func newAnswers(life context.Context, room split.Room) *answers {
+	recent, _ := simplelru.NewLRU(keptTraces, func(_ string, kept *keptTrace) { kept.drop() }) // It fails only for a size below 1.
+	return &answers{life: life, room: room, recent: recent}
 }
 
 type keptTrace struct {
@@ -76,20 +82,14 @@ func (a *answers) answer(ctx context.Context, q bus.Question) ([]byte, error) {
 func (a *answers) keep(q bus.Question) *keptTrace {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
-	if i := slices.IndexFunc(a.recent, func(k *keptTrace) bool { return k.job == q.Job }); i >= 0 {
-		kept := a.recent[i]
+	if kept, cached := a.recent.Get(q.Job); cached {
 		kept.idle.Reset(keptTime)
-		a.recent = append(slices.Delete(a.recent, i, i+1), kept)
 		return kept
-	}
-	if len(a.recent) == keptTraces {
-		a.recent[0].drop()
-		a.recent = slices.Delete(a.recent, 0, 1)
 	}
 	ctx, drop := context.WithCancel(a.life)
 	kept := &keptTrace{job: q.Job, drop: drop, ready: make(chan struct{})}
 	kept.idle = time.AfterFunc(keptTime, func() { a.forget(kept) })
-	a.recent = append(a.recent, kept)
+	a.recent.Add(q.Job, kept)
 	go a.hold(ctx, kept, q.Trace)
 	return kept
 }
@@ -120,6 +120,7 @@ func (a *answers) open(ctx context.Context, kept *keptTrace, ref string) (releas
 func (a *answers) forget(kept *keptTrace) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
-	a.recent = slices.DeleteFunc(a.recent, func(k *keptTrace) bool { return k == kept })
-	kept.drop()
+	if current, _ := a.recent.Peek(kept.job); current == kept {
+		a.recent.Remove(kept.job)
+	}
 }

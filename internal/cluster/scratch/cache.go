@@ -1,14 +1,14 @@
 package scratch
 
 import (
-	"container/list"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
 const (
@@ -27,23 +27,16 @@ type blockKey struct {
 	index int64
 }
 
-// slot is where in the cache's file a block is.
-type slot struct {
-	block  blockKey
-	offset int64
-}
-
 // A cache keeps the blocks that were read last. It is a file, because a serial stage
 // reads at thousands of places in turn, and a block for each outgrows its memory.
 type cache struct {
 	dir      string
 	capacity int
 
-	mutex  sync.Mutex
-	blobs  map[blobKey]*stored
-	blocks map[blockKey]*list.Element
-	// recent holds each *slot, the last used first.
-	recent list.List
+	mutex sync.Mutex
+	blobs *simplelru.LRU[blobKey, *stored]
+	// blocks has the offset of each in the file, which they fill without gaps.
+	blocks *simplelru.LRU[blockKey, int64]
 	// file has no name, so that not even a kill leaves it behind.
 	file *os.File
 	// idle is set while the cache holds anything, and used if it was since the timer started.
@@ -52,7 +45,9 @@ type cache struct {
 }
 
 func newCache(dir string, size int64) *cache {
-	return &cache{dir: dir, capacity: int(max(1, size/blockSize)), blobs: map[blobKey]*stored{}, blocks: map[blockKey]*list.Element{}}
+	c := &cache{dir: dir, capacity: int(max(1, size/blockSize))}
+	c.empty()
+	return c
 }
 
 // use locks the cache.
@@ -76,8 +71,8 @@ func (c *cache) expire() {
 }
 
 func (c *cache) empty() {
-	c.blobs, c.blocks = map[blobKey]*stored{}, map[blockKey]*list.Element{}
-	c.recent.Init()
+	c.blobs, _ = simplelru.NewLRU[blobKey, *stored](maxCachedBlobs, nil) // It fails only for a size below 1.
+	c.blocks, _ = simplelru.NewLRU[blockKey, int64](c.capacity, nil)
 	if c.file != nil {
 		_ = c.file.Close() // Nothing in it is needed.
 		c.file = nil
@@ -87,34 +82,36 @@ func (c *cache) empty() {
 func (c *cache) blob(key blobKey) *stored {
 	c.use()
 	defer c.mutex.Unlock()
-	return c.blobs[key]
+	blob, _ := c.blobs.Get(key)
+	return blob
 }
 
 // addBlob returns an earlier entry if there is one, so that readers share its blocks.
 func (c *cache) addBlob(key blobKey, blob *stored) *stored {
 	c.use()
 	defer c.mutex.Unlock()
-	if earlier := c.blobs[key]; earlier != nil {
+	if earlier, cached := c.blobs.Get(key); cached {
 		return earlier
 	}
-	if len(c.blobs) == maxCachedBlobs {
-		clear(c.blobs)
-	}
-	c.blobs[key] = blob
+	c.blobs.Add(key, blob)
 	return blob
 }
 
 func (c *cache) forgetBlob(key blobKey) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	delete(c.blobs, key)
+	c.blobs.Remove(key)
 }
 
 func (c *cache) forget(gone func(blobKey) bool) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	maps.DeleteFunc(c.blobs, func(key blobKey, _ *stored) bool { return gone(key) })
-	if len(c.blobs) == 0 {
+	for _, key := range c.blobs.Keys() {
+		if gone(key) {
+			c.blobs.Remove(key)
+		}
+	}
+	if c.blobs.Len() == 0 {
 		c.empty()
 	}
 }
@@ -123,12 +120,11 @@ func (c *cache) forget(gone func(blobKey) bool) {
 func (c *cache) read(block blockKey, into []byte, skip int64) (bool, error) {
 	c.use()
 	defer c.mutex.Unlock()
-	element := c.blocks[block]
-	if element == nil {
+	offset, cached := c.blocks.Get(block)
+	if !cached {
 		return false, nil
 	}
-	c.recent.MoveToFront(element)
-	_, err := c.file.ReadAt(into, slotOf(element).offset+skip)
+	_, err := c.file.ReadAt(into, offset+skip)
 	return true, c.explain(err)
 }
 
@@ -136,7 +132,7 @@ func (c *cache) read(block blockKey, into []byte, skip int64) (bool, error) {
 func (c *cache) span(block blockKey, limit int64) int64 {
 	c.use()
 	defer c.mutex.Unlock()
-	has := func(distance int64) bool { return c.blocks[blockKey{block.blob, block.index + distance}] != nil }
+	has := func(distance int64) bool { return c.blocks.Contains(blockKey{block.blob, block.index + distance}) }
 	n := int64(1)
 	for n < limit && has(-n) && has(-n-1) && !has(n) {
 		n++
@@ -160,31 +156,21 @@ func (c *cache) add(first blockKey, data []byte) error {
 	}
 	block := first
 	for content := range slices.Chunk(data, blockSize) {
-		if c.blocks[block] == nil {
-			element := c.vacate()
-			if _, err := c.file.WriteAt(content, slotOf(element).offset); err != nil {
+		if !c.blocks.Contains(block) {
+			offset := int64(c.blocks.Len()) * blockSize
+			if c.blocks.Len() == c.capacity {
+				_, offset, _ = c.blocks.RemoveOldest()
+			}
+			if _, err := c.file.WriteAt(content, offset); err != nil {
+				c.empty() // or it would have a gap
 				return c.explain(err)
 			}
-			slotOf(element).block, c.blocks[block] = block, element
+			c.blocks.Add(block, offset)
 		}
 		block.index++
 	}
 	return nil
 }
-
-// vacate returns an empty slot at the front.
-func (c *cache) vacate() *list.Element {
-	if c.recent.Len() < c.capacity {
-		return c.recent.PushFront(&slot{offset: int64(c.recent.Len()) * blockSize})
-	}
-	oldest := c.recent.Back()
-	delete(c.blocks, slotOf(oldest).block)
-	slotOf(oldest).block = blockKey{}
-	c.recent.MoveToFront(oldest)
-	return oldest
-}
-
-func slotOf(element *list.Element) *slot { return element.Value.(*slot) } //nolint:forcetypeassert // The list holds nothing else.
 
 func (c *cache) explain(err error) error {
 	if err != nil {

@@ -189,7 +189,7 @@ func TestIdleCacheGivesItsSpaceBack(t *testing.T) {
 			t.Error("a cache in use was emptied")
 		}
 		cache.idle.Stop()
-		if cache.expire(); cache.file != nil || len(cache.blobs) > 0 {
+		if cache.expire(); cache.file != nil || cache.blobs.Len() > 0 {
 			t.Error("an idle cache was not emptied")
 		}
 	}

@@ -5,8 +5,8 @@ import (
 	"context"
 	"encoding/gob"
 	"errors"
-	"slices"
-	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"longpole/internal/trace"
 )
@@ -38,11 +38,16 @@ func Remote(ask func(ctx context.Context, payload []byte) (reply []byte, err err
 
 // Answerer is the far end of Remote. It keeps the Tracks of the traces that it was last asked about.
 type Answerer struct {
-	mutex  sync.Mutex
-	recent []*Tracks
+	recent *lru.Cache[trace.Trace, *Tracks]
 }
 
 const recentTraces = 3
+
+// NewAnswerer returns one that keeps no Tracks yet.
+func NewAnswerer() *Answerer {
+	recent, _ := lru.NewWithEvict(recentTraces, func(_ trace.Trace, t *Tracks) { go t.Close() }) // It fails only for a size below 1.
+	return &Answerer{recent}
+}
 
 // Answer reads what a payload asks for from a trace.
 func (a *Answerer) Answer(ctx context.Context, tr trace.Trace, payload []byte) ([]byte, error) {
@@ -60,26 +65,13 @@ func (a *Answerer) Answer(ctx context.Context, tr trace.Trace, payload []byte) (
 }
 
 // Forget frees the Tracks of a trace.
-func (a *Answerer) Forget(tr trace.Trace) {
-	a.mutex.Lock()
-	defer a.mutex.Unlock()
-	if i := slices.IndexFunc(a.recent, func(t *Tracks) bool { return t.trace == tr }); i >= 0 {
-		go a.recent[i].Close()
-		a.recent = slices.Delete(a.recent, i, i+1)
-	}
-}
+func (a *Answerer) Forget(tr trace.Trace) { a.recent.Remove(tr) }
 
 func (a *Answerer) tracksOf(tr trace.Trace) *Tracks {
-	a.mutex.Lock()
-	defer a.mutex.Unlock()
 	tracks := NewTracks(tr, "")
-	if i := slices.IndexFunc(a.recent, func(t *Tracks) bool { return t.trace == tr }); i >= 0 {
-		tracks = a.recent[i]
-		a.recent = slices.Delete(a.recent, i, i+1)
-	} else if len(a.recent) == recentTraces {
-		go a.recent[0].Close()
-		a.recent = slices.Delete(a.recent, 0, 1)
+	if earlier, cached, _ := a.recent.PeekOrAdd(tr, tracks); cached {
+		a.recent.Get(tr) // This marks it as used.
+		return earlier
 	}
-	a.recent = append(a.recent, tracks)
 	return tracks
 }

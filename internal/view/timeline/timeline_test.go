@@ -109,7 +109,7 @@ func TestDetailAndChains(t *testing.T) {
 	if len(whole.Messages) != 4500 {
 		t.Errorf("the run has %d messages, want 4,500", len(whole.Messages))
 	}
-	answerer, tr := new(timeline.Answerer), must(format.Open(path))
+	answerer, tr := timeline.NewAnswerer(), must(format.Open(path))
 	remote := timeline.Remote(func(ctx context.Context, payload []byte) ([]byte, error) { return answerer.Answer(ctx, tr, payload) })
 	for from := 3 * ms; from < j.Layout.Last; from += 1777 * ms {
 		w := timeline.Window{From: from, To: from + 900*ms, Ranks: all}

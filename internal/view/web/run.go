@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"sync"
 
 	"longpole/internal/analysis"
 	"longpole/internal/job"
@@ -107,41 +106,8 @@ func (r *run) URL(page string) string {
 	return "/jobs/" + r.ID + "/" + page
 }
 
-// runCache holds the runs that were looked at last.
-type runCache struct {
-	mutex sync.Mutex
-	runs  []*run
-}
-
+// cachedRuns is how many of the runs that were looked at last stay open.
 const cachedRuns = 3
-
-// take removes a run from the cache and returns it, or nil. The caller holds the mutex.
-func (c *runCache) take(id string) (found *run) {
-	if i := slices.IndexFunc(c.runs, func(r *run) bool { return r.ID == id }); i >= 0 {
-		found = c.runs[i]
-		c.runs = slices.Delete(c.runs, i, i+1)
-	}
-	return found
-}
-
-func (c *runCache) get(id string) *run {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	found := c.take(id)
-	if found != nil {
-		c.runs = append(c.runs, found)
-	}
-	return found
-}
-
-func (c *runCache) put(r *run) {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	if c.take(r.ID); len(c.runs) == cachedRuns {
-		c.take(c.runs[0].ID)
-	}
-	c.runs = append(c.runs, r)
-}
 
 // open opens a job that the user may see. A what-if stands for the analysis that it replayed.
 func (r *request) open(ref string) (*run, error) {
@@ -155,12 +121,12 @@ func (r *request) open(ref string) (*run, error) {
 	if status.State != job.Done {
 		return nil, refuse(http.StatusConflict, "job %s has no result: it is %s", status.ID, status.State)
 	}
-	opened := r.runs.get(status.ID)
-	if opened == nil {
+	opened, cached := r.runs.Get(status.ID)
+	if !cached {
 		if opened, err = openRun(r.Context(), r.backend, status); err != nil {
 			return nil, err
 		}
-		r.runs.put(opened)
+		r.runs.Add(status.ID, opened)
 	}
 	return opened, nil
 }

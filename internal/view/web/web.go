@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/klauspost/compress/gzhttp"
 
 	"longpole/internal/job"
@@ -52,7 +53,7 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 type site struct {
 	Options
 	sections []section
-	runs     runCache
+	runs     *lru.Cache[string, *run]
 }
 
 // request is one request, with what its handler needs.
@@ -67,6 +68,7 @@ type request struct {
 func New(o Options) http.Handler { return (&site{Options: o, sections: sections}).handler(routes) }
 
 func (s *site) handler(routes map[string]func(*request) error) http.Handler {
+	s.runs, _ = lru.New[string, *run](cachedRuns) // It fails only for a size below 1.
 	mux := http.NewServeMux()
 	for pattern, serve := range routes {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, hr *http.Request) {
