@@ -2,8 +2,6 @@ package coordinator
 
 import (
 	"context"
-	"errors"
-	"fmt"
 
 	"longpole/internal/source"
 	"longpole/internal/stage"
@@ -28,8 +26,9 @@ func (r *run) ingest(ctx context.Context) (tr trace.Trace, at source.Location, e
 			err = r.timed("plan", open)
 		}
 	}
-	if whatIf := r.request.WhatIf; whatIf != nil && errors.Is(err, source.ErrGone) {
-		err = fmt.Errorf("a what-if reads the trace of job %s again, but %w", whatIf.Of, err)
+	if err != nil {
+		return nil, at, err
 	}
-	return tr, at, err
+	at.Fingerprint = tr.Definitions().Fingerprint
+	return tr, at, r.checkIdentity(tr.Definitions().Path, source.Identify(tr))
 }

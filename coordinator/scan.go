@@ -10,6 +10,7 @@ import (
 	"longpole/internal/analysis"
 	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/scan"
+	"longpole/internal/job"
 	"longpole/internal/result"
 	"longpole/internal/stage"
 	"longpole/internal/text"
@@ -49,9 +50,8 @@ func (r *run) checkScanned() error {
 		}
 		return fmt.Errorf("%s has no events on any rank: was the measurement switched off, or everything filtered out?", r.defs.Path)
 	}
-	if whatIf := r.request.WhatIf; whatIf != nil && whatIf.Events != 0 && whatIf.Events != r.summary.Events {
-		return fmt.Errorf("%s is no longer the trace that job %s analysed: it had %s events and now has %s; analyse it again",
-			r.defs.Path, whatIf.Of, text.Count(whatIf.Events), text.Count(r.summary.Events))
+	if err := r.checkIdentity(r.defs.Path, job.Identity{Events: r.summary.Events}); err != nil {
+		return err
 	}
 	if r.request.Phase != "" {
 		if _, err := r.under(r.request.Phase); err != nil {

@@ -18,7 +18,7 @@ func (r *run) summarise(p *profile.Profile) {
 	s := r.summary
 	s.RankWord, s.Library, s.RankNames = r.defs.RankWord, r.defs.Library, r.defs.RankNames
 	s.Trace, s.Format, s.Ranks, s.Shards = r.defs.Path, r.defs.Format, len(r.defs.Processes), r.plan.Shards
-	s.TicksPerSecond = r.defs.TicksPerSecond
+	s.TicksPerSecond, s.Fingerprint = r.defs.TicksPerSecond, r.defs.Fingerprint
 	for _, process := range r.defs.Processes {
 		if s.Threads += process.Threads; process.Spawned {
 			s.Spawned++

@@ -22,6 +22,9 @@ const predictedPlaces = 10
 
 // predict answers a what-if job.
 func (r *run) predict(ctx context.Context, s *analysis.Shard, p *profile.Profile) error {
+	if err := r.checkTimes(); err != nil {
+		return err
+	}
 	whatIf := r.request.WhatIf
 	scenario, err := r.scenario(whatIf)
 	if err != nil {

@@ -113,8 +113,8 @@ func (a *app) whatIfCommand() *cobra.Command {
 		Short: "Predict the run time after a change",
 		Long: `Replay a job's run with all the given changes made, and predict its run time.
 
-The trace is read again, so it must still be where it was. With no change, the
-replay arrives at the measured run time.`,
+The job's trace is read again, and any other is refused. If it has moved, give
+--trace. With no change, the replay arrives at the measured run time.`,
 		Example: `  longpole whatif last --speedup 'refine_mesh=2'
   longpole whatif last --speedup 'assemble=1.5@0-3,8' --balance solve
   longpole whatif last --latency +5us --bandwidth 10GB/s
@@ -122,13 +122,10 @@ replay arrives at the measured run time.`,
 		Args:              arguments("JOB"),
 		ValidArgsFunction: a.completeJobs(1),
 		RunE: action(func(ctx context.Context, args []string) error {
-			analysis, err := a.load(ctx, args[0], findAnalysis)
+			request, err := a.whatIfRequest(ctx, args[0], what)
 			if err != nil {
 				return err
 			}
-			what.Of, what.Events = analysis.Job, analysis.Events
-			request := analysis.Request
-			request.WhatIf, request.Metrics = &what, ""
 			summary, err := a.run(ctx, limits, request)
 			if err != nil {
 				return err
@@ -144,9 +141,36 @@ replay arrives at the measured run time.`,
 	flags.Var(value(&what.Latency, parseLatency), "latency", "add `TIME` to each message and collective, such as +5us")
 	flags.Var(value(&what.Bandwidth, parseBandwidth), "bandwidth", "move data at `RATE`, such as 10GB/s")
 	flags.Var(value(&what.Workers, countUpTo(maxFarmWorkers)), "with-workers", "hand a master/worker run's tasks to `N` workers")
+	addTraceFlag(cmd, &what.Trace)
 	a.completeRegions(cmd, "speedup", "=")
 	a.completeRegions(cmd, "balance", "")
 	show.addFlags(cmd)
 	limits.addFlags(cmd)
 	return cmd
+}
+
+func (a *app) whatIfRequest(ctx context.Context, ref string, changes job.WhatIf) (request job.Request, err error) {
+	if changes.Trace, err = movedTrace(ctx, changes.Trace); err != nil {
+		return request, err
+	}
+	err = a.withJobs(ctx, []string{ref}, func(jobs library) error {
+		analysis, err := findAnalysis(jobs, ref)
+		if err == nil {
+			request, err = result.WhatIfRequest(analysis, jobs.Tables(analysis.Job), changes)
+		}
+		return err
+	})
+	return request, err
+}
+
+func addTraceFlag(cmd *cobra.Command, to *string) {
+	cmd.Flags().Var(value(to, parseName), "trace", "read the job's trace at `PATH`, if it has moved")
+}
+
+// movedTrace is traceRef for the value of --trace, which may be empty.
+func movedTrace(ctx context.Context, arg string) (string, error) {
+	if arg == "" {
+		return "", nil
+	}
+	return traceRef(ctx, arg)
 }

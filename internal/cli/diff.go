@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -20,7 +19,10 @@ func (a *app) diffCommand() *cobra.Command {
 		Short: "Show what changed from one job to another",
 		Long: `Show what changed from job A to job B: run time, efficiency, waiting, critical path and findings.
 
-Call paths are matched by name. Waiting is compared per rank, so the runs may differ in size.`,
+Call paths are matched by name. Waiting is compared per rank, so the runs may differ in size.
+
+--fail-above also fails if A and B are one job, if either trace is cut short, or if they
+cover different phases or windows.`,
 		Example: `  longpole diff k3f9 last
   longpole diff "$BASELINE" last --fail-above 5%`,
 		Args:              arguments("A", "B"),
@@ -38,10 +40,10 @@ Call paths are matched by name. Waiting is compared per rank, so the runs may di
 			switch {
 			case err != nil || failAbove == nil:
 				return err
+			case d.Comparable() != nil:
+				return fmt.Errorf("%w, so the run times cannot show that B is within the limit", d.Comparable())
 			case d.SlowerByMoreThan(*failAbove):
 				return fmt.Errorf("%s, above the limit of %.6g%%", d.Outcome(), 100**failAbove)
-			case d.OnlyBIsCutShort():
-				return errors.New("the trace of B is cut short, so its run time cannot show that it is within the limit")
 			}
 			return nil
 		}),

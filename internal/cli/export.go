@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,7 @@ type exportRequest struct {
 	// format has no name until one is given or found.
 	format  export.Format
 	output  string
+	trace   string
 	options export.Options
 	// query holds the options as they were typed, for a server.
 	query url.Values
@@ -48,6 +50,7 @@ func (a *app) exportCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.Var(value(&r.format, export.ByName), "format", "write `FORMAT` (default: the one with the extension of --output, or json)")
 	flags.VarP(value(&r.output, parseName), "output", "o", "write to `FILE`, whole or not at all (default: standard output)")
+	addTraceFlag(cmd, &r.trace)
 	for _, option := range export.AllOptions {
 		flag := flags.VarPF(setter(func(arg string) error {
 			r.query.Add(option.Name, arg)
@@ -72,6 +75,9 @@ func formatList() string {
 		line := fmt.Sprintf("\n  %-9s %-15s", f.Name, f.Extension)
 		for _, option := range f.Options {
 			line += " --" + option
+		}
+		if f.ReadsTrace {
+			line += " --trace"
 		}
 		list += strings.TrimRight(line, " ")
 	}
@@ -98,6 +104,12 @@ func (r *exportRequest) settle() error {
 		}
 		r.query.Del(option.Name)
 	}
+	if r.trace != "" && !r.format.ReadsTrace {
+		if os.Getenv(variable("trace")) == "" {
+			return fmt.Errorf("--trace does not apply to the format %s, which reads no trace", r.format.Name)
+		}
+		r.trace = ""
+	}
 	var err error
 	if r.options, err = r.format.Parse(r.query); err != nil {
 		return err
@@ -109,7 +121,12 @@ func (r *exportRequest) settle() error {
 }
 
 func (a *app) export(ctx context.Context, ref string, r exportRequest) error {
-	if !jobfile.Is(ref) {
+	moved, err := movedTrace(ctx, r.trace)
+	if err != nil {
+		return err
+	}
+	// A trace that the user names is read here, with a server's tables if need be.
+	if !jobfile.Is(ref) && moved == "" {
 		if client, err := a.connect(); err != nil {
 			return err
 		} else if client != nil {
@@ -121,11 +138,12 @@ func (a *app) export(ctx context.Context, ref string, r exportRequest) error {
 	write := func() error {
 		return writeOutput(r.output, func(to io.Writer) error { return r.format.Write(ctx, interruptible{ctx, to}, job, r.options) })
 	}
-	err := a.withJobs(ctx, []string{ref}, func(jobs library) (err error) {
+	err = a.withJobs(ctx, []string{ref}, func(jobs library) (err error) {
 		if job.Summary, err = findAnalysis(jobs, ref); err != nil {
 			return err
 		}
 		job.Tables = jobs.Tables(job.Summary.Job)
+		job.Trace = export.LocalTrace(job.Summary, cmp.Or(moved, job.Summary.Request.Trace), a.store)
 		if jobfile.Is(ref) || !isStream(r.output) {
 			return write()
 		}

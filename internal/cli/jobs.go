@@ -140,7 +140,7 @@ func (a *app) removeCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "rm JOB...",
 		Short: "Remove jobs from the store",
-		Long:  "Remove jobs from the store. Their traces are not touched. If any job is unknown, none is removed.",
+		Long:  "Remove jobs from the store. Of their traces, only uploaded copies go with them. If any job is unknown, none is removed.",
 		Example: `  longpole rm last
   longpole rm k3f9 7bq2`,
 		Args: func(cmd *cobra.Command, args []string) error {

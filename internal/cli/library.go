@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"longpole/internal/cluster/local"
 	"longpole/internal/result"
 	"longpole/storage"
 )
@@ -29,8 +30,15 @@ func (a *app) withLibrary(ctx context.Context, use func(library) error) error {
 	if client != nil {
 		return use(remoteLibrary{ctx, client})
 	}
-	return a.withStore(ctx, func(store *storage.Store) error { return use(store) })
+	return a.withStore(ctx, func(store *storage.Store) error { return use(localLibrary{store, a.store}) })
 }
+
+type localLibrary struct {
+	*storage.Store
+	dir string
+}
+
+func (l localLibrary) Remove(id string) error { return local.RemoveJob(l.Store, l.dir, id) }
 
 // withStore opens the local store, whatever --server says.
 func (a *app) withStore(ctx context.Context, use func(*storage.Store) error) error {

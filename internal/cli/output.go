@@ -160,9 +160,14 @@ func (p *presentation) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&p.full, "full", false, "show every finding and the longer lists, not just one screen")
 }
 
-// print writes the warnings last, where they have not scrolled away.
-func (p *presentation) print(ctx context.Context, s *result.Summary) error {
-	defer warn(s)
+// print writes the warnings last, where they have not scrolled away. It fails for a result that
+// was not stored, or a script would go on with "last" naming an older job.
+func (p *presentation) print(ctx context.Context, s *result.Summary) (err error) {
+	defer func() {
+		if warn(s); err == nil && s.Job == "" {
+			err = errors.New("no job was stored")
+		}
+	}()
 	switch {
 	case p.json:
 		return printJSON(ctx, s)

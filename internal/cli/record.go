@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,7 +50,8 @@ func (a *app) recordCommand() *cobra.Command {
 		Use:   "record [flags] -- COMMAND [ARGUMENT...]",
 		Short: "Trace an unmodified MPI program, and analyse the trace",
 		Long: `Run a command that starts a dynamically linked MPI program, write an OTF2 trace of it,
-and analyse that. The exit status is the command's.
+and analyse that. The exit status is the command's, or 1 if that succeeds but
+its trace or the job cannot be written.
 
 The recorder is compiled with mpicc on first use. Compile the program with -g to
 see files, lines and inlined functions. A run that is killed leaves a trace too.`,
@@ -88,7 +90,7 @@ see files, lines and inlined functions. A run that is killed leaves a trace too.
 	return cmd
 }
 
-// record fails only before the command starts. After that, nothing hides the command's own status.
+// record lets nothing hide the status of a command that has failed.
 func (a *app) record(ctx context.Context, r *recording) error {
 	if r.Dir == "" {
 		r.Dir = unusedName(time.Now().Format("longpole-20060102-150405"))
@@ -125,6 +127,9 @@ func (a *app) record(ctx context.Context, r *recording) error {
 	defer stop()
 	if err := a.finishRecording(ctx, r); err != nil && !errors.Is(err, syscall.EPIPE) {
 		notify(err.Error())
+		status = cmp.Or(status, exitFailed)
+	} else if status == exitDone && journal.BreaksOff(r.Dir) {
+		status = exitFailed
 	}
 	return exitStatus(status)
 }

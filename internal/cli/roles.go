@@ -106,8 +106,9 @@ func (l *leading) addFlags(cmd *cobra.Command, defaultScratch string) {
 	flags.Var(value(&l.config.MaxQueue, countUpTo(maxQueue)), "max-queue", "refuse jobs while `N` wait (default: 10,000)")
 	flags.Var(value(&l.http.MaxUpload, parseLimit), "max-upload", "refuse uploads above `SIZE` (default: 16GiB)")
 	flags.Var(value(&l.config.MaxUnpacked, parseLimit), "max-unpacked", "refuse archives that hold more than `SIZE` (default: 256GiB)")
+	flags.Var(value(&l.config.KeepUploads, parseLimit), "keep-uploads", "keep the newest uploads, up to `SIZE`, with their jobs (default: 16GiB)")
 	flags.Var(value(&l.config.MaxAge, timeFrom(time.Second)), "max-age", "remove jobs `TIME` after they end, such as 30d (default: never)")
-	flags.Var(value(&l.config.MaxSize, parseLimit), "max-size", "remove the oldest results beyond `SIZE` (default: none)")
+	flags.Var(value(&l.config.MaxSize, parseLimit), "max-size", "remove the oldest uploads, and then results, beyond `SIZE` (default: none)")
 	flags.Var(value(&l.config.AckWait, timeFrom(time.Second)), "worker-timeout", "give a worker's tasks to another after `TIME` of silence (default: 15s)")
 }
 

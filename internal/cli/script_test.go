@@ -25,7 +25,7 @@ func example(t *testing.T) string {
 func TestScripts(t *testing.T) { runScripts(t, "script", "EXAMPLE="+example(t)) }
 
 func TestScriptsOnSharedTraces(t *testing.T) {
-	runScripts(t, "shared", "TRACES="+testenv.Shared(t, "traces"))
+	runScripts(t, "shared", "TRACES="+testenv.Shared(t, "traces"), "RELEASED="+filepath.Join(testenv.Root(t), "storage", "testdata", "format-1", "store"))
 }
 
 func runScripts(t *testing.T, dir string, variables ...string) {

@@ -20,6 +20,7 @@ import (
 	"longpole/internal/cluster/scratch"
 	"longpole/internal/job"
 	"longpole/internal/service/api"
+	"longpole/internal/source"
 )
 
 // queueDir, in the store, holds what a whole service in one process keeps besides results.
@@ -76,8 +77,8 @@ func (a *app) serve(ctx context.Context, s *serving, started func(ctx context.Co
 		return err
 	}
 	defer func() { _ = lock.Close() }()
-	if s.scratch == "" {
-		if s.scratch = filepath.Join(dir, "scratch"); door.Address != nil && !door.Address.IP.IsLoopback() {
+	if s.config.QueueDir = dir; s.scratch == "" {
+		if s.scratch = source.UploadDir(filepath.Dir(dir)); door.Address != nil && !door.Address.IP.IsLoopback() {
 			s.scratch = scratch.JetStream
 		}
 	}

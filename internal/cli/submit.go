@@ -67,7 +67,7 @@ TRACE is as for analyze. If the service cannot read it, it is uploaded.`,
 	flags.BoolVar(&s.wait, "wait", false, "wait for the job and print its report")
 	flags.Var(value(&s.Name, parseName), "name", "call the job `NAME`")
 	flags.Var(setter(s.addLabel), "label", "label the job with `KEY=VALUE` (repeatable)")
-	flags.Var(value(&s.IdempotencyKey, parseName), "key", "make no new job if one of yours has this `KEY`")
+	flags.Var(value(&s.IdempotencyKey, parseName), "key", "make no new job if one of yours has this `KEY`, and fail if that has another trace")
 	flags.BoolVar(&s.upload, "upload", false, "send the trace along, even if the service could read its path")
 	addScopeFlags(cmd, &s.Request)
 	flags.Var(value(&s.Shards, countUpTo(job.MaxShards)), "shards", "cut the ranks into `N` shards (default: suits the trace)")

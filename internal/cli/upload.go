@@ -16,13 +16,16 @@ import (
 	"longpole/internal/format"
 	"longpole/internal/job"
 	"longpole/internal/service/api"
+	"longpole/internal/source"
 	"longpole/internal/source/files"
 )
 
 // send submits a job. It uploads the trace if told to, or if the trace is here and the service cannot read it.
 func send(ctx context.Context, client *api.Client, s job.Submission, upload bool) (job.Status, error) {
 	if s.WhatIf != nil {
-		s.Request = job.Request{WhatIf: s.WhatIf, Shards: s.Shards} // The service knows the rest.
+		changes := *s.WhatIf
+		changes.Identity = job.Identity{}
+		s.Request = job.Request{Trace: changes.Trace, WhatIf: &changes, Shards: s.Shards} // The service knows the rest.
 	}
 	if err := s.Check(); err != nil {
 		return job.Status{}, err
@@ -40,8 +43,22 @@ func send(ctx context.Context, client *api.Client, s job.Submission, upload bool
 	if err != nil {
 		return job.Status{}, err
 	}
+	var digest string
+	if s.IdempotencyKey != "" {
+		if digest, err = digestOf(ctx, s.Trace); err != nil {
+			return job.Status{}, err
+		}
+	}
 	s.Trace = filepath.Base(s.Trace)
-	return client.Upload(ctx, s, archive)
+	return client.UploadKnown(ctx, s, archive, digest)
+}
+
+func digestOf(ctx context.Context, path string) (string, error) {
+	opener, err := source.New(source.Config{Anywhere: true})
+	if err != nil {
+		return "", err
+	}
+	return opener.Digest(ctx, path)
 }
 
 // archiveOf gives an archive as it is, and packs a trace on the fly, without what else is in its directory.

@@ -29,6 +29,8 @@ type viewRequest struct {
 	port   int
 	source sourceDir
 	limits resources
+	// trace is where the trace of the job called analysis is now, or empty.
+	trace, analysis string
 }
 
 func (a *app) viewCommand() *cobra.Command {
@@ -46,10 +48,17 @@ From another machine, forward the port: ssh -L PORT:127.0.0.1:PORT HOST`,
   longpole view run.longpole --port 8123`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeJobs(1),
-		RunE:              action(func(ctx context.Context, args []string) error { return a.view(ctx, strings.Join(args, ""), r) }),
+		PreRunE: func(_ *cobra.Command, args []string) error {
+			if r.trace != "" && len(args) == 0 {
+				return errors.New("--trace needs the JOB whose trace it is")
+			}
+			return nil
+		},
+		RunE: action(func(ctx context.Context, args []string) error { return a.view(ctx, strings.Join(args, ""), r) }),
 	}
 	cmd.Flags().SortFlags = false
 	r.source.addFlag(cmd)
+	addTraceFlag(cmd, &r.trace)
 	cmd.Flags().Var(value(&r.port, countUpTo(maxPort)), "port", "listen on port `N` (default: any that is free)")
 	r.limits.addFlags(cmd)
 	return cmd
@@ -86,11 +95,15 @@ func (a *app) view(ctx context.Context, ref string, r viewRequest) (err error) {
 	if err != nil {
 		return err
 	}
+	if r.trace, err = movedTrace(ctx, r.trace); err != nil {
+		return err
+	}
 	if isJobFile(ref) {
 		file, err := jobfile.Open(ref)
 		if err != nil {
 			return err
 		}
+		r.analysis = file.Summary.Job
 		return errors.Join(a.servePages(ctx, r, file, files, "/jobs/"+file.Summary.Job), file.Close())
 	}
 	page := "/"
@@ -100,6 +113,13 @@ func (a *app) view(ctx context.Context, ref string, r viewRequest) (err error) {
 			return err
 		}
 		page = "/jobs/" + id
+		if r.trace != "" {
+			analysis, err := a.load(ctx, id, findAnalysis)
+			if err != nil {
+				return err
+			}
+			r.analysis = analysis.Job
+		}
 	}
 	if client, err := a.connect(); err != nil {
 		return err
@@ -151,6 +171,9 @@ func (a *app) pointToService(ctx context.Context, client *api.Client, page strin
 	if _, err := client.Describe(ctx); err != nil {
 		return err
 	}
+	if r.trace != "" {
+		return fmt.Errorf("a service shows job %s, and its pages cannot read your trace: run 'longpole export %[1]s -o run.longpole', and view that file with --trace", r.analysis)
+	}
 	if r.source != "" || r.port != 0 {
 		notify("a service shows these jobs, so --source and --port do nothing here")
 	}
@@ -172,6 +195,7 @@ func (a *app) servePages(ctx context.Context, r viewRequest, file *jobfile.File,
 		return err
 	}
 	defer func() { err = errors.Join(err, v.Close()) }()
+	v.FindTrace(r.analysis, r.trace)
 	server, err := api.ListenForPages(r.port, v.Handler(files))
 	if err != nil {
 		return err

@@ -40,8 +40,10 @@ type Window struct {
 type WhatIf struct {
 	// Of is the job whose trace is replayed.
 	Of string `json:"of"`
-	// Events is that job's event count, to notice a trace that has since been replaced.
-	Events   int64     `json:"events,omitempty"`
+	// Trace says where that job's trace is now, if it has moved.
+	Trace string `json:"trace,omitempty"`
+	// Identity is that of the job's trace, whatever a submission says.
+	Identity
 	Speedups []Speedup `json:"speedups,omitempty"`
 	// Balance names regions whose work is to be spread evenly over the ranks.
 	Balance      []string `json:"balance,omitempty"`

@@ -24,9 +24,11 @@ type Ticket struct {
 	Name           string            `json:"name,omitempty"`
 	Labels         map[string]string `json:"labels,omitempty"`
 	IdempotencyKey string            `json:"idempotency_key,omitempty"`
-	Submitted      time.Time         `json:"submitted"`
-	Started        time.Time         `json:"started,omitzero"`
-	Finished       time.Time         `json:"finished,omitzero"`
+	// TraceDigest tells the trace that came with the key from any other. See source.Opener.Digest.
+	TraceDigest string    `json:"trace_digest,omitempty"`
+	Submitted   time.Time `json:"submitted"`
+	Started     time.Time `json:"started,omitzero"`
+	Finished    time.Time `json:"finished,omitzero"`
 	// Attempts counts how often the job was started.
 	Attempts int `json:"attempts,omitempty"`
 }
@@ -50,6 +52,8 @@ type Headline struct {
 	Ranks   int     `json:"ranks"`
 	Events  int64   `json:"events"`
 	Runtime float64 `json:"runtime"`
+	// Fingerprint is that of the trace, if the job has one.
+	Fingerprint string `json:"fingerprint,omitempty"`
 	// Predicted is set for a what-if job.
 	Predicted *float64 `json:"predicted,omitempty"`
 	// Finding is the title of the best finding.

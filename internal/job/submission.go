@@ -44,7 +44,7 @@ type Submission struct {
 	Request
 	Name   string            `json:"name,omitempty"`
 	Labels map[string]string `json:"labels,omitempty"`
-	// IdempotencyKey makes the owner's later submissions with this key return this job, for as long as it is kept.
+	// IdempotencyKey makes the owner's later submissions of the same trace with this key return this job, for as long as it is kept.
 	IdempotencyKey string `json:"idempotency_key,omitempty"`
 }
 
@@ -124,6 +124,7 @@ func (r *Request) check() error {
 
 func (w *WhatIf) check() error {
 	errs := []error{
+		checkText("whatif.trace", w.Trace, maxPath),
 		within("whatif.latency", w.Latency, -maxLatency, maxLatency),
 		within("whatif.workers", float64(w.Workers), 0, maxFarm),
 		within("the number of whatif.speedups and whatif.balance", float64(len(w.Speedups)+len(w.Balance)), 0, maxChanges),

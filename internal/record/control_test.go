@@ -97,9 +97,19 @@ func TestBuffersAreReused(t *testing.T) {
 	expectVisits(t, s.load().profile(t, 0), map[string]int{"main/talk_to_self/MPI_Sendrecv": 200_000})
 }
 
+// recordInVain records a command that succeeds, but whose trace cannot be written whole.
+func recordInVain(t *testing.T, m mpi, command []string) *session {
+	t.Helper()
+	s := newSession(t)
+	if status := s.run(s.recorder(m, command, "--no-analyze")); status != 1 {
+		t.Errorf("the status is %d\n%s", status, &s.stderr)
+	}
+	return s
+}
+
 func TestFailingWritesStopOnlyTheRecording(t *testing.T) {
 	t.Parallel()
-	s := recordRun(t, openMPI, cases(t, "fill-disk"))
+	s := recordInVain(t, openMPI, cases(t, "fill-disk"))
 	s.printed("finished\n")
 	s.said("rank 1 runs on unrecorded")
 	s.said("the recording breaks off")
@@ -111,7 +121,7 @@ func TestFailingWritesStopOnlyTheRecording(t *testing.T) {
 func TestProgramOfAnotherMPIRunsUnrecorded(t *testing.T) {
 	eachMPI(t, func(t *testing.T, m mpi) {
 		other := map[mpi]mpi{openMPI: mpich, mpich: openMPI}[m]
-		s := recordRun(t, other, m.launch(t, 2, m.compile(t, "testdata/cases.c", "-O2"), "swap"))
+		s := recordInVain(t, other, m.launch(t, 2, m.compile(t, "testdata/cases.c", "-O2"), "swap"))
 		s.printed("finished\n")
 		s.said("name the program's MPI compiler with --cc")
 		s.said("nothing was recorded")

@@ -18,6 +18,8 @@ type Summary struct {
 	// Trace is the file that was read, and Format what it turned out to be.
 	Trace  string `json:"trace"`
 	Format string `json:"format"`
+	// Fingerprint is a hash of the trace's content. The jobs of the first release have none.
+	Fingerprint string `json:"fingerprint,omitempty"`
 	// RankWord is what the run's library calls a rank, such as "task", and Library its name. Both are empty for MPI.
 	RankWord string `json:"rank_word,omitempty"`
 	Library  string `json:"library,omitempty"`

@@ -11,6 +11,7 @@ import (
 
 	"longpole/internal/cluster/bus"
 	"longpole/internal/format/split"
+	"longpole/internal/job"
 	"longpole/internal/source"
 	"longpole/internal/trace"
 	"longpole/worker"
@@ -34,16 +35,22 @@ type answers struct {
 	life context.Context
 
 	mutex  sync.Mutex
-	recent *simplelru.LRU[string, *keptTrace]
+	recent *simplelru.LRU[traceName, *keptTrace]
 }
 
 func newAnswers(life context.Context, room split.Room) *answers {
-	recent, _ := simplelru.NewLRU(keptTraces, func(_ string, kept *keptTrace) { kept.drop() }) // It fails only for a size below 1.
+	recent, _ := simplelru.NewLRU(keptTraces, func(_ traceName, kept *keptTrace) { kept.drop() }) // It fails only for a size below 1.
 	return &answers{life: life, room: room, recent: recent}
 }
 
+// traceName is not the job's id, as that comes again when an idempotency key does.
+type traceName struct {
+	ref string
+	was job.Identity
+}
+
 type keptTrace struct {
-	job  string
+	traceName
 	idle *time.Timer
 	drop context.CancelFunc
 	// trace and err are set once ready is closed.
@@ -54,20 +61,17 @@ type keptTrace struct {
 
 func (a *answers) answer(ctx context.Context, q bus.Question) ([]byte, error) {
 	if err := a.opener.Check(ctx, q.Trace); err != nil {
-		return nil, fmt.Errorf("%w: %w", bus.ErrTraceGone, err)
+		return nil, fmt.Errorf("%w: %w", bus.ErrTraceGone, source.Advise(err))
 	}
 	kept := a.keep(q)
 	select {
 	case <-kept.ready:
 	case <-time.After(openingPatience):
-		return nil, fmt.Errorf("%s is still being unpacked; try again in a while", q.Trace)
+		return nil, fmt.Errorf("%s is still being unpacked; try again in a while", source.Name(q.Trace))
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 	err := kept.err
-	if err == nil && len(kept.trace.Definitions().Processes) != q.Ranks {
-		err = fmt.Errorf("%s had %d ranks and now has %d", q.Trace, q.Ranks, len(kept.trace.Definitions().Processes))
-	}
 	if err == nil {
 		return worker.Answer(ctx, kept.trace, q.Name, q.Payload)
 	}
@@ -82,21 +86,22 @@ func (a *answers) answer(ctx context.Context, q bus.Question) ([]byte, error) {
 func (a *answers) keep(q bus.Question) *keptTrace {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
-	if kept, cached := a.recent.Get(q.Job); cached {
+	name := traceName{q.Trace, q.Identity}
+	if kept, cached := a.recent.Get(name); cached {
 		kept.idle.Reset(keptTime)
 		return kept
 	}
 	ctx, drop := context.WithCancel(a.life)
-	kept := &keptTrace{job: q.Job, drop: drop, ready: make(chan struct{})}
+	kept := &keptTrace{traceName: name, drop: drop, ready: make(chan struct{})}
 	kept.idle = time.AfterFunc(keptTime, func() { a.forget(kept) })
-	a.recent.Add(q.Job, kept)
-	go a.hold(ctx, kept, q.Trace)
+	a.recent.Add(name, kept)
+	go a.hold(ctx, kept)
 	return kept
 }
 
 // hold opens a trace, and frees its temporary files when ctx ends.
-func (a *answers) hold(ctx context.Context, kept *keptTrace, ref string) {
-	release, err := a.open(ctx, kept, ref)
+func (a *answers) hold(ctx context.Context, kept *keptTrace) {
+	release, err := a.open(ctx, kept)
 	kept.err = err
 	close(kept.ready)
 	<-ctx.Done()
@@ -107,20 +112,20 @@ func (a *answers) hold(ctx context.Context, kept *keptTrace, ref string) {
 }
 
 // open keeps a reader's panic from ending the worker, as the bus does for tasks.
-func (a *answers) open(ctx context.Context, kept *keptTrace, ref string) (release func(), err error) {
+func (a *answers) open(ctx context.Context, kept *keptTrace) (release func(), err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("internal error in opening %s: %v", ref, cause)
+			err = fmt.Errorf("internal error in opening %s: %v", kept.ref, cause)
 		}
 	}()
-	kept.trace, release, err = a.opener.OpenWithin(ctx, ref, a.room)
+	kept.trace, release, err = a.opener.Reopen(ctx, kept.ref, kept.was, a.room)
 	return release, err
 }
 
 func (a *answers) forget(kept *keptTrace) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
-	if current, _ := a.recent.Peek(kept.job); current == kept {
-		a.recent.Remove(kept.job)
+	if current, _ := a.recent.Peek(kept.traceName); current == kept {
+		a.recent.Remove(kept.traceName)
 	}
 }

@@ -1,14 +1,13 @@
 package service_test
 
 import (
-	"errors"
 	"net/url"
 	"os"
 	"path/filepath"
 	"testing"
 
 	"longpole/internal/job"
-	"longpole/internal/service/api"
+	"longpole/internal/testing/sim"
 	"longpole/internal/testing/testenv"
 )
 
@@ -44,11 +43,16 @@ func TestWorkersReadSingleCallsFromEveryKindOfTrace(t *testing.T) {
 	s.check(os.Remove(archive))
 	s.wantText(s.refused(s.calls(packed)...), "run.tar.gz", "does not exist")
 	uploaded := a.wantEnd(a.upload(otherTrace()), job.Done).ID
-	s.wantText(s.refused(s.calls(uploaded)...), "an upload is kept only until", "longpole view")
+	s.wantText(s.longpole(s.calls(uploaded)...), "MPI_Waitall")
 	s.wantText(s.longpole("status", uploaded, "--store", s.Store()), " run.tar\n")
-	for _, id := range []string{packed, uploaded} {
-		a.wantRefusedCalls(id, "trace_gone")
-	}
+	a.wantRefusedCalls(packed, "trace_gone")
+
+	run := filepath.Join(root, "run")
+	s.check(os.CopyFS(run, os.DirFS(otherTrace())))
+	replaced := a.analysed(run)
+	s.check(os.RemoveAll(run))
+	must(sim.Run(must(sim.Build("halo", sim.Size{Ranks: 4, Events: 1000, Seed: 3})), run))
+	s.wantText(s.refused(s.calls(replaced)...), "its content differs")
 }
 
 func TestAWorkerReadsARankOnceForManyLooks(t *testing.T) {
@@ -66,7 +70,7 @@ func TestAWorkerReadsARankOnceForManyLooks(t *testing.T) {
 func (a admin) wantRefusedCalls(id, code string) {
 	a.Helper()
 	_, err := a.Export(a.ctx, id, url.Values{"format": {"perfetto"}})
-	if refusal, ok := errors.AsType[*api.Error](err); !ok || refusal.Code != code {
+	if !hasCode(err, code) {
 		a.Errorf("exporting job %s: %#v, want the code %s", id, err, code)
 	}
 }

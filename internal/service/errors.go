@@ -16,6 +16,8 @@ var (
 	ErrNotLeader = errors.New("this coordinator is not leading; try again")
 	// ErrWrongState is the error for the result of a job that is not done, and for removing one that has not ended.
 	ErrWrongState = errors.New("the job is not in the right state")
+	// ErrConflict is the error for an idempotency key that came with another trace before.
+	ErrConflict = errors.New("the key belongs to another trace")
 	// ErrTraceGone means that the trace of a stored job cannot be opened any more, or has changed.
 	ErrTraceGone = errors.New("the trace is gone")
 	// ErrForbidden is the error for what only an administrator may do.
@@ -37,7 +39,7 @@ func refuse(kind error, format string, args ...any) error {
 
 var codes = map[string]error{
 	"not_found": ErrNotFound, "invalid": ErrInvalid, "too_large": ErrTooLarge, "queue_full": ErrQueueFull, "not_leader": ErrNotLeader,
-	"wrong_state": ErrWrongState, "forbidden": ErrForbidden, "unavailable": ErrUnavailable, "trace_gone": ErrTraceGone,
+	"wrong_state": ErrWrongState, "forbidden": ErrForbidden, "unavailable": ErrUnavailable, "trace_gone": ErrTraceGone, "conflict": ErrConflict,
 }
 
 // Code names the kind of an error, as replies do.
@@ -57,6 +59,3 @@ func (p problem) asError() error {
 	}
 	return errors.New(p.Error)
 }
-
-// UploadGone says why nothing can read an uploaded trace a second time.
-const UploadGone = "an upload is kept only until its own job ends; put the trace where the service can read it, or open it with 'longpole view' on your own machine"

@@ -28,15 +28,18 @@ var janitor = job.Principal{Name: "retention", Admin: true}
 func (t *term) tend() {
 	tick := time.NewTicker(sweepWaits * t.config.AckWait)
 	defer tick.Stop()
+	t.trimUploads(0)
 	for worked := false; ; {
 		select {
 		case <-t.ctx.Done():
 			return
 		case <-t.ended:
+			t.trimUploads(0)
 			if worked = true; t.config.MaxSize > 0 {
 				t.expire()
 			}
 		case <-tick.C:
+			t.trimUploads(0)
 			t.expire()
 			if idle := t.sweep(); idle && worked {
 				worked = false
@@ -100,6 +103,10 @@ func (t *term) sweep() (idle bool) {
 			delete(stray, upload)
 			delete(stray, e.attempt)
 		}
+	}
+	for _, ref := range t.kept {
+		upload, _ := source.UploadID(ref)
+		delete(stray, upload)
 	}
 	idle = len(t.running) == 0
 	t.mutex.Unlock()

@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"longpole/internal/job"
+	"longpole/internal/source"
 )
 
 // secondsBuckets runs from 10 ms to three hours.
@@ -52,6 +53,7 @@ var (
 	leaderGauge  = prometheus.NewDesc("longpole_leader", "1 while this coordinator leads.", nil, nil)
 	jobsGauge    = prometheus.NewDesc("longpole_jobs", "Jobs that the service knows.", []string{"state"}, nil)
 	storeGauge   = prometheus.NewDesc("longpole_store_bytes", "Size of the stored results.", nil, nil)
+	uploadGauge  = prometheus.NewDesc("longpole_upload_bytes", "Size of the uploads that are kept with finished jobs.", nil, nil)
 	workersGauge = prometheus.NewDesc("longpole_workers", "Workers that the leader hears from.", nil, nil)
 	slotsGauge   = prometheus.NewDesc("longpole_slots", "Tasks that those workers can run at once.", nil, nil)
 )
@@ -60,7 +62,7 @@ var (
 type gauges struct{ *Service }
 
 func (gauges) Describe(to chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{leaderGauge, jobsGauge, storeGauge, workersGauge, slotsGauge} {
+	for _, desc := range []*prometheus.Desc{leaderGauge, jobsGauge, storeGauge, uploadGauge, workersGauge, slotsGauge} {
 		to <- desc
 	}
 }
@@ -75,12 +77,15 @@ func (g gauges) Collect(to chan<- prometheus.Metric) {
 		return
 	}
 	defer t.leave()
-	var size int64
+	var size, uploads int64
 	counts := map[job.State]int64{job.Queued: 0, job.Running: 0, job.Done: 0, job.Failed: 0, job.Cancelled: 0}
 	t.mutex.Lock()
 	for _, e := range t.jobs {
 		counts[e.State]++
 		size += e.size
+	}
+	for _, ref := range t.kept {
+		uploads += source.UploadSize(ref)
 	}
 	t.mutex.Unlock()
 	for state, count := range counts {
@@ -89,6 +94,7 @@ func (g gauges) Collect(to chan<- prometheus.Metric) {
 	crew := t.bus.Crew()
 	put(leaderGauge, 1)
 	put(storeGauge, size)
+	put(uploadGauge, uploads)
 	put(workersGauge, int64(crew.Workers))
 	put(slotsGauge, int64(crew.Slots))
 }

@@ -8,7 +8,6 @@ import (
 
 	"longpole/internal/cluster/bus"
 	"longpole/internal/job"
-	"longpole/internal/source"
 )
 
 // problem is the reply to a request that was refused.
@@ -127,7 +126,7 @@ func (t *term) publish(status job.Status) {
 
 // Ask has a worker answer one short question from the trace of a job that is done. The
 // payload may have 256 KiB and the reply 16 MiB. See worker/questions.go for the names.
-// The error matches ErrTraceGone if the trace has been removed or replaced, or was an upload.
+// The error matches ErrTraceGone if the trace has been removed or replaced.
 func (s *Service) Ask(ctx context.Context, who job.Principal, ref, name string, payload []byte) ([]byte, error) {
 	t, err := s.enter()
 	if err != nil {
@@ -141,12 +140,13 @@ func (s *Service) Ask(ctx context.Context, who job.Principal, ref, name string, 
 	if len(payload) > bus.MaxQuestion {
 		return nil, refuse(ErrTooLarge, "the question has %d bytes; the limit is %d", len(payload), bus.MaxQuestion)
 	}
-	if source.IsUpload(status.Request.Trace) {
-		return nil, refuse(ErrTraceGone, UploadGone)
+	if err := t.checkKept(status.Request.Trace); err != nil {
+		return nil, err
 	}
 	ctx, cancel := t.bound(ctx)
 	defer cancel()
-	answer, err := t.bus.Ask(ctx, bus.Question{Name: name, Job: status.ID, Trace: status.Request.Trace, Ranks: status.Result.Ranks, Payload: payload})
+	was := job.Identity{Fingerprint: status.Result.Fingerprint, Ranks: status.Result.Ranks}
+	answer, err := t.bus.Ask(ctx, bus.Question{Name: name, Job: status.ID, Trace: status.Request.Trace, Identity: was, Payload: payload})
 	switch {
 	case errors.Is(err, bus.ErrTraceGone):
 		err = refuse(ErrTraceGone, "%s", strings.TrimPrefix(err.Error(), bus.ErrTraceGone.Error()+": "))

@@ -41,6 +41,9 @@ func runRoles(s *site, program string, servers int, config, place string) {
 			s.Errorf("job %s differs from a local analysis", id)
 		}
 	}
+	a.wantEnd(must(a.predict(uploaded)).ID, job.Done)
+	s.wantText(s.longpole("export", uploaded, "--format", "perfetto", "--server", coordinator.URL, "--token", rig.Token), "MPI_Waitall")
+	s.check(a.Remove(s.ctx, uploaded))
 	if scratch.IsRemote(place) {
 		place = ""
 	}

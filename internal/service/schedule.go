@@ -84,6 +84,9 @@ func (t *term) watchObstacles() {
 	for blocked := false; bus.Sleep(t.ctx, t.bus.Beat()) == nil; {
 		t.streamFailure.Store(new(t.bus.CheckStreams(t.ctx)))
 		err := t.obstacle()
+		if err != nil {
+			t.trimUploads(roomStep)
+		}
 		if err != nil && !blocked {
 			t.log.Warn("no job can run", zap.Error(err))
 		} else if err == nil && blocked {
@@ -101,7 +104,7 @@ var errLarge = errors.New("the job is large")
 
 // run has a job's place until the job ends, is found to be large, or the term ends.
 func (t *term) run(ctx context.Context, e *entry) {
-	summary, err := t.attempt(ctx, e)
+	summary, err := t.attemptWithRoom(ctx, e)
 	// A failed job's data is gone by now, so a disk that is still full was not filled by that job.
 	mayPass := func() bool { return bus.Transient(err) || (!errors.Is(err, errLarge) && t.obstacle() != nil) }
 	for restarts := 0; summary == nil && ctx.Err() == nil && restarts < maxRestarts && mayPass(); restarts++ {
@@ -110,7 +113,7 @@ func (t *term) run(ctx context.Context, e *entry) {
 			pause = t.bus.Beat()
 		}
 		if ctx.Err() == nil {
-			summary, err = t.attempt(ctx, e)
+			summary, err = t.attemptWithRoom(ctx, e)
 		}
 	}
 	if t.ctx.Err() != nil || errors.Is(err, ErrNotLeader) {
@@ -277,9 +280,7 @@ func (t *term) finish(e *entry, summary *result.Summary, cause error) {
 			return
 		}
 	}
-	if err := t.opener.RemoveUpload(r.Request.Trace); err != nil {
-		log.Warn("an upload is left for the next sweep", zap.Error(err))
-	}
+	t.settleUpload(&r.Status, false)
 	t.metrics.observe(r.Status)
 	if r.Error != "" {
 		log = log.With(zap.String("error", r.Error))

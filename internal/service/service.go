@@ -16,6 +16,7 @@ import (
 
 	"longpole/internal/cluster/bus"
 	"longpole/internal/job"
+	"longpole/internal/source"
 	"longpole/internal/source/s3"
 	"longpole/storage"
 )
@@ -60,6 +61,10 @@ type Config struct {
 	// MaxAge and MaxSize remove the jobs that ended longest ago. 0 keeps them.
 	MaxAge  time.Duration
 	MaxSize int64
+	// KeepUploads is how many bytes of uploads stay with their finished jobs. They also count in MaxSize, and go before any job.
+	KeepUploads int64
+	// QueueDir is the directory of the NATS server, if that runs in this process.
+	QueueDir string
 
 	// Replicas is how many NATS servers keep each stream.
 	Replicas int
@@ -85,6 +90,7 @@ func New(config Config) *Service {
 	config.Lease, config.Replicas = cmp.Or(config.Lease, DefaultLease), cmp.Or(config.Replicas, 1)
 	config.TaskMemory, config.Log = cmp.Or(config.TaskMemory, defaultTaskMemory), cmp.Or(config.Log, zap.NewNop())
 	config.AckWait, config.Holder = cmp.Or(config.AckWait, bus.DefaultAckWait), cmp.Or(config.Holder, bus.NewJobID())
+	config.KeepUploads = cmp.Or(config.KeepUploads, source.DefaultKeptUploads)
 	if config.CheckDisk == nil {
 		config.CheckDisk = func() error { return nil }
 	}

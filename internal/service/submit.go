@@ -13,8 +13,8 @@ import (
 	"go.uber.org/zap"
 
 	"longpole/internal/cluster/bus"
-	"longpole/internal/cluster/scratch"
 	"longpole/internal/job"
+	"longpole/internal/result"
 	"longpole/internal/source"
 	"longpole/internal/usermetric"
 	"longpole/storage"
@@ -24,17 +24,14 @@ import (
 const answerTime = 10 * time.Second
 
 // Submit accepts a job, which is then never lost. If the owner has a job with the
-// same idempotency key, it returns that one instead, and created is false.
+// same idempotency key, it returns that one instead, and created is false; or ErrConflict, if the trace is another.
 func (s *Service) Submit(ctx context.Context, who job.Principal, submission job.Submission) (status job.Status, created bool, err error) {
 	return s.SubmitUpload(ctx, who, submission, nil)
 }
 
-// Upload saves a trace with source.Opener.SaveUpload, and returns the name to open it by.
-type Upload func(ctx context.Context, blobs scratch.Store, id string) (trace string, err error)
-
 // SubmitUpload is Submit for a trace that comes with the job, whose name takes the place of the submission's.
-// It calls upload only if the job is new and has a place in the queue. The upload is removed when the job ends or is not accepted.
-func (s *Service) SubmitUpload(ctx context.Context, who job.Principal, submission job.Submission, upload Upload) (status job.Status, created bool, err error) {
+// It reads the upload only if the job has a place in the queue, or to compare it with that of an earlier job.
+func (s *Service) SubmitUpload(ctx context.Context, who job.Principal, submission job.Submission, upload *Upload) (status job.Status, created bool, err error) {
 	t, err := s.enter()
 	if err != nil {
 		return status, false, err
@@ -52,7 +49,9 @@ type application struct {
 	// stamp is the same if the application is made again because its answer was lost.
 	stamp  string
 	sent   time.Time
-	upload Upload
+	upload *Upload
+	// digest is set for an analysis with an idempotency key.
+	digest string
 }
 
 // id is a hash, so that a repeated submission names the same job with no table of keys to keep in step.
@@ -91,18 +90,28 @@ func (t *term) submit(ctx context.Context, a application) (status job.Status, cr
 	if err := a.check(); err != nil {
 		return status, false, err
 	}
+	if a.upload != nil {
+		t.countUpload(1)
+		defer t.countUpload(-1)
+	}
 	id := a.id()
 	earlier, settle, err := t.reserve(ctx, id, &a)
 	if settle == nil {
+		if err == nil && a.IdempotencyKey != "" {
+			if err := t.checkRepeat(ctx, &earlier, &a); err != nil {
+				return status, false, err
+			}
+		}
 		return earlier, false, err
 	}
 	defer settle()
-	if err := t.locate(ctx, id, &a); err != nil {
+	t.trimUploads(0)
+	if err := t.locate(ctx, &a); err != nil {
 		return status, false, err
 	}
 	status = job.Status{
 		Version: job.Version, ID: id, State: job.Queued, Request: a.Request,
-		Ticket: job.Ticket{Owner: a.who.Name, Name: a.Name, Labels: a.Labels, IdempotencyKey: a.IdempotencyKey, Submitted: a.sent.UTC()},
+		Ticket: job.Ticket{Owner: a.who.Name, Name: a.Name, Labels: a.Labels, IdempotencyKey: a.IdempotencyKey, TraceDigest: a.digest, Submitted: a.sent.UTC()},
 	}
 	// A caller that goes away now must not leave it open whether the job exists.
 	saving, cancel := context.WithTimeout(t.ctx, answerTime)
@@ -119,6 +128,12 @@ func (t *term) submit(ctx context.Context, a application) (status job.Status, cr
 	t.publish(status)
 	t.schedule()
 	return status, true, nil
+}
+
+func (t *term) countUpload(change int) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	t.uploads += change
 }
 
 func (t *term) refused(owner string, err error) {
@@ -148,55 +163,71 @@ func (t *term) reserve(ctx context.Context, id string, a *application) (earlier 
 	case len(t.queue)+len(t.arriving) >= t.config.MaxQueue:
 		return earlier, nil, refuse(ErrQueueFull, "the queue is full, with %d jobs waiting; try again later", t.config.MaxQueue)
 	}
-	settled, uploads := make(chan struct{}), 0
-	if a.upload != nil {
-		uploads = 1
-	}
-	t.arriving[id], t.uploads = settled, t.uploads+uploads
+	settled := make(chan struct{})
+	t.arriving[id] = settled
 	return earlier, func() {
 		t.mutex.Lock()
 		defer t.mutex.Unlock()
 		delete(t.arriving, id)
-		t.uploads -= uploads
 		close(settled)
 	}, nil
 }
 
 // locate settles which trace a job reads, and that it may.
-func (t *term) locate(ctx context.Context, id string, a *application) (err error) {
-	switch {
-	case a.upload != nil && a.WhatIf != nil:
-		return refuse(ErrInvalid, "a what-if job reads the trace of the job that it is of, not an upload")
-	case a.upload != nil:
-		a.Trace, err = a.upload(ctx, t.blobs, id)
-		return traceError(err)
-	case a.WhatIf != nil:
+func (t *term) locate(ctx context.Context, a *application) (err error) {
+	name := a.Trace
+	if a.WhatIf != nil {
 		if err := t.inherit(a); err != nil {
 			return err
 		}
 	}
-	if source.IsUpload(a.Trace) {
-		return refuse(ErrInvalid, UploadGone)
-	}
-	ctx, cancel := context.WithTimeout(ctx, answerTime)
-	defer cancel()
-	return traceError(t.opener.Check(ctx, a.Trace))
-}
-
-// inherit gives a what-if job the trace and the scope of the analysis that it is of.
-func (t *term) inherit(a *application) error {
-	of, err := t.done(a.who, a.WhatIf.Of)
-	if err == nil && of.Request.WhatIf != nil {
-		of, err = t.done(a.who, of.Request.WhatIf.Of)
+	switch {
+	case a.upload != nil:
+		a.Trace, err = t.saveUpload(ctx, name, a.upload)
+		a.digest = a.upload.Digest
+	case a.WhatIf != nil && a.WhatIf.Trace == "":
+		err = t.checkKept(a.Trace)
+	case source.IsUpload(a.Trace):
+		err = refuse(ErrInvalid, "an upload belongs to its own job; upload the trace again")
 	}
 	if err != nil {
 		return err
 	}
-	what, shards := *a.WhatIf, a.Shards
-	what.Of, what.Events = of.ID, of.Result.Events
-	a.Request = of.Request
-	a.WhatIf, a.Shards, a.Metrics = &what, shards, ""
-	return nil
+	ctx, cancel := context.WithTimeout(ctx, answerTime)
+	defer cancel()
+	switch {
+	case a.WhatIf != nil:
+		err = source.Advise(t.opener.Check(ctx, a.Trace))
+	case a.IdempotencyKey != "" && a.digest == "":
+		a.digest, err = t.opener.Digest(ctx, a.Trace)
+	default:
+		err = t.opener.Check(ctx, a.Trace)
+	}
+	return traceError(err)
+}
+
+// analysis finds a job that is done, or if that is a what-if, the one that it replayed.
+func (t *term) analysis(who job.Principal, ref string) (job.Status, error) {
+	of, err := t.done(who, ref)
+	if err == nil && of.Request.WhatIf != nil {
+		return t.done(who, of.Request.WhatIf.Of)
+	}
+	return of, err
+}
+
+// inherit gives a what-if job the trace and the settings of the analysis that it is of.
+func (t *term) inherit(a *application) error {
+	of, err := t.analysis(a.who, a.WhatIf.Of)
+	if err != nil {
+		return err
+	}
+	summary, err := t.store.Summary(of.ID)
+	if err == nil {
+		shards := a.Shards
+		a.Request, err = result.WhatIfRequest(summary, t.store.Tables(of.ID), *a.WhatIf)
+		a.Shards = shards
+	}
+	return removedMeanwhile(of.ID, err)
 }
 
 func traceError(err error) error {
@@ -271,6 +302,7 @@ func (t *term) remove(ctx context.Context, who job.Principal, ref string) error 
 	if err != nil {
 		return err
 	}
+	t.settleUpload(&status, true)
 	t.log.Info("job removed", zap.String("job", status.ID), zap.String("by", who.Name))
 	t.mutex.Lock()
 	defer t.mutex.Unlock()

@@ -45,6 +45,8 @@ type term struct {
 
 	// removing is held while a job leaves the store and the index, which must not be seen half done.
 	removing sync.Mutex
+	// trimming is held while uploads are chosen and removed, as the choice depends on the free space.
+	trimming sync.Mutex
 
 	mutex sync.Mutex
 	jobs  map[string]*entry
@@ -52,7 +54,9 @@ type term struct {
 	queue, running []*entry
 	// arriving holds the jobs that are being accepted. The channel is closed when that is settled.
 	arriving map[string]chan struct{}
-	uploads  int
+	// uploads counts those that are arriving. kept holds those of finished analyses, oldest first.
+	uploads int
+	kept    []string
 }
 
 // record is what NATS keeps of a job that is not done.
@@ -156,6 +160,9 @@ func (s *Service) lead(ctx context.Context, lease *bus.Lease) (err error) {
 		return err
 	}
 	if err := t.recover(); err != nil {
+		return err
+	}
+	if err := t.findUploads(); err != nil {
 		return err
 	}
 	t.sweep()
@@ -262,7 +269,7 @@ func statusOf(s *result.Summary) job.Status {
 		Version: job.Version, ID: s.Job, State: job.Done, Request: s.Request,
 		Ticket:   job.Ticket{Submitted: s.Created, Started: s.Created, Finished: s.Created},
 		Progress: job.Progress{Stage: "commit", Fraction: 1},
-		Result:   &job.Headline{Ranks: s.Ranks, Events: s.Events, Runtime: s.Runtime},
+		Result:   &job.Headline{Ranks: s.Ranks, Events: s.Events, Runtime: s.Runtime, Fingerprint: s.Fingerprint},
 	}
 	if s.Ticket != nil {
 		status.Ticket = *s.Ticket

@@ -94,6 +94,15 @@ func (b *bucket) Size(name string) int64 {
 	return b.sizes[name[len(dir)+1:]]
 }
 
+func (b *bucket) sizeOf(name string) (int64, error) {
+	path, err := b.parse(name)
+	if err != nil {
+		return 0, err
+	}
+	info, err := b.client.Stat(b.ctx, path)
+	return info.Size, err
+}
+
 func (b *bucket) List(dir string) (entries []files.Entry, err error) {
 	err = b.list(dir, func(o s3.Object) {
 		name, isDir := strings.CutSuffix(o.Name, "/")

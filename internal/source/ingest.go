@@ -2,17 +2,22 @@ package source
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+
+	"github.com/cespare/xxhash/v2"
 
 	"longpole/internal/cluster/machine"
 	"longpole/internal/cluster/scratch"
 	"longpole/internal/format"
 	"longpole/internal/format/split"
+	"longpole/internal/job"
 	"longpole/internal/source/files"
 	"longpole/internal/table"
 	"longpole/internal/text"
@@ -32,26 +37,32 @@ func (o *Opener) Unpack(ctx context.Context, at Location, room split.Room) (Loca
 	return o.ingest(ctx, at, jobShelf{o.config.Scratch, at.Job}, room)
 }
 
-// OpenAlone opens a trace outside any job. It unpacks or splits it into nameless files under
-// tempDir, or the system's if that is empty, which take space until release is called.
-func (o *Opener) OpenAlone(ctx context.Context, ref, tempDir string) (tr trace.Trace, release func(), err error) {
-	return o.OpenWithin(ctx, ref, split.Room{TempDir: tempDir, Workers: machine.Cores()})
-}
-
-// OpenWithin is OpenAlone for a process that has other work too.
-func (o *Opener) OpenWithin(ctx context.Context, ref string, room split.Room) (tr trace.Trace, release func(), err error) {
+// Reopen opens a job's trace once the job is over, and refuses one that is not what it was. It unpacks or
+// splits it into nameless files under room.TempDir, or the system's, which take space until release is called.
+func (o *Opener) Reopen(ctx context.Context, ref string, was job.Identity, room split.Room) (tr trace.Trace, release func(), err error) {
 	at, temporary := Location{Ref: ref}, tempShelf{room.TempDir, map[string]*os.File{}}
-	if tr, err = o.Open(ctx, at); !IsPacked(err) {
-		return tr, func() {}, err
+	if tr, err = o.Open(ctx, at); IsPacked(err) {
+		room.Workers = cmp.Or(room.Workers, machine.Cores())
+		if at, err = o.ingest(ctx, at, temporary, room); err == nil {
+			tr, err = openShelved(temporary, at)
+		}
 	}
-	if at, err = o.ingest(ctx, at, temporary, room); err == nil {
-		tr, err = openShelved(temporary, at)
+	if err == nil {
+		err = was.Check(tr.Definitions().Path, Identify(tr))
 	}
 	if err != nil {
 		temporary.release()
-		return nil, nil, err
+		return nil, nil, Advise(err)
 	}
 	return tr, temporary.release, nil
+}
+
+// Advise adds what to do to the error for a job's trace that is no longer there.
+func Advise(err error) error {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, ErrGone) || errors.Is(err, ErrForbidden) {
+		return fmt.Errorf("%w; %s", err, job.TraceAdvice)
+	}
+	return err
 }
 
 func (o *Opener) ingest(ctx context.Context, at Location, to shelf, room split.Room) (Location, error) {
@@ -82,28 +93,33 @@ func (o *Opener) ingest(ctx context.Context, at Location, to shelf, room split.R
 		}
 	}
 	at.Split = true
-	at.Index.Blob, err = to.put(func(out io.Writer, free int64) (err error) {
-		at.Index.Offset, at.Index.Length, err = o.split(ctx, system, packed, room, &rationedWriter{out, packed.Path, free, free})
-		return err
+	at.Index.Blob, err = to.put(func(out io.Writer, free int64) error {
+		return o.split(ctx, &at, system, packed, room, &rationedWriter{out, packed.Path, free, free})
 	})
 	return at, err
 }
 
-func (o *Opener) split(ctx context.Context, system files.System, packed *format.Packed, room split.Room, out io.Writer) (offset, length int64, err error) {
+// split sets the range of the index and the fingerprint in at.
+func (o *Opener) split(ctx context.Context, at *Location, system files.System, packed *format.Packed, room split.Room, out io.Writer) error {
 	in, file, err := packed.Input(system)
 	if err != nil {
-		return 0, 0, err
+		return err
 	}
 	defer func() { _ = file.Close() }()
 	if limit := o.config.Limits.UnpackedBytes; packed.Packing != "" {
 		beyond := fmt.Errorf("%s is %w: it unpacks to more than the limit of %s; decompress it yourself", packed.Path, ErrTooLarge, text.Bytes(limit))
 		in.Text = &meter{ctx: ctx, reader: in.Text, limit: limit, beyond: beyond}
 	}
+	whole := xxhash.New()
+	in.Text = io.TeeReader(in.Text, whole)
 	buffered := bufio.NewWriterSize(out, bufferSize)
-	if offset, length, err = split.Run(ctx, packed.OneFile.Split, in, room, buffered); err == nil {
-		err = buffered.Flush()
+	if at.Index.Offset, at.Index.Length, err = split.Run(ctx, packed.OneFile.Split, in, room, buffered); err != nil {
+		return err
 	}
-	return offset, length, err
+	// The hash must not depend on where a parser stops. What fails here has shown as damage, or is of no use to it.
+	_, _ = io.Copy(io.Discard, in.Text)
+	at.Fingerprint = formatHash(whole.Sum64())
+	return buffered.Flush()
 }
 
 // rationedWriter fails before the disk is full.
@@ -127,12 +143,13 @@ func openShelved(from shelf, at Location) (tr trace.Trace, err error) {
 	} else if archive, unreadable := readUnpacked(from, at.Index); unreadable != nil {
 		err = unreadable
 	} else {
-		tr, err = format.OpenIn(archive, archive.anchor())
+		tr, err = openArchive(archive, archive.anchor(), at.Fingerprint)
 	}
 	if err != nil {
 		return nil, err
 	}
-	tr.Definitions().Path = at.Name
+	defs := tr.Definitions()
+	defs.Path, defs.Fingerprint = at.Name, cmp.Or(defs.Fingerprint, at.Fingerprint)
 	return tr, nil
 }
 

@@ -57,6 +57,8 @@ type Config struct {
 	Limits   Limits
 	// Scratch holds uploads and unpacked archives.
 	Scratch scratch.Store
+	// Store is the directory of a user's own store. Uploads are then looked for in its UploadDir, and not in Scratch.
+	Store string
 }
 
 // Location is where a job's tasks find its trace.
@@ -69,6 +71,8 @@ type Location struct {
 	Index scratch.Range
 	Split bool
 	Name  string
+	// Fingerprint is set once the trace's is known, which spares each worker from taking it again.
+	Fingerprint string
 }
 
 // OpenFunc is Opener.Open.
@@ -80,6 +84,7 @@ type UnpackFunc func(context.Context, Location, split.Room) (Location, error)
 // An Opener is safe for concurrent use.
 type Opener struct {
 	config  Config
+	uploads scratch.Store
 	dirs    confined
 	buckets []s3.Path
 	client  func() (*s3.Client, error)
@@ -89,7 +94,10 @@ type Opener struct {
 func New(config Config) (*Opener, error) {
 	l := config.Limits
 	config.Limits = Limits{cmp.Or(l.UploadBytes, DefaultUploadBytes), cmp.Or(l.UnpackedBytes, DefaultUnpackedBytes), cmp.Or(l.Entries, DefaultEntries)}
-	o := &Opener{config: config, client: sync.OnceValues(func() (*s3.Client, error) { return s3.New(config.S3) })}
+	o := &Opener{config: config, uploads: config.Scratch, client: sync.OnceValues(func() (*s3.Client, error) { return s3.New(config.S3) })}
+	if config.Store != "" {
+		o.uploads = scratch.LazyDir(UploadDir(config.Store))
+	}
 	for _, root := range config.Roots {
 		if err := o.addRoot(root); err != nil {
 			o.Close()
@@ -156,7 +164,7 @@ func (o *Opener) Open(ctx context.Context, at Location) (trace.Trace, error) {
 	if err != nil {
 		return nil, err
 	}
-	return format.OpenIn(system, path)
+	return openArchive(system, path, at.Fingerprint)
 }
 
 // resolve finds the file system that ref is in, and its path there.

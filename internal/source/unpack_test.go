@@ -14,6 +14,8 @@ import (
 	"testing"
 
 	"longpole/internal/format"
+	"longpole/internal/format/split"
+	"longpole/internal/job"
 	"longpole/internal/source/files"
 	"longpole/internal/testing/testenv"
 )
@@ -171,10 +173,10 @@ func TestLostScratchIsNotTakenForDamage(t *testing.T) {
 	wantError(t, tr.NewReader().Open(0, 0), "unpacked copy cannot be read")
 }
 
-func TestOpenAlone(t *testing.T) {
+func TestReopen(t *testing.T) {
 	o, temp := newOpener(t, Config{Anywhere: true}), t.TempDir()
 	for _, ref := range []string{example(t), pack(t, `tar czf $OUT run`, "run.tgz")} {
-		tr, release, err := o.OpenAlone(t.Context(), ref, temp)
+		tr, release, err := o.Reopen(t.Context(), ref, job.Identity{}, split.Room{TempDir: temp})
 		isExample(t)(tr, err)
 		if left, _ := os.ReadDir(temp); len(left) > 0 {
 			t.Errorf("a kill would leave %v", left)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -19,14 +20,19 @@ import (
 )
 
 // An upload is named upload:KEY/SIZE/NAME. Only who is told the random key can name it. It lies
-// in scratch under an id of its own, so that it outlasts an attempt at its job that is cut short.
+// in scratch under an id of its own, so that it outlasts the attempts at its job.
 const (
 	uploadScheme = "upload:"
 	uploadPrefix = "upload-"
 	uploadBlob   = "archive"
+	// viewKey starts the key of an upload to a user's own store.
+	viewKey = "view-"
 	// maxUploadName is in bytes.
 	maxUploadName = 255
 )
+
+// UploadDir is where view, and by default serve, keep the uploads of a store's jobs.
+func UploadDir(store string) string { return filepath.Join(store, "longpole.queue", "scratch") }
 
 // IsUpload reports whether a request's trace is an upload.
 func IsUpload(ref string) bool { return strings.HasPrefix(ref, uploadScheme) }
@@ -52,13 +58,16 @@ func (o *Opener) SaveUpload(ctx context.Context, name string, content io.Reader)
 		name = "upload"
 	}
 	name, key := strings.ToValidUTF8(name, "?"), strings.ToLower(rand.Text())
-	blob, err := o.config.Scratch.Create(uploadPrefix+key, uploadBlob)
+	if o.config.Store != "" {
+		key = viewKey + key
+	}
+	blob, err := o.uploads.Create(uploadPrefix+key, uploadBlob)
 	if err != nil {
 		return "", err
 	}
 	defer func() {
 		if blob.Abort(); err != nil {
-			_ = o.config.Scratch.Remove(uploadPrefix + key) // or else a sweep does
+			_ = o.uploads.Remove(uploadPrefix + key) // or else a sweep does
 			ref = ""
 		}
 	}()
@@ -80,7 +89,7 @@ func (o *Opener) SaveUpload(ctx context.Context, name string, content io.Reader)
 // RemoveUpload deletes an upload. It does nothing for any other trace.
 func (o *Opener) RemoveUpload(ref string) error {
 	if id, ok := UploadID(ref); ok {
-		return o.config.Scratch.Remove(id)
+		return o.uploads.Remove(id)
 	}
 	return nil
 }
@@ -108,8 +117,8 @@ func (o *Opener) openUpload(ref string) (files.System, string, error) {
 	if !ok {
 		return nil, "", fmt.Errorf("%q is not the name that an upload was given", ref)
 	}
-	gone := fmt.Errorf("%s was uploaded, and %w: upload it again", u.name, ErrGone)
-	if u.store = o.config.Scratch; u.store == nil {
+	gone := fmt.Errorf("%s was uploaded, and %w", u.name, ErrGone)
+	if u.store = o.uploads; u.store == nil {
 		return nil, "", gone
 	}
 	switch _, err := files.Head(u, u.name, 1); {

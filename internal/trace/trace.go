@@ -76,6 +76,8 @@ type Damage struct {
 type Definitions struct {
 	// Path names the trace as the reader found it, such as the anchor file in a given directory.
 	Path string
+	// Fingerprint is a hash of the trace's content. Package source sets it.
+	Fingerprint string
 	// Format names the format and the recorder for people, as in "OTF2 3.0, Score-P 8.4".
 	Format         string
 	TicksPerSecond int64

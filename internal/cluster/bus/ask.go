@@ -10,6 +10,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
+
+	"longpole/internal/job"
 )
 
 const (
@@ -34,10 +36,10 @@ var (
 // Question is a short task outside any job. It is not stored, and not tried again.
 type Question struct {
 	Name string `json:"name"`
-	// Trace had so many Ranks when Job analysed it.
-	Job     string `json:"job"`
-	Trace   string `json:"trace"`
-	Ranks   int    `json:"ranks"`
+	// Trace had this Identity when Job analysed it.
+	Job   string `json:"job"`
+	Trace string `json:"trace"`
+	job.Identity
 	Payload []byte `json:"payload"`
 }
 

@@ -118,13 +118,16 @@ type process struct {
 // look opens the trace, unless it is an archive, and shares out the memory.
 func (p *process) look(ctx context.Context, request job.Request) (err error) {
 	p.share(unseenRanks)
-	if p.opener, err = source.New(source.Config{Anywhere: true}); err != nil {
+	if p.opener, err = source.New(source.Config{Anywhere: true, Store: p.Store}); err != nil {
 		return err
 	}
 	switch tr, err := p.open(ctx, source.Location{Ref: request.Trace}); {
 	case err == nil:
 		p.share(len(tr.Definitions().Processes))
-	case !source.IsPacked(err):
+	case source.IsPacked(err):
+	case request.WhatIf != nil:
+		return source.Advise(err)
+	default:
 		return err
 	}
 	return nil
@@ -161,7 +164,7 @@ func (p *process) attach(ctx context.Context, nc *nats.Conn, dir string) (err er
 	if p.bench.Scratch, err = scratch.Open(ctx, spec, nc); err != nil {
 		return err
 	}
-	p.opener, err = source.New(source.Config{Anywhere: true, Scratch: p.bench.Scratch})
+	p.opener, err = source.New(source.Config{Anywhere: true, Store: p.Store, Scratch: p.bench.Scratch})
 	return err
 }
 
@@ -194,6 +197,7 @@ func (p *process) sweep(id string) {
 func (o *Options) commit(ctx context.Context, summary *result.Summary, fill func(result.PageWriter) error) error {
 	store, err := storage.Open(ctx, o.Store, o.Log)
 	if err == nil {
+		_ = TrimUploads(store, o.Store, 0) // The result may fit all the same.
 		err = errors.Join(store.Commit(ctx, summary, fill), store.Close())
 	}
 	if err == nil || ctx.Err() != nil {

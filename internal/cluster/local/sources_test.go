@@ -98,7 +98,8 @@ func TestSourcesAndScratch(t *testing.T) {
 		_, err := run(t, t.TempDir(), job.Request{Trace: inBucket})
 		check(t, err)
 		others := slices.DeleteFunc(service.Requests(), func(r s3test.Request) bool { return r.Method == http.MethodGet })
-		if len(others) >= ranks/2 {
+		const sampled = 17 // files of any run, for its fingerprint
+		if len(others) >= sampled+ranks/2 {
 			t.Errorf("besides reading, a job of %d ranks asked for %v", ranks, others)
 		}
 	})
@@ -146,7 +147,7 @@ func testOwnFiles(t *testing.T, service *s3test.Server, ref string) {
 	opener, err := source.New(source.Config{Roots: []string{"s3://runs/team"}})
 	check(t, err)
 	service.Requests()
-	tr, err := opener.Open(t.Context(), source.Location{Job: "job", Ref: ref + "/traces.otf2"})
+	tr, err := opener.Open(t.Context(), source.Location{Job: "job", Ref: ref + "/traces.otf2", Fingerprint: "from the plan"})
 	check(t, err)
 	reader, batch := tr.NewReader(), make([]trace.Event, 1024)
 	for _, rank := range []trace.Rank{5, 9} {

@@ -32,6 +32,9 @@ func NewDir(path string) (Store, error) {
 	return dir{path}, nil
 }
 
+// LazyDir is NewDir for a directory that is not to be made until it gets a blob.
+func LazyDir(path string) Store { return dir{path} }
+
 func (d dir) Create(id, name string) (Writer, error) {
 	path, err := d.blobPath(id, name)
 	if err != nil {

@@ -97,3 +97,13 @@ func (f *Follower) warnOfLosses() {
 			j.rank, text.Seconds(f.defs.Seconds(j.stalled)))
 	}
 }
+
+// BreaksOff reports whether a rank of the recording in dir was killed or could not write.
+func BreaksOff(dir string) bool {
+	f, err := Follow(dir)
+	if err != nil {
+		return false
+	}
+	f.final = true
+	return f.start() == nil && f.survey() == nil && f.cutBy == Broken
+}

@@ -34,13 +34,25 @@ func (c *Client) Submit(ctx context.Context, submission job.Submission) (job.Sta
 type Archive func() (content io.ReadCloser, size int64, err error)
 
 // Upload asks for a job on a trace that it sends along. The submission's Trace only names it.
-func (c *Client) Upload(ctx context.Context, s job.Submission, archive Archive) (status job.Status, err error) {
+func (c *Client) Upload(ctx context.Context, s job.Submission, archive Archive) (job.Status, error) {
+	return c.UploadKnown(ctx, s, archive, "")
+}
+
+// UploadKnown is Upload for a trace whose source.Opener.Digest is known, which spares sending it again under the same key.
+func (c *Client) UploadKnown(ctx context.Context, s job.Submission, archive Archive, digest string) (status job.Status, err error) {
 	q := url.Values{
 		"filename": {s.Trace}, "name": {s.Name}, "phase": {s.Phase},
 		"shards": {strconv.Itoa(s.Shards)}, "correct_clocks": {strconv.FormatBool(s.CorrectClocks)},
 	}
 	if s.Metrics != "" {
 		q.Set("metrics", s.Metrics)
+	}
+	if s.WhatIf != nil {
+		changes, err := json.Marshal(s.WhatIf)
+		if err != nil {
+			return status, err
+		}
+		q.Set("whatif", string(changes))
 	}
 	for key, value := range s.Labels {
 		q.Add("label", key+"="+value)
@@ -50,7 +62,7 @@ func (c *Client) Upload(ctx context.Context, s job.Submission, archive Archive) 
 	} else if w != nil {
 		q.Set("window", fmt.Sprintf("%g:", w.From))
 	}
-	err = untilLeading(ctx, func() error {
+	send := func() error {
 		r, err := c.request(ctx, http.MethodPost, "/uploads?"+q.Encode(), nil)
 		if err != nil {
 			return err
@@ -61,12 +73,17 @@ func (c *Client) Upload(ctx context.Context, s job.Submission, archive Archive) 
 		r.Header.Set("Content-Type", binaryType)
 		r.Header.Set("Expect", "100-continue")
 		r.Header.Set(keyHeader, s.IdempotencyKey)
+		r.Header.Set(digestHeader, digest)
 		body, err := c.send(r)
 		if err != nil {
 			return err
 		}
 		return c.decode(body, &status)
-	})
+	}
+	// A service that has run out of room for an upload makes some.
+	if err = untilLeading(ctx, send); hasCode(err, codeUnavailable) {
+		err = untilLeading(ctx, send)
+	}
 	return status, err
 }
 

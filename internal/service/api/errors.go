@@ -45,6 +45,7 @@ var statusOf = map[string]int{
 	codeNotFound:     http.StatusNotFound,
 	codeWrongMethod:  http.StatusMethodNotAllowed,
 	"wrong_state":    http.StatusConflict,
+	"conflict":       http.StatusConflict,
 	"trace_gone":     http.StatusGone,
 	codeTooLarge:     http.StatusRequestEntityTooLarge,
 	"queue_full":     http.StatusTooManyRequests,

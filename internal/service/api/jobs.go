@@ -20,6 +20,8 @@ import (
 
 const (
 	keyHeader = "Idempotency-Key"
+	// digestHeader gives service.Upload.Digest.
+	digestHeader = "Longpole-Trace-Digest"
 	// maxWait is the longest poll in seconds.
 	maxWait = 600
 	// heartbeat keeps proxies from closing an event stream, and eventGap lets quick changes merge.
@@ -62,14 +64,22 @@ func (h *handlers) whatIf(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	var changes job.WhatIf
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&changes); err != nil || !json.Valid(body) {
-		return invalid(`the body is not a JSON object such as {"balance": ["solve"]}: %.200v`, cmp.Or(err, errors.New("more follows it")))
+	changes, err := parseWhatIf(body)
+	if err != nil {
+		return invalid("the body %v", err)
 	}
 	changes.Of = analysisOf(of)
-	return h.accept(w, r, job.Submission{Request: job.Request{WhatIf: &changes}})
+	return h.accept(w, r, job.Submission{Request: job.Request{WhatIf: changes}})
+}
+
+func parseWhatIf(data []byte) (*job.WhatIf, error) {
+	changes := new(job.WhatIf)
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(changes); err != nil || !json.Valid(data) {
+		return nil, fmt.Errorf(`is not a JSON object such as {"balance": ["solve"]}: %.200s`, cmp.Or(err, errors.New("more follows it")).Error())
+	}
+	return changes, nil
 }
 
 // analysisOf lets a what-if job stand for the analysis that it replayed.

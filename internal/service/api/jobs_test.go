@@ -135,8 +135,23 @@ func TestUploadLimitAndKey(t *testing.T) {
 	}
 	first, _, err := upload("k", archive, -1)
 	must(t, err)
-	if again, taken, err := upload("k", archive, int64(len(archive))); again.ID != first.ID || taken > 0 {
-		t.Errorf("a known key gave job %s, not %s, after %d bytes: %v", again.ID, first.ID, taken, err)
+	if again, _, err := upload("k", archive, int64(len(archive))); again.ID != first.ID {
+		t.Errorf("a known key gave job %s, not %s: %v", again.ID, first.ID, err)
+	}
+	other := slices.Clone(archive)
+	other[len(other)/2] ^= 1
+	if _, _, err := upload("k", other, -1); !hasCode(err, "conflict") {
+		t.Errorf("a known key with another upload gave %v", err)
+	}
+	if left, err := filepath.Glob(filepath.Join(s.config.Scratch, "*upload*")); len(left) != 1 {
+		t.Errorf("repeated uploads left %v, %v", left, err)
+	}
+	body := &counted{Reader: bytes.NewReader(archive)}
+	again, err := s.client(ada).UploadKnown(t.Context(), job.Submission{IdempotencyKey: "k"}, func() (io.ReadCloser, int64, error) {
+		return io.NopCloser(body), -1, nil
+	}, first.TraceDigest)
+	if again.ID != first.ID || body.taken.Load() > 0 {
+		t.Errorf("a known digest gave job %s, not %s, after %d bytes: %v", again.ID, first.ID, body.taken.Load(), err)
 	}
 }
 

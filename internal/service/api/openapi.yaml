@@ -60,9 +60,14 @@ paths:
     post:
       operationId: uploadTrace
       summary: Submits a trace that comes with the request
-      description: "Send `Expect: 100-continue` to be refused, or given the job of a known key, before sending the body."
+      description: "The trace is kept with its job while there is room. Send `Expect: 100-continue` to be refused before sending the body."
       parameters:
         - $ref: "#/components/parameters/IdempotencyKey"
+        - name: Longpole-Trace-Digest
+          in: header
+          description: With a key, a hash of the trace of your own choice. If the key's job came with the same, the body is not read.
+          schema: {type: string, maxLength: 64}
+        - {name: whatif, in: query, description: "A WhatIf as JSON, to replay that job on this copy of its trace.", schema: {type: string}}
         - {name: filename, in: query, description: What the trace is called in reports., schema: {type: string}}
         - {name: name, in: query, description: The job's name., schema: {type: string}}
         - $ref: "#/components/parameters/Label"
@@ -342,7 +347,7 @@ components:
     IdempotencyKey:
       name: Idempotency-Key
       in: header
-      description: Makes the caller's later submissions with this key return the same job, for as long as it is kept.
+      description: Makes the caller's later submissions of this trace with this key return the same job, for as long as it is kept. Another trace is a conflict.
       schema: {type: string, maxLength: 256}
   responses:
     Text:
@@ -363,7 +368,7 @@ components:
       content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}
     Error:
       description: |
-        400 invalid, 401 unauthorized, 403 forbidden, 404 not_found, 405 wrong_method, 409 wrong_state, 410 trace_gone,
+        400 invalid, 401 unauthorized, 403 forbidden, 404 not_found, 405 wrong_method, 409 wrong_state or conflict, 410 trace_gone,
         413 too_large, 429 queue_full, 500 internal, 503 not_leader or unavailable. Try 429 and 503 again later.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
   schemas:
@@ -374,7 +379,7 @@ components:
         code:
           type: string
           enum: [invalid, unauthorized, forbidden, not_found, wrong_method, wrong_state, trace_gone, too_large, queue_full,
-            internal, not_leader, unavailable]
+            internal, not_leader, unavailable, conflict]
         error: {type: string, description: A sentence for the user.}
     Service:
       type: object
@@ -423,7 +428,12 @@ components:
       type: object
       properties:
         of: {type: string, description: The id of the job to replay. The whatif route takes it from its path.}
+        trace: {type: string, description: "Where that job's trace is now, if it has moved."}
+        fingerprint: {type: string, readOnly: true, description: "With the next four, what the job knows of its trace. Another trace is refused."}
+        ranks: {type: integer, readOnly: true}
         events: {type: integer, format: int64, readOnly: true}
+        end: {type: integer, format: int64, readOnly: true}
+        runtime: {type: number, readOnly: true}
         speedups:
           type: array
           items:
@@ -451,6 +461,7 @@ components:
         name: {type: string}
         labels: {$ref: "#/components/schemas/Labels"}
         idempotency_key: {type: string}
+        trace_digest: {type: string, description: A hash of the trace that came with the key.}
         submitted: {type: string, format: date-time}
         started: {type: string, format: date-time}
         finished: {type: string, format: date-time}
@@ -468,6 +479,7 @@ components:
             ranks: {type: integer}
             events: {type: integer, format: int64}
             runtime: {type: number}
+            fingerprint: {type: string}
             predicted: {type: number}
             finding: {type: string, description: The title of the best finding.}
     Names: {type: array, nullable: true, items: {type: string}}
@@ -482,6 +494,7 @@ components:
         created: {type: string, format: date-time}
         request: {$ref: "#/components/schemas/Request"}
         trace: {type: string}
+        fingerprint: {type: string, description: "A hash of the trace's content. Absent for a job of the first release."}
         rank_word: {type: string, description: "What the run's library calls a rank, such as task. Absent for MPI."}
         rank_names: {type: array, items: {type: string}, description: "The library's own name for each rank. Absent for MPI."}
         spawned: {type: integer, description: How many ranks another started during the run.}

@@ -1,15 +1,14 @@
 package api
 
 import (
-	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"time"
 
-	"longpole/internal/cluster/scratch"
 	"longpole/internal/job"
-	"longpole/internal/source"
+	"longpole/internal/service"
 	"longpole/internal/text"
 )
 
@@ -24,15 +23,11 @@ func (h *handlers) upload(w http.ResponseWriter, r *http.Request) error {
 		return tooLarge
 	}
 	body := &steadyBody{body: http.MaxBytesReader(w, r.Body, h.maxUpload), control: http.NewResponseController(w)}
-	status, created, err := h.service.SubmitUpload(r.Context(), Principal(r), submission,
-		func(ctx context.Context, blobs scratch.Store, _ string) (string, error) {
-			opener, err := source.New(source.Config{Scratch: blobs, Limits: source.Limits{UploadBytes: h.maxUpload}})
-			if err != nil {
-				return "", err
-			}
-			defer opener.Close()
-			return opener.SaveUpload(ctx, submission.Trace, body)
-		})
+	upload := &service.Upload{Content: body, MaxBytes: h.maxUpload}
+	if submission.IdempotencyKey != "" {
+		upload.Digest = fmt.Sprintf("%.64s", r.Header.Get(digestHeader))
+	}
+	status, created, err := h.service.SubmitUpload(r.Context(), Principal(r), submission, upload)
 	switch {
 	case err == nil:
 		return replyAccepted(w, status, created)
@@ -61,7 +56,7 @@ func refuseMidway(w http.ResponseWriter, r *http.Request, refusal error) {
 }
 
 func uploadSubmission(r *http.Request) (s job.Submission, err error) {
-	q := parseQuery(r, "filename", "name", "label", "phase", "window", "correct_clocks", "metrics", "shards")
+	q := parseQuery(r, "filename", "name", "label", "phase", "window", "correct_clocks", "metrics", "shards", "whatif")
 	s = job.Submission{Name: q.Get("name"), Labels: q.labels(), IdempotencyKey: r.Header.Get(keyHeader), Request: job.Request{
 		Trace: q.Get("filename"), Phase: q.Get("phase"), Shards: q.number("shards", 0, 0, job.MaxShards), CorrectClocks: !q.Has("correct_clocks") || q.flag("correct_clocks"),
 		Metrics: q.Get("metrics"),
@@ -72,6 +67,11 @@ func uploadSubmission(r *http.Request) (s job.Submission, err error) {
 	if q.Has("window") {
 		if s.Window, err = job.ParseWindow(q.Get("window")); err != nil {
 			q.fail("window: %v", err)
+		}
+	}
+	if q.Has("whatif") {
+		if s.WhatIf, err = parseWhatIf([]byte(q.Get("whatif"))); err != nil {
+			q.fail("whatif %v", err)
 		}
 	}
 	if err := s.Check(); err != nil {

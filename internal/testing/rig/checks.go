@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -17,6 +18,7 @@ import (
 
 	"longpole/internal/result"
 	"longpole/internal/service/api"
+	"longpole/internal/source"
 )
 
 // Fingerprint is a hash of a job's summary, and of every cell, wait and piece of the critical path,
@@ -55,18 +57,43 @@ func (r *Rig) Commits() []string {
 	return paths
 }
 
+// keptUploads holds the ids in scratch of the uploads that stored analyses may keep.
+func (r *Rig) keptUploads() map[string]bool {
+	kept := map[string]bool{}
+	paths, _ := filepath.Glob(filepath.Join(r.Store(), "longpole.jobs", "*", "headline.json")) // The pattern is well formed.
+	for _, path := range paths {
+		var s result.Summary
+		if data, err := os.ReadFile(path); err == nil && json.Unmarshal(data, &s) == nil && s.Request.WhatIf == nil {
+			id, _ := source.UploadID(s.Request.Trace)
+			kept[id] = true
+		}
+	}
+	return kept
+}
+
 // Leftovers describes the intermediate data in NATS, in the store and in a scratch directory, unless that is empty.
 func (r *Rig) Leftovers(ctx context.Context, conn *nats.Conn, scratchDir string) (found []string, err error) {
 	js, err := jetstream.New(conn)
 	if err != nil {
 		return nil, err
 	}
+	kept := r.keptUploads()
 	for _, name := range []string{"TASKS", "OUTCOMES", "PAGES", "SUBMISSIONS", "SCRATCH"} {
 		stream, err := js.Stream(ctx, "LONGPOLE_V1_"+name)
 		switch {
 		case name == "SCRATCH" && errors.Is(err, jetstream.ErrStreamNotFound):
 		case err != nil:
 			return nil, err
+		case name == "SCRATCH":
+			info, err := stream.Info(ctx, jetstream.WithSubjectFilter(">"))
+			if err != nil {
+				return nil, err
+			}
+			for subject := range info.State.Subjects {
+				if id, _, _ := strings.Cut(strings.TrimPrefix(subject, "longpole.v1.scratch."), "."); !kept[id] {
+					found = append(found, subject)
+				}
+			}
 		case stream.CachedInfo().State.Msgs > 0:
 			found = append(found, fmt.Sprintf("%d messages in %s", stream.CachedInfo().State.Msgs, name))
 		}
@@ -77,7 +104,9 @@ func (r *Rig) Leftovers(ctx context.Context, conn *nats.Conn, scratchDir string)
 			return nil, err
 		}
 		for _, entry := range entries {
-			found = append(found, filepath.Join(scratchDir, entry.Name()))
+			if !kept[strings.TrimPrefix(entry.Name(), "longpole-job-")] {
+				found = append(found, filepath.Join(scratchDir, entry.Name()))
+			}
 		}
 	}
 	return append(found, r.Commits()...), nil

@@ -3,9 +3,12 @@ package diff
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"math"
 	"slices"
 
+	"longpole/internal/job"
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/view/report"
@@ -44,6 +47,8 @@ type Run struct {
 	rankWord string
 	// cutShort says that the trace ends before the run did, or lacks part of it.
 	cutShort bool
+	phase    string
+	window   job.Window
 }
 
 // Pair is a figure in both runs. Change is B less A.
@@ -114,14 +119,27 @@ func (d *Diff) SlowerByMoreThan(share float64) bool {
 	return d.Runtime.Change > (share+rounding)*d.Runtime.A
 }
 
-// OnlyBIsCutShort reports whether B may seem faster than A only because it crashed, or its trace is damaged.
-func (d *Diff) OnlyBIsCutShort() bool { return d.B.cutShort && !d.A.cutShort }
+// Comparable returns why the run times cannot show whether B is a regression, or nil.
+func (d *Diff) Comparable() error {
+	switch {
+	case d.A.Job == d.B.Job:
+		return fmt.Errorf("A and B are both job %s", d.A.Job) //nolint:staticcheck // A is a name.
+	case d.A.phase != d.B.phase || d.A.window != d.B.window:
+		const whole = "the whole run"
+		return fmt.Errorf("the jobs cover different parts of their runs (A: %s; B: %s)", cmp.Or(d.A.scope, whole), cmp.Or(d.B.scope, whole))
+	case d.A.cutShort:
+		return errors.New("the trace of A is cut short")
+	case d.B.cutShort:
+		return errors.New("the trace of B is cut short")
+	}
+	return nil
+}
 
 func describe(s *result.Summary) Run {
 	cutShort := slices.ContainsFunc(s.Warnings, func(w result.Warning) bool {
 		return slices.Contains([]string{"unfinished-run", "truncated-file", "missing-file", "corrupt-file"}, w.Kind)
 	})
-	return Run{s.Job, s.Trace, s.Ranks, report.TraceName(s), report.Scope(s), s.Say("rank"), cutShort}
+	return Run{s.Job, s.Trace, s.Ranks, report.TraceName(s), report.Scope(s), s.Say("rank"), cutShort, s.Request.Phase, *cmp.Or(s.Request.Window, &job.Window{})}
 }
 
 func perRank(s *result.Summary, sum float64) float64 { return sum / float64(max(s.Ranks, 1)) }

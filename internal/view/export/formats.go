@@ -32,7 +32,9 @@ type Format struct {
 	Binary bool
 	// Options names the entries of AllOptions that apply.
 	Options []string
-	write   func(context.Context, *bufio.Writer, Job, Options) error
+	// ReadsTrace is set if the format needs Job.Trace.
+	ReadsTrace bool
+	write      func(context.Context, *bufio.Writer, Job, Options) error
 	// readsWaits is set if the format needs the table of waits, which can be far larger than all the others.
 	readsWaits bool
 }
@@ -51,7 +53,7 @@ var Formats = []Format{
 	{Name: "gml", Extension: ".gml", ContentType: "text/plain; charset=us-ascii", Options: graphOptions, write: writeGML, readsWaits: true},
 	{
 		Name: "perfetto", Extension: ".perfetto.json", ContentType: "application/json", Options: []string{"ranks", "window"},
-		write: writePerfetto, readsWaits: true,
+		ReadsTrace: true, write: writePerfetto, readsWaits: true,
 	},
 	{Name: "pprof", Extension: ".pprof", ContentType: "application/gzip", Binary: true, Options: cellOptions, write: writePprof},
 	{Name: "cube", Extension: ".cubex", ContentType: "application/x-tar", Binary: true, write: writeCube},

@@ -10,6 +10,7 @@ import (
 	"math"
 	"strconv"
 
+	"longpole/internal/format/split"
 	"longpole/internal/job"
 	"longpole/internal/result"
 	"longpole/internal/source"
@@ -32,7 +33,7 @@ func writePerfetto(ctx context.Context, w *bufio.Writer, j Job, o Options) error
 	}
 	from := j.Trace
 	if from == nil {
-		from = localTrace(j)
+		from = LocalTrace(j.Summary, j.Summary.Request.Trace, "")
 	}
 	excerpt, err := run.Excerpt(ctx, from, window, maxExcerpt)
 	if errors.Is(err, timeline.ErrTooMuch) {
@@ -49,26 +50,19 @@ func writePerfetto(ctx context.Context, w *bufio.Writer, j Job, o Options) error
 	return nil
 }
 
-// localTrace reads the trace where the analysis found it.
-func localTrace(j Job) timeline.Source {
+// LocalTrace reads a job's trace at ref, in this process. An upload is looked for in the store, which may be empty.
+func LocalTrace(s *result.Summary, ref, store string) timeline.Source {
 	return func(ctx context.Context, q timeline.Query) (*timeline.Detail, error) {
-		shifts, err := result.ReadShifts(j.Tables)
+		opener, err := source.New(source.Config{Anywhere: true, Store: store})
 		if err != nil {
 			return nil, err
 		}
-		opener, err := source.New(source.Config{Anywhere: true})
-		if err != nil {
-			return nil, err
-		}
-		tr, release, err := opener.OpenAlone(ctx, j.Summary.Trace, "")
+		tr, release, err := opener.Reopen(ctx, ref, s.Identity(), split.Room{})
 		if err != nil {
 			return nil, err
 		}
 		defer release()
-		if len(tr.Definitions().Processes) != j.Summary.Ranks || shifts != nil && len(shifts) != j.Summary.Ranks {
-			return nil, errors.New("it is no longer the trace that was analysed")
-		}
-		tracks := timeline.NewTracks(trace.Shifted(tr, shifts), "")
+		tracks := timeline.NewTracks(tr, "")
 		defer tracks.Close()
 		return tracks.Read(ctx, q)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"longpole/internal/job"
 	"longpole/internal/table"
 	"longpole/internal/trace"
 )
@@ -27,7 +28,7 @@ const (
 	cachedFileBytes = 4 << 30
 )
 
-var errChanged = errors.New("it is no longer the trace that was analysed")
+var errChanged = errors.New("it is no longer the trace that was analysed; " + job.TraceAdvice)
 
 // Tracks reads windows of a trace. A trace can only be read from its start, so the first look at
 // a rank copies it to a temporary file, in blocks, and later ones read only the blocks they need.

@@ -3,11 +3,7 @@ package viewer
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"io"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -16,6 +12,7 @@ import (
 	"longpole/internal/job"
 	"longpole/internal/result"
 	"longpole/internal/source"
+	"longpole/storage"
 )
 
 // started is a job that runs in this process. The Viewer's mutex guards it.
@@ -59,6 +56,7 @@ func (v *Viewer) start(request job.Request) job.Status {
 		defer close(s.ended)
 		defer cancel()
 		summary, err := v.run(ctx, s, request)
+		defer v.settleUpload(request, err == nil && summary.Job != "")
 		v.mutex.Lock()
 		defer v.mutex.Unlock()
 		switch {
@@ -93,12 +91,15 @@ func (v *Viewer) run(ctx context.Context, s *started, request job.Request) (*res
 
 // Predict implements web.Backend.
 func (v *Viewer) Predict(ctx context.Context, changes job.WhatIf) (job.Status, error) {
-	of, _, err := v.Result(ctx, changes.Of)
+	of, tables, err := v.Result(ctx, changes.Of)
 	if err != nil {
 		return job.Status{}, err
 	}
-	request := of.Request
-	changes.Events, request.Shards, request.WhatIf = of.Events, 0, &changes
+	changes.Trace = v.moved[of.Job]
+	request, err := result.WhatIfRequest(of, tables, changes)
+	if err != nil {
+		return job.Status{}, err
+	}
 	return v.start(request), nil //nolint:contextcheck // The job outlives the request.
 }
 
@@ -121,32 +122,37 @@ func (v *Viewer) Cancel(ctx context.Context, id string) error {
 // upload answers as the HTTP API does.
 func (v *Viewer) upload(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
-	path, err := v.save(r.URL.Query().Get("filename"), http.MaxBytesReader(w, r.Body, source.DefaultUploadBytes))
+	ref, err := v.save(r)
 	if err != nil {
 		w.WriteHeader(http.StatusBadRequest)
 		_ = json.NewEncoder(w).Encode(map[string]string{"error": err.Error()}) // The client has gone.
 		return
 	}
 	w.WriteHeader(http.StatusAccepted)
-	_ = json.NewEncoder(w).Encode(v.start(job.NewRequest(path))) //nolint:contextcheck // The job outlives the request.
+	_ = json.NewEncoder(w).Encode(v.start(job.NewRequest(ref))) //nolint:contextcheck // The job outlives the request.
 }
 
-// save keeps the user's name for the file, as the list of jobs shows it.
-func (v *Viewer) save(name string, content io.Reader) (string, error) {
-	if name = filepath.Base(name); name == "." || !filepath.IsLocal(name) {
-		name = "upload"
-	}
-	dir, err := os.MkdirTemp(v.work.Path(), "upload-")
-	if err != nil {
+// save keeps an upload in the store, and returns what a request names it by.
+func (v *Viewer) save(r *http.Request) (string, error) {
+	if err := v.trimUploads(r.Context(), min(max(0, r.ContentLength), source.DefaultUploadBytes)); err != nil {
 		return "", err
 	}
-	file, err := os.Create(filepath.Join(dir, name))
-	if err == nil {
-		_, err = io.Copy(file, content)
-		err = errors.Join(err, file.Close())
+	return v.opener.SaveUpload(r.Context(), r.URL.Query().Get("filename"), r.Body)
+}
+
+func (v *Viewer) trimUploads(ctx context.Context, needed int64) error {
+	return v.store.use(ctx, func(store *storage.Store) error { return local.TrimUploads(store, v.options.Store, needed) })
+}
+
+// settleUpload keeps the upload of an analysis only if that was stored, and only within the cap.
+func (v *Viewer) settleUpload(request job.Request, stored bool) {
+	if request.WhatIf != nil || !source.IsUpload(request.Trace) {
+		return
 	}
-	if err != nil {
-		return "", errors.Join(err, os.RemoveAll(dir))
+	// What is left goes when the uploads are next trimmed.
+	if stored {
+		_ = v.trimUploads(v.life, 0)
+	} else {
+		_ = v.opener.RemoveUpload(request.Trace)
 	}
-	return file.Name(), nil
 }

@@ -1,9 +1,11 @@
 package viewer
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
+	"longpole/internal/format/split"
 	"longpole/internal/result"
 	"longpole/internal/source"
 	"longpole/internal/view/timeline"
@@ -19,6 +21,9 @@ type traces struct {
 	release func()
 }
 
+// FindTrace says where an analysis's trace is now. Call it before Handler.
+func (v *Viewer) FindTrace(id, ref string) { v.moved[id] = ref }
+
 // Trace implements web.Backend.
 func (v *Viewer) Trace(s *result.Summary) timeline.Source {
 	t := &v.traces
@@ -27,7 +32,7 @@ func (v *Viewer) Trace(s *result.Summary) timeline.Source {
 		defer t.mutex.Unlock()
 		if t.job != s.Job {
 			// Opening outlasts the request, or impatient zooming would unpack an archive again and again.
-			if err := t.open(v.life, s); err != nil { //nolint:contextcheck // See above.
+			if err := t.open(v.life, v.opener, cmp.Or(v.moved[s.Job], s.Request.Trace), s); err != nil { //nolint:contextcheck // See above.
 				return nil, err
 			}
 		}
@@ -35,12 +40,8 @@ func (v *Viewer) Trace(s *result.Summary) timeline.Source {
 	}
 }
 
-func (t *traces) open(ctx context.Context, s *result.Summary) error {
-	opener, err := source.New(source.Config{Anywhere: true})
-	if err != nil {
-		return err
-	}
-	tr, release, err := opener.OpenAlone(ctx, s.Request.Trace, t.tempDir)
+func (t *traces) open(ctx context.Context, opener *source.Opener, ref string, s *result.Summary) error {
+	tr, release, err := opener.Reopen(ctx, ref, s.Identity(), split.Room{TempDir: t.tempDir})
 	if err != nil {
 		return err
 	}

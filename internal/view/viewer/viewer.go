@@ -17,6 +17,7 @@ import (
 	"longpole/internal/result"
 	"longpole/internal/result/jobfile"
 	"longpole/internal/service"
+	"longpole/internal/source"
 	"longpole/internal/view/web"
 	"longpole/storage"
 )
@@ -26,9 +27,11 @@ type Viewer struct {
 	options local.Options
 	file    *jobfile.File
 	store   *lentStore
+	opener  *source.Opener
 	traces  traces
-	// work holds the uploads, until Close.
-	work *scratch.WorkDir
+	// moved says, by job, where a trace is now.
+	moved map[string]string
+	work  *scratch.WorkDir
 
 	life    context.Context //nolint:containedctx // Tables and jobs outlive their requests.
 	end     context.CancelFunc
@@ -53,7 +56,11 @@ func New(o local.Options, file *jobfile.File) (*Viewer, error) {
 	if file != nil {
 		o.Store = filepath.Join(work.Path(), "store")
 	}
-	v := &Viewer{options: o, file: file, work: work, turn: make(chan struct{}, 1)}
+	opener, err := source.New(source.Config{Anywhere: true, Store: o.Store})
+	if err != nil {
+		return nil, errors.Join(err, work.Close())
+	}
+	v := &Viewer{options: o, file: file, opener: opener, moved: map[string]string{}, work: work, turn: make(chan struct{}, 1)}
 	v.life, v.end = context.WithCancel(context.Background())
 	v.store, v.traces.tempDir = &lentStore{dir: o.Store, log: o.Log}, work.Path()
 	return v, nil
@@ -67,10 +74,10 @@ func (v *Viewer) Close() error {
 	return errors.Join(v.store.close(), v.work.Close())
 }
 
-// Handler serves the pages and their uploads. source may be nil.
-func (v *Viewer) Handler(source *os.Root) http.Handler {
+// Handler serves the pages and their uploads. code, the traced program's source, may be nil.
+func (v *Viewer) Handler(code *os.Root) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("/", web.New(web.Options{Backend: func(*http.Request) web.Backend { return v }, Source: source}))
+	mux.Handle("/", web.New(web.Options{Backend: func(*http.Request) web.Backend { return v }, Source: code}))
 	mux.HandleFunc("POST "+web.UploadPath, v.upload)
 	return mux
 }
@@ -146,5 +153,5 @@ func (v *Viewer) Remove(ctx context.Context, ref string) error {
 		v.started = slices.DeleteFunc(v.started, func(s *started) bool { return s.ID == status.ID })
 		return nil
 	}
-	return v.store.use(ctx, func(store *storage.Store) error { return store.Remove(status.ID) })
+	return v.store.use(ctx, func(store *storage.Store) error { return local.RemoveJob(store, v.options.Store, status.ID) })
 }

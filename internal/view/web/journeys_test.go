@@ -15,6 +15,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"longpole/internal/source"
 	"longpole/internal/testing/testenv"
 )
 
@@ -164,7 +165,8 @@ func TestUploadCompareAndDelete(t *testing.T) {
 	for _, command := range [][]string{{"view"}, {"serve", "--listen", "127.0.0.1:0"}} {
 		t.Run(command[0], func(t *testing.T) {
 			t.Parallel()
-			b := newTab(newStore(t).start(command...), "network")
+			jobs := newStore(t)
+			b := newTab(jobs.start(command...), "network")
 			b.agreeToQuestions()
 			b.sees("#jobs", "No jobs yet")
 			b.drop(before)
@@ -180,8 +182,14 @@ func TestUploadCompareAndDelete(t *testing.T) {
 			b.click("[data-state=done] button")
 			b.until("document.querySelectorAll('[data-state]').length === 1")
 			b.sees("#jobs", "before.zip")
+			if kept, _ := filepath.Glob(filepath.Join(source.UploadDir(jobs.dir), "*upload*")); len(kept) != 1 {
+				t.Errorf("one job is left, with the uploads %v", kept)
+			}
 			b.drop(notes)
 			b.sees("#uploads .notice, [data-state=failed]", "notes.txt")
+			b.open("/jobs/last/whatif")
+			b.click("#predict")
+			b.sees("#outcome", "shorter")
 		})
 	}
 }

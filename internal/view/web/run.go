@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"time"
 
 	"longpole/internal/analysis"
 	"longpole/internal/job"
@@ -22,6 +23,7 @@ type run struct {
 	tables result.PageReader
 	// ID is the job's, and Name says which run it is.
 	ID, Name string
+	finished time.Time
 	// functions names those that have a colour of their own, and colours gives each call path's class in the style sheet.
 	functions []string
 	colours   []string
@@ -35,7 +37,7 @@ func openRun(ctx context.Context, backend Backend, status job.Status) (*run, err
 	if err != nil {
 		return nil, err
 	}
-	r := &run{tables: tables, ID: status.ID, Name: text.Safe(cmp.Or(status.Name, report.TraceName(summary)))}
+	r := &run{tables: tables, ID: status.ID, finished: status.Finished, Name: text.Safe(cmp.Or(status.Name, report.TraceName(summary)))}
 	if r.Job, err = timeline.Open(summary, tables); err != nil {
 		return nil, err
 	}
@@ -122,7 +124,8 @@ func (r *request) open(ref string) (*run, error) {
 		return nil, refuse(http.StatusConflict, "job %s has no result: it is %s", status.ID, status.State)
 	}
 	opened, cached := r.runs.Get(status.ID)
-	if !cached {
+	// A removed job's id comes again when its idempotency key does.
+	if !cached || !opened.finished.Equal(status.Finished) {
 		if opened, err = openRun(r.Context(), r.backend, status); err != nil {
 			return nil, err
 		}

@@ -10,8 +10,6 @@ import (
 	"longpole/internal/job"
 	"longpole/internal/metric"
 	"longpole/internal/result"
-	"longpole/internal/service"
-	"longpole/internal/source"
 	"longpole/internal/text"
 )
 
@@ -62,8 +60,6 @@ type whatIfPage struct {
 	Factor  float64
 	Ranks   string
 	Earlier []listed
-	// Impossible says why there can be no prediction.
-	Impossible string
 	// Outcome is set on the page of a prediction.
 	Outcome *outcome
 }
@@ -106,9 +102,6 @@ func (r *request) whatIf(of *run) (any, error) {
 func (r *request) completeWhatIf(of *run, body whatIfPage) (_ whatIfPage, err error) {
 	if body.Regions, err = of.regions(); err != nil {
 		return body, err
-	}
-	if source.IsUpload(of.Summary.Request.Trace) {
-		body.Impossible = service.UploadGone
 	}
 	all, err := r.backend.List(r.Context())
 	if err != nil {

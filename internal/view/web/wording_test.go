@@ -1,6 +1,9 @@
 package web_test
 
 import (
+	"errors"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -60,15 +63,23 @@ func TestANameThatIsNotUTF8IsLinked(t *testing.T) {
 	contains(t, "the overview", jobs.start("view").get(overview), `>advect_\xff\xfe\xc3(</a>`)
 }
 
-func TestPagesOfAnUploadSayWhatNeedsTheTrace(t *testing.T) {
+func TestPagesOfAnUploadReadItsTrace(t *testing.T) {
 	t.Parallel()
 	jobs := newStore(t)
 	s := jobs.start("serve", "--listen", "127.0.0.1:0")
 	jobs.run("submit", relay(t, 80), "--wait", "--label", "commit=3f2a")
 	contains(t, "the list", s.shown("/"), "commit=3f2a")
-	for _, page := range []string{"/whatif", "/frame"} {
-		contains(t, page, s.get("/jobs/last"+page), "upload is kept only until its own job ends")
-	}
+	contains(t, "the frame", s.get("/jobs/last/frame"), `"exact":true`, `"notice":""`)
+}
+
+func TestViewFindsATraceThatHasMoved(t *testing.T) {
+	t.Parallel()
+	jobs, run := newStore(t), filepath.Join(t.TempDir(), "run")
+	check(t, os.CopyFS(run, os.DirFS(relay(t, 80))))
+	frame := jobs.analyze(run) + "/frame"
+	check(t, errors.Join(os.RemoveAll(run), os.CopyFS(run, os.DirFS(relay(t, 30)))))
+	contains(t, "another trace's frame", jobs.start("view").get(frame), "its content differs")
+	contains(t, "the frame", jobs.start("view", "last", "--trace", relay(t, 80)).get(frame), `"exact":true`, `"notice":""`)
 }
 
 func TestFiguresSayWhatTheyInclude(t *testing.T) {

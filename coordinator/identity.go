@@ -1,0 +1,33 @@
+package coordinator
+
+import (
+	"fmt"
+
+	"longpole/internal/job"
+	"longpole/internal/result"
+	"longpole/internal/text"
+	"longpole/internal/trace"
+)
+
+// checkIdentity refuses a what-if on another trace than its analysis read, by what is known so far.
+func (r *run) checkIdentity(path string, now job.Identity) error {
+	if r.request.WhatIf == nil {
+		return nil
+	}
+	return r.request.WhatIf.Check(path, now)
+}
+
+// checkTimes is checkIdentity for a what-if whose run has been measured again.
+func (r *run) checkTimes() error {
+	lastOf := make([]trace.Ticks, len(r.facts))
+	for rank := range r.facts {
+		lastOf[rank] = r.facts[rank].Last
+	}
+	was, now := r.request.WhatIf, r.summary.Identity()
+	now.End = result.RecordedEnd(lastOf, r.plan.Shifts)
+	if was.Runtime != 0 && !was.SameRuntime(now) {
+		r.summary.Caveats = append(r.summary.Caveats, fmt.Sprintf(
+			"Job %s measured this run differently, at %s. Analyse it again for figures that match this prediction.", was.Of, text.Seconds(was.Runtime)))
+	}
+	return r.checkIdentity(r.defs.Path, now)
+}
