@@ -2,7 +2,6 @@ package coordinator
 
 import (
 	"context"
-	"slices"
 
 	"longpole/internal/analysis"
 	"longpole/internal/analysis/critpath"
@@ -25,13 +24,17 @@ func (r *run) commit(ctx context.Context, s *analysis.Shard, p *profile.Profile)
 				table.Check(result.WriteCallTree(pages, p.Tree))
 				table.Check(writeCells(pages, p))
 				table.Check(result.WriteShifts(pages, r.plan.Shifts))
-				copyTable(s, analysis.Waits, pages, result.WaitTable)
-				copyTable(s, analysis.Segments, pages, result.SegmentTable)
-				copyTable(s, analysis.Edges, pages, result.EdgeTable)
-				copyTable(s, critpath.Stints, pages, result.StintTable)
-				copyTable(s, critpath.Passages, pages, result.PassageTable)
+				writeZoned(s, analysis.Waits, pages, result.WaitTable, result.WaitZoneTable, func(w *analysis.Wait) result.Wait {
+					return result.Wait{Rank: w.Rank, Start: w.Start, Length: w.Length, Cause: w.Cause, Metric: w.Metric, Path: int64(w.Path)}
+				})
+				writeZoned(s, analysis.Segments, pages, result.SegmentTable, result.SegmentZoneTable, func(s *analysis.Segment) result.Segment {
+					return result.Segment{Rank: s.Rank, From: s.From, To: s.To}
+				})
+				writeRows(s, analysis.Edges, pages, result.EdgeTable, func(e *analysis.Edge) result.Edge { return result.Edge(*e) })
+				writeRows(s, critpath.Stints, pages, result.StintTable, func(s *result.Stint) result.Stint { return *s })
+				writeRows(s, critpath.Passages, pages, result.PassageTable, func(p *result.Passage) result.Passage { return *p })
 				table.Check(result.WriteSystem(pages, r.defs))
-				r.writeOverview(s, pages)
+				table.Check(overview.Store(s, r.layout(), pages))
 				return writeTotals(pages, p)
 			})
 		})
@@ -39,13 +42,13 @@ func (r *run) commit(ctx context.Context, s *analysis.Shard, p *profile.Profile)
 }
 
 func writeCells(pages result.PageWriter, p *profile.Profile) error {
-	var tables [metric.CountWithThreads]*result.RowWriter[result.Cell]
-	for m := range metric.CountWithThreads {
+	var tables [metric.Count]*result.RowWriter[result.Cell]
+	for m := range metric.All {
 		tables[m] = result.NewRowWriter[result.Cell](pages, result.CellTable(m.Name()))
 	}
 	p.Each(func(m metric.ID, cell result.Cell) { tables[m].Add(cell) })
-	for _, t := range tables {
-		if err := t.Close(); err != nil {
+	for m := range metric.All {
+		if err := tables[m].Close(); err != nil {
 			return err
 		}
 	}
@@ -53,7 +56,7 @@ func writeCells(pages result.PageWriter, p *profile.Profile) error {
 }
 
 func writeTotals(pages result.PageWriter, p *profile.Profile) error {
-	for m := range metric.CountWithThreads {
+	for m := range metric.All {
 		totals := result.NewRowWriter[result.Total](pages, result.TotalTable(m.Name()))
 		for path := range p.Tree {
 			if total := p.At(m, path); total.Sum > 0 {
@@ -67,13 +70,22 @@ func writeTotals(pages result.PageWriter, p *profile.Profile) error {
 	return nil
 }
 
-// copyTable stores each shard's blocks of a topic as they are, as a table of that shard.
-func copyTable[T any](s *analysis.Shard, topic table.Topic[T], pages result.PageWriter, name func(shard int) string) {
+// writeRows stores each shard's rows of a topic as a table of that shard.
+func writeRows[T, Stored any](s *analysis.Shard, topic table.Topic[T], pages result.PageWriter, name func(shard int) string, convert func(*T) Stored) {
 	for shard := range s.Count {
-		var number uint32
-		topic.EachEncoded(s.In, int64(shard), func(firstKey int64, block []byte) {
-			table.Check(pages.PutPage(name(shard), result.PageKey(firstKey, number), slices.Clone(block)))
-			number++
-		})
+		out := result.NewRowWriter[Stored](pages, name(shard))
+		topic.Each(s.In, int64(shard), func(row *T) { out.Add(convert(row)) })
+		table.Check(out.Close())
 	}
+}
+
+// writeZoned also stores the zones by which a timeline finds the rows.
+func writeZoned[T any, Stored result.Spanning](s *analysis.Shard, topic table.Topic[T], pages result.PageWriter, name func(shard int) string, zoneTable string, convert func(*T) Stored) {
+	zones := result.NewRowWriter[result.Zone](pages, zoneTable)
+	for shard := range s.Count {
+		out := result.NewZonedWriter[Stored](pages, name(shard), shard, zones)
+		topic.Each(s.In, int64(shard), func(row *T) { out.Add(convert(row)) })
+		table.Check(out.Close())
+	}
+	table.Check(zones.Close())
 }

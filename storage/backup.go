@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	backupVersion = 1
+	backupVersion = 2
 	backupLine    = "longpole backup format %d\n"
 	// backupWindow bounds the memory that restoring takes.
 	backupWindow = 8 << 20

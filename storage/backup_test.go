@@ -54,7 +54,7 @@ func TestSpoiltBackupAddsNothing(t *testing.T) {
 		"damaged":               flipped,
 		"its end is wrong":      slices.Concat(backup, []byte("and more")),
 		"not a longpole backup": []byte("notes"),
-		"use a newer longpole":  bytes.Replace(backup, []byte("format 1"), []byte("format 2"), 1),
+		"use a newer longpole":  bytes.Replace(backup, []byte("format 2"), []byte("format 3"), 1),
 	} {
 		_, err := to.Restore(t.Context(), bytes.NewReader(spoilt))
 		wantError(t, err, want)

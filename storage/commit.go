@@ -187,6 +187,10 @@ func (w *pageWriter) publish() error {
 	if err := w.ctx.Err(); err != nil {
 		return err
 	}
+	// A store of an older format keeps it until it gets a job that older programs cannot read.
+	if err := writeFormat(w.store.lock); err != nil {
+		return w.store.explain(err)
+	}
 	if err := os.Rename(w.path, w.store.jobPath(w.id)); err != nil {
 		return w.store.explain(err)
 	}

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	formatVersion = 1
+	formatVersion = 2
 	formatLine    = "longpole store format %d\n"
 
 	lockPoll = 10 * time.Millisecond
@@ -53,7 +53,11 @@ func checkFormat(file *os.File) error {
 	if found, err := readFormat(file); found || err != nil {
 		return err
 	}
-	if _, err := fmt.Fprintf(file, formatLine, formatVersion); err != nil {
+	return writeFormat(file)
+}
+
+func writeFormat(file *os.File) error {
+	if _, err := file.WriteAt(fmt.Appendf(nil, formatLine, formatVersion), 0); err != nil {
 		return err
 	}
 	return file.Sync()

@@ -188,7 +188,7 @@ func TestOtherPeoplesFilesAreLeftAlone(t *testing.T) {
 func TestRefusedStoreIsNotChanged(t *testing.T) {
 	for want, spoil := range map[string]func(dir string) error{
 		"use a newer longpole": func(dir string) error {
-			return os.WriteFile(filepath.Join(dir, formatFile), []byte("longpole store format 2\n"), 0o600)
+			return os.WriteFile(filepath.Join(dir, formatFile), []byte("longpole store format 3\n"), 0o600)
 		},
 		"not longpole's": func(dir string) error { return os.WriteFile(filepath.Join(dir, formatFile), []byte("notes"), 0o600) },
 	} {

@@ -76,7 +76,7 @@ func (k CellKey) Path() PathID { return PathID(k>>pathShift) & (MaxPaths - 1) }
 func (k CellKey) Metric() metric.ID { return metric.ID(k & metricMask) }
 
 // This fails to compile once the metrics outgrow their bits.
-const _ = uint(1<<pathShift - metric.CountWithThreads)
+const _ = uint(1<<pathShift - metric.Count)
 
 // Cell is a value in ticks, bytes or occurrences.
 type Cell struct {

@@ -40,10 +40,4 @@ func Under(tree result.CallTree, word string) []bool {
 }
 
 // InCommunication marks the call paths that pass through a communication call.
-func InCommunication(tree result.CallTree) []bool {
-	marked := make([]bool, len(tree))
-	for path := 1; path < len(tree); path++ {
-		marked[path] = marked[tree[path].Parent] || tree[path].Traits.Has(trace.Communication)
-	}
-	return marked
-}
+func InCommunication(tree result.CallTree) []bool { return tree.InCommunication() }

@@ -36,7 +36,7 @@ const (
 	MeetsParty
 )
 
-// Wait is a linked wait state. It is also the row of a stored result's table of waits.
+// Wait is a linked wait state.
 type Wait struct {
 	Rank          trace.Rank
 	Start, Length trace.Ticks
@@ -49,12 +49,6 @@ type Wait struct {
 
 // Stop is when the wait ended.
 func (w *Wait) Stop() trace.Ticks { return w.Start + w.Length }
-
-// IsMessage reports whether a wait's cause is one message.
-func IsMessage(m metric.ID) bool { return IsSplit(m) || m == metric.WaitProbe }
-
-// IsSplit reports whether a wait is split into direct and indirect, and into propagating and terminal.
-func IsSplit(m metric.ID) bool { return m == metric.LateSender || m == metric.LateReceiver }
 
 // Work is an entry of a sparse vector of time by call path.
 type Work struct {
@@ -139,7 +133,7 @@ type Leg struct {
 	Hops int64
 }
 
-// Segment is a time for which the critical path runs on a rank. It is also the row of a stored result's table of segments.
+// Segment is a time for which the critical path runs on a rank.
 type Segment struct {
 	Rank     trace.Rank
 	From, To trace.Ticks

@@ -2,12 +2,10 @@ package diagnosis
 
 import (
 	"fmt"
-	"slices"
 
 	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/replay"
 	"longpole/internal/metric"
-	"longpole/internal/result"
 	"longpole/internal/text"
 	"longpole/internal/trace"
 )
@@ -17,7 +15,7 @@ var barrierMetrics = []metric.ID{metric.WaitBarrier, metric.BarrierCompletion}
 // needlessBarrier removes barriers. Messages carry their own order, so a barrier is needed only for what
 // they do not show, such as one-sided access. One in front of another collective gains nothing, and is not reported.
 func needlessBarrier(s *study) []proposal {
-	oneSided := slices.ContainsFunc(s.summary.NotAnalysed, func(b result.BlindTime) bool { return b.Kind == trace.OneSided.String() })
+	oneSided := s.sum(s.where(func(path int) bool { return s.Tree[path].Paradigm == trace.OneSided }), metric.Time, metric.Visits) > 0
 	paths := s.where(func(path int) bool {
 		return s.sum([]int{path}, barrierMetrics...) > 0 && s.At(metric.Time, path).Max >= slight*s.runtime
 	})

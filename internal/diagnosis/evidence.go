@@ -46,14 +46,14 @@ func (s *study) byRank(paths []int, metrics ...metric.ID) []float64 {
 
 // isWork reports whether a call path is the program's own, and neither communication, set-up nor the recorder's.
 func (s *study) isWork(path int) bool {
-	blind := s.Tree[path].Blind
-	return !s.communicates[path] && !s.Tree[path].Traits.Has(trace.SetUp) && blind != trace.Flush && blind != trace.Unrecorded && blind != trace.Omitted
+	paradigm := s.Tree[path].Paradigm
+	return !s.communicates[path] && !s.Tree[path].Traits.Has(trace.SetUp) && paradigm != trace.Flush && paradigm != trace.Unrecorded && paradigm != trace.Omitted
 }
 
 // isExchange reports whether a call path is an analysed communication call between start-up and shutdown.
 func (s *study) isExchange(path int) bool {
 	node := &s.Tree[path]
-	return node.Traits.Has(trace.Communication) && !node.Traits.Has(trace.Init|trace.Finalize) && node.Blind == trace.Analysed &&
+	return node.Traits.Has(trace.Communication) && !node.Traits.Has(trace.Init|trace.Finalize) && node.Paradigm.Analysed() &&
 		!s.communicates[node.Parent]
 }
 
@@ -68,14 +68,7 @@ func (s *study) repeated(times float64) []bool {
 	return marked
 }
 
-var waitMetrics = func() (waits []metric.ID) {
-	for m := range metric.Count {
-		if m.IsWait() {
-			waits = append(waits, m)
-		}
-	}
-	return waits
-}()
+var waitMetrics = slices.Collect(metric.Waits)
 
 // greatest is the first of the items with the greatest value. There must be one.
 func greatest[T any](items []T, value func(T) float64) T {

@@ -30,7 +30,7 @@ func (s *study) serialCauses() (causes []*threadCause, total float64) {
 	largestCallee, forks := make([]float64, len(s.Tree)), make([]bool, len(s.Tree))
 	for path := len(s.Tree) - 1; path >= 0; path-- {
 		node := &s.Tree[path]
-		if s.isWork(path) && node.Blind == trace.Analysed {
+		if s.isWork(path) && node.Paradigm == trace.Ordinary {
 			own[path] = s.At(metric.IdleThreads, path).Sum
 		}
 		inclusive[path] += own[path]

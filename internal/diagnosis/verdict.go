@@ -132,7 +132,7 @@ func (s *study) distortions() (caveats []string) {
 	if findings := s.summary.Findings; len(findings) > 0 {
 		smallest = findings[len(findings)-1].Gain
 	}
-	flushes := s.where(func(path int) bool { return s.Tree[path].Blind == trace.Flush })
+	flushes := s.where(func(path int) bool { return s.Tree[path].Paradigm == trace.Flush })
 	if s.sum(flushes, metric.Time) >= smallest {
 		if flushed := max(slices.Max(s.byRank(flushes, metric.Time)), s.sum(flushes, metric.CriticalPath)); flushed >= smallest {
 			caveats = append(caveats, fmt.Sprintf("Trace buffer flushes held up the run for as much as %s, %s. Record again with a larger buffer or fewer functions.",

@@ -189,7 +189,7 @@ func (s *study) found(kind string, n nature, path int, ranks []int) *finding {
 	return &finding{Finding: result.Finding{Kind: kind, Place: s.Tree.Place(path), Ranks: append([]int{}, ranks...)}, nature: n, path: path}
 }
 
-func (s *study) isIO(path int) bool { return s.Tree[path].Blind == trace.IO }
+func (s *study) isIO(path int) bool { return s.Tree[path].Paradigm == trace.IO }
 
 // visits is the most times that one rank enters a call path.
 func (s *study) visits(path int) int64 { return int64(s.At(metric.Visits, path).Max) }

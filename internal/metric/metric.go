@@ -1,48 +1,13 @@
-// Package metric is the catalogue of what an analysis measures.
+// Package metric is the table of what an analysis measures.
 package metric
 
-// ID names a metric. Stored waits hold it, so a new metric takes the next number.
+import "iter"
+
+// ID names a metric that has cells.
 type ID int64
 
-// The metrics that have cells in every run. docs/metrics.md defines them.
-const (
-	Time ID = iota
-	Visits
-	BytesSent
-	BytesReceived
-	UnmatchedSends
-	UnmatchedReceives
-	IncompleteCollectives
-	ClockViolations
-	LateSender
-	LateReceiver
-	WaitProbe
-	WaitBarrier
-	WaitNxN
-	WaitAllToAllV
-	LateBroadcast
-	EarlyReduce
-	EarlyScan
-	WaitNonblockingCollective
-	WaitFinalize
-	LateSenderWrongOrder
-	BarrierCompletion
-	NxNCompletion
-	InitCompletion
-	CriticalPath
-	CriticalPathImbalance
-	DelayShortTerm
-	DelayLongTerm
-	DelayUnexplained
-	WaitDirect
-	WaitIndirect
-	WaitPropagating
-	WaitTerminal
-	// Count is the number of metrics above.
-	Count
-	// None stands for no metric.
-	None ID = -1
-)
+// None stands for no metric.
+const None ID = -1
 
 // The efficiencies, which have a total and no cells.
 const (
@@ -51,6 +16,15 @@ const (
 	ParallelEfficiency      = "parallel_efficiency"
 	SerialisationEfficiency = "serialisation_efficiency"
 	TransferEfficiency      = "transfer_efficiency"
+)
+
+// The efficiencies that only a run with teams of threads has.
+const (
+	HybridEfficiency         = "hybrid_parallel_efficiency"
+	ThreadEfficiency         = "omp_parallel_efficiency"
+	ThreadSerialEfficiency   = "omp_serial_efficiency"
+	ThreadLoadBalance        = "omp_load_balance"
+	ThreadOverheadEfficiency = "omp_overhead_efficiency"
 )
 
 // Unit is what a metric counts.
@@ -63,71 +37,123 @@ const (
 	Bytes
 )
 
-// Info describes a metric.
+// Class is a set of properties of a metric.
+type Class uint16
+
+// The properties.
+const (
+	// Measured is read straight from the events.
+	Measured Class = 1 << iota
+	// Fault counts what is wrong with the trace.
+	Fault
+	// Wait adds up to total waiting.
+	Wait
+	// Loss adds up to the time that teams of threads lose.
+	Loss
+	// Cost adds up to the waiting that was traced back to its causes.
+	Cost
+	// OnPath is time on the critical path.
+	OnPath
+	// Detail is time that other metrics count already.
+	Detail
+	// Pairwise marks a wait whose cause is one other call.
+	Pairwise
+	// Split marks a wait that is divided into direct and indirect, and into propagating and terminal.
+	Split
+	// TeamsOnly marks a metric that only a run with teams of threads has.
+	TeamsOnly
+)
+
+// Call is a kind of communication call.
+type Call uint8
+
+// The kinds of call.
+const (
+	AnyCall Call = iota
+	PointToPoint
+	Barrier
+	Collective
+	StartOrEnd
+)
+
+// Cube is a metric's name and title in a Cube file. They are Scalasca's where it has the same metric.
+type Cube struct{ Name, Title string }
+
+// Info is a row of the table.
 type Info struct {
+	ID ID
 	// Name is the key in JSON and in the store.
-	Name string
+	Name  string
+	Class Class
+	// Parent is the metric that includes this one in every cell, or None.
+	Parent ID
+	Unit   Unit
+	// Call says in which calls a part of Time is spent.
+	Call Call
+	// Colour is a wait's class in the pages' palette. Waits that are alike share one.
+	Colour string
 	// Title and Phrase explain the metric to a newcomer.
 	Title, Phrase string
-	Unit          Unit
+	Cube          Cube
 }
 
-var catalogue = [CountWithThreads]Info{
-	Time:                      {"time", "time", "spent in a call path itself, without its callees", Seconds},
-	Visits:                    {"visits", "visits", "times a call path was entered", Occurrences},
-	BytesSent:                 {"bytes_sent", "bytes sent", "in messages and collectives", Bytes},
-	BytesReceived:             {"bytes_received", "bytes received", "in messages and collectives", Bytes},
-	UnmatchedSends:            {"unmatched_sends", "unmatched sends", "sends with no receive in the trace", Occurrences},
-	UnmatchedReceives:         {"unmatched_receives", "unmatched receives", "receives with no send in the trace", Occurrences},
-	IncompleteCollectives:     {"incomplete_collectives", "incomplete collectives", "a member is missing or disagrees", Occurrences},
-	ClockViolations:           {"clock_violations", "clock violations", "messages received before they were sent", Occurrences},
-	LateSender:                {"late_sender", "late sender", "a receive waited for a send to start", Seconds},
-	LateReceiver:              {"late_receiver", "late receiver", "a send blocked until its receive was posted", Seconds},
-	WaitProbe:                 {"wait_probe", "probe", "a probe waited for a send to start", Seconds},
-	WaitBarrier:               {"wait_barrier", "barrier", "ranks waited for the last to arrive", Seconds},
-	WaitNxN:                   {"wait_nxn", "all-to-all", "an allreduce or the like waited for its last rank", Seconds},
-	WaitAllToAllV:             {"wait_alltoallv", "all-to-all-v", "an uneven exchange waited for its last rank", Seconds},
-	LateBroadcast:             {"late_broadcast", "late broadcast", "ranks waited for the root to send", Seconds},
-	EarlyReduce:               {"early_reduce", "early reduce", "the root waited for the last contribution", Seconds},
-	EarlyScan:                 {"early_scan", "early scan", "a scan waited for a lower rank", Seconds},
-	WaitNonblockingCollective: {"wait_nonblocking_collective", "non-blocking coll.", "a wait for a collective that others had not begun", Seconds},
-	WaitFinalize:              {"wait_finalize", "finalize", "ranks were done and waited for the last", Seconds},
-	LateSenderWrongOrder:      {"late_sender_wrong_order", "wrong order", "late sender while an earlier message lay unread", Seconds},
-	BarrierCompletion:         {"barrier_completion", "barrier completion", "in a barrier after its first rank had left", Seconds},
-	NxNCompletion:             {"nxn_completion", "all-to-all completion", "in an all-to-all after its first rank had left", Seconds},
-	InitCompletion:            {"init_completion", "init completion", "in start-up after its first rank had left", Seconds},
-	CriticalPath:              {"critical_path", "critical path", "on the chain of work that set the run time", Seconds},
-	CriticalPathImbalance:     {"critical_path_imbalance", "path imbalance", "on the critical path beyond the mean rank's time", Seconds},
-	DelayShortTerm:            {"delay_short_term", "short-term cost", "waiting that a call path caused directly", Seconds},
-	DelayLongTerm:             {"delay_long_term", "long-term cost", "waiting that it caused through other waits", Seconds},
-	DelayUnexplained:          {"delay_unexplained", "unexplained", "waiting with no cause found", Seconds},
-	WaitDirect:                {"wait_direct", "direct", "message waiting caused by the partner's work", Seconds},
-	WaitIndirect:              {"wait_indirect", "indirect", "message waiting caused by the partner's waiting", Seconds},
-	WaitPropagating:           {"wait_propagating", "propagating", "message waiting that made others wait", Seconds},
-	WaitTerminal:              {"wait_terminal", "terminal", "message waiting that spread no further", Seconds},
-
-	WaitImplicitBarrier: {"omp_wait_implicit_barrier", "implicit barrier", "threads waited for the last at the end of a construct", Seconds},
-	WaitExplicitBarrier: {"omp_wait_explicit_barrier", "explicit barrier", "threads waited for the last at a barrier directive", Seconds},
-	WaitCritical:        {"omp_wait_critical", "critical section", "a thread waited for another to leave it", Seconds},
-	WaitLock:            {"omp_wait_lock", "lock", "a thread waited for another to release it", Seconds},
-	IdleThreads:         {"omp_idle_threads", "idle threads", "the master ran alone, outside parallel regions", Seconds},
-	LimitedParallelism:  {"omp_limited_parallelism", "threads left out", "a parallel region used only some of the threads", Seconds},
-	ThreadOverhead:      {"omp_overhead", "OpenMP overhead", "forking, joining and other time in the runtime", Seconds},
-	ThreadImbalance:     {"omp_imbalance", "thread imbalance", "by which equal work would bring a team to its barrier sooner", Seconds},
-}
+var byID = func() (rows [Count]Info) {
+	for _, row := range table {
+		rows[row.ID] = row
+	}
+	return rows
+}()
 
 // Info describes the metric.
-func (id ID) Info() Info { return catalogue[id] }
+func (id ID) Info() Info { return byID[id] }
 
 // Name is the metric's key in JSON and in the store.
-func (id ID) Name() string { return catalogue[id].Name }
+func (id ID) Name() string { return byID[id].Name }
+
+// Is reports whether the metric has all the properties. None and unknown numbers have none.
+func (id ID) Is(c Class) bool { return uint64(id) < Count && byID[id].Class&c == c }
 
 // IsWait reports whether the metric is one of those that add up to total waiting.
-func (id ID) IsWait() bool { return id >= LateSender && id <= WaitFinalize }
+func (id ID) IsWait() bool { return id.Is(Wait) }
+
+// IsSplit reports whether a wait is split into direct and indirect, and into propagating and terminal.
+func (id ID) IsSplit() bool { return id.Is(Split) }
+
+// IsPairwise reports whether a wait's cause is one other call.
+func (id ID) IsPairwise() bool { return id.Is(Pairwise) }
+
+// IsThreadLoss reports whether the metric is one of those that add up to the time that teams of threads lose.
+func (id ID) IsThreadLoss() bool { return id.Is(Loss) }
+
+// Of yields the metrics that have all the properties, in the order in which they are shown.
+func Of(c Class) iter.Seq[ID] { return where(func(id ID) bool { return id.Is(c) }) }
+
+// In yields the metrics that a run with these totals has.
+func In(totals map[string]float64) iter.Seq[ID] {
+	teams := HasTeams(totals)
+	return where(func(id ID) bool { return teams || !id.Is(TeamsOnly) })
+}
+
+func where(keep func(ID) bool) iter.Seq[ID] {
+	return func(yield func(ID) bool) {
+		for i := range table {
+			if id := table[i].ID; keep(id) && !yield(id) {
+				return
+			}
+		}
+	}
+}
+
+// All yields every metric, Common those that every run has, and Waits those that add up to total waiting.
+var (
+	All    = Of(0)
+	Common = In(nil)
+	Waits  = Of(Wait)
+)
 
 // ByName finds a metric that has cells.
 func ByName(name string) (ID, bool) {
-	for id := range CountWithThreads {
+	for id := range All {
 		if id.Name() == name {
 			return id, true
 		}
@@ -135,13 +161,35 @@ func ByName(name string) (ID, bool) {
 	return None, false
 }
 
-// Waiting adds up the wait metrics among totals, which is keyed by name.
-func Waiting(totals map[string]float64) float64 {
-	var sum float64
-	for id := range Count {
-		if id.IsWait() {
-			sum += totals[id.Name()]
-		}
+// Sum adds up the metrics that have all the properties. Here and below, totals is keyed by name.
+func Sum(totals map[string]float64, c Class) (sum float64) {
+	for id := range Of(c) {
+		sum += totals[id.Name()]
 	}
 	return sum
+}
+
+// Waiting is total waiting.
+func Waiting(totals map[string]float64) float64 { return Sum(totals, Wait) }
+
+// ThreadLoss is the time that teams of threads lost.
+func ThreadLoss(totals map[string]float64) float64 { return Sum(totals, Loss) }
+
+// ThreadWaiting is what Waiting and ThreadLoss both include.
+func ThreadWaiting(totals map[string]float64) float64 { return Sum(totals, Wait|Loss) }
+
+// Traced is the waiting that the delay costs divide among causes. That is all of it, except in
+// jobs stored by versions that did not trace ThreadWaiting back.
+func Traced(totals map[string]float64) float64 {
+	all, threads := Waiting(totals), ThreadWaiting(totals)
+	if Sum(totals, Cost) < all-threads/2 {
+		return all - threads
+	}
+	return all
+}
+
+// HasTeams reports whether the totals are those of a run with teams of threads.
+func HasTeams(totals map[string]float64) bool {
+	_, ok := totals[HybridEfficiency]
+	return ok
 }

@@ -42,7 +42,7 @@ func (s *session) expectPostMortemWaiting(t *testing.T, printed string) {
 		}
 	}
 	want := s.analyze(s.dir).Totals
-	for m := range metric.Count {
+	for m := range metric.Common {
 		if m.IsWait() && math.Abs(sums[m.Name()]-want[m.Name()]) > 1e-10 || metric.Waiting(want) == 0 {
 			t.Errorf("the windows have %v s of %s, and the trace %v s", sums[m.Name()], m.Name(), want[m.Name()])
 		}

@@ -20,6 +20,7 @@ type Stint struct {
 	Entered, Left int64
 	// InScope is 1 if the job's window and phase hold the place where the path entered.
 	InScope int64
+	Thread  int64
 }
 
 // Passage sums up the critical path's time in one call path on the way from one site of a rank to its next.
@@ -34,7 +35,7 @@ type Passage struct {
 // Trips is the Path of a Passage that counts how often the critical path went that way.
 const Trips = -1
 
-// StintTable names a shard's table of Stint, which is ordered by rank and then by time.
+// StintTable names a shard's table of Stint, which is ordered by rank, thread and time.
 func StintTable(shard int) string { return "stints/" + strconv.Itoa(shard) }
 
 // PassageTable names a shard's table of Passage, which is ordered by rank.

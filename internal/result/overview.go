@@ -63,16 +63,6 @@ type BinWaiting struct {
 	Time   trace.Ticks
 }
 
-// Zone bounds the rows of one page of a shard's waits or segments, so that a reader can pass it by.
-type Zone struct {
-	Shard, Page         int64
-	FirstRank, LastRank trace.Rank
-	From, To, Longest   trace.Ticks
-}
-
-// Key is the key of the zone's page.
-func (z *Zone) Key() []byte { return PageKey(int64(z.FirstRank), uint32(z.Page)) }
-
 // The tables of the overview.
 const (
 	// PictureTable has a page of Pixel for each row, whose key is PageKey(row, 0).

@@ -67,7 +67,7 @@ func skipTo(r PageReader, table string, start []byte, visit func(key, page []byt
 func ReadRowsFrom[T any](r PageReader, name string, first int64, visit func(T) error) error {
 	var rows []T
 	return PagesFrom(r, name, PageKey(max(first, 0), 0), func(_, page []byte) (err error) {
-		if rows, err = table.Decode(rows, page); err != nil {
+		if rows, err = DecodePage(rows, page); err != nil {
 			return fmt.Errorf("reading table %s: %w", name, err)
 		}
 		for i := range rows {

@@ -42,7 +42,7 @@ type Summary struct {
 	Totals   map[string]float64 `json:"totals"`
 	Warnings []Warning          `json:"warnings"`
 	// NotAnalysed lists time that may hide waiting, longest first.
-	NotAnalysed []BlindTime `json:"not_analysed"`
+	NotAnalysed []UnanalysedTime `json:"not_analysed"`
 	// Waits, Causes and CriticalPath list the call paths with the most waiting,
 	// delay cost and time on the critical path, largest first.
 	Waits        []Hotspot   `json:"waits"`
@@ -72,9 +72,9 @@ type Warning struct {
 	Message string `json:"message"`
 }
 
-// BlindTime is time of one kind that was not analysed.
-type BlindTime struct {
-	// Kind is a trace.Blind's name.
+// UnanalysedTime is time of one kind that was not analysed.
+type UnanalysedTime struct {
+	// Kind is a trace.Paradigm's name.
 	Kind    string  `json:"kind"`
 	Seconds float64 `json:"seconds"`
 	// Share is of the time of all threads.

@@ -6,7 +6,6 @@ import (
 	"encoding/gob"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"longpole/internal/table"
 	"longpole/internal/trace"
@@ -40,6 +39,15 @@ func (t CallTree) Names(path int) []string {
 	}
 	slices.Reverse(names)
 	return names
+}
+
+// InCommunication marks the call paths that pass through a communication call.
+func (t CallTree) InCommunication() []bool {
+	marked := make([]bool, len(t))
+	for path := 1; path < len(t); path++ {
+		marked[path] = marked[t[path].Parent] || t[path].Traits.Has(trace.Communication)
+	}
+	return marked
 }
 
 // Place spells out a call path and finds its source.
@@ -77,23 +85,30 @@ func CellTable(metric string) string { return "cells/" + metric }
 // TotalTable names the table of a metric's totals, which is ordered by call path.
 func TotalTable(metric string) string { return "totals/" + metric }
 
-// The next three tables are stored for each of the job's shards, ordered by rank. Their times are ticks.
+// storedPath is a CallPath as it is stored. Gob matches fields by name, so these names must stay.
+type storedPath struct {
+	Parent int
+	Region storedRegion
+}
 
-// WaitTable names a shard's table of analysis.Wait.
-func WaitTable(shard int) string { return "waits/" + strconv.Itoa(shard) }
-
-// SegmentTable names a shard's table of analysis.Segment.
-func SegmentTable(shard int) string { return "path/" + strconv.Itoa(shard) }
-
-// EdgeTable names a shard's table of analysis.Edge.
-func EdgeTable(shard int) string { return "edges/" + strconv.Itoa(shard) }
+type storedRegion struct {
+	Name, File string
+	Line       int
+	Traits     trace.Traits
+	Blind      trace.Paradigm
+	Construct  trace.Construct
+}
 
 // WriteCallTree stores the call paths.
 func WriteCallTree(w PageWriter, tree CallTree) error {
 	for first := 0; first < len(tree); first += callPathsPerPage {
+		var stored []storedPath
+		for _, p := range tree[first:min(len(tree), first+callPathsPerPage)] {
+			stored = append(stored, storedPath{p.Parent, storedRegion{p.Name, p.File, p.Line, p.Traits, p.Paradigm, p.Construct}})
+		}
 		var page bytes.Buffer
 		// Not JSON, which would alter names that are not UTF-8.
-		if err := gob.NewEncoder(&page).Encode(tree[first:min(len(tree), first+callPathsPerPage)]); err != nil {
+		if err := gob.NewEncoder(&page).Encode(stored); err != nil {
 			return err
 		}
 		if err := w.PutPage(callTreeTable, binary.BigEndian.AppendUint64(nil, uint64(first)), page.Bytes()); err != nil {
@@ -107,9 +122,15 @@ func WriteCallTree(w PageWriter, tree CallTree) error {
 func ReadCallTree(r PageReader) (CallTree, error) {
 	var tree CallTree
 	err := r.Pages(callTreeTable, func(_, page []byte) error {
-		var part CallTree
-		err := gob.NewDecoder(bytes.NewReader(page)).Decode(&part)
-		tree = append(tree, part...)
+		var stored []storedPath
+		err := gob.NewDecoder(bytes.NewReader(page)).Decode(&stored)
+		for _, p := range stored {
+			r := p.Region
+			if r.Blind >= trace.Paradigms {
+				return fmt.Errorf("the stored job is damaged: call path %d has the paradigm %d", len(tree), r.Blind)
+			}
+			tree = append(tree, CallPath{p.Parent, trace.Region{Name: r.Name, File: r.File, Line: r.Line, Traits: r.Traits, Paradigm: r.Blind, Construct: r.Construct}})
+		}
 		return err
 	})
 	if err != nil {
@@ -135,6 +156,8 @@ type RowWriter[T any] struct {
 	rows  []T
 	pages uint32
 	err   error
+	// written, if set, sees each page.
+	written func(number uint32, rows []T)
 }
 
 const rowsPerPage = 4096
@@ -160,6 +183,9 @@ func (w *RowWriter[T]) Close() error {
 func (w *RowWriter[T]) flush() {
 	if len(w.rows) > 0 && w.err == nil {
 		w.err = w.to.PutPage(w.name, PageKey(table.Key(&w.rows[0]), w.pages), table.Encode(nil, w.rows))
+		if w.written != nil {
+			w.written(w.pages, w.rows)
+		}
 		w.pages++
 	}
 	w.rows = w.rows[:0]
@@ -169,7 +195,7 @@ func (w *RowWriter[T]) flush() {
 func ReadRows[T any](r PageReader, name string, visit func(T) error) error {
 	var rows []T
 	return r.Pages(name, func(_, page []byte) (err error) {
-		if rows, err = table.Decode(rows, page); err != nil {
+		if rows, err = DecodePage(rows, page); err != nil {
 			return fmt.Errorf("reading table %s: %w", name, err)
 		}
 		for _, row := range rows {

@@ -38,6 +38,14 @@ func Key[T any](row *T) int64 { return *(*int64)(unsafe.Pointer(row)) }
 // Encode appends a block of 1 to MaxBlockRows rows to dst.
 func Encode[T any](dst []byte, rows []T) []byte { return encode(dst, words(rows), columns[T]()) }
 
+// Columns is the number of columns that a block says it has, or 0.
+func Columns(block []byte) int {
+	if _, n := binary.Uvarint(block); n > 0 && n < len(block) {
+		return int(block[n])
+	}
+	return 0
+}
+
 // Decode returns the rows of a block, reusing the space of rows.
 func Decode[T any](rows []T, block []byte) ([]T, error) {
 	count, n := binary.Uvarint(block)

@@ -167,13 +167,6 @@ func (t Topic[T]) EachBlock(in *Inbox, to int64, visit func([]T)) {
 	}
 }
 
-// EachEncoded visits the blocks of a table as Encode made them. The bytes are valid only during the call.
-func (t Topic[T]) EachEncoded(in *Inbox, to int64, visit func(firstKey int64, block []byte)) {
-	for _, ref := range t.blocks(in, to) {
-		visit(ref.FirstKey, in.read(ref.Blob, ref.Offset, ref.Length))
-	}
-}
-
 // Sorted returns the rows that were mailed to this shard: tray by tray, and within a tray by their first column.
 func (t Topic[T]) Sorted(in *Inbox) *Sorter[T] {
 	s, tray := NewSorter[T](in.ws), int64(0)

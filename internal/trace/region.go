@@ -14,11 +14,11 @@ type Region struct {
 	// Name and File are the recorder's bytes: any text, and not always UTF-8.
 	Name string
 	// File is empty, and Line 0, if unknown.
-	File   string
-	Line   int
-	Traits Traits
-	Blind  Blind
-	// Construct is set only where Blind is OpenMP. The analysis of teams explains most of such time.
+	File     string
+	Line     int
+	Traits   Traits
+	Paradigm Paradigm
+	// Construct is set only where Paradigm is OpenMP. The analysis of teams explains most of such time.
 	Construct Construct
 }
 
@@ -33,7 +33,7 @@ func (r Region) Source() string {
 	return path.Base(r.File) + ":" + strconv.Itoa(r.Line)
 }
 
-// Traits classifies a region for the analyses.
+// Traits classifies a region for the analyses. Jobs store the bits, so a new trait takes the next.
 type Traits uint16
 
 // The traits of a region. All the others but Overhead and SetUp imply Communication.
@@ -63,31 +63,41 @@ const (
 // Has reports whether any of the given traits is set.
 func (t Traits) Has(some Traits) bool { return t&some != 0 }
 
-// Blind says why a region's time may hide waiting that the analyses cannot see.
-type Blind uint8
+// Paradigm says what a region belongs to. Jobs store these numbers.
+type Paradigm uint8
 
-// The reasons for which time is not analysed.
+// The paradigms.
 const (
-	Analysed Blind = iota
+	// Ordinary is the program's own code, and its messages and collectives.
+	Ordinary Paradigm = 0
 	// OpenMP is the runtime's constructs, and other threading libraries' calls.
-	OpenMP
+	OpenMP Paradigm = 1
 	// GPU is calls of an accelerator's runtime.
-	GPU
+	GPU Paradigm = 2
 	// OneSided is remote memory access and its synchronisation.
-	OneSided
+	OneSided Paradigm = 3
 	// IO is file access, through the message-passing library or not.
-	IO
+	IO Paradigm = 4
 	// Flush is the recorder writing its buffer.
-	Flush
+	Flush Paradigm = 5
 	// Unrecorded is time with the measurement switched off.
-	Unrecorded
+	Unrecorded Paradigm = 6
 	// Omitted is time whose states, messages or partners were left out of the trace, as by a filter.
-	Omitted
-	// BlindKinds counts the values above.
-	BlindKinds
+	Omitted Paradigm = 7
+	// Paradigms exceeds them all.
+	Paradigms = 8
 )
 
-var blindNames = [BlindKinds]string{"", "openmp", "gpu", "one-sided", "io", "buffer-flush", "measurement-off", "omitted"}
+var paradigms = [Paradigms]struct {
+	name     string
+	analysed bool
+}{
+	Ordinary: {"", true}, OpenMP: {"openmp", false}, GPU: {"gpu", false}, OneSided: {"one-sided", false},
+	IO: {"io", false}, Flush: {"buffer-flush", false}, Unrecorded: {"measurement-off", false}, Omitted: {"omitted", false},
+}
 
 // String is the name used in JSON.
-func (b Blind) String() string { return blindNames[b] }
+func (p Paradigm) String() string { return paradigms[p].name }
+
+// Analysed reports whether the analyses see all waiting in the paradigm's regions. If not, their time may hide some.
+func (p Paradigm) Analysed() bool { return paradigms[p].analysed }

@@ -36,7 +36,7 @@ var efficiencies = []string{
 
 func builtinNames() []string {
 	names := slices.AppendSeq(append([]string{rankName, stepName, sizeName, Runtime, "ranks", "steps"}, efficiencies...), maps.Keys(measures))
-	for id := range metric.Count {
+	for id := range metric.Common {
 		names = append(names, id.Name())
 	}
 	return names

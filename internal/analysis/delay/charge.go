@@ -77,7 +77,7 @@ func (c *charger) charge(wait *analysis.Wait, weight *analysis.Weight) {
 	}
 	at := analysis.CellAt(c.rank, 0, wait.Path)
 	c.ledger.AddFloat(at, metric.DelayUnexplained, unexplained+(shares.charged+longTerm)*float64(lost))
-	if analysis.IsSplit(wait.Metric) {
+	if wait.Metric.IsSplit() {
 		propagating := c.reach.at(c.number)
 		c.ledger.AddFloat(at, metric.WaitIndirect, shares.charged*float64(weight.InnerTime))
 		c.ledger.AddFloat(at, metric.WaitDirect, shares.charged*float64(weight.Delay)+shares.surplus)

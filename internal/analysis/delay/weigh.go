@@ -120,7 +120,7 @@ func (w *weigher) owe(wait *analysis.Wait, reply *analysis.Reply, weight *analys
 	}
 	shares := sharesOf(w.shard, wait, weight)
 	debt.Inner, debt.Sum, debt.Share, debt.Tied = reply.Inner, weight.Delay+weight.InnerTime, shares.charged, reply.Tied
-	if analysis.IsSplit(wait.Metric) {
+	if wait.Metric.IsSplit() {
 		*w.covers.Add(w.shard.Tray(wait.Cause)) = analysis.Cover{Rank: wait.Cause, Inner: reply.Inner, Share: shares.whole}
 	}
 }
@@ -169,7 +169,7 @@ func sharesOf(s *analysis.Shard, wait *analysis.Wait, weight *analysis.Weight) s
 	switch sum := weight.Delay + weight.InnerTime; {
 	case sum == 0:
 		out.surplus = length
-	case sum < wait.Length && analysis.IsMessage(wait.Metric):
+	case sum < wait.Length && wait.Metric.IsPairwise():
 		out.whole, out.surplus = 1, float64(wait.Length-sum)*out.fraction
 	default:
 		out.whole = float64(wait.Length) / float64(sum)

@@ -29,13 +29,13 @@ func analyse(t testing.TB, request job.Request, taskMemory int64) *result.Summar
 // totals has each built-in metric summed over the run, and if it can be, over slices of time too.
 func totals() string {
 	var whole, sliced strings.Builder
-	for id := range metric.Count {
+	for id := range metric.Common {
 		if id == metric.CriticalPathImbalance {
 			fmt.Fprintf(&whole, "whole_%s = %[1]s\n", id.Name())
 			continue
 		}
 		fmt.Fprintf(&whole, "whole_%s = sum(%[1]s, ranks)\n", id.Name())
-		if id.IsWait() || id <= metric.BytesReceived || id == metric.CriticalPath {
+		if id.IsWait() || id.Is(metric.Measured) || id == metric.CriticalPath {
 			fmt.Fprintf(&sliced, "sliced_%s = sum(%[1]s, ranks, steps)\n", id.Name())
 		}
 	}
@@ -56,7 +56,7 @@ func TestSumsAreTheReportsTotals(t *testing.T) {
 			request := c.Request
 			request.Trace, request.Shards, request.Metrics = testenv.Shared(t, "traces", c.trace), 3, totals()
 			summary := analyse(t, request, 0)
-			if len(summary.Metrics) <= int(metric.Count) {
+			if len(summary.Metrics) <= len(slices.Collect(metric.Common)) {
 				t.Fatalf("only %d metrics", len(summary.Metrics))
 			}
 			for _, m := range summary.Metrics {

@@ -54,7 +54,7 @@ func (p *Profile) Useful() (mean, greatest float64) {
 func (p *Profile) Totals() map[string]float64 {
 	mean, greatest := p.Useful()
 	totals := Efficiencies(mean, greatest, p.Runtime())
-	for m := range metric.Count {
+	for m := range metric.Common {
 		totals[m.Name()] = p.Sum(m)
 	}
 	if p.HasTeams() {

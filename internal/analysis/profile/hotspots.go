@@ -45,10 +45,8 @@ func largestFirst(peaks []Peak) []Peak {
 // Hotspots lists where the most time was waited, what caused the most waiting, and what the critical path runs through.
 func (p *Profile) Hotspots() (waits, causes, criticalPath []result.Hotspot) {
 	var waiting []Peak
-	for m := range metric.Count {
-		if m.IsWait() {
-			waiting = append(waiting, p.Peaks(m)...)
-		}
+	for m := range metric.Waits {
+		waiting = append(waiting, p.Peaks(m)...)
 	}
 	lists := [][]Peak{largestFirst(waiting), p.Peaks(DelayCosts...), p.Peaks(metric.CriticalPath)}
 	var selections []Selection
@@ -95,32 +93,32 @@ func Bearers(byRank []float64) []int {
 	return ranks
 }
 
-// Blindness gives each call path the reason why its time is not analysed. A path inside a
+// Paradigms gives each call path its paradigm. A path inside a
 // communication call shares the call's, but user code that a runtime calls back does not.
-func (p *Profile) Blindness() []trace.Blind {
-	blind := make([]trace.Blind, len(p.Tree))
+func (p *Profile) Paradigms() []trace.Paradigm {
+	paradigms := make([]trace.Paradigm, len(p.Tree))
 	for path := 1; path < len(p.Tree); path++ {
 		node := &p.Tree[path]
-		if blind[path] = node.Blind; node.Blind == trace.Analysed && p.Tree[node.Parent].Traits.Has(trace.Communication) {
-			blind[path] = blind[node.Parent]
+		if paradigms[path] = node.Paradigm; node.Paradigm == trace.Ordinary && p.Tree[node.Parent].Traits.Has(trace.Communication) {
+			paradigms[path] = paradigms[node.Parent]
 		}
 	}
-	return blind
+	return paradigms
 }
 
 // NotAnalysed sums up the time that may hide waiting, longest first.
-func (p *Profile) NotAnalysed() []result.BlindTime {
-	var seconds [trace.BlindKinds]float64
-	for path, kind := range p.Blindness() {
+func (p *Profile) NotAnalysed() []result.UnanalysedTime {
+	var seconds [trace.Paradigms]float64
+	for path, kind := range p.Paradigms() {
 		seconds[kind] += p.At(metric.Time, path).Sum
 	}
 	seconds[trace.OpenMP] = p.unexplainedThreading()
-	times := []result.BlindTime{}
-	for kind := trace.Analysed + 1; kind < trace.BlindKinds; kind++ {
-		if seconds[kind] > 0 {
-			times = append(times, result.BlindTime{Kind: kind.String(), Seconds: seconds[kind], Share: seconds[kind] / p.Sum(metric.Time)})
+	times := []result.UnanalysedTime{}
+	for kind := range trace.Paradigm(trace.Paradigms) {
+		if !kind.Analysed() && seconds[kind] > 0 {
+			times = append(times, result.UnanalysedTime{Kind: kind.String(), Seconds: seconds[kind], Share: seconds[kind] / p.Sum(metric.Time)})
 		}
 	}
-	slices.SortStableFunc(times, func(a, b result.BlindTime) int { return cmp.Compare(b.Seconds, a.Seconds) })
+	slices.SortStableFunc(times, func(a, b result.UnanalysedTime) int { return cmp.Compare(b.Seconds, a.Seconds) })
 	return times
 }

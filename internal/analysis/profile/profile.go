@@ -21,8 +21,8 @@ type Profile struct {
 
 	cells func(visit func(*analysis.Cell))
 	// totals is indexed by metric and call path. A metric without cells has none.
-	totals [metric.CountWithThreads][]total
-	sums   [metric.CountWithThreads]analysis.Amount
+	totals [metric.Count][]total
+	sums   [metric.Count]analysis.Amount
 	// imbalance is, by call path, the share of its time on the critical path that exceeds the mean rank's.
 	imbalance []float64
 }

@@ -16,7 +16,7 @@ func (p *Profile) HasTeams() bool {
 
 // addThreadTotals adds the metrics and the efficiencies of a run with teams to those of any run.
 func (p *Profile) addThreadTotals(totals map[string]float64) {
-	for m := metric.Count; m < metric.CountWithThreads; m++ {
+	for m := range metric.Of(metric.TeamsOnly) {
 		totals[m.Name()] = p.Sum(m)
 	}
 	// offered is the time of all threads while their rank is outside communication.
@@ -56,10 +56,8 @@ func (p *Profile) Teams() *result.Teams {
 		teams.Threads += 1 + f.Teams.Workers
 	}
 	var peaks []Peak
-	for m := range metric.CountWithThreads {
-		if m.IsThreadLoss() {
-			peaks = append(peaks, p.Peaks(m)...)
-		}
+	for m := range metric.Of(metric.Loss) {
+		peaks = append(peaks, p.Peaks(m)...)
 	}
 	peaks = largestFirst(peaks)[:min(len(peaks), listLength)]
 	selections := make([]Selection, len(peaks))
@@ -78,7 +76,7 @@ func (p *Profile) Teams() *result.Teams {
 func (p *Profile) unexplainedThreading() float64 {
 	threaded := slices.ContainsFunc(p.Defs.Processes, func(process trace.Process) bool { return process.Threads > 1 })
 	var left trace.Ticks
-	for path, kind := range p.Blindness() {
+	for path, kind := range p.Paradigms() {
 		// A thread on its own waits in no barrier, and for no lock.
 		construct := p.Tree[path].Construct
 		if kind == trace.OpenMP && p.totals[metric.Time] != nil && construct != trace.RuntimeCall && (threaded || construct == trace.NoConstruct) {

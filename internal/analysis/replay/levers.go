@@ -40,7 +40,7 @@ func newRankViews(s *analysis.Shard) *rankView {
 		case !s.InPhase[path]:
 		case !communicates:
 			v.globalKinds[path] = workPath
-		case s.Tree[path].Blind == trace.Analysed:
+		case s.Tree[path].Paradigm.Analysed():
 			v.globalKinds[path] = communicationPath
 		}
 	}

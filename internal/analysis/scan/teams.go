@@ -194,12 +194,12 @@ func (s *teamScanner) advanceInTeam(from, inRun trace.Ticks) {
 	switch {
 	case region.Construct == trace.RuntimeCall, granted && (region.Construct == trace.LockCall || !s.holding):
 		s.overhead.add(s.fullPath(), inRun)
-	case region.Blind == trace.OpenMP && region.Construct != trace.Parallel && !granted:
+	case region.Paradigm == trace.OpenMP && region.Construct != trace.Parallel && !granted:
 	case !s.paths.nodes[path].communicates:
 		if s.inPhase(path) || s.inPhase(team.base) {
 			s.useful += inRun
 		}
-		if region.Blind == trace.Analysed || region.Blind == trace.OpenMP {
+		if region.Paradigm == trace.Ordinary || region.Paradigm == trace.OpenMP {
 			s.work += s.now - from
 		}
 	}

@@ -125,7 +125,7 @@ func (r *resolver) settle(c *call) {
 // observe notes what a call shows of the network.
 func (r *resolver) observe(c *call, w *candidate) {
 	evidence := &r.summary.Network
-	if w != nil && analysis.IsSplit(w.metric) {
+	if w != nil && w.metric.IsSplit() {
 		if w.length < c.Length {
 			evidence.ObserveFlight(w.bytes, c.Length-w.length, w.standard)
 		}

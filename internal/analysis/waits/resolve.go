@@ -111,7 +111,7 @@ func (r *resolver) charge(at analysis.CellKey, m metric.ID, start, stop trace.Ti
 		return
 	}
 	r.ledger.AddTicks(at, metric.DelayUnexplained, length)
-	if analysis.IsSplit(m) {
+	if m.IsSplit() {
 		r.ledger.AddTicks(at, metric.WaitDirect, length)
 		r.ledger.AddTicks(at, metric.WaitTerminal, length)
 	}

@@ -54,13 +54,13 @@ const (
 	roleFileMetadata    = 38
 )
 
-// blindPrefixes knows runtimes by their names in lower case, for recorders that
+// paradigmPrefixes knows runtimes by their names in lower case, for recorders that
 // give no paradigm or role, or a misleading one. The first match holds.
-var blindPrefixes = []struct {
-	blind    trace.Blind
+var paradigmPrefixes = []struct {
+	paradigm trace.Paradigm
 	prefixes []string
 }{
-	{trace.Analysed, []string{"!$omp implicit task", "!$omp implicit_task"}},
+	{trace.Ordinary, []string{"!$omp implicit task", "!$omp implicit_task"}},
 	{trace.GPU, []string{
 		"!$omp target", "!$omp offloading", "cudadevicesynchronize", "cudastreamsynchronize", "cudaeventsynchronize",
 		"cudamemcpy", "cuctxsynchronize", "custreamsynchronize", "cumemcpy",
@@ -80,21 +80,21 @@ func classify(name string, paradigm, role uint8) trace.Region {
 	lower := strings.ToLower(name[:min(len(name), 64)])
 	switch {
 	case name == flushName:
-		r.Blind = trace.Flush
+		r.Paradigm = trace.Flush
 	case name == offName:
-		r.Blind = trace.Unrecorded
+		r.Paradigm = trace.Unrecorded
 	case paradigm == paradigmMPI || paradigm != paradigmMeasurement && mpi.IsCall(name): // The recorder names a region after the program.
 		r = mpi.Region(name)
-		r.Blind = blindCall(r.Blind, role)
+		r.Paradigm = paradigmOfCall(r.Paradigm, role)
 	case paradigm != paradigmCompiler: // The program's own functions may have any name.
-		if r.Blind = blindRegion(lower, paradigm, role); r.Blind == trace.OpenMP {
+		if r.Paradigm = paradigmOfRegion(lower, paradigm, role); r.Paradigm == trace.OpenMP {
 			r.Construct = constructOf(lower, role)
 		}
 	}
 	return r
 }
 
-func blindCall(byName trace.Blind, role uint8) trace.Blind {
+func paradigmOfCall(byName trace.Paradigm, role uint8) trace.Paradigm {
 	switch {
 	case byName == trace.IO, role == roleFileIO, role == roleFileMetadata:
 		return trace.IO
@@ -104,13 +104,13 @@ func blindCall(byName trace.Blind, role uint8) trace.Blind {
 	return byName
 }
 
-func blindRegion(name string, paradigm, role uint8) trace.Blind {
+func paradigmOfRegion(name string, paradigm, role uint8) trace.Paradigm {
 	if role == roleFileIO || role == roleFileMetadata {
 		return trace.IO
 	}
-	for _, rule := range blindPrefixes {
+	for _, rule := range paradigmPrefixes {
 		if slices.ContainsFunc(rule.prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
-			return rule.blind
+			return rule.paradigm
 		}
 	}
 	switch paradigm {
@@ -128,7 +128,7 @@ func blindRegion(name string, paradigm, role uint8) trace.Blind {
 			return trace.OpenMP
 		}
 	}
-	return trace.Analysed
+	return trace.Ordinary
 }
 
 // threadsMayWait tells a threading runtime's own constructs from the bodies of

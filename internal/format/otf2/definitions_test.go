@@ -69,7 +69,7 @@ func TestClassify(t *testing.T) {
 		name           string
 		paradigm, role uint8
 		traits         trace.Traits
-		blind          trace.Blind
+		blind          trace.Paradigm
 	}{
 		{"mpi_ssend__", user, function, mpi | trace.AwaitsReceiver | trace.Synchronous, 0},
 		{"MPI_TESTALL (count)", user, function, mpi | trace.Polls, 0},
@@ -100,8 +100,8 @@ func TestClassify(t *testing.T) {
 		{flushName, 6, 31, 0, trace.Flush},
 		{offName, user, 31, 0, trace.Unrecorded},
 	} {
-		if got := classify(c.name, c.paradigm, c.role); got.Traits != c.traits || got.Blind != c.blind {
-			t.Errorf("%s has traits %b and is blind as %q, want %b and %q", c.name, got.Traits, got.Blind, c.traits, c.blind)
+		if got := classify(c.name, c.paradigm, c.role); got.Traits != c.traits || got.Paradigm != c.blind {
+			t.Errorf("%s has traits %b and is blind as %q, want %b and %q", c.name, got.Traits, got.Paradigm, c.traits, c.blind)
 		}
 	}
 }

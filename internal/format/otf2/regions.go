@@ -87,8 +87,8 @@ func (rs *regions) add(r trace.Region) trace.RegionID {
 	}
 	merged := &rs.list[id]
 	merged.Traits |= r.Traits
-	if merged.Blind == trace.Analysed {
-		merged.Blind, merged.Construct = r.Blind, r.Construct
+	if merged.Paradigm == trace.Ordinary {
+		merged.Paradigm, merged.Construct = r.Paradigm, r.Construct
 	}
 	if merged.File == "" {
 		merged.File, merged.Line = r.File, r.Line

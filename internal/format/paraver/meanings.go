@@ -83,9 +83,9 @@ var endsOfCalls = map[string]ends{
 func (l *labels) call(eventType, value int64) meaning {
 	switch eventType {
 	case parallelRegion:
-		return meaning{region: trace.Region{Name: "!$omp implicit barrier", Blind: trace.OpenMP, Construct: trace.ImplicitBarrier}}
+		return meaning{region: trace.Region{Name: "!$omp implicit barrier", Paradigm: trace.OpenMP, Construct: trace.ImplicitBarrier}}
 	case threadBarrier:
-		return meaning{region: trace.Region{Name: "!$omp barrier", Blind: trace.OpenMP, Construct: trace.ExplicitBarrier}}
+		return meaning{region: trace.Region{Name: "!$omp barrier", Paradigm: trace.OpenMP, Construct: trace.ExplicitBarrier}}
 	}
 	name := l.label(eventType, value)
 	if name == "" && 0 < value && value <= int64(len(callNames)) {
@@ -111,24 +111,24 @@ var states = map[int64]meaning{
 	0:  {region: trace.Region{Name: "Idle", Traits: trace.Overhead}},
 	3:  {region: trace.Region{Name: "Waiting a message", Traits: trace.Communication}, takes: posts | arrivals},
 	4:  {region: trace.Region{Name: "Blocking Send", Traits: trace.Communication | trace.AwaitsReceiver}, takes: sends},
-	5:  {region: trace.Region{Name: "Synchronization", Traits: trace.Overhead, Blind: trace.OpenMP}},
+	5:  {region: trace.Region{Name: "Synchronization", Traits: trace.Overhead, Paradigm: trace.OpenMP}},
 	6:  {region: trace.Region{Name: "Test/Probe", Traits: trace.Communication | trace.Polls}, takes: arrivals},
-	7:  {region: trace.Region{Name: "Scheduling and Fork/Join", Traits: trace.Overhead, Blind: trace.OpenMP}},
+	7:  {region: trace.Region{Name: "Scheduling and Fork/Join", Traits: trace.Overhead, Paradigm: trace.OpenMP}},
 	8:  {region: trace.Region{Name: "Wait/WaitAll", Traits: trace.Communication}, takes: arrivals},
 	9:  {region: trace.Region{Name: "Blocked", Traits: trace.Communication}, takes: arrivals},
 	10: {region: trace.Region{Name: "Immediate Send", Traits: trace.Communication | trace.Buffered}, takes: sends},
 	11: {region: trace.Region{Name: "Immediate Receive", Traits: trace.Communication}, takes: posts},
-	12: {region: trace.Region{Name: "I/O", Traits: trace.Overhead, Blind: trace.IO}},
+	12: {region: trace.Region{Name: "I/O", Traits: trace.Overhead, Paradigm: trace.IO}},
 	13: {region: trace.Region{Name: "Group Communication", Traits: trace.Communication}},
-	14: {region: trace.Region{Name: "Tracing Disabled", Traits: trace.Overhead, Blind: trace.Unrecorded}},
+	14: {region: trace.Region{Name: "Tracing Disabled", Traits: trace.Overhead, Paradigm: trace.Unrecorded}},
 	15: {region: trace.Region{Name: "Others", Traits: trace.Overhead}},
 	16: {region: trace.Region{Name: "Send Receive", Traits: trace.Communication}, takes: anyEnd},
-	17: {region: trace.Region{Name: "Memory transfer", Traits: trace.Overhead, Blind: trace.GPU}},
-	20: {region: trace.Region{Name: "Remote memory access", Traits: trace.Communication, Blind: trace.OneSided}},
-	25: {region: trace.Region{Name: "One-sided op", Traits: trace.Communication, Blind: trace.OneSided}},
+	17: {region: trace.Region{Name: "Memory transfer", Traits: trace.Overhead, Paradigm: trace.GPU}},
+	20: {region: trace.Region{Name: "Remote memory access", Traits: trace.Communication, Paradigm: trace.OneSided}},
+	25: {region: trace.Region{Name: "One-sided op", Traits: trace.Communication, Paradigm: trace.OneSided}},
 }
 
-var flush = meaning{region: trace.Region{Name: "TRACE BUFFER FLUSH", Traits: trace.Overhead, Blind: trace.Flush}}
+var flush = meaning{region: trace.Region{Name: "TRACE BUFFER FLUSH", Traits: trace.Overhead, Paradigm: trace.Flush}}
 
 func (l *labels) state(state int64) meaning {
 	m, standard := states[state]

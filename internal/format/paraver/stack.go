@@ -67,7 +67,7 @@ func (s *stack) state(state int64, flushes bool) *activity {
 		if !flushes {
 			m = s.names.state(state)
 		}
-		if m.region.Blind == trace.OpenMP && s.threaded {
+		if m.region.Paradigm == trace.OpenMP && s.threaded {
 			// That is for the efficiencies of the threads to count.
 			m.region.Traits = 0
 		}

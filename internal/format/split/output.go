@@ -64,7 +64,7 @@ func (j *Job) Region(region trace.Region) trace.RegionID {
 		o.regions[region.Name], o.Regions = id, append(o.Regions, region)
 	}
 	kept := &o.Regions[id]
-	kept.Traits, kept.Blind = kept.Traits|region.Traits, max(kept.Blind, region.Blind)
+	kept.Traits, kept.Paradigm = kept.Traits|region.Traits, max(kept.Paradigm, region.Paradigm)
 	kept.Construct = max(kept.Construct, region.Construct)
 	if region.File != "" && (kept.File == "" || cmp.Or(region.Line-kept.Line, strings.Compare(region.File, kept.File)) < 0) {
 		kept.File, kept.Line = region.File, region.Line

@@ -61,7 +61,7 @@ func (c *converter) write(rank trace.Rank, thread int, events []trace.Event) {
 		switch e := &events[i]; {
 		case e.Kind == trace.Sample:
 			stream.WriteProbe(e)
-		case e.Kind <= trace.Leave && c.defs.Regions[e.Region].Blind == trace.Unrecorded:
+		case e.Kind <= trace.Leave && c.defs.Regions[e.Region].Paradigm == trace.Unrecorded:
 			stream.Measurement(e.Time, e.Kind == trace.Leave)
 		default:
 			stream.Write(e)

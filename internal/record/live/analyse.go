@@ -101,7 +101,7 @@ type totals struct {
 
 func (t *totals) add(p *profile.Profile) {
 	t.runtime += p.Defs.Seconds(p.Scope.To - p.Scope.From)
-	for m := range metric.Count {
+	for m := range metric.All {
 		t.sums[m] += p.Sum(m)
 	}
 	if t.useful == nil {
@@ -121,8 +121,8 @@ func (t *totals) stretch() result.Stretch {
 		mean, greatest = mean+useful/float64(len(t.useful)), max(greatest, useful)
 	}
 	s := result.Stretch{Runtime: t.runtime, Totals: profile.Efficiencies(mean, greatest, t.runtime)}
-	for m := range metric.Count {
-		if m.IsWait() || m == metric.Time || m == metric.CriticalPath {
+	for m := range metric.All {
+		if m.IsWait() && (t.sums[m] > 0 || !m.Is(metric.TeamsOnly)) || m == metric.Time || m == metric.CriticalPath {
 			s.Totals[m.Name()] = t.sums[m]
 		}
 	}

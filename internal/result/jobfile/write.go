@@ -28,7 +28,7 @@ import (
 const Extension = ".longpole"
 
 // version must rise with any change, here or to a stored table, that an older program would misread.
-const version = 1
+const version = 2
 
 const (
 	versionEntry  = "longpole"

@@ -620,11 +620,13 @@ components:
       properties: {rank: {type: integer}, thread: {type: integer}, path: {type: integer}, value: {type: number}}
     Wait:
       type: object
-      required: [rank, start, seconds, cause, metric, path]
+      required: [rank, thread, start, seconds, cause, cause_thread, metric, path]
       properties:
         rank: {type: integer}
+        thread: {type: integer}
         start: {type: number, description: Since the start of the trace.}
         seconds: {type: number}
         cause: {type: integer, description: The rank that was waited for.}
+        cause_thread: {type: integer, description: Its thread that was waited for.}
         metric: {type: string}
         path: {type: integer}

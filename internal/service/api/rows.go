@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"strconv"
 
-	"longpole/internal/analysis"
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/table"
@@ -43,7 +42,7 @@ func replyRows[Stored, Shown any](w http.ResponseWriter, tables result.PageReade
 	var rows []Stored
 	for at := want.start; at.table < len(names) && out.Next == ""; at = (position{table: at.table + 1, first: max(want.rank, 0)}) {
 		err := result.PagesFrom(tables, names[at.table], result.PageKey(int64(at.first), uint32(at.page)), func(key, page []byte) (err error) {
-			if rows, err = table.Decode(rows, page); err != nil {
+			if rows, err = result.DecodePage(rows, page); err != nil {
 				return err
 			}
 			for ; at.row < len(rows); at.row++ {
@@ -116,12 +115,14 @@ func (h *handlers) totals(w http.ResponseWriter, r *http.Request) error {
 }
 
 type waitRow struct {
-	Rank    trace.Rank      `json:"rank"`
-	Start   float64         `json:"start"`
-	Seconds float64         `json:"seconds"`
-	Cause   trace.Rank      `json:"cause"`
-	Metric  string          `json:"metric"`
-	Path    analysis.PathID `json:"path"`
+	Rank        trace.Rank `json:"rank"`
+	Start       float64    `json:"start"`
+	Seconds     float64    `json:"seconds"`
+	Cause       trace.Rank `json:"cause"`
+	Metric      string     `json:"metric"`
+	Path        int64      `json:"path"`
+	Thread      int64      `json:"thread"`
+	CauseThread int64      `json:"cause_thread"`
 }
 
 func (h *handlers) waits(w http.ResponseWriter, r *http.Request) error {
@@ -136,8 +137,8 @@ func (h *handlers) waits(w http.ResponseWriter, r *http.Request) error {
 		names[shard] = result.WaitTable(shard)
 	}
 	perSecond := float64(run.Summary.TicksPerSecond)
-	return replyRows(w, run.Tables, names, want, func(wait analysis.Wait) waitRow {
-		return waitRow{wait.Rank, float64(wait.Start) / perSecond, float64(wait.Length) / perSecond, wait.Cause, wait.Metric.Name(), wait.Path}
+	return replyRows(w, run.Tables, names, want, func(wait result.Wait) waitRow {
+		return waitRow{wait.Rank, float64(wait.Start) / perSecond, float64(wait.Length) / perSecond, wait.Cause, wait.Metric.Name(), wait.Path, wait.Thread, wait.CauseThread}
 	})
 }
 

@@ -26,7 +26,7 @@ func TestLiveWindowsAddUpToTheWholeRun(t *testing.T) {
 					sums[name] += value
 				}
 			}
-			for m := range metric.Count {
+			for m := range metric.Common {
 				if m.IsWait() && !nearly(sums[m.Name()], want.totals[m.Name()]) {
 					t.Errorf("%v, %d windows: %s is %v, want %v", made, windows, m.Name(), sums[m.Name()], want.totals[m.Name()])
 				}

@@ -75,7 +75,7 @@ func spell(names ...string) string {
 // metricNames lists the metrics with cells that keep accepts.
 func metricNames(keep func(metric.ID) bool) []string {
 	var names []string
-	for id := range metric.Count {
+	for id := range metric.Common {
 		if keep(id) {
 			names = append(names, id.Name())
 		}

@@ -91,7 +91,7 @@ func analyse(source trace.Trace) (result *outcome, window float64, err error) {
 	r.delayCosts()
 	r.efficiencies()
 
-	for id := range metric.Count {
+	for id := range metric.Common {
 		values := r.values.cells[id.Name()]
 		if id.Info().Unit == metric.Seconds {
 			for at := range values {

@@ -62,7 +62,7 @@ func spoil(t *testing.T, path string, nodes int, declared bool, seed uint64) str
 }
 
 func waiting(s *result.Summary) (total float64) {
-	for m := range metric.Count {
+	for m := range metric.Common {
 		if m.IsWait() {
 			total += s.Totals[m.Name()]
 		}

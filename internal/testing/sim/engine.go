@@ -35,7 +35,7 @@ type engine struct {
 	err       error
 
 	events, messages int64
-	waits            [metric.CountWithThreads]trace.Ticks
+	waits            [metric.Count]trace.Ticks
 	// forked is set once there has been a team.
 	forked bool
 	// crossings counts messages by the bit length of the difference of their ends' finest blocks.
@@ -242,7 +242,7 @@ func (e *engine) truth() Truth {
 		Ranks: len(e.ranks), Events: e.events, Messages: e.messages, Runtime: seconds(e.finished - e.started),
 		Totals: map[string]float64{}, BlockCrossing: map[int]float64{}, Culprit: e.program.Culprit,
 	}
-	for id := range metric.Count {
+	for id := range metric.Common {
 		if id.IsWait() {
 			truth.Totals[id.Name()] = seconds(e.waits[id])
 		}

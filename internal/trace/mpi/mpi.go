@@ -42,9 +42,9 @@ func Region(name string) trace.Region {
 	r := trace.Region{Name: name, Traits: trace.Communication | traits[call]}
 	switch {
 	case strings.HasPrefix(call, "mpi_file_"):
-		r.Blind = trace.IO
+		r.Paradigm = trace.IO
 	case strings.HasPrefix(call, "mpi_win_"), slices.Contains(oneSidedCalls, call):
-		r.Blind = trace.OneSided
+		r.Paradigm = trace.OneSided
 	}
 	return r
 }

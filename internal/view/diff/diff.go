@@ -104,8 +104,8 @@ func Compare(a, b *Profile) *Diff {
 			d.Efficiencies[e.name] = pair(inA, inB)
 		}
 	}
-	for id := range metric.Count {
-		if id.IsWait() {
+	for id := range metric.Waits {
+		if !id.Is(metric.TeamsOnly) || metric.HasTeams(sa.Totals) || metric.HasTeams(sb.Totals) {
 			d.WaitKinds[id.Name()] = pair(perRank(sa, sa.Totals[id.Name()]), perRank(sb, sb.Totals[id.Name()]))
 		}
 	}
@@ -158,7 +158,7 @@ func (m *matcher) changes(wanted func(metric.ID) bool) []Change {
 	byCell := map[cell]*row{}
 	for run, p := range m.runs {
 		keys := m.treeKeys(run)
-		for id := range metric.Count {
+		for id := range metric.All {
 			if !wanted(id) {
 				continue
 			}

@@ -22,7 +22,7 @@ func Load(s *result.Summary, tables result.PageReader) (*Profile, error) {
 		return nil, err
 	}
 	p := &Profile{Summary: s, Tree: tree, Totals: map[metric.ID][]result.Total{}}
-	for id := range metric.Count {
+	for id := range metric.All {
 		if !id.IsWait() && id != metric.CriticalPath {
 			continue
 		}

@@ -85,7 +85,7 @@ func (d *Diff) overview() [][]string {
 		}
 	}
 	rows = append(rows, append([]string{"waiting per " + d.B.rankWord}, d.Waiting.times()...))
-	for id := range metric.Count {
+	for id := range metric.Waits {
 		if p := d.WaitKinds[id.Name()]; d.worthARow(max(p.A, p.B)) {
 			rows = append(rows, append([]string{"  " + id.Info().Title}, p.times()...))
 		}

@@ -47,9 +47,7 @@ func newProfile(j Job, o Options) (*profile, error) {
 	}
 	p := &profile{Job: j, tree: tree, metrics: o.Metrics}
 	if len(o.Metrics) == 0 {
-		for id := range metric.CountIn(j.Summary.Totals) {
-			p.metrics = append(p.metrics, id)
-		}
+		p.metrics = slices.Collect(metric.In(j.Summary.Totals))
 	}
 	p.ranks, err = rankRanges(o.Ranks, j.Summary.Ranks)
 	return p, err

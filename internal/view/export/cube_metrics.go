@@ -1,6 +1,7 @@
 package export
 
 import (
+	"iter"
 	"regexp"
 	"strings"
 
@@ -41,15 +42,38 @@ func (m *cubeMetric) unit() metric.Unit { return m.sum[0].Info().Unit }
 // inclusive reports whether a call path's stored value includes its callees', as with time in Scalasca's own files.
 func (m *cubeMetric) inclusive() bool { return m.name == "time" }
 
-func whole(name, title string, id metric.ID, children ...cubeMetric) cubeMetric {
-	return cubeMetric{name, title, id.Info().Title + ": " + id.Info().Phrase, []metric.ID{id}, anywhere, children}
+// whole is a metric with those that it includes.
+func whole(id metric.ID) cubeMetric {
+	info := id.Info()
+	parts := wholes(metric.All, func(part metric.Info) bool { return part.Parent == id })
+	return cubeMetric{info.Cube.Name, info.Cube.Title, info.Title + ": " + info.Phrase, []metric.ID{id}, anywhere, parts}
 }
 
-// own is a metric that Scalasca lacks, or splits further, under longpole's name.
-func own(title string, id metric.ID) cubeMetric { return whole(id.Name(), title, id) }
+func wholes(among iter.Seq[metric.ID], keep func(metric.Info) bool) (metrics []cubeMetric) {
+	for id := range among {
+		if keep(id.Info()) {
+			metrics = append(metrics, whole(id))
+		}
+	}
+	return metrics
+}
+
+// spentIn lists the parts of the time in a kind of call.
+func spentIn(call metric.Call) []cubeMetric {
+	return wholes(metric.All, func(m metric.Info) bool { return m.Call == call })
+}
+
+// roots lists the metrics of a class that are part of no other.
+func roots(class metric.Class) []cubeMetric {
+	return wholes(metric.Of(class), func(m metric.Info) bool { return m.Parent == metric.None })
+}
 
 func part(name, title string, id metric.ID, where activity, children ...cubeMetric) cubeMetric {
 	return cubeMetric{name, title, "the part of " + id.Name() + " at these call paths", []metric.ID{id}, where, children}
+}
+
+func inMessages(id metric.ID) cubeMetric {
+	return part(id.Info().Cube.Name, id.Info().Cube.Title, id, anywhere&^collective)
 }
 
 // group is the sum of its children, which share their call paths.
@@ -61,78 +85,47 @@ func group(name, title string, children ...cubeMetric) cubeMetric {
 	return m
 }
 
-var cubeMetrics = []cubeMetric{
+var cubeMetrics = append([]cubeMetric{
 	{"time", "Time", "time of all threads", []metric.ID{metric.Time}, anywhere, []cubeMetric{
 		part("execution", "Execution", metric.Time, computing|inMPI,
 			part("comp", "Computation", metric.Time, computing),
 			part("mpi", "MPI", metric.Time, inMPI,
 				part("mpi_management", "Management", metric.Time, startUp|management,
-					part("mpi_init_exit", "Init/Finalize", metric.Time, startUp,
-						whole("mpi_init_completion", "Initialization Completion", metric.InitCompletion),
-						whole("mpi_finalize_wait", "Wait at Finalize", metric.WaitFinalize))),
+					part("mpi_init_exit", "Init/Finalize", metric.Time, startUp, spentIn(metric.StartOrEnd)...)),
 				part("mpi_synchronization", "Synchronization", metric.Time, barrier,
-					part("mpi_sync_collective", "Collective", metric.Time, barrier,
-						whole("mpi_barrier_wait", "Wait at Barrier", metric.WaitBarrier),
-						whole("mpi_barrier_completion", "Barrier Completion", metric.BarrierCompletion))),
+					part("mpi_sync_collective", "Collective", metric.Time, barrier, spentIn(metric.Barrier)...)),
 				part("mpi_communication", "Communication", metric.Time, pointToPoint|collective|oneSided,
-					part("mpi_point2point", "Point-to-point", metric.Time, pointToPoint,
-						whole("mpi_latesender", "Late Sender", metric.LateSender,
-							whole("mpi_latesender_wo", "Messages in Wrong Order", metric.LateSenderWrongOrder)),
-						whole("mpi_latereceiver", "Late Receiver", metric.LateReceiver),
-						own("Wait in Probe", metric.WaitProbe),
-						own("Wait for Non-blocking Collective", metric.WaitNonblockingCollective)),
-					part("mpi_collective", "Collective", metric.Time, collective,
-						whole("mpi_earlyreduce", "Early Reduce", metric.EarlyReduce),
-						whole("mpi_earlyscan", "Early Scan", metric.EarlyScan),
-						whole("mpi_latebroadcast", "Late Broadcast", metric.LateBroadcast),
-						whole("mpi_wait_nxn", "Wait at N x N", metric.WaitNxN),
-						whole("mpi_nxn_completion", "N x N Completion", metric.NxNCompletion),
-						own("Wait at Alltoallv", metric.WaitAllToAllV))),
+					part("mpi_point2point", "Point-to-point", metric.Time, pointToPoint, spentIn(metric.PointToPoint)...),
+					part("mpi_collective", "Collective", metric.Time, collective, spentIn(metric.Collective)...)),
 				part("mpi_io", "File I/O", metric.Time, fileAccess))),
 		part("overhead", "Overhead", metric.Time, flushing),
 	}},
-	whole("visits", "Visits", metric.Visits),
+	whole(metric.Visits),
 	{"bytes", "Bytes transferred", "bytes sent and bytes received", []metric.ID{metric.BytesSent, metric.BytesReceived}, anywhere, []cubeMetric{
 		group("bytes_p2p", "Point-to-point",
-			part("bytes_sent", "Sent", metric.BytesSent, anywhere&^collective),
-			part("bytes_rcvd", "Received", metric.BytesReceived, anywhere&^collective)),
+			inMessages(metric.BytesSent),
+			inMessages(metric.BytesReceived)),
 		group("bytes_coll", "Collective",
 			part("bytes_cout", "Outgoing", metric.BytesSent, collective),
 			part("bytes_cin", "Incoming", metric.BytesReceived, collective)),
 	}},
 	group("delay", "Delay costs", group("delay_mpi", "MPI",
-		own("Short-term", metric.DelayShortTerm), own("Long-term", metric.DelayLongTerm))),
-	own("Unexplained waiting", metric.DelayUnexplained),
+		whole(metric.DelayShortTerm), whole(metric.DelayLongTerm))),
+	whole(metric.DelayUnexplained),
 	group("waitstates_propagating_vs_terminal", "MPI point-to-point wait states (propagating vs. terminal)",
-		whole("mpi_wait_propagating", "Propagating", metric.WaitPropagating), whole("mpi_wait_terminal", "Terminal", metric.WaitTerminal)),
+		whole(metric.WaitPropagating), whole(metric.WaitTerminal)),
 	group("waitstates_direct_vs_indirect", "MPI point-to-point wait states (direct vs. indirect)",
-		whole("mpi_wait_direct", "Direct", metric.WaitDirect), whole("mpi_wait_indirect", "Indirect", metric.WaitIndirect)),
-	whole("critical_path", "Critical path", metric.CriticalPath, whole("critical_path_imbalance", "Imbalance", metric.CriticalPathImbalance)),
-	own("Unmatched sends", metric.UnmatchedSends),
-	own("Unmatched receives", metric.UnmatchedReceives),
-	own("Incomplete collectives", metric.IncompleteCollectives),
-	own("Clock violations", metric.ClockViolations),
-}
+		whole(metric.WaitDirect), whole(metric.WaitIndirect)),
+	whole(metric.CriticalPath),
+}, roots(metric.Fault)...)
 
-// cubeThreadMetrics are not under time: a worker's time starts at its own outermost region, but these
-// go on from the call path that forked its team.
-var cubeThreadMetrics = []cubeMetric{
-	group("omp_losses", "Time lost by OpenMP threads",
-		whole("omp_ibarrier_wait", "Wait at Implicit Barrier", metric.WaitImplicitBarrier),
-		whole("omp_ebarrier_wait", "Wait at Explicit Barrier", metric.WaitExplicitBarrier),
-		whole("omp_lock_contention_critical", "Lock Contention (Critical)", metric.WaitCritical),
-		whole("omp_lock_contention_api", "Lock Contention (API)", metric.WaitLock),
-		own("Idle threads", metric.IdleThreads), own("Limited parallelism", metric.LimitedParallelism),
-		own("Overhead", metric.ThreadOverhead)),
-	own("Thread imbalance", metric.ThreadImbalance),
-}
+// cubeThreadMetrics are not under time, which does not include a worker's idleness.
+var cubeThreadMetrics = append([]cubeMetric{group("omp_losses", "Time lost by OpenMP threads", roots(metric.Loss)...)},
+	roots(metric.TeamsOnly|metric.Detail)...)
 
-// waitActivities says what a call path must be doing if it has one of these metrics, whatever its name.
-var waitActivities = [metric.Count]activity{
-	metric.LateSender: pointToPoint, metric.LateReceiver: pointToPoint, metric.WaitProbe: pointToPoint,
-	metric.WaitNonblockingCollective: pointToPoint, metric.WaitBarrier: barrier, metric.BarrierCompletion: barrier,
-	metric.WaitNxN: collective, metric.WaitAllToAllV: collective, metric.LateBroadcast: collective,
-	metric.EarlyReduce: collective, metric.EarlyScan: collective, metric.NxNCompletion: collective,
+// callActivities says what a call path must be doing if it has a metric of a kind of call, whatever its name.
+var callActivities = map[metric.Call]activity{
+	metric.PointToPoint: pointToPoint, metric.Barrier: barrier, metric.Collective: collective, metric.StartOrEnd: startUp,
 }
 
 var (
@@ -146,9 +139,9 @@ func activityOf(region trace.Region) activity {
 	switch {
 	case region.Traits.Has(trace.Init | trace.Finalize):
 		return startUp
-	case region.Blind == trace.IO:
+	case region.Paradigm == trace.IO:
 		return fileAccess
-	case region.Blind == trace.OneSided:
+	case region.Paradigm == trace.OneSided:
 		return oneSided
 	case barrierCall.MatchString(name):
 		return barrier
@@ -166,7 +159,7 @@ func (p *profile) activities() ([]activity, error) {
 	classes[0] = computing
 	for path := 1; path < len(p.tree); path++ {
 		switch node := p.tree[path]; {
-		case node.Blind == trace.Flush:
+		case node.Paradigm == trace.Flush:
 			classes[path] = flushing
 		case node.Traits.Has(trace.Communication):
 			classes[path] = activityOf(node.Region)
@@ -174,13 +167,14 @@ func (p *profile) activities() ([]activity, error) {
 			classes[path] = classes[node.Parent]
 		}
 	}
-	for id := range metric.Count {
-		if waitActivities[id] == 0 {
+	for id := range metric.All {
+		doing := callActivities[id.Info().Call]
+		if doing == 0 {
 			continue
 		}
 		err := result.ReadRows(p.Tables, result.TotalTable(id.Name()), func(t result.Total) error {
 			if p.hasPath(t.Path) && t.Sum > 0 {
-				classes[t.Path] = waitActivities[id]
+				classes[t.Path] = doing
 			}
 			return nil
 		})

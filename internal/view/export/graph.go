@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 
-	"longpole/internal/analysis"
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/table"
@@ -36,7 +35,7 @@ type node struct {
 	first, last  bool
 }
 
-// link identifies an edge. Its wait is computation on one rank, or else the kind of wait at which the path changed rank.
+// link identifies an edge. Its wait is computation on one rank, or else the kind of wait at which the path changed rank or thread.
 type link struct {
 	from, to place
 	wait     metric.ID
@@ -46,6 +45,8 @@ const (
 	computation metric.ID = -2
 	// unknownWait is for a change of rank whose wait is not stored.
 	unknownWait = metric.None
+	// otherThread is for a change of thread at which none waited but an idle one.
+	otherThread metric.ID = -3
 )
 
 type edge struct {
@@ -61,7 +62,7 @@ func newGraph(ctx context.Context, job Job, o Options) (*graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &graph{profile: p, inCall: analysis.InCommunication(p.tree), nodes: map[place]*node{}, edges: map[link]*edge{}}
+	g := &graph{profile: p, inCall: p.tree.InCommunication(), nodes: map[place]*node{}, edges: map[link]*edge{}}
 	if g.fold, err = g.chooseFold(cmp.Or(o.Nodes, defaultNodes)); err != nil {
 		return nil, err
 	}
@@ -146,7 +147,7 @@ func (g *graph) addHandovers(ws *table.Workspace) error {
 	}
 	// A job's window or phase may hold a change of rank and no time beside it. Such a change is left out.
 	var from *node
-	started := false
+	started, fromRank := false, trace.NoRank
 	arrivals.Drain(func(a *arrival) {
 		rank := int64(a.stint.Rank)
 		switch to := g.nodes[g.place(rank, a.stint.Entered)]; {
@@ -154,10 +155,13 @@ func (g *graph) addHandovers(ws *table.Workspace) error {
 		case !started:
 			to.first = true
 		case from != nil:
+			if a.wait == unknownWait && a.stint.Rank == fromRank {
+				a.wait = otherThread
+			}
 			e := g.edge(from, to, a.wait)
 			e.ticks, e.count = e.ticks+int64(a.waited), e.count+1
 		}
-		from, started = g.nodes[g.place(rank, a.stint.Left)], true
+		from, fromRank, started = g.nodes[g.place(rank, a.stint.Left)], a.stint.Rank, true
 	})
 	if request := g.Summary.Request; from != nil && request.Window == nil && request.Phase == "" {
 		from.last = true
@@ -165,7 +169,7 @@ func (g *graph) addHandovers(ws *table.Workspace) error {
 	return nil
 }
 
-// readArrivals merges a shard's stints with its waits, which are both ordered by rank and then by time.
+// readArrivals merges a shard's stints with its waits, which are both ordered by rank, thread and time.
 func (g *graph) readArrivals(shard int, arrivals *table.Sorter[arrival]) error {
 	var waits waitCursor
 	defer waits.close()
@@ -177,7 +181,7 @@ func (g *graph) readArrivals(shard int, arrivals *table.Sorter[arrival]) error {
 			waits.open(g.Tables, shard)
 		}
 		a := arrival{at: s.From, stint: s, wait: unknownWait}
-		if w := waits.seek(s.Rank, s.From); w != nil && w.Rank == s.Rank && w.Start < s.From && w.Metric.IsWait() {
+		if w := waits.seek(s); w != nil && w.Rank == s.Rank && w.Thread == s.Thread && w.Start < s.From && w.Metric.IsWait() {
 			a.wait, a.waited = w.Metric, w.Length
 		}
 		*arrivals.Add() = a
@@ -188,17 +192,17 @@ func (g *graph) readArrivals(shard int, arrivals *table.Sorter[arrival]) error {
 
 // waitCursor moves forwards through a shard's waits.
 type waitCursor struct {
-	next func() ([]analysis.Wait, bool)
+	next func() ([]result.Wait, bool)
 	stop func()
-	rows []analysis.Wait
+	rows []result.Wait
 	err  error
 }
 
 func (c *waitCursor) open(tables result.PageReader, shard int) {
-	c.next, c.stop = iter.Pull(func(yield func([]analysis.Wait) bool) {
-		var rows []analysis.Wait
+	c.next, c.stop = iter.Pull(func(yield func([]result.Wait) bool) {
+		var rows []result.Wait
 		c.err = result.PagesFrom(tables, result.WaitTable(shard), nil, func(_, page []byte) (err error) {
-			if rows, err = table.Decode(rows, page); err == nil && !yield(rows) {
+			if rows, err = result.DecodePage(rows, page); err == nil && !yield(rows) {
 				return result.ErrStop
 			}
 			return err
@@ -206,11 +210,11 @@ func (c *waitCursor) open(tables result.PageReader, shard int) {
 	})
 }
 
-// seek returns the first wait that stops at or after a time on a rank, or that is on a later rank.
-func (c *waitCursor) seek(rank trace.Rank, at trace.Ticks) *analysis.Wait {
+// seek returns the first wait that stops at or after a stint's start on its thread, or that is on a later thread.
+func (c *waitCursor) seek(s result.Stint) *result.Wait {
 	for more := true; more; c.rows, more = c.next() {
 		for ; len(c.rows) > 0; c.rows = c.rows[1:] {
-			if w := &c.rows[0]; w.Rank > rank || w.Rank == rank && w.Stop() >= at {
+			if w := &c.rows[0]; cmp.Or(cmp.Compare(w.Rank, s.Rank), cmp.Compare(w.Thread, s.Thread), cmp.Compare(w.Stop(), s.From)) >= 0 {
 				return w
 			}
 		}

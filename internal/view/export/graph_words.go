@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"longpole/internal/analysis"
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/text"
@@ -133,12 +132,16 @@ func (g *graph) drawEdge(e *edge, length float64) drawnEdge {
 	if e.count > 1 {
 		times = ", " + text.Plural(e.count, "time")
 	}
+	if e.wait == otherThread {
+		d.kind, d.lines = spawnEdge, []string{"to another thread" + times}
+		return d
+	}
 	if e.wait != computation {
 		title := "wait"
 		d.kind, d.waited = messageEdge, g.seconds(e.ticks)
 		if e.wait != unknownWait {
 			title, d.metric = e.wait.Info().Title, e.wait.Name()
-			if !analysis.IsMessage(e.wait) {
+			if !e.wait.IsPairwise() {
 				d.kind = collectiveEdge
 			}
 		}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"longpole/internal/analysis"
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/text"
@@ -59,11 +58,8 @@ const (
 
 // timeByRank splits the time of each rank's first thread.
 func (p *profile) timeByRank() ([][timeParts]float64, error) {
-	times, inCall := make([][timeParts]float64, p.Summary.Ranks), analysis.InCommunication(p.tree)
-	for id := range metric.Count {
-		if id != metric.Time && !id.IsWait() {
-			continue
-		}
+	times, inCall := make([][timeParts]float64, p.Summary.Ranks), p.tree.InCommunication()
+	for _, id := range slices.AppendSeq([]metric.ID{metric.Time}, metric.Waits) {
 		err := p.cells(id, func(c result.Cell) error {
 			t, part := &times[c.Rank], working
 			if inCall[c.Path] {
@@ -132,21 +128,23 @@ func (p *profile) chartOfWaiting() (*chart, error) {
 	group := (layout.Bins + maxColumns - 1) / maxColumns
 	values := make([][]float64, (layout.Bins+group-1)/group)
 	for i := range values {
-		values[i] = make([]float64, 2)
+		values[i] = make([]float64, 3)
 	}
 	err = result.ReadRows(p.Tables, result.WaitingTable, func(w result.BinWaiting) error {
 		if w.Bin < 0 || w.Bin >= int64(layout.Bins) {
 			return damaged("it has waiting outside the run")
 		}
 		column, kind := int(w.Bin)/group, 1
-		if analysis.IsMessage(w.Metric) {
+		if w.Metric.IsThreadLoss() {
+			kind = 2
+		} else if w.Metric.IsPairwise() {
 			kind = 0
 		}
 		bins := min(group, layout.Bins-column*group)
 		values[column][kind] += float64(w.Time) / float64(layout.Width) / float64(bins) / float64(p.Summary.Ranks)
 		return nil
 	})
-	if err != nil || !slices.ContainsFunc(values, func(v []float64) bool { return v[0]+v[1] > 0 }) {
+	if err != nil || !slices.ContainsFunc(values, func(v []float64) bool { return v[0]+v[1]+v[2] > 0 }) {
 		return nil, err
 	}
 	at := func(bin int) string { return text.Seconds(p.seconds(int64(layout.Start(bin)))) }
@@ -154,9 +152,12 @@ func (p *profile) chartOfWaiting() (*chart, error) {
 		Title: p.Summary.Say("Share of the ranks that were waiting"), Top: "100%", Left: at(0), Right: at(layout.Bins),
 		Series: []series{{"for a message", "wait"}, {"in a collective", "collective"}},
 	}
+	if slices.ContainsFunc(values, func(v []float64) bool { return v[2] > 0 }) {
+		c.Series = append(c.Series, series{"for other threads", "threads"})
+	}
 	if p.Summary.Request.Window != nil || p.Summary.Request.Phase != "" {
 		c.Note = "This chart covers the whole run."
 	}
-	c.plot(values, 1, 0, func(i int) string { return at(i*group) + ": " + text.Percent(values[i][0]+values[i][1]) })
+	c.plot(values, 1, 0, func(i int) string { return at(i*group) + ": " + text.Percent(values[i][0]+values[i][1]+values[i][2]) })
 	return c, nil
 }

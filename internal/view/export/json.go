@@ -42,8 +42,10 @@ func writeJSON(_ context.Context, to *bufio.Writer, job Job, _ Options) error {
 		return err
 	}
 	w.WriteString("],\n\"metrics\":{")
-	for id := range metric.CountIn(s.Totals) {
-		w.openMetric(id.Name(), s.Totals[id.Name()], id.Info().Unit, id > 0)
+	follows := false
+	for id := range metric.In(s.Totals) {
+		w.openMetric(id.Name(), s.Totals[id.Name()], id.Info().Unit, follows)
+		follows = true
 		if err := w.cells(id, tables); err != nil {
 			return err
 		}
@@ -62,7 +64,7 @@ func writeJSON(_ context.Context, to *bufio.Writer, job Job, _ Options) error {
 // firstPath is 0 if some metric has a value outside every region, and otherwise 1, which leaves the empty path out.
 func firstPath(tables result.PageReader) (int, error) {
 	first := 1
-	for id := range metric.CountWithThreads {
+	for id := range metric.All {
 		err := result.ReadRows(tables, result.TotalTable(id.Name()), func(t result.Total) error {
 			if t.Path == 0 && t.Sum != 0 {
 				first = 0

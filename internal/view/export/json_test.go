@@ -93,7 +93,7 @@ func TestJSON(t *testing.T) {
 		"bytes_sent":   {1<<50 + 1, [][4]float64{{1, 2, 0, 1<<50 + 1}}},
 		"load_balance": {0.5, [][4]float64{}},
 	}}
-	for id := range metric.Count {
+	for id := range metric.Common {
 		if _, ok := want.Metrics[id.Name()]; !ok {
 			want.Metrics[id.Name()] = exportedMetric{Cells: [][4]float64{}}
 		}

@@ -70,7 +70,7 @@ func setMetrics(o *Options, value string) error {
 		id, ok := metric.ByName(strings.TrimSpace(name))
 		if !ok {
 			var names []string
-			for id := range metric.CountWithThreads {
+			for id := range metric.All {
 				names = append(names, id.Name())
 			}
 			return fmt.Errorf("no metric with cells is called %q; the nearest are %s", name, strings.Join(text.Nearest(name, names), ", "))

@@ -92,7 +92,7 @@ func chooseWindow(run *timeline.Job, o Options) (w timeline.Window, err error) {
 }
 
 // eventWriter writes Trace Event JSON. The critical path is the first process. Each rank is
-// another, with one thread for its calls and one for its waits.
+// another, with one thread for its first thread's calls, and one for each thread's waits.
 type eventWriter struct {
 	*bufio.Writer
 	run    *timeline.Job
@@ -127,16 +127,30 @@ func (w *eventWriter) write(e *timeline.Excerpt) {
 	}
 	for _, s := range e.CriticalPath {
 		w.slice("critical_path", pathTrack, s.From, s.To)
-		printf(w.Writer, `,"name":"%s %d","args":{"rank":%[2]d}}`, w.run.Summary.Say("rank"), s.Rank)
+		name := fmt.Sprint(w.run.Summary.Say("rank "), s.Rank)
+		if s.Thread > 0 {
+			name += fmt.Sprint(", thread ", s.Thread)
+		}
+		printf(w.Writer, `,"name":%q,"args":{"rank":%d,"thread":%d}}`, name, s.Rank, s.Thread)
 	}
 	for _, call := range e.Calls {
 		w.slice("call", callTrack(call.Rank), call.Enter, call.Leave)
 		w.Write(w.region(call.Path))
 	}
-	for _, wait := range e.Waits {
-		w.slice("wait", waitTrack(wait.Rank), wait.Start, wait.Stop())
-		printf(w.Writer, `,"name":%q,"args":{"metric":%q,"cause":%d,"seconds":%g}}`,
-			wait.Metric.Info().Title, wait.Metric.Name(), wait.Cause, w.run.Seconds(wait.Length))
+	// The waits of further threads get ids beyond those of all ranks.
+	further := waitTrack(trace.Rank(w.run.Summary.Ranks))
+	for i, wait := range e.Waits {
+		on := waitTrack(wait.Rank)
+		if wait.Thread > 0 {
+			if i == 0 || wait.Rank != e.Waits[i-1].Rank || wait.Thread != e.Waits[i-1].Thread {
+				further = track{on.process, further.thread + 1}
+				w.name("thread_name", further, fmt.Sprint("waits of thread ", wait.Thread))
+			}
+			on = further
+		}
+		w.slice("wait", on, wait.Start, wait.Stop())
+		printf(w.Writer, `,"name":%q,"args":{"metric":%q,"thread":%d,"cause":%d,"cause_thread":%d,"seconds":%g}}`,
+			wait.Metric.Info().Title, wait.Metric.Name(), wait.Thread, wait.Cause, wait.CauseThread, w.run.Seconds(wait.Length))
 	}
 	for id, m := range e.Messages {
 		// An arrow needs a call at both its ends.

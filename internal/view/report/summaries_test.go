@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"longpole/internal/job"
@@ -87,9 +88,9 @@ func crowded() *result.Summary {
 		s.NearCritical = append(s.NearCritical, curve(place, 0.5, [3]float64{0.05, 0.1, 0.1}, &hotspot))
 		s.Waits = append(s.Waits, result.Hotspot{Place: at("lulesh-comm.cc:59", "CommSend(Domain&)", "MPI_Waitall"), Metric: "late_receiver", Seconds: 3, Ranks: hotspot.Ranks})
 		s.Findings = append(s.Findings, s.Findings[0])
-		s.Totals[(metric.LateSender + metric.ID(i)).Name()] = float64(10-i) / 2
+		s.Totals[slices.Collect(metric.Waits)[i].Name()] = float64(10-i) / 2
 	}
-	s.NotAnalysed = []result.BlindTime{{Kind: "openmp", Seconds: 4.1, Share: 0.09}, {Kind: "io", Seconds: 0.5, Share: 0.011}}
+	s.NotAnalysed = []result.UnanalysedTime{{Kind: "openmp", Seconds: 4.1, Share: 0.09}, {Kind: "io", Seconds: 0.5, Share: 0.011}}
 	s.Clocks = &result.Clocks{Violations: 439, Worst: 12e-6, Sum: 2e-3}
 	s.Caveats = []string{"Buffer flushes took as long as the second gain."}
 	s.Warnings = []result.Warning{{Kind: "unmatched-messages"}, {Kind: "truncated-file"}, {Kind: "truncated-file"}}

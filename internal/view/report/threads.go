@@ -9,10 +9,10 @@ import (
 	"longpole/internal/text"
 )
 
-// threadLosses lists the kinds of time that teams lost, largest first.
+// threadLosses lists the kinds of time that teams lost other than by waiting, largest first.
 func (w writer) threadLosses() (kinds []metric.ID) {
-	for id := range metric.CountWithThreads {
-		if id.IsThreadLoss() && w.total(id) > 0 {
+	for id := range metric.Of(metric.Loss) {
+		if !id.IsWait() && w.total(id) > 0 {
 			kinds = append(kinds, id)
 		}
 	}
@@ -41,7 +41,15 @@ func (w writer) threads() {
 	if w.Teams == nil || lost <= 0 {
 		return
 	}
-	w.Heading("Time lost by threads", fmt.Sprintf(": %s over all threads", text.Seconds(lost)))
+	rest := fmt.Sprintf(": %s over all threads", text.Seconds(lost))
+	if waiting := metric.ThreadWaiting(w.Totals); waiting > 0 {
+		rest += fmt.Sprintf(", of which %s is listed as waiting", text.Seconds(waiting))
+	}
+	w.Heading("Time lost by threads", rest)
+	_, losses := w.WaitsAndLosses()
+	if len(losses) == 0 {
+		return
+	}
 	if w.full {
 		var rows [][]string
 		for _, id := range w.threadLosses() {
@@ -50,7 +58,7 @@ func (w writer) threads() {
 		w.Table([]text.Column{text.Number, text.Number, text.Label, text.Prose}, nil, rows)
 		w.Heading("Where threads lost it", "")
 	}
-	w.hotspots(w.Teams.Losses, lost)
+	w.hotspots(losses, lost)
 }
 
 // masterOnly ends the heading of the critical path.

@@ -24,11 +24,15 @@ func (w writer) waiting() {
 		w.Heading("Time lost to waiting", ": none found.")
 		return
 	}
-	w.Heading("Time lost to waiting", fmt.Sprintf(": %s over all ranks, %s of their recorded time",
-		text.Seconds(waiting), text.Percent(share(waiting, w.total(metric.Time)))))
+	who := "ranks"
+	if metric.ThreadWaiting(w.Totals) > 0 {
+		who = "threads"
+	}
+	w.Heading("Time lost to waiting", fmt.Sprintf(": %s over all %s, %s of their recorded time",
+		text.Seconds(waiting), who, text.Percent(share(waiting, w.total(metric.Time)))))
 	var kinds []metric.ID
-	for id := range metric.Count {
-		if id.IsWait() && w.total(id) > 0 && w.total(id) >= w.least*waiting {
+	for id := range metric.Waits {
+		if w.total(id) > 0 && w.total(id) >= w.least*waiting {
 			kinds = append(kinds, id)
 		}
 	}
@@ -44,17 +48,21 @@ func (w writer) waiting() {
 		})
 	}
 	w.Table([]text.Column{text.Number, text.Number, text.Label, text.Prose}, nil, rows)
-	if len(w.Waits) > 0 {
+	if waits, _ := w.WaitsAndLosses(); len(waits) > 0 {
 		w.Heading("Where it was lost", "")
-		w.hotspots(w.Waits, waiting)
+		w.hotspots(waits, waiting)
 	}
 }
 
 // causes is left out of a brief report, where the findings tell the same story.
 func (w writer) causes() {
 	if w.full && len(w.Causes) > 0 {
-		w.Heading("What caused it", ": the work that others waited for, directly or through further waits")
-		w.hotspots(w.Causes, metric.Waiting(w.Totals))
+		traced, title := metric.Traced(w.Totals), "What caused it"
+		if traced < metric.Waiting(w.Totals) {
+			title = "What caused the " + text.Seconds(traced) + " of waiting between ranks"
+		}
+		w.Heading(title, ": the work that others waited for, directly or through further waits")
+		w.hotspots(w.Causes, traced)
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"longpole/internal/analysis"
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/trace"
@@ -14,10 +13,10 @@ import (
 // Chain is a wait and those behind it.
 type Chain struct {
 	// Each of Waits held up the cause of the one before.
-	Waits []analysis.Wait
+	Waits []result.Wait
 	// Cut is set if the chain goes on beyond maxLinks.
 	Cut bool
-	// Since is when the last wait's two ranks had last been in step. What its cause did from then on started the chain.
+	// Since is when the last wait's two threads had last been in step. What its cause did from then on started the chain.
 	Since trace.Ticks
 }
 
@@ -27,15 +26,15 @@ const (
 	lookBack = 3
 )
 
-// WaitAt finds the wait that fills most of a span of a rank's time, or nil.
-func (j *Job) WaitAt(rank trace.Rank, from, to trace.Ticks) (*analysis.Wait, error) {
+// WaitAt finds the wait that fills most of a span of the time of a rank's first thread, or nil.
+func (j *Job) WaitAt(rank trace.Rank, from, to trace.Ticks) (*result.Wait, error) {
 	if !j.hasRank(rank) {
 		return nil, nil
 	}
-	var found *analysis.Wait
+	var found *result.Wait
 	var most trace.Ticks
 	to = max(to, from+1)
-	err := j.eachWait(Window{from, to, []trace.Rank{rank}}, func(_ int, w *analysis.Wait) {
+	err := j.eachWait(Window{from, to, []trace.Rank{rank}}, 0, func(_ int, w *result.Wait) {
 		if part := min(w.Stop(), to) - max(w.Start, from); part > most {
 			found, most = new(*w), part
 		}
@@ -43,22 +42,28 @@ func (j *Job) WaitAt(rank trace.Rank, from, to trace.Ticks) (*analysis.Wait, err
 	return found, err
 }
 
-// Follow goes from a wait to the rank that caused it, and on from there for as long as that
-// rank's own waiting, since the two were last in step, explains half of the wait or more.
-func (j *Job) Follow(ctx context.Context, wait analysis.Wait) (*Chain, error) {
+// Follow goes from a wait to the thread that caused it, and on from there for as long as that
+// thread's own waiting, since the two were last in step, explains half of the wait or more.
+func (j *Job) Follow(ctx context.Context, wait result.Wait) (*Chain, error) {
 	chain := &Chain{}
 	for ctx.Err() == nil {
 		chain.Waits = append(chain.Waits, wait)
-		own, err := j.waitsUntil(wait.Rank, wait.Start)
+		own, err := j.waitsUntil(wait.Rank, wait.Thread, wait.Start)
 		if err != nil {
 			return nil, err
 		}
-		causes, err := j.waitsUntil(wait.Cause, wait.Stop())
+		causes, err := j.waitsUntil(wait.Cause, wait.CauseThread, wait.Stop())
 		if err != nil {
 			return nil, err
 		}
 		chain.Since = max(j.Layout.From, lastMeeting(&wait, own, causes))
-		var longest analysis.Wait
+		shared := j.sharedRegion(&wait)
+		for _, w := range causes {
+			if !j.isUnder(int(w.Path), shared) {
+				chain.Since = max(chain.Since, w.Stop())
+			}
+		}
+		var longest result.Wait
 		var sum trace.Ticks
 		for _, inner := range slices.Backward(causes) {
 			if inner.Stop() <= chain.Since || sum >= wait.Length {
@@ -80,75 +85,127 @@ func (j *Job) Follow(ctx context.Context, wait analysis.Wait) (*Chain, error) {
 	return nil, ctx.Err()
 }
 
-// waitsUntil returns a rank's latest waits that had ended by some time, in the order of their ends.
-func (j *Job) waitsUntil(rank trace.Rank, until trace.Ticks) ([]analysis.Wait, error) {
-	zones := j.zonesOf(Window{-trace.MaxTicks, until, []trace.Rank{rank}})
-	var waits []analysis.Wait
-	err := j.eachWaitPage(zones[max(0, len(zones)-lookBack):], func(page []analysis.Wait) {
+// waitsUntil returns a thread's latest waits that had ended by some time, in the order of their ends.
+func (j *Job) waitsUntil(rank trace.Rank, thread int64, until trace.Ticks) ([]result.Wait, error) {
+	zones := j.zonesOf(Window{-trace.MaxTicks, until, []trace.Rank{rank}}, thread)
+	var waits []result.Wait
+	err := j.eachWaitPage(zones[max(0, len(zones)-lookBack):], func(page []result.Wait) {
 		for _, w := range page {
-			if w.Rank == rank && w.Stop() <= until {
+			if w.Rank == rank && w.Thread == thread && w.Stop() <= until {
 				waits = append(waits, w)
 			}
 		}
 	})
-	slices.SortStableFunc(waits, func(a, b analysis.Wait) int { return cmp.Compare(a.Stop(), b.Stop()) })
+	slices.SortStableFunc(waits, func(a, b result.Wait) int { return cmp.Compare(a.Stop(), b.Stop()) })
 	return waits, err
 }
 
-// lastMeeting is when one of a wait's two ranks last waited for the other, or both for a third in one collective.
-func lastMeeting(wait *analysis.Wait, own, causes []analysis.Wait) trace.Ticks {
+// sharedRegion is the call path of the parallel region in which threads waited for each other, and 0 for
+// any other wait. The fork put them in step, so nothing outside that region can explain the wait.
+func (j *Job) sharedRegion(wait *result.Wait) int {
+	if !wait.Metric.IsThreadLoss() {
+		return 0
+	}
+	path := int(wait.Path)
+	for path > 0 && j.Tree[path].Construct != trace.Parallel {
+		path = j.Tree[path].Parent
+	}
+	return path
+}
+
+func (j *Job) isUnder(path, top int) bool {
+	for top > 0 && path > top {
+		path = j.Tree[path].Parent
+	}
+	return top == 0 || path == top
+}
+
+// lastMeeting is when one of a wait's two sides last waited for the other, or both for a third in one collective.
+func lastMeeting(wait *result.Wait, own, causes []result.Wait) trace.Ticks {
 	type release struct {
-		by     trace.Rank
+		rank   trace.Rank
+		thread int64
 		at     trace.Ticks
 		metric metric.ID
 	}
+	// Any thread of another rank stands for that rank.
+	isFor := func(w result.Wait, rank trace.Rank, thread int64) bool {
+		return w.Cause == rank && (w.Rank != rank || w.CauseThread == thread)
+	}
 	met, shared := -trace.MaxTicks, map[release]bool{}
 	for _, w := range own {
-		if w.Cause == wait.Cause {
+		if isFor(w, wait.Cause, wait.CauseThread) {
 			met = max(met, w.Stop())
-		} else if !analysis.IsMessage(w.Metric) {
-			shared[release{w.Cause, w.Stop(), w.Metric}] = true
+		} else if !w.Metric.IsPairwise() {
+			shared[release{w.Cause, w.CauseThread, w.Stop(), w.Metric}] = true
 		}
 	}
 	for _, w := range causes {
-		if w.Cause == wait.Rank || shared[release{w.Cause, w.Stop(), w.Metric}] {
+		if isFor(w, wait.Rank, wait.Thread) || shared[release{w.Cause, w.CauseThread, w.Stop(), w.Metric}] {
 			met = max(met, w.Stop())
 		}
 	}
 	return met
 }
 
-// Work is a call path's time on the two ranks of a wait.
+// Work is a call path's time on the two sides of a wait.
 type Work struct {
 	Path          int
 	Cause, Waiter trace.Ticks
 }
 
-// Origin finds the computation that started a chain: the call path in which the last cause spent most
+// Origin finds the computation that started a chain: the call path in which the last cause's thread spent most
 // time beyond its waiter's. It is communication only if no computation comes near, and nil if nothing took longer.
+// It is also nil if the cause is a worker whose work explains less than half of the wait, as when it was forked late.
 func (j *Job) Origin(ctx context.Context, source Source, chain *Chain) (*Work, error) {
 	last := chain.Waits[len(chain.Waits)-1]
-	profile := func(rank trace.Rank, until trace.Ticks) (*Detail, error) {
-		return j.read(ctx, source, Query{Window: Window{min(chain.Since, until), until, []trace.Rank{rank}}, Profile: true})
+	profile := func(rank trace.Rank, thread int64, until trace.Ticks) ([]trace.Ticks, error) {
+		window := Window{min(chain.Since, until), until, []trace.Rank{rank}}
+		d, err := j.read(ctx, source, Query{Window: window, Profile: true, Thread: thread, Teams: thread > 0 && j.Summary.Teams != nil})
+		if err != nil {
+			return nil, err
+		}
+		if thread > 0 {
+			d.Profile[0] = 0 // A worker is idle there.
+		}
+		return d.Profile, nil
 	}
-	cause, err := profile(last.Cause, last.Stop())
+	cause, err := profile(last.Cause, last.CauseThread, last.Stop())
 	if err != nil {
 		return nil, err
 	}
-	waiter, err := profile(last.Rank, last.Start)
+	waiter, err := profile(last.Rank, last.Thread, last.Start)
 	if err != nil {
 		return nil, err
+	}
+	if last.Thread > 0 && last.Rank != last.Cause {
+		// What its master did before the fork held the waiter back too.
+		master, err := profile(last.Rank, 0, last.Start)
+		if err != nil {
+			return nil, err
+		}
+		for path, time := range master {
+			waiter[path] = cmp.Or(waiter[path], time)
+		}
 	}
 	var origin *Work
-	var most trace.Ticks
-	for path, communicates := range analysis.InCommunication(j.Tree) {
-		excess := cause.Profile[path] - waiter.Profile[path]
-		if communicates {
+	var most, explained trace.Ticks
+	shared := j.sharedRegion(&last)
+	for path, communicates := range j.Tree.InCommunication() {
+		excess := cause[path] - waiter[path]
+		if excess <= 0 || !j.isUnder(path, shared) {
+			continue
+		}
+		explained += excess
+		if construct := j.Tree[path].Construct; communicates || construct.IsBarrier() || construct == trace.LockCall {
 			excess /= 4
 		}
 		if excess > most {
-			origin, most = &Work{path, cause.Profile[path], waiter.Profile[path]}, excess
+			origin, most = &Work{path, cause[path], waiter[path]}, excess
 		}
+	}
+	if last.CauseThread > 0 && 2*explained < last.Length {
+		return nil, nil
 	}
 	return origin, nil
 }
@@ -167,8 +224,8 @@ func (j *Job) Path(names []string) (path int, found bool) {
 const relevance = 4
 
 // Moment finds the wait that shows a finding best, or nil: the longest that its ranks caused,
-// where one that concerns its call path counts for more.
-func (j *Job) Moment(ctx context.Context, f *result.Finding) (*analysis.Wait, error) {
+// where one that concerns its call path counts for more. It is on a first thread, so a frame shows it.
+func (j *Job) Moment(ctx context.Context, f *result.Finding) (*result.Wait, error) {
 	stored, err := j.overview()
 	if err != nil {
 		return nil, err
@@ -181,14 +238,14 @@ func (j *Job) Moment(ctx context.Context, f *result.Finding) (*analysis.Wait, er
 	}
 	from, to := j.Extent()
 	zones := slices.SortedStableFunc(slices.Values(j.waitZones), func(a, b result.Zone) int { return cmp.Compare(b.Longest, a.Longest) })
-	var best *analysis.Wait
+	var best *result.Wait
 	var most trace.Ticks
 	for ; len(zones) > 0 && relevance*zones[0].Longest >= most && ctx.Err() == nil && err == nil; zones = zones[1:] {
-		err = j.eachWaitPage(zones[:1], func(waits []analysis.Wait) {
+		err = j.eachWaitPage(zones[:1], func(waits []result.Wait) {
 			for i := range waits {
 				w := &waits[i]
 				score := min(w.Stop(), to) - max(w.Start, from)
-				if score <= 0 || relevance*score < most {
+				if w.Thread > 0 || score <= 0 || relevance*score < most {
 					continue
 				}
 				if _, caused := slices.BinarySearch(f.Ranks, int(w.Cause)); !caused && len(f.Ranks) > 0 && !under[w.Path] {
@@ -207,9 +264,9 @@ func (j *Job) Moment(ctx context.Context, f *result.Finding) (*analysis.Wait, er
 }
 
 // wasUnder reports whether the overview shows a wait's cause in one of the marked call paths, halfway through the wait.
-func (j *Job) wasUnder(stored []pixel, w *analysis.Wait, under []bool) bool {
+func (j *Job) wasUnder(stored []pixel, w *result.Wait, under []bool) bool {
 	p := stored[int(w.Cause)/j.Layout.Group*j.Layout.Bins+j.Layout.Bin(w.Start+w.Length/2)]
-	return trace.Rank(p.rank) == w.Cause && under[p.path]
+	return trace.Rank(p.rank) == w.Cause && w.CauseThread == 0 && under[p.path]
 }
 
 // Extent is the time that the job is about: its window, or else the run without its start-up and shut-down.

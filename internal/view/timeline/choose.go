@@ -1,7 +1,6 @@
 package timeline
 
 import (
-	"longpole/internal/analysis"
 	"longpole/internal/result"
 	"longpole/internal/trace"
 )
@@ -38,7 +37,7 @@ func (j *Job) chooseByWaits(f *Frame, chosen []trace.Rank) error {
 	for rank := f.First; j.hasRank(rank) && len(idle) < f.Rows*f.Group; rank++ {
 		w.Ranks, idle = append(w.Ranks, rank), append(idle, f.To-min(max(j.Layout.LastOf[rank], f.From), f.To))
 	}
-	err := j.eachWait(w, func(i int, wait *analysis.Wait) { idle[i] += min(wait.Stop(), f.To) - max(wait.Start, f.From) })
+	err := j.eachWait(w, 0, func(i int, wait *result.Wait) { idle[i] += min(wait.Stop(), f.To) - max(wait.Start, f.From) })
 	for i, rank := range w.Ranks {
 		if best := &chosen[i/f.Group]; idle[i] < idle[*best-f.First] {
 			*best = rank

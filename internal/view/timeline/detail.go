@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"longpole/internal/analysis"
 	"longpole/internal/result"
 	"longpole/internal/table"
 	"longpole/internal/trace"
@@ -19,6 +18,10 @@ type Query struct {
 	MaxCalls, MaxMessages int
 	// Profile asks for the time in each call path, over all the ranks.
 	Profile bool
+	// Thread is the thread of each rank to look at. One other than 0 gives only a Profile.
+	Thread int64
+	// Teams makes a worker's call paths continue those of its forks.
+	Teams bool
 	// Shifts corrects the clock of each of Ranks, or is nil. A Job sets it.
 	Shifts []trace.Shift
 }
@@ -59,7 +62,7 @@ type reading struct {
 	tracks []*track
 
 	encoded []byte
-	changes []analysis.Change
+	changes []change
 	ends    []messageEnd
 }
 
@@ -91,7 +94,7 @@ func (r *reading) answer() *Detail {
 		}
 		if r.Profile {
 			d.Profile = append(d.Profile, make([]trace.Ticks, len(d.Tree)-len(d.Profile))...)
-			r.eachSpan(t, func(path analysis.LocalPath, from, to trace.Ticks) { d.Profile[paths[path]] += to - from })
+			r.eachSpan(t, func(path int64, from, to trace.Ticks) { d.Profile[paths[path]] += to - from })
 		}
 		if d.AllCalls {
 			d.Calls, d.AllCalls = r.calls(d.Calls, row, paths)
@@ -104,7 +107,7 @@ func (r *reading) answer() *Detail {
 }
 
 // eachSpan visits what a track holds in the window, cut off at its ends.
-func (r *reading) eachSpan(t *track, visit func(path analysis.LocalPath, from, to trace.Ticks)) {
+func (r *reading) eachSpan(t *track, visit func(path int64, from, to trace.Ticks)) {
 	first, end := t.within(&r.Window)
 	for b := first; b < end; b++ {
 		r.changes = readBlock(r, &t.changes[b], r.changes)
@@ -126,7 +129,7 @@ func (r *reading) paint(pixels []int32, t *track, paths []int, scale scale) []in
 		time   trace.Ticks
 	}, len(paths))
 	column, most := 0, trace.Ticks(0)
-	r.eachSpan(t, func(path analysis.LocalPath, from, to trace.Ticks) {
+	r.eachSpan(t, func(path int64, from, to trace.Ticks) {
 		for s := &spent[path]; from < to; {
 			for from >= scale[column+1] {
 				column, most = column+1, 0
@@ -160,14 +163,14 @@ func (r *reading) calls(calls []Call, row int, paths []int) ([]Call, bool) {
 	slices.Reverse(own)
 	for b := first; b < end; b++ {
 		r.changes = readBlock(r, &t.changes[b], r.changes)
-		for i, change := range r.changes[1:] {
+		for i, next := range r.changes[1:] {
 			switch before := r.changes[i].Path; {
-			case change.Path > before:
-				stack, own = append(stack, len(own)), append(own, Call{rank, change.Time, change.Time, int(change.Path)})
-			case change.Path < before:
+			case next.Path > before:
+				stack, own = append(stack, len(own)), append(own, Call{rank, next.Time, next.Time, int(next.Path)})
+			case next.Path < before:
 				top := stack[len(stack)-1]
-				stack, own[top].Leave = stack[:len(stack)-1], change.Time
-				if top == len(own)-1 && !r.overlaps(own[top].Enter, change.Time) {
+				stack, own[top].Leave = stack[:len(stack)-1], next.Time
+				if top == len(own)-1 && !r.overlaps(own[top].Enter, next.Time) {
 					own = own[:top]
 				}
 			}

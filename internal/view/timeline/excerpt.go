@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"longpole/internal/analysis"
+	"longpole/internal/result"
 	"longpole/internal/trace"
 )
 
@@ -18,10 +18,10 @@ type Excerpt struct {
 	Calls []Call
 	// Messages holds those among the window's ranks that have an end in it, by the time of sending.
 	Messages []Message
-	// Waits is ordered by rank and then by time.
-	Waits []analysis.Wait
+	// Waits is ordered by rank, thread and time.
+	Waits []result.Wait
 	// CriticalPath is ordered by time, and runs on any rank of the job.
-	CriticalPath []analysis.Segment
+	CriticalPath []result.Segment
 }
 
 // ErrTooMuch is the error for an excerpt beyond its limit.
@@ -38,9 +38,9 @@ func (j *Job) Excerpt(ctx context.Context, source Source, w Window, limit int) (
 	}
 	e := &Excerpt{Calls: detail.Calls, Messages: detail.Messages}
 	err = errors.Join(
-		j.eachWait(w, func(_ int, wait *analysis.Wait) { e.Waits = append(e.Waits, *wait) }),
-		j.eachSegment(w.From, w.To, func(s analysis.Segment) { e.CriticalPath = append(e.CriticalPath, s) }))
-	slices.SortStableFunc(e.Waits, func(a, b analysis.Wait) int { return cmp.Compare(a.Rank, b.Rank) })
+		j.eachWait(w, anyThread, func(_ int, wait *result.Wait) { e.Waits = append(e.Waits, *wait) }),
+		j.eachSegment(w.From, w.To, func(s result.Segment) { e.CriticalPath = append(e.CriticalPath, s) }))
+	slices.SortStableFunc(e.Waits, func(a, b result.Wait) int { return cmp.Compare(a.Rank, b.Rank) })
 	slices.SortFunc(e.CriticalPath, inTime)
 	return e, err
 }

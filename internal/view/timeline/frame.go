@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"longpole/internal/analysis"
 	"longpole/internal/result"
 	"longpole/internal/trace"
 )
@@ -28,7 +27,7 @@ type Frame struct {
 	Waiting, Metrics []uint8
 	// Ranks says which rank is shown: in each row if the frame is Exact or Group is 1, and else in each pixel.
 	Ranks []int32
-	// Critical is the rank that the critical path runs on in each column, or -1.
+	// Critical is the rank that the critical path runs on in each column, on any of its threads, or -1.
 	Critical []int32
 	// Exact is set if the frame was read from the trace. It then has the calls and the messages too, if they are few.
 	Exact                 bool
@@ -153,7 +152,7 @@ func (j *Job) drawCritical(f *Frame) (map[trace.Rank]trace.Ticks, error) {
 	f.Critical = slices.Repeat([]int32{-1}, f.Columns)
 	scale, longest := newScale(f.From, f.To, f.Columns), make([]trace.Ticks, f.Columns)
 	onPath := map[trace.Rank]trace.Ticks{}
-	return onPath, j.eachSegment(f.From, f.To, func(s analysis.Segment) {
+	return onPath, j.eachSegment(f.From, f.To, func(s result.Segment) {
 		scale.each(s.From, s.To, func(column int, part trace.Ticks) {
 			onPath[s.Rank] += part
 			if part > longest[column] || part == longest[column] && int32(s.Rank) < f.Critical[column] {
@@ -168,7 +167,7 @@ func (j *Job) drawWaits(f *Frame, w Window) error {
 	scale := newScale(f.From, f.To, f.Columns)
 	// A rank's waits come together, so one row of sums is enough.
 	sums, current := make([]struct{ all, longest trace.Ticks }, f.Columns), -1
-	return j.eachWait(w, func(row int, wait *analysis.Wait) {
+	return j.eachWait(w, 0, func(row int, wait *result.Wait) {
 		if row != current {
 			clear(sums)
 			current = row

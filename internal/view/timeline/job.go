@@ -11,9 +11,7 @@ import (
 	"sync"
 	"unicode/utf8"
 
-	"longpole/internal/analysis"
 	"longpole/internal/result"
-	"longpole/internal/table"
 	"longpole/internal/trace"
 )
 
@@ -106,8 +104,11 @@ func (w *Window) overlaps(from, to trace.Ticks) bool {
 	return from < w.To && (to > w.From || from >= w.From)
 }
 
-// zonesOf lists the pages of waits that may have some in the window.
-func (j *Job) zonesOf(w Window) []result.Zone {
+// anyThread stands for all threads of a rank.
+const anyThread = -1
+
+// zonesOf lists the pages of waits that may have some of a thread in the window.
+func (j *Job) zonesOf(w Window, thread int64) []result.Zone {
 	var zones []result.Zone
 	for _, z := range j.waitZones {
 		if !w.overlaps(z.From, z.To) {
@@ -115,7 +116,9 @@ func (j *Job) zonesOf(w Window) []result.Zone {
 		}
 		at, _ := slices.BinarySearch(w.Ranks, z.FirstRank)
 		for ; at < len(w.Ranks) && w.Ranks[at] <= z.LastRank; at++ {
-			if int64(j.Layout.ShardOf[w.Ranks[at]]) == z.Shard {
+			rank := w.Ranks[at]
+			beside := rank == z.FirstRank && thread < z.FirstThread || rank == z.LastRank && thread > z.LastThread
+			if int64(j.Layout.ShardOf[rank]) == z.Shard && (thread == anyThread || !beside) {
 				zones = append(zones, z)
 				break
 			}
@@ -124,9 +127,9 @@ func (j *Job) zonesOf(w Window) []result.Zone {
 	return zones
 }
 
-// eachWait visits the waits that overlap a window. row is the waiter's index in its ranks.
-func (j *Job) eachWait(w Window, visit func(row int, wait *analysis.Wait)) error {
-	return j.eachWaitPage(j.zonesOf(w), func(waits []analysis.Wait) {
+// eachWait visits the waits of some threads that overlap a window. row is the waiter's index in its ranks.
+func (j *Job) eachWait(w Window, thread int64, visit func(row int, wait *result.Wait)) error {
+	return j.eachWaitPage(j.zonesOf(w, thread), func(waits []result.Wait) {
 		rank, row, wanted := trace.NoRank, 0, false
 		for i := range waits {
 			wait := &waits[i]
@@ -134,17 +137,17 @@ func (j *Job) eachWait(w Window, visit func(row int, wait *analysis.Wait)) error
 				rank = wait.Rank
 				row, wanted = slices.BinarySearch(w.Ranks, rank)
 			}
-			if wanted && w.overlaps(wait.Start, wait.Stop()) {
+			if wanted && (thread == anyThread || wait.Thread == thread) && w.overlaps(wait.Start, wait.Stop()) {
 				visit(row, wait)
 			}
 		}
 	})
 }
 
-func (j *Job) eachWaitPage(zones []result.Zone, visit func([]analysis.Wait)) error {
-	return eachPage(j, zones, result.WaitTable, func(waits []analysis.Wait) error {
+func (j *Job) eachWaitPage(zones []result.Zone, visit func([]result.Wait)) error {
+	return eachPage(j, zones, result.WaitTable, func(waits []result.Wait) error {
 		for i := range waits {
-			if w := &waits[i]; !j.hasRank(w.Cause) || !w.Metric.IsWait() || uint64(w.Path) >= uint64(len(j.Tree)) {
+			if w := &waits[i]; !j.hasRank(w.Cause) || !w.Metric.IsWait() || min(w.Thread, w.CauseThread) < 0 || uint64(w.Path) >= uint64(len(j.Tree)) {
 				return j.damaged("table of waits")
 			}
 		}
@@ -156,10 +159,10 @@ func (j *Job) eachWaitPage(zones []result.Zone, visit func([]analysis.Wait)) err
 func (j *Job) hasRank(rank trace.Rank) bool { return uint64(rank) < uint64(len(j.Layout.ShardOf)) }
 
 // eachSegment visits the critical path between two times, on any rank and in no order.
-func (j *Job) eachSegment(from, to trace.Ticks, visit func(analysis.Segment)) error {
+func (j *Job) eachSegment(from, to trace.Ticks, visit func(result.Segment)) error {
 	w := Window{From: from, To: to}
 	zones := slices.DeleteFunc(slices.Clone(j.segmentZones), func(z result.Zone) bool { return !w.overlaps(z.From, z.To) })
-	return eachPage(j, zones, result.SegmentTable, func(segments []analysis.Segment) error {
+	return eachPage(j, zones, result.SegmentTable, func(segments []result.Segment) error {
 		for _, s := range segments {
 			if w.overlaps(s.From, s.To) {
 				visit(s)
@@ -169,8 +172,8 @@ func (j *Job) eachSegment(from, to trace.Ticks, visit func(analysis.Segment)) er
 	})
 }
 
-func inTime(a, b analysis.Segment) int {
-	return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To), cmp.Compare(a.Rank, b.Rank))
+func inTime(a, b result.Segment) int {
+	return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To), cmp.Compare(a.Rank, b.Rank), cmp.Compare(a.Thread, b.Thread))
 }
 
 // seekFrom is the gap, in pages, from which seeking again costs less than reading on.
@@ -180,7 +183,7 @@ const seekFrom = 8
 func eachPage[T any](j *Job, zones []result.Zone, name func(shard int) string, visit func([]T) error) error {
 	var rows []T
 	deliver := func(page []byte) (err error) {
-		if rows, err = table.Decode(rows, page); err != nil {
+		if rows, err = result.DecodePage(rows, page); err != nil {
 			return fmt.Errorf("reading table %s: %w", name(int(zones[0].Shard)), err)
 		}
 		zones = zones[1:]

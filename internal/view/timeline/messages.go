@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"longpole/internal/analysis"
-	"longpole/internal/table/flatmap"
 	"longpole/internal/trace"
 )
 
@@ -43,7 +42,7 @@ type numberer struct {
 	held     []trace.Event
 	// queue is in the order of starts. An end without a peer is dropped.
 	queue   []messageEnd
-	pending flatmap.Map
+	pending trace.Requests[int]
 	counts  map[envelope]*int64
 }
 
@@ -70,10 +69,10 @@ func (n *numberer) add(e *trace.Event) {
 	case trace.Receive:
 		n.queue = append(n.queue, endOf(e, 0))
 	case trace.SendStart:
-		n.pending.Swap(int64(e.Request), int64(len(n.queue)))
+		n.pending.Start(e.Kind, e.Request, len(n.queue))
 		n.queue = append(n.queue, endOf(e, 1))
 	case trace.ReceivePost:
-		n.pending.Swap(int64(e.Request), int64(len(n.queue)))
+		n.pending.Start(e.Kind, e.Request, len(n.queue))
 		n.queue = append(n.queue, messageEnd{envelope: envelope{Peer: trace.NoRank}})
 	default:
 		n.complete(e)
@@ -84,11 +83,11 @@ func (n *numberer) add(e *trace.Event) {
 }
 
 func (n *numberer) complete(e *trace.Event) {
-	switch at := n.pending.Take(int64(e.Request)); {
-	case e.Kind == trace.Cancel && at >= 0:
+	switch at, _, ending := n.pending.End(e.Kind, e.Request); {
+	case ending == trace.Cancelled:
 		n.queue[at].Peer = trace.NoRank
 	case e.Kind != trace.ReceiveDone:
-	case at >= 0 && n.queue[at].Sends == 0:
+	case ending == trace.Completed:
 		n.queue[at] = endOf(e, 0)
 	default:
 		n.queue = append(n.queue, endOf(e, 0))

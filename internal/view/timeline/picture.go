@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"longpole/internal/result"
-	"longpole/internal/table"
 )
 
 // picture is the stored overview, once it has been loaded.
@@ -33,7 +32,7 @@ func (j *Job) overview() ([]pixel, error) {
 	pixels := make([]pixel, 0, min(rows, result.MaxRows)*bins)
 	var row []result.Pixel
 	err := j.pages.Pages(result.PictureTable, func(_, page []byte) (err error) {
-		if row, err = table.Decode(row, page); err != nil {
+		if row, err = result.DecodePage(row, page); err != nil {
 			return fmt.Errorf("reading table %s: %w", result.PictureTable, err)
 		}
 		number := len(pixels) / bins

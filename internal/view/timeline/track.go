@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -14,7 +15,7 @@ import (
 type track struct {
 	// tree has the rank's own numbering of call paths.
 	tree result.CallTree
-	// changes holds thread 0's analysis.Change rows, and ends the ends of all threads' messages.
+	// changes holds one thread's changes. In thread 0's track, ends holds the ends of all threads' messages.
 	changes, ends []block
 	last          trace.Ticks
 	shift         trace.Shift
@@ -32,7 +33,7 @@ type block struct {
 // openCall is a call that spans the end of a block. Its leave is filled in when it returns.
 type openCall struct {
 	enter, leave trace.Ticks
-	path         analysis.LocalPath
+	path         int64
 	caller       *openCall
 }
 
@@ -47,119 +48,170 @@ type recorder struct {
 	children flatmap.Map
 
 	track   *track
-	changes []analysis.Change
-	stack   []frame
+	changes []change
 	open    *openCall
 	ends    numberer
 	err     error
+	// bases has, for each team, the call path from which each of its parallel regions was forked.
+	bases map[uint64][]int64
+
+	// The rest is of the thread being read. shown says that it is the track's.
+	shown bool
+	stack trace.Stack[frame]
+	// begun counts its parallel regions by team, and nesting those that are open.
+	begun   map[uint64]int
+	nesting int
+}
+
+// change says that the thread is in Path from Time on. The last of a block only ends the one before.
+type change struct {
+	Time trace.Ticks
+	Path int64
 }
 
 type frame struct {
-	path   analysis.LocalPath
-	region trace.RegionID
-	enter  trace.Ticks
+	path  int64
+	enter trace.Ticks
+	// nesting is set in the frame that puts a worker under the call path of its fork.
+	nesting int
 	// kept is set once the call spans the end of a block.
 	kept *openCall
 }
 
-func (r *recorder) record(ctx context.Context, rank trace.Rank, shift trace.Shift) (*track, error) {
+func (r *recorder) record(ctx context.Context, id trackID, shift trace.Shift) (*track, error) {
 	r.track, r.open, r.err = &track{tree: result.CallTree{{}}, shift: shift}, nil, nil
-	r.changes, r.stack = r.changes[:0], append(r.stack[:0], frame{region: -1})
+	r.changes, r.bases = r.changes[:0], map[uint64][]int64{}
 	r.children.Clear()
-	threads := r.trace.Definitions().Processes[rank].Threads
+	threads := int64(r.trace.Definitions().Processes[id.rank].Threads)
 	r.ends.start(threads > 1, r.writeEnds)
+	if id.thread > 0 {
+		threads = id.thread + 1
+	}
 	for thread := range threads {
-		if err := r.readThread(ctx, rank, thread); err != nil {
+		if err := r.readThread(ctx, id, thread); err != nil {
 			return nil, err
 		}
-	}
-	if len(r.changes) > 0 {
-		for len(r.stack) > 1 {
-			r.pop(r.track.last)
-		}
-		r.change(r.track.last, 0)
-		r.writeChanges()
 	}
 	r.ends.finish()
 	return r.track, r.err
 }
 
-func (r *recorder) readThread(ctx context.Context, rank trace.Rank, thread int) error {
-	if err := r.reader.Open(rank, thread); err != nil {
+// readThread follows the calls of the track's thread, and of the lower ones, which may have forked it.
+func (r *recorder) readThread(ctx context.Context, id trackID, thread int64) error {
+	if err := r.reader.Open(id.rank, int(thread)); err != nil {
 		return err
 	}
-	for ctx.Err() == nil {
+	r.stack.Reset(frame{})
+	r.shown, r.begun, r.nesting = thread == id.thread, map[uint64]int{}, 0
+	followed := r.shown || id.teams && thread < id.thread
+	var last trace.Ticks
+	for {
 		n, err := r.reader.Read(r.batch)
-		if n == 0 || err != nil {
+		if err := cmp.Or(ctx.Err(), err); err != nil {
 			return err
+		} else if n == 0 {
+			break
 		}
 		if shift := r.track.shift; shift != (trace.Shift{}) {
 			for i := range r.batch[:n] {
 				r.batch[i].Time = shift.Apply(r.batch[i].Time)
 			}
 		}
-		if thread == 0 {
-			if len(r.changes) == 0 {
-				r.change(r.batch[0].Time, 0)
-			}
-			r.track.last = r.batch[n-1].Time
+		if len(r.changes) == 0 {
+			r.change(r.batch[0].Time, 0)
+		}
+		if last = r.batch[n-1].Time; thread == 0 {
+			r.track.last = last
 		}
 		for i := range r.batch[:n] {
-			switch e := &r.batch[i]; {
-			case e.Kind > trace.Leave:
+			if e := &r.batch[i]; e.Kind > trace.Leave && id.thread == 0 {
 				r.ends.add(e)
-			case thread > 0:
-			case e.Kind == trace.Enter:
-				r.enter(e)
-			default:
-				r.leave(e)
+			} else if followed {
+				r.follow(e)
 			}
 		}
 		if len(r.track.tree) > analysis.MaxPaths {
 			return errChanged
 		}
 	}
-	return ctx.Err()
+	if r.shown && len(r.changes) > 0 {
+		r.close(r.stack.Depth(), last)
+		r.change(last, 0)
+		r.writeChanges()
+	}
+	return nil
+}
+
+func (r *recorder) follow(e *trace.Event) {
+	switch e.Kind {
+	case trace.Enter:
+		r.enter(e)
+	case trace.Leave:
+		r.close(r.stack.Closes(e.Region), e.Time)
+	case trace.TeamBegin:
+		r.beginTeam(e)
+	case trace.TeamEnd:
+		for depth := r.stack.Depth(); depth > 0 && r.nesting > 0; depth-- {
+			if r.stack.At(depth).nesting == r.nesting {
+				r.close(r.stack.Depth()-depth+1, e.Time)
+			}
+		}
+		r.nesting = max(0, r.nesting-1)
+	}
 }
 
 func (r *recorder) enter(e *trace.Event) {
-	parent := r.stack[len(r.stack)-1].path
-	key := int64(parent)<<32 | int64(e.Region)
+	parent := r.stack.Top().path
+	key := parent<<32 | int64(e.Region)
 	path := r.children.Get(key)
 	if path < 0 {
 		path = int64(len(r.track.tree))
 		r.children.Put(key, path)
 		r.track.tree = append(r.track.tree, result.CallPath{Parent: int(parent), Region: trace.Region{Name: r.trace.Region(e.Region).Name}})
 	}
-	r.change(e.Time, analysis.LocalPath(path))
-	r.stack = append(r.stack, frame{path: analysis.LocalPath(path), region: e.Region, enter: e.Time})
+	r.change(e.Time, path)
+	r.stack.Enter(e.Region, frame{path: path, enter: e.Time})
 }
 
-func (r *recorder) leave(e *trace.Event) {
-	depth := len(r.stack) - 1
-	for depth > 0 && r.stack[depth].region != e.Region {
-		depth--
+// beginTeam lets the first thread to come to a parallel region lead it, and the rest go on from the leader's call path.
+func (r *recorder) beginTeam(e *trace.Event) {
+	if r.nesting++; e.Tag == 1 {
+		return
 	}
-	for depth > 0 && len(r.stack) > depth {
-		r.pop(e.Time)
+	if bases, k := r.bases[e.Request], r.begun[e.Request]; k == len(bases) {
+		r.bases[e.Request] = append(bases, r.stack.Top().path)
+	} else {
+		r.change(e.Time, 0)
+		r.stack.Enter(trace.NoRegion, frame{path: bases[k], enter: e.Time, nesting: r.nesting})
 	}
+	r.begun[e.Request]++
 }
 
-func (r *recorder) pop(at trace.Ticks) {
-	top := len(r.stack) - 1
-	r.change(at, r.stack[top-1].path)
-	if kept := r.stack[top].kept; kept != nil {
-		kept.leave = at
+// close leaves the innermost frames.
+func (r *recorder) close(frames int, at trace.Ticks) {
+	for range frames {
+		// A worker does not run the function that forked it, so it has no time there.
+		if caller := r.stack.At(r.stack.Depth() - 1); caller.nesting > 0 {
+			r.change(at, 0)
+		} else {
+			r.change(at, caller.path)
+		}
+		if kept := r.stack.Top().kept; kept != nil {
+			kept.leave = at
+		}
+		r.stack.Pop()
 	}
-	r.stack = r.stack[:top]
 }
 
 // change adds a row. It is called before the stack changes.
-func (r *recorder) change(at trace.Ticks, path analysis.LocalPath) {
+func (r *recorder) change(at trace.Ticks, path int64) {
+	if !r.shown {
+		return
+	}
 	if len(r.changes) == blockRows {
 		r.writeChanges()
 	}
-	r.changes = append(r.changes, analysis.Change{Time: at, Path: path})
+	r.changes = append(r.changes, change{at, path})
 }
 
 // writeChanges ends a block. The next starts with a copy of its last row, so that no span lies between two.
@@ -169,12 +221,12 @@ func (r *recorder) writeChanges() {
 	r.note(writeBlock(r.file, &b, r.changes))
 	r.track.changes = append(r.track.changes, b)
 	r.changes = append(r.changes[:0], last)
-	for depth := 1; depth < len(r.stack); depth++ {
-		if f := &r.stack[depth]; f.kept == nil {
-			f.kept = &openCall{enter: f.enter, path: f.path, caller: r.stack[depth-1].kept}
+	for depth := 1; depth <= r.stack.Depth(); depth++ {
+		if f := r.stack.At(depth); f.kept == nil {
+			f.kept = &openCall{enter: f.enter, path: f.path, caller: r.stack.At(depth - 1).kept}
 		}
 	}
-	r.open = r.stack[len(r.stack)-1].kept
+	r.open = r.stack.Top().kept
 }
 
 func (r *recorder) writeEnds(ends []messageEnd) {

@@ -36,9 +36,15 @@ type Tracks struct {
 	trace   trace.Trace
 	tempDir string
 	// turn is held by the query that is running.
-	turn   chan struct{}
-	file   *blockFile
-	byRank map[trace.Rank]*track
+	turn  chan struct{}
+	file  *blockFile
+	known map[trackID]*track
+}
+
+type trackID struct {
+	rank   trace.Rank
+	thread int64
+	teams  bool
 }
 
 // NewTracks reads a trace as it was recorded: queries bring their own corrections of the clocks. An empty tempDir is the system's.
@@ -57,7 +63,7 @@ func (t *Tracks) empty() {
 	if t.file != nil {
 		_ = t.file.Close() // It has no name, and nothing in it is needed.
 	}
-	t.file, t.byRank = nil, nil
+	t.file, t.known = nil, nil
 }
 
 // Read answers a query. Queries take turns.
@@ -68,7 +74,8 @@ func (t *Tracks) Read(ctx context.Context, q Query) (*Detail, error) {
 	if q.Shifts == nil {
 		q.Shifts = make([]trace.Shift, len(q.Ranks))
 	}
-	if len(q.Shifts) != len(q.Ranks) || q.Columns < 0 || q.Columns > MaxColumns || q.To-q.From < trace.Ticks(q.Columns) {
+	if len(q.Shifts) != len(q.Ranks) || q.Columns < 0 || q.Columns > MaxColumns || q.To-q.From < trace.Ticks(q.Columns) ||
+		q.Thread < 0 || q.Thread > 0 && q.MaxCalls > 0 {
 		return nil, errors.New("the query is malformed")
 	}
 	select {
@@ -77,7 +84,7 @@ func (t *Tracks) Read(ctx context.Context, q Query) (*Detail, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	tracks, err := t.load(ctx, q.Ranks, q.Shifts)
+	tracks, err := t.load(ctx, &q)
 	if err != nil {
 		return nil, err
 	}
@@ -89,8 +96,10 @@ func (t *Tracks) Read(ctx context.Context, q Query) (*Detail, error) {
 	return detail, err
 }
 
-func (t *Tracks) load(ctx context.Context, ranks []trace.Rank, shifts []trace.Shift) ([]*track, error) {
-	if t.file != nil && (len(t.byRank) > cachedTracks || t.file.size.Load() > cachedFileBytes) {
+func (t *Tracks) load(ctx context.Context, q *Query) ([]*track, error) {
+	ranks, shifts := q.Ranks, q.Shifts
+	id := func(rank trace.Rank) trackID { return trackID{rank, q.Thread, q.Teams} }
+	if t.file != nil && (len(t.known) > cachedTracks || t.file.size.Load() > cachedFileBytes) {
 		t.empty()
 	}
 	if t.file == nil {
@@ -98,17 +107,17 @@ func (t *Tracks) load(ctx context.Context, ranks []trace.Rank, shifts []trace.Sh
 		if err != nil {
 			return nil, err
 		}
-		t.file, t.byRank = &blockFile{File: file}, map[trace.Rank]*track{}
+		t.file, t.known = &blockFile{File: file}, map[trackID]*track{}
 		if err := os.Remove(file.Name()); err != nil {
 			return nil, err
 		}
 	}
 	tracks, missing := make([]*track, len(ranks)), make(chan int, len(ranks))
 	for row, rank := range ranks {
-		if rank < 0 || int(rank) >= len(t.trace.Definitions().Processes) {
+		if rank < 0 || int(rank) >= len(t.trace.Definitions().Processes) || q.Thread >= int64(max(1, t.trace.Definitions().Processes[rank].Threads)) {
 			return nil, errChanged
 		}
-		if known := t.byRank[rank]; known != nil && known.shift == shifts[row] {
+		if known := t.known[id(rank)]; known != nil && known.shift == shifts[row] {
 			tracks[row] = known
 		} else {
 			missing <- row
@@ -119,9 +128,12 @@ func (t *Tracks) load(ctx context.Context, ranks []trace.Rank, shifts []trace.Sh
 	for range min(len(missing), runtime.GOMAXPROCS(0)) {
 		group.Go(func() (err error) {
 			r := recorder{trace: t.trace, reader: t.trace.NewReader(), file: t.file, batch: make([]trace.Event, 512)}
+			if q.Teams {
+				trace.WithTeams(r.reader)
+			}
 			defer r.reader.Close() //nolint:errcheck // It was only read.
 			for row := range missing {
-				recorded, err := r.record(ctx, ranks[row], shifts[row])
+				recorded, err := r.record(ctx, id(ranks[row]), shifts[row])
 				if err != nil {
 					return err
 				}
@@ -134,7 +146,7 @@ func (t *Tracks) load(ctx context.Context, ranks []trace.Rank, shifts []trace.Sh
 	// What a cancelled query has read spares the next one.
 	for row, rank := range ranks {
 		if tracks[row] != nil {
-			t.byRank[rank] = tracks[row]
+			t.known[id(rank)] = tracks[row]
 		}
 	}
 	return tracks, err

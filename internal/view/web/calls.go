@@ -76,7 +76,7 @@ func (r *request) calls(of *run) (_ any, err error) {
 	if body.Path = p.whole("path", body.Root, len(of.Tree)); p.err != nil {
 		return nil, p.err
 	}
-	for other := range metric.CountIn(of.Summary.Totals) {
+	for other := range metric.In(of.Summary.Totals) {
 		if other == m || of.Summary.Totals[other.Name()] > 0 {
 			body.Metrics = append(body.Metrics, option{other.Name(), other.Info().Title, other == m})
 		}

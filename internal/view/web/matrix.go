@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"longpole/internal/analysis"
 	"longpole/internal/result"
 	"longpole/internal/text"
 )
@@ -27,7 +26,7 @@ type square struct {
 	ByCount                bool
 }
 
-func (s square) weight(e analysis.Edge) int64 {
+func (s square) weight(e result.Edge) int64 {
 	if s.ByCount {
 		return e.Messages
 	}
@@ -62,7 +61,7 @@ type matrixPage struct {
 	LastSender, LastReceiver int
 	Blocks                   []matrixBlock
 	Least, Most, Whole       string
-	Pairs                    []analysis.Edge
+	Pairs                    []result.Edge
 }
 
 func (r *request) matrix(of *run) (any, error) {
@@ -77,9 +76,9 @@ func (r *request) matrix(of *run) (any, error) {
 	if s.Size < ranks {
 		m.Whole = square{Size: ranks, ByCount: s.ByCount}.url(of)
 	}
-	sums := make([]analysis.Edge, m.Side*m.Side)
+	sums := make([]result.Edge, m.Side*m.Side)
 	for shard := range of.Summary.Shards {
-		err := result.ReadRowsFrom(of.tables, result.EdgeTable(shard), int64(s.Sender), func(e analysis.Edge) error {
+		err := result.ReadRowsFrom(of.tables, result.EdgeTable(shard), int64(s.Sender), func(e result.Edge) error {
 			if int(e.From) > m.LastSender {
 				return result.ErrStop
 			}
@@ -112,8 +111,8 @@ func (m *matrixPage) Marks(first int) (marks []mark) {
 }
 
 // rank keeps an edge if it is among the heaviest.
-func (m *matrixPage) rank(e analysis.Edge) {
-	order := func(a, b analysis.Edge) int {
+func (m *matrixPage) rank(e result.Edge) {
+	order := func(a, b result.Edge) int {
 		return cmp.Or(cmp.Compare(m.weight(b), m.weight(a)), cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To))
 	}
 	if len(m.Pairs) == listedPairs && order(e, m.Pairs[listedPairs-1]) > 0 {
@@ -125,7 +124,7 @@ func (m *matrixPage) rank(e analysis.Edge) {
 }
 
 // shade puts the blocks that have messages on a logarithmic scale of opacity, in percent.
-func (m *matrixPage) shade(of *run, sums []analysis.Edge) {
+func (m *matrixPage) shade(of *run, sums []result.Edge) {
 	least, most := int64(math.MaxInt64), int64(0)
 	for _, sum := range sums {
 		if sum.Messages > 0 {

@@ -117,10 +117,11 @@ func (r *run) spending() ([]slice, error) {
 			inEnds += t.Sum
 		}
 	}
+	inThreads := metric.ThreadWaiting(r.Summary.Totals)
 	inEnds = max(0, inEnds-r.Summary.Totals[metric.WaitFinalize.Name()])
 	parts := []slice{
-		{Title: "computing", Colour: "other", Amount: all - inMPI},
-		{Title: "communicating", Colour: "mpi", Amount: max(0, inMPI-inEnds-metric.Waiting(r.Summary.Totals))},
+		{Title: "computing", Colour: "other", Amount: max(0, all-inMPI-inThreads)},
+		{Title: "communicating", Colour: "mpi", Amount: max(0, inMPI-inEnds-(metric.Waiting(r.Summary.Totals)-inThreads))},
 	}
 	if r.Summary.Teams != nil {
 		parts[0].Title = "computing, or in OpenMP"
@@ -157,11 +158,10 @@ func (r *request) overview(of *run) (err error) {
 	for i, f := range s.Findings {
 		body.Findings = append(body.Findings, finding{f, r.place(of, f.Place, metric.Time), of.URL(fmt.Sprint("findings/", i+1))})
 	}
-	body.Waits = r.hotspots(of, s.Waits, metric.Time, body.Waiting)
-	body.Causes = r.hotspots(of, s.Causes, metric.DelayShortTerm, body.Waiting)
-	if s.Teams != nil {
-		body.Threads = r.hotspots(of, s.Teams.Losses, metric.Time, metric.ThreadLoss(s.Totals))
-	}
+	waits, losses := s.WaitsAndLosses()
+	body.Waits = r.hotspots(of, waits, metric.Time, body.Waiting)
+	body.Causes = r.hotspots(of, s.Causes, metric.DelayShortTerm, metric.Traced(s.Totals))
+	body.Threads = r.hotspots(of, losses, metric.Time, metric.ThreadLoss(s.Totals))
 	body.Critical = r.hotspots(of, s.CriticalPath, metric.CriticalPath, s.Totals[metric.CriticalPath.Name()])
 	if whole := s.Totals[metric.CriticalPath.Name()]; whole > 1.01*s.Runtime {
 		body.LongerPath = whole

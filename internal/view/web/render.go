@@ -157,14 +157,7 @@ func amount(m metric.ID, value float64) string {
 	return text.Count(int64(math.Round(value)))
 }
 
-// waitColours holds the class of each kind of waiting. Kinds that are alike share one, as the palette has seven.
-var waitColours = map[metric.ID]string{
-	metric.LateSender: "late-sender", metric.LateReceiver: "late-receiver", metric.WaitProbe: "probe",
-	metric.WaitBarrier: "barrier", metric.WaitNxN: "all", metric.WaitAllToAllV: "all", metric.WaitNonblockingCollective: "all",
-	metric.LateBroadcast: "rooted", metric.EarlyReduce: "rooted", metric.EarlyScan: "rooted", metric.WaitFinalize: "finalize",
-}
-
-func waitColour(m metric.ID) string { return cmp.Or(waitColours[m], "waiting") }
+func waitColour(m metric.ID) string { return cmp.Or(m.Info().Colour, "waiting") }
 
 // kind is a kind of waiting that a run has.
 type kind struct {
@@ -174,11 +167,11 @@ type kind struct {
 	Seconds, Share float64
 }
 
-// Kinds lists them in the order of the catalogue.
+// Kinds lists them in the order of the table of metrics.
 func (r *run) Kinds() []kind {
 	var kinds []kind
-	for m := range metric.Count {
-		if info, seconds := m.Info(), r.Summary.Totals[m.Name()]; m.IsWait() && seconds > 0 {
+	for m := range metric.Waits {
+		if info, seconds := m.Info(), r.Summary.Totals[m.Name()]; seconds > 0 {
 			kinds = append(kinds, kind{m, info.Title, r.Summary.Say(info.Phrase), info.Name, waitColour(m), seconds, share(seconds, metric.Waiting(r.Summary.Totals))})
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"longpole/internal/analysis"
 	"longpole/internal/job"
 	"longpole/internal/metric"
 	"longpole/internal/result"
@@ -47,7 +46,7 @@ func openRun(ctx context.Context, backend Backend, status job.Status) (*run, err
 // chooseColours gives the colours to the functions that matter most: by their time on the
 // average rank plus that on the critical path, so that the work of one slow rank gets one.
 func (r *run) chooseColours() error {
-	communicates, weights := analysis.InCommunication(r.Tree), map[string]float64{}
+	communicates, weights := r.Tree.InCommunication(), map[string]float64{}
 	for m, scale := range map[metric.ID]float64{metric.Time: 1 / float64(r.Summary.Ranks), metric.CriticalPath: 1} {
 		totals, err := r.totals(m)
 		if err != nil {

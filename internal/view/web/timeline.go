@@ -27,7 +27,7 @@ func (r *request) timeline(of *run) (any, error) {
 		Colour string `json:"colour"`
 	}
 	kinds := map[metric.ID]waitKind{}
-	for m := range metric.Count {
+	for m := range metric.In(of.Summary.Totals) {
 		if m.IsWait() {
 			kinds[m] = waitKind{m.Info().Title, waitColour(m)}
 		}
@@ -64,18 +64,21 @@ func traceNotice(err error) (string, error) {
 }
 
 type link struct {
-	Rank  trace.Rank `json:"rank"`
-	Cause trace.Rank `json:"cause"`
-	From  float64    `json:"from"`
-	To    float64    `json:"to"`
-	Kind  metric.ID  `json:"kind"`
-	Call  string     `json:"call"`
+	Rank        trace.Rank `json:"rank"`
+	Cause       trace.Rank `json:"cause"`
+	From        float64    `json:"from"`
+	To          float64    `json:"to"`
+	Kind        metric.ID  `json:"kind"`
+	Call        string     `json:"call"`
+	Thread      int64      `json:"thread"`
+	CauseThread int64      `json:"causeThread"`
 }
 
 type origin struct {
-	Rank trace.Rank `json:"rank"`
-	From float64    `json:"from"`
-	To   float64    `json:"to"`
+	Rank   trace.Rank `json:"rank"`
+	Thread int64      `json:"thread"`
+	From   float64    `json:"from"`
+	To     float64    `json:"to"`
 	// The rest is known only from the trace.
 	Call   string  `json:"call"`
 	Source string  `json:"source"`
@@ -108,14 +111,14 @@ func (r *request) chain(of *run) error {
 		return err
 	}
 	for _, w := range chain.Waits {
-		answer.Links = append(answer.Links, link{w.Rank, w.Cause, of.Seconds(w.Start), of.Seconds(w.Stop()), w.Metric, text.CallPath(of.Tree.Names(int(w.Path)), 2)})
+		answer.Links = append(answer.Links, link{w.Rank, w.Cause, of.Seconds(w.Start), of.Seconds(w.Stop()), w.Metric, text.CallPath(of.Tree.Names(int(w.Path)), 2), w.Thread, w.CauseThread})
 	}
 	if chain.Cut {
 		answer.Notice = "The chain goes on: choose its last wait to follow it further."
 		return r.reply(http.StatusOK, answer)
 	}
 	last := chain.Waits[len(chain.Waits)-1]
-	o := &origin{Rank: last.Cause, From: of.Seconds(chain.Since), To: of.Seconds(last.Stop())}
+	o := &origin{Rank: last.Cause, Thread: last.CauseThread, From: of.Seconds(chain.Since), To: of.Seconds(last.Stop())}
 	work, err := of.Origin(r.Context(), r.backend.Trace(of.Summary), chain)
 	if answer.Notice, err = traceNotice(err); err != nil {
 		return err

@@ -3,6 +3,7 @@ package web
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"longpole/internal/metric"
@@ -47,7 +48,7 @@ func (r *run) stack(from, to trace.Ticks) (*stack, error) {
 // Layers are drawn on a plane of Bins by 1,000, each in front of the one before.
 func (s *stack) Layers() (layers []layer) {
 	heights := append([]float64(nil), s.heights...)
-	for m := metric.Count - 1; m >= 0; m-- {
+	for _, m := range slices.Backward(slices.Collect(metric.Waits)) {
 		if s.byKind[m] == nil {
 			continue
 		}

@@ -81,7 +81,7 @@ func regionOf(r trace.Region) Region {
 	if r.Traits != 0 || mpi.IsCall(r.Name) {
 		region = Call(r.Name)
 	}
-	switch r.Blind {
+	switch r.Paradigm {
 	case trace.OpenMP:
 		region.Paradigm, region.Role = OpenMP, roleOfConstruct[r.Construct]
 	case trace.GPU:

@@ -143,7 +143,7 @@ func run(t *testing.T, request job.Request) outcome {
 	tree, err := result.ReadCallTree(tables)
 	must(t, err)
 	o := outcome{summary, tables, map[metric.ID]cells{}}
-	for id := metric.Count; id < metric.CountWithThreads; id++ {
+	for id := range metric.Of(metric.TeamsOnly) {
 		o.cells[id] = cells{}
 		must(t, result.ReadRows(tables, result.CellTable(id.Name()), func(c result.Cell) error {
 			o.cells[id][key(tree.Names(int(c.Path)), c.Rank, c.Thread)] = c.Value

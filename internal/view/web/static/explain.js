@@ -60,15 +60,18 @@ const jump = (span, reveal, words) => element('button', { className: 'jump', tit
  * @param {(span: Span) => void} reveal
  */
 export function chainPanel({ links, origin, notice }, { noun, kinds }, reveal) {
+  /** @type {(rank: number, thread: number) => string} */
+  const who = (rank, thread) => `${noun} ${rank}${thread ? `, thread ${thread}` : ''}`;
   /** @param {Link} link */
   const wait = (link) => element('li', {},
-    jump(link, reveal, `${capital(noun)} ${link.rank} waited ${duration(link.to - link.from)} for ${noun} ${link.cause}`),
+    jump(link, reveal, `${capital(who(link.rank, link.thread))} waited ${duration(link.to - link.from)} for ${who(link.cause, link.causeThread)}`),
     code(link.call), small(kinds[link.kind].title));
   /** @param {Origin} start */
   const work = (start) => {
-    const item = element('li', { id: 'origin' }, jump(start, reveal, `It began on ${noun} ${start.rank}`));
+    const item = element('li', { id: 'origin' }, jump(start, reveal, `It began on ${who(start.rank, start.thread)}`));
     if (!start.call) return item;
-    const waiter = `${noun} ${links[links.length - 1].rank}`;
+    const last = links[links.length - 1];
+    const waiter = who(last.rank, last.thread);
     item.append(code(start.call), ' ',
       start.lines ? element('a', { className: 'source', href: start.lines }, start.source) : element('span', { className: 'source' }, start.source),
       element('p', {}, `This took ${duration(start.time)} there, and ${start.waiter ? duration(start.waiter) : 'no time'} on ${waiter}.`));

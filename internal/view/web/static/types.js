@@ -39,8 +39,8 @@
  */
 
 /** @typedef {{rank: number, from: number, to: number}} Span */
-/** @typedef {Span & {cause: number, kind: number, call: string}} Link */
-/** @typedef {Span & {call: string, source: string, lines: string, time: number, waiter: number}} Origin */
+/** @typedef {Span & {thread: number, cause: number, causeThread: number, kind: number, call: string}} Link */
+/** @typedef {Span & {thread: number, call: string, source: string, lines: string, time: number, waiter: number}} Origin */
 /** @typedef {{links: Link[], origin: Origin | null, notice: string}} Chain */
 /** @typedef {{x: number, y: number}} Point in CSS pixels, from the plot's top left */
 
