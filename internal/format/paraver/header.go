@@ -11,8 +11,9 @@ import (
 	"longpole/internal/trace"
 )
 
-// header is the first line: #Paraver (DATE):DURATION:NODES(CPUS,...):APPLICATIONS:TASKS(THREADS:NODE,...),COMMUNICATORS:...
-// The tasks of all applications are the run's ranks, in order.
+// header is the first line: #Paraver (DATE):DURATION:NODES(CPUS,...):APPLICATIONS:TASKS(THREADS:NODE,...),COMMUNICATORS
+// Extrae joins applications with a comma. Other tools give each its count of communicators, and a colon.
+// A task's rank in the file counts the tasks of all applications.
 type header struct {
 	duration       trace.Ticks
 	ticksPerSecond int64
@@ -28,6 +29,7 @@ const maxThreads, maxThreadsEach = 4 * trace.MaxRanks, 1 << 14
 
 var (
 	headerStart    = regexp.MustCompile(`^#Paraver *\([^)]*\):(\d{1,18})(?:_([num]s))?:\d+(?:\([\d,]*\))?:(\d{1,7})`)
+	applicationEnd = regexp.MustCompile(`^(?:,\d*)?:|^,`)
 	ticksPerSecond = map[string]int64{"ns": 1e9, "us": 1e6, "": 1e6, "ms": 1e3}
 )
 
@@ -83,7 +85,7 @@ func (h *header) addApplication(text string) (rest string, err error) {
 		h.processes, h.nodes = append(h.processes, trace.Process{Node: max(node-1, 0), Threads: threads}), max(h.nodes, node)
 	}
 	h.firstRank = append(h.firstRank, trace.Rank(len(h.processes)))
-	return strings.TrimLeft(rest, ",0123456789"), nil
+	return rest[len(applicationEnd.FindString(rest)):], nil
 }
 
 // rank finds a task by the file's numbers, which count from 1.

@@ -28,7 +28,7 @@ func readLabels(j *split.Job) (*labels, error) {
 }
 
 func eachLine(j *split.Job, extension string, visit func(string)) error {
-	file, err := j.Beside(extension)
+	file, err := j.OpenBeside(extension)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

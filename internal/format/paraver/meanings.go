@@ -13,33 +13,65 @@ import (
 const (
 	application = 40000001
 	flushing    = 40000003
+	// tracing has the value 0 when it is switched off.
+	tracing = 40000012
 	// The value of these five is a call, or 0 at its end.
-	firstCallType, lastCallType = 50000001, 50000005
+	pointToPoint, collectiveCall, lastCallType = 50000001, 50000002, 50000005
+	initCall, finalizeCall                     = 31, 32
 	// These describe the collective that begins with them.
-	sentSize, receivedSize, isRoot, communicator = 50100001, 50100002, 50100003, 50100004
-	// These begin with any value but 0, and end with 0.
-	parallelRegion, threadBarrier = 60000001, 60000005
-	// The value of these is a function, or 0 at its end. The type lineOfFunction higher has its place.
+	sentSize, receivedSize, isRoot, communicatorID = 50100001, 50100002, 50100003, 50100004
+	// The value of these is a function, or 0 at its end. See lineOf for its place.
 	parallelFunction, userFunction, threadFunction, taskFunction = 60000018, 60000019, 60000020, 60000023
-	lineOfFunction                                               = 100
+	newParallelFunction, newTaskFunction                         = 60012, 60018
 	// The type n higher than these has a call's nth caller, and the place of the call in that.
 	caller, callerLine = 70000000, 80000000
 	maxCallers         = 100
 )
 
+// The types and values of Extrae's old OpenMP library. Each begins with any value but 0, and ends with 0.
+const (
+	parallelRegion, threadBarrier       = 60000001, 60000005
+	loopEnd, loopEndWithoutBarrier      = 60000016, 2
+	namedLock, unnamedLock, lockAddress = 60000006, 60000007, 60000032
+	lockAsked, lockGivenBack, lockTaken = 3, 5, 6
+)
+
+// Those of its new library.
+const (
+	newCall, newSetLock                            = 60000, 79
+	newParallelRegion                              = 60002
+	newSync, newBarrier, newLoopBarrier, newAtomic = 60004, 26, 27, 29
+	newLock, newLockAddress                        = 60005, 60006
+	newLockAsked, newLockTaken, newLockGivenBack   = 38, 39, 40
+)
+
+// cutFunction is the value for a parallel function whose entry was cut off.
+const cutFunction = -1
+
+func isParallelFunction(eventType int64) bool {
+	return eventType == parallelFunction || eventType == newParallelFunction
+}
+
+// lineOf is the type of the event that has a function's place in the source.
+func lineOf(function int64) int64 {
+	if function < parallelFunction {
+		return function + 1
+	}
+	return function + 100
+}
+
+// kindOfEvent gives stepItem for the events that teamFinder makes steps of.
 func kindOfEvent(eventType int64) (kind itemKind, matters bool) {
 	switch eventType {
-	case parallelFunction, userFunction, threadFunction, taskFunction:
+	case parallelFunction, userFunction, threadFunction, taskFunction, newParallelFunction, newTaskFunction:
 		return functionItem, true
-	case parallelRegion:
-		return teamItem, true
-	case threadBarrier:
-		return callItem, true
-	case application, flushing, sentSize, receivedSize, isRoot, communicator,
-		parallelFunction + lineOfFunction, userFunction + lineOfFunction, threadFunction + lineOfFunction, taskFunction + lineOfFunction:
+	case parallelRegion, threadBarrier, loopEnd, namedLock, unnamedLock, lockAddress, newCall, newParallelRegion, newSync, newLock, newLockAddress:
+		return stepItem, true
+	case application, flushing, tracing, sentSize, receivedSize, isRoot, communicatorID,
+		parallelFunction + 100, userFunction + 100, threadFunction + 100, taskFunction + 100, newParallelFunction + 1, newTaskFunction + 1:
 		return detailItem, true
 	}
-	if firstCallType <= eventType && eventType <= lastCallType {
+	if pointToPoint <= eventType && eventType <= lastCallType {
 		return callItem, true
 	}
 	return detailItem, caller < eventType && eventType <= caller+maxCallers || callerLine < eventType && eventType <= callerLine+maxCallers
@@ -53,8 +85,14 @@ type meaning struct {
 	takes      ends
 }
 
+// awaitsOthers reports whether the call lasts until a message or the other members have come.
+func (m *meaning) awaitsOthers() bool {
+	blocks := m.takes&^posts != 0 && !m.region.Traits.Has(trace.Polls|trace.Buffered)
+	return blocks || m.collective != trace.OtherCollective && m.collective != trace.StartUp && m.collective != trace.ShutDown
+}
+
 // ends is a set of the kinds of item that belong to messages.
-type ends uint8
+type ends uint16
 
 const (
 	sends    ends = 1 << sendItem
@@ -81,12 +119,6 @@ var endsOfCalls = map[string]ends{
 }
 
 func (l *labels) call(eventType, value int64) meaning {
-	switch eventType {
-	case parallelRegion:
-		return meaning{region: trace.Region{Name: "!$omp implicit barrier", Paradigm: trace.OpenMP, Construct: trace.ImplicitBarrier}}
-	case threadBarrier:
-		return meaning{region: trace.Region{Name: "!$omp barrier", Paradigm: trace.OpenMP, Construct: trace.ExplicitBarrier}}
-	}
 	name := l.label(eventType, value)
 	if name == "" && 0 < value && value <= int64(len(callNames)) {
 		name = "MPI_" + callNames[value-1]
@@ -94,6 +126,9 @@ func (l *labels) call(eventType, value int64) meaning {
 	name = cmp.Or(name, fmt.Sprintf("MPI call %d", value))
 	short := strings.TrimPrefix(strings.ToLower(name), "mpi_")
 	m := meaning{region: mpi.Region(name), collective: collectives[short], takes: endsOfCalls[short]}
+	if eventType == pointToPoint {
+		m.collective = trace.OtherCollective
+	}
 	// As in Paraver's own efficiencies, the run is the whole trace.
 	m.region.Traits &^= trace.Init | trace.Finalize
 	if m.takes&sends != 0 && (short[0] == 'i' || strings.HasPrefix(short, "start")) {
@@ -103,11 +138,20 @@ func (l *labels) call(eventType, value int64) meaning {
 	return m
 }
 
-// The states that need a name here. The last two are not regions.
-const idle, running, notCreated = 0, 1, 2
+// The states that need a name here.
+const idle, running, notCreated, scheduling, groupCommunication, tracingOff, others = 0, 1, 2, 7, 13, 14, 15
+
+// These are numbered as states, but are not in the file.
+const flushState, omittedState, beforeInit, afterFinalize = -1, -2, -3, -4
 
 // states has Paraver's standard states. Any other is time that is not useful.
 var states = map[int64]meaning{
+	flushState:    {region: trace.Region{Name: "TRACE BUFFER FLUSH", Traits: trace.Overhead, Paradigm: trace.Flush}},
+	omittedState:  {region: trace.Region{Name: "Not in the trace", Traits: trace.Overhead, Paradigm: trace.Omitted}},
+	beforeInit:    {region: trace.Region{Name: "work before MPI_Init", Traits: trace.SetUp}},
+	afterFinalize: {region: trace.Region{Name: "work after MPI_Finalize", Traits: trace.SetUp}},
+	running:       {region: trace.Region{Name: "Running"}},
+
 	0:  {region: trace.Region{Name: "Idle", Traits: trace.Overhead}},
 	3:  {region: trace.Region{Name: "Waiting a message", Traits: trace.Communication}, takes: posts | arrivals},
 	4:  {region: trace.Region{Name: "Blocking Send", Traits: trace.Communication | trace.AwaitsReceiver}, takes: sends},
@@ -119,7 +163,7 @@ var states = map[int64]meaning{
 	10: {region: trace.Region{Name: "Immediate Send", Traits: trace.Communication | trace.Buffered}, takes: sends},
 	11: {region: trace.Region{Name: "Immediate Receive", Traits: trace.Communication}, takes: posts},
 	12: {region: trace.Region{Name: "I/O", Traits: trace.Overhead, Paradigm: trace.IO}},
-	13: {region: trace.Region{Name: "Group Communication", Traits: trace.Communication}},
+	13: {region: trace.Region{Name: "Group Communication", Traits: trace.Communication, Paradigm: trace.Omitted}},
 	14: {region: trace.Region{Name: "Tracing Disabled", Traits: trace.Overhead, Paradigm: trace.Unrecorded}},
 	15: {region: trace.Region{Name: "Others", Traits: trace.Overhead}},
 	16: {region: trace.Region{Name: "Send Receive", Traits: trace.Communication}, takes: anyEnd},
@@ -128,14 +172,52 @@ var states = map[int64]meaning{
 	25: {region: trace.Region{Name: "One-sided op", Traits: trace.Communication, Paradigm: trace.OneSided}},
 }
 
-var flush = meaning{region: trace.Region{Name: "TRACE BUFFER FLUSH", Traits: trace.Overhead, Paradigm: trace.Flush}}
+// contentsOfState says what a state shows of its task.
+func contentsOfState(state int64) contents {
+	switch state {
+	case running:
+		return hasActivity | hasRunning
+	case notCreated:
+		return 0
+	case tracingOff:
+		return hasActivity | hasOffStates
+	case groupCommunication:
+		return hasActivity | hasCallStates | hasGroupStates
+	case others:
+		return hasActivity | hasCallStates
+	case 3, 4, 8, 10, 11, 16:
+		return hasActivity | hasCallStates | hasPointToPoint
+	}
+	return hasActivity
+}
+
+// contentsOfEvent does so for an event that matters and whose value is not 0.
+func contentsOfEvent(it *item) contents {
+	switch {
+	case it.which == userFunction:
+		return hasUserFunctions
+	case it.kind != callItem && !isParallelFunction(it.which):
+		return 0
+	case it.which == pointToPoint:
+		return hasActivity | hasPointToPoint
+	case it.which == collectiveCall:
+		return hasActivity | hasCollectives
+	case it.kind == callItem && it.value == initCall:
+		return hasActivity | hasInit
+	case it.kind == callItem && it.value == finalizeCall:
+		return hasActivity | hasFinalize
+	}
+	return hasActivity
+}
 
 func (l *labels) state(state int64) meaning {
 	m, standard := states[state]
 	if !standard {
 		m.region = trace.Region{Name: fmt.Sprintf("state %d", state), Traits: trace.Overhead}
 	}
-	m.region.Name = cmp.Or(l.states[state], m.region.Name)
+	if state >= 0 && state != running {
+		m.region.Name = cmp.Or(l.states[state], m.region.Name)
+	}
 	return m
 }
 

@@ -3,7 +3,6 @@ package paraver
 import (
 	"fmt"
 	"sort"
-	"sync"
 
 	"longpole/internal/format/split"
 	"longpole/internal/table"
@@ -14,26 +13,21 @@ import (
 // messages from one rank to another are dealt to lanes, within each of which the receives are posted in
 // the order of the sends. Each lane is a communicator, and matching then finds exactly the file's pairs.
 type pairer struct {
-	horizon trace.Ticks
-	items   *split.Poster[item]
+	*run
+	items *split.Poster[item]
 	// lanes holds, by receiver, when the last receive of each lane was posted. That descends.
 	lanes map[trace.Rank][]trace.Ticks
 	// firstLane is the communicator of lane 0.
 	firstLane, mostLanes int
-	report               func(lanes int)
+	// allLanes is the most of all pairers.
+	allLanes *int
 }
 
 // pair turns each message into items at its two ends, and adds the lanes to the definitions.
-func (r *run) pair(messages *split.Exchange[message], defs *trace.Definitions) error {
-	var mutex sync.Mutex
+func (r *run) pair(defs *trace.Definitions) error {
 	var lanes int
-	report := func(used int) {
-		mutex.Lock()
-		defer mutex.Unlock()
-		lanes = max(lanes, used)
-	}
-	err := messages.Collect(func(ws *table.Workspace) split.Collector[message] {
-		return &pairer{horizon: r.horizon, items: r.items.NewPoster(ws), lanes: map[trace.Rank][]trace.Ticks{}, firstLane: len(defs.Comms), report: report}
+	err := r.messages.Collect(func(ws *table.Workspace) split.Collector[message] {
+		return &pairer{run: r, items: r.items.NewPoster(ws), lanes: map[trace.Rank][]trace.Ticks{}, firstLane: len(defs.Comms), allLanes: &lanes}
 	})
 	if len(defs.Comms)+lanes > trace.MaxComms {
 		return fmt.Errorf("%s has %d messages that all overtake each other, which is beyond the limit", r.job.Path, lanes)
@@ -44,16 +38,14 @@ func (r *run) pair(messages *split.Exchange[message], defs *trace.Definitions) e
 	return err
 }
 
-// afterChunks is a turn that no chunk has.
-const afterChunks = 1 << 30
-
 func (p *pairer) Collect(sender split.Stream, turn int64, messages *table.Sorter[message]) {
-	p.items.Turn(afterChunks + turn)
+	p.items.Turn(pairTurn + turn)
 	clear(p.lanes)
 	for count, m := int64(0), messages.Peek(); m != nil; count, m = count+1, messages.Peek() {
-		if m.received <= p.horizon {
-			comm, id := p.firstLane+p.lane(m), count*trace.MaxRanks+int64(sender.Rank())
-			p.items.Post(m.from, messageItem(m.sent, sendItem, m, comm, int64(m.to.Rank())))
+		// A cut of some tasks keeps their messages to and from the others.
+		if from, to := &p.tasks[sender.Rank()], &p.tasks[m.to.Rank()]; m.received <= p.horizon && from.recorded && to.recorded {
+			comm, id := p.firstLane+p.lane(m), count*trace.MaxRanks+int64(from.rank)
+			p.items.Post(m.from, messageItem(m.sent, sendItem, m, comm, int64(to.rank)))
 			p.items.Post(m.to, item{time: m.posted, kind: postItem, more: id})
 			p.items.Post(m.to, messageItem(m.received, arrivalItem, m, comm, id))
 		}
@@ -74,7 +66,9 @@ func (p *pairer) lane(m *message) int {
 
 func (p *pairer) Finish() {
 	p.items.Finish()
-	p.report(p.mostLanes)
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	*p.allLanes = max(*p.allLanes, p.mostLanes)
 }
 
 // messageItem packs one end of a message. id tells it from the receiver's others, and modulo trace.MaxRanks is the peer.

@@ -4,13 +4,10 @@ package paraver
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
-	"maps"
-	"slices"
+	"sync"
 
 	"longpole/internal/format/split"
-	"longpole/internal/table"
 	"longpole/internal/text"
 	"longpole/internal/trace"
 )
@@ -26,18 +23,42 @@ const magic = "#Paraver"
 // Recognises reports whether a file starts as a Paraver trace does.
 func Recognises(head []byte) bool { return bytes.HasPrefix(head, []byte(magic)) }
 
-// run is what the passes over a file share.
+// run is what the passes over a file share:
+//
+//  1. parse posts each thread's items, each task's marks and each sender's messages, and surveys the file.
+//  2. preview finds the teams and locks in each task's marks, its visits to collectives, and when it has tracing off.
+//  3. align decides which visits belong together, findPauses which times to leave out, and pair how messages match.
+//  4. A translator turns each thread's items, with those that the passes have added, into events.
+//
+// Until the last step, a task goes by its rank in the file.
 type run struct {
 	job *split.Job
 	*header
-	names *labels
-	items *split.Exchange[item]
-	// seen, comms and horizon are set once the file has been parsed.
-	seen  survey
-	comms map[commKey]trace.CommID
-	// horizon is the time of the cut in a truncated file.
-	horizon trace.Ticks
+	names        *labels
+	items, marks *split.Exchange[item]
+	messages     *split.Exchange[message]
+	visits       *split.Exchange[visit]
+	edges        *split.Exchange[edge]
+	// mutex guards what a pass's goroutines add to the rest.
+	mutex sync.Mutex
+
+	seen survey
+	// tasks is indexed by the rank in the file, and comms by trace.CommID.
+	tasks   []task
+	comms   []communicator
+	commIDs map[commKey]trace.CommID
+	// last is when the records end, and horizon the time of the cut in a truncated file.
+	last, horizon                  trace.Ticks
+	truncated, sparse, begunInCall bool
+	lostVisits                     int
+	pauses                         []pause
+	retime                         func(trace.Ticks) trace.Ticks
+	// callTimes has the time in the regions that may wait for another rank.
+	callTimes map[trace.Region]callTime
 }
+
+// The items that the passes add follow those of the file, whose turns are its chunks.
+const pairTurn, previewTurn, alignTurn = 1 << 30, 1<<30 + 1<<20, 1<<30 + 2<<20
 
 // Split is a split.Format.
 func Split(j *split.Job) (*trace.Definitions, error) {
@@ -45,69 +66,47 @@ func Split(j *split.Job) (*trace.Definitions, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &run{job: j, items: split.NewExchange[item](j), horizon: trace.MaxTicks}
+	r := &run{
+		job: j, items: split.NewExchange[item](j), marks: split.NewExchange[item](j), messages: split.NewExchange[message](j),
+		visits: split.NewExchange[visit](j), edges: split.NewExchange[edge](j), horizon: trace.MaxTicks, callTimes: map[trace.Region]callTime{},
+	}
 	if r.header, err = parseHeader(line); err != nil {
 		return nil, &split.LineError{Path: j.Path, Line: number, Cause: err}
 	}
 	if r.names, err = readLabels(j); err != nil {
 		return nil, err
 	}
-	messages := split.NewExchange[message](j)
-	if err := r.parse(messages); err != nil {
+	if err := r.parse(); err != nil {
 		return nil, err
 	}
-	defs, err := r.define()
-	if err != nil {
-		return nil, err
-	}
-	if err := r.pair(messages, defs); err != nil {
-		return nil, err
-	}
-	return defs, r.items.Collect(func(*table.Workspace) split.Collector[item] { return newTranslator(r) })
-}
-
-func (r *run) define() (*trace.Definitions, error) {
-	defs := &trace.Definitions{Format: "Paraver", TicksPerSecond: r.ticksPerSecond, Processes: r.processes, Nodes: r.nodeNames()}
-	if sign := r.signOfCut(defs); sign != "" {
-		defs.Damage, r.horizon = []trace.Damage{r.job.Truncated(sign)}, r.seen.lastStart
-	}
-	for app := range r.firstRank[1:] {
-		world := make([]trace.Rank, r.firstRank[app+1]-r.firstRank[app])
-		for i := range world {
-			world[i] = r.firstRank[app] + trace.Rank(i)
+	defs := &trace.Definitions{Format: "Paraver", TicksPerSecond: r.ticksPerSecond, Nodes: r.nodeNames()}
+	for _, pass := range []func(*trace.Definitions) error{r.define, r.defineComms, r.preview, r.align, r.findPauses, r.pair, r.translate} {
+		if err := pass(defs); err != nil {
+			return nil, err
 		}
-		r.seen.comms[commKey{app, wholeApplication}] = world
 	}
-	if len(r.seen.comms) > trace.MaxComms/2 {
-		return nil, fmt.Errorf("%s has more than %d communicators, which is the limit", r.job.Path, trace.MaxComms/2)
-	}
-	var groups split.Groups
-	r.comms = map[commKey]trace.CommID{}
-	for _, key := range slices.SortedFunc(maps.Keys(r.seen.comms), func(a, b commKey) int { return cmp.Or(a.app-b.app, cmp.Compare(a.id, b.id)) }) {
-		name := fmt.Sprintf("communicator %d", key.id)
-		if key.id == wholeApplication {
-			name = "MPI_COMM_WORLD"
-		}
-		r.comms[key] = trace.CommID(len(defs.Comms))
-		defs.Comms = append(defs.Comms, trace.Comm{Name: name, Group: groups.Add(r.seen.comms[key])})
-	}
-	defs.Groups = groups.All
 	return defs, nil
 }
 
-// signOfCut says what shows that the file is truncated, if anything does.
-func (r *run) signOfCut(defs *trace.Definitions) string {
-	// A filter may take out the last few records and leave the header as it was.
-	nearEnd := r.duration - r.duration/100
-	switch {
-	case r.seen.lastEnd < nearEnd, r.seen.running > 0 && (r.seen.lastEnd < r.duration || r.seen.lastStart < nearEnd):
-		return fmt.Sprintf("its records end at %s of %s", text.Seconds(defs.Seconds(r.seen.lastStart)), text.Seconds(defs.Seconds(r.duration)))
-	case r.seen.cutLine:
-		return "it ends in the middle of a record"
-	case r.job.EndedEarly():
-		return "its compressed data ends early"
+func (r *run) define(defs *trace.Definitions) error {
+	defs.Processes = r.numberRanks()
+	r.last, r.sparse = r.findEnds(), r.isSparse()
+	defs.OmitsMessages = r.omitsMessages()
+	sign := r.signOfTruncation(defs, r.last)
+	if r.truncated = sign != ""; r.truncated {
+		defs.Damage, r.horizon = []trace.Damage{r.job.Truncated(sign)}, r.seen.lastStart
+		if r.last < r.seen.lastStart {
+			defs.Damage[0].Message = fmt.Sprintf("%s is a cut that stopped early, as at the cutter's size limit: %s", r.job.Path, sign)
+		}
 	}
-	return ""
+	switch {
+	case len(defs.Processes) > 0:
+		return nil
+	case r.truncated && (r.seen.records == 0 || r.seen.running > 0 || r.seen.cutLine || r.job.EndedEarly()):
+		return fmt.Errorf("%s is truncated: %s", r.job.Path, sign)
+	}
+	return fmt.Errorf("%s has %s, but no state and no MPI call, so it does not show when a task works: filter it again with the states kept, or record with Extrae's MPI library",
+		r.job.Path, text.Plural(r.seen.records, "record"))
 }
 
 func (r *run) nodeNames() []string {

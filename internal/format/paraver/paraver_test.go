@@ -84,8 +84,30 @@ var translations = map[string]struct{ text, want string }{
 		file(30, "11 0:10:1", "12 0:5:2", "12 5:30:3", "11 10:20:4", "31 10:20:1:1:2:1:5:30:8:0", "11 20:25:12"),
 		"0 Running{ 10 } Blocking Send{ send(1) 20 } I/O{ 25 }\n5 Waiting for mail{ 30 receive(0) }",
 	},
-	"a gap between states is idle": {
-		file(30, "11 0:10:1", "11 20:30:1"), "0 Running{ 10 } Idle{ 20 } Running{ 30 }",
+	"a rare gap between states is idle": {
+		file(3000, "11 0:10:1", "11 20:3000:1"), "0 Running{ 10 } Idle{ 20 } Running{ 3000 }",
+	},
+	"burst mode leaves gaps": {
+		file(30, "11 0:10:1", "11 20:30:1"), "0 Running{ 10 } Not in the trace{ 20 } Running{ 30 }",
+	},
+	"functions before MPI_Init are set-up": {
+		file(30, "21 0:60000019:3", "21 10:50000003:31", "21 20:50000003:0", "21 30:60000019:0"),
+		"0 main{ work before MPI_Init{ 10 } MPI_Init{ 20 collective(-2) } 30 }",
+	},
+	"the sizes tell the root of a gather, which Extrae flags by the wrong number": {
+		file(9, "c:1:2:2:2:1", "21 0:50000002:13:50100001:8:50100002:0:50100004:2:50100003:1", "22 5:50000002:13:50100001:8:50100002:16:50100004:2",
+			"21 9:50000002:0", "22 9:50000002:0"),
+		"0 MPI_Gather{ 9 collective(-2) }\n5 MPI_Gather{ 9 collective(1) }",
+	},
+	"without sizes, that number tells it": {
+		file(9, "c:1:2:2:2:1", "21 0:50000002:15:50100004:2:50100003:1", "22 5:50000002:15:50100004:2", "21 9:50000002:0", "22 9:50000002:0"),
+		"0 MPI_Scatter{ 9 collective(1) }\n5 MPI_Scatter{ 9 collective(-2) }",
+	},
+	"a cut of some tasks keeps their messages to the others": {
+		file(30, "21 10:50000001:1", "21 30:50000001:0", "31 10:20:1:1:2:1:5:30:8:0"), "10 MPI_Send{ 30 }",
+	},
+	"the end of a loop without a barrier": {
+		file(30, "11 0:10:1", "11 10:20:7", "21 10:60000016:1", "11 20:30:1", "21 20:60000016:0"), "0 Running{ 10 } Scheduling and Fork/Join{ 20 } Running{ 30 }",
 	},
 	"callers": {
 		file(30, "11 0:10:1", "21 10:50000003:19:70000001:4:80000001:7:70000002:3", "21 15:50000003:0", "11 15:20:1",
@@ -101,7 +123,8 @@ var translations = map[string]struct{ text, want string }{
 		"0 MPI_Bcast{ 9 collective(-2) }\n5 MPI_Bcast{ 9 collective(1) }",
 	},
 	"two applications": {
-		"#Paraver (1/2/26 at 10:00):9:0:2:1(1:0),0:1(2:0),0\n3:0:1:1:1:2:2:0:2:1:2:9:9:8:0\n", "2 send(1)\n\n9 receive(0)",
+		"#Paraver (1/2/26 at 10:00):9:0:2:1(1:0),0:1(2:0),0\n1:0:1:1:1:0:2:1\n1:0:2:1:2:0:9:3\n3:0:1:1:1:2:2:0:2:1:2:0:9:8:0\n",
+		"0 Running{ 2 send(1) }\n\n0 Waiting for mail{ 9 receive(0) }",
 	},
 }
 
@@ -113,7 +136,7 @@ func TestTranslation(t *testing.T) {
 		}
 		for variant, text := range map[string]string{
 			"CRLF": strings.ReplaceAll(c.text, "\n", "\r\n"), "a byte-order mark": split.ByteOrderMark + c.text,
-			"no last newline": strings.TrimSpace(c.text), "empty lines": "\n" + strings.ReplaceAll(c.text, "\n", " \n\n"),
+			"CR": strings.ReplaceAll(c.text, "\n", "\r"), "no last newline": strings.TrimSpace(c.text), "empty lines": "\n" + strings.ReplaceAll(c.text, "\n", " \n\n"),
 		} {
 			if tr := read(t, text); Listing(t, tr) != c.want || tr.Definitions().Damage != nil {
 				t.Errorf("%s with %s: got\n%s\n%v", name, variant, Listing(t, tr), tr.Definitions().Damage)
@@ -130,6 +153,15 @@ func TestNames(t *testing.T) {
 	// Regions are numbered by name.
 	if r := tr.Region(2); r.Name != "a_very_very_long_name" || r.Source() != "solver.f90:31" {
 		t.Errorf("got %+v", r)
+	}
+	for _, end := range []string{"\r", "\r\n"} {
+		saved, err := Split(t, paraver.Split, split.Room{}, translations["callers"].text, map[string]string{
+			".pcf": strings.ReplaceAll(names, "\n", end), ".row": "LEVEL NODE SIZE 2" + end + "left" + end + "right",
+		})
+		Must(t, err)
+		if got := Listing(t, saved); got != Listing(t, tr) || !slices.Equal(saved.Definitions().Nodes, tr.Definitions().Nodes) {
+			t.Errorf("with the line end %q: %s on %q", end, got, saved.Definitions().Nodes)
+		}
 	}
 	bare, err := Split(t, paraver.Split, split.Room{}, translations["callers"].text, nil)
 	Must(t, err)
@@ -150,7 +182,6 @@ func TestMalformedLines(t *testing.T) {
 		"21 -1:50000001:1":            "negative",
 		"21 99999999999999999999:1:1": "beyond 2^60",
 		"31 0:0:1:1:7:1:5:9:8:0":      "no task 7",
-		"c:1:2:2:1:1":                 "twice",
 		"c:1:2:3:1:2":                 "as many tasks",
 		"#Paraver (":                  "a second trace",
 	} {
@@ -171,11 +202,23 @@ func TestMalformedLines(t *testing.T) {
 	}
 }
 
+func TestFlawedCommunicatorsAreOnlyWarnedOf(t *testing.T) {
+	for _, record := range []string{"c:1:2:2:1:1", "c:1:2:1:-1", "c:1:2:3:1:2:3", "c:2:1:1:1"} {
+		if damage := read(t, file(9, record, "11 0:9:1")).Definitions().Damage; len(damage) != 1 || damage[0].Kind != trace.FlawedCommunicator {
+			t.Errorf("%s: %v", record, damage)
+		}
+	}
+}
+
 func TestEveryCutIsNoticed(t *testing.T) {
 	whole := file(300, "21 0:40000001:1", "22 50:50000001:2", "21 100:50000001:1", "31 100:200:1:1:2:1:50:290:8:0",
 		"21 200:50000001:0", "22 290:50000001:0", "21 300:40000001:0")
 	for cut := strings.Index(whole, "\n") + 1; cut < len(whole)-1; cut++ {
-		tr := read(t, whole[:cut])
+		tr, err := Split(t, paraver.Split, split.Room{}, whole[:cut], nil)
+		if err != nil && cut < strings.Index(whole, "\n2:1:1:1:1:100") && strings.Contains(err.Error(), "run is truncated") {
+			continue
+		}
+		Must(t, err)
 		if damage := tr.Definitions().Damage; len(damage) != 1 || damage[0].Kind != "truncated-file" {
 			t.Errorf("cut at %d: %v", cut, damage)
 		}
@@ -219,6 +262,10 @@ func TestTheRoomChangesNothing(t *testing.T) {
 func FuzzSplit(f *testing.F) {
 	for _, c := range translations {
 		f.Add(c.text, names)
+	}
+	f.Add(cutter{breakStates: true}.cut(steps(3, nil), 2000, 11_000), names)
+	for _, l := range libraries {
+		f.Add(cutter{}.cut(l.regions(2), 700, 4000), names)
 	}
 	f.Fuzz(func(t *testing.T, text, names string) {
 		tr, err := Split(t, paraver.Split, split.Room{}, text, map[string]string{".pcf": names, ".row": names})

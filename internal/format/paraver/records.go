@@ -5,10 +5,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
-	"sync"
 
 	"longpole/internal/format/split"
 	"longpole/internal/table"
@@ -31,8 +29,11 @@ const (
 	// These have an event's type in which, and its value.
 	callItem
 	functionItem
-	teamItem
 	detailItem
+	// stepItem has a step in which. It and a functionItem may have their order within the instant in more.
+	stepItem
+	// skipItem takes the collective that begins with it out of the analysis. It has the operation in which, and the communicator in value.
+	skipItem
 	// These have the ends of a message: see messageItem.
 	sendItem
 	postItem
@@ -46,53 +47,21 @@ type message struct {
 	bytes, tag             int64
 }
 
-type commKey struct {
-	app int
-	id  int64
-}
-
-// wholeApplication is the id of the communicator for calls that name none.
-const wholeApplication = -1
-
-// survey is what parsing learns of the file as a whole.
-type survey struct {
-	records int64
-	// lastStart is the latest time at which a record begins, and lastEnd the latest in any.
-	lastStart, lastEnd trace.Ticks
-	// running counts the tasks that have begun and not ended.
-	running                   int64
-	hasUserFunctions, cutLine bool
-	comms                     map[commKey][]trace.Rank
-}
-
-func (s *survey) merge(other *survey) {
-	s.records, s.running = s.records+other.records, s.running+other.running
-	s.lastStart, s.lastEnd = max(s.lastStart, other.lastStart), max(s.lastEnd, other.lastEnd)
-	s.hasUserFunctions, s.cutLine = s.hasUserFunctions || other.hasUserFunctions, s.cutLine || other.cutLine
-	maps.Copy(s.comms, other.comms)
-}
-
 type parser struct {
 	*header
-	items    *split.Poster[item]
-	messages *split.Poster[message]
-	fields   []int64
+	run          *run
+	items, marks *split.Poster[item]
+	messages     *split.Poster[message]
+	fields       []int64
 	survey
-	report func(*survey)
 }
 
-func (r *run) parse(messages *split.Exchange[message]) error {
-	var mutex sync.Mutex
-	r.seen.comms = map[commKey][]trace.Rank{}
-	report := func(part *survey) {
-		mutex.Lock()
-		defer mutex.Unlock()
-		r.seen.merge(part)
-	}
+func (r *run) parse() error {
+	r.seen, r.tasks = newSurvey(), slices.Repeat([]task{noTask}, len(r.processes))
 	err := r.job.Parse(split.Lines, func(ws *table.Workspace) split.Parser {
 		return &parser{
-			header: r.header, items: r.items.NewPoster(ws), messages: messages.NewPoster(ws),
-			survey: survey{comms: map[commKey][]trace.Rank{}}, report: report,
+			header: r.header, run: r, survey: newSurvey(),
+			items: r.items.NewPoster(ws), marks: r.marks.NewPoster(ws), messages: r.messages.NewPoster(ws),
 		}
 	})
 	r.job.Records = r.seen.records
@@ -101,12 +70,16 @@ func (r *run) parse(messages *split.Exchange[message]) error {
 
 func (p *parser) Finish() {
 	p.items.Finish()
+	p.marks.Finish()
 	p.messages.Finish()
-	p.report(&p.survey)
+	p.run.mutex.Lock()
+	defer p.run.mutex.Unlock()
+	p.run.merge(&p.survey)
 }
 
 func (p *parser) Parse(chunk *split.Chunk) error {
 	p.items.Turn(chunk.Number)
+	p.marks.Turn(chunk.Number)
 	p.messages.Turn(chunk.Number)
 	number := chunk.Line
 	for line := range bytes.Lines(chunk.Text) {
@@ -130,6 +103,7 @@ func (p *parser) line(line []byte) error {
 	case Recognises(line):
 		return errors.New("a second trace starts here")
 	case line[0] == '#':
+		p.comment(line)
 		return nil
 	case len(line) < 2 || line[1] != ':':
 		return errNotRecord
@@ -205,11 +179,33 @@ func (p *parser) state(f []int64) error {
 		return err
 	case f[5] < f[4]:
 		return errors.New("the state ends before it begins")
+	case f[6] < 0:
+		return errors.New("the state is negative")
 	}
-	if err = p.note(f[4], f[5]); err == nil && f[6] != notCreated {
-		p.items.Post(stream, item{time: trace.Ticks(f[4]), kind: stateItem, which: f[6], value: f[5]})
+	if err := p.note(f[4], f[5]); err != nil {
+		return err
 	}
-	return err
+	it := item{time: trace.Ticks(f[4]), kind: stateItem, which: f[6], value: f[5]}
+	t, end := p.task(stream.Rank()), trace.Ticks(f[5])
+	t.has |= contentsOfState(it.which)
+	if stream.Thread() == 0 {
+		if t.first, t.stated = min(t.first, it.time), t.stated+end-it.time; it.which == running {
+			t.running += end - it.time
+		} else if it.which == tracingOff {
+			p.mark(stream, it)
+		}
+	}
+	if p.lastLive = max(p.lastLive, end); it.which != notCreated {
+		t.stateEnd, t.live = max(t.stateEnd, end), max(t.live, end)
+		p.items.Post(stream, it)
+	}
+	return nil
+}
+
+// mark posts an item for the previewer.
+func (p *parser) mark(stream split.Stream, it item) {
+	it.more = int64(stream.Thread())
+	p.marks.Post(split.StreamOf(stream.Rank(), 0), it)
 }
 
 // events takes CPU:APPLICATION:TASK:THREAD:TIME and pairs of TYPE:VALUE.
@@ -221,24 +217,43 @@ func (p *parser) events(f []int64) error {
 	if err == nil {
 		err = p.note(f[4])
 	}
-	for pairs := f[5:]; err == nil && len(pairs) > 0; pairs = pairs[2:] {
-		kind, matters := kindOfEvent(pairs[0])
-		if !matters {
-			continue
+	if err != nil {
+		return err
+	}
+	t, at := p.task(stream.Rank()), trace.Ticks(f[4])
+	t.has |= hasEvents
+	for pairs := f[5:]; len(pairs) > 0; pairs = pairs[2:] {
+		if pairs[1] != 0 {
+			t.live = max(t.live, at)
 		}
-		if it := (item{time: trace.Ticks(f[4]), kind: kind, which: pairs[0], value: pairs[1]}); kind == teamItem {
-			p.postToTeam(stream, it)
-		} else {
-			p.items.Post(stream, it)
-		}
-		switch pairs[0] {
-		case userFunction:
-			p.hasUserFunctions = true
-		case application:
-			p.running += 2*min(pairs[1], 1) - 1
+		if kind, matters := kindOfEvent(pairs[0]); matters {
+			p.event(stream, t, item{time: at, kind: kind, which: pairs[0], value: pairs[1]})
 		}
 	}
-	return err
+	return nil
+}
+
+func (p *parser) event(stream split.Stream, t *task, it item) {
+	if it.value != 0 {
+		if t.has |= contentsOfEvent(&it); it.kind == callItem && stream.Thread() == 0 {
+			t.firstCall, t.lastCall = min(t.firstCall, it.time), max(t.lastCall, it.time)
+		}
+	}
+	switch {
+	case it.which == application:
+		p.running += 2*min(it.value, 1) - 1
+	case it.kind == stepItem, it.kind == functionItem && p.processes[stream.Rank()].Threads > 1:
+		p.mark(stream, it)
+		return
+	case it.which == tracing:
+		if it.value == 0 {
+			t.has |= hasOffEvents
+		}
+		p.mark(stream, it)
+	case it.kind == callItem && it.which != pointToPoint, sentSize <= it.which && it.which <= communicatorID:
+		p.mark(stream, it)
+	}
+	p.items.Post(stream, it)
 }
 
 // message takes CPU:APPLICATION:TASK:THREAD:LOGICAL:PHYSICAL for the sender and the receiver, and then SIZE:TAG.
@@ -254,6 +269,15 @@ func (p *parser) message(f []int64) error {
 	if err := p.note(f[4], f[5], f[10], f[11]); err != nil {
 		return err
 	}
+	// Extrae draws a line from the thread that creates a task or launches a kernel to the one that runs it.
+	if from.Rank() == to.Rank() && from != to {
+		return nil
+	}
+	p.has |= hasMessages
+	sender := p.task(from.Rank())
+	sender.live = max(sender.live, trace.Ticks(f[4]))
+	receiver := p.task(to.Rank())
+	receiver.live = max(receiver.live, trace.Ticks(max(f[10], f[11])))
 	// A simulator's message may be there before it is asked for.
 	p.messages.Post(split.StreamOf(from.Rank(), 0), message{
 		sent: trace.Ticks(f[4]), posted: trace.Ticks(f[10]), received: trace.Ticks(max(f[10], f[11])),
@@ -268,23 +292,4 @@ func size(bytes int64) int64 {
 		return 0
 	}
 	return bytes
-}
-
-// communicator takes APPLICATION:ID:SIZE and the tasks.
-func (p *parser) communicator(f []int64) error {
-	if len(f) < 3 || f[2] != int64(len(f)-3) {
-		return errors.New("the communicator does not list as many tasks as it says it has")
-	}
-	members := make([]trace.Rank, f[2])
-	for i, task := range f[3:] {
-		var err error
-		if members[i], err = p.rank(f[0], task); err != nil {
-			return err
-		}
-	}
-	if len(slices.Compact(slices.Sorted(slices.Values(members)))) < len(members) {
-		return errors.New("the communicator lists a task twice")
-	}
-	p.comms[commKey{int(f[0] - 1), f[1]}] = members
-	return nil
 }

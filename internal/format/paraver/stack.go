@@ -14,18 +14,25 @@ import (
 type stack struct {
 	*run
 	out *split.Writer
-	// functions are open, and inside them guessed: callers, or the region for computation.
-	functions []function
-	guessed   []trace.RegionID
+	// frames are the open functions and OpenMP constructs. The file's exits name only the type of their
+	// entry, so that stands in for the region. Inside them are guessed: callers, or the region for computation.
+	frames  trace.Stack[frame]
+	guessed []trace.RegionID
+	// outsideTeam counts the frames around the thread's team, or is noTeam.
+	outsideTeam int
 	// since is how far the thread's time has been given to a region.
 	since trace.Ticks
+	// setUp is the region for all computation before MPI starts or after it ends, and nil in between.
+	setUp *activity
 
 	activities map[[2]int64]*activity
 	named      map[[3]int64]trace.RegionID
 	wanted     []trace.RegionID
 }
 
-type function struct {
+const noTeam = -1
+
+type frame struct {
 	eventType int64
 	region    trace.RegionID
 }
@@ -34,66 +41,77 @@ type function struct {
 type activity struct {
 	meaning
 	id, before trace.RegionID
+	time       callTime
 }
 
 func newStack(r *run, out *split.Writer) stack {
 	return stack{run: r, out: out, activities: map[[2]int64]*activity{}, named: map[[3]int64]trace.RegionID{}}
 }
 
-func (s *stack) start(at trace.Ticks) { s.since = at }
+func (s *stack) start(at trace.Ticks, initialises bool) {
+	s.frames.Reset(frame{})
+	if s.since, s.outsideTeam, s.setUp = at, noTeam, nil; initialises {
+		s.setUp = s.state(beforeInit)
+	}
+}
 
 func (s *stack) finish(at trace.Ticks) {
 	s.work(at)
 	s.guess(at, nil)
-	s.leaveFunctions(at, 0)
+	s.leaveFrames(at, 0)
 }
 
 func (s *stack) call(it *item) *activity {
 	key := [2]int64{it.which, it.value}
 	if s.activities[key] == nil {
 		m := s.names.call(it.which, it.value)
-		s.activities[key] = &activity{m, s.job.Region(m.region), s.job.Region(trace.Region{Name: "work before " + m.region.Name})}
+		s.activities[key] = &activity{meaning: m, id: s.job.Region(m.region), before: s.job.Region(trace.Region{Name: "work before " + m.region.Name})}
 	}
 	return s.activities[key]
 }
 
-func (s *stack) state(state int64, flushes bool) *activity {
+func (s *stack) state(state int64) *activity {
 	key := [2]int64{0, state}
-	if flushes {
-		key = [2]int64{flushing}
-	}
 	if s.activities[key] == nil {
-		m := flush
-		if !flushes {
-			m = s.names.state(state)
-		}
+		m := s.names.state(state)
 		if m.region.Paradigm == trace.OpenMP && s.threaded {
 			// That is for the efficiencies of the threads to count.
 			m.region.Traits = 0
 		}
-		s.activities[key] = &activity{m, s.job.Region(m.region), s.job.Region(trace.Region{Name: "Running"})}
+		s.activities[key] = &activity{meaning: m, id: s.job.Region(m.region), before: s.job.Region(states[running].region)}
 	}
 	return s.activities[key]
 }
 
 // work accounts for computation up to an instant at which no call begins.
 func (s *stack) work(until trace.Ticks) {
-	s.wanted = s.wanted[:0]
 	if until > s.since {
-		if len(s.functions) == 0 {
-			s.wanted = append(s.wanted, s.state(notCreated, false).before)
-		}
-		s.guess(s.since, s.wanted)
+		s.compute(s.wanted[:0], s.state(running).id)
 		s.since = until
+	}
+}
+
+// compute opens the regions for the computation since the last instant. Inside a function, it is that function's own.
+func (s *stack) compute(callers []trace.RegionID, region trace.RegionID) {
+	switch {
+	case s.setUp != nil && s.outsideTeam == noTeam && !s.inConstruct():
+		s.guess(s.since, append(callers, s.setUp.id))
+	case s.frames.Depth() == 0:
+		s.guess(s.since, append(callers, region))
+	default:
+		s.guess(s.since, nil)
 	}
 }
 
 func (s *stack) enter(at trace.Ticks, a *activity, details []item) {
 	callers := s.callers(details)
-	if at > s.since && len(s.functions) == 0 {
-		s.guess(s.since, append(callers, a.before))
-	} else if at > s.since {
-		s.guess(s.since, nil)
+	if at > s.since {
+		s.compute(callers, a.before)
+	}
+	if a.collective == trace.StartUp {
+		s.setUp = nil
+	} else if a.collective == trace.ShutDown {
+		s.setUp = s.state(afterFinalize)
 	}
 	s.guess(at, callers)
 	s.out.Enter(at, a.id)
@@ -128,7 +146,7 @@ func (s *stack) callers(details []item) []trace.RegionID {
 			depth = max(depth, it.which-caller)
 		}
 	}
-	if depth == 0 || s.seen.hasUserFunctions {
+	if depth == 0 || s.seen.has&hasUserFunctions != 0 {
 		return s.wanted
 	}
 	var functions, lines [maxCallers + 1]int64
@@ -161,7 +179,10 @@ func (s *stack) name(eventType, value, lineType, line int64) trace.RegionID {
 	if !known {
 		region := trace.Region{Name: cmp.Or(s.names.label(eventType, value), fmt.Sprintf("function %d", value))}
 		region.File, region.Line = s.names.source(lineType, line)
-		if eventType == parallelFunction && s.threaded {
+		if value == cutFunction {
+			region.Name = "parallel region that the cut begins in"
+		}
+		if isParallelFunction(eventType) && s.threaded {
 			region.Construct = trace.Parallel
 		}
 		if id = unresolved; eventType < caller || region.Name != "Unresolved" && region.Name != "_NOT_Found" {
@@ -175,28 +196,47 @@ func (s *stack) name(eventType, value, lineType, line int64) trace.RegionID {
 // function enters or leaves one, with no guessed region open. instant may have its place in the source.
 func (s *stack) function(at trace.Ticks, it *item, instant []item) {
 	if it.value == 0 {
-		for depth, open := range slices.Backward(s.functions) {
-			if open.eventType == it.which {
-				s.leaveFunctions(at, depth)
-				break
-			}
-		}
+		s.close(at, it.which)
 		return
 	}
 	var line int64
 	for _, other := range instant {
-		if other.kind == detailItem && other.which == it.which+lineOfFunction && other.value != 0 {
+		if other.kind == detailItem && other.which == lineOf(it.which) && other.value != 0 {
 			line = other.value
 		}
 	}
-	region := s.name(it.which, it.value, it.which+lineOfFunction, line)
-	s.functions = append(s.functions, function{it.which, region})
+	s.open(at, it.which, s.name(it.which, it.value, lineOf(it.which), line))
+}
+
+func (s *stack) construct(at trace.Ticks, kind int64) {
+	c, key := &constructs[kind], [3]int64{barrierFrame, kind}
+	id, known := s.named[key]
+	if !known {
+		id = s.job.Region(trace.Region{Name: c.name, Paradigm: trace.OpenMP, Construct: c.role})
+		s.named[key] = id
+	}
+	s.open(at, c.frame, id)
+}
+
+func (s *stack) innermostIs(eventType int64) bool { return s.frames.Top().eventType == eventType }
+
+// inConstruct reports whether the thread is in a barrier or at a lock, whose time is all its own whatever the states say.
+func (s *stack) inConstruct() bool { return s.innermostIs(barrierFrame) || s.innermostIs(lockFrame) }
+
+func (s *stack) open(at trace.Ticks, eventType int64, region trace.RegionID) {
+	s.frames.Enter(trace.RegionID(eventType), frame{eventType, region})
 	s.out.Enter(at, region)
 }
 
-func (s *stack) leaveFunctions(at trace.Ticks, depth int) {
-	for _, open := range slices.Backward(s.functions[depth:]) {
-		s.out.Leave(at, open.region)
+// close takes an exit. One inside a team leaves nothing outside it.
+func (s *stack) close(at trace.Ticks, eventType int64) {
+	if depth := s.frames.Depth() - s.frames.Closes(trace.RegionID(eventType)); depth >= s.outsideTeam {
+		s.leaveFrames(at, depth)
 	}
-	s.functions = s.functions[:depth]
+}
+
+func (s *stack) leaveFrames(at trace.Ticks, depth int) {
+	for ; s.frames.Depth() > max(0, depth); s.frames.Pop() {
+		s.out.Leave(at, s.frames.Top().region)
+	}
 }

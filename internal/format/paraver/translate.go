@@ -1,8 +1,8 @@
 package paraver
 
 import (
+	"cmp"
 	"slices"
-	"sort"
 
 	"longpole/internal/format/split"
 	"longpole/internal/table"
@@ -18,14 +18,14 @@ type translator struct {
 	stack stack
 
 	stream split.Stream
+	task   *task
 	now    trace.Ticks
 	// instant holds the items at now but for those of messages, which are in loose.
 	instant, loose []item
 	call           openCall
-	team           team
-	// stated is how far its states reach. Once one of them says that it runs, it is idle where it has none.
+	// state is the latest that has begun, and stated how far its states reach.
+	state  item
 	stated trace.Ticks
-	hasRun bool
 
 	// held is a posting that is not written yet, as it and its arrival may turn out to be one blocking receive.
 	held    item
@@ -39,8 +39,10 @@ type translator struct {
 type openCall struct {
 	*activity
 	// eventType ends a call with its value 0. It is 0 for a state, which lasts until a time.
-	eventType int64
-	until     trace.Ticks
+	eventType    int64
+	since, until trace.Ticks
+	// linked is set once the trace has shown whom the call may wait for.
+	linked bool
 	// result is the end of a collective.
 	result trace.Event
 }
@@ -48,22 +50,61 @@ type openCall struct {
 // longestInstant bounds memory. An instant with more items is taken in pieces.
 const longestInstant = 1 << 14
 
-func newTranslator(r *run) *translator {
-	out := r.job.NewWriter()
-	return &translator{run: r, out: out, stack: newStack(r, out)}
+// callTime is the time in a region, and its part in calls that are not linked.
+type callTime struct{ all, unlinked trace.Ticks }
+
+// translate writes the events. A region is not analysed if its time matters, and most of that is in calls
+// whose messages or other members the trace lacks. It would otherwise pass for that of a slow network.
+func (r *run) translate(defs *trace.Definitions) error {
+	err := r.items.Collect(func(*table.Workspace) split.Collector[item] {
+		out := r.job.NewWriter()
+		out.Retime = r.retime
+		return &translator{run: r, out: out, stack: newStack(r, out)}
+	})
+	first := r.last
+	for i := range r.tasks {
+		first = min(first, r.tasks[i].first, r.tasks[i].firstCall)
+	}
+	whole := float64(r.retimed(r.last)-r.retimed(first)) * float64(len(defs.Processes))
+	for region, time := range r.callTimes {
+		if time.unlinked > time.all/2 && float64(time.unlinked) > whole/100 {
+			region.Paradigm = trace.Omitted
+			r.job.Region(region)
+		}
+	}
+	return err
 }
 
-func (t *translator) Finish() { t.out.Finish() }
+func (r *run) retimed(at trace.Ticks) trace.Ticks {
+	if r.retime == nil {
+		return at
+	}
+	return r.retime(at)
+}
+
+func (t *translator) Finish() {
+	t.out.Finish()
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	for _, a := range t.stack.activities {
+		if a.awaitsOthers() {
+			sum := t.callTimes[a.region]
+			t.callTimes[a.region] = callTime{sum.all + a.time.all, sum.unlinked + a.time.unlinked}
+		}
+	}
+}
 
 func (t *translator) Collect(stream split.Stream, _ int64, items *table.Sorter[item]) {
-	t.out.Start(stream)
-	t.stream, t.now, t.nextRequest = stream, items.Peek().time, int64(stream.Thread())<<40
-	// A worker is idle before its first state too.
-	t.stated, t.hasRun, t.team = 0, stream.Thread() > 0 && items.Peek().kind == teamItem, team{}
-	t.stack.start(t.now)
+	if t.task = &t.tasks[stream.Rank()]; !t.task.recorded {
+		return
+	}
+	t.out.Start(split.StreamOf(t.task.rank, stream.Thread()))
+	t.stream, t.now, t.nextRequest = stream, min(items.Peek().time, t.task.end), int64(stream.Thread())<<40
+	t.state, t.stated = item{}, 0
+	t.stack.start(t.now, stream.Thread() == 0 && t.task.has&hasInit != 0)
 	for batch := items.Batch(); len(batch) > 0; batch = items.Batch() {
 		for _, next := range batch {
-			if next.time != t.now || len(t.instant)+len(t.loose) == longestInstant {
+			if next.time = min(next.time, t.task.end); next.time != t.now || len(t.instant)+len(t.loose) == longestInstant {
 				t.translateInstant()
 				t.now = next.time
 			}
@@ -89,10 +130,10 @@ func (t *translator) Collect(stream split.Stream, _ int64, items *table.Sorter[i
 type outline struct {
 	// entries counts the calls that begin.
 	entries int
-	// closes is set if the open call ends, and leavesOpen if a new one lasts beyond the instant.
-	closes, leavesOpen bool
-	// state is the last that begins, or nil.
-	state *item
+	// closes is set if the open call ends.
+	closes bool
+	// inState is set if a state stands in for a call from now on, and computes if the state Running says that no call is open.
+	inState, computes bool
 }
 
 func (t *translator) outline() (o outline) {
@@ -100,11 +141,12 @@ func (t *translator) outline() (o outline) {
 	for i := range t.instant {
 		switch it := &t.instant[i]; {
 		case it.kind == stateItem:
-			t.stated, t.hasRun = max(t.stated, trace.Ticks(it.value)), t.hasRun || it.which == running
-			if trace.Ticks(it.value) > t.now {
-				o.state = it
+			if t.stated = max(t.stated, trace.Ticks(it.value)); trace.Ticks(it.value) > t.now {
+				t.state = *it
+				o.computes = it.which == running && t.task.has&hasCallStates != 0
+				o.closes = o.closes || t.call.eventType == 0
 			}
-		case it.kind == functionItem, it.kind == teamItem && t.endsOrBeginsTeam(it):
+		case it.kind == functionItem, it.kind == stepItem:
 			o.closes = true
 		case it.kind != callItem:
 		case it.value != 0:
@@ -115,26 +157,29 @@ func (t *translator) outline() (o outline) {
 			o.closes = true
 		}
 	}
-	o.closes = o.closes || t.call.eventType == 0 && (o.state != nil || t.call.until <= t.now)
-	if o.leavesOpen = open != 0; o.state != nil && (o.state.which == running || o.leavesOpen || t.call.activity != nil && !o.closes) {
-		o.state = nil
-	}
-	if o.state != nil {
+	o.closes = o.closes || o.computes || t.call.eventType == 0 && t.call.until <= t.now
+	o.inState = trace.Ticks(t.state.value) > t.now && t.state.which != running && open == 0 && (t.call.activity == nil || o.closes)
+	if o.inState {
 		o.entries++
 	}
 	return o
 }
 
-// catchUp accounts for what has ended since the last instant.
+// catchUp accounts for what has ended since the last instant. Where a task has the state Running, a gap between states is not useful.
 func (t *translator) catchUp() {
 	if t.call.activity != nil && t.call.eventType == 0 && t.call.until < t.now {
 		t.leave(t.call.until)
 	}
-	if from := max(t.stated, t.stack.since); t.hasRun && t.call.activity == nil && from < t.now {
-		gap := t.stack.state(idle, false)
-		t.stack.enter(from, gap, nil)
-		t.stack.leave(t.now, gap)
+	from, worker := max(t.stated, t.stack.since), t.stream.Thread() > 0
+	if from >= t.now || t.call.activity != nil || t.stack.inConstruct() || t.task.has&hasRunning == 0 && (!worker || t.stack.frames.Depth() > 0) {
+		return
 	}
+	gap := t.stack.state(idle)
+	if t.sparse && (!worker || t.stack.frames.Depth() > 0) {
+		gap = t.stack.state(omittedState)
+	}
+	t.stack.enter(from, gap, nil)
+	t.stack.leave(t.now, gap)
 }
 
 func (t *translator) translateInstant() {
@@ -150,13 +195,7 @@ func (t *translator) translateInstant() {
 			t.leave(t.now)
 		}
 	}
-	for i := range t.instant {
-		if it := &t.instant[i]; it.kind == functionItem {
-			t.function(it)
-		} else if it.kind == teamItem {
-			t.forkOrJoin(it)
-		}
-	}
+	t.translateFrames()
 	t.translateCalls(o)
 	if len(t.loose) > 0 {
 		t.stack.work(t.now)
@@ -168,6 +207,26 @@ func (t *translator) translateInstant() {
 	t.instant = t.instant[:0]
 }
 
+// translateFrames takes the functions and the steps in teams, with no call open.
+func (t *translator) translateFrames() {
+	if t.threaded {
+		slices.SortStableFunc(t.instant, func(a, b item) int { return cmp.Compare(a.more, b.more) })
+	}
+	for i := range t.instant {
+		it := &t.instant[i]
+		if it.kind != functionItem && it.kind != stepItem {
+			continue
+		}
+		t.stack.work(t.now)
+		t.stack.guess(t.now, nil)
+		if it.kind == stepItem {
+			t.step(it)
+		} else {
+			t.stack.function(t.now, it, t.instant)
+		}
+	}
+}
+
 func (t *translator) translateCalls(o outline) {
 	begun := false
 	for i := range t.instant {
@@ -177,16 +236,22 @@ func (t *translator) translateCalls(o outline) {
 			if t.call.activity != nil {
 				t.leave(t.now)
 			}
-			t.enterCall(it, t.detailsOf(i, !begun))
+			t.enterCall(it, detailsOf(t.instant, i, !begun))
 			begun, o.entries = true, o.entries-1
 			t.deliver(t.call.takes, o.entries == 0)
 		case begun && it.which == t.call.eventType:
 			t.leave(t.now)
 		}
 	}
-	if o.state != nil && t.call.activity == nil {
-		flushes := slices.ContainsFunc(t.instant, func(it item) bool { return it.kind == detailItem && it.which == flushing && it.value != 0 })
-		t.call = openCall{activity: t.stack.state(o.state.which, flushes), until: trace.Ticks(o.state.value)}
+	if o.computes && t.call.activity != nil {
+		t.leave(t.now)
+	}
+	if o.inState && t.call.activity == nil && !t.stack.inConstruct() {
+		state := t.state.which
+		if slices.ContainsFunc(t.instant, func(it item) bool { return it.kind == detailItem && it.which == flushing && it.value != 0 }) {
+			state = flushState
+		}
+		t.call = openCall{activity: t.stack.state(state), since: t.now, until: trace.Ticks(t.state.value)}
 		t.stack.enter(t.now, t.call.activity, nil)
 		t.deliver(anyEnd, true)
 	}
@@ -194,44 +259,31 @@ func (t *translator) translateCalls(o outline) {
 
 // detailsOf returns the items that may describe the call which begins at an index: those
 // up to the next call's, and for the first call of an instant also those before it.
-func (t *translator) detailsOf(index int, first bool) []item {
+func detailsOf(instant []item, index int, first bool) []item {
 	from, to := index, index+1
 	if first {
 		from = 0
 	}
-	for to < len(t.instant) && (t.instant[to].kind != callItem || t.instant[to].value == 0) {
+	for to < len(instant) && (instant[to].kind != callItem || instant[to].value == 0) {
 		to++
 	}
-	return t.instant[from:to]
+	return instant[from:to]
 }
 
 func (t *translator) enterCall(call *item, details []item) {
-	t.call = openCall{activity: t.stack.call(call), eventType: call.which}
+	t.call = openCall{activity: t.stack.call(call), eventType: call.which, since: t.now}
 	t.stack.enter(t.now, t.call.activity, details)
 	if t.call.collective == trace.OtherCollective {
 		return
 	}
-	rank := t.stream.Rank()
-	key := commKey{sort.Search(len(t.firstRank), func(i int) bool { return t.firstRank[i] > rank }) - 1, wholeApplication}
-	result := trace.Event{Kind: trace.CollectiveEnd, Collective: t.call.collective, Peer: int32(trace.Unstated)}
-	for _, it := range details {
-		switch {
-		case it.kind != detailItem:
-		case it.which == sentSize:
-			result.Bytes = size(it.value)
-		case it.which == receivedSize:
-			result.Received = size(it.value)
-		case it.which == isRoot && it.value != 0:
-			result.Peer = int32(rank)
-		case it.which == communicator:
-			key.id = it.value
+	result := t.describeCollective(t.stream.Rank(), t.call.collective, details)
+	for i := range t.instant {
+		if it := &t.instant[i]; it.kind == skipItem && it.which == int64(result.Collective) && it.value == int64(result.Comm) {
+			it.which, result.Comm = -1, trace.NoComm
+			break
 		}
 	}
-	var known bool
-	if result.Comm, known = t.comms[key]; !known {
-		result.Comm = trace.NoComm
-	}
-	t.call.result = result
+	t.call.result, t.call.linked = result, result.Comm != trace.NoComm && !t.comms[result.Comm].partial
 }
 
 func (t *translator) leave(at trace.Ticks) {
@@ -239,6 +291,10 @@ func (t *translator) leave(at trace.Ticks) {
 	if t.call.result.Collective != trace.OtherCollective {
 		t.call.result.Time = at
 		t.out.Write(&t.call.result)
+	}
+	length := t.retimed(at) - t.retimed(t.call.since)
+	if t.call.time.all += length; !t.call.linked {
+		t.call.time.unlinked += length
 	}
 	t.stack.leave(at, t.call.activity)
 	t.call = openCall{}
@@ -253,6 +309,8 @@ func (t *translator) deliver(kinds ends, last bool) {
 	for _, it := range t.loose {
 		if kinds&(1<<it.kind) == 0 || !t.write(&it) {
 			left = append(left, it)
+		} else if t.call.activity != nil {
+			t.call.linked = true
 		}
 	}
 	t.loose = left

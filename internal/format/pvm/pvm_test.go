@@ -85,7 +85,7 @@ var translations = map[string]struct{ text, want string }{
 func TestTranslation(t *testing.T) {
 	for name, c := range translations {
 		for variant, text := range map[string]string{
-			"nothing": c.text, "CRLF": strings.ReplaceAll(c.text, "\n", "\r\n"), "a byte-order mark": split.ByteOrderMark + c.text,
+			"nothing": c.text, "CR": strings.ReplaceAll(c.text, "\n", "\r"), "CRLF": strings.ReplaceAll(c.text, "\n", "\r\n"), "a byte-order mark": split.ByteOrderMark + c.text,
 			"no last newline": strings.TrimSpace(c.text), "empty lines": strings.ReplaceAll(c.text, "\n", " \n\n"),
 			"a name in another encoding": strings.ReplaceAll(c.text, "/bin/", "/bïn/"),
 		} {

@@ -29,8 +29,6 @@ func (t *translator) Finish() { t.out.Finish() }
 
 func (t *translator) Collect(id split.Stream, _ int64, steps *table.Sorter[step]) {
 	if t.task = t.seen.tasks[int64(id)]; t.task.rank == trace.NoRank {
-		for len(steps.Batch()) > 0 { //nolint:revive // Reading is all there is to do.
-		}
 		return
 	}
 	t.out.Start(split.StreamOf(t.task.rank, 0))

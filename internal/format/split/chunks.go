@@ -61,6 +61,29 @@ func Quote(faulty []byte) string {
 	return fmt.Sprintf("%q", faulty)
 }
 
+// lineFeeds ends every line with LF, whether it ended with CR, CRLF or that.
+type lineFeeds struct {
+	from    io.Reader
+	afterCR bool
+}
+
+func (l *lineFeeds) Read(p []byte) (int, error) {
+	n, err := l.from.Read(p)
+	if !l.afterCR && bytes.IndexByte(p[:n], '\r') < 0 {
+		return n, err
+	}
+	kept := p[:0]
+	for _, c := range p[:n] {
+		if c == '\r' {
+			kept = append(kept, '\n')
+		} else if c != '\n' || !l.afterCR {
+			kept = append(kept, c)
+		}
+		l.afterCR = c == '\r'
+	}
+	return len(kept), err
+}
+
 type chunker struct {
 	path string
 	from io.Reader

@@ -104,7 +104,7 @@ func (p *Poster[T]) Finish() {
 
 // A Collector takes some of an exchange's streams.
 type Collector[T any] interface {
-	// Collect must read all the rows. Streams of one turn come to one collector, in order.
+	// Collect may leave rows unread. Streams of one turn come to one collector, in order.
 	Collect(stream Stream, turn int64, rows *table.Sorter[T])
 	// Finish follows the collector's last stream.
 	Finish()
@@ -127,6 +127,8 @@ func (x *Exchange[T]) Collect(newCollector func(*table.Workspace) Collector[T]) 
 				}
 				byTime.Sort()
 				collector.Collect(stream, bucket, byTime)
+				for len(byTime.Batch()) > 0 { //nolint:revive // Reading empties the sorter.
+				}
 			}
 		}
 		collector.Finish()

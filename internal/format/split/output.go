@@ -98,6 +98,9 @@ func (o *output) finish(defs *trace.Definitions, records int64) (offset, length 
 
 // A Writer writes one stream after another, on a goroutine that has a workspace.
 type Writer struct {
+	// Retime, if set, changes every time. It must keep their order.
+	Retime func(trace.Ticks) trace.Ticks
+
 	output  *output
 	stream  Stream
 	last    eventRow
@@ -144,6 +147,9 @@ func (w *Writer) Write(e *trace.Event) {
 
 // add raises a time that is below the one before.
 func (w *Writer) add(at trace.Ticks, kind int64) {
+	if w.Retime != nil {
+		at = w.Retime(at)
+	}
 	w.last.time, w.last.kind = max(at, w.last.time), kind
 	if w.rows = append(w.rows, w.last); len(w.rows) == blockEvents {
 		w.Finish()

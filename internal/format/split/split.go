@@ -66,6 +66,7 @@ type Job struct {
 func Run(ctx context.Context, format Format, in Input, room Room, out io.Writer) (offset, length int64, err error) {
 	room.Memory = cmp.Or(room.Memory, defaultMemory)
 	room.Workers = int(max(1, min(int64(room.Workers), room.Memory/leastPerWorker)))
+	in.Text = &lineFeeds{from: in.Text}
 	j := &Job{Input: in, ctx: ctx, room: room, output: output{to: out, regions: map[string]trace.RegionID{}}}
 	j.chunks = chunker{path: in.Path, from: in.Text, size: int(min(j.memoryEach()/4, largestChunk)), line: 1}
 	defer func() {
@@ -79,6 +80,15 @@ func Run(ctx context.Context, format Format, in Input, room Room, out io.Writer)
 	}
 	defs.Path = in.Path
 	return j.output.finish(defs, j.Records)
+}
+
+// OpenBeside is Input.Beside, with line ends as in the trace's own text.
+func (j *Job) OpenBeside(extension string) (io.ReadCloser, error) {
+	file, err := j.Beside(extension)
+	return struct {
+		io.Reader
+		io.Closer
+	}{&lineFeeds{from: file}, file}, err
 }
 
 func (j *Job) memoryEach() int64 { return j.room.Memory / int64(j.room.Workers) }

@@ -57,6 +57,7 @@ func Listing(t testing.TB, tr trace.Trace) string {
 		for thread := range min(process.Threads, 64) {
 			Must(t, reader.Open(trace.Rank(rank), thread))
 			l := lister{t: t, trace: tr, out: &out, now: -trace.MaxTicks}
+			l.open.Reset(struct{}{})
 			for n := 1; n > 0; {
 				var err error
 				n, err = reader.Read(batch)
@@ -65,7 +66,7 @@ func Listing(t testing.TB, tr trace.Trace) string {
 					l.add(&batch[i])
 				}
 			}
-			if out.WriteByte('\n'); len(l.open) > 0 {
+			if out.WriteByte('\n'); l.open.Depth() > 0 {
 				t.Fatalf("rank %d ends in an open region", rank)
 			}
 		}
@@ -79,12 +80,12 @@ type lister struct {
 	trace trace.Trace
 	out   *strings.Builder
 	now   trace.Ticks
-	open  []trace.RegionID
+	open  trace.Stack[struct{}]
 }
 
 var kindNames = map[trace.Kind]string{
 	trace.Send: "send", trace.Receive: "receive", trace.ReceivePost: "post", trace.ReceiveDone: "done", trace.CollectiveEnd: "collective",
-	trace.Fork: "fork", trace.Join: "join", trace.TeamBegin: "begin", trace.TeamEnd: "end",
+	trace.Fork: "fork", trace.Join: "join", trace.TeamBegin: "begin", trace.TeamEnd: "end", trace.Acquire: "acquire", trace.Release: "release",
 }
 
 func (l *lister) add(e *trace.Event) {
@@ -94,22 +95,24 @@ func (l *lister) add(e *trace.Event) {
 	if e.Time != l.now {
 		fmt.Fprintf(l.out, "%d ", e.Time)
 	}
-	defs, last := l.trace.Definitions(), len(l.open)-1
+	defs := l.trace.Definitions()
 	switch l.now = e.Time; e.Kind {
 	case trace.Enter:
-		l.open = append(l.open, e.Region)
+		l.open.Enter(e.Region, struct{}{})
 		fmt.Fprintf(l.out, "%s{ ", l.trace.Region(e.Region).Name)
 	case trace.Leave:
-		if last < 0 || l.open[last] != e.Region {
+		if l.open.Closes(e.Region) != 1 {
 			l.t.Fatalf("%s is left, but is not the innermost region", l.trace.Region(e.Region).Name)
 		}
-		l.open = l.open[:last]
+		l.open.Pop()
 		l.out.WriteString("} ")
 	case trace.Send, trace.Receive, trace.ReceiveDone, trace.CollectiveEnd:
 		if int(e.Peer) >= len(defs.Processes) || e.Peer < int32(trace.Unstated) || int(e.Comm) >= len(defs.Comms) || e.Bytes < 0 {
 			l.t.Fatalf("%+v does not fit the definitions", *e)
 		}
 		fmt.Fprintf(l.out, "%s(%d) ", kindNames[e.Kind], e.Peer)
+	case trace.Acquire, trace.Release:
+		fmt.Fprintf(l.out, "%s(%d#%d) ", kindNames[e.Kind], e.Request, e.Tag)
 	case trace.CollectiveBegin:
 	default:
 		l.out.WriteString(kindNames[e.Kind] + " ")
