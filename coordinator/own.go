@@ -56,7 +56,7 @@ func (r *run) measure(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return json.Unmarshal(encoded[0], &r.summary.Own)
+	return json.Unmarshal(encoded[0], &r.summary.UserMetrics)
 }
 
 func (r *run) warnOfUnmeasuredWaits(byShard []trace.Ticks) {

@@ -172,11 +172,11 @@ func (l *liveLog) show(u *result.Update) error {
 	var lines []string
 	// A deadlock would fill the log with windows in which nothing happens.
 	if line := report.LiveLine(u); line != "" && (u.Stall == nil || len(u.Stall.Deadlocked) < u.Ranks) {
-		lines = append(lines, line+report.OwnLatest(u.Own))
+		lines = append(lines, line+report.LatestValues(u.UserMetrics))
 	}
 	for i := range u.Alerts {
 		if alert := &u.Alerts[i]; alert.Fired > l.fired[alert.Name] {
-			lines = append(lines, report.OwnNews(alert))
+			lines = append(lines, report.AlertNews(alert))
 		}
 		l.fired[u.Alerts[i].Name] = u.Alerts[i].Fired
 	}

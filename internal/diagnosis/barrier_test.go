@@ -21,6 +21,13 @@ func TestNeedlessBarrier(t *testing.T) {
 	expectFirst(t, s, want{"needless-barrier", "MPI_Barrier", nil})
 	gainsAs(t, s, program(func(*sim.Rank) {}), job.WhatIf{})
 
+	// It may guard one-sided access, whether or not that is analysed.
+	put := sim.Function("MPI_Put", "", 0)
+	expectNo(t, analyse(t, program(func(r *sim.Rank) {
+		r.Work(put, us)
+		r.Barrier(sim.World)
+	})), "needless-barrier")
+
 	// The reduction holds the ranks back just the same.
 	expectNo(t, analyse(t, program(func(r *sim.Rank) {
 		r.Barrier(sim.World)

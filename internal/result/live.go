@@ -20,7 +20,7 @@ type Update struct {
 	// Cause is the program's own call path whose time on the critical path most exceeds the mean rank's.
 	Cause *Hotspot `json:"cause,omitempty"`
 	Stall *Stall   `json:"stall,omitempty"`
-	Own
+	UserMetrics
 	Warnings []string `json:"warnings"`
 }
 

@@ -58,8 +58,8 @@ type Summary struct {
 	// Caveats are sentences on how far the findings can be trusted.
 	Caveats []string `json:"caveats,omitempty"`
 	Clocks  *Clocks  `json:"clocks,omitempty"`
-	// Own is set for a job with a metrics file. Its fields appear beside Runtime in JSON.
-	Own
+	// UserMetrics is set for a job with a metrics file. Its fields appear beside Runtime in JSON.
+	UserMetrics
 	// Prediction is set for a what-if job. Its fields appear beside Runtime in JSON.
 	*Prediction
 	Stages []StageCost `json:"stages"`

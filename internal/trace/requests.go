@@ -62,6 +62,14 @@ var startOf = [256]Kind{SendDone: SendStart, ReceiveDone: ReceivePost, Collectiv
 
 func (r *Requests[T]) release(slot int) { r.pending[slot], r.free = request[T]{}, append(r.free, slot) }
 
+// Peek returns the value of a pending request, and whether there is one.
+func (r *Requests[T]) Peek(id uint64) (value T, pending bool) {
+	if slot := r.slots.Get(int64(id)); slot >= 0 {
+		return r.pending[slot].value, true
+	}
+	return value, false
+}
+
 // Len is the number of pending requests.
 func (r *Requests[T]) Len() int { return r.slots.Len() }
 

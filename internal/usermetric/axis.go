@@ -21,8 +21,8 @@ type cut uint8
 const (
 	// wholeRun has one step, and its sources are only ever seen summed over it.
 	wholeRun cut = iota
-	// ownNumbers is not a cut of time: each probe goes by the number that it carries.
-	ownNumbers
+	// probeNumbers is not a cut of time: each probe goes by the number that it carries.
+	probeNumbers
 	// fromMark makes a step of each visit to a region, or of the time from a probe to the next.
 	fromMark
 	// untilMark ends a step at each probe, or each exit from a region.
@@ -35,7 +35,7 @@ func (a axis) String() string {
 	switch a.cut {
 	case wholeRun:
 		return ""
-	case ownNumbers:
+	case probeNumbers:
 		return "step"
 	case byTime:
 		return time.Duration(a.slice*float64(time.Second) + 0.5).String()

@@ -73,12 +73,13 @@ func numbering(a axis) axis {
 	if a.isStepped() {
 		return a
 	}
-	return axis{cut: ownNumbers}
+	return axis{cut: probeNumbers}
 }
 
 func (c *compiler) catalogued(t *ast.IdentifierNode, id metric.ID, in setting) *node {
 	u := map[metric.Unit]unit{metric.Seconds: inSeconds, metric.Bytes: inBytes}[id.Info().Unit]
-	if id.IsWait() || id == metric.CriticalPath {
+	// Spans are the main thread's, and the metrics of teams are about all threads.
+	if id.IsWait() && !id.Is(metric.TeamsOnly) || id == metric.CriticalPath {
 		return c.measure(t, t.Value, source{quantity: spanTime, metric: id}, u, in)
 	}
 	if id == metric.CriticalPathImbalance {
@@ -129,7 +130,7 @@ func (c *compiler) measure(at ast.Node, name string, s source, u unit, in settin
 		s.axis = numbering(in.axis)
 	}
 	n := node{kind: sourceNode, source: &s, byRank: true, byStep: true, axis: s.axis, unit: u}
-	if s.axis.cut > ownNumbers && (s.quantity != allTime || in.key() != everything.key()) {
+	if s.axis.cut > probeNumbers && (s.quantity != allTime || in.key() != everything.key()) {
 		// A step's ranks are those that spent time in it, whatever else the file measures.
 		n.args = []*node{c.measure(at, name, source{quantity: allTime}, inSeconds, setting{axis: s.axis, filter: everything})}
 	}

@@ -83,7 +83,7 @@ func (c *compiler) statement(s *statement) (out *output, err error) {
 }
 
 func newOutput(s *statement, root *node) *output {
-	out := &output{line: s.line, root: root, OwnDefinition: result.OwnDefinition{
+	out := &output{line: s.line, root: root, UserDefinition: result.UserDefinition{
 		Name: s.name, Description: s.description, Expression: s.expression(),
 		Unit: root.unit.String(), Per: root.axis.String(), Slice: root.axis.slice, ByRank: root.byRank,
 	}}
@@ -125,12 +125,12 @@ func (c *compiler) fail(at ast.Node, problem, suggestion string) *node {
 // intern completes a node from its arguments, and returns the one node that computes the same.
 func (c *compiler) intern(n node, detail ...any) *node {
 	if n.weight = 1; n.kind == sourceNode {
-		n.measures, n.hasOwnNumbers = []*node{&n}, n.axis.cut == ownNumbers
+		n.measures, n.hasProbeNumbers = []*node{&n}, n.axis.cut == probeNumbers
 	}
 	detail = append(detail, n.kind, n.name, n.value, n.byRank, n.isTruth, n.axis.cut, n.axis.name, n.axis.slice)
 	for _, arg := range n.args {
 		n.level, n.weight = max(n.level, arg.level), min(n.weight+arg.weight, maxNodes)
-		n.hasOwnNumbers = n.hasOwnNumbers || arg.hasOwnNumbers
+		n.hasProbeNumbers = n.hasProbeNumbers || arg.hasProbeNumbers
 		for _, source := range arg.measures {
 			// A file with more sources is refused later.
 			if n.byStep && len(n.measures) <= maxSources && !slices.Contains(n.measures, source) {

@@ -7,7 +7,7 @@
 // sources, such as "bytes sent inside solve, per iteration". [File.Check] then looks for its names
 // in a run's definitions. Both return an [*Error] with the line and a suggestion.
 //
-// A [Meter], made by a [Gauge], follows one rank. It is fed events and waits a piece at a time, and
+// A [Meter], made by a [Binding], follows one rank. It is fed events and waits a piece at a time, and
 // emits a [Cell] for each source and step. Cells are partial values: any number may name the same
 // source, step and rank, and they merge. Meters share nothing but caches, so ranks can be measured
 // in any process and order.

@@ -9,7 +9,7 @@ import (
 
 // Evaluate computes the results. each must visit all cells in the order of their steps, as often as it is called.
 // totals has the run's efficiencies and its Runtime.
-func (f *File) Evaluate(defs *trace.Definitions, totals map[string]float64, each func(visit func(*Cell))) (own result.Own) {
+func (f *File) Evaluate(defs *trace.Definitions, totals map[string]float64, each func(visit func(*Cell))) (results result.UserMetrics) {
 	e := newEvaluator(f, defs, totals)
 	for e.pass = range f.passes() {
 		e.conclude()
@@ -18,9 +18,9 @@ func (f *File) Evaluate(defs *trace.Definitions, totals map[string]float64, each
 	}
 	e.recordWhole()
 	for _, s := range e.series {
-		s.report(&own)
+		s.report(&results)
 	}
-	return own
+	return results
 }
 
 // everyPass makes an evaluator do all that it can at each step, with aggregates over the steps so far.
@@ -34,7 +34,7 @@ type evaluator struct {
 	pass   int
 	// values and tallies are indexed by node, and then by rank if that is by rank.
 	values  [][]float64
-	tallies [][]tally
+	tallies [][]moments
 	series  []*series
 
 	step int64
@@ -60,7 +60,7 @@ var oneValue = []trace.Rank{0}
 
 func newEvaluator(f *File, defs *trace.Definitions, totals map[string]float64) *evaluator {
 	ranks := len(defs.Processes)
-	e := &evaluator{file: f, defs: defs, totals: totals, frames: make([]stepFrame, len(f.axes)), tallies: make([][]tally, len(f.nodes))}
+	e := &evaluator{file: f, defs: defs, totals: totals, frames: make([]stepFrame, len(f.axes)), tallies: make([][]moments, len(f.nodes))}
 	e.fed = make([]bool, len(f.nodes))
 	for i := range e.frames {
 		e.frames[i].present = make([]bool, ranks)
@@ -77,7 +77,7 @@ func newEvaluator(f *File, defs *trace.Definitions, totals map[string]float64) *
 		frame := e.frame(n)
 		frame.nodes = append(frame.nodes, n)
 		if n.kind == overStepsNode {
-			e.tallies[n.index], frame = make([]tally, size), e.frame(n.args[0])
+			e.tallies[n.index], frame = make([]moments, size), e.frame(n.args[0])
 			frame.folds = append(frame.folds, n)
 		}
 	}
@@ -196,7 +196,7 @@ func (e *evaluator) compute(n *node, frame *stepFrame) {
 			out[rank] = op.of(args[0], args[1], args[2])
 		}
 	case overRanksNode:
-		var t tally
+		var t moments
 		for _, rank := range frame.ranks {
 			t.add(e.at(n.args[0], rank))
 		}

@@ -34,7 +34,7 @@ type File struct {
 
 // An output is a metric or an alert.
 type output struct {
-	result.OwnDefinition
+	result.UserDefinition
 	line int
 	root *node
 	// shown is an alert's value. It is nil for a metric.
@@ -83,7 +83,7 @@ func link(outputs []*output, mentions []mention) (*File, error) {
 	f := &File{axes: []axis{{}}, mentions: mentions}
 	copies := map[*node]*node{nil: nil}
 	for i, out := range outputs {
-		f.outputs = append(f.outputs, &output{out.OwnDefinition, out.line, f.add(out.root, copies), f.add(out.shown, copies)})
+		f.outputs = append(f.outputs, &output{out.UserDefinition, out.line, f.add(out.root, copies), f.add(out.shown, copies)})
 		for _, limit := range []struct {
 			what      string
 			has, most int

@@ -112,9 +112,9 @@ func (p *pen) solverStep(n int) {
 }
 
 // evaluate measures the ranks backwards, settling after every few events.
-func (s *script) evaluate(f *File, scope analysis.Scope, batch int) result.Own {
+func (s *script) evaluate(f *File, scope analysis.Scope, batch int) result.UserMetrics {
 	var cells []Cell
-	g := f.Gauge(s, scope, func(c Cell) { cells = append(cells, c) })
+	g := f.Bind(s, scope, func(c Cell) { cells = append(cells, c) })
 	for rank, events := range slices.Backward(s.events) {
 		m := g.Meter(trace.Rank(rank))
 		for _, span := range s.spans[rank] {
@@ -144,15 +144,15 @@ func mustParse(t *testing.T, text string) *File {
 }
 
 // outline writes the last alert's cases, or else the last metric by step, by rank or as one value.
-func outline(own result.Own) string {
+func outline(results result.UserMetrics) string {
 	var words []string
-	if n := len(own.Alerts); n > 0 {
-		for _, c := range own.Alerts[n-1].Cases {
+	if n := len(results.Alerts); n > 0 {
+		for _, c := range results.Alerts[n-1].Cases {
 			words = append(words, fmt.Sprintf("%d!%.4g", *cmp.Or(c.Step, c.Rank, new(int64)), c.Value))
 		}
-		return fmt.Sprintf("%s of %d", strings.Join(words, " "), own.Alerts[n-1].Checked)
+		return fmt.Sprintf("%s of %d", strings.Join(words, " "), results.Alerts[n-1].Checked)
 	}
-	m := own.Metrics[len(own.Metrics)-1]
+	m := results.Metrics[len(results.Metrics)-1]
 	points, format := m.Steps, "%d:%.4g"
 	if m.Per == "" {
 		points, format = m.Ranks, "r%d:%.4g"

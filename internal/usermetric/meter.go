@@ -12,26 +12,25 @@ import (
 //
 // Give it events and spans, call Settle now and then to bound its memory, and Finish at the end.
 type Meter struct {
-	*Gauge
+	*Binding
 	rank    trace.Rank
 	threads []thread
-	// now is the time of the latest event, and charged how far the main thread's time is booked.
+	// now is the time of the latest event, and charged how far the main thread's time is counted.
 	now, charged     trace.Ticks
 	started, running bool
 	// marks counts the occurrences of each name.
 	marks [maxNames]int64
-	books
+	sums
 }
 
 type thread struct {
-	stack []frame
+	trace.Stack[frame]
 	// readings holds the latest value of each cumulative counter.
 	readings map[trace.CounterID]float64
 }
 
 type frame struct {
-	region trace.RegionID
-	enter  trace.Ticks
+	enter trace.Ticks
 	// open holds the names of this region and its callers, and marks those of which this is the outermost visit.
 	open, marks Regions
 	inMPI       bool
@@ -39,21 +38,20 @@ type frame struct {
 }
 
 // Meter starts on a rank.
-func (g *Gauge) Meter(rank trace.Rank) *Meter {
-	m := &Meter{Gauge: g, rank: rank, now: -trace.MaxTicks}
-	m.history = []stretch{{open: g.Outside()}}
+func (b *Binding) Meter(rank trace.Rank) *Meter {
+	m := &Meter{Binding: b, rank: rank, now: -trace.MaxTicks}
+	m.history = []interval{{open: b.Outside()}}
 	m.thread(0)
 	return m
 }
 
 func (m *Meter) thread(stream int) *thread {
 	for stream >= len(m.threads) {
-		m.threads = append(m.threads, thread{stack: []frame{{region: -1, open: m.Outside()}}})
+		m.threads = append(m.threads, thread{})
+		m.threads[len(m.threads)-1].Reset(frame{open: m.Outside()})
 	}
 	return &m.threads[stream]
 }
-
-func (t *thread) top() *frame { return &t.stack[len(t.stack)-1] }
 
 // Events takes the next events of a stream. Those of different streams should come in the order
 // of their times: one that is late counts as happening with the latest so far.
@@ -69,7 +67,9 @@ func (m *Meter) Events(stream int, events []trace.Event) {
 		case trace.Enter:
 			m.enter(t, e.Region)
 		case trace.Leave:
-			m.leave(t, e.Region)
+			for range t.Closes(e.Region) {
+				m.pop(t)
+			}
 		case trace.Send, trace.SendStart:
 			m.count(bytesSent, t, trace.Rank(e.Peer), float64(e.Bytes))
 			m.count(messagesSent, t, trace.Rank(e.Peer), 1)
@@ -89,7 +89,7 @@ func (m *Meter) Events(stream int, events []trace.Event) {
 func (m *Meter) advance(to trace.Ticks) {
 	if !m.started {
 		m.started, m.now = true, to
-		m.openTab(0, 0)
+		m.openStep(0, 0)
 	}
 	for m.running && m.nextSlice <= to {
 		m.now = m.nextSlice
@@ -115,8 +115,8 @@ func (m *Meter) cutSlices() {
 		if step*c.width > m.now {
 			step--
 		}
-		if tab := m.latest().tabs[a]; tab == nil || tab.step != int64(step) {
-			m.openTab(a, int64(step))
+		if current := m.latest().steps[a]; current == nil || current.step != int64(step) {
+			m.openStep(a, int64(step))
 		}
 		m.nextSlice = min(m.nextSlice, (step+1)*c.width)
 	}
@@ -126,7 +126,7 @@ func (m *Meter) cutSlices() {
 func (m *Meter) restartUntilMarks() {
 	for a, c := range m.cuts {
 		if c.cut == untilMark {
-			m.openTab(a, trace.NoStep)
+			m.openStep(a, trace.NoStep)
 		}
 	}
 }
@@ -134,12 +134,12 @@ func (m *Meter) restartUntilMarks() {
 func (m *Meter) isMain(t *thread) bool { return t == &m.threads[0] }
 
 func (m *Meter) push(t *thread, region trace.RegionID, at trace.Ticks) *frame {
-	info, outer := m.region(region), t.top()
-	t.stack = append(t.stack, frame{
-		region: region, enter: at, open: outer.open | info.opens, marks: info.marks &^ outer.open,
+	info, outer := m.region(region), t.Top()
+	t.Enter(region, frame{
+		enter: at, open: outer.open | info.opens, marks: info.marks &^ outer.open,
 		inMPI: outer.inMPI || info.traits.Has(trace.Communication), traits: info.traits,
 	})
-	return t.top()
+	return t.Top()
 }
 
 func (m *Meter) enter(t *thread, region trace.RegionID) {
@@ -166,19 +166,8 @@ func (m *Meter) enter(t *thread, region trace.RegionID) {
 	}
 }
 
-// leave closes the innermost open region with the id, and all inside it.
-func (m *Meter) leave(t *thread, region trace.RegionID) {
-	depth := len(t.stack) - 1
-	for depth > 0 && t.stack[depth].region != region {
-		depth--
-	}
-	for depth > 0 && len(t.stack) > depth {
-		m.pop(t)
-	}
-}
-
 func (m *Meter) pop(t *thread) {
-	f, outer := t.top(), &t.stack[len(t.stack)-2]
+	f, outer := t.Top(), t.At(t.Depth()-1)
 	if m.isMain(t) && (f.open != outer.open || f.traits != 0) {
 		m.chargeTime()
 		for marks := f.marks; marks != 0; marks &= marks - 1 {
@@ -196,7 +185,7 @@ func (m *Meter) pop(t *thread) {
 			m.restartUntilMarks()
 		}
 	}
-	t.stack = t.stack[:len(t.stack)-1]
+	t.Pop()
 }
 
 // cutAt acts on a mark. It starts the given step, or none, of an axis fromMark, and ends it on one untilMark.
@@ -205,14 +194,14 @@ func (m *Meter) cutAt(kind cut, mark Regions, step int64) {
 		switch {
 		case c.cut != kind || c.mark != mark || !m.running:
 		case kind == untilMark:
-			if tab := m.latest().tabs[a]; tab != nil {
-				tab.step = step
+			if current := m.latest().steps[a]; current != nil {
+				current.step = step
 			}
-			m.openTab(a, trace.NoStep)
+			m.openStep(a, trace.NoStep)
 		case step == trace.NoStep:
-			m.closeTab(a)
+			m.closeStep(a)
 		default:
-			m.openTab(a, step)
+			m.openStep(a, step)
 		}
 	}
 }
@@ -220,8 +209,8 @@ func (m *Meter) cutAt(kind cut, mark Regions, step int64) {
 // closeProbeSteps keeps shut-down out of the last step that a probe began.
 func (m *Meter) closeProbeSteps() {
 	for a, c := range m.cuts {
-		if c.cut == fromMark && m.threads[0].top().open&c.mark == 0 {
-			m.closeTab(a)
+		if c.cut == fromMark && m.threads[0].Top().open&c.mark == 0 {
+			m.closeStep(a)
 		}
 	}
 }
@@ -264,12 +253,12 @@ func (t *thread) read(counter trace.CounterID, value float64) float64 {
 
 // EndMain says that the main thread has no more events, although other streams may.
 func (m *Meter) EndMain() {
-	for main := &m.threads[0]; len(main.stack) > 1; {
+	for main := &m.threads[0]; main.Depth() > 0; {
 		m.pop(main)
 	}
 	m.chargeTime()
 	for a := 1; a < len(m.cuts); a++ {
-		m.closeTab(a)
+		m.closeStep(a)
 	}
 	m.running = false
 }
@@ -277,6 +266,6 @@ func (m *Meter) EndMain() {
 // Finish ends the rank, and emits all that is left.
 func (m *Meter) Finish() {
 	m.EndMain()
-	m.closeTab(0)
+	m.closeStep(0)
 	m.Settle(m.now)
 }

@@ -20,15 +20,15 @@ type Monitor struct {
 	run       Run
 	totals    map[string]float64
 	positions []position
-	// cohorts holds the metrics that were added together, and shown all of them in the file's order.
-	cohorts []*cohort
-	shown   []shownOutput
+	// groups holds the metrics that were added together, and shown all of them in the file's order.
+	groups []*group
+	shown  []shownOutput
 }
 
 type shownOutput struct {
 	*output
-	cohort *cohort
-	// series is the place of its original among the cohort's outputs.
+	group *group
+	// series is the place of its original among the group's outputs.
 	series int
 }
 
@@ -64,24 +64,24 @@ func (m *Monitor) Load(text string) error {
 		}
 		c.start(m, file)
 	}
-	m.shown, m.cohorts = shown, slices.DeleteFunc(append(m.cohorts, fresh...), func(c *cohort) bool {
-		return !slices.ContainsFunc(shown, func(s shownOutput) bool { return s.cohort == c })
+	m.shown, m.groups = shown, slices.DeleteFunc(append(m.groups, fresh...), func(c *group) bool {
+		return !slices.ContainsFunc(shown, func(s shownOutput) bool { return s.group == c })
 	})
 	return nil
 }
 
-// place finds each output's cohort, and returns those that are new.
-func (m *Monitor) place(outputs []*output) (shown []shownOutput, fresh []*cohort) {
-	common := &cohort{}
+// place finds each output's group, and returns those that are new.
+func (m *Monitor) place(outputs []*output) (shown []shownOutput, fresh []*group) {
+	common := &group{}
 	for _, out := range outputs {
 		same := func(s shownOutput) bool { return s.root.key == out.root.key && (s.shown == nil) == (out.shown == nil) }
 		if old := slices.IndexFunc(m.shown, same); old >= 0 {
-			shown = append(shown, shownOutput{out, m.shown[old].cohort, m.shown[old].series})
+			shown = append(shown, shownOutput{out, m.shown[old].group, m.shown[old].series})
 			continue
 		}
 		c := common
-		if out.root.hasOwnNumbers {
-			c = &cohort{} // Its steps must not wait for another metric's probes, which may count at another pace.
+		if out.root.hasProbeNumbers {
+			c = &group{} // Its steps must not wait for another metric's probes, which may count at another pace.
 		}
 		if shown = append(shown, shownOutput{out, c, len(c.outputs)}); c.outputs == nil {
 			fresh = append(fresh, c)
@@ -97,21 +97,21 @@ func (m *Monitor) SetTotal(name string, value float64) { m.totals[name] = finite
 // Events is Meter.Events for a rank.
 func (m *Monitor) Events(rank trace.Rank, stream int, events []trace.Event) {
 	m.positions[rank].follow(stream, events)
-	for _, c := range m.cohorts {
+	for _, c := range m.groups {
 		c.meters[rank].Events(stream, events)
 	}
 }
 
 // Span is Meter.Span for a rank. Give a wait in the window in which its call returns, or earlier.
 func (m *Monitor) Span(rank trace.Rank, span Span) {
-	for _, c := range m.cohorts {
+	for _, c := range m.groups {
 		c.meters[rank].Span(Span{max(span.From, c.since[rank]), span.To, span.Metric, span.Partner})
 	}
 }
 
 // Advance ends a window, and evaluates the steps that all their ranks have completed.
 func (m *Monitor) Advance() {
-	for _, c := range m.cohorts {
+	for _, c := range m.groups {
 		for _, meter := range c.meters {
 			meter.settleWindow()
 		}
@@ -121,7 +121,7 @@ func (m *Monitor) Advance() {
 
 // Finish ends the run, and evaluates all that is left. Only Results and Late may follow it.
 func (m *Monitor) Finish() {
-	for _, c := range m.cohorts {
+	for _, c := range m.groups {
 		for _, meter := range c.meters {
 			meter.Finish()
 		}
@@ -130,22 +130,22 @@ func (m *Monitor) Finish() {
 }
 
 // Results describes the run so far. The caller may keep it.
-func (m *Monitor) Results() (own result.Own) {
-	for _, c := range m.cohorts {
+func (m *Monitor) Results() (results result.UserMetrics) {
+	for _, c := range m.groups {
 		c.evaluator.recordWhole()
 	}
 	for _, s := range m.shown {
-		renamed := *s.cohort.evaluator.series[s.series]
+		renamed := *s.group.evaluator.series[s.series]
 		renamed.output = s.output
-		renamed.report(&own)
+		renamed.report(&results)
 	}
-	return own
+	return results
 }
 
 // Late counts the cells that were left out because their step had been evaluated already. That
 // happens when a program uses a step number again, or a rank joins in long after the others.
 func (m *Monitor) Late() (cells int64) {
-	for _, c := range m.cohorts {
+	for _, c := range m.groups {
 		cells += c.late
 	}
 	return cells
@@ -154,26 +154,26 @@ func (m *Monitor) Late() (cells int64) {
 // settleWindow settles up to the call in progress, whose wait is not known yet, and emits the run's sums so far.
 func (m *Meter) settleWindow() {
 	until := m.now
-	for _, f := range m.threads[0].stack {
-		if f.inMPI {
+	for depth := m.threads[0].Depth(); depth > 0; depth-- {
+		if f := m.threads[0].At(depth); f.inMPI {
 			until = min(until, f.enter)
 		}
 	}
 	m.chargeTime()
 	m.Settle(until)
-	if whole := m.latest().tabs[0]; whole != nil {
+	if whole := m.latest().steps[0]; whole != nil {
 		whole.to = m.now
-		m.emitTab(whole)
+		m.emitStep(whole)
 	}
 }
 
-func (c *cohort) start(m *Monitor, file *File) {
+func (c *group) start(m *Monitor, file *File) {
 	c.evaluator = newEvaluator(file, m.run.Definitions(), m.totals)
 	c.evaluator.pass = everyPass
 	c.queues = make([]stepQueue, len(file.axes))
-	gauge := file.Gauge(m.run, analysis.WholeRun, c.take)
+	binding := file.Bind(m.run, analysis.WholeRun, c.take)
 	for rank := range m.positions {
-		meter, since := gauge.Meter(trace.Rank(rank)), -trace.MaxTicks
+		meter, since := binding.Meter(trace.Rank(rank)), -trace.MaxTicks
 		if p := &m.positions[rank]; p.started {
 			meter.resume(p)
 			since = p.now

@@ -60,8 +60,8 @@ func TestMetricsComeAndGoWhileTheProgramRuns(t *testing.T) {
 	m := NewMonitor(s)
 	expect := func(want string, metrics int) {
 		t.Helper()
-		if own := m.Results(); len(own.Metrics) != metrics || metrics > 0 && outline(own) != want {
-			t.Errorf("got %+v, want %d metrics and %q", own, metrics, want)
+		if results := m.Results(); len(results.Metrics) != metrics || metrics > 0 && outline(results) != want {
+			t.Errorf("got %+v, want %d metrics and %q", results, metrics, want)
 		}
 	}
 	load(t, m, first)
@@ -76,8 +76,8 @@ func TestMetricsComeAndGoWhileTheProgramRuns(t *testing.T) {
 	load(t, m, second)
 	s.play(m, 45, 55, 1)
 	expect("3:308 4:408 B", 1)
-	if len(m.cohorts) != 1 {
-		t.Errorf("%d cohorts are still measured", len(m.cohorts))
+	if len(m.groups) != 1 {
+		t.Errorf("%d groups are still measured", len(m.groups))
 	}
 	load(t, m, "")
 	expect("", 0)
@@ -89,13 +89,13 @@ func TestAMonitorHoldsNoMoreAsTheRunGoesOn(t *testing.T) {
 	load(t, m, "a = at(\"refine_mesh\")\nw = waiting\nper time_step\nx = waiting\nper end of residual\ny = time\nper 3s\nz = waiting")
 	s.play(m, 0, 2000, 20)
 	held := 0
-	for _, q := range m.cohorts[0].queues {
+	for _, q := range m.groups[0].queues {
 		held += q.cells
 	}
-	for _, meter := range m.cohorts[0].meters {
+	for _, meter := range m.groups[0].meters {
 		held += len(meter.history) + len(meter.closed) + len(meter.spans)
 	}
-	if own := m.Results(); held > 100 || own.Metrics[0].Count != 199 || own.Metrics[2].Count != 6*198 {
-		t.Errorf("it holds %d things, and has %d and %d values", held, own.Metrics[0].Count, own.Metrics[2].Count)
+	if results := m.Results(); held > 100 || results.Metrics[0].Count != 199 || results.Metrics[2].Count != 6*198 {
+		t.Errorf("it holds %d things, and has %d and %d values", held, results.Metrics[0].Count, results.Metrics[2].Count)
 	}
 }

@@ -28,8 +28,8 @@ type node struct {
 	weight int
 	// measures lists the sources whose steps are the node's steps.
 	measures []*node
-	// hasOwnNumbers is set if any source below is on the axis ownNumbers.
-	hasOwnNumbers bool
+	// hasProbeNumbers is set if any source below is on the axis probeNumbers.
+	hasProbeNumbers bool
 
 	// key is the same for nodes that compute the same, in any file.
 	key string
@@ -226,14 +226,14 @@ var operators = map[string]*operator{
 	"where": {lenient: true, unit: firstUnit, apply: func(x, condition, _ float64) float64 { return choose(x, missing, condition) }},
 }
 
-// A tally sums up values.
-type tally struct{ count, sum, least, most, spread float64 }
+// moments sums up values.
+type moments struct{ count, sum, least, most, spread float64 }
 
-func (t *tally) add(x float64) {
+func (t *moments) add(x float64) {
 	switch {
 	case math.IsNaN(x):
 	case t.count == 0:
-		*t = tally{1, x, x, x, 0}
+		*t = moments{1, x, x, x, 0}
 	default:
 		// Welford's update. The conversion keeps machines that fuse operations from differing.
 		before := x - t.sum/t.count
@@ -242,16 +242,16 @@ func (t *tally) add(x float64) {
 	}
 }
 
-var aggregates = map[string]func(*tally) float64{
-	"sum":    func(t *tally) float64 { return t.sum },
-	"mean":   func(t *tally) float64 { return t.sum / t.count },
-	"min":    func(t *tally) float64 { return t.least },
-	"max":    func(t *tally) float64 { return t.most },
-	"stddev": func(t *tally) float64 { return math.Sqrt(max(t.spread, 0) / t.count) },
-	"count":  func(t *tally) float64 { return t.count },
+var aggregates = map[string]func(*moments) float64{
+	"sum":    func(t *moments) float64 { return t.sum },
+	"mean":   func(t *moments) float64 { return t.sum / t.count },
+	"min":    func(t *moments) float64 { return t.least },
+	"max":    func(t *moments) float64 { return t.most },
+	"stddev": func(t *moments) float64 { return math.Sqrt(max(t.spread, 0) / t.count) },
+	"count":  func(t *moments) float64 { return t.count },
 }
 
-func (t *tally) result(aggregate string) float64 {
+func (t *moments) result(aggregate string) float64 {
 	if t.count == 0 && aggregate != "count" {
 		return missing
 	}

@@ -2,7 +2,6 @@ package usermetric
 
 import (
 	"math/bits"
-	"slices"
 
 	"longpole/internal/trace"
 )
@@ -11,7 +10,7 @@ import (
 type position struct {
 	started bool
 	now     trace.Ticks
-	stacks  [][]visit
+	stacks  []trace.Stack[visit]
 	// regions counts the main thread's visits, and samples those of each counter.
 	regions map[trace.RegionID]*visitCount
 	samples map[trace.CounterID]int64
@@ -32,7 +31,8 @@ func (p *position) follow(stream int, events []trace.Event) {
 		*p = position{started: true, now: events[0].Time, regions: map[trace.RegionID]*visitCount{}, samples: map[trace.CounterID]int64{}}
 	}
 	for stream >= len(p.stacks) {
-		p.stacks = append(p.stacks, nil)
+		p.stacks = append(p.stacks, trace.Stack[visit]{})
+		p.stacks[len(p.stacks)-1].Reset(visit{})
 	}
 	p.now = max(p.now, events[len(events)-1].Time)
 	for i := range events {
@@ -48,7 +48,7 @@ func (p *position) follow(stream int, events []trace.Event) {
 }
 
 func (p *position) enter(stream int, e *trace.Event) {
-	if p.stacks[stream] = append(p.stacks[stream], visit{e.Region, e.Time}); stream > 0 {
+	if p.stacks[stream].Enter(e.Region, visit{e.Region, e.Time}); stream > 0 {
 		return
 	}
 	count := p.regions[e.Region]
@@ -62,17 +62,12 @@ func (p *position) enter(stream int, e *trace.Event) {
 }
 
 func (p *position) leave(stream int, region trace.RegionID) {
-	stack := p.stacks[stream]
-	for depth, v := range slices.Backward(stack) {
-		if v.region != region {
-			continue
+	stack := &p.stacks[stream]
+	for range stack.Closes(region) {
+		if stream == 0 {
+			p.regions[stack.Top().region].depth--
 		}
-		if p.stacks[stream] = stack[:depth]; stream == 0 {
-			for _, left := range stack[depth:] {
-				p.regions[left.region].depth--
-			}
-		}
-		return
+		stack.Pop()
 	}
 }
 
@@ -90,12 +85,13 @@ func (m *Meter) resume(p *position) {
 		count(m.counter(counter), n)
 	}
 	for stream, stack := range p.stacks {
-		for _, v := range stack {
+		for depth := range stack.Depth() {
+			v := stack.At(depth + 1)
 			m.push(m.thread(stream), v.region, v.enter)
 		}
 	}
 	m.advance(p.now)
-	m.setOpen(m.threads[0].top().open)
+	m.setOpen(m.threads[0].Top().open)
 	m.running, m.charged = true, m.now
 	m.cutSlices()
 }

@@ -129,8 +129,8 @@ func (s *series) addVerdict(at place, shown float64) {
 	}
 }
 
-func (s *series) describe(at place) *result.OwnValue {
-	value := &result.OwnValue{Value: at.value}
+func (s *series) describe(at place) *result.UserValue {
+	value := &result.UserValue{Value: at.value}
 	if s.root.byStep {
 		value.Step = &at.step
 	}
@@ -140,31 +140,31 @@ func (s *series) describe(at place) *result.OwnValue {
 	return value
 }
 
-func points(pools []pool) (points []result.OwnPoint) {
+func points(pools []pool) (points []result.UserPoint) {
 	for _, p := range pools {
 		if p.count > 0 {
-			points = append(points, result.OwnPoint{First: p.first, Last: p.last, Value: p.mean(), Min: p.least, Max: p.most})
+			points = append(points, result.UserPoint{First: p.first, Last: p.last, Value: p.mean(), Min: p.least, Max: p.most})
 		}
 	}
 	return points
 }
 
-// report adds the series to own, which then shares nothing with it.
-func (s *series) report(own *result.Own) {
+// report adds the series to results, which then share nothing with it.
+func (s *series) report(results *result.UserMetrics) {
 	if s.shown != nil {
-		alert := result.OwnAlert{OwnDefinition: s.OwnDefinition, Checked: s.all.count, Fired: s.fired}
+		alert := result.UserAlert{UserDefinition: s.UserDefinition, Checked: s.all.count, Fired: s.fired}
 		for _, at := range s.cases {
 			alert.Cases = append(alert.Cases, *s.describe(at))
 		}
 		if s.fired > 0 {
 			alert.Latest = s.describe(s.latest)
 		}
-		own.Alerts = append(own.Alerts, alert)
+		results.Alerts = append(results.Alerts, alert)
 		return
 	}
-	m := result.OwnMetric{OwnDefinition: s.OwnDefinition, Count: s.all.count, Steps: points(s.steps), Ranks: points(s.ranks)}
+	m := result.UserMetric{UserDefinition: s.UserDefinition, Count: s.all.count, Steps: points(s.steps), Ranks: points(s.ranks)}
 	if m.Count > 0 {
 		m.Value, m.Lowest, m.Highest = new(s.all.mean()), s.describe(s.lowest), s.describe(s.highest)
 	}
-	own.Metrics = append(own.Metrics, m)
+	results.Metrics = append(results.Metrics, m)
 }

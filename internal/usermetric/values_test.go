@@ -121,7 +121,7 @@ func TestOtherThreadsCountMessagesButNotTime(t *testing.T) {
 	other.send(0, 1)
 	got := map[quantity]float64{}
 	f := mustParse(t, `x = bytes_sent.inside("solve") / time`)
-	m := f.Gauge(s, analysis.WholeRun, func(c Cell) { got[f.sources[c.Source].source.quantity] += c.Value }).Meter(0)
+	m := f.Bind(s, analysis.WholeRun, func(c Cell) { got[f.sources[c.Source].source.quantity] += c.Value }).Meter(0)
 	m.Events(0, s.events[0][:1])
 	m.Events(1, s.events[1][:3])
 	m.Events(0, s.events[0][1:])

@@ -34,9 +34,9 @@ type Orders struct {
 const maxStreams = 512
 
 type measurer struct {
-	shard *analysis.Shard
-	trace trace.Trace
-	gauge *usermetric.Gauge
+	shard   *analysis.Shard
+	trace   trace.Trace
+	binding *usermetric.Binding
 	// open is indexed by call path.
 	open     []usermetric.Regions
 	waits    table.Cursor[analysis.Wait]
@@ -54,14 +54,14 @@ func Shard(s *analysis.Shard, tr trace.Trace, orders Orders) (trace.Ticks, error
 	}
 	sorter := table.NewSorter[usermetric.Cell](s.WS)
 	m := &measurer{
-		shard: s, trace: tr, gauge: file.Gauge(tr, s.Scope, func(c usermetric.Cell) { *sorter.Add() = c }),
+		shard: s, trace: tr, binding: file.Bind(tr, s.Scope, func(c usermetric.Cell) { *sorter.Add() = c }),
 		waits: analysis.Waits.Cursor(s.In, int64(s.Index)), segments: analysis.Segments.Cursor(s.In, int64(s.Index)),
 		spans: table.NewSorter[usermetric.Span](s.WS),
 	}
 	defer m.close()
-	m.open = append(m.open, m.gauge.Outside())
+	m.open = append(m.open, m.binding.Outside())
 	for _, path := range s.Tree[1:] {
-		m.open = append(m.open, m.open[path.Parent]|m.gauge.Opens(path.Name))
+		m.open = append(m.open, m.open[path.Parent]|m.binding.Opens(path.Name))
 	}
 	for _, rank := range s.Ranks {
 		if err := m.measure(rank); err != nil {
@@ -81,7 +81,7 @@ func (m *measurer) measure(rank trace.Rank) error {
 		return err
 	}
 	m.sortSpans(rank)
-	meter := m.gauge.Meter(rank)
+	meter := m.binding.Meter(rank)
 	for len(due) > 0 {
 		index := due[0].Value
 		due.Pop()
@@ -187,7 +187,7 @@ func (s *stream) take(until trace.Ticks) []trace.Event {
 	return events
 }
 
-// Evaluate returns a result.Own as JSON, since gob would lose its pointers to zero.
+// Evaluate returns a result.UserMetrics as JSON, since gob would lose its pointers to zero.
 func Evaluate(s *analysis.Shard, orders Orders) ([]byte, error) {
 	file, err := usermetric.Parse(orders.Text)
 	if err != nil {

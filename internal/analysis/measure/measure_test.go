@@ -105,14 +105,14 @@ func simulate(t testing.TB, ranks int, events int64) string {
 
 func TestResultsDoNotDependOnTheSplitOrTheMemory(t *testing.T) {
 	request := job.Request{Trace: simulate(t, 12, 150_000), Shards: 1, Metrics: manyKinds}
-	want := analyse(t, request, 0).Own
+	want := analyse(t, request, 0).UserMetrics
 	for _, m := range want.Metrics {
 		if m.Count < 10 {
 			t.Fatalf("%s has only %d values", m.Name, m.Count)
 		}
 	}
 	for _, request.Shards = range []int{1, 5, 12} {
-		if got := analyse(t, request, 1<<20).Own; !reflect.DeepEqual(got, want) {
+		if got := analyse(t, request, 1<<20).UserMetrics; !reflect.DeepEqual(got, want) {
 			t.Errorf("%d shards give another result", request.Shards)
 		}
 	}

@@ -36,8 +36,8 @@ func (w *watcher) analyse(ctx context.Context, x *excerpt, to trace.Ticks, updat
 		job.Scope = scope
 		job.Stitch(w.pathEnd(job.Facts))
 		cells := job.Tally(critpath.Charge)
-		if w.own != nil {
-			job.Once(w.own.takeSpans)
+		if w.metrics != nil {
+			job.Once(w.metrics.takeSpans)
 		}
 		w.describe(profile.New(w.defs, job.Tree, job.Facts, scope, func(visit func(*analysis.Cell)) {
 			for i := range cells {

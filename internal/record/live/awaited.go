@@ -91,7 +91,7 @@ func (a *awaited) reasons(c longCall) (reasons []reason) {
 		case await.Comm == trace.NoComm || a.answered[await]:
 		case await.Kind == trace.CollectiveBegin:
 			instance := instanceID{series{comm: await.Comm}, c.rank.collectives[series{comm: await.Comm}]}
-			if o := c.rank.pending[await.Request]; o != nil && await.Request != 0 {
+			if o, pending := c.rank.pending.Peek(await.Request); pending && await.Request != 0 {
 				instance = o.instance
 			} else if await.Request != 0 {
 				continue

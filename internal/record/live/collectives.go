@@ -47,9 +47,9 @@ func (p *pairing) noteCollective(c *call, e *trace.Event) {
 		c.collective = p.add(&operation{}, c, &trace.Event{Time: c.begin, Kind: trace.CollectiveBegin})
 		p.add(c.collective, c, e).instance = r.nextInstance(series{comm: e.Comm})
 	case e.Kind == trace.CollectiveStart:
-		r.pending[e.Request] = p.add(&operation{instance: r.nextInstance(series{e.Comm, true})}, c, e)
+		r.pending.Start(e.Kind, e.Request, p.add(&operation{instance: r.nextInstance(series{e.Comm, true})}, c, e))
 	default:
-		o := r.finish(e.Request, trace.CollectiveStart)
+		o, _, _ := r.pending.End(e.Kind, e.Request)
 		if o == nil {
 			o = &operation{instance: r.nextInstance(series{e.Comm, true})}
 		}

@@ -58,7 +58,7 @@ type watcher struct {
 	defs    *trace.Definitions
 	ranks   []*rank
 	pairing *pairing
-	own     *ownMetrics
+	metrics *userMetrics
 	totals  totals
 	// from is where the next window starts, and latest the update that ended there.
 	from   trace.Ticks
@@ -129,7 +129,7 @@ func (w *watcher) next(ctx context.Context, overdue bool) (*result.Update, error
 
 func (w *watcher) prepare() {
 	for len(w.ranks) < len(w.defs.Processes) {
-		w.ranks = append(w.ranks, &rank{id: trace.Rank(len(w.ranks)), pending: map[uint64]*operation{}, collectives: map[series]int64{}})
+		w.ranks = append(w.ranks, &rank{id: trace.Rank(len(w.ranks)), collectives: map[series]int64{}})
 	}
 }
 
@@ -137,7 +137,7 @@ func (w *watcher) hear(id trace.Rank, index int, events []trace.Event) {
 	w.prepare()
 	r := w.ranks[id]
 	for len(r.threads) <= index {
-		r.threads = append(r.threads, &thread{rank: r, index: len(r.threads)})
+		r.threads = append(r.threads, newThread(r))
 	}
 	r.threads[index].queue = append(r.threads[index].queue, events...)
 }
@@ -145,10 +145,10 @@ func (w *watcher) hear(id trace.Rank, index int, events []trace.Event) {
 // window analyses the events before a time.
 func (w *watcher) window(ctx context.Context, to trace.Ticks, last bool) (*result.Update, error) {
 	w.prepare()
-	if w.own == nil && w.Metrics != nil {
-		w.own = newOwnMetrics(w.source, w.Options)
+	if w.metrics == nil && w.Metrics != nil {
+		w.metrics = newUserMetrics(w.source, w.Options)
 	}
-	w.own.reload()
+	w.metrics.reload()
 	states := w.source.Ranks()
 	for _, r := range w.ranks {
 		if states[r.id].Ending == journal.Absent {
@@ -164,8 +164,8 @@ func (w *watcher) window(ctx context.Context, to trace.Ticks, last bool) (*resul
 		return nil, err
 	}
 	excerpt.forget()
-	update.Own = w.own.advance(w.ranks, to-w.pairing.patience, last, update.SoFar)
-	update.Last, update.Warnings = last, slices.Concat(update.Warnings, w.unrecorded(), w.own.warnings())
+	update.UserMetrics = w.metrics.advance(w.ranks, to-w.pairing.patience, last, update.SoFar)
+	update.Last, update.Warnings = last, slices.Concat(update.Warnings, w.unrecorded(), w.metrics.warnings())
 	if update.Stall = w.stall(states, to); last {
 		update.Warnings = append(update.Warnings, cutShort(states)...)
 	}
@@ -185,7 +185,7 @@ func (w *watcher) blank(to trace.Ticks) *result.Update {
 func (w *watcher) silence(awaited trace.Ticks) *result.Update {
 	w.prepare()
 	update, states := w.blank(w.from), w.source.Ranks()
-	update.Own, update.Stall = w.latest.Own, &result.Stall{Blocked: []result.Blocked{}}
+	update.UserMetrics, update.Stall = w.latest.UserMetrics, &result.Stall{Blocked: []result.Blocked{}}
 	for id, state := range states {
 		if state.Ending == journal.Running && state.Complete < awaited {
 			update.Stall.Silent = append(update.Stall.Silent, id)

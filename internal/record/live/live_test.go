@@ -118,19 +118,19 @@ func TestAMetricsFileGivesItsPostMortemValues(t *testing.T) {
 	for _, name := range []string{"waiting-per-step", "slowest-over-mean", "waiting-alert", "probe-to-probe"} {
 		file, err := os.ReadFile(example(t, "metrics", name+".metrics"))
 		check(t, err)
-		want := analyse(t, job.Request{Trace: dir, Metrics: string(file)}).Own
+		want := analyse(t, job.Request{Trace: dir, Metrics: string(file)}).UserMetrics
 		updates := replayOf(t, dir).Watch(t, live.Options{Window: 170 * time.Millisecond, Metrics: func() (string, error) { return string(file), nil }})
-		if got := updates[len(updates)-1].Own; outline(got) != outline(want) || len(want.Metrics) == 0 {
+		if got := updates[len(updates)-1].UserMetrics; outline(got) != outline(want) || len(want.Metrics) == 0 {
 			t.Errorf("%s gives\n%s\nwant\n%s", name, outline(got), outline(want))
 		}
 	}
 }
 
-func outline(own result.Own) (text string) {
-	for _, m := range own.Metrics {
+func outline(results result.UserMetrics) (text string) {
+	for _, m := range results.Metrics {
 		text += fmt.Sprintf("%s: %d values, mean %.7g, most %.7g\n", m.Name, m.Count, *m.Value, m.Highest.Value)
 	}
-	for _, a := range own.Alerts {
+	for _, a := range results.Alerts {
 		text += fmt.Sprintf("%s: %d of %d\n", a.Name, a.Fired, a.Checked)
 	}
 	return text

@@ -68,7 +68,7 @@ func (p *pairing) noteReceive(c *call, e *trace.Event) {
 	r := c.thread.rank
 	var o *operation
 	if e.Kind == trace.ReceiveDone {
-		o = r.finish(e.Request, trace.ReceivePost)
+		o, _, _ = r.pending.End(e.Kind, e.Request)
 	}
 	if o == nil {
 		o = p.post(c, &operation{})
@@ -88,8 +88,8 @@ func (p *pairing) noteReceive(c *call, e *trace.Event) {
 }
 
 func (p *pairing) cancel(r *rank, request uint64) {
-	o := r.pending[request]
-	if delete(r.pending, request); o == nil || o.settled {
+	o, _, _ := r.pending.End(trace.Cancel, request)
+	if o == nil || o.settled {
 		return
 	}
 	if ch := p.channels[sentOn(r, o.first())]; ch != nil && o.kind == trace.SendStart {
@@ -140,8 +140,8 @@ func (p *pairing) pairMessages(now trace.Ticks, last bool) {
 // oldestPosting is the number of the first pending receive that was posted after a time.
 func (r *rank) oldestPosting(after trace.Ticks) int64 {
 	oldest := int64(math.MaxInt64)
-	for _, o := range r.pending {
-		if o.kind == trace.ReceivePost && o.first().Time > after {
+	for kind, o := range r.pending.Pending {
+		if kind == trace.ReceivePost && o.first().Time > after {
 			oldest = min(oldest, o.number)
 		}
 	}

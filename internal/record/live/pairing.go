@@ -113,13 +113,13 @@ func (p *pairing) note(c *call, e *trace.Event) {
 	case trace.Send:
 		p.complete(c, p.send(r, p.add(&operation{}, c, e)), c.traits.Has(trace.AwaitsReceiver))
 	case trace.SendStart:
-		r.pending[e.Request] = p.send(r, p.add(&operation{}, c, e))
+		r.pending.Start(e.Kind, e.Request, p.send(r, p.add(&operation{}, c, e)))
 	case trace.SendDone:
-		if o := r.finish(e.Request, trace.SendStart); o != nil {
+		if o, _, _ := r.pending.End(e.Kind, e.Request); o != nil {
 			p.complete(c, p.add(o, c, e), c.traits.Has(trace.AwaitsReceiver))
 		}
 	case trace.ReceivePost:
-		r.pending[e.Request] = p.post(c, p.add(&operation{}, c, e))
+		r.pending.Start(e.Kind, e.Request, p.post(c, p.add(&operation{}, c, e)))
 	case trace.Receive, trace.ReceiveDone:
 		p.noteReceive(c, e)
 	case trace.Cancel:
@@ -127,15 +127,6 @@ func (p *pairing) note(c *call, e *trace.Event) {
 	case trace.CollectiveBegin, trace.CollectiveEnd, trace.CollectiveStart, trace.CollectiveDone:
 		p.noteCollective(c, e)
 	}
-}
-
-// finish takes a request from the pending ones, if it was started by the given kind of record.
-func (r *rank) finish(request uint64, start trace.Kind) *operation {
-	o := r.pending[request]
-	if delete(r.pending, request); o == nil || o.kind != start {
-		return nil
-	}
-	return o
 }
 
 func (p *pairing) complete(c *call, o *operation, mayWait bool) {

@@ -8,8 +8,8 @@ import (
 type rank struct {
 	id      trace.Rank
 	threads []*thread
-	// pending holds the requests that have started, by id, and collectives counts those that it has joined.
-	pending     map[uint64]*operation
+	// pending holds the requests that have started, and collectives counts those that it has joined.
+	pending     trace.Requests[*operation]
 	collectives map[series]int64
 }
 
@@ -23,9 +23,12 @@ type thread struct {
 	alive       bool
 	finalized   bool
 	finalizedAt trace.Ticks
-	place       *frame
-	open        *call
-	calls       int64
+	// stack has each open region's place. That of a call, and of all inside it, is its caller's.
+	stack trace.Stack[*frame]
+	// open is the call in progress, which lies at openDepth in the stack.
+	open      *call
+	openDepth int
+	calls     int64
 	// steps are those of the window, and earlier the calls before it that its analysis needs.
 	steps   []step
 	earlier []*call
@@ -34,6 +37,14 @@ type thread struct {
 	// unready holds, oldest first, the calls that were not ready when they returned.
 	unready []*call
 }
+
+func newThread(r *rank) *thread {
+	t := &thread{rank: r, index: len(r.threads)}
+	t.stack.Reset(nil)
+	return t
+}
+
+func (t *thread) place() *frame { return *t.stack.Top() }
 
 // A frame is a region that a thread is in. nil is outside all.
 type frame struct {
@@ -95,7 +106,7 @@ func (w *watcher) advance(r *rank, to trace.Ticks, last bool, state *journal.Ran
 			break
 		}
 		t := r.threads[next]
-		w.own.hear(t, &t.queue[taken[next]])
+		w.metrics.hear(t, &t.queue[taken[next]])
 		w.take(t, &t.queue[taken[next]])
 		taken[next]++
 	}
@@ -116,9 +127,9 @@ func (w *watcher) advance(r *rank, to trace.Ticks, last bool, state *journal.Ran
 func (t *thread) resume(at trace.Ticks) {
 	if t.open != nil {
 		t.open.inWindow = true
-		t.steps = append(t.steps, step{t.open.enter, t.place, t.open})
+		t.steps = append(t.steps, step{t.open.enter, t.place(), t.open})
 	} else if t.alive {
-		t.steps = append(t.steps, step{at, t.place, nil})
+		t.steps = append(t.steps, step{at, t.place(), nil})
 	}
 }
 
@@ -134,31 +145,37 @@ func (t *thread) pause(at trace.Ticks, goesOn bool) {
 
 func (w *watcher) take(t *thread, e *trace.Event) {
 	if !t.alive {
-		t.alive, t.steps = true, append(t.steps, step{e.Time, t.place, nil})
+		t.alive, t.steps = true, append(t.steps, step{e.Time, t.place(), nil})
 	}
 	switch {
-	case t.open != nil && e.Kind == trace.Leave && e.Region == t.open.region:
-		w.leave(t, e.Time)
-	case t.open != nil:
-		w.pairing.note(t.open, e)
+	case e.Kind == trace.Leave:
+		for range t.stack.Closes(e.Region) {
+			if t.stack.Pop(); t.open == nil {
+				t.steps = append(t.steps, step{e.Time, t.place(), nil})
+			} else if t.stack.Depth() < t.openDepth {
+				w.leave(t, e.Time)
+			}
+		}
+	case e.Kind == trace.Enter && t.open != nil:
+		t.stack.Enter(e.Region, t.place())
 	case e.Kind == trace.Enter:
 		w.enter(t, e)
-	case e.Kind == trace.Leave && t.place != nil:
-		t.place = t.place.outer
-		t.steps = append(t.steps, step{e.Time, t.place, nil})
+	case t.open != nil:
+		w.pairing.note(t.open, e)
 	}
 }
 
 func (w *watcher) enter(t *thread, e *trace.Event) {
 	traits := w.source.Region(e.Region).Traits
 	if !traits.Has(trace.Communication) {
-		t.place = &frame{t.place, e.Region, t.place.level() + 1}
-		t.steps = append(t.steps, step{e.Time, t.place, nil})
+		t.stack.Enter(e.Region, &frame{t.place(), e.Region, t.place().level() + 1})
+		t.steps = append(t.steps, step{e.Time, t.place(), nil})
 		return
 	}
-	t.calls++
-	t.open = &call{thread: t, number: t.calls, place: t.place, region: e.Region, traits: traits, enter: e.Time, begin: e.Time, missing: 1, inWindow: true}
-	t.steps = append(t.steps, step{e.Time, t.place, t.open})
+	t.stack.Enter(e.Region, t.place())
+	t.calls, t.openDepth = t.calls+1, t.stack.Depth()
+	t.open = &call{thread: t, number: t.calls, place: t.place(), region: e.Region, traits: traits, enter: e.Time, begin: e.Time, missing: 1, inWindow: true}
+	t.steps = append(t.steps, step{e.Time, t.place(), t.open})
 	if traits.Has(trace.Finalize) && t.index == 0 {
 		t.finalized, t.finalizedAt = true, e.Time
 		w.finalizing, w.lastFinalize = w.finalizing+1, max(w.lastFinalize, e.Time)
@@ -170,7 +187,7 @@ func (w *watcher) leave(t *thread, at trace.Ticks) {
 	c := t.open
 	c.leave, t.open = at, nil
 	w.started = min(w.started, at)
-	if w.pairing.leave(c); c.missing > 0 && w.own != nil && t.index == 0 {
+	if w.pairing.leave(c); c.missing > 0 && w.metrics != nil && t.index == 0 {
 		t.unready = append(t.unready, c)
 	}
 }

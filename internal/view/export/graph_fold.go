@@ -27,8 +27,8 @@ func (f fold) place(rank, site int64) place {
 	return place{rank, site}
 }
 
-// census counts what the unfolded graph would hold.
-type census struct {
+// graphSize counts what the unfolded graph would hold.
+type graphSize struct {
 	// byRank and bySite hold time on the path. That of computation goes to the sites at both its ends.
 	byRank, bySite map[int64]int64
 	total          int64
@@ -37,8 +37,8 @@ type census struct {
 	nodes   int
 }
 
-func (p *profile) takeCensus() (*census, error) {
-	c := &census{byRank: map[int64]int64{}, bySite: map[int64]int64{}, sitesOn: map[int64]int{}}
+func (p *profile) measureGraph() (*graphSize, error) {
+	c := &graphSize{byRank: map[int64]int64{}, bySite: map[int64]int64{}, sitesOn: map[int64]int{}}
 	seenOn := map[int64]int64{}
 	count := func(rank, site, ticks int64) {
 		if last, seen := seenOn[site]; !seen || last != rank {
@@ -69,7 +69,7 @@ func heaviestFirst(weights map[int64]int64) []int64 {
 // chooseFold folds as little as leaves at most so many nodes: first the ranks that do not stand out,
 // then those that do, and last the sites with the least time around them.
 func (p *profile) chooseFold(most int) (fold, error) {
-	c, err := p.takeCensus()
+	c, err := p.measureGraph()
 	if err != nil {
 		return fold{}, err
 	}

@@ -44,7 +44,7 @@ func LiveScreen(u *result.Update, style text.Style) string {
 		page.Heading("Critical path", "")
 		w.hotspots(u.CriticalPath, w.total(metric.CriticalPath))
 	}
-	Own(page, u.Own, false)
+	UserMetrics(page, u.UserMetrics, false)
 	page.Gap()
 	for _, warning := range u.Warnings {
 		page.Paragraph("Warning: ", sentence(warning))

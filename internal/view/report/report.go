@@ -50,7 +50,7 @@ func Brief(s *result.Summary, style text.Style) string {
 	var d detail
 	// The user's own metrics come on top of the screenful.
 	builtIn := *s
-	builtIn.Own = result.Own{}
+	builtIn.UserMetrics = result.UserMetrics{}
 	for _, d = range briefer {
 		if render(&builtIn, text.Style{}, d).Height() <= screenHeight {
 			break
@@ -85,7 +85,7 @@ func (w writer) sections(passed func(Section)) {
 		w.threads()
 		w.criticalPath()
 		w.gainCurves()
-		Own(w.Layout, w.Own, w.full)
+		UserMetrics(w.Layout, w.UserMetrics, w.full)
 	}
 	w.stages()
 	w.Gap()

@@ -14,8 +14,8 @@ import (
 // linger spans the reads of one page, but not the gap between two refreshes of a list.
 const linger = 200 * time.Millisecond
 
-// lentStore holds the store's lock only while pages are being made, so that other commands can use the store meanwhile.
-type lentStore struct {
+// onDemandStore holds the store's lock only while pages are being made, so that other commands can use the store meanwhile.
+type onDemandStore struct {
 	dir string
 	log *zap.Logger
 
@@ -25,7 +25,7 @@ type lentStore struct {
 	idle  *time.Timer
 }
 
-func (l *lentStore) use(ctx context.Context, use func(*storage.Store) error) error {
+func (l *onDemandStore) use(ctx context.Context, use func(*storage.Store) error) error {
 	store, err := l.take(ctx)
 	if err != nil {
 		return err
@@ -34,7 +34,7 @@ func (l *lentStore) use(ctx context.Context, use func(*storage.Store) error) err
 	return use(store)
 }
 
-func (l *lentStore) take(ctx context.Context) (_ *storage.Store, err error) {
+func (l *onDemandStore) take(ctx context.Context) (_ *storage.Store, err error) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if l.idle != nil {
@@ -49,7 +49,7 @@ func (l *lentStore) take(ctx context.Context) (_ *storage.Store, err error) {
 	return l.store, nil
 }
 
-func (l *lentStore) giveBack() {
+func (l *onDemandStore) giveBack() {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if l.users--; l.users == 0 {
@@ -62,7 +62,7 @@ func (l *lentStore) giveBack() {
 }
 
 // close does nothing while the store is in use.
-func (l *lentStore) close() error {
+func (l *onDemandStore) close() error {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if l.store == nil || l.users > 0 {
@@ -73,16 +73,16 @@ func (l *lentStore) close() error {
 	return store.Close()
 }
 
-// lentTables is a job's tables, whether the store is open at the moment or not.
-type lentTables struct {
+// onDemandTables is a job's tables, whether the store is open at the moment or not.
+type onDemandTables struct {
 	*Viewer
 	id string
 }
 
-func (t lentTables) Pages(table string, visit func(key, page []byte) error) error {
+func (t onDemandTables) Pages(table string, visit func(key, page []byte) error) error {
 	return t.store.use(t.life, func(s *storage.Store) error { return s.Tables(t.id).Pages(table, visit) })
 }
 
-func (t lentTables) PagesFrom(table string, key []byte, visit func(key, page []byte) error) error {
+func (t onDemandTables) PagesFrom(table string, key []byte, visit func(key, page []byte) error) error {
 	return t.store.use(t.life, func(s *storage.Store) error { return result.PagesFrom(s.Tables(t.id), table, key, visit) })
 }

@@ -26,7 +26,7 @@ import (
 type Viewer struct {
 	options local.Options
 	file    *jobfile.File
-	store   *lentStore
+	store   *onDemandStore
 	opener  *source.Opener
 	traces  traces
 	// moved says, by job, where a trace is now.
@@ -62,7 +62,7 @@ func New(o local.Options, file *jobfile.File) (*Viewer, error) {
 	}
 	v := &Viewer{options: o, file: file, opener: opener, moved: map[string]string{}, work: work, turn: make(chan struct{}, 1)}
 	v.life, v.end = context.WithCancel(context.Background())
-	v.store, v.traces.tempDir = &lentStore{dir: o.Store, log: o.Log}, work.Path()
+	v.store, v.traces.tempDir = &onDemandStore{dir: o.Store, log: o.Log}, work.Path()
 	return v, nil
 }
 
@@ -134,7 +134,7 @@ func (v *Viewer) Result(ctx context.Context, id string) (summary *result.Summary
 		summary, err = store.Summary(id)
 		return err
 	})
-	return summary, lentTables{v, id}, err
+	return summary, onDemandTables{v, id}, err
 }
 
 // Remove implements web.Backend.

@@ -46,7 +46,7 @@ type liveBody struct {
 	*result.Update
 	Efficiency, Waiting float64
 	Stall               []string
-	Own                 ownResults
+	UserMetrics         userResults
 	// These describe the last window, if Span is above 0.
 	Span            float64
 	Cause           string
@@ -62,7 +62,7 @@ func (l *Live) serve(r *request) error {
 	body := liveBody{Update: u}
 	if u != nil {
 		body.Efficiency, body.Waiting = u.SoFar.Totals[metric.ParallelEfficiency], report.WaitingShare(u.SoFar)
-		body.Stall, body.Own = report.StallSentences(u.Stall), newOwnResults(u.Own, "rank")
+		body.Stall, body.UserMetrics = report.StallSentences(u.Stall), newUserResults(u.UserMetrics, "rank")
 	}
 	if shown != nil {
 		s := report.WindowSummary(shown)

@@ -31,9 +31,9 @@ func TestTheLivePageFollowsTheRun(t *testing.T) {
 	hung := update
 	hung.To, hung.Last = 2, true
 	hung.Stall = &result.Stall{Blocked: []result.Blocked{{Place: result.Place{CallPath: []string{"MPI_Recv"}}, Ranks: []int{0, 1}, For: []int{2}}}}
-	hung.Metrics = []result.OwnMetric{{
-		OwnDefinition: result.OwnDefinition{Name: "per_step", Per: "step"}, Count: 2, Value: &mean, Lowest: &result.OwnValue{}, Highest: &result.OwnValue{},
-		Steps: []result.OwnPoint{{First: 1, Last: 1}, {First: 2, Last: 2}},
+	hung.Metrics = []result.UserMetric{{
+		UserDefinition: result.UserDefinition{Name: "per_step", Per: "step"}, Count: 2, Value: &mean, Lowest: &result.UserValue{}, Highest: &result.UserValue{},
+		Steps: []result.UserPoint{{First: 1, Last: 1}, {First: 2, Last: 2}},
 	}}
 	page.Show(&hung)
 	b.sees("#stall", "Ranks 0-1 wait in MPI_Recv for rank 2.")

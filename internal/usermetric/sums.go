@@ -9,25 +9,25 @@ import (
 	"longpole/internal/trace"
 )
 
-// books is where a Meter keeps its sums until they are emitted.
-type books struct {
+// sums holds what a Meter has measured until it is emitted.
+type sums struct {
 	// history says where the main thread has been since the last Settle, as spans come after events. It is never empty.
-	history []stretch
+	history []interval
 	spans   []Span
-	// closed holds the tabs of ended steps that a span may still reach, oldest first.
-	closed    []*tab
+	// closed holds the ended steps that a span may still reach, oldest first.
+	closed    []*stepValues
 	nextSlice trace.Ticks
 }
 
-// A stretch is a time in which the open regions and the steps stay the same. It lasts until the next.
-type stretch struct {
+// An interval is a time in which the open regions and the steps stay the same. It lasts until the next.
+type interval struct {
 	since trace.Ticks
 	open  Regions
-	tabs  [maxAxes]*tab
+	steps [maxAxes]*stepValues
 }
 
-// A tab holds the values of one step.
-type tab struct {
+// stepValues holds the values of one step.
+type stepValues struct {
 	axis int
 	// step is trace.NoStep until the mark that ends it, if that is what numbers it.
 	step     int64
@@ -45,10 +45,10 @@ type Span struct {
 	Partner trace.Rank
 }
 
-func (b *books) latest() *stretch { return &b.history[len(b.history)-1] }
+func (b *sums) latest() *interval { return &b.history[len(b.history)-1] }
 
-// change returns the stretch that begins now.
-func (m *Meter) change() *stretch {
+// change returns the interval that begins now.
+func (m *Meter) change() *interval {
 	if m.chargeTime(); m.latest().since != m.now {
 		m.history = append(m.history, *m.latest())
 		m.latest().since = m.now
@@ -62,77 +62,77 @@ func (m *Meter) setOpen(open Regions) {
 	}
 	s := m.change()
 	s.open = open
-	for _, t := range s.tabs {
+	for _, t := range s.steps {
 		if t != nil && open&inPhase != 0 {
 			t.inPhase = true
 		}
 	}
 }
 
-func (m *Meter) openTab(axis int, step int64) {
-	m.closeTab(axis)
+func (m *Meter) openStep(axis int, step int64) {
+	m.closeStep(axis)
 	s := m.change()
-	s.tabs[axis] = &tab{axis: axis, step: step, from: m.now, inPhase: s.open&inPhase != 0, values: slices.Repeat([]float64{missing}, len(m.byAxis[axis]))}
+	s.steps[axis] = &stepValues{axis: axis, step: step, from: m.now, inPhase: s.open&inPhase != 0, values: slices.Repeat([]float64{missing}, len(m.byAxis[axis]))}
 }
 
-func (m *Meter) closeTab(axis int) {
-	if t := m.latest().tabs[axis]; t != nil {
-		m.change().tabs[axis] = nil
+func (m *Meter) closeStep(axis int) {
+	if t := m.latest().steps[axis]; t != nil {
+		m.change().steps[axis] = nil
 		t.to, m.closed = m.now, append(m.closed, t)
 	}
 }
 
-func (s *stretch) book(sensor *sensor, value float64) {
-	if t := s.tabs[sensor.axis]; t != nil {
-		t.values[sensor.slot] = sensor.quantity.merge(t.values[sensor.slot], value)
+func (s *interval) add(to *boundSource, value float64) {
+	if t := s.steps[to.axis]; t != nil {
+		t.values[to.slot] = to.quantity.merge(t.values[to.slot], value)
 	}
 }
 
-func (m *Meter) admits(s *sensor, open Regions, partner trace.Rank) bool {
+func (m *Meter) admits(s *boundSource, open Regions, partner trace.Rank) bool {
 	return open&s.needs == s.needs && (s.partners == nil || partner != trace.NoRank && isTrue(m.plainValue(s.partners, m.rank, partner)))
 }
 
-// count books something that a thread does now. Any thread is inside the regions that the main one is in.
+// count adds something that a thread does now. Any thread is inside the regions that the main one is in.
 func (m *Meter) count(q quantity, t *thread, partner trace.Rank, value float64) {
-	for i := range m.sensors[q] {
-		if s := &m.sensors[q][i]; s.window.Holds(m.now) && m.admits(s, t.top().open|m.latest().open, partner) {
-			m.latest().book(s, value)
+	for i := range m.bound[q] {
+		if s := &m.bound[q][i]; s.window.Holds(m.now) && m.admits(s, t.Top().open|m.latest().open, partner) {
+			m.latest().add(s, value)
 		}
 	}
 }
 
 // note is count for a named region or probe, which has a step number of its own.
 func (m *Meter) note(q quantity, t *thread, marks Regions, step int64, value float64) {
-	for i := range m.sensors[q] {
-		switch s := &m.sensors[q][i]; {
-		case s.mark&marks == 0 || math.IsNaN(value) || !s.window.Holds(m.now) || !m.admits(s, t.top().open|m.latest().open, trace.NoRank):
-		case m.cuts[s.axis].cut == ownNumbers:
+	for i := range m.bound[q] {
+		switch s := &m.bound[q][i]; {
+		case s.mark&marks == 0 || math.IsNaN(value) || !s.window.Holds(m.now) || !m.admits(s, t.Top().open|m.latest().open, trace.NoRank):
+		case m.cuts[s.axis].cut == probeNumbers:
 			m.emit(Cell{step, m.rank, int64(s.number), value})
 		default:
-			m.latest().book(s, value)
+			m.latest().add(s, value)
 		}
 	}
 }
 
-// chargeTime books the main thread's time up to now. It comes before any change of its place.
+// chargeTime adds the main thread's time up to now. It comes before any change of its place.
 func (m *Meter) chargeTime() {
 	if !m.running || m.charged == m.now {
 		return
 	}
 	span, kind := Span{From: m.charged, To: m.now, Partner: trace.NoRank}, computeTime
-	if m.threads[0].top().inMPI {
+	if m.threads[0].Top().inMPI {
 		kind = mpiTime
 	}
 	m.charged = m.now
-	m.bookSpan(allTime, m.latest(), &span)
-	m.bookSpan(kind, m.latest(), &span)
+	m.addSpan(allTime, m.latest(), &span)
+	m.addSpan(kind, m.latest(), &span)
 }
 
-func (m *Meter) bookSpan(q quantity, where *stretch, span *Span) {
-	for i := range m.sensors[q] {
-		if s := &m.sensors[q][i]; s.metric == span.Metric || q != spanTime {
+func (m *Meter) addSpan(q quantity, where *interval, span *Span) {
+	for i := range m.bound[q] {
+		if s := &m.bound[q][i]; s.metric == span.Metric || q != spanTime {
 			if length := s.window.Overlap(span.From, span.To); length > 0 && m.admits(s, where.open, span.Partner) {
-				where.book(s, float64(length))
+				where.add(s, float64(length))
 			}
 		}
 	}
@@ -141,23 +141,23 @@ func (m *Meter) bookSpan(q quantity, where *stretch, span *Span) {
 // Span takes a span, before or after the events of its time. Any part of it that is
 // already settled counts for the steps and regions at the time of the last Settle.
 func (m *Meter) Span(span Span) {
-	if len(m.sensors[waitTime])+len(m.sensors[spanTime]) > 0 {
+	if len(m.bound[waitTime])+len(m.bound[spanTime]) > 0 {
 		m.spans = append(m.spans, span)
 	}
 }
 
 // Total adds to a metric that is only known for a whole call path, in the unit of its cells. It comes
-// after the first event and before Finish. See Gauge.Opens.
+// after the first event and before Finish. See Binding.Opens.
 func (m *Meter) Total(id metric.ID, path Regions, value float64) {
-	for i := range m.sensors[runTotal] {
-		if s := &m.sensors[runTotal][i]; s.metric == id && m.admits(s, path, trace.NoRank) {
-			m.latest().book(s, value)
+	for i := range m.bound[runTotal] {
+		if s := &m.bound[runTotal][i]; s.metric == id && m.admits(s, path, trace.NoRank) {
+			m.latest().add(s, value)
 		}
 	}
 }
 
-// stretchAt finds the stretch that holds a time, or else the first.
-func (b *books) stretchAt(t trace.Ticks) int {
+// intervalAt finds the interval that holds a time, or else the first.
+func (b *sums) intervalAt(t trace.Ticks) int {
 	return sort.Search(len(b.history)-1, func(i int) bool { return b.history[i+1].since > t })
 }
 
@@ -167,13 +167,13 @@ func (m *Meter) Settle(until trace.Ticks) {
 	until = min(until, m.now)
 	unfinished := m.spans[:0]
 	for _, span := range m.spans {
-		for i := m.stretchAt(span.From); span.From < min(span.To, until); i++ {
+		for i := m.intervalAt(span.From); span.From < min(span.To, until); i++ {
 			piece := span
 			if piece.To = min(span.To, until); i+1 < len(m.history) {
 				piece.To = min(piece.To, m.history[i+1].since)
 			}
-			if m.bookSpan(spanTime, &m.history[i], &piece); span.Metric.IsWait() {
-				m.bookSpan(waitTime, &m.history[i], &piece)
+			if m.addSpan(spanTime, &m.history[i], &piece); span.Metric.IsWait() {
+				m.addSpan(waitTime, &m.history[i], &piece)
 			}
 			span.From = piece.To
 		}
@@ -181,16 +181,16 @@ func (m *Meter) Settle(until trace.Ticks) {
 			unfinished = append(unfinished, span)
 		}
 	}
-	m.spans, m.history = unfinished, slices.Delete(m.history, 0, m.stretchAt(until))
+	m.spans, m.history = unfinished, slices.Delete(m.history, 0, m.intervalAt(until))
 	ended := 0
 	for ; ended < len(m.closed) && m.closed[ended].to <= until; ended++ {
-		m.emitTab(m.closed[ended])
+		m.emitStep(m.closed[ended])
 	}
 	m.closed = slices.Delete(m.closed, 0, ended)
 }
 
-// emitTab empties a tab. A sum that found nothing is 0 if the step was in its scope, and is otherwise left out.
-func (m *Meter) emitTab(t *tab) {
+// emitStep empties a step. A sum that found nothing is 0 if the step was in its scope, and is otherwise left out.
+func (m *Meter) emitStep(t *stepValues) {
 	if t.step == trace.NoStep {
 		return
 	}

@@ -11,9 +11,9 @@ import (
 	"longpole/internal/usermetric"
 )
 
-// ownMetrics applies a metrics file. It holds a rank's events back while the wait of
+// userMetrics applies a metrics file. It holds a rank's events back while the wait of
 // one of its calls is unknown, so that the wait counts for the right step. A nil one does nothing.
-type ownMetrics struct {
+type userMetrics struct {
 	Options
 	monitor *usermetric.Monitor
 	held    [][]heldEvent
@@ -27,11 +27,11 @@ type heldEvent struct {
 	event  [1]trace.Event
 }
 
-func newOwnMetrics(source Source, o Options) *ownMetrics {
-	return &ownMetrics{Options: o, monitor: usermetric.NewMonitor(source), held: make([][]heldEvent, len(source.Definitions().Processes))}
+func newUserMetrics(source Source, o Options) *userMetrics {
+	return &userMetrics{Options: o, monitor: usermetric.NewMonitor(source), held: make([][]heldEvent, len(source.Definitions().Processes))}
 }
 
-func (m *ownMetrics) reload() {
+func (m *userMetrics) reload() {
 	if m == nil {
 		return
 	}
@@ -41,14 +41,14 @@ func (m *ownMetrics) reload() {
 	}
 }
 
-func (m *ownMetrics) hear(t *thread, e *trace.Event) {
+func (m *userMetrics) hear(t *thread, e *trace.Event) {
 	if m != nil {
 		m.held[t.rank.id] = append(m.held[t.rank.id], heldEvent{t.index, [1]trace.Event{*e}})
 	}
 }
 
 // takeSpans passes on a window's waits and its critical path.
-func (m *ownMetrics) takeSpans(s *analysis.Shard) {
+func (m *userMetrics) takeSpans(s *analysis.Shard) {
 	analysis.Waits.Each(s.In, 0, func(w *analysis.Wait) {
 		m.monitor.Span(w.Rank, usermetric.Span{From: w.Start, To: w.Stop(), Metric: w.Metric, Partner: w.Cause})
 	})
@@ -59,9 +59,9 @@ func (m *ownMetrics) takeSpans(s *analysis.Shard) {
 }
 
 // advance ends a window. Calls that were entered before overdue hold nothing back.
-func (m *ownMetrics) advance(ranks []*rank, overdue trace.Ticks, last bool, soFar result.Stretch) result.Own {
+func (m *userMetrics) advance(ranks []*rank, overdue trace.Ticks, last bool, soFar result.Stretch) result.UserMetrics {
 	if m == nil {
-		return result.Own{}
+		return result.UserMetrics{}
 	}
 	for id, held := range m.held {
 		until := trace.MaxTicks
@@ -97,7 +97,7 @@ func (t *thread) firstUnready(after trace.Ticks) trace.Ticks {
 	return trace.MaxTicks
 }
 
-func (m *ownMetrics) warnings() (warnings []string) {
+func (m *userMetrics) warnings() (warnings []string) {
 	if m == nil {
 		return nil
 	}

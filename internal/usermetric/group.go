@@ -8,8 +8,8 @@ import (
 	"longpole/internal/trace"
 )
 
-// A cohort is the metrics that a Monitor began to measure at one time. It holds cells back until their step is complete.
-type cohort struct {
+// A group is the metrics that a Monitor began to measure at one time. It holds cells back until their step is complete.
+type group struct {
 	outputs   []*output
 	evaluator *evaluator
 	// meters and since, the time at which each began, are indexed by rank.
@@ -24,17 +24,17 @@ type cohort struct {
 type stepQueue struct {
 	steps map[int64][]Cell
 	cells int
-	// reached is the highest step from each feed.
-	reached map[feed]int64
-	// quiet counts the windows since a new feed last appeared.
+	// reached is the highest step from each producer.
+	reached map[producer]int64
+	// quiet counts the windows since a new producer last appeared.
 	quiet int
 	// done is the last step that was evaluated, if begun.
 	done  int64
 	begun bool
 }
 
-// A feed is a rank, and where probes go by their own numbers, one source on it.
-type feed struct {
+// A producer is a rank, and where probes go by their own numbers, one source on it.
+type producer struct {
 	rank   trace.Rank
 	source int64
 }
@@ -46,7 +46,7 @@ const (
 	maxQueuedCells = 1 << 20
 )
 
-func (c *cohort) take(cell Cell) {
+func (c *group) take(cell Cell) {
 	file := c.evaluator.file
 	a := file.sources[cell.Source].axis
 	q := &c.queues[slices.Index(file.axes, a)]
@@ -55,11 +55,11 @@ func (c *cohort) take(cell Cell) {
 		return
 	}
 	if q.steps == nil {
-		q.steps, q.reached = map[int64][]Cell{}, map[feed]int64{}
+		q.steps, q.reached = map[int64][]Cell{}, map[producer]int64{}
 	}
 	q.steps[cell.Step], q.cells = append(q.steps[cell.Step], cell), q.cells+1
-	from := feed{rank: cell.Rank}
-	if a.cut == ownNumbers {
+	from := producer{rank: cell.Rank}
+	if a.cut == probeNumbers {
 		from.source = cell.Source
 	}
 	reached, known := q.reached[from]
@@ -70,7 +70,7 @@ func (c *cohort) take(cell Cell) {
 }
 
 // complete is the last step of an axis to which no rank is expected to add.
-func (c *cohort) complete(axis int) int64 {
+func (c *group) complete(axis int) int64 {
 	q, file := &c.queues[axis], c.evaluator.file
 	last := int64(math.MaxInt64)
 	if axis == 0 {
@@ -82,14 +82,14 @@ func (c *cohort) complete(axis int) int64 {
 	}
 	q.quiet++
 	expected := len(c.meters)
-	if file.axes[axis].cut == ownNumbers {
+	if file.axes[axis].cut == probeNumbers {
 		if expected *= len(c.meters[0].byAxis[axis]); len(sources) < len(c.meters[0].byAxis[axis]) {
 			return math.MinInt64
 		}
 	} else {
 		// A rank's next step may have the number of its last.
 		for _, meter := range c.meters {
-			for _, t := range append([]*tab{meter.latest().tabs[axis]}, meter.closed...) {
+			for _, t := range append([]*stepValues{meter.latest().steps[axis]}, meter.closed...) {
 				if t != nil && t.axis == axis && t.step != trace.NoStep {
 					last = min(last, t.step-1)
 				}
@@ -102,7 +102,7 @@ func (c *cohort) complete(axis int) int64 {
 	return last
 }
 
-func (c *cohort) evaluate(all bool) {
+func (c *group) evaluate(all bool) {
 	e := c.evaluator
 	for axis := range c.queues {
 		q, last := &c.queues[axis], c.complete(axis)

@@ -1,0 +1,109 @@
+package timeline_test
+
+import (
+	"errors"
+	"slices"
+	"testing"
+
+	"go.uber.org/zap"
+
+	"longpole/internal/format/otf2/otf2write"
+	"longpole/internal/metric"
+	"longpole/internal/result"
+	"longpole/internal/trace"
+	"longpole/internal/view/timeline"
+	"longpole/storage"
+)
+
+// The regions, and the call paths, of the run that threadedJob describes.
+const (
+	inMain = 1 + iota
+	inSolve
+	onMaster
+	onWorker
+)
+
+var threadedTree = result.CallTree{
+	{}, {Region: trace.Region{Name: "main"}}, {Parent: inMain, Region: trace.Region{Name: "solve"}},
+	{Parent: inSolve, Region: trace.Region{Name: "on_master"}}, {Parent: inSolve, Region: trace.Region{Name: "on_worker"}},
+}
+
+// threadedJob has the given waits. Rank 0 forks a team in solve at time 10, whose master works until 80. Its worker works from start until 50.
+func threadedJob(t *testing.T, start trace.Ticks, waits ...result.Wait) (*timeline.Job, timeline.Source) {
+	enter := func(at trace.Ticks, r trace.RegionID) trace.Event {
+		return trace.Event{Time: at, Kind: trace.Enter, Region: r}
+	}
+	leave := func(at trace.Ticks, r trace.RegionID) trace.Event {
+		return trace.Event{Time: at, Kind: trace.Leave, Region: r}
+	}
+	begin, end := trace.Event{Time: 10, Kind: trace.TeamBegin, Tag: 2}, trace.Event{Time: 90, Kind: trace.TeamEnd}
+	path := must(otf2write.Whole{
+		Definitions: &trace.Definitions{TicksPerSecond: 1, Processes: []trace.Process{{Threads: 2}, {Threads: 1}, {Threads: 1}}, Nodes: []string{"node"}},
+		Region:      func(id trace.RegionID) trace.Region { return threadedTree[id].Region },
+		Events: [][][]trace.Event{
+			{
+				{enter(0, inMain), enter(10, inSolve), begin, enter(10, onMaster), leave(80, onMaster), end, leave(100, inMain)},
+				{begin, enter(start, onWorker), leave(50, onWorker), end},
+			},
+			{{enter(0, inMain), leave(100, inMain)}},
+			{{enter(0, inMain), leave(100, inMain)}},
+		},
+	}.Write(t.TempDir()))
+
+	store := must(storage.Open(t.Context(), t.TempDir(), zap.NewNop()))
+	t.Cleanup(func() { _ = store.Close() })
+	summary := &result.Summary{Job: "threads", Ranks: 3, Shards: 1, TicksPerSecond: 1, Teams: &result.Teams{Threads: 4}}
+	must(0, store.Commit(t.Context(), summary, func(w result.PageWriter) error {
+		zones := result.NewRowWriter[result.Zone](w, result.WaitZoneTable)
+		rows := result.NewZonedWriter[result.Wait](w, result.WaitTable(0), 0, zones)
+		for _, wait := range waits {
+			rows.Add(wait)
+		}
+		return errors.Join(rows.Close(), zones.Close(), result.WriteCallTree(w, threadedTree), result.WriteLayout(w, &result.Layout{
+			Grid: result.Grid{Width: 100, Bins: 1, Group: 1}, Last: 100, ShardOf: make([]int32, 3), LastOf: []trace.Ticks{100, 100, 100},
+		}))
+	}))
+	return must(timeline.Open(summary, store.Tables(summary.Job))), reader(t, path)
+}
+
+var (
+	forWorker    = result.Wait{Rank: 1, Start: 10, Length: 40, Cause: 0, CauseThread: 1, Metric: metric.LateSender}
+	ofMaster     = result.Wait{Rank: 0, Start: 12, Length: 30, Cause: 2, Metric: metric.LateSender}
+	ofWorker     = result.Wait{Rank: 0, Thread: 1, Start: 50, Length: 30, Cause: 2, Metric: metric.LateReceiver}
+	beforeWorker = result.Wait{Rank: 0, Thread: 1, Start: 11, Length: 30, Cause: 2, Metric: metric.LateReceiver}
+)
+
+func TestAChainEndsInTheWorkersOwnFunction(t *testing.T) {
+	j, source := threadedJob(t, 12, ofMaster, forWorker)
+	chain := must(j.Follow(t.Context(), forWorker))
+	if origin := must(j.Origin(t.Context(), source, chain)); len(chain.Waits) != 1 || origin == nil || *origin != (timeline.Work{Path: onWorker, Cause: 38}) {
+		t.Errorf("the chain %+v began with %+v", chain, origin)
+	}
+}
+
+func TestAWorkerThatBeganLateIsNoOrigin(t *testing.T) {
+	j, source := threadedJob(t, 45, forWorker)
+	if origin := must(j.Origin(t.Context(), source, must(j.Follow(t.Context(), forWorker)))); origin != nil {
+		t.Errorf("the chain began with %+v", origin)
+	}
+}
+
+func TestAChainFollowsTheCausesThreadPastOthersPages(t *testing.T) {
+	others := slices.Repeat([]result.Wait{{Thread: 2, Start: 20, Length: 1, Cause: 2, Metric: metric.LateSender}}, 20_000)
+	j, _ := threadedJob(t, 12, slices.Concat([]result.Wait{ofMaster, beforeWorker}, others, []result.Wait{forWorker})...)
+	if chain := must(j.Follow(t.Context(), forWorker)); !slices.Equal(chain.Waits, []result.Wait{forWorker, beforeWorker}) {
+		t.Errorf("the chain is %+v", chain)
+	}
+}
+
+func TestRowsShowTheFirstThreadsWaitsAndExcerptsAll(t *testing.T) {
+	j, source := threadedJob(t, 12, ofMaster, ofWorker)
+	frame := must(j.Draw(t.Context(), source, timeline.View{To: 100, Columns: 5, Rows: 1}))
+	if !slices.Equal(frame.Waiting, []uint8{40, 100, 10, 0, 0}) || must(j.WaitAt(0, 60, 70)) != nil {
+		t.Errorf("rank 0's row has the waiting %v", frame.Waiting)
+	}
+	excerpt := must(j.Excerpt(t.Context(), source, timeline.Window{To: 100, Ranks: []trace.Rank{0}}, 100))
+	if !slices.Equal(excerpt.Waits, []result.Wait{ofMaster, ofWorker}) {
+		t.Errorf("the excerpt has %+v", excerpt.Waits)
+	}
+}
