@@ -36,8 +36,8 @@ func isolate(t *testing.T) {
 	}
 	t.Setenv("HOME", t.TempDir())
 	unit, most := minio.DefaultRetryUnit, minio.DefaultRetryCap
-	minio.DefaultRetryUnit, minio.DefaultRetryCap = time.Millisecond, time.Millisecond //nolint:reassign // It has no option for them.
-	t.Cleanup(func() { minio.DefaultRetryUnit, minio.DefaultRetryCap = unit, most })   //nolint:reassign // As above.
+	minio.DefaultRetryUnit, minio.DefaultRetryCap = time.Millisecond, time.Millisecond
+	t.Cleanup(func() { minio.DefaultRetryUnit, minio.DefaultRetryCap = unit, most })
 }
 
 func write(t *testing.T, content string) string {
