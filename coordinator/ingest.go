@@ -20,9 +20,7 @@ func (r *run) ingest(ctx context.Context) (tr trace.Trace, at source.Location, e
 		// The workers need not look for the anchor file again.
 		at.Ref = tr.Definitions().Path
 	case source.IsPacked(err):
-		var unpacked []source.Location
-		if unpacked, err = runStage(ctx, r, stage.Ingest, at); err == nil {
-			at = unpacked[0]
+		if at, err = r.unpack(ctx, at); err == nil {
 			err = r.timed("plan", open)
 		}
 	}
@@ -31,4 +29,18 @@ func (r *run) ingest(ctx context.Context) (tr trace.Trace, at source.Location, e
 	}
 	at.Fingerprint = tr.Definitions().Fingerprint
 	return tr, at, r.checkIdentity(tr.Definitions().Path, source.Identify(tr))
+}
+
+func (r *run) unpack(ctx context.Context, at source.Location) (source.Location, error) {
+	answers, err := runStage(ctx, r, stage.Ingest, at)
+	if err != nil {
+		return at, err
+	}
+	if at = answers[0]; at.Unsplit() > 0 {
+		answers, err = runStage(ctx, r, stage.Split, at)
+		for i, answer := range answers {
+			at.Parts[i] = answer.Parts[0]
+		}
+	}
+	return at, err
 }

@@ -17,7 +17,9 @@ import (
 func runStage[P, S any](ctx context.Context, r *run, s stage.Stage[P, S], parameters P) ([]S, error) {
 	began := time.Now()
 	count := r.plan.Shards
-	if s.Serial {
+	if s.Tasks != nil {
+		count = s.Tasks(parameters)
+	} else if s.Serial {
 		count = 1
 	}
 	tasks, err := r.writeOrders(s.Name, count, parameters, func(index int) stage.Orders {

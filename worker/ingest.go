@@ -9,7 +9,7 @@ import (
 	"longpole/internal/stage"
 )
 
-func init() { handlers[stage.Ingest.Name] = ingest }
+func init() { handlers[stage.Ingest.Name], handlers[stage.Split.Name] = ingest, ingest }
 
 func ingest(ctx context.Context, w *worker, t bus.Task) ([]byte, error) {
 	var orders stage.Orders
@@ -20,10 +20,16 @@ func ingest(ctx context.Context, w *worker, t bus.Task) ([]byte, error) {
 	if err := stage.Load(w.Bench.Scratch, t.Job, orders.Parameters, &packed); err != nil {
 		return nil, err
 	}
-	unpacked, err := w.Unpack(ctx, packed, split.Room{TempDir: w.Bench.TempDir, Memory: w.Bench.Memory, Workers: w.Slots})
+	unpacked, err := w.Unpack(ctx, packed, t.Index, split.Room{TempDir: w.Bench.TempDir, Memory: w.Bench.Memory, Workers: w.Slots})
 	if err != nil {
 		return nil, err
 	}
-	size := unpacked.Index.Offset + unpacked.Index.Length
+	var size int64
+	if packed.Name == "" {
+		size = unpacked.Archive.Offset + unpacked.Archive.Length
+	}
+	for _, part := range unpacked.Parts {
+		size += part.Index.Offset + part.Index.Length
+	}
 	return stage.Encode(&stage.Answer[source.Location]{Output: stage.Output{Size: size}, Summary: unpacked})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -207,10 +208,13 @@ func (r *recording) takeEditedMetrics() {
 
 // traceRef turns an argument into what a request names. A recording whose trace
 // is missing or behind, because record was killed or is still running, gets one first.
+// If it cannot be written to, the job reads its journals.
 func traceRef(ctx context.Context, arg string) (string, error) {
 	if journal.IsRecording(arg) {
 		warnings, err := journal.Convert(ctx, arg)
-		if err != nil {
+		if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {
+			return source.Ref(filepath.Join(arg, journal.Subdirectory))
+		} else if err != nil {
 			return "", err
 		}
 		for _, warning := range warnings {

@@ -63,20 +63,13 @@ func digestOf(ctx context.Context, path string) (string, error) {
 
 // archiveOf gives an archive as it is, and packs a trace on the fly, without what else is in its directory.
 func archiveOf(path string) (api.Archive, error) {
-	var paths []string
-	anchor, err := format.Find(files.Local{}, path)
-	switch packed, isPacked := errors.AsType[*format.Packed](err); {
-	case !isPacked && err == nil:
-		paths, err = traceFiles(anchor)
-	case !isPacked:
-	case packed.OneFile == nil || !format.IsPart(packed.Path): // In an archive, only its name would tell a trace.
-		return func() (io.ReadCloser, int64, error) { return openSized(packed.Path) }, nil
-	default:
-		paths, err = []string{packed.Path}, nil
-		for _, extension := range packed.OneFile.Companions {
-			paths = append(paths, format.Beside(packed.Path, extension)...)
-		}
+	f, anchor, err := format.Identify(files.Local{}, path)
+	if packed := source.IsPacked(err); err != nil && !packed {
+		return nil, err
+	} else if packed && (f == nil || !format.IsPart(anchor)) { // In an archive, only its name would tell a trace.
+		return func() (io.ReadCloser, int64, error) { return openSized(anchor) }, nil
 	}
+	paths, err := f.Files(files.Local{}, anchor)
 	if err != nil {
 		return nil, err
 	}
@@ -109,19 +102,6 @@ func pack(to io.Writer, paths []string) error {
 		}
 	}
 	return errors.Join(archive.Close(), packed.Close())
-}
-
-func traceFiles(anchor string) ([]string, error) {
-	stem := strings.TrimSuffix(anchor, filepath.Ext(anchor))
-	paths := []string{anchor, stem + ".def"}
-	entries, err := os.ReadDir(stem)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	for _, entry := range entries {
-		paths = append(paths, filepath.Join(stem, entry.Name()))
-	}
-	return paths, nil
 }
 
 // packFile follows links. It leaves out a file that is missing, for the analysis to report.

@@ -16,7 +16,7 @@ func findAnchor(system files.System, dir string) (string, error) {
 	if err != nil {
 		return "", cannotRead(dir, err)
 	}
-	switch anchors := anchorsAmong(filesEnding(dir, entries, "")); len(anchors) {
+	switch anchors := anchorsIn(system, dir, entries); len(anchors) {
 	case 0:
 		return "", explainDirectory(system, dir, entries)
 	case 1:
@@ -24,6 +24,18 @@ func findAnchor(system files.System, dir string) (string, error) {
 	default:
 		return "", fmt.Errorf("%s holds %d traces: give one of %s", dir, len(anchors), listSome(anchors))
 	}
+}
+
+func anchorsIn(system files.System, dir string, entries []files.Entry) []string {
+	anchors, _ := anchorsAmong(filesEnding(dir, entries, ""))
+	for _, f := range formats {
+		if len(anchors) == 0 && f.Below != "" && slices.ContainsFunc(entries, func(e files.Entry) bool { return e.Name == f.Below }) {
+			below := files.Join(dir, f.Below)
+			inner, _ := system.List(below) // Then it holds no trace that can be read.
+			anchors, _ = anchorsAmong(filesEnding(below, inner, ""))
+		}
+	}
+	return anchors
 }
 
 // filesEnding leaves out the "._NAME" files in which macOS keeps a file's attributes.
@@ -92,7 +104,7 @@ func anchorsBelow(system files.System, dir string, entries []files.Entry) []stri
 			budget--
 			sub := files.Join(dir, entry.Name)
 			inner, _ := system.List(sub) // One that cannot be read has nothing to suggest.
-			anchors = append(anchors, anchorsAmong(filesEnding(sub, inner, ""))...)
+			anchors = append(anchors, anchorsIn(system, sub, inner)...)
 		}
 	}
 	return anchors

@@ -63,10 +63,11 @@ var signatures = []struct {
 	{"version https://git-lfs", "a Git LFS pointer", "fetch its content with git lfs pull"},
 }
 
+var unpackAdvice = "unpack it, and " + whatToGive
+
 const (
-	unpackAdvice = "unpack it, and " + whatToGive
-	utf16Text    = "UTF-16 text, as PowerShell writes"
-	utf16Advice  = "convert it with iconv -f UTF-16 -t UTF-8"
+	utf16Text   = "UTF-16 text, as PowerShell writes"
+	utf16Advice = "convert it with iconv -f UTF-16 -t UTF-8"
 )
 
 func isUTF16(head []byte) bool {

@@ -6,12 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 
-	"longpole/internal/format/otf2"
 	"longpole/internal/source/files"
 	"longpole/internal/trace"
 )
-
-const whatToGive = "give an OTF2 anchor file, such as traces.otf2, a Paraver .prv file, a PVM trace, or the directory that holds it"
 
 // headSize is enough of a file to tell its format.
 const headSize = 512
@@ -19,17 +16,23 @@ const headSize = 512
 // Open opens the trace at path, which is an anchor file or a directory that holds exactly one.
 func Open(path string) (trace.Trace, error) { return OpenIn(files.Local{}, path) }
 
-// OpenIn is Open for any file system. For an archive or a one-file trace, it returns a *Packed.
+// OpenIn is Open for any file system. For an archive or a trace that must be split, it returns a *Packed.
 func OpenIn(system files.System, path string) (trace.Trace, error) {
-	path, err := Find(system, path)
+	format, path, err := Identify(system, path)
 	if err != nil {
 		return nil, err
 	}
-	return otf2.OpenIn(system, path)
+	return format.Open(system, path)
 }
 
 // Find returns the file that OpenIn would start from, having read only its first bytes.
 func Find(system files.System, path string) (string, error) {
+	_, path, err := Identify(system, path)
+	return path, err
+}
+
+// Identify is Find with the file's format. It returns both along with a *Packed, too.
+func Identify(system files.System, path string) (*Format, string, error) {
 	mode, err := typeOf(system, path)
 	if err == nil && mode.IsDir() {
 		if path, err = findAnchor(system, path); err == nil {
@@ -37,23 +40,42 @@ func Find(system files.System, path string) (string, error) {
 		}
 	}
 	if err != nil {
-		return "", err
+		return nil, "", err
 	}
 	if !mode.IsRegular() {
-		return "", fmt.Errorf("%s is %s, not a trace file: %s", path, describeMode(mode), whatToGive)
+		return nil, "", fmt.Errorf("%s is %s, not a trace file: %s", path, describeMode(mode), whatToGive)
 	}
 	head, err := files.Head(system, path, headSize)
 	if err != nil {
-		return "", cannotRead(path, err)
-	}
-	if otf2.IsAnchor(head) {
-		return path, nil
+		return nil, "", cannotRead(path, err)
 	}
 	packing := packingOf(path, head)
-	if oneFile := oneFileIn(system, path, packing); packing != "" || oneFile != nil {
-		return "", &Packed{Path: path, Packing: packing, OneFile: oneFile}
+	format := formatOf(system, path, packing, head)
+	switch {
+	case format != nil:
+		if path = format.follow(system, path); format.Open != nil {
+			return format, path, nil
+		}
+	case packing == "":
+		return nil, "", explainFile(system, path, head)
 	}
-	return "", explainFile(system, path, head)
+	return format, path, &Packed{Path: path, Packing: packing, Format: format}
+}
+
+// follow returns the target of a link if the trace's other files lie there. They lie beside the link if each has one of its own.
+func (f *Format) follow(system files.System, path string) string {
+	links, ok := system.(files.Links)
+	if !ok {
+		return path
+	}
+	if target := links.Target(path); target != path {
+		// Whatever cannot be listed shows when the trace is read.
+		here, _ := f.Files(system, path)
+		if there, _ := f.Files(system, target); len(there) > len(here) {
+			return target
+		}
+	}
+	return path
 }
 
 func typeOf(system files.System, path string) (fs.FileMode, error) {

@@ -99,7 +99,7 @@ func TestOpenExplainsWhatIsNotATrace(t *testing.T) {
 func TestNamesInUTF16AreNotTakenForMissing(t *testing.T) {
 	t.Chdir(t.TempDir())
 	check(t, os.WriteFile("run.pcf", []byte("\xff\xfeS\x00"), 0o644))
-	if _, err := openBeside(files.Local{}, "run.prv.gz", ".pcf"); err == nil || !strings.Contains(err.Error(), "iconv") {
+	if _, err := openBeside(files.Local{}, "run.pcf"); err == nil || !strings.Contains(err.Error(), "iconv") {
 		t.Errorf("got %v, want advice to convert the file", err)
 	}
 }

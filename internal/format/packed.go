@@ -5,12 +5,11 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 
-	"longpole/internal/format/otf2"
+	"longpole/internal/source/files"
 )
 
-// Packing is a kind of archive. The compressed ones should hold a tar file or a one-file trace.
+// Packing is a kind of archive. The compressed ones should hold a tar file or a trace that is split.
 type Packing string
 
 // The archives that a trace can come in.
@@ -25,15 +24,23 @@ const (
 // Packed is the error for a file that must be unpacked or split before it can be opened.
 type Packed struct {
 	Path string
-	// Packing is empty for a one-file trace that is not compressed.
+	// Packing is empty for a trace that is not compressed.
 	Packing Packing
-	// OneFile is nil for an archive.
-	OneFile *OneFile
+	// Format is nil for an archive.
+	Format *Format
+}
+
+// Name is what users call the trace: its file, or the directory that has one for each rank.
+func (p *Packed) Name() string {
+	if p.Format != nil && p.Format.PerRank {
+		return files.Dir(p.Path)
+	}
+	return p.Path
 }
 
 func (p *Packed) Error() string {
-	if p.OneFile != nil {
-		return fmt.Sprintf("%s is a %s trace, which must be split before it is read", p.Path, p.OneFile.Name)
+	if p.Format != nil {
+		return fmt.Sprintf("%s is %s, which must be split before it is read", p.Path, p.Format.Name)
 	}
 	return fmt.Sprintf("%s is not a trace, but a %s file", p.Path, p.Packing)
 }
@@ -70,31 +77,9 @@ func packingOf(path string, head []byte) Packing {
 	return ""
 }
 
-// IsPart reports whether a file of this name may belong to a trace.
-func IsPart(name string) bool {
-	extension := filepath.Ext(name)
-	_, uncompressed := stemOf(name)
-	return isAnchor(name) || extension == ".def" || extension == ".evt" ||
-		slices.ContainsFunc(oneFiles, func(f *OneFile) bool { return slices.Contains(f.Companions, uncompressed) })
-}
-
-// isAnchor reports whether a trace may start from a file of this name.
-func isAnchor(name string) bool {
-	return filepath.Ext(name) == otf2.Extension || oneFileNamed(name) != nil
-}
-
-// Belongs reports whether a file is one of the trace that starts from anchor.
-func Belongs(name, anchor string) bool {
-	if format := oneFileNamed(anchor); format != nil {
-		return name == anchor || slices.ContainsFunc(format.Companions, func(extension string) bool { return slices.Contains(Beside(anchor, extension), name) })
-	}
-	rest, ok := strings.CutPrefix(name, strings.TrimSuffix(anchor, otf2.Extension))
-	return ok && (rest == otf2.Extension || rest == ".def" || strings.HasPrefix(rest, "/") && IsPart(rest))
-}
-
-// Choose finds the one anchor file among the names of an archive's files, at any depth.
-func Choose(archive string, names []string) (string, error) {
-	anchors := anchorsAmong(names)
+// Choose finds the one trace among the names of an archive's files, at any depth, and returns the names of its files.
+func Choose(archive string, names []string) (anchor string, members []string, err error) {
+	anchors, format := anchorsAmong(names)
 	var profile, part string
 	for _, name := range names {
 		switch filepath.Ext(name) {
@@ -106,23 +91,14 @@ func Choose(archive string, names []string) (string, error) {
 	}
 	switch {
 	case len(anchors) == 1:
-		return anchors[0], nil
+		return anchors[0], slices.DeleteFunc(names, func(name string) bool { return !format.Holds(anchors[0], name) }), nil
 	case len(anchors) > 1:
-		return "", fmt.Errorf("%s holds %d traces, %s: pack one alone, or unpack it and give one", archive, len(anchors), listSome(anchors))
+		return "", nil, fmt.Errorf("%s holds %d traces, %s: pack one alone, or unpack it and give one", archive, len(anchors), listSome(anchors))
 	case part != "":
-		return "", fmt.Errorf("%s holds parts of an OTF2 archive, such as %s, but no anchor file (*.otf2): "+
+		return "", nil, fmt.Errorf("%s holds parts of an OTF2 archive, such as %s, but no anchor file (*.otf2): "+
 			"pack the whole directory of a run that has finished", archive, part)
 	case profile != "":
-		return "", fmt.Errorf("%s holds no trace, only the Cube profile %s, %s", archive, profile, profileAdvice)
+		return "", nil, fmt.Errorf("%s holds no trace, only the Cube profile %s, %s", archive, profile, profileAdvice)
 	}
-	return "", fmt.Errorf("%s holds no trace: none of its files is an OTF2 anchor file, such as traces.otf2, a .prv file or a .sddf file", archive)
-}
-
-// anchorsAmong prefers OTF2, as a one-file trace beside it is most likely made from it.
-func anchorsAmong(names []string) []string {
-	anchors := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !isAnchor(name) })
-	if native := slices.DeleteFunc(slices.Clone(anchors), func(name string) bool { return oneFileNamed(name) != nil }); len(native) > 0 {
-		return native
-	}
-	return anchors
+	return "", nil, fmt.Errorf("%s holds no trace: %s", archive, whatToGive)
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"longpole/internal/record/journal"
+	"longpole/internal/result"
 	"longpole/internal/testing/testenv"
 	"longpole/internal/trace"
 )
@@ -246,10 +247,19 @@ func TestRecordingIsAnalysedAfterEverythingWasKilled(t *testing.T) {
 	if cmd.Wait() == nil {
 		t.Error("record was not killed")
 	}
-	if summary := s.analyze(s.dir); summary.Messages < 6 {
-		t.Errorf("%d messages are left", summary.Messages)
-	}
+	// An archive cannot be written to, so tasks split its journals. That must give what the trace written in place does.
+	archive := filepath.Join(s.home, "killed.tgz")
+	s.succeed(s.command(testenv.Program(t, "tar"), "czf", archive, "-C", s.dir, "."))
+	packed := s.analyze(archive)
 	s.said("the recording breaks off")
+	summary := s.analyze(s.dir)
+	s.said("the recording breaks off")
+	if summary.Messages < 6 || packed.Events != summary.Events || !reflect.DeepEqual(packed.Totals, summary.Totals) || !reflect.DeepEqual(packed.CriticalPath, summary.CriticalPath) {
+		t.Errorf("in place: %+v\npacked: %+v", summary, packed)
+	}
+	if !slices.ContainsFunc(packed.Stages, func(c result.StageCost) bool { return c.Stage == "split" && c.Tasks == 2 }) {
+		t.Errorf("the stages are %+v, without a task for each journal", packed.Stages)
+	}
 	if stuck := s.load().profile(t, 0)["main/deadlock/MPI_Ssend"]; stuck.time < 200e6 {
 		t.Errorf("the call that hung has %+v", stuck)
 	}

@@ -56,8 +56,15 @@ func openAsJob(t testing.TB, o *Opener, ref string) (trace.Trace, error) {
 	if !IsPacked(err) {
 		return tr, err
 	}
-	if at, err = o.Unpack(t.Context(), at, split.Room{}); err != nil {
+	if at, err = o.Unpack(t.Context(), at, 0, split.Room{}); err != nil {
 		return nil, err
+	}
+	for task := range at.Unsplit() {
+		answer, err := o.Unpack(t.Context(), at, task, split.Room{})
+		if err != nil {
+			return nil, err
+		}
+		at.Parts[task] = answer.Parts[0]
 	}
 	return o.Open(t.Context(), at)
 }

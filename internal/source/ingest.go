@@ -10,6 +10,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -31,10 +32,17 @@ type shelf interface {
 	open(name string) (scratch.Blob, error)
 }
 
-// Unpack copies the trace in an archive into the job's scratch, and splits one that has all ranks
-// in one file. It returns where Open then finds the trace.
-func (o *Opener) Unpack(ctx context.Context, at Location, room split.Room) (Location, error) {
-	return o.ingest(ctx, at, jobShelf{o.config.Scratch, at.Job}, room)
+// Unpack is a task of an ingest. The first copies the trace in an archive into the job's scratch, and lists the parts of
+// one that must be split. It splits a single part itself. Each further task splits the part of its number, and returns only that.
+func (o *Opener) Unpack(ctx context.Context, at Location, task int, room split.Room) (_ Location, err error) {
+	to := jobShelf{o.config.Scratch, at.Job}
+	if at.Name == "" {
+		if at, err = o.prepare(ctx, at, to); err != nil || len(at.Parts) != 1 {
+			return at, err
+		}
+	}
+	at.Parts = []Part{at.Parts[task]}
+	return at, o.split(ctx, at, &at.Parts[0], to, room)
 }
 
 // Reopen opens a job's trace once the job is over, and refuses one that is not what it was. It unpacks or
@@ -43,7 +51,11 @@ func (o *Opener) Reopen(ctx context.Context, ref string, was job.Identity, room 
 	at, temporary := Location{Ref: ref}, tempShelf{room.TempDir, map[string]*os.File{}}
 	if tr, err = o.Open(ctx, at); IsPacked(err) {
 		room.Workers = cmp.Or(room.Workers, machine.Cores())
-		if at, err = o.ingest(ctx, at, temporary, room); err == nil {
+		at, err = o.prepare(ctx, at, temporary)
+		for i := 0; i < len(at.Parts) && err == nil; i++ {
+			err = o.split(ctx, at, &at.Parts[i], temporary, room)
+		}
+		if err == nil {
 			tr, err = openShelved(temporary, at)
 		}
 	}
@@ -65,61 +77,90 @@ func Advise(err error) error {
 	return err
 }
 
-func (o *Opener) ingest(ctx context.Context, at Location, to shelf, room split.Room) (Location, error) {
+// prepare unpacks an archive, and lists the trace's parts unless it can be opened as it is.
+func (o *Opener) prepare(ctx context.Context, at Location, to shelf) (Location, error) {
 	system, path, err := o.resolve(ctx, at.Ref)
 	if err != nil {
 		return at, err
 	}
-	_, err = format.Find(system, path)
+	_, at.Anchor, err = format.Identify(system, path)
 	packed, ok := errors.AsType[*format.Packed](err)
 	if !ok {
 		return at, errors.Join(fmt.Errorf("%s is no longer an archive", path), err)
 	}
-	if at.Name = packed.Path; packed.OneFile == nil {
-		at.Index.Blob, err = to.put(func(out io.Writer, free int64) (err error) {
-			at.Index, err = o.unpack(ctx, system, packed, out, free)
+	if at.Name = packed.Name(); packed.Format == nil {
+		at.Archive.Blob, err = to.put(func(out io.Writer, free int64) (err error) {
+			at.Archive, err = o.unpack(ctx, system, packed, out, free)
 			return err
 		})
 		if err != nil {
 			return at, err
 		}
-		archive, err := readUnpacked(to, at.Index)
+		archive, err := readUnpacked(to, at.Archive)
 		if err != nil {
 			return at, err
 		}
-		_, err = format.Find(archive, archive.anchor())
-		if system = archive; !errors.As(err, &packed) || packed.OneFile == nil {
+		system, at.Anchor = archive, archive.anchor()
+		if _, err := format.Find(archive, at.Anchor); !errors.As(err, &packed) || packed.Format == nil {
 			return at, nil
 		}
 	}
-	at.Split = true
-	at.Index.Blob, err = to.put(func(out io.Writer, free int64) error {
-		return o.split(ctx, &at, system, packed, room, &rationedWriter{out, packed.Path, free, free})
-	})
+	if packed.Format.Parts == nil {
+		at.Parts = []Part{{Part: split.Part{Path: at.Anchor}}}
+		return at, nil
+	}
+	parts, err := packed.Format.Parts(ctx, split.Input{Path: at.Anchor, Files: system, OpenProgram: o.openProgram})
+	for _, part := range parts {
+		at.Parts = append(at.Parts, Part{Part: part})
+	}
 	return at, err
 }
 
-// split sets the range of the index and the fingerprint in at.
-func (o *Opener) split(ctx context.Context, at *Location, system files.System, packed *format.Packed, room split.Room, out io.Writer) error {
-	in, file, err := packed.Input(system)
+// openProgram keeps a service's jobs to the roots, whatever paths a trace has in it.
+func (o *Opener) openProgram(path string) (*os.File, error) {
+	if o.config.Anywhere {
+		return files.OpenLocal(path)
+	}
+	return o.dirs.open(filepath.Clean(path))
+}
+
+// split sets the part's index and hash.
+func (o *Opener) split(ctx context.Context, at Location, part *Part, to shelf, room split.Room) (err error) {
+	var system files.System
+	if at.Archive.Blob != "" {
+		system, err = readUnpacked(to, at.Archive)
+	} else {
+		system, _, err = o.resolve(ctx, at.Ref)
+	}
 	if err != nil {
 		return err
 	}
-	defer func() { _ = file.Close() }()
-	if limit := o.config.Limits.UnpackedBytes; packed.Packing != "" {
-		beyond := fmt.Errorf("%s is %w: it unpacks to more than the limit of %s; decompress it yourself", packed.Path, ErrTooLarge, text.Bytes(limit))
+	f, _, err := format.Identify(system, at.Anchor)
+	if f == nil || f.Split == nil {
+		return errors.Join(fmt.Errorf("%s has changed", at.Anchor), err)
+	}
+	in, content, err := f.Input(system, part.Part)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = content.Close() }()
+	if limit := o.config.Limits.UnpackedBytes; content.Packing != "" {
+		beyond := fmt.Errorf("%s is %w: it unpacks to more than the limit of %s; decompress it yourself", in.Path, ErrTooLarge, text.Bytes(limit))
 		in.Text = &meter{ctx: ctx, reader: in.Text, limit: limit, beyond: beyond}
 	}
 	whole := xxhash.New()
-	in.Text = io.TeeReader(in.Text, whole)
-	buffered := bufio.NewWriterSize(out, bufferSize)
-	if at.Index.Offset, at.Index.Length, err = split.Run(ctx, packed.OneFile.Split, in, room, buffered); err != nil {
-		return err
-	}
-	// The hash must not depend on where a parser stops. What fails here has shown as damage, or is of no use to it.
-	_, _ = io.Copy(io.Discard, in.Text)
-	at.Fingerprint = formatHash(whole.Sum64())
-	return buffered.Flush()
+	in.Text, in.OpenProgram = io.TeeReader(in.Text, whole), o.openProgram
+	part.Index.Blob, err = to.put(func(out io.Writer, free int64) (err error) {
+		buffered := bufio.NewWriterSize(&rationedWriter{out, in.Path, free, free}, bufferSize)
+		if part.Index.Offset, part.Index.Length, err = split.Run(ctx, f.Split, in, room, buffered); err != nil {
+			return err
+		}
+		// The hash must not depend on where a parser stops. What fails here has shown as damage, or is of no use to it.
+		_, _ = io.Copy(io.Discard, in.Text)
+		return buffered.Flush()
+	})
+	part.Hash, part.Plan = formatHash(whole.Sum64()), nil
+	return err
 }
 
 // rationedWriter fails before the disk is full.
@@ -138,19 +179,35 @@ func (r *rationedWriter) Write(p []byte) (int, error) {
 
 // openShelved opens what ingest has left.
 func openShelved(from shelf, at Location) (tr trace.Trace, err error) {
-	if at.Split {
-		tr, err = split.Open(func() (table.Blob, error) { return from.open(at.Index.Blob) }, at.Index.Offset, at.Index.Length)
-	} else if archive, unreadable := readUnpacked(from, at.Index); unreadable != nil {
+	if len(at.Parts) > 0 {
+		tr, err = openParts(from, at.Parts)
+	} else if archive, unreadable := readUnpacked(from, at.Archive); unreadable != nil {
 		err = unreadable
 	} else {
-		tr, err = openArchive(archive, archive.anchor(), at.Fingerprint)
+		tr, err = openArchive(archive, at.Anchor, at.Fingerprint)
 	}
 	if err != nil {
 		return nil, err
 	}
-	defs := tr.Definitions()
-	defs.Path, defs.Fingerprint = at.Name, cmp.Or(defs.Fingerprint, at.Fingerprint)
+	tr.Definitions().Path = at.Name
 	return tr, nil
+}
+
+func openParts(from shelf, parts []Part) (whole trace.Trace, err error) {
+	opened, fingerprint := make([]trace.Trace, len(parts)), parts[0].Hash
+	for i, part := range parts {
+		open := func() (table.Blob, error) { return from.open(part.Index.Blob) }
+		if opened[i], err = split.Open(open, part.Index.Offset, part.Index.Length); err != nil {
+			return nil, err
+		}
+		if i > 0 {
+			fingerprint = formatHash(xxhash.Sum64String(fingerprint + part.Hash))
+		}
+	}
+	if whole, err = split.Join(opened); err == nil {
+		whole.Definitions().Fingerprint = fingerprint
+	}
+	return whole, err
 }
 
 type jobShelf struct {

@@ -114,6 +114,15 @@ func (c confined) Type(path string) (fs.FileMode, error) {
 	return info.Mode().Type(), nil
 }
 
+// Target names nothing outside the roots. Reading it is confined like any other access.
+func (c confined) Target(path string) string {
+	target := files.Local{}.Target(path)
+	if _, err := directly(c, target, (*os.Root).Stat); err != nil {
+		return path
+	}
+	return target
+}
+
 func (c confined) Size(path string) int64 {
 	info, err := within(c, path, (*os.Root).Stat)
 	if err != nil {

@@ -50,19 +50,37 @@ func TestLinksThatEndUnderARootAreFollowed(t *testing.T) {
 	wantError(t, s.Check(t.Context(), s.path("root")), "a level down: give "+s.path("root/run/traces.otf2"))
 }
 
+func TestALinkToAnAnchorIsFollowed(t *testing.T) {
+	s := newSite(t)
+	s.link("root/latest.otf2", "run/traces.otf2")
+	s.link("root/latest", s.path("second/run/traces.otf2"))
+	s.link("root/one/traces.otf2", "../latest")
+	// Where each file is a link to a name without meaning, as in git-annex, the links are the archive.
+	copyExample(t, s.path("root/annexed"))
+	check(t, os.Rename(s.path("root/annexed/traces.otf2"), s.path("second/SHA256-1")))
+	s.link("root/annexed/traces.otf2", "../../second/SHA256-1")
+	for _, o := range []*Opener{s.Opener, newOpener(t, Config{Anywhere: true})} {
+		for _, name := range []string{"root/latest.otf2", "root/latest", "root/one", "root/annexed"} {
+			isExample(t)(openAsJob(t, o, s.path(name)))
+		}
+	}
+}
+
 func TestRefusalsTellNothingOfWhatIsOutside(t *testing.T) {
 	s := newSite(t)
 	s.link("root/out", "../root-private")
 	s.link("root/absolute", s.path("root-private"))
+	s.link("root/anchor.otf2", "../root-private/hidden-name/traces.otf2")
 	s.link("root/dangling", s.path("nothing"))
 	var first string
 	for _, name := range []string{
 		"", "nothing", "root-private", "root-private/hidden-name", "root-private/hidden-name/traces.def/x", "root/../root-private",
 		"root/out", "root/out/hidden-name", "root/out/nothing", "root/absolute", "root/absolute/hidden-name/traces.otf2", "root/dangling",
+		"root/anchor.otf2",
 	} {
 		ref := s.path(name)
 		_, opening := s.Open(t.Context(), Location{Job: "job", Ref: ref})
-		_, unpacking := s.Unpack(t.Context(), Location{Job: "job", Ref: ref}, split.Room{})
+		_, unpacking := s.Unpack(t.Context(), Location{Job: "job", Ref: ref}, 0, split.Room{})
 		for _, err := range []error{s.Check(t.Context(), ref), opening, unpacking} {
 			if !errors.Is(err, ErrForbidden) {
 				t.Fatalf("%s: %v", name, err)
@@ -149,4 +167,17 @@ func TestBadRoots(t *testing.T) {
 	if err == nil || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("an endpoint with a password gave %v", err)
 	}
+}
+
+func TestProgramsThatATraceNamesAreConfined(t *testing.T) {
+	s := newSite(t)
+	s.link("root/app", "../root-private/hidden-name/traces.def")
+	for _, name := range []string{"root/app", "root/../root-private/hidden-name/traces.def", "nothing"} {
+		if _, err := s.openProgram(s.path(name)); !errors.Is(err, ErrForbidden) {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+	file, err := s.openProgram(s.path("root/run/traces.def"))
+	check(t, err)
+	check(t, file.Close())
 }

@@ -66,20 +66,35 @@ type Location struct {
 	Job string
 	// Ref is the trace as a request names it.
 	Ref string
-	// Index is set once the trace has been unpacked into the job's scratch, or with Split,
-	// split there. Name is then that of the user's file.
-	Index scratch.Range
-	Split bool
-	Name  string
+	// Name is that of the user's file, and Anchor the path that the trace starts from. Both are set by the first task of an ingest.
+	Name, Anchor string
+	// Archive is the index of an archive that has been unpacked into the job's scratch, and Parts are those of a trace that is split there.
+	Archive scratch.Range
+	Parts   []Part
 	// Fingerprint is set once the trace's is known, which spares each worker from taking it again.
 	Fingerprint string
+}
+
+// Part is a piece of a trace, with its index in scratch and the hash of its file once a task has split it.
+type Part struct {
+	split.Part
+	Index scratch.Range
+	Hash  string
+}
+
+// Unsplit is the number of parts that await their tasks.
+func (at Location) Unsplit() int {
+	if len(at.Parts) == 0 || at.Parts[0].Index.Blob != "" {
+		return 0
+	}
+	return len(at.Parts)
 }
 
 // OpenFunc is Opener.Open.
 type OpenFunc func(context.Context, Location) (trace.Trace, error)
 
 // UnpackFunc is Opener.Unpack.
-type UnpackFunc func(context.Context, Location, split.Room) (Location, error)
+type UnpackFunc func(context.Context, Location, int, split.Room) (Location, error)
 
 // An Opener is safe for concurrent use.
 type Opener struct {
@@ -155,7 +170,7 @@ func (o *Opener) Check(ctx context.Context, ref string) error {
 
 // Open opens a job's trace, which stays readable after ctx has ended. See IsPacked.
 func (o *Opener) Open(ctx context.Context, at Location) (trace.Trace, error) {
-	if at.Index.Blob != "" {
+	if at.Name != "" {
 		return openShelved(jobShelf{o.config.Scratch, at.Job}, at)
 	}
 	reading, cancel := context.WithCancel(context.WithoutCancel(ctx))

@@ -94,12 +94,10 @@ func (u *unpacker) run() (*index, error) {
 	if err := u.pass(); err != nil {
 		return nil, err
 	}
-	names := slices.Sorted(maps.Keys(u.found))
-	anchor, err := format.Choose(u.Path, names)
+	anchor, names, err := format.Choose(u.Path, slices.Sorted(maps.Keys(u.found)))
 	if err != nil {
 		return nil, err
 	}
-	names = slices.DeleteFunc(names, func(name string) bool { return !format.Belongs(name, anchor) })
 	u.wanted = map[int]*content{}
 	for _, name := range names {
 		c := u.follow(name)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"path"
 	"slices"
 	"strings"
 
@@ -87,8 +88,15 @@ func (u *unpacked) Size(path string) int64 {
 	return 0
 }
 
-// List has nothing to offer: the index names the anchor file.
-func (*unpacked) List(string) ([]files.Entry, error) { return nil, nil }
+// List leaves out directories.
+func (u *unpacked) List(dir string) (entries []files.Entry, _ error) {
+	for _, m := range u.Members {
+		if parent, name := path.Split(u.Archive + "/" + m.Name); parent == dir+"/" {
+			entries = append(entries, files.Entry{Name: name})
+		}
+	}
+	return entries, nil
+}
 
 type memberFile struct {
 	scratch.Blob

@@ -20,6 +20,8 @@ type Stage[P, S any] struct {
 	Reads table.Topics
 	// Serial stages have one task, which reads the central tables. The others have one for each shard.
 	Serial bool
+	// Tasks, if set, gives a serial stage so many tasks instead.
+	Tasks func(P) int
 }
 
 // None stands for no parameters or no summary.

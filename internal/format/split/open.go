@@ -57,14 +57,17 @@ type reader struct {
 	blob   table.Blob
 	stream Stream
 	// blocks and unread are what is left of the stream. unread lies in rows.
-	blocks       []block
-	rows, unread []eventRow
-	encoded      []byte
-	teams        bool
+	blocks         []block
+	rows, unread   []eventRow
+	encoded        []byte
+	teams, samples bool
 }
 
 // YieldTeams implements trace.TeamReader.
 func (r *reader) YieldTeams() { r.teams = true }
+
+// YieldSamples implements trace.Sampler.
+func (r *reader) YieldSamples() { r.samples = true }
 
 func (r *reader) Open(rank trace.Rank, thread int) (err error) {
 	r.stream = StreamOf(rank, thread)
@@ -93,7 +96,7 @@ func (r *reader) Read(batch []trace.Event) (int, error) {
 			continue
 		}
 		e.Collective, e.Peer, e.Comm, e.Tag = trace.Collective(row.kind>>8), int32(row.peer), trace.CommID(row.comm), uint32(row.tag)
-		e.Bytes, e.Received, e.Request = row.bytes, row.received, uint64(row.request)
+		e.Bytes, e.Received, e.Request, e.Counter = row.bytes, row.received, uint64(row.request), trace.CounterID(row.kind>>16)
 	}
 	r.unread = r.unread[n:]
 	return n, nil
@@ -108,6 +111,9 @@ func (r *reader) load() (err error) {
 	r.rows, err = table.Decode(r.rows, r.encoded)
 	if !r.teams && r.trace.Defs.Processes[r.stream.Rank()].Threads > 1 {
 		r.rows = slices.DeleteFunc(r.rows, func(row eventRow) bool { return trace.Kind(row.kind).OfTeams() })
+	}
+	if !r.samples && len(r.trace.Defs.Counters) > 0 {
+		r.rows = slices.DeleteFunc(r.rows, func(row eventRow) bool { return trace.Kind(row.kind) == trace.Sample })
 	}
 	r.blocks, r.unread = r.blocks[1:], r.rows
 	return err

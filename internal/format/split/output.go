@@ -38,7 +38,7 @@ const (
 // eventRow is a trace.Event as a row. What an event does not set repeats the row before, which takes less space.
 type eventRow struct {
 	time trace.Ticks
-	// kind has the collective in its second byte.
+	// kind has the collective in its second byte, and above that the counter.
 	kind, region, peer, comm, tag, bytes, received, request int64
 }
 
@@ -142,7 +142,7 @@ func (w *Writer) Leave(at trace.Ticks, region trace.RegionID) {
 func (w *Writer) Write(e *trace.Event) {
 	r := &w.last
 	r.peer, r.comm, r.tag, r.bytes, r.received, r.request = int64(e.Peer), int64(e.Comm), int64(e.Tag), e.Bytes, e.Received, int64(e.Request)
-	w.add(e.Time, int64(e.Kind)|int64(e.Collective)<<8)
+	w.add(e.Time, int64(e.Kind)|int64(e.Collective)<<8|int64(e.Counter)<<16)
 }
 
 // add raises a time that is below the one before.

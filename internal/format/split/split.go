@@ -13,10 +13,12 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 
+	"longpole/internal/source/files"
 	"longpole/internal/table"
 	"longpole/internal/trace"
 )
@@ -43,6 +45,12 @@ type Input struct {
 	Text io.Reader
 	// Beside opens the file with the same name and another extension, or returns an error that matches fs.ErrNotExist.
 	Beside func(extension string) (io.ReadCloser, error)
+	// Files is the file system that Path is in, for a format that needs other files or random access.
+	Files files.System
+	// OpenProgram opens a file of this machine that the trace names, if the job may read it.
+	OpenProgram func(path string) (*os.File, error)
+	// Plan is that of the Part.
+	Plan []byte
 }
 
 // A Format reads a job's text, writes its events, and describes the run.

@@ -76,14 +76,19 @@ func (c *converter) write(rank trace.Rank, thread int, events []trace.Event) {
 // correctDrift adds what the clocks have moved between the two measurements. The first is in the times already.
 func (c *converter) correctDrift() {
 	for _, j := range c.journals {
-		readings := c.journals[0].readings[j.header.ClockID]
-		if len(readings) != 2 || j.ticks(readings[1].at) <= j.ticks(readings[0].at) {
-			continue
-		}
-		for thread := range j.threads {
-			for _, r := range readings {
-				c.archive.Stream(j.rank, thread).ClockOffset(j.ticks(r.at), trace.Ticks(r.offset-readings[0].offset))
-			}
+		from, to, drift := j.drift()
+		for thread := 0; thread < len(j.threads) && from < to; thread++ {
+			c.archive.Stream(j.rank, thread).ClockOffset(from, 0)
+			c.archive.Stream(j.rank, thread).ClockOffset(to, drift)
 		}
 	}
+}
+
+// drift is what the rank's clock has lost between its two measurements. All are 0 if the run did not get to the second.
+func (j *rankJournal) drift() (from, to, drift trace.Ticks) {
+	r := j.f.journals[0].readings[j.header.ClockID]
+	if len(r) != 2 || j.ticks(r[1].at) <= j.ticks(r[0].at) {
+		return 0, 0, 0
+	}
+	return j.ticks(r[0].at), j.ticks(r[1].at), trace.Ticks(r[1].offset - r[0].offset)
 }

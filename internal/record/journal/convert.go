@@ -69,7 +69,7 @@ func readNumber(path string) int64 {
 	return n
 }
 
-func journalSize(dir string) int64 { return sizeOf(filepath.Join(dir, Subdirectory), "*-of-*") }
+func journalSize(dir string) int64 { return sizeOf(filepath.Join(dir, Subdirectory), Pattern) }
 
 // sizeOf adds up the files under dir whose names match.
 func sizeOf(dir, pattern string) (total int64) {
@@ -90,12 +90,12 @@ func sizeOf(dir, pattern string) (total int64) {
 // convertWithin shortens the trace until it fits the cap. The recorder leaves room, so that is rare.
 func convertWithin(ctx context.Context, dir, staging string, maxBytes int64) ([]string, error) {
 	const attempts, margin = 6, 0.9
-	f, err := rehearse(ctx, dir, nil)
+	f, err := rehearse(ctx, localInput(dir), nil)
 	if err != nil {
 		return nil, err
 	}
 	if wrappers := f.names.sleepWrappers(); len(wrappers) > 0 {
-		if f, err = rehearse(ctx, dir, wrappers); err != nil {
+		if f, err = rehearse(ctx, localInput(dir), wrappers); err != nil {
 			return nil, err
 		}
 	}
@@ -118,8 +118,8 @@ func convertWithin(ctx context.Context, dir, staging string, maxBytes int64) ([]
 
 // rehearse reads a recording to its end and emits nothing. That finds its
 // threads and sleep wrappers, and the samples for its earliest gaps.
-func rehearse(ctx context.Context, dir string, hidden []string) (*Follower, error) {
-	f, err := Follow(dir)
+func rehearse(ctx context.Context, in input, hidden []string) (*Follower, error) {
+	f, err := in.follow()
 	if err != nil {
 		return nil, err
 	}

@@ -109,7 +109,7 @@ func (d *definitions) intern(text string) string {
 	return d.texts[text]
 }
 
-func (d *definitions) addProcess(host string) {
+func (d *definitions) process(host string) trace.Process {
 	if host == "" {
 		host = "unknown"
 	}
@@ -117,7 +117,7 @@ func (d *definitions) addProcess(host string) {
 		d.nodes[host] = len(d.Nodes)
 		d.Nodes = append(d.Nodes, host)
 	}
-	d.Processes = append(d.Processes, trace.Process{Node: d.nodes[host], Threads: 1})
+	return trace.Process{Node: d.nodes[host], Threads: 1}
 }
 
 func (d *definitions) addWorld() {

@@ -4,11 +4,13 @@ package journal
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"longpole/internal/source/files"
 	"longpole/internal/trace"
 )
 
@@ -30,7 +32,7 @@ func IsRecording(dir string) bool {
 
 // HasStarted reports whether a rank has made its journal, as it does at the end of MPI_Init.
 func HasStarted(dir string) bool {
-	journals, err := (&Follower{dir: filepath.Join(dir, Subdirectory)}).findRun()
+	journals, err := (&Follower{input: localInput(dir)}).findRun()
 	return err == nil && journals != nil
 }
 
@@ -99,7 +101,7 @@ type Emit func(rank trace.Rank, thread int, events []trace.Event)
 // rank entered MPI_Init. Each thread's events are in order, and are left as they were entered.
 // It is not safe for concurrent use.
 type Follower struct {
-	dir      string
+	input
 	names    *names
 	defs     definitions
 	journals []*rankJournal
@@ -114,15 +116,28 @@ type Follower struct {
 	events []trace.Event
 }
 
+// input is the directory of a recording's journals, and the way to the programs that they name.
+type input struct {
+	files       files.System
+	dir         string
+	openProgram func(path string) (*os.File, error)
+}
+
+func localInput(dir string) input {
+	return input{files.Local{}, filepath.Join(dir, Subdirectory), files.OpenLocal}
+}
+
 // Follow starts at the beginning of the recording in dir, whose program need not have started.
-func Follow(dir string) (*Follower, error) {
-	patterns, err := os.ReadFile(filepath.Join(dir, Subdirectory, ExcludeFile))
+func Follow(dir string) (*Follower, error) { return localInput(dir).follow() }
+
+func (in input) follow() (*Follower, error) {
+	patterns, err := files.Head(in.files, files.Join(in.dir, ExcludeFile), math.MaxInt32)
 	if err != nil {
-		return nil, fmt.Errorf("%s is not a directory that longpole record has made: %w", dir, err)
+		return nil, fmt.Errorf("%s is not a directory that longpole record has made: %w", files.Dir(in.dir), err)
 	}
-	f := &Follower{dir: filepath.Join(dir, Subdirectory), until: trace.MaxTicks}
-	f.defs = newDefinitions(dir)
-	f.names = newNames(&f.defs, strings.FieldsFunc(string(patterns), func(r rune) bool { return r == '\n' }), f.warn)
+	f := &Follower{input: in, until: trace.MaxTicks}
+	f.defs = newDefinitions(files.Dir(in.dir))
+	f.names = newNames(f, strings.FieldsFunc(string(patterns), func(r rune) bool { return r == '\n' }))
 	return f, nil
 }
 
@@ -130,8 +145,9 @@ func Follow(dir string) (*Follower, error) {
 // alone once it is complete up to a time. It reads a bounded amount of each journal, and reports whether
 // another poll would find more at once. Until all ranks have left MPI_Init it may do nothing, and Ranks is empty.
 func (f *Follower) Poll(upTo trace.Ticks, emit Emit) (more bool, err error) {
-	if _, err := os.Stat(filepath.Join(f.dir, ExitedFile)); err == nil {
-		f.final = true
+	if !f.final {
+		_, err := f.files.Type(files.Join(f.dir, ExitedFile))
+		f.final = err == nil
 	}
 	if f.journals == nil {
 		if err := f.start(); err != nil {

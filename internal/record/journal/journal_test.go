@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"longpole/internal/format"
+	"longpole/internal/format/otf2"
 	"longpole/internal/format/otf2/otf2write"
 	"longpole/internal/trace"
 )
@@ -74,7 +74,7 @@ func oneMessage(t testing.TB) (sender, receiver []byte) {
 }
 
 func load(t testing.TB, dir string) otf2write.Whole {
-	tr, err := format.Open(dir)
+	tr, err := otf2.Open(filepath.Join(dir, anchorFile))
 	check(t, err)
 	whole, err := otf2write.Load(tr)
 	check(t, err)
@@ -193,6 +193,9 @@ func FuzzConvert(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, blocks []byte) {
 		dir := recordingOf(t, slices.Concat(sender[:headerSize], blocks), receiver)
+		if _, err := splitInParts(t, dir); err != nil && !strings.Contains(err.Error(), dir) {
+			t.Errorf("the error names no file: %v", err)
+		}
 		if _, err := Convert(t.Context(), dir); err == nil {
 			load(t, dir)
 		} else if !strings.Contains(err.Error(), dir) {

@@ -49,12 +49,13 @@ type names struct {
 	// excluded has patterns, and hidden has names.
 	excluded, hidden []string
 	warn             func(format string, args ...any)
+	openProgram      func(path string) (*os.File, error)
 	modules          map[string]*module
 	root             *callPath
 }
 
-func newNames(defs *definitions, excluded []string, warn func(string, ...any)) *names {
-	return &names{defs: defs, excluded: excluded, warn: warn, modules: map[string]*module{}, root: &callPath{region: -1}}
+func newNames(f *Follower, excluded []string) *names {
+	return &names{defs: &f.defs, excluded: excluded, warn: f.warn, openProgram: f.openProgram, modules: map[string]*module{}, root: &callPath{region: -1}}
 }
 
 func (n *names) module(file string, size, time int64) *module {
@@ -70,12 +71,18 @@ func (n *names) module(file string, size, time int64) *module {
 
 func (n *names) open(m *module) {
 	m.functions = map[uint64][]trace.RegionID{}
-	info, err := os.Stat(m.path)
+	file, err := n.openProgram(m.path)
+	if err != nil {
+		n.warn("the functions of %s have no names: %v", m.path, err)
+		return
+	}
+	defer file.Close() //nolint:errcheck // It was only read.
+	info, err := file.Stat()
 	if err == nil && (info.Size() != m.size || info.ModTime().Unix() != m.time || !info.Mode().IsRegular()) {
 		n.warn("%s has changed since the run, so its functions have no names", m.path)
 		return
 	}
-	if m.symbols, err = symbols.Open(m.path); err != nil {
+	if m.symbols, err = symbols.Read(file); err != nil {
 		n.warn("the functions of %s have no names: %v", m.path, err)
 	}
 }

@@ -3,10 +3,10 @@ package journal
 import (
 	"errors"
 	"io"
-	"os"
 	"slices"
 	"strings"
 
+	"longpole/internal/source/files"
 	"longpole/internal/trace"
 )
 
@@ -67,10 +67,10 @@ func (j *rankJournal) latest() (latest trace.Ticks) {
 }
 
 // readBlocks returns bytes from the start of a block on, and whether the file may have more.
-func (f *Follower) readBlocks(file *os.File, offset int64) (data []byte, more bool, err error) {
+func (f *Follower) readBlocks(file files.File, offset int64) (data []byte, more bool, err error) {
 	for size := pollBytes; ; {
 		f.buffer = slices.Grow(f.buffer[:0], size)[:size]
-		n, err := file.ReadAt(f.buffer, offset)
+		n, err := files.ReaderAt{File: file}.ReadAt(f.buffer, offset)
 		if err != nil {
 			if errors.Is(err, io.EOF) {
 				err = nil
@@ -91,7 +91,7 @@ func (j *rankJournal) read(upTo trace.Ticks) (more bool, err error) {
 	if j.ending != Running || j.complete() >= upTo {
 		return false, nil
 	}
-	file, err := os.Open(j.path)
+	file, err := j.f.files.Open(j.path)
 	if err != nil {
 		return false, err
 	}

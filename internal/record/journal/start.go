@@ -8,10 +8,9 @@ import (
 	"io"
 	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 
+	"longpole/internal/source/files"
 	"longpole/internal/trace"
 )
 
@@ -56,7 +55,7 @@ func (f *Follower) start() error {
 	for _, j := range journals {
 		j.shift -= origin
 		host, _, _ := bytes.Cut(j.header.Host[:], []byte{0})
-		f.defs.addProcess(string(host))
+		f.defs.Processes = append(f.defs.Processes, f.defs.process(string(host)))
 	}
 	f.defs.addWorld()
 	f.journals = journals
@@ -66,18 +65,18 @@ func (f *Follower) start() error {
 // findRun lists a journal for each rank, whether or not it exists. A command may start
 // several MPI runs, and those of different sizes each leave journals. The first run counts.
 func (f *Follower) findRun() ([]*rankJournal, error) {
-	entries, err := os.ReadDir(f.dir)
+	entries, err := f.files.List(f.dir)
 	if err != nil {
 		return nil, err
 	}
 	starts := map[int]int64{}
 	for _, entry := range entries {
 		var rank, size int
-		if _, err := fmt.Sscanf(entry.Name(), "%d-of-%d", &rank, &size); err != nil || size < 1 || size > trace.MaxRanks {
+		if _, err := fmt.Sscanf(entry.Name, "%d-of-%d", &rank, &size); err != nil || size < 1 || size > trace.MaxRanks {
 			continue
 		}
 		if _, known := starts[size]; !known {
-			if h, err := readHeader(filepath.Join(f.dir, entry.Name())); err == nil {
+			if h, err := f.readHeader(files.Join(f.dir, entry.Name)); err == nil {
 				starts[size] = h.CalendarStart
 			}
 		}
@@ -93,23 +92,26 @@ func (f *Follower) findRun() ([]*rankJournal, error) {
 	}
 	var journals []*rankJournal
 	for rank := range size {
-		path := filepath.Join(f.dir, fmt.Sprintf("%d-of-%d", rank, size))
-		journals = append(journals, &rankJournal{f: f, rank: trace.Rank(rank), path: path, offset: headerSize})
+		journals = append(journals, f.newJournal(trace.Rank(rank), size))
 	}
 	return journals, nil
 }
 
-func readHeader(path string) (h header, err error) {
-	file, err := os.Open(path)
+func (f *Follower) newJournal(rank trace.Rank, ranks int) *rankJournal {
+	return &rankJournal{f: f, rank: rank, path: files.Join(f.dir, fmt.Sprintf("%d-of-%d", rank, ranks)), offset: headerSize}
+}
+
+func (f *Follower) readHeader(path string) (h header, err error) {
+	file, err := f.files.Open(path)
 	if err != nil {
 		return h, err
 	}
 	defer file.Close() //nolint:errcheck // It was only read.
-	return h, binary.Read(file, binary.LittleEndian, &h)
+	return h, binary.Read(io.NewSectionReader(files.ReaderAt{File: file}, 0, headerSize), binary.LittleEndian, &h)
 }
 
 func (j *rankJournal) readHeader(ranks int) (err error) {
-	j.header, err = readHeader(j.path)
+	j.header, err = j.f.readHeader(j.path)
 	switch h := &j.header; {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		j.ending = Absent
@@ -124,7 +126,7 @@ func (j *rankJournal) readHeader(ranks int) (err error) {
 
 // firstReadings takes the clocks' offsets from the first block of rank 0, if that has been written.
 func (f *Follower) firstReadings(j *rankJournal) (map[uint64]reading, bool) {
-	file, err := os.Open(j.path)
+	file, err := f.files.Open(j.path)
 	if err != nil {
 		return nil, false
 	}

@@ -4,9 +4,9 @@ import (
 	"bufio"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 
+	"longpole/internal/source/files"
 	"longpole/internal/text"
 	"longpole/internal/trace"
 )
@@ -25,19 +25,22 @@ type outline struct {
 
 func (j *rankJournal) outline() (outline, error) {
 	o := outline{ending: Broken, size: headerSize}
-	file, err := os.Open(j.path)
+	file, err := j.f.files.Open(j.path)
 	if err != nil {
 		return o, err
 	}
 	defer file.Close() //nolint:errcheck // It was only read.
-	r := bufio.NewReaderSize(io.NewSectionReader(file, headerSize, 1<<62), 1<<16)
+	r := bufio.NewReaderSize(io.NewSectionReader(files.ReaderAt{File: file}, headerSize, 1<<62), 1<<16)
 	for head := make([]byte, blockSize); ; {
-		if _, err := io.ReadFull(r, head); err != nil {
-			return o, nil //nolint:nilerr // The journal ends here, and a fault of the disk will recur when it is decoded.
-		}
+		_, err := io.ReadFull(r, head)
 		b := parseBlock(head)
-		if _, err := r.Discard(int(b.length)); err != nil {
-			return o, nil //nolint:nilerr // As above.
+		if err == nil {
+			_, err = r.Discard(int(b.length))
+		}
+		if err == io.EOF || err == io.ErrUnexpectedEOF { //nolint:errorlint // A wrapped one is a broken connection.
+			return o, nil
+		} else if err != nil {
+			return o, fmt.Errorf("%s cannot be read: %w", j.path, err)
 		}
 		o.size += blockSize + int64(b.length)
 		if b.stream == 0 {

@@ -4,6 +4,7 @@ package symbols
 import (
 	"cmp"
 	"debug/elf"
+	"io"
 	"slices"
 	"sort"
 	"strings"
@@ -24,13 +25,12 @@ type File struct {
 	fortran, stripped bool
 }
 
-// Open reads a file's symbols, and its debugging information if it has any.
-func Open(path string) (*File, error) {
-	image, err := elf.Open(path)
+// Read reads a file's symbols, and its debugging information if it has any.
+func Read(file io.ReaderAt) (*File, error) {
+	image, err := elf.NewFile(file)
 	if err != nil {
 		return nil, err
 	}
-	defer image.Close() //nolint:errcheck // It was only read.
 
 	// Each of these tables may be absent, and names come from whichever there are.
 	all, _ := image.Symbols()

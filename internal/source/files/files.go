@@ -23,6 +23,12 @@ type System interface {
 	List(dir string) ([]Entry, error)
 }
 
+// Links is a System that has symbolic links.
+type Links interface {
+	// Target returns the path that a link ends at. For any other file, it is the path itself.
+	Target(path string) string
+}
+
 // Entry is a name in a directory.
 type Entry struct {
 	Name  string

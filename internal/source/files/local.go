@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"syscall"
 )
 
@@ -21,6 +22,9 @@ func (Local) Open(path string) (File, error) {
 	}
 	return descriptor(fd), nil
 }
+
+// OpenLocal opens a file for a reader that needs more than a File.
+func OpenLocal(path string) (*os.File, error) { return os.OpenFile(path, ReadFlags, 0) }
 
 // Type implements System.
 func (Local) Type(path string) (fs.FileMode, error) {
@@ -44,6 +48,16 @@ func (Local) Size(path string) int64 {
 func (Local) List(dir string) ([]Entry, error) {
 	found, err := os.ReadDir(dir)
 	return Entries(found), err
+}
+
+// Target implements Links.
+func (Local) Target(path string) string {
+	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSymlink {
+		if target, err := filepath.EvalSymlinks(path); err == nil {
+			return target
+		}
+	}
+	return path
 }
 
 // Entries converts a listing.
