@@ -5,9 +5,8 @@ import (
 	"context"
 
 	"longpole/internal/analysis/clocks"
+	"longpole/internal/pipeline"
 	"longpole/internal/result"
-	"longpole/internal/stage"
-	"longpole/internal/table"
 	"longpole/internal/text"
 	"longpole/internal/trace"
 )
@@ -18,7 +17,7 @@ func (r *run) correctClocks(ctx context.Context) error {
 	if err == nil && len(evidence.Torn) > 0 {
 		apart := map[int]bool{}
 		for rank, clock := range layout.Of {
-			apart[r.defs.Processes[rank].Node] = evidence.Torn[clock]
+			apart[r.Defs.Processes[rank].Node] = evidence.Torn[clock]
 		}
 		layout, evidence, err = r.boundClocks(ctx, apart)
 	}
@@ -26,22 +25,22 @@ func (r *run) correctClocks(ctx context.Context) error {
 		return err
 	}
 	var fit clocks.Correction
-	err = r.timed("fit", func() error {
-		fit = clocks.Fit(evidence, layout, r.facts)
+	err = r.Timed(&pipeline.Fit, func() error {
+		fit = clocks.Fit(evidence, layout, r.Facts)
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	before := r.faults
+	before := r.Faults
 	if fit.Largest > 0 {
 		if err := r.matchAgain(ctx, fit.Shifts); err != nil {
 			return err
 		}
-		if was, is := before.All(), r.faults.All(); is.Sum < was.Sum && (is.Count <= was.Count || !r.faults.Skewed()) {
-			r.faults.Init = 0 // The fit does not hold the clocks to Init and Finalize, so what is left there is no fault.
+		if was, is := before.All(), r.Faults.All(); is.Sum < was.Sum && (is.Count <= was.Count || !r.Faults.Skewed()) {
+			r.Faults.Init = 0 // The fit does not hold the clocks to Init and Finalize, so what is left there is no fault.
 			r.summary.Clocks = &result.Clocks{Correction: &result.ClockCorrection{
-				Clocks: layout.Count, LargestShift: r.defs.Seconds(fit.Largest),
+				Clocks: layout.Count, LargestShift: r.Defs.Seconds(fit.Largest),
 				ViolationsBefore: before.Messages.Count, EarlyCallsBefore: before.EarlyCalls().Count,
 			}}
 			return nil
@@ -54,10 +53,10 @@ func (r *run) correctClocks(ctx context.Context) error {
 
 // warnClocks reports the faults of the clocks as the analysis used them.
 func (r *run) warnClocks() {
-	messages, calls := r.violations, r.faults.EarlyCalls()
+	messages, calls := r.Violations, r.Faults.EarlyCalls()
 	advice := "the ranks' clocks disagree, which --correct-clocks can mend"
 	switch {
-	case !r.faults.Skewed():
+	case !r.Faults.Skewed():
 		advice, calls = "that is within the timer's resolution", clocks.Violations{}
 	case r.summary.Clocks != nil:
 		advice = "the clocks still disagree after correction"
@@ -66,8 +65,8 @@ func (r *run) warnClocks() {
 	}
 	if count := messages.Count + calls.Count; count > 0 {
 		c := cmp.Or(r.summary.Clocks, &result.Clocks{})
-		c.Violations, c.Worst, c.Sum = messages.Count, r.defs.Seconds(messages.Worst), r.defs.Seconds(messages.Sum)
-		c.EarlyCalls, c.EarlyWorst, c.EarlySum = calls.Count, r.defs.Seconds(calls.Worst), r.defs.Seconds(calls.Sum)
+		c.Violations, c.Worst, c.Sum = messages.Count, r.Defs.Seconds(messages.Worst), r.Defs.Seconds(messages.Sum)
+		c.EarlyCalls, c.EarlyWorst, c.EarlySum = calls.Count, r.Defs.Seconds(calls.Worst), r.Defs.Seconds(calls.Sum)
 		r.summary.Clocks = c
 		r.warn("clock-violations", count, "%s, by up to %s: %s", text.ClockFaults(messages.Count, calls.Count), text.Seconds(max(c.Worst, c.EarlyWorst)), advice)
 	}
@@ -75,8 +74,8 @@ func (r *run) warnClocks() {
 
 // boundClocks gathers the evidence on one clock for each node, or for each rank of the nodes in apart.
 func (r *run) boundClocks(ctx context.Context, apart map[int]bool) (clocks.Layout, *clocks.Evidence, error) {
-	layout, all := clocks.NewLayout(r.defs.Processes, apart), &clocks.Evidence{}
-	shards, err := runStage(ctx, r, stage.Bound, layout)
+	layout, all := clocks.NewLayout(r.Defs.Processes, apart), &clocks.Evidence{}
+	shards, err := pipeline.Bound.Run(ctx, r.Job, layout)
 	for i := range shards {
 		all.Merge(&shards[i], layout)
 		shards[i] = clocks.Evidence{}
@@ -86,10 +85,6 @@ func (r *run) boundClocks(ctx context.Context, apart map[int]bool) (clocks.Layou
 
 // matchAgain forgets all that has been read of the trace, and reads it with other shifts.
 func (r *run) matchAgain(ctx context.Context, shifts []trace.Shift) error {
-	r.discard(^table.Topics(0))
-	r.plan.Shifts, r.plan.Tree, r.paths = shifts, nil, nil
-	if err := r.publishPlan(); err != nil {
-		return err
-	}
+	r.Shifts = shifts
 	return r.match(ctx)
 }

@@ -8,37 +8,43 @@ import (
 	"longpole/internal/analysis/overview"
 	"longpole/internal/analysis/profile"
 	"longpole/internal/metric"
+	"longpole/internal/pipeline"
 	"longpole/internal/result"
 	"longpole/internal/table"
 )
 
-var conclusionReads = analysis.Cells.Set() | analysis.Waits.Set() | analysis.Segments.Set() | analysis.Edges.Set() |
-	critpath.Stints.Set() | critpath.Passages.Set() | overview.StoreReads
-
 // commit streams the tables into the store, and the summary after them.
-func (r *run) commit(ctx context.Context, s *analysis.Shard, p *profile.Profile) error {
+func (r *run) commit(ctx context.Context, p *profile.Profile) error {
+	r.summary.Stages = r.Costs()
 	r.summary.Reword()
-	return r.Commit(ctx, r.summary, func(pages result.PageWriter) error {
-		return r.timed("commit", func() error {
-			return table.Catch(func() error {
-				table.Check(result.WriteCallTree(pages, p.Tree))
-				table.Check(writeCells(pages, p))
-				table.Check(result.WriteShifts(pages, r.plan.Shifts))
-				writeZoned(s, analysis.Waits, pages, result.WaitTable, result.WaitZoneTable, func(w *analysis.Wait) result.Wait {
-					return result.Wait{Rank: w.Rank, Start: w.Start, Length: w.Length, Cause: w.Cause, Metric: w.Metric, Path: int64(w.Path)}
-				})
-				writeZoned(s, analysis.Segments, pages, result.SegmentTable, result.SegmentZoneTable, func(s *analysis.Segment) result.Segment {
-					return result.Segment{Rank: s.Rank, From: s.From, To: s.To}
-				})
-				writeRows(s, analysis.Edges, pages, result.EdgeTable, func(e *analysis.Edge) result.Edge { return result.Edge(*e) })
-				writeRows(s, critpath.Stints, pages, result.StintTable, func(s *result.Stint) result.Stint { return *s })
-				writeRows(s, critpath.Passages, pages, result.PassageTable, func(p *result.Passage) result.Passage { return *p })
-				table.Check(result.WriteSystem(pages, r.defs))
-				table.Check(overview.Store(s, r.layout(), pages))
-				return writeTotals(pages, p)
-			})
+	return r.config.Commit(ctx, r.summary, func(pages result.PageWriter) error {
+		defer func() { r.summary.Stages = r.Costs() }()
+		return r.Timed(&pipeline.Commit, func() error {
+			return r.Central(ctx, &pipeline.Commit, func(s *analysis.Shard) error { return r.writeTables(s, p, pages) })
 		})
 	})
+}
+
+func (r *run) writeTables(s *analysis.Shard, p *profile.Profile, pages result.PageWriter) error {
+	lanes := s.Lanes
+	table.Check(result.WriteCallTree(pages, p.Tree))
+	table.Check(writeCells(pages, p))
+	table.Check(result.WriteShifts(pages, r.Shifts))
+	writeZoned(s, analysis.Waits, pages, result.WaitTable, result.WaitZoneTable, func(w *analysis.Wait) (result.Wait, bool) {
+		return result.Wait{
+			Rank: lanes.Rank(w.Lane), Thread: lanes.Thread(w.Lane), Cause: lanes.Rank(w.Cause), CauseThread: lanes.Thread(w.Cause),
+			Start: w.Start, Length: w.Length, Metric: w.Metric, Path: int64(w.Path),
+		}, w.Metric != metric.None
+	})
+	writeZoned(s, analysis.Segments, pages, result.SegmentTable, result.SegmentZoneTable, func(s *analysis.Segment) (result.Segment, bool) {
+		return result.Segment{Rank: lanes.Rank(s.Lane), Thread: lanes.Thread(s.Lane), From: s.From, To: s.To}, true
+	})
+	writeRows(s, analysis.Edges, pages, result.EdgeTable, func(e *analysis.Edge) result.Edge { return result.Edge(*e) })
+	writeRows(s, critpath.Stints, pages, result.StintTable, func(s *result.Stint) result.Stint { return *s })
+	writeRows(s, critpath.Passages, pages, result.PassageTable, func(p *result.Passage) result.Passage { return *p })
+	table.Check(result.WriteSystem(pages, r.Defs))
+	table.Check(overview.Store(s, overview.Plan(r.Facts, r.ShardOf), pages))
+	return writeTotals(pages, p)
 }
 
 func writeCells(pages result.PageWriter, p *profile.Profile) error {
@@ -80,11 +86,15 @@ func writeRows[T, Stored any](s *analysis.Shard, topic table.Topic[T], pages res
 }
 
 // writeZoned also stores the zones by which a timeline finds the rows.
-func writeZoned[T any, Stored result.Spanning](s *analysis.Shard, topic table.Topic[T], pages result.PageWriter, name func(shard int) string, zoneTable string, convert func(*T) Stored) {
+func writeZoned[T any, Stored result.Spanning](s *analysis.Shard, topic table.Topic[T], pages result.PageWriter, name func(shard int) string, zoneTable string, convert func(*T) (_ Stored, kept bool)) {
 	zones := result.NewRowWriter[result.Zone](pages, zoneTable)
 	for shard := range s.Count {
 		out := result.NewZonedWriter[Stored](pages, name(shard), shard, zones)
-		topic.Each(s.In, int64(shard), func(row *T) { out.Add(convert(row)) })
+		topic.Each(s.In, int64(shard), func(row *T) {
+			if stored, kept := convert(row); kept {
+				out.Add(stored)
+			}
+		})
 		table.Check(out.Close())
 	}
 	table.Check(zones.Close())

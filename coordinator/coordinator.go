@@ -3,32 +3,26 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/sync/errgroup"
 
-	"longpole/internal/analysis"
-	"longpole/internal/analysis/clocks"
-	"longpole/internal/analysis/network"
 	"longpole/internal/analysis/profile"
 	"longpole/internal/cluster/bus"
-	"longpole/internal/cluster/scratch"
 	"longpole/internal/job"
+	"longpole/internal/pipeline"
 	"longpole/internal/result"
 	"longpole/internal/source"
-	"longpole/internal/stage"
-	"longpole/internal/trace"
 )
 
 // Config is what a coordinator needs.
 type Config struct {
 	Bus *bus.Bus
-	// Bench.Memory is also taken as the workers' budget for a task, by which shards are sized.
-	Bench stage.Bench
+	// Env.Memory is also taken as the workers' budget for a task, by which shards are sized.
+	Env pipeline.TaskEnv
 	// Slots is how many tasks the workers can run at once.
 	Slots int
 	// Open is the method of a source.Opener.
@@ -43,7 +37,11 @@ type Config struct {
 // Run does one job and commits its result. However it ends, it leaves nothing on the bus or in scratch.
 func Run(ctx context.Context, config Config, id string, request job.Request) (*result.Summary, error) {
 	config.Log = config.Log.With(zap.String("job", id))
-	r := &run{Config: config, id: id, request: request}
+	request.Waits = cmp.Or(request.Waits, job.AllWaits)
+	r := &run{config: config, request: request}
+	r.Job = &pipeline.Job{TaskEnv: config.Env, ID: id, Workers: workers{config.Bus}, Progress: config.Progress, StageDone: func(cost result.StageCost) {
+		config.Log.Debug("stage done", zap.String("stage", cost.Stage), zap.Int("tasks", cost.Tasks), zap.Float64("seconds", cost.Wall))
+	}}
 	r.summary = &result.Summary{Job: id, Created: time.Now().UTC(), Request: request, Warnings: []result.Warning{}}
 	defer r.cleanUp(ctx)
 	if err := r.do(ctx); err != nil {
@@ -57,27 +55,23 @@ func Run(ctx context.Context, config Config, id string, request job.Request) (*r
 
 // run is one job in progress.
 type run struct {
-	Config
-	id      string
+	*pipeline.Job
+	config  Config
 	request job.Request
 	summary *result.Summary
+}
 
-	defs *trace.Definitions
-	plan stage.Plan
-	// planAt is where the workers find plan.
-	planAt scratch.Range
-	// paths takes each shard's numbering of call paths to the plan's.
-	paths      [][]analysis.PathID
-	facts      []analysis.Facts
-	damage     []trace.Damage
-	network    *network.Model
-	violations clocks.Violations
-	faults     clocks.Faults
+// workers runs tasks over the bus.
+type workers struct{ *bus.Bus }
 
-	// mutex guards what follows and summary.Stages, as stages can overlap.
-	mutex    sync.Mutex
-	mail     mail
-	progress progress
+func (w workers) Run(ctx context.Context, assignments []pipeline.Assignment, done func(pipeline.Outcome) error) error {
+	tasks := make([]bus.Task, len(assignments))
+	for i, a := range assignments {
+		tasks[i] = bus.Task{Job: a.Job, Stage: a.Stage, Index: a.Index, Orders: a.Orders}
+	}
+	return w.Bus.Run(ctx, tasks, func(o bus.Outcome) error {
+		return done(pipeline.Outcome{Index: o.Index, Answer: o.Summary, CPU: o.CPU, NATSBytes: o.NATSBytes})
+	})
 }
 
 func (r *run) do(ctx context.Context) error {
@@ -87,104 +81,54 @@ func (r *run) do(ctx context.Context) error {
 	if err := r.match(ctx); err != nil {
 		return err
 	}
-	if r.request.CorrectClocks && r.faults.Skewed() {
+	if r.request.CorrectClocks && r.Faults.Skewed() {
 		if err := r.correctClocks(ctx); err != nil {
 			return err
 		}
 	}
 	if r.request.WhatIf == nil {
-		if err := r.explain(ctx); err != nil {
+		if err := r.Explain(ctx, r.Facts); err != nil {
 			return err
 		}
 	}
-	if _, err := runStage(ctx, r, stage.Tally, stage.None{}); err != nil {
-		return err
-	}
-	return r.conclude(ctx)
+	return r.WithProfile(ctx, func(p *profile.Profile) error { return r.conclude(ctx, p) })
 }
 
-// match runs the stages that read the trace and find the waits.
+// match reads the trace and finds its dependencies and waits.
 func (r *run) match(ctx context.Context) error {
-	if err := r.scan(ctx); err != nil {
+	if err := r.ReadTrace(ctx); err != nil {
 		return err
 	}
-	collectives, err := runStage(ctx, r, stage.Combine, stage.None{})
-	if err != nil {
+	if err := r.checkScanned(); err != nil {
 		return err
 	}
-	shards, err := runStage(ctx, r, stage.Resolve, stage.None{})
-	var evidence network.Evidence
-	r.violations, r.faults = clocks.Violations{}, clocks.Faults{}
-	for i := range shards {
-		evidence.Merge(&shards[i].Network)
-		r.violations.Merge(shards[i].Violations)
-		r.faults.Merge(shards[i].Faults)
-		r.faults.Merge(collectives[i])
-	}
-	r.network = evidence.Fit()
-	return err
-}
-
-// explain finds the critical path and the delay costs, side by side.
-func (r *run) explain(ctx context.Context) error {
-	pages, err := runStage(ctx, r, stage.Link, stage.None{})
-	if err != nil {
-		return err
-	}
-	group, both := errgroup.WithContext(ctx)
-	group.Go(func() error { return r.stitch(both, pages) })
-	group.Go(func() error {
-		shards, err := runStage(both, r, stage.Weigh, stage.None{})
-		if err != nil {
-			return err
-		}
-		var disordered []trace.Rank
-		for _, ranks := range shards {
-			disordered = append(disordered, ranks...)
-		}
-		// The sweep is one task, which leaves the other slots free to draw.
-		group.Go(func() error { return r.draw(both) })
-		_, err = runStage(both, r, stage.Sweep, disordered)
-		return err
-	})
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	_, err = runStage(ctx, r, stage.Attribute, stage.None{})
-	return err
+	return r.FindDependencies(ctx)
 }
 
 // conclude turns the cells into the summary, and commits both.
-func (r *run) conclude(ctx context.Context) error {
-	return r.central(ctx, conclusionReads, func(s *analysis.Shard) error {
-		var p *profile.Profile
-		err := r.timed("summarise", func() error {
-			p = profile.New(r.defs, r.plan.Tree, r.facts, r.plan.Scope, func(visit func(*analysis.Cell)) {
-				for rank := range r.facts {
-					analysis.Cells.Each(s.In, int64(rank), visit)
-				}
-			})
-			r.summarise(p)
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-		if r.request.WhatIf != nil {
-			if err := r.predict(ctx, s, p); err != nil {
-				return err
-			}
-			r.summary.Reword()
-			return r.Commit(ctx, r.summary, func(result.PageWriter) error { return nil })
-		}
-		if err := r.diagnose(ctx, s, p); err != nil {
-			return err
-		}
-		if err := r.measure(ctx); err != nil {
-			return err
-		}
-		return r.commit(ctx, s, p)
+func (r *run) conclude(ctx context.Context, p *profile.Profile) error {
+	err := r.Timed(&pipeline.Summarise, func() error {
+		r.summarise(p)
+		return nil
 	})
+	if err != nil {
+		return err
+	}
+	if r.request.WhatIf != nil {
+		if err := r.Timed(&pipeline.Diagnose, func() error { return r.predict(ctx, p) }); err != nil {
+			return err
+		}
+		r.summary.Stages = r.Costs()
+		r.summary.Reword()
+		return r.config.Commit(ctx, r.summary, func(result.PageWriter) error { return nil })
+	}
+	if err := r.Timed(&pipeline.Diagnose, func() error { return r.diagnose(ctx, p) }); err != nil {
+		return err
+	}
+	if err := r.measure(ctx); err != nil {
+		return err
+	}
+	return r.commit(ctx, p)
 }
 
 // cleanUpTime is short, since Ctrl-C waits for it.
@@ -193,7 +137,7 @@ const cleanUpTime = 500 * time.Millisecond
 func (r *run) cleanUp(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTime)
 	defer cancel()
-	if err := errors.Join(r.Bus.Forget(ctx, r.id), r.Bench.Scratch.Remove(r.id)); err != nil {
-		r.Log.Info("intermediate data may be left", zap.Error(err))
+	if err := errors.Join(r.config.Bus.Forget(ctx, r.ID), r.Scratch.Remove(r.ID)); err != nil {
+		r.config.Log.Info("intermediate data may be left", zap.Error(err))
 	}
 }

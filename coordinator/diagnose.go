@@ -11,16 +11,15 @@ import (
 	"longpole/internal/analysis/replay"
 	"longpole/internal/analysis/structure"
 	"longpole/internal/diagnosis"
-	"longpole/internal/stage"
-	"longpole/internal/table"
+	"longpole/internal/pipeline"
 	"longpole/internal/trace"
 )
 
 // diagnose adds the structure, the findings and all else that takes a replay to the summary.
-func (r *run) diagnose(ctx context.Context, s *analysis.Shard, p *profile.Profile) error {
+func (r *run) diagnose(ctx context.Context, p *profile.Profile) error {
 	l := &lab{ctx: ctx, run: r, profile: p}
-	return l.withShape(s, func(shape *diagnosis.Shape) error {
-		return diagnosis.Diagnose(p, shape, r.network, l, r.summary)
+	return l.withShape(func(shape *diagnosis.Shape) error {
+		return diagnosis.Diagnose(p, shape, r.Network, l, r.summary)
 	})
 }
 
@@ -34,25 +33,25 @@ type lab struct {
 }
 
 // withShape recognises the run from its messages in scope. The shape can read them until use returns.
-func (l *lab) withShape(s *analysis.Shard, use func(*diagnosis.Shape) error) error {
-	recognise := func(s *analysis.Shard, topic table.Topic[analysis.Edge]) error {
+func (l *lab) withShape(use func(*diagnosis.Shape) error) error {
+	edges := analysis.Edges
+	if l.run.Scope != analysis.WholeRun {
+		if _, err := pipeline.Traffic.Run(l.ctx, l.run.Job, pipeline.None{}); err != nil {
+			return err
+		}
+		edges = structure.ScopedEdges
+	}
+	return l.run.Central(l.ctx, &pipeline.Diagnose, func(s *analysis.Shard) error {
 		shape, err := diagnosis.Recognise(l.profile, func(visit func(*analysis.Edge)) {
 			for shard := range s.Count {
-				topic.Each(s.In, int64(shard), visit)
+				edges.Each(s.In, int64(shard), visit)
 			}
 		}, l)
 		if err != nil {
 			return err
 		}
 		return use(shape)
-	}
-	if l.run.plan.Scope == analysis.WholeRun {
-		return recognise(s, analysis.Edges)
-	}
-	if _, err := runStage(l.ctx, l.run, stage.Traffic, stage.None{}); err != nil {
-		return err
-	}
-	return l.run.central(l.ctx, structure.ScopedEdges.Set(), func(s *analysis.Shard) error { return recognise(s, structure.ScopedEdges) })
+	})
 }
 
 func (l *lab) Replay(scenarios []replay.Scenario) ([]replay.Outcome, error) {
@@ -60,13 +59,12 @@ func (l *lab) Replay(scenarios []replay.Scenario) ([]replay.Outcome, error) {
 }
 
 func (l *lab) Tasks(roles []farm.Role) (*farm.Farm, error) {
-	l.run.discard(farm.Writes)
-	shards, err := runStage(l.ctx, l.run, stage.Tasks, &farm.Setup{Roles: roles, Network: l.run.network, Speedups: l.speedups})
+	shards, err := pipeline.Tasks.Run(l.ctx, l.run.Job, &farm.Setup{Roles: roles, Network: l.run.Network, Speedups: l.speedups})
 	return farm.Merge(shards), err
 }
 
 func (l *lab) Schedule(q *farm.Question) (farm.Answer, error) {
-	answers, err := runStage(l.ctx, l.run, stage.Schedule, q)
+	answers, err := pipeline.Schedule.Run(l.ctx, l.run.Job, q)
 	if err != nil {
 		return farm.Answer{}, err
 	}
@@ -74,6 +72,6 @@ func (l *lab) Schedule(q *farm.Question) (farm.Answer, error) {
 }
 
 func (l *lab) Reorder(ranks []trace.Rank) ([]reorder.Saving, error) {
-	shards, err := runStage(l.ctx, l.run, stage.Reorder, ranks)
+	shards, err := pipeline.Reorder.Run(l.ctx, l.run.Job, ranks)
 	return slices.Concat(shards...), err
 }

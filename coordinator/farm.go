@@ -15,7 +15,7 @@ import (
 
 // reschedule answers a what-if that changes the number of workers.
 func (l *lab) reschedule(shape *diagnosis.Shape, scenario replay.Scenario) (err error) {
-	whatIf, path := l.run.request.WhatIf, l.run.defs.Path
+	whatIf, path := l.run.request.WhatIf, l.run.Defs.Path
 	if len(whatIf.Balance) > 0 || whatIf.IdealNetwork || whatIf.Latency != 0 || whatIf.Bandwidth != 0 {
 		return errors.New("--with-workers schedules the tasks anew, and combines only with --speedup: ask about balance or the network in a what-if of its own")
 	}
@@ -51,7 +51,7 @@ func farmSpeedups(changes []replay.Change, roles []farm.Role) (speedups []farm.S
 const modelTolerance = 0.02
 
 func (l *lab) predictFarm(shape *diagnosis.Shape, workers int) error {
-	measured, defs := shape.Farm, l.run.defs
+	measured, defs := shape.Farm, l.run.Defs
 	asMeasured, asked := farm.Variant{Workers: len(measured.Workers)}, farm.Variant{Workers: workers}
 	answer, err := l.Schedule(&farm.Question{Pools: measured.Pools(), Variants: []farm.Variant{asMeasured, asked}, Useful: len(l.speedups) == 0})
 	if err != nil {

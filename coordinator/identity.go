@@ -19,15 +19,15 @@ func (r *run) checkIdentity(path string, now job.Identity) error {
 
 // checkTimes is checkIdentity for a what-if whose run has been measured again.
 func (r *run) checkTimes() error {
-	lastOf := make([]trace.Ticks, len(r.facts))
-	for rank := range r.facts {
-		lastOf[rank] = r.facts[rank].Last
+	lastOf := make([]trace.Ticks, len(r.Facts))
+	for rank := range r.Facts {
+		lastOf[rank] = r.Facts[rank].Last
 	}
 	was, now := r.request.WhatIf, r.summary.Identity()
-	now.End = result.RecordedEnd(lastOf, r.plan.Shifts)
+	now.End = result.RecordedEnd(lastOf, r.Shifts)
 	if was.Runtime != 0 && !was.SameRuntime(now) {
 		r.summary.Caveats = append(r.summary.Caveats, fmt.Sprintf(
 			"Job %s measured this run differently, at %s. Analyse it again for figures that match this prediction.", was.Of, text.Seconds(was.Runtime)))
 	}
-	return r.checkIdentity(r.defs.Path, now)
+	return r.checkIdentity(r.Defs.Path, now)
 }

@@ -7,7 +7,7 @@ import (
 
 	"longpole/internal/analysis"
 	"longpole/internal/job"
-	"longpole/internal/stage"
+	"longpole/internal/pipeline"
 	"longpole/internal/text"
 	"longpole/internal/trace"
 	"longpole/partition"
@@ -29,12 +29,15 @@ func (r *run) makePlan(ctx context.Context) error {
 		return err
 	}
 	var input partition.Input
-	err = r.timed("plan", func() error {
-		r.defs = tr.Definitions()
+	err = r.Timed(&pipeline.Plan, func() error {
+		r.Defs = tr.Definitions()
 		if err := r.checkMetrics(); err != nil {
 			return err
 		}
-		input = describe(r.defs)
+		if err := checkLanes(r.Defs); err != nil {
+			return err
+		}
+		input = describe(r.Defs)
 		var size int64
 		for rank := range input.Weights {
 			if err := ctx.Err(); err != nil {
@@ -44,40 +47,54 @@ func (r *run) makePlan(ctx context.Context) error {
 			size += input.Weights[rank]
 		}
 		input.Shards = r.shardCount(size)
-		r.plan = stage.Plan{Trace: location, Shards: 1, ShardOf: make([]int32, len(input.Weights)), Scope: r.scope()}
+		r.Settings = pipeline.Settings{Trace: location, Shards: 1, ShardOf: make([]int32, len(input.Weights)), Scope: r.scope(), Classic: r.request.Waits == job.ClassicWaits}
 		return r.checkScratch(size)
 	})
 	if err != nil {
 		return err
 	}
-	if choice := len(input.Groups)+len(input.Grids) > 0 || len(r.defs.Nodes) > 1; choice && 1 < input.Shards && input.Shards < len(input.Weights) {
+	if choice := len(input.Groups)+len(input.Grids) > 0 || len(r.Defs.Nodes) > 1; choice && 1 < input.Shards && input.Shards < len(input.Weights) {
 		if input.Traffic, err = r.sample(ctx); err != nil {
 			return err
 		}
 	}
-	return r.timed("plan", func() error {
-		r.plan.Shards, r.plan.ShardOf = input.Shards, partition.Split(input)
-		return r.publishPlan()
+	return r.Timed(&pipeline.Plan, func() error {
+		r.Shards, r.ShardOf = input.Shards, partition.Split(input)
+		return nil
 	})
+}
+
+func checkLanes(defs *trace.Definitions) error {
+	lanes := 0
+	for rank, process := range defs.Processes {
+		if process.Threads > analysis.MaxThreads {
+			return fmt.Errorf("%s: rank %d has %d threads, and the limit is %d", defs.Path, rank, process.Threads, analysis.MaxThreads)
+		}
+		lanes += process.Threads
+	}
+	if lanes >= trace.MaxLanes {
+		return fmt.Errorf("%s has %s threads in all, and the limit is %s", defs.Path, text.Count(lanes), text.Count(trace.MaxLanes-1))
+	}
+	return nil
 }
 
 func (r *run) shardCount(size int64) int {
 	count := r.request.Shards
 	if count <= 0 {
-		rounds := math.Ceil(float64(size) * memoryPerShardByte / float64(r.Bench.Memory) / float64(r.Slots))
-		count = r.Slots * int(min(max(1, rounds), job.MaxShards))
+		rounds := math.Ceil(float64(size) * memoryPerShardByte / float64(r.Memory) / float64(r.config.Slots))
+		count = r.config.Slots * int(min(max(1, rounds), job.MaxShards))
 	}
-	return min(count, job.MaxShards, len(r.defs.Processes))
+	return min(count, job.MaxShards, len(r.Defs.Processes))
 }
 
 func (r *run) checkScratch(size int64) error {
-	free, err := r.Bench.Scratch.Free()
+	free, err := r.Scratch.Free()
 	if err != nil {
 		return err
 	}
 	if float64(free) < leastScratchPerTraceByte*float64(size) {
 		return fmt.Errorf("analysing %s takes between %s and %s of scratch space, and only %s is free: name a larger disk with --scratch",
-			r.defs.Path, text.Bytes(leastScratchPerTraceByte*float64(size)), text.Bytes(scratchPerTraceByte*float64(size)), text.Bytes(free))
+			r.Defs.Path, text.Bytes(leastScratchPerTraceByte*float64(size)), text.Bytes(scratchPerTraceByte*float64(size)), text.Bytes(free))
 	}
 	return nil
 }
@@ -97,7 +114,7 @@ func (r *run) scope() analysis.Scope {
 
 func (r *run) ticks(seconds float64) trace.Ticks {
 	limit := float64(trace.MaxTicks)
-	return trace.Ticks(math.Round(min(max(seconds*float64(r.defs.TicksPerSecond), -limit), limit)))
+	return trace.Ticks(math.Round(min(max(seconds*float64(r.Defs.TicksPerSecond), -limit), limit)))
 }
 
 // describe tells the partition of the run's process groups.
@@ -128,16 +145,16 @@ func plainRanks(ranks []trace.Rank) []int {
 
 // sample has a worker look at whom a few ranks talk to, since the definitions do not say which groups carry the traffic.
 func (r *run) sample(ctx context.Context) ([]partition.Edge, error) {
-	if err := r.publishPlan(); err != nil {
+	if err := r.Publish(); err != nil {
 		return nil, err
 	}
 	// Steps of the golden ratio fall in with no regular layout.
-	ranks := make([]trace.Rank, min(sampledRanks, (len(r.defs.Processes)+3)/4))
+	ranks := make([]trace.Rank, min(sampledRanks, (len(r.Defs.Processes)+3)/4))
 	for i := range ranks {
 		_, fraction := math.Modf(float64(i+1) * math.Phi)
-		ranks[i] = trace.Rank(fraction * float64(len(r.defs.Processes)))
+		ranks[i] = trace.Rank(fraction * float64(len(r.Defs.Processes)))
 	}
-	samples, err := runStage(ctx, r, stage.Sample, ranks)
+	samples, err := pipeline.Sample.Run(ctx, r.Job, ranks)
 	if err != nil {
 		return nil, err
 	}

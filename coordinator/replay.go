@@ -9,7 +9,7 @@ import (
 
 	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/replay"
-	"longpole/internal/stage"
+	"longpole/internal/pipeline"
 	"longpole/internal/text"
 	"longpole/internal/trace"
 )
@@ -19,22 +19,21 @@ func (r *run) replay(ctx context.Context, p *profile.Profile, e replay.Experimen
 	if len(e.Scenarios) > replay.MaxScenarios {
 		return nil, fmt.Errorf("a replay holds %d scenarios, not %d", replay.MaxScenarios, len(e.Scenarios))
 	}
-	defer r.discard(replay.Writes)
-	e.Network = r.network
+	e.Network = r.Network
 	if err := r.survey(ctx, &e); err != nil {
 		return nil, err
 	}
-	if _, err := runStage(ctx, r, stage.Compile, &e); err != nil {
+	if _, err := pipeline.Compile.Run(ctx, r.Job, &e); err != nil {
 		return nil, err
 	}
-	finishes, err := runStage(ctx, r, stage.Replay, &e)
+	finishes, err := pipeline.Replay.Run(ctx, r.Job, &e)
 	if err != nil {
 		return nil, err
 	}
 	_, measured := p.Span()
 	// The replay follows thread 0, so a rank that has only workers ends when it did.
 	earliest := -trace.MaxTicks
-	for _, f := range r.facts {
+	for _, f := range r.Facts {
 		if f.WorkersOnly {
 			earliest = max(earliest, f.End)
 		}
@@ -44,16 +43,16 @@ func (r *run) replay(ctx context.Context, p *profile.Profile, e replay.Experimen
 		for _, finish := range byStrength {
 			if finish > float64(trace.MaxTicks) {
 				return nil, fmt.Errorf("the run would last longer than the %s that the timer of %s can count: ask for a smaller change",
-					text.Seconds(r.defs.Seconds(trace.MaxTicks)), r.defs.Path)
+					text.Seconds(r.Defs.Seconds(trace.MaxTicks)), r.Defs.Path)
 			}
-			gain := (float64(measured) - max(finish, float64(earliest))) / float64(r.defs.TicksPerSecond)
+			gain := (float64(measured) - max(finish, float64(earliest))) / float64(r.Defs.TicksPerSecond)
 			outcomes[i].Gains = append(outcomes[i].Gains, min(gain, p.Runtime()))
 		}
 	}
 	if !slices.ContainsFunc(e.Scenarios, func(s replay.Scenario) bool { return s.Traced }) {
 		return outcomes, nil
 	}
-	stretches, err := runStage(ctx, r, stage.Retrace, &e)
+	stretches, err := pipeline.Retrace.Run(ctx, r.Job, &e)
 	r.sumStretches(slices.Concat(stretches...), outcomes)
 	return outcomes, err
 }
@@ -74,8 +73,7 @@ func (r *run) survey(ctx context.Context, e *replay.Experiment) error {
 	}
 	// A second pass is for regions that turn out to have more visits than a survey has rounds.
 	for again := len(surveys) > 0; again; {
-		r.discard(replay.Writes)
-		shards, err := runStage(ctx, r, stage.Survey, e.Scenarios)
+		shards, err := pipeline.Survey.Run(ctx, r.Job, e.Scenarios)
 		if err != nil {
 			return err
 		}
@@ -105,7 +103,7 @@ func (r *run) sumStretches(stretches []replay.Stretch, outcomes []replay.Outcome
 	for _, key := range slices.SortedFunc(maps.Keys(byPlace), func(a, b place) int { return a.path - b.path }) {
 		share, seconds := replay.PathShare{Path: key.path}, make([]float64, len(byPlace[key]))
 		for i, s := range byPlace[key] {
-			seconds[i] = s.Ticks / float64(r.defs.TicksPerSecond)
+			seconds[i] = s.Ticks / float64(r.Defs.TicksPerSecond)
 			share.Seconds += seconds[i]
 		}
 		for _, i := range profile.Bearers(seconds) {

@@ -16,10 +16,11 @@ import (
 // summarise fills in all of the summary that needs no replay.
 func (r *run) summarise(p *profile.Profile) {
 	s := r.summary
-	s.RankWord, s.Library, s.RankNames = r.defs.RankWord, r.defs.Library, r.defs.RankNames
-	s.Trace, s.Format, s.Ranks, s.Shards = r.defs.Path, r.defs.Format, len(r.defs.Processes), r.plan.Shards
-	s.TicksPerSecond, s.Fingerprint = r.defs.TicksPerSecond, r.defs.Fingerprint
-	for _, process := range r.defs.Processes {
+	s.RankWord, s.Library, s.RankNames = r.Defs.RankWord, r.Defs.Library, r.Defs.RankNames
+	s.Trace, s.Format, s.Ranks, s.Shards = r.Defs.Path, r.Defs.Format, len(r.Defs.Processes), r.Shards
+	s.Events, s.Messages, s.CrossShard = r.Events, r.Messages, profile.Ratio(float64(r.Crossing), float64(r.Messages))
+	s.TicksPerSecond, s.Fingerprint = r.Defs.TicksPerSecond, r.Defs.Fingerprint
+	for _, process := range r.Defs.Processes {
 		if s.Threads += process.Threads; process.Spawned {
 			s.Spawned++
 		}
@@ -28,8 +29,8 @@ func (r *run) summarise(p *profile.Profile) {
 	s.Waits, s.Causes, s.CriticalPath = p.Hotspots()
 	s.Teams = p.Teams()
 	s.NearCritical, s.Findings = []result.GainCurve{}, []result.Finding{}
-	s.Warnings = append(s.Warnings, damageWarnings(r.damage)...)
-	s.Caveats = append(s.Caveats, r.defs.Caveats...)
+	s.Warnings = append(s.Warnings, damageWarnings(r.Damage)...)
+	s.Caveats = append(s.Caveats, r.Defs.Caveats...)
 	r.warnUnfinished()
 	r.warnUnmatched(p)
 	r.warnClocks()
@@ -66,7 +67,7 @@ func damageWarnings(damage []trace.Damage) []result.Warning {
 
 func (r *run) warnUnfinished() {
 	var ranks []int
-	for rank, f := range r.facts {
+	for rank, f := range r.Facts {
 		if f.Initialises && !f.Finalizes {
 			ranks = append(ranks, rank)
 		}

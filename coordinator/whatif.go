@@ -21,7 +21,7 @@ import (
 const predictedPlaces = 10
 
 // predict answers a what-if job.
-func (r *run) predict(ctx context.Context, s *analysis.Shard, p *profile.Profile) error {
+func (r *run) predict(ctx context.Context, p *profile.Profile) error {
 	if err := r.checkTimes(); err != nil {
 		return err
 	}
@@ -35,8 +35,8 @@ func (r *run) predict(ctx context.Context, s *analysis.Shard, p *profile.Profile
 		return fmt.Errorf("a bandwidth cannot be %g bytes a second", whatIf.Bandwidth)
 	}
 	if whatIf.Bandwidth > 0 {
-		e.TicksPerByte = min(float64(r.defs.TicksPerSecond)/whatIf.Bandwidth, float64(trace.MaxTicks))
-		if r.network.TicksPerByte == 0 && !whatIf.IdealNetwork {
+		e.TicksPerByte = min(float64(r.Defs.TicksPerSecond)/whatIf.Bandwidth, float64(trace.MaxTicks))
+		if r.Network.TicksPerByte == 0 && !whatIf.IdealNetwork {
 			r.summary.Caveats = append(r.summary.Caveats,
 				"The messages that were waited for do not tell latency from bandwidth, so transfers are only slowed to the new bandwidth, and none is sped up.")
 		}
@@ -46,7 +46,7 @@ func (r *run) predict(ctx context.Context, s *analysis.Shard, p *profile.Profile
 	}
 	r.noteIdleChanges(p, scenario)
 	l := &lab{ctx: ctx, run: r, profile: p}
-	return l.withShape(s, func(shape *diagnosis.Shape) error {
+	return l.withShape(func(shape *diagnosis.Shape) error {
 		r.summary.Structure = shape.Structure
 		if whatIf.Workers > 0 {
 			return l.reschedule(shape, scenario)
@@ -69,7 +69,7 @@ var notReplayed = []metric.ID{
 func (r *run) noteIdleChanges(p *profile.Profile, scenario replay.Scenario) {
 	for i, speedup := range r.request.WhatIf.Speedups {
 		var runners []int
-		for rank, seconds := range p.ByRank(profile.Selection{Metrics: []metric.ID{metric.Time}, Paths: scenario.Changes[i].Paths, MasterOnly: true})[0] {
+		for rank, seconds := range p.ByRank(profile.Selection{Metrics: []metric.ID{metric.Time}, Paths: scenario.Changes[i].Paths, Busiest: true})[0] {
 			if seconds > 0 {
 				runners = append(runners, rank)
 			}
@@ -79,7 +79,7 @@ func (r *run) noteIdleChanges(p *profile.Profile, scenario replay.Scenario) {
 		}
 		why := "it runs only on " + text.NamedRanks(runners)
 		if len(runners) == 0 {
-			why = "it takes no time on a master thread in the part of the run that the job covers"
+			why = "it takes no time on a thread that others can wait for, in the part of the run that the job covers"
 		} else if len(speedup.Ranks) == 0 || slices.ContainsFunc(runners, named) {
 			continue
 		}
@@ -135,9 +135,9 @@ func (r *run) balances(regions []string) ([]replay.Change, error) {
 		changes[i].Kind = replay.Balance
 	}
 	// owners holds an index into regions, plus one.
-	owners := make([]int, len(r.plan.Tree))
+	owners := make([]int, len(r.Tree))
 	for path := 1; path < len(owners); path++ {
-		node := &r.plan.Tree[path]
+		node := &r.Tree[path]
 		if owners[path] = owners[node.Parent]; owners[path] == 0 {
 			owners[path] = 1 + slices.IndexFunc(regions, func(region string) bool { return analysis.Names(region, node.Name) })
 		}
@@ -157,7 +157,7 @@ func (r *run) work(region string) ([]int, error) {
 	if err != nil {
 		return nil, err
 	}
-	communicates := analysis.InCommunication(r.plan.Tree)
+	communicates := analysis.InCommunication(r.Tree)
 	if !slices.ContainsFunc(paths, func(path int) bool { return !communicates[path] }) {
 		return nil, fmt.Errorf("%q is a communication call, and only the program's own work can be sped up or balanced: try --ideal-network, --latency or --bandwidth", region)
 	}
@@ -171,8 +171,8 @@ func (r *run) tidyRanks(ranges []job.RankRange) ([]job.RankRange, error) {
 		if span.First < 0 || span.First > span.Last {
 			return nil, fmt.Errorf("%d to %d is not a range of ranks", span.First, span.Last)
 		}
-		if last := len(r.facts) - 1; span.Last > last {
-			return nil, fmt.Errorf("there is no rank %d: %s has ranks 0 to %d", span.Last, r.defs.Path, last)
+		if last := len(r.Facts) - 1; span.Last > last {
+			return nil, fmt.Errorf("there is no rank %d: %s has ranks 0 to %d", span.Last, r.Defs.Path, last)
 		}
 		for rank := span.First; rank <= span.Last; rank++ {
 			ranks = append(ranks, rank)

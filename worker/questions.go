@@ -5,20 +5,19 @@ import (
 	"fmt"
 
 	"longpole/internal/trace"
+	"longpole/internal/view/timeline"
 )
 
-// answerer answers one kind of question from a trace, whose clocks are as recorded. It should take well under
-// a second and a few tens of MiB. The payload comes from a user, and the reply may have up to 16 MiB.
-type answerer func(ctx context.Context, tr trace.Trace, payload []byte) (reply []byte, err error)
+var timelines = timeline.NewAnswerer()
 
-// answerers is filled by init functions, by the name of the question.
-var answerers = map[string]answerer{}
+// Forget frees what Answer has kept of a trace.
+func Forget(tr trace.Trace) { timelines.Forget(tr) }
 
-// Answer answers a question in this process, as a worker would for a service.
+// Answer answers a question from a trace, whose clocks are as recorded. It should take well under a second
+// and a few tens of MiB. The payload comes from a user, and the reply may have up to 16 MiB.
 func Answer(ctx context.Context, tr trace.Trace, name string, payload []byte) ([]byte, error) {
-	answer, known := answerers[name]
-	if !known {
+	if name != timeline.Question {
 		return nil, fmt.Errorf("this worker knows no question %q: run the same version of longpole everywhere", name)
 	}
-	return answer(ctx, tr, payload)
+	return timelines.Answer(ctx, tr, payload)
 }

@@ -1,23 +1,18 @@
-// Package worker pulls tasks from the bus and runs the analyses on them. It keeps
-// nothing between tasks but a cache of plans, so any worker can run any task, and again.
+// Package worker pulls tasks from the bus and runs them, and answers questions about traces.
 package worker
 
 import (
 	"context"
-	"fmt"
 
-	"longpole/internal/analysis"
 	"longpole/internal/cluster/bus"
+	"longpole/internal/pipeline"
 	"longpole/internal/source"
-	"longpole/internal/stage"
-	"longpole/internal/table"
-	"longpole/internal/trace"
 )
 
 // Config is what a worker needs.
 type Config struct {
-	Bus   *bus.Bus
-	Bench stage.Bench
+	Bus *bus.Bus
+	Env pipeline.TaskEnv
 	// Slots is how many tasks run at once.
 	Slots int
 	// Open and Unpack are the methods of a source.Opener.
@@ -27,67 +22,8 @@ type Config struct {
 
 // Run works until ctx ends, and then hands its tasks back.
 func Run(ctx context.Context, config Config) error {
-	w := &worker{Config: config, plans: newPlanCache()}
-	return config.Bus.Serve(ctx, config.Slots, w.handle)
-}
-
-type worker struct {
-	Config
-	plans planCache
-}
-
-// task is what a stage's function can use.
-type task struct {
-	*analysis.Shard
-	ctx   context.Context
-	job   string
-	bus   *bus.Bus
-	trace trace.Trace
-}
-
-// handler runs one task of a stage and returns its encoded answer.
-type handler func(context.Context, *worker, bus.Task) ([]byte, error)
-
-func (w *worker) handle(ctx context.Context, t bus.Task) ([]byte, error) {
-	run, known := handlers[t.Stage]
-	if !known {
-		return nil, fmt.Errorf("this worker knows no stage %q: run the same version of longpole everywhere", t.Stage)
-	}
-	return run(ctx, w, t)
-}
-
-var handlers = map[string]handler{}
-
-func register[P, S any](s stage.Stage[P, S], run func(*task, P) (S, error)) {
-	handlers[s.Name] = func(ctx context.Context, w *worker, t bus.Task) ([]byte, error) {
-		var orders stage.Orders
-		var parameters P
-		if err := stage.Load(w.Bench.Scratch, t.Job, t.Orders, &orders); err != nil {
-			return nil, err
-		}
-		if err := stage.Load(w.Bench.Scratch, t.Job, orders.Parameters, &parameters); err != nil {
-			return nil, err
-		}
-		plan, err := w.plans.get(ctx, &w.Config, t.Job, orders.Plan)
-		if err != nil {
-			return nil, err
-		}
-		var answer stage.Answer[S]
-		shard := plan.shard(t.Index, orders.Paths)
-		answer.Output, err = w.Bench.Execute(ctx, t.Job, stage.BlobName(s.Name, t.Index), shard, orders.Parts, s.Reads, func(shard *analysis.Shard) (err error) {
-			answer.Summary, err = run(&task{shard, ctx, t.Job, w.Bus, trace.Shifted(plan.trace, plan.Shifts)}, parameters)
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
-		return stage.Encode(&answer)
-	}
-}
-
-// putPage sends rows to the coordinator over the bus.
-func putPage[T any](t *task, rows []T) uint64 {
-	sequence, err := t.bus.PutPage(t.ctx, t.job, table.Encode(nil, rows))
-	table.Check(err)
-	return sequence
+	runner := &pipeline.Runner{TaskEnv: config.Env, Slots: config.Slots, Open: config.Open, Unpack: config.Unpack, PutPage: config.Bus.PutPage}
+	return config.Bus.Serve(ctx, config.Slots, func(ctx context.Context, t bus.Task) ([]byte, error) {
+		return runner.Run(ctx, pipeline.Assignment{Job: t.Job, Stage: t.Stage, Index: t.Index, Orders: t.Orders})
+	})
 }

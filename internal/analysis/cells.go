@@ -38,36 +38,34 @@ func (a Amount) Negated() Amount {
 // Float converts back.
 func (a Amount) Float() float64 { return float64(a.Whole) + float64(a.Fraction)/(1<<fractionBits) }
 
-// Limits that let a cell's coordinates fit one word.
+// Limits that let coordinates fit one word.
 const (
 	MaxPaths   = 1 << 22
 	MaxThreads = 1 << 14
 )
 
-// CellKey sorts cells by rank, thread, call path and metric. It needs all 64 bits, so
-// ranks count from the most negative key.
+// CellKey sorts cells by lane, call path and metric.
 type CellKey int64
 
 const (
-	pathShift   = 6
-	threadShift = pathShift + 22
-	rankShift   = threadShift + 14
-	metricMask  = 1<<pathShift - 1
+	pathShift  = 8
+	laneShift  = pathShift + 22
+	metricMask = 1<<pathShift - 1
 )
 
+// This fails to compile once the metrics outgrow their bits.
+const _ = uint(metricMask - metric.Count)
+
 // CellAt builds the key of metric 0 at a place. Add a metric.ID with Of.
-func CellAt(rank trace.Rank, thread int64, path PathID) CellKey {
-	return CellKey(int64(rank-trace.MaxRanks/2)<<rankShift | thread<<threadShift | int64(path)<<pathShift)
+func CellAt(lane trace.Lane, path PathID) CellKey {
+	return CellKey(int64(lane)<<laneShift | int64(path)<<pathShift)
 }
 
 // Of is the key of a metric at the same place.
 func (k CellKey) Of(m metric.ID) CellKey { return k&^metricMask | CellKey(m) }
 
-// Rank is the key's rank.
-func (k CellKey) Rank() trace.Rank { return trace.Rank(k>>rankShift) + trace.MaxRanks/2 }
-
-// Thread is the key's thread.
-func (k CellKey) Thread() int64 { return int64(k>>threadShift) & (MaxThreads - 1) }
+// Lane is the key's lane.
+func (k CellKey) Lane() trace.Lane { return trace.Lane(k >> laneShift) }
 
 // Path is the key's call path.
 func (k CellKey) Path() PathID { return PathID(k>>pathShift) & (MaxPaths - 1) }
@@ -75,8 +73,15 @@ func (k CellKey) Path() PathID { return PathID(k>>pathShift) & (MaxPaths - 1) }
 // Metric is the key's metric.
 func (k CellKey) Metric() metric.ID { return metric.ID(k & metricMask) }
 
-// This fails to compile once the metrics outgrow their bits.
-const _ = uint(1<<pathShift - metric.Count)
+// The tables of cells.
+const (
+	// ShardCharges has the numbering of call paths of each cell's own shard, and Charges the job's.
+	// Tally drops those of the first that are outside the phase.
+	ShardCharges table.Topic[Cell] = "shard charges"
+	Charges      table.Topic[Cell] = "charges"
+	// Cells is central, by rank.
+	Cells table.Topic[Cell] = "cells"
+)
 
 // Cell is a value in ticks, bytes or occurrences.
 type Cell struct {
@@ -84,7 +89,7 @@ type Cell struct {
 	Amount
 }
 
-// Ledger adds up charges and sends them to the shards of their ranks.
+// Ledger adds up charges and sends them to the shards of their lanes.
 type Ledger struct {
 	shard *Shard
 	mail  *table.Mailer[Cell]
@@ -94,7 +99,7 @@ type Ledger struct {
 
 const ledgerCells = 1 << 15
 
-// NewLedger returns a ledger for Charges or ScanCharges. Flush it at the end.
+// NewLedger returns a ledger for Charges or ShardCharges. Flush it at the end.
 func NewLedger(s *Shard, topic table.Topic[Cell]) *Ledger {
 	return &Ledger{shard: s, mail: topic.ShardMailer(s.Out, s.Index)}
 }
@@ -132,21 +137,18 @@ func (l *Ledger) cell(key CellKey) *Amount {
 // Flush sends what has been charged.
 func (l *Ledger) Flush() {
 	for _, cell := range l.cells {
-		*l.mail.Add(l.shard.Home(cell.Key.Rank())) = cell
+		*l.mail.Add(l.shard.Home(cell.Key.Lane())) = cell
 	}
 	l.cells = l.cells[:0]
 	l.index.Clear()
 }
 
-// TallyReads is the topics that Tally reads.
-var TallyReads = Charges.Set() | ScanCharges.Set()
-
 // Tally adds up all the charges to the shard's ranks, and writes each rank's Cells.
 func Tally(s *Shard) {
 	charges := table.NewSorter[Cell](s.WS)
 	Charges.Each(s.In, 0, func(c *Cell) { *charges.Add() = *c })
-	ScanCharges.Each(s.In, 0, func(c *Cell) {
-		key := CellAt(c.Key.Rank(), c.Key.Thread(), s.Paths[c.Key.Path()])
+	ShardCharges.Each(s.In, 0, func(c *Cell) {
+		key := CellAt(c.Key.Lane(), s.Paths[c.Key.Path()])
 		if s.InPhase[key.Path()] {
 			*charges.Add() = Cell{key.Of(c.Key.Metric()), c.Amount}
 		}
@@ -157,8 +159,8 @@ func Tally(s *Shard) {
 		if last != nil && last.Key == c.Key {
 			last.Add(c.Amount)
 		} else {
-			if last == nil || last.Key.Rank() != c.Key.Rank() {
-				out.Start(int64(c.Key.Rank()))
+			if rank := s.Lanes.Rank(c.Key.Lane()); last == nil || s.Lanes.Rank(last.Key.Lane()) != rank {
+				out.Start(int64(rank))
 			}
 			last = out.Add()
 			*last = *c

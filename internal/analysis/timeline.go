@@ -5,11 +5,42 @@ import (
 	"longpole/internal/trace"
 )
 
-// Change is a row of a timeline: from Time on, the thread is in Path. The last row only ends the one before.
+// Change is a row of a timeline: from Time on, the lane is in Path. The last row only ends the one before.
 type Change struct {
 	Time trace.Ticks
 	Path LocalPath
 }
+
+// LaneInfo is what a lane's own shard needs to know of it. A lane without records has none.
+type LaneInfo struct {
+	// First is when its timeline begins. Start and End are those of its rank's run.
+	First, Start, End trace.Ticks
+	// Linked is 1 for a main lane, and for another that has operations. No dependency touches the rest.
+	Linked int64
+	// Teamed is 1 if the waiting of its rank's teams is known.
+	Teamed int64
+}
+
+// The tables by lane.
+const (
+	Timelines table.Topic[Change]   = "timelines"
+	LaneInfos table.Topic[LaneInfo] = "lanes"
+)
+
+// Info describes a lane of the shard. It is zero for one without records.
+func (s *Shard) Info(lane trace.Lane) (info LaneInfo) {
+	LaneInfos.Each(s.In, int64(lane), func(row *LaneInfo) { info = *row })
+	return info
+}
+
+// Segment is a time for which the critical path runs on a lane.
+type Segment struct {
+	Lane     trace.Lane
+	From, To trace.Ticks
+}
+
+// Segments is central, by shard: by lane and then by time.
+const Segments table.Topic[Segment] = "segments"
 
 // EachSpan visits what a timeline holds between two times, cut off at both.
 func EachSpan(timeline *table.Table[Change], from, to trace.Ticks, visit func(path LocalPath, from, to trace.Ticks)) {

@@ -61,7 +61,7 @@ func (s *study) surveyFunctions() []*function {
 	functions = functions[:min(len(functions), mostSurveyed, max(fewestSurveyed, surveyedCells/len(s.Facts)))]
 	selections := make([]profile.Selection, len(functions))
 	for i, f := range functions {
-		selections[i] = profile.Selection{Metrics: []metric.ID{metric.Time}, Paths: f.paths, MasterOnly: true}
+		selections[i] = profile.Selection{Metrics: []metric.ID{metric.Time}, Paths: f.paths, Busiest: true}
 	}
 	for i, time := range s.ByRank(selections...) {
 		f := functions[i]

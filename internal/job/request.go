@@ -1,6 +1,8 @@
 // Package job says what a user asks for, and how far the work has come.
 package job
 
+import "fmt"
+
 // MaxShards is the most shards that a job can have.
 const MaxShards = 4096
 
@@ -20,10 +22,26 @@ type Request struct {
 	// CorrectClocks corrects the clocks if they disagree. It is true in a new request that does not say, and
 	// false in a stored one that does not, so it is always written.
 	CorrectClocks bool `json:"correct_clocks"`
+	// Waits says which kinds of wait the job knows. It is empty for AllWaits in a new request, and for ClassicWaits in a stored one.
+	Waits string `json:"waits,omitempty"`
 	// Metrics is the text of a metrics file. A what-if job ignores it.
 	Metrics string `json:"metrics,omitempty"`
 	// WhatIf makes the job a prediction instead of an analysis.
 	WhatIf *WhatIf `json:"whatif,omitempty"`
+}
+
+// The values of Request.Waits. The classic kinds are MPI's messages and collectives.
+const (
+	AllWaits     = "all"
+	ClassicWaits = "classic"
+)
+
+// ParseWaits checks a value of Request.Waits.
+func ParseWaits(text string) (string, error) {
+	if text != AllWaits && text != ClassicWaits {
+		return "", fmt.Errorf("%.40q names no kinds of wait: give %s or %s", text, AllWaits, ClassicWaits)
+	}
+	return text, nil
 }
 
 // NewRequest asks for the analysis of a trace with the default settings.

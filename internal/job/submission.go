@@ -110,6 +110,10 @@ func (r *Request) check() error {
 	} else if r.Trace == "" {
 		errs = append(errs, errors.New(`the submission names no "trace"`))
 	}
+	if r.Waits != "" {
+		_, err := ParseWaits(r.Waits)
+		errs = append(errs, err)
+	}
 	if r.Phase != "" {
 		errs = append(errs, checkRegion("phase", r.Phase))
 	}

@@ -47,8 +47,8 @@ const (
 // Count exceeds every ID. It is for the sizes of arrays: loop over All or another iterator.
 const Count = 40
 
-// threadWait is the class of the waiting of threads for each other. With Wait, it is part of total waiting.
-const threadWait = TeamsOnly | Loss
+// threadWait is the class of the waiting of threads for each other.
+const threadWait = TeamsOnly | Loss | Wait
 
 // table lists the metrics in the order in which they are shown. docs/metrics.md and docs/openmp.md define them.
 var table = []Info{

@@ -52,6 +52,7 @@ func WhatIfRequest(analysis *Summary, tables PageReader, changes job.WhatIf) (re
 	changes.Of = analysis.Job
 	changes.Identity, err = ReadIdentity(analysis, tables)
 	request = analysis.Request
+	request.Waits = cmp.Or(request.Waits, job.ClassicWaits)
 	request.Trace, request.Shards, request.Metrics, request.WhatIf = cmp.Or(changes.Trace, request.Trace), 0, "", &changes
 	return request, err
 }

@@ -14,9 +14,9 @@ import (
 	"longpole/coordinator"
 	"longpole/internal/cluster/bus"
 	"longpole/internal/job"
+	"longpole/internal/pipeline"
 	"longpole/internal/result"
 	"longpole/internal/source"
-	"longpole/internal/stage"
 	"longpole/internal/trace"
 )
 
@@ -223,7 +223,7 @@ func (t *term) plan(ctx context.Context, e *entry, at source.Location) (coordina
 	crew, own := t.bus.Crew(), t.config.TaskMemory
 	config := coordinator.Config{
 		Bus: t.bus, Slots: max(minSlots, crew.Slots), Open: t.opener.Open, Log: t.log,
-		Bench: stage.Bench{Scratch: t.blobs, TempDir: t.config.TempDir, Memory: min(own, cmp.Or(crew.TaskMemory, own))},
+		Env: pipeline.TaskEnv{Scratch: t.blobs, TempDir: t.config.TempDir, Memory: min(own, cmp.Or(crew.TaskMemory, own))},
 	}
 	if e.large {
 		return config, nil

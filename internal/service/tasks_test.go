@@ -16,8 +16,8 @@ import (
 	"longpole/internal/cluster/bus"
 	"longpole/internal/cluster/scratch"
 	"longpole/internal/job"
+	"longpole/internal/pipeline"
 	"longpole/internal/source"
-	"longpole/internal/stage"
 	"longpole/internal/trace"
 	"longpole/worker"
 )
@@ -28,7 +28,7 @@ func workWithHook(ctx context.Context, conn *nats.Conn, special string, hook fun
 	blobs := must(scratch.NewDir(settings.Scratch))
 	opener := must(source.New(source.Config{Roots: settings.TraceRoots, Scratch: blobs}))
 	return worker.Run(ctx, worker.Config{
-		Bus: must(bus.Join(ctx, conn, settings)), Slots: 1, Bench: stage.Bench{Scratch: blobs, Memory: 32 << 20},
+		Bus: must(bus.Join(ctx, conn, settings)), Slots: 1, Env: pipeline.TaskEnv{Scratch: blobs, Memory: 32 << 20},
 		Open: func(ctx context.Context, at source.Location) (trace.Trace, error) {
 			if strings.HasPrefix(at.Ref, special) {
 				return nil, hook(ctx)

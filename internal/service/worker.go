@@ -20,9 +20,9 @@ import (
 	"longpole/internal/cluster/bus"
 	"longpole/internal/cluster/scratch"
 	"longpole/internal/format/split"
+	"longpole/internal/pipeline"
 	"longpole/internal/source"
 	"longpole/internal/source/s3"
-	"longpole/internal/stage"
 	"longpole/worker"
 )
 
@@ -124,8 +124,8 @@ func (w *Worker) work(ctx context.Context, settings bus.Settings) error {
 	group.Go(func() error { return tasks.Announce(ctx, w.Slots, w.TaskMemory) })
 	group.Go(func() error { return w.follow(ctx, settings) })
 	group.Go(func() error {
-		bench := stage.Bench{Scratch: blobs, TempDir: w.TempDir, Memory: w.TaskMemory}
-		return worker.Run(ctx, worker.Config{Bus: tasks, Bench: bench, Slots: w.Slots, Open: opener.Open, Unpack: opener.Unpack})
+		env := pipeline.TaskEnv{Scratch: blobs, TempDir: w.TempDir, Memory: w.TaskMemory}
+		return worker.Run(ctx, worker.Config{Bus: tasks, Env: env, Slots: w.Slots, Open: opener.Open, Unpack: opener.Unpack})
 	})
 	w.Log.Info("working", zap.Int("slots", w.Slots), zap.String("scratch", place))
 	w.joined.Store(true)

@@ -36,7 +36,10 @@ func words[T any](rows []T) []int64 {
 func Key[T any](row *T) int64 { return *(*int64)(unsafe.Pointer(row)) }
 
 // Encode appends a block of 1 to MaxBlockRows rows to dst.
-func Encode[T any](dst []byte, rows []T) []byte { return encode(dst, words(rows), columns[T]()) }
+func Encode[T any](dst []byte, rows []T) []byte {
+	checkRow[T]()
+	return encode(dst, words(rows), columns[T]())
+}
 
 // Columns is the number of columns that a block says it has, or 0.
 func Columns(block []byte) int {
@@ -48,6 +51,7 @@ func Columns(block []byte) int {
 
 // Decode returns the rows of a block, reusing the space of rows.
 func Decode[T any](rows []T, block []byte) ([]T, error) {
+	checkRow[T]()
 	count, n := binary.Uvarint(block)
 	if n <= 0 || count == 0 || count > MaxBlockRows || len(block) == n || int(block[n]) != columns[T]() {
 		return rows[:0], errCorrupt

@@ -36,6 +36,14 @@ func (c *Cursor[T]) Peek() *T {
 // Next moves past the row that Peek returned.
 func (c *Cursor[T]) Next() { c.rows = c.rows[1:] }
 
+// Rest returns the unread rows of a block, or none at the end, and moves past them.
+func (c *Cursor[T]) Rest() []T {
+	c.Peek()
+	rows := c.rows
+	c.rows = nil
+	return rows
+}
+
 // Take returns up to n rows, at least one, and moves past them. The table must not have ended.
 func (c *Cursor[T]) Take(n int64) []T {
 	c.Peek()

@@ -14,6 +14,11 @@ type Blob interface {
 	io.Closer
 }
 
+// A MemoryBlob lends its bytes, which spares a copy. Of a range, it gives the part that was written together with its start.
+type MemoryBlob interface {
+	Bytes(offset, length int64) []byte
+}
+
 // Part is a section of a named blob.
 type Part struct {
 	Blob           string
@@ -31,13 +36,17 @@ type Inbox struct {
 	// blobs is indexed like names. opened lists those that are not nil, oldest first.
 	blobs  []Blob
 	opened []int64
-	index  [64][]blockRef
+	// index is keyed by the IDs of the topics that may be read.
+	index  map[int64][]blockRef
 	buffer []byte
 }
 
 // NewInbox loads the index of the given topics from the parts.
 func NewInbox(ws *Workspace, open func(name string) (Blob, error), parts []Part, topics Topics) *Inbox {
-	in := &Inbox{ws: ws, open: open}
+	in := &Inbox{ws: ws, open: open, index: map[int64][]blockRef{}}
+	for _, topic := range topics {
+		in.index[topic.ID()] = nil
+	}
 	ws.cleanups = append(ws.cleanups, func() {
 		for _, blob := range in.opened {
 			_ = in.blobs[blob].Close() // It was only read.
@@ -47,9 +56,9 @@ func NewInbox(ws *Workspace, open func(name string) (Blob, error), parts []Part,
 		if len(in.names) == 0 || in.names[len(in.names)-1] != part.Blob {
 			in.names, in.blobs = append(in.names, part.Blob), append(in.blobs, nil)
 		}
-		in.loadIndex(int64(len(in.names)-1), part, topics)
+		in.loadIndex(int64(len(in.names)-1), part)
 	}
-	for _, refs := range &in.index {
+	for _, refs := range in.index {
 		sortByAddress(refs)
 	}
 	return in
@@ -73,7 +82,7 @@ func sortByAddress(refs []blockRef) {
 	}
 }
 
-func (in *Inbox) loadIndex(blob int64, part Part, topics Topics) {
+func (in *Inbox) loadIndex(blob int64, part Part) {
 	p := newPage()
 	defer pagePool.Put(p)
 	for data := in.read(blob, part.Offset, part.Length); len(data) > 0; {
@@ -84,8 +93,9 @@ func (in *Inbox) loadIndex(blob int64, part Part, topics Topics) {
 		refs, err := Decode(rowsOf[blockRef](p), data[n:][:size])
 		in.check(blob, err)
 		for _, ref := range refs {
-			if ref.Blob = blob; topics&(1<<ref.Topic) != 0 {
-				in.index[ref.Topic] = append(in.index[ref.Topic], ref)
+			if earlier, wanted := in.index[ref.Topic]; wanted {
+				ref.Blob = blob
+				in.index[ref.Topic] = append(earlier, ref)
 			}
 		}
 		data = data[n:][size:]
@@ -94,11 +104,11 @@ func (in *Inbox) loadIndex(blob int64, part Part, topics Topics) {
 
 // read returns bytes that are valid until the next call.
 func (in *Inbox) read(blob, offset, length int64) []byte {
-	in.buffer = in.readInto(in.buffer, blob, offset, length)
-	return in.buffer
+	return in.readInto(&in.buffer, blob, offset, length)
 }
 
-func (in *Inbox) readInto(space []byte, blob, offset, length int64) []byte {
+// readInto returns at least the start of a range, and all of it if it was written at once. It may use space.
+func (in *Inbox) readInto(space *[]byte, blob, offset, length int64) []byte {
 	in.ws.Poll()
 	if in.blobs[blob] == nil {
 		if len(in.opened) == maxOpenBlobs {
@@ -109,11 +119,14 @@ func (in *Inbox) readInto(space []byte, blob, offset, length int64) []byte {
 		in.check(blob, err)
 		in.blobs[blob], in.opened = opened, append(in.opened, blob)
 	}
-	space = slices.Grow(space[:0], int(length))[:length]
-	if n, err := in.blobs[blob].ReadAt(space, offset); n < len(space) {
+	if memory, lends := in.blobs[blob].(MemoryBlob); lends {
+		return memory.Bytes(offset, length)
+	}
+	*space = slices.Grow((*space)[:0], int(length))[:length]
+	if n, err := in.blobs[blob].ReadAt(*space, offset); n < len(*space) {
 		in.check(blob, err)
 	}
-	return space
+	return *space
 }
 
 func (in *Inbox) check(blob int64, err error) {
@@ -123,7 +136,10 @@ func (in *Inbox) check(blob int64, err error) {
 }
 
 func (t Topic[T]) blocks(in *Inbox, to int64) []blockRef {
-	refs := in.index[t]
+	refs, declared := in.index[t.ID()]
+	if !declared {
+		panic("a task reads the table " + string(t) + ", which its stage does not list")
+	}
 	refs = refs[sort.Search(len(refs), func(i int) bool { return refs[i].To >= to }):]
 	return refs[:sort.Search(len(refs), func(i int) bool { return refs[i].To > to })]
 }
@@ -167,12 +183,12 @@ func (t Topic[T]) EachBlock(in *Inbox, to int64, visit func([]T)) {
 	}
 }
 
-// Sorted returns the rows that were mailed to this shard: tray by tray, and within a tray by their first column.
+// Sorted returns the rows that were mailed to this shard: bucket by bucket, and within a bucket by their first column.
 func (t Topic[T]) Sorted(in *Inbox) *Sorter[T] {
-	s, tray := NewSorter[T](in.ws), int64(0)
+	s, bucket := NewSorter[T](in.ws), int64(0)
 	s.refill = func() bool {
-		for ; tray < Trays && s.rows.Len() == 0; tray++ {
-			t.EachBlock(in, tray, s.Append)
+		for ; bucket < Buckets && s.rows.Len() == 0; bucket++ {
+			t.EachBlock(in, bucket, s.Append)
 		}
 		return s.rows.Len() > 0
 	}

@@ -8,15 +8,6 @@ import (
 	"sync"
 )
 
-// Topic names a kind of table, by a number below 64, and gives it a type of row.
-type Topic[T any] uint8
-
-// Topics is a set of topics.
-type Topics uint64
-
-// Set is the set that holds only this topic.
-func (t Topic[T]) Set() Topics { return 1 << t }
-
 // Address says who reads a block. All blocks with one topic and one To form a
 // table, in the order of From and then of writing. Both are below 2^31 and not negative.
 type Address struct {
@@ -26,13 +17,15 @@ type Address struct {
 
 // Section locates the index of the blocks that one blob has for one shard.
 type Section struct {
-	Shard          int
-	Topics         Topics
+	Shard int
+	// Topics has a bit for each of the outbox's topics that occurs: see Topics.Mask.
+	Topics         uint64
 	Offset, Length int64
 }
 
 // blockRef is a row of a section's index.
 type blockRef struct {
+	// Topic is the topic's ID, or until the index is written, its number in the outbox.
 	Topic, To, From int64
 	Offset, Length  int64
 	Rows, FirstKey  int64
@@ -44,6 +37,7 @@ type blockRef struct {
 type Outbox struct {
 	ws      *Workspace
 	to      io.Writer
+	topics  Topics
 	buffer  []byte
 	flushed int64
 	index   map[int][]blockRef
@@ -54,11 +48,11 @@ const outboxBuffer = 256 << 10
 
 var outboxBuffers = sync.Pool{New: func() any { return new([2 * outboxBuffer]byte) }}
 
-// NewOutbox starts a blob.
-func NewOutbox(ws *Workspace, to io.Writer) *Outbox {
+// NewOutbox starts a blob for tables of the given topics. No block is split between two writes.
+func NewOutbox(ws *Workspace, to io.Writer, topics Topics) *Outbox {
 	buffer := outboxBuffers.Get().(*[2 * outboxBuffer]byte) //nolint:forcetypeassert // The pool holds nothing else.
 	ws.cleanups = append(ws.cleanups, func() { outboxBuffers.Put(buffer) })
-	return &Outbox{ws: ws, to: to, buffer: buffer[:0], index: map[int][]blockRef{}}
+	return &Outbox{ws: ws, to: to, topics: topics, buffer: buffer[:0], index: map[int][]blockRef{}}
 }
 
 // Finish flushes every Writer and Mailer, writes the index, and returns the sections and the blob's size.
@@ -72,12 +66,17 @@ func (o *Outbox) Finish() ([]Section, int64) {
 	}
 	slices.SortFunc(sections, func(a, b Section) int { return cmp.Compare(a.Shard, b.Shard) })
 	var block []byte
+	var ids []int64
+	for _, topic := range o.topics {
+		ids = append(ids, topic.ID())
+	}
 	for i := range sections {
 		section := &sections[i]
 		section.Offset = o.size()
 		refs := o.index[section.Shard]
-		for _, ref := range refs {
-			section.Topics |= 1 << ref.Topic
+		for r := range refs {
+			section.Topics |= 1 << refs[r].Topic
+			refs[r].Topic = ids[refs[r].Topic]
 		}
 		for part := range slices.Chunk(refs, rowsPerPage[blockRef]()) {
 			block = Encode(block[:0], part)
@@ -104,14 +103,14 @@ func (o *Outbox) flush() {
 	o.flushed, o.buffer = o.size(), o.buffer[:0]
 }
 
-func (t Topic[T]) writeBlock(o *Outbox, at Address, rows []T) {
+func writeBlock[T any](o *Outbox, topic int64, at Address, rows []T) {
 	if len(rows) == 0 {
 		return
 	}
 	offset := o.size()
 	o.buffer = Encode(o.buffer, rows)
 	o.index[at.Shard] = append(o.index[at.Shard], blockRef{
-		Topic: int64(t), To: at.To, From: at.From,
+		Topic: topic, To: at.To, From: at.From,
 		Offset: offset, Length: o.size() - offset, Rows: int64(len(rows)), FirstKey: Key(&rows[0]),
 	})
 	o.flushIfFull()
@@ -119,7 +118,7 @@ func (t Topic[T]) writeBlock(o *Outbox, at Address, rows []T) {
 
 // Writer writes one table after another.
 type Writer[T any] struct {
-	topic   Topic[T]
+	topic   int64
 	out     *Outbox
 	at      Address
 	rows    []T
@@ -129,7 +128,7 @@ type Writer[T any] struct {
 
 // Writer returns a writer of the table at an address.
 func (t Topic[T]) Writer(o *Outbox, at Address) *Writer[T] {
-	w := &Writer[T]{topic: t, out: o, at: at, rows: spaceFor[T](rowsPerPage[T]())}
+	w := &Writer[T]{topic: t.numberIn(o), out: o, at: at, rows: spaceFor[T](rowsPerPage[T]())}
 	space := w.rows
 	o.ws.cleanups = append(o.ws.cleanups, func() { recycle(space) })
 	o.closers = append(o.closers, w.flush)
@@ -154,18 +153,25 @@ func (w *Writer[T]) Add() *T {
 	return &w.rows[len(w.rows)-1]
 }
 
+// Append appends rows.
+func (w *Writer[T]) Append(rows []T) {
+	for i := range rows {
+		*w.Add() = rows[i]
+	}
+}
+
 func (w *Writer[T]) flush() {
 	if w.streams {
-		w.topic.writeStreamBlock(w.out, w.at, w.rows)
+		writeStreamBlock(w.out, w.topic, w.at, w.rows)
 	} else {
-		w.topic.writeBlock(w.out, w.at, w.rows)
+		writeBlock(w.out, w.topic, w.at, w.rows)
 	}
 	w.done, w.rows = w.Len(), w.rows[:0]
 }
 
 // Mailer writes to many addresses at once, each through a numbered box.
 type Mailer[T any] struct {
-	topic   Topic[T]
+	topic   int64
 	out     *Outbox
 	address func(box int) Address
 	boxes   [][]T
@@ -175,7 +181,7 @@ type Mailer[T any] struct {
 
 // Mailer returns a mailer whose boxes have the given addresses.
 func (t Topic[T]) Mailer(o *Outbox, address func(box int) Address) *Mailer[T] {
-	m := &Mailer[T]{topic: t, out: o, address: address, limit: o.ws.sharePages() * rowsPerPage[T]() / 2}
+	m := &Mailer[T]{topic: t.numberIn(o), out: o, address: address, limit: o.ws.sharePages() * rowsPerPage[T]() / 2}
 	o.closers = append(o.closers, m.Flush)
 	o.ws.cleanups = append(o.ws.cleanups, m.release)
 	return m
@@ -186,12 +192,14 @@ func (t Topic[T]) ShardMailer(o *Outbox, from int) *Mailer[T] {
 	return t.Mailer(o, func(shard int) Address { return Address{Shard: shard, From: int64(from)} })
 }
 
-// Trays is how many parts a shard's mail can be sent in. Sorting one at a time keeps it in the processor's cache.
-const Trays = 16
+// Buckets is how many parts a shard's mail can be sent in. Sorting one at a time keeps it in the processor's cache.
+const Buckets = 16
 
-// TrayMailer returns a mailer with Trays boxes for each shard, to be read with Sorted.
-func (t Topic[T]) TrayMailer(o *Outbox, from int) *Mailer[T] {
-	return t.Mailer(o, func(box int) Address { return Address{Shard: box / Trays, To: int64(box % Trays), From: int64(from)} })
+// BucketMailer returns a mailer with Buckets boxes for each shard, to be read with Sorted.
+func (t Topic[T]) BucketMailer(o *Outbox, from int) *Mailer[T] {
+	return t.Mailer(o, func(box int) Address {
+		return Address{Shard: box / Buckets, To: int64(box % Buckets), From: int64(from)}
+	})
 }
 
 // Add appends a row of arbitrary content to a box, for the caller to fill.
@@ -217,7 +225,7 @@ func (m *Mailer[T]) makeRoom(box int) {
 	switch rows := m.boxes[box]; {
 	case len(rows) < cap(rows):
 	case len(rows) == rowsPerPage[T]():
-		m.topic.writeBlock(m.out, m.address(box), rows)
+		writeBlock(m.out, m.topic, m.address(box), rows)
 		m.boxes[box] = rows[:0]
 	default:
 		m.boxes[box] = append(spaceFor[T](max(4, 4*len(rows))), rows...)
@@ -237,7 +245,7 @@ func (m *Mailer[T]) release() {
 func (m *Mailer[T]) Flush() {
 	for box, rows := range m.boxes[:m.used] {
 		if len(rows) > 0 {
-			m.topic.writeBlock(m.out, m.address(box), rows)
+			writeBlock(m.out, m.topic, m.address(box), rows)
 			m.boxes[box] = rows[:0]
 		}
 	}

@@ -27,6 +27,7 @@ type frame struct {
 
 // NewSpill returns an empty array.
 func NewSpill[T any](ws *Workspace) *Spill[T] {
+	checkRow[T]()
 	s := &Spill[T]{ws: ws, limit: ws.sharePages()}
 	ws.cleanups = append(ws.cleanups, s.Reset)
 	return s

@@ -16,7 +16,7 @@ func (t Topic[T]) StreamWriter(o *Outbox, at Address, readerBytes int64) *Writer
 
 const lengthBytes = 4
 
-func (t Topic[T]) writeStreamBlock(o *Outbox, at Address, rows []T) {
+func writeStreamBlock[T any](o *Outbox, topic int64, at Address, rows []T) {
 	if len(rows) == 0 {
 		return
 	}
@@ -24,10 +24,10 @@ func (t Topic[T]) writeStreamBlock(o *Outbox, at Address, rows []T) {
 	o.buffer = Encode(append(o.buffer, make([]byte, lengthBytes)...), rows)
 	binary.LittleEndian.PutUint32(o.buffer[start:], uint32(len(o.buffer)-start-lengthBytes))
 	refs := o.index[at.Shard]
-	if last := len(refs) - 1; last >= 0 && refs[last].Topic == int64(t) && refs[last].To == at.To && refs[last].Offset+refs[last].Length == offset {
+	if last := len(refs) - 1; last >= 0 && refs[last].Topic == topic && refs[last].To == at.To && refs[last].Offset+refs[last].Length == offset {
 		refs[last].Length = o.size() - refs[last].Offset
 	} else {
-		o.index[at.Shard] = append(refs, blockRef{Topic: int64(t), To: at.To, From: at.From, Offset: offset, Length: o.size() - offset})
+		o.index[at.Shard] = append(refs, blockRef{Topic: topic, To: at.To, From: at.From, Offset: offset, Length: o.size() - offset})
 	}
 	o.flushIfFull()
 }
@@ -59,8 +59,7 @@ func (t Topic[T]) Stream(in *Inbox, to, memory int64) Source[T] {
 			if nextSize() > ref.Length-done {
 				in.check(ref.Blob, errCorrupt)
 			}
-			space = in.readInto(space, ref.Blob, ref.Offset+done, min(max(readSize, nextSize()), ref.Length-done))
-			unread = space
+			unread = in.readInto(&space, ref.Blob, ref.Offset+done, min(max(readSize, nextSize()), ref.Length-done))
 		}
 		size := nextSize()
 		decoded, err := Decode(rows, unread[lengthBytes:size])

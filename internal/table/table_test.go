@@ -16,8 +16,8 @@ import (
 type pair struct{ Key, Value int64 }
 
 const (
-	pairs  Topic[pair] = 3
-	others Topic[pair] = 4
+	pairs  Topic[pair] = "pairs"
+	others Topic[pair] = "others"
 	// tight leaves each table its fewest pages, and ample lets nothing spill.
 	tight, ample = 1, 1 << 30
 )
@@ -113,7 +113,7 @@ func newPost() *post { return &post{blobs: map[string][]byte{}, parts: map[int][
 
 func (p *post) write(ws *Workspace, write func(*Outbox)) {
 	var blob bytes.Buffer
-	out, name := NewOutbox(ws, &blob), fmt.Sprint("blob", len(p.blobs))
+	out, name := NewOutbox(ws, &blob, Topics{pairs, others}), fmt.Sprint("blob", len(p.blobs))
 	write(out)
 	sections, _ := out.Finish()
 	p.blobs[name] = blob.Bytes()
@@ -128,17 +128,17 @@ func (p *post) inbox(ws *Workspace, shard int) *Inbox {
 			return nil, errors.New("too many open files")
 		}
 		return openBlob{bytes.NewReader(p.blobs[name]), p}, nil
-	}, p.parts[shard], pairs.Set())
+	}, p.parts[shard], Topics{pairs})
 }
 
 func TestMailReachesItsShardSorted(t *testing.T) {
-	const writers, shards, keys = 100, 3, 3 * Trays * 10
+	const writers, shards, keys = 100, 3, 3 * Buckets * 10
 	rng, p := rand.New(rand.NewPCG(3, 3)), newPost()
 	var want, got []pair
 	within(t, tight, func(ws *Workspace) {
 		for writer := range writers {
 			p.write(ws, func(out *Outbox) {
-				mail, decoy := pairs.TrayMailer(out, writer), others.TrayMailer(out, writer)
+				mail, decoy := pairs.BucketMailer(out, writer), others.BucketMailer(out, writer)
 				for range rng.IntN(2000) {
 					row := pair{rng.Int64N(keys), int64(len(want))}
 					*mail.Add(int(row.Key / 10)), *decoy.Add(0), want = row, pair{}, append(want, row)

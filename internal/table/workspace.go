@@ -1,7 +1,7 @@
 // Package table holds the data between and within stages, in memory that does
 // not depend on the size of the data.
 //
-// A row is a struct whose fields are all 8 bytes wide and hold no pointers. A task
+// A row is a struct of numbers, which packs best if each is 8 bytes wide. A task
 // writes rows to one blob through an Outbox, in blocks that are each addressed to
 // a shard, and reads what earlier tasks addressed to it through an Inbox. What
 // it must revisit or reorder goes into a Spill or a Sorter, which move to a

@@ -3,17 +3,19 @@ package analysistest
 import (
 	"fmt"
 	"math"
+	"slices"
+	"strings"
 	"testing"
 
-	"longpole/internal/analysis"
-	"longpole/internal/analysis/critpath"
-	"longpole/internal/analysis/delay"
-	"longpole/internal/analysis/inmemory"
+	"longpole/internal/analysis/profile"
+	"longpole/internal/analysis/replay"
 	"longpole/internal/metric"
+	"longpole/internal/pipeline"
+	"longpole/internal/result"
 	"longpole/internal/trace"
 )
 
-// Cells holds a metric's values under keys such as "Recv@1": the innermost region and the rank.
+// Cells holds a metric's values under keys such as "Recv@1": the innermost region and the rank. Thread 2 of that is "1.2".
 type Cells map[string]float64
 
 // Expect fails the test unless each of the given metrics has exactly those cells, in one shard and in one for each rank.
@@ -33,19 +35,46 @@ func (t *Trace) Expect(tb testing.TB, want map[metric.ID]Cells) {
 	}
 }
 
-func (t *Trace) analyse(tb testing.TB, shards int) (cells [metric.Count]Cells) {
-	j := inmemory.New(tb.Context(), t, shards, 1<<20)
-	j.Scan()
-	j.FindWaits()
-	var disordered []trace.Rank
-	j.Stage(func(s *analysis.Shard) { disordered = append(disordered, delay.Weigh(s)...) })
-	j.Once(func(s *analysis.Shard) { delay.Sweep(s, disordered) })
-	j.Stitch(j.Facts)
-	for _, c := range j.Tally(critpath.Charge, delay.Charge) {
-		if cells[c.Key.Metric()] == nil {
-			cells[c.Key.Metric()] = Cells{}
-		}
-		cells[c.Key.Metric()][fmt.Sprintf("%s@%d", j.Tree[c.Key.Path()].Name, c.Key.Rank())] += c.Float()
+// Analyse runs a job as far as its cells.
+func Analyse(tb testing.TB, tr trace.Trace, shards int, memory int64) *pipeline.Job {
+	tb.Helper()
+	j := pipeline.NewLocalJob(tr, shards, memory)
+	check(tb, j.ReadTrace(tb.Context()))
+	check(tb, j.FindDependencies(tb.Context()))
+	check(tb, j.Explain(tb.Context(), j.Facts))
+	return j
+}
+
+// Replay returns when the run would end under each scenario and strength, and what the traced ones' paths run through.
+func Replay(tb testing.TB, j *pipeline.Job, scenarios ...replay.Scenario) ([][]float64, []replay.Stretch) {
+	tb.Helper()
+	e := &replay.Experiment{Scenarios: scenarios, Network: j.Network}
+	_, err := pipeline.Compile.Run(tb.Context(), j, e)
+	check(tb, err)
+	ends, err := pipeline.Replay.Run(tb.Context(), j, e)
+	check(tb, err)
+	stretches, err := pipeline.Retrace.Run(tb.Context(), j, e)
+	check(tb, err)
+	return ends[0], slices.Concat(stretches...)
+}
+
+func check(tb testing.TB, err error) {
+	tb.Helper()
+	if err != nil {
+		tb.Fatal(err)
 	}
+}
+
+func (t *Trace) analyse(tb testing.TB, shards int) (cells [metric.Count]Cells) {
+	tb.Helper()
+	check(tb, Analyse(tb, t, shards, 1<<20).WithProfile(tb.Context(), func(p *profile.Profile) error {
+		p.Each(func(m metric.ID, c result.Cell) {
+			if cells[m] == nil {
+				cells[m] = Cells{}
+			}
+			cells[m][strings.TrimSuffix(fmt.Sprintf("%s@%d.%d", p.Tree[c.Path].Name, c.Rank, c.Thread), ".0")] += c.Value
+		})
+		return nil
+	}))
 	return cells
 }

@@ -90,7 +90,7 @@ func NewChecker(defs *trace.Definitions) *Checker {
 }
 
 // Operation checks what match.Matcher visits, rank after rank.
-func (c *Checker) Operation(rank trace.Rank, op *analysis.Op, other *analysis.Half) {
+func (c *Checker) Operation(rank trace.Rank, op *analysis.Op, other *analysis.MessageEnd) {
 	if c.Step != 1 {
 		if c.Step = gcd(op.Length, c.Step); rank == c.rank {
 			c.Step = gcd(op.Enter-c.entered, c.Step)
@@ -107,20 +107,17 @@ func (c *Checker) Operation(rank trace.Rank, op *analysis.Op, other *analysis.Ha
 	}
 }
 
-// Collective checks an instance whose members are as recorded, before analysis.Infer. member returns each of count.
-func (c *Checker) Collective(count int, member func(int) *analysis.Member) {
+// Collective checks an instance whose members are as recorded, before analysis.Infer.
+func (c *Checker) Collective(members []analysis.Member) {
 	lastBegin, firstEnd := noBegin, noEnd
-	for i := range count {
-		m := member(i)
-		lastBegin, firstEnd = max(lastBegin, m.Enter+m.Begin), min(firstEnd, m.Enter+m.End)
+	for i := range members {
+		m := &members[i]
+		lastBegin, firstEnd = max(lastBegin, m.Began()), min(firstEnd, m.Ended())
 	}
 	if lastBegin <= firstEnd {
 		return
 	}
-	c.members = c.members[:0]
-	for i := range count {
-		c.members = append(c.members, *member(i))
-	}
+	c.members = append(c.members[:0], members...)
 	g := &c.whole
 	if g.Of == nil {
 		g.Layout = Layout{Of: make([]Clock, len(g.defs.Processes)), Count: 1}

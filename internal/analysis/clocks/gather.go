@@ -10,7 +10,7 @@ import (
 )
 
 // Reads is the topics that Gather reads.
-var Reads = match.Reads | analysis.Members.Set()
+var Reads = match.Reads.With(analysis.Members)
 
 // Layout says which clock each rank has.
 type Layout struct {
@@ -110,16 +110,7 @@ func Gather(s *analysis.Shard, l Layout) Evidence {
 	for _, rank := range s.Ranks {
 		g.messages(rank)
 	}
-	rows := analysis.Members.Sorted(s.In)
-	var members []analysis.Member
-	for row := rows.Peek(); row != nil; {
-		members = members[:0]
-		for id := row.Instance; row != nil && row.Instance == id; row = rows.Peek() {
-			members = append(members, *row)
-			rows.Next()
-		}
-		g.collective(members)
-	}
+	analysis.EachInstance(s, g.collective)
 	g.tidy(l)
 	return g.Evidence
 }
@@ -138,7 +129,7 @@ func (g *gatherer) order(b *Bounds, first Clock, before trace.Ticks, second Cloc
 func (g *gatherer) collective(members []analysis.Member) {
 	// Infer takes members that give no sizes to move data, which is too unsure to move a clock for.
 	moves := slices.ContainsFunc(members, func(m analysis.Member) bool { return m.Sent > 0 || m.Received > 0 })
-	if analysis.Infer(len(members), func(i int) *analysis.Member { return &members[i] }); !g.complete(members) {
+	if analysis.Infer(members); !g.complete(members) {
 		return
 	}
 	for i := 0; !moves && i < len(members); i++ {
@@ -147,7 +138,7 @@ func (g *gatherer) collective(members []analysis.Member) {
 	anyone := func(*analysis.Member) bool { return true }
 	sends := func(m *analysis.Member) bool { return m.Sent > 0 }
 	receives := func(m *analysis.Member) bool { return m.Received > 0 }
-	isRoot := func(m *analysis.Member) bool { return m.Record.Rank() == m.Root }
+	isRoot := func(m *analysis.Member) bool { return m.Rank == m.Root }
 	switch trace.Collective(members[0].Operation) {
 	case trace.StartUp:
 		g.Init = slices.Clone(g.byClock(members, anyone, anyone))
@@ -186,12 +177,12 @@ func (g *gatherer) byClock(members []analysis.Member, gives, needs func(*analysi
 	g.stays = g.stays[:0]
 	for i := range members {
 		m := &members[i]
-		stay := Stay{g.Of[m.Record.Rank()], noBegin, noEnd}
+		stay := Stay{g.Of[m.Rank], noBegin, noEnd}
 		if gives(m) {
-			stay.Begin = m.Enter + m.Begin
+			stay.Begin = m.Began()
 		}
 		if needs(m) {
-			stay.End = m.Enter + m.End
+			stay.End = m.Ended()
 		}
 		g.stays = append(g.stays, stay)
 	}
@@ -243,7 +234,7 @@ func (g *gatherer) meetAll(stays []Stay) {
 func (g *gatherer) scan(members []analysis.Member) {
 	group := &g.defs.Groups[g.defs.Comms[members[0].Instance.Comm()].Group]
 	position := func(m *analysis.Member) int {
-		at, _ := group.Position(m.Record.Rank())
+		at, _ := group.Position(m.Rank)
 		return at
 	}
 	slices.SortFunc(members, func(a, b analysis.Member) int { return position(&a) - position(&b) })
@@ -251,7 +242,7 @@ func (g *gatherer) scan(members []analysis.Member) {
 	for i := range members {
 		m := &members[i]
 		if sender != nil && m.Received > 0 {
-			g.order(&g.Collectives, g.Of[sender.Record.Rank()], sender.Enter+sender.Begin, g.Of[m.Record.Rank()], m.Enter+m.End)
+			g.order(&g.Collectives, g.Of[sender.Rank], sender.Enter+sender.Begin, g.Of[m.Rank], m.Ended())
 		}
 		if m.Sent > 0 {
 			sender = m

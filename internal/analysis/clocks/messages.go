@@ -23,7 +23,7 @@ type handshakes struct {
 // nearness is the share of a send's length within which it counts as ending at the posting.
 const nearness = 0.25
 
-func (h *handshakes) observe(send *analysis.Op, posting *analysis.Half) {
+func (h *handshakes) observe(send *analysis.Op, posting *analysis.MessageEnd) {
 	switch size := bits.Len64(uint64(send.Bytes)); {
 	case size < h.size:
 		return
@@ -55,7 +55,7 @@ func (h *handshakes) credible() []Point {
 // messages gathers the bounds of one rank's messages.
 func (g *gatherer) messages(rank trace.Rank) {
 	own, byPeer, previous := g.Of[rank], map[trace.Rank]*handshakes{}, analysis.Call{Row: -1}
-	g.matcher.Each(rank, func(_ int64, op *analysis.Op, other *analysis.Half) {
+	g.matcher.Each(rank, func(_ int64, op *analysis.Op, other *analysis.MessageEnd) {
 		switch {
 		case other == nil || !op.Flags.Has(analysis.Completes) || op.Peer == rank:
 		case op.Flags.Has(analysis.IsReceive):

@@ -6,49 +6,49 @@ import (
 	"longpole/internal/trace"
 )
 
-// Builder collects a shard's waits, one rank after another in ascending order, and makes its fragments.
+// Builder collects a shard's waits, one lane after another in ascending order, and makes its fragments.
 type Builder struct {
 	shard *analysis.Shard
-	// rankHops and rankEntries sort those of the current rank.
-	rankHops    *table.Sorter[rankHop]
-	rankEntries *table.Sorter[trace.Ticks]
+	// laneHops and laneEntries sort those of the current lane.
+	laneHops    *table.Sorter[laneHop]
+	laneEntries *table.Sorter[trace.Ticks]
 	lastEntry   trace.Ticks
 	hasEntry    bool
-	hops        *table.Spill[analysis.Hop]
+	hops        *table.Spill[hop]
 	entries     *table.Spill[Spot]
 }
 
-type rankHop struct {
+type laneHop struct {
 	negatedStart, stop trace.Ticks
-	cause              trace.Rank
+	cause              trace.Lane
 }
 
 // NewBuilder starts a shard.
 func NewBuilder(s *analysis.Shard) *Builder {
 	return &Builder{
-		shard: s, rankHops: table.NewSorter[rankHop](s.WS), rankEntries: table.NewSorter[trace.Ticks](s.WS),
-		hops: table.NewSpill[analysis.Hop](s.WS), entries: table.NewSpill[Spot](s.WS),
+		shard: s, laneHops: table.NewSorter[laneHop](s.WS), laneEntries: table.NewSorter[trace.Ticks](s.WS),
+		hops: table.NewSpill[hop](s.WS), entries: table.NewSpill[Spot](s.WS),
 	}
 }
 
-// Waited adds a wait of the current rank.
-func (b *Builder) Waited(w *analysis.Wait) { *b.rankHops.Add() = rankHop{-w.Start, w.Stop(), w.Cause} }
+// Waited adds a wait of the current lane.
+func (b *Builder) Waited(w *analysis.Wait) { *b.laneHops.Add() = laneHop{-w.Start, w.Stop(), w.Cause} }
 
-// Caused notes that the current rank made another wait until stop.
-func (b *Builder) Caused(waiter trace.Rank, stop trace.Ticks) {
+// Caused notes that the current lane made another wait until stop.
+func (b *Builder) Caused(waiter trace.Lane, stop trace.Ticks) {
 	if b.shard.Home(waiter) != b.shard.Index && (!b.hasEntry || stop != b.lastEntry) {
-		*b.rankEntries.Add(), b.lastEntry, b.hasEntry = stop, stop, true
+		*b.laneEntries.Add(), b.lastEntry, b.hasEntry = stop, stop, true
 	}
 }
 
-// EndRank ends the current rank.
-func (b *Builder) EndRank(rank trace.Rank) {
-	b.rankHops.Drain(func(h *rankHop) {
-		*b.hops.Add() = analysis.Hop{Rank: rank, Start: -h.negatedStart, Stop: h.stop, Cause: h.cause}
+// EndLane ends the current lane.
+func (b *Builder) EndLane(lane trace.Lane) {
+	b.laneHops.Drain(func(h *laneHop) {
+		*b.hops.Add() = hop{Lane: lane, Start: -h.negatedStart, Stop: h.stop, Cause: h.cause}
 	})
-	last := Spot{Rank: trace.NoRank}
-	b.rankEntries.Drain(func(at *trace.Ticks) {
-		if spot := (Spot{rank, *at}); spot != last {
+	last := Spot{Lane: trace.NoLane}
+	b.laneEntries.Drain(func(at *trace.Ticks) {
+		if spot := (Spot{lane, *at}); spot != last {
 			*b.entries.Add(), last = spot, spot
 		}
 	})
@@ -58,9 +58,9 @@ func (b *Builder) EndRank(rank trace.Rank) {
 // Finish writes the shard's Hops, and reports its fragments in the order of their entries.
 // The walks merge, and each wait remembers its exit, so all together take linear time.
 func (b *Builder) Finish(emit func(Fragment)) {
-	out := analysis.Hops.Writer(b.shard.Out, b.shard.ToCentral())
+	out := hopTable.Writer(b.shard.Out, b.shard.ToCentral())
 	exits := table.NewSpill[Spot](b.shard.WS)
-	unknown := Spot{Rank: trace.NoRank}
+	unknown := Spot{Lane: trace.NoLane}
 	for i := range b.hops.Len() {
 		*out.Add(), *exits.Add() = *b.hops.At(i), unknown
 	}
@@ -68,7 +68,7 @@ func (b *Builder) Finish(emit func(Fragment)) {
 	for i := range b.entries.Len() {
 		entry := *b.entries.At(i)
 		spot := entry
-		for b.shard.Home(spot.Rank) == b.shard.Index {
+		for b.shard.Home(spot.Lane) == b.shard.Index {
 			row, ok := hops.clean(spot)
 			if !ok {
 				break
@@ -78,8 +78,8 @@ func (b *Builder) Finish(emit func(Fragment)) {
 				break
 			}
 			*visited.Add() = row
-			hop := b.hops.At(row)
-			spot = Spot{hop.Cause, hop.Stop}
+			h := b.hops.At(row)
+			spot = Spot{h.Cause, h.Stop}
 		}
 		for ; visited.Len() > 0; visited.Pop() {
 			*exits.Edit(*visited.At(visited.Len() - 1)) = spot

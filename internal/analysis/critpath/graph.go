@@ -11,14 +11,14 @@ import (
 
 // The tables that a job stores for the graph of its critical path. Both are central, by shard.
 const (
-	Stints   table.Topic[result.Stint]   = analysis.FirstGraphTopic
-	Passages table.Topic[result.Passage] = analysis.FirstGraphTopic + 1
+	Stints   table.Topic[result.Stint]   = "stints"
+	Passages table.Topic[result.Passage] = "passages"
 )
 
 // heldPassages is how many rows are summed in memory before they are written.
 const heldPassages = 1 << 14
 
-// grapher cuts the segments of one rank after another at their communication
+// grapher cuts the segments of one lane after another at their communication
 // calls, and sums up the pieces, so that a loop takes the room of one round.
 type grapher struct {
 	shard  *analysis.Shard
@@ -28,6 +28,7 @@ type grapher struct {
 	stints   *table.Writer[result.Stint]
 	passages *table.Writer[result.Passage]
 
+	lane  trace.Lane
 	rank  trace.Rank
 	paths []analysis.PathID
 	// ways numbers the pairs of sites, and index finds a row by its way and call path.
@@ -35,7 +36,7 @@ type grapher struct {
 	rows        []result.Passage
 
 	// site is the last one passed. Since then, work has been done in the call paths of
-	// worked, for the times in spent. away is set if the rank has left the call at all.
+	// worked, for the times in spent. away is set if the lane has left the call at all.
 	site   int64
 	away   bool
 	worked []analysis.LocalPath
@@ -50,25 +51,26 @@ func newGrapher(s *analysis.Shard, ledger *analysis.Ledger) *grapher {
 		}
 	}
 	return &grapher{
-		shard: s, ledger: ledger, sites: sites, rank: trace.NoRank,
+		shard: s, ledger: ledger, sites: sites, lane: trace.NoLane,
 		stints: Stints.Writer(s.Out, s.ToCentral()), passages: Passages.Writer(s.Out, s.ToCentral()),
 	}
 }
 
-func (g *grapher) startRank(rank trace.Rank) {
+func (g *grapher) startLane(lane trace.Lane) {
 	g.flush()
-	g.rank, g.paths = rank, g.shard.RankPaths(rank, g.paths)
+	g.lane, g.rank = lane, g.shard.Lanes.Rank(lane)
+	g.paths = g.shard.RankPaths(g.rank, g.paths)
 	g.spent = append(g.spent[:0], make([]trace.Ticks, len(g.paths))...)
 }
 
-// segment books the time of a segment of the current rank.
+// segment books the time of a segment of the current lane.
 func (g *grapher) segment(timeline *table.Table[analysis.Change], from, to trace.Ticks) {
 	// The path comes in at the end of a wait and leaves at the start of a call, so both lie just outside.
 	g.site, _ = g.siteIn(timeline, from-1, from)
 	if g.sites[g.site] == 0 {
 		g.site, _ = g.siteIn(timeline, from, from+1)
 	}
-	stint := result.Stint{Rank: g.rank, From: from, Entered: g.site}
+	stint := result.Stint{Rank: g.rank, Thread: g.shard.Lanes.Thread(g.lane), From: from, Entered: g.site}
 	if g.counts(g.site, from) {
 		stint.InScope = 1
 	}
@@ -164,7 +166,7 @@ func (g *grapher) add(way, from, to, path, value int64) {
 func (g *grapher) flush() {
 	for _, row := range g.rows {
 		if *g.passages.Add() = row; row.Path != result.Trips {
-			g.ledger.Add(analysis.CellAt(row.Rank, 0, analysis.PathID(row.Path)), metric.CriticalPath, row.Value)
+			g.ledger.Add(analysis.CellAt(g.lane, analysis.PathID(row.Path)), metric.CriticalPath, row.Value)
 		}
 	}
 	g.rows = g.rows[:0]

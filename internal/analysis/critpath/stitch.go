@@ -6,9 +6,6 @@ import (
 	"longpole/internal/trace"
 )
 
-// StitchReads is the topics that Stitch reads.
-var StitchReads = analysis.Hops.Set()
-
 // Fragments finds where a path leaves a shard that it enters at a spot, if there is such a fragment.
 type Fragments func(entry Spot) (exit Spot, ok bool)
 
@@ -16,8 +13,8 @@ type stitcher struct {
 	shard *analysis.Shard
 	// open holds a few shards' waits.
 	open   map[int]*hops
-	tables []*table.Table[analysis.Hop]
-	legs   *table.Mailer[analysis.Leg]
+	tables []*table.Table[hop]
+	legs   *table.Mailer[leg]
 	// taken holds the fragments whose waits are not in followed.
 	taken *table.Spill[Fragment]
 	// followed holds the start of waits that have been followed, until the walk has passed it.
@@ -40,29 +37,41 @@ const (
 // Where there is no fragment, such as at the start and where clocks are skewed, it follows single waits.
 func Stitch(s *analysis.Shard, facts []analysis.Facts, fragments Fragments) {
 	st := &stitcher{
-		shard: s, open: map[int]*hops{}, legs: analysis.Legs.ShardMailer(s.Out, 0),
+		shard: s, open: map[int]*hops{}, legs: legs.ShardMailer(s.Out, 0),
 		taken: table.NewSpill[Fragment](s.WS), followed: map[hopID]trace.Ticks{}, pruneAt: minPrune,
 	}
-	spot, ok := end(facts)
+	spot, ok := end(s.Lanes, facts)
 	for ok {
 		if exit, found := fragments(spot); found {
 			st.addLeg(spot, exit.At, 1)
 			*st.taken.Add(), spot = Fragment{spot, exit}, exit
-		} else if hop, found := st.follow(spot); found {
-			next := Spot{hop.Cause, min(hop.Stop, spot.At)}
+		} else if h, found := st.follow(spot); found {
+			next := Spot{h.Cause, min(h.Stop, spot.At)}
 			st.addLeg(spot, next.At, 0)
 			spot = next
 		} else {
-			// From a spawned rank's start, the path passes to the call that spawned it.
-			start, process := facts[spot.Rank].InitEnter, &s.Defs.Processes[spot.Rank]
-			st.addLeg(spot, start, 0)
-			spot, ok = Spot{process.Parent, min(start, spot.At)}, process.Spawned
+			spot, ok = st.toStart(spot, facts)
 		}
 	}
 }
 
+// toStart ends the path's stay on a lane that has no more waits. From a spawned rank's start, it passes to the call that spawned it.
+func (st *stitcher) toStart(spot Spot, facts []analysis.Facts) (Spot, bool) {
+	lanes := st.shard.Lanes
+	rank := lanes.Rank(spot.Lane)
+	if spot.Lane != lanes.Main(rank) {
+		st.addLeg(spot, -trace.MaxTicks, 0)
+		return spot, false
+	}
+	start, process := facts[rank].InitEnter, &st.shard.Defs.Processes[rank]
+	if st.addLeg(spot, start, 0); !process.Spawned {
+		return spot, false
+	}
+	return Spot{lanes.Main(process.Parent), min(start, spot.At)}, true
+}
+
 // end is where the walk starts: at the last entry into Finalize if all ranks get there, and else at the last record.
-func end(facts []analysis.Facts) (last Spot, ok bool) {
+func end(lanes *trace.Lanes, facts []analysis.Facts) (last Spot, ok bool) {
 	finalized := true
 	for i := range facts {
 		finalized = finalized && facts[i].Finalizes
@@ -73,7 +82,7 @@ func end(facts []analysis.Facts) (last Spot, ok bool) {
 			at = f.End
 		}
 		if f.Recorded && (!ok || at > last.At) {
-			last, ok = Spot{trace.Rank(rank), at}, true
+			last, ok = Spot{lanes.Main(trace.Rank(rank)), at}, true
 		}
 	}
 	return last, ok
@@ -81,7 +90,7 @@ func end(facts []analysis.Facts) (last Spot, ok bool) {
 
 func (st *stitcher) addLeg(spot Spot, from trace.Ticks, hops int64) {
 	if from < spot.At {
-		*st.legs.Add(st.shard.Home(spot.Rank)) = analysis.Leg{Rank: spot.Rank, From: from, To: spot.At, Hops: hops}
+		*st.legs.Add(st.shard.Home(spot.Lane)) = leg{Lane: spot.Lane, From: from, To: spot.At, Hops: hops}
 	}
 }
 
@@ -91,7 +100,7 @@ func (st *stitcher) hopsOf(shard int) *hops {
 			clear(st.open)
 		}
 		if len(st.open) == len(st.tables) {
-			st.tables = append(st.tables, analysis.Hops.Table(st.shard.In))
+			st.tables = append(st.tables, hopTable.Table(st.shard.In))
 		}
 		st.open[shard] = newHops(st.tables[len(st.open)].Open(int64(shard)))
 	}
@@ -99,18 +108,18 @@ func (st *stitcher) hopsOf(shard int) *hops {
 }
 
 // follow takes the wait with the greatest start before a spot that the walk has not yet followed.
-func (st *stitcher) follow(spot Spot) (analysis.Hop, bool) {
+func (st *stitcher) follow(spot Spot) (hop, bool) {
 	st.prune(spot.At)
-	shard := st.shard.Home(spot.Rank)
+	shard := st.shard.Home(spot.Lane)
 	for row, end := st.hopsOf(shard).before(spot); row < end; row++ {
-		hop := *st.hopsOf(shard).rows.At(row)
-		st.recall(hop.Stop)
+		h := *st.hopsOf(shard).rows.At(row)
+		st.recall(h.Stop)
 		if _, done := st.followed[hopID{shard, row}]; !done {
-			st.followed[hopID{shard, row}] = hop.Start
-			return hop, true
+			st.followed[hopID{shard, row}] = h.Start
+			return h, true
 		}
 	}
-	return analysis.Hop{}, false
+	return hop{}, false
 }
 
 // recall adds to followed the waits of the fragments that got as far back as stop.
@@ -120,10 +129,10 @@ func (st *stitcher) recall(stop trace.Ticks) {
 		if fragment.Exit.At > stop {
 			return
 		}
-		shard := st.shard.Home(fragment.Entry.Rank)
-		st.hopsOf(shard).walk(fragment.Entry, fragment.Exit.At, func(_ Spot, row int64, hop analysis.Hop) {
-			if hop.Start < st.now {
-				st.followed[hopID{shard, row}] = hop.Start
+		shard := st.shard.Home(fragment.Entry.Lane)
+		st.hopsOf(shard).walk(fragment.Entry, fragment.Exit.At, func(_ Spot, row int64, h hop) {
+			if h.Start < st.now {
+				st.followed[hopID{shard, row}] = h.Start
 			}
 		})
 	}

@@ -7,86 +7,44 @@ import (
 	"longpole/internal/trace"
 )
 
-// ChargeReads is the topics that Charge reads.
-var ChargeReads = analysis.Waits.Set() | analysis.Weights.Set() | analysis.Delays.Set() | analysis.Legacies.Set() | analysis.Covers.Set()
-
-type charger struct {
-	shard    *analysis.Shard
-	ledger   *analysis.Ledger
-	weights  table.Cursor[analysis.Weight]
-	delays   table.Cursor[analysis.Work]
-	legacies *table.Sorter[analysis.Legacy]
-	covers   *table.Sorter[analysis.Cover]
-	reach    rangeMax
-
-	rank   trace.Rank
-	number int64
-}
-
-// Charge books the delay costs of the shard's waits on their causes, and splits the waits themselves.
+// Charge books what the shard's waits have inherited on their causes, and splits them into propagating and terminal.
 func Charge(s *analysis.Shard, ledger *analysis.Ledger) {
-	c := &charger{
-		shard: s, ledger: ledger, weights: analysis.Weights.Cursor(s.In, 0), delays: analysis.Delays.Cursor(s.In, 0),
-		legacies: analysis.Legacies.Sorted(s.In), covers: analysis.Covers.Sorted(s.In), reach: rangeMax{ws: s.WS}, rank: trace.NoRank,
-	}
-	analysis.Waits.Each(s.In, int64(s.Index), func(wait *analysis.Wait) {
-		if wait.Rank != c.rank {
-			c.startRank(wait.Rank)
+	vectors, costs, ranges := delays.Cursor(s.In, 0), inheritedCosts.Sorted(s.In), covers.Sorted(s.In)
+	reach, lane := rangeMax{ws: s.WS}, trace.NoLane
+	inheritors.Each(s.In, 0, func(in *inheritor) {
+		if in.Wait.Lane() != lane {
+			lane = in.Wait.Lane()
+			reach.reset()
+			for c := ranges.Peek(); c != nil && c.Lane == lane; c = ranges.Peek() {
+				reach.raise(c.First, c.Count, c.Share)
+				ranges.Next()
+			}
 		}
-		c.charge(wait, c.weights.Peek())
-		c.weights.Next()
-		c.number++
+		var inherited inheritedCost
+		if next := costs.Peek(); next != nil && next.Wait == in.Wait {
+			inherited = *next
+			costs.Next()
+		}
+		share, lost := inherited.Cost/float64(max(1, in.Sum)), in.Lost
+		for done := int64(0); done < in.Entries; {
+			rows := vectors.Take(in.Entries - done)
+			lost += chargeDelays(s, ledger, in, done, rows, metric.DelayLongTerm, share)
+			done += int64(len(rows))
+		}
+		at := analysis.CellAt(lane, in.Path)
+		if in.Sum == 0 {
+			ledger.AddFloat(at, metric.DelayUnexplained, inherited.Cost)
+		}
+		ledger.AddFloat(at, metric.DelayUnexplained, share*float64(lost)+(in.Share+share)*float64(inherited.CycleTime))
+		if in.Split > 0 {
+			propagating := reach.at(in.Wait.Number())
+			ledger.AddFloat(at, metric.WaitPropagating, float64(in.Split)*propagating)
+			ledger.AddFloat(at, metric.WaitTerminal, float64(in.Split)*(1-propagating))
+		}
 	})
 }
 
-func (c *charger) startRank(rank trace.Rank) {
-	c.rank, c.number = rank, 0
-	c.reach.reset()
-	for cover := c.covers.Peek(); cover != nil && cover.Rank == rank; cover = c.covers.Peek() {
-		c.reach.raise(cover.Inner, cover.Share)
-		c.covers.Next()
-	}
-}
-
-func (c *charger) charge(wait *analysis.Wait, weight *analysis.Weight) {
-	var legacy analysis.Legacy
-	if l := c.legacies.Peek(); l != nil && l.Wait == analysis.KeyOf(c.rank, c.number) {
-		legacy = *l
-		c.legacies.Next()
-	}
-	shares := sharesOf(c.shard, wait, weight)
-	unexplained, longTerm := shares.surplus, 0.0
-	if sum := weight.Delay + weight.InnerTime; sum > 0 {
-		longTerm = legacy.Inherited / float64(sum)
-	} else {
-		unexplained += legacy.Inherited
-	}
-	lost := weight.LateTime + legacy.CycleTime
-	for left := weight.Entries; left > 0; {
-		rows := c.delays.Take(left)
-		for _, delay := range rows {
-			if !c.shard.InPhase[delay.Path] {
-				lost += delay.Time
-				continue
-			}
-			cause := analysis.CellAt(wait.Cause, 0, delay.Path)
-			c.ledger.AddFloat(cause, metric.DelayShortTerm, shares.charged*float64(delay.Time))
-			c.ledger.AddFloat(cause, metric.DelayLongTerm, longTerm*float64(delay.Time))
-		}
-		left -= int64(len(rows))
-	}
-	at := analysis.CellAt(c.rank, 0, wait.Path)
-	c.ledger.AddFloat(at, metric.DelayUnexplained, unexplained+(shares.charged+longTerm)*float64(lost))
-	if wait.Metric.IsSplit() {
-		propagating := c.reach.at(c.number)
-		c.ledger.AddFloat(at, metric.WaitIndirect, shares.charged*float64(weight.InnerTime))
-		c.ledger.AddFloat(at, metric.WaitDirect, shares.charged*float64(weight.Delay)+shares.surplus)
-		c.ledger.AddFloat(at, metric.WaitPropagating, shares.length*propagating)
-		c.ledger.AddFloat(at, metric.WaitTerminal, shares.length*(1-propagating))
-	}
-}
-
-// rangeMax gives the greatest value of the spans that cover a number. A span is cut into aligned
+// rangeMax gives the greatest value of the ranges that cover a number. A range is cut into aligned
 // blocks of 1, 2, 4, ... numbers, with a level for each size, so its cost is logarithmic in its length.
 type rangeMax struct {
 	ws     *table.Workspace
@@ -101,8 +59,8 @@ func (r *rangeMax) reset() {
 	r.used = 0
 }
 
-func (r *rangeMax) raise(span analysis.Span, value float64) {
-	for level, from, to := 0, span.First, span.First+span.Count; from < to; level, from, to = level+1, (from+1)/2, to/2 {
+func (r *rangeMax) raise(first, count int64, value float64) {
+	for level, from, to := 0, first, first+count; from < to; level, from, to = level+1, (from+1)/2, to/2 {
 		if from%2 == 1 {
 			r.raiseBlock(level, from, value)
 		}

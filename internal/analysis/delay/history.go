@@ -6,7 +6,7 @@ import (
 	"longpole/internal/trace"
 )
 
-// history says what a rank did between an earlier point and the current one.
+// history says what a lane did between an earlier point and the current one.
 //
 // Work is the difference of two running sums by call path: time, less waiting. A master's
 // interval with one worker spans all its dealings with the others, so adding up each interval
@@ -49,7 +49,7 @@ type snapshot struct {
 // mark is a synchronisation point, at which later intervals start.
 type mark struct {
 	position
-	// serial orders a rank's marks. It is 0 for its first record.
+	// serial orders a lane's marks. It is 0 for its first record.
 	serial       int64
 	snapshot     snapshot
 	waited, skip trace.Ticks
@@ -72,8 +72,8 @@ func newHistory(s *analysis.Shard) history {
 	return history{timeline: analysis.Timelines.Table(s.In), waits: table.NewSpill[pastWait](s.WS), copies: table.NewSpill[trace.Ticks](s.WS)}
 }
 
-func (h *history) start(rank trace.Rank, paths int) {
-	h.timeline.Open(int64(rank))
+func (h *history) start(lane trace.Lane, paths int) {
+	h.timeline.Open(int64(lane))
 	h.waits.Reset()
 	h.copies.Reset()
 	h.sums, h.delta = append(h.sums[:0], make([]trace.Ticks, paths)...), append(h.delta[:0], make([]trace.Ticks, paths)...)
@@ -89,6 +89,12 @@ func (h *history) seek(row int64) {
 		h.addTime(h.sums, h.now.row, row)
 		h.now.row, h.current = row, *h.timeline.At(row)
 	}
+}
+
+// seekTime moves to the row that holds an instant, and returns the part of it that lies before.
+func (h *history) seekTime(at trace.Ticks) (skip trace.Ticks) {
+	h.seek(max(0, h.timeline.Search(int64(at))-1))
+	return max(0, at-h.current.Time)
 }
 
 // addTime adds to sums the time from one row to another, which is negative if they descend.
@@ -136,7 +142,8 @@ func (h *history) workSince(m *mark) []localWork {
 	case 2*h.now.distance(m.position) < int64(len(h.sums)):
 		h.addShortInterval(m)
 	default:
-		h.addLongInterval(m)
+		copy(h.delta, h.sums)
+		h.subtractFrom(m)
 	}
 	return h.work
 }
@@ -160,23 +167,41 @@ func (h *history) addShortInterval(m *mark) {
 	}
 }
 
-func (h *history) addLongInterval(m *mark) {
-	copy(h.delta, h.sums)
+// workBetween returns the work from one mark to a later one. It is valid until the next call.
+func (h *history) workBetween(from, to *mark) []localWork {
+	h.work = h.work[:0]
+	if from.row <= to.row {
+		h.addSums(to, 1)
+		h.subtractFrom(from)
+	}
+	return h.work
+}
+
+// addSums adds to delta the sums as they were at a mark, times a sign.
+func (h *history) addSums(m *mark, sign trace.Ticks) {
 	for done := 0; m.snapshot.offset >= 0 && done < len(h.delta); {
 		earlier := h.copies.From(m.snapshot.offset + int64(done))
 		earlier = earlier[:min(len(earlier), len(h.delta)-done)]
+		delta := h.delta[done:][:len(earlier)]
 		for i, sum := range earlier {
-			h.delta[done+i] -= sum
+			delta[i] += sign * sum
 		}
 		done += len(earlier)
 	}
-	if m.row != m.snapshot.row {
+	if m.row != m.snapshot.row && sign > 0 {
+		h.addTime(h.delta, m.snapshot.row, m.row)
+	} else if m.row != m.snapshot.row {
 		h.addTime(h.delta, m.row, m.snapshot.row)
 	}
 	for i := m.snapshot.waits; i < m.waits; i++ {
 		w := h.waits.At(i)
-		h.delta[w.path] += w.length
+		h.delta[w.path] -= sign * w.length
 	}
+}
+
+// subtractFrom turns the sums in delta into the work since a mark.
+func (h *history) subtractFrom(m *mark) {
+	h.addSums(m, -1)
 	h.delta[m.path] = max(0, h.delta[m.path]) - m.skip
 	for path, time := range h.delta {
 		if time > 0 {
@@ -197,16 +222,15 @@ func (h *history) keep(m *mark, path analysis.LocalPath) {
 	}
 }
 
-// describeInnerWaits fills in the waits between a mark and the current point, for a wait that they delayed until stop.
-func (h *history) describeInnerWaits(m *mark, stop trace.Ticks, reply *analysis.Reply) {
-	reply.Inner, reply.InnerTime = analysis.Span{First: m.waits, Count: h.now.waits - m.waits}, h.waited-m.waited
-	reply.LateTime, reply.Tied = 0, 0
-	for i := h.now.waits - 1; i >= m.waits; i-- {
+// describeInnerWaits fills in the waits from a mark up to a number, which together are so long, for a wait that they delayed until stop.
+func (h *history) describeInnerWaits(m *mark, end int64, waited, stop trace.Ticks, r *reply) {
+	r.First, r.Count, r.InnerTime, r.LateTime = m.waits, end-m.waits, waited-m.waited, 0
+	for i := end - 1; i >= m.waits; i-- {
 		switch w := h.waits.At(i); {
 		case w.stop > stop:
-			reply.LateTime += w.length
+			r.LateTime += w.length
 		case w.stop == stop:
-			reply.Tied = 1
+			r.Flags |= tied
 		case h.ascending:
 			return
 		}

@@ -1,6 +1,3 @@
-// Package delay explains waiting by the work that caused it. Link describes the interval
-// before each wait on both ranks, Weigh compares the two, Sweep passes costs back along
-// chains of waits, and Charge books them.
 package delay
 
 import (
@@ -10,31 +7,31 @@ import (
 	"longpole/internal/trace"
 )
 
-// LinkReads is the topics that Link reads.
-var LinkReads = analysis.Points.Set() | analysis.Timelines.Set() | analysis.LocalPaths.Set() | analysis.Outsiders.Set()
-
-// Observer learns of each rank's linked waits as Link passes them.
+// Observer learns of each lane's waits as Link passes them.
 type Observer interface {
-	// Waited reports a wait of the current rank.
+	// Waited reports a wait of the current lane.
 	Waited(*analysis.Wait)
-	// Caused reports that the current rank made another wait until stop.
-	Caused(waiter trace.Rank, stop trace.Ticks)
-	EndRank(trace.Rank)
+	// Caused reports that the current lane made another wait until stop.
+	Caused(waiter trace.Lane, stop trace.Ticks)
+	EndLane(trace.Lane)
 }
 
 type linker struct {
 	shard    *analysis.Shard
 	observer Observer
 	history  history
+	parties  parties
 	meetings meetings
+	forks    forks
 	paths    []analysis.PathID
 
 	waits      *table.Writer[analysis.Wait]
-	waiterWork *table.Writer[analysis.Work]
-	causeWork  *table.Mailer[analysis.Work]
-	replies    *table.Mailer[analysis.Reply]
-	// heirs holds the current rank's, ascending and apart.
-	heirs *table.Spill[analysis.Span]
+	intervals  *table.Writer[interval]
+	waiterWork *table.Writer[work]
+	causeWork  *table.Mailer[work]
+	replies    *table.Mailer[reply]
+	// inner holds the current lane's inner waits, ascending and apart.
+	inner *table.Spill[waitRange]
 	// sentWork counts the rows of causeWork, by shard.
 	sentWork []int64
 
@@ -47,90 +44,133 @@ type linker struct {
 
 type vectorRef struct{ key, offset, entries int64 }
 
-// Link walks the synchronisation points of the shard's ranks. For each wait it stores the
-// waiter's work, and for each wait that a rank caused, it sends the waiter the cause's.
+// Link walks the synchronisation points of the shard's lanes. For each wait it stores the
+// waiter's work, and for each wait that a lane caused, it sends the waiter the cause's.
 func Link(s *analysis.Shard, observer Observer) {
 	l := &linker{
-		shard: s, observer: observer, history: newHistory(s), meetings: newMeetings(s),
-		waits: analysis.Waits.Writer(s.Out, s.ToCentral()), waiterWork: analysis.WaiterWork.Writer(s.Out, s.Own()),
-		causeWork: analysis.CauseWork.ShardMailer(s.Out, s.Index), replies: analysis.Replies.TrayMailer(s.Out, s.Index),
-		heirs: table.NewSpill[analysis.Span](s.WS), sentWork: make([]int64, s.Count), publishedFor: -1,
+		shard: s, observer: observer, history: newHistory(s), parties: newParties(s),
+		waits: analysis.Waits.Writer(s.Out, s.ToCentral()), intervals: intervals.Writer(s.Out, s.ToSelf()), waiterWork: waiterWork.Writer(s.Out, s.ToSelf()),
+		causeWork: causeWork.ShardMailer(s.Out, s.Index), replies: replies.BucketMailer(s.Out, s.Index),
+		inner: table.NewSpill[waitRange](s.WS), sentWork: make([]int64, s.Count), publishedFor: -1,
 	}
-	heirs := analysis.Heirs.Writer(s.Out, s.Own())
-	points := analysis.Points.Sorted(s.In)
+	l.meetings = newMeetings(&l.parties)
+	l.forks = forks{settled: newMeetings(&l.parties), pending: table.NewSpill[meeting](s.WS)}
+	inner, points := innerWaits.Writer(s.Out, s.ToSelf()), analysis.Points.Sorted(s.In)
 	for p := points.Peek(); p != nil; {
-		rank := p.Record.Rank()
-		l.paths = s.RankPaths(rank, l.paths)
-		l.history.start(rank, len(l.paths))
+		lane := p.Record.Lane()
+		if rank := s.Lanes.Rank(lane); l.parties.open(rank, lane) {
+			l.paths = s.RankPaths(rank, l.paths)
+		}
+		l.history.start(lane, len(l.paths))
 		l.meetings.reset()
-		for ; p != nil && p.Record.Rank() == rank; p = points.Peek() {
+		l.forks.reset(l.parties.hasWorkers())
+		for ; p != nil && p.Record.Lane() == lane; p = points.Peek() {
 			l.visit(p)
 			points.Next()
 		}
-		for i := range l.heirs.Len() {
-			*heirs.Add() = analysis.Heir{Rank: rank, Span: *l.heirs.At(i)}
+		for i := range l.inner.Len() {
+			*inner.Add() = *l.inner.At(i)
 		}
-		l.heirs.Reset()
-		observer.EndRank(rank)
+		l.inner.Reset()
+		observer.EndLane(lane)
 	}
 }
 
 func (l *linker) visit(p *analysis.Point) {
-	l.history.seek(p.Row)
-	switch {
-	case p.Flags&analysis.Caused != 0:
-		l.reply(p)
-	case p.Flags&analysis.Waited != 0:
-		l.wait(p)
+	if p.Flags.Has(analysis.Copied) {
+		l.visitCopy(p)
+		return
+	}
+	skip := p.Skip
+	if p.Row == analysis.AtTime {
+		skip = l.history.seekTime(p.Skip)
+	} else {
+		l.history.seek(p.Row)
 	}
 	switch {
-	case p.Flags&analysis.MeetsPartner != 0:
-		l.meetings.withRank(p.Partner.Rank(), l.history.mark(p.Skip))
-	case p.Flags&analysis.MeetsParty != 0:
-		l.meetings.withParty(p.Party, l.history.mark(p.Skip))
+	case p.Flags.Has(analysis.Caused):
+		l.reply(p)
+	case p.Flags.Has(analysis.Waited):
+		l.wait(p)
+	}
+	if !p.Flags.Has(analysis.MeetsPartner | analysis.MeetsParty) {
+		return
+	}
+	m := meeting{l.history.mark(skip), p.Partner.Lane(), p.Party}
+	if l.meetings.add(&m); p.Flags.Has(analysis.Begins) {
+		l.meetings.begin(m.mark, p.Flags.Has(analysis.Inherits))
+	}
+	if l.forks.active {
+		l.forks.add(&m, p.Flags)
 	}
 }
 
+// since finds where the current lane's interval with a partner begins.
+func (l *linker) since(partner trace.Lane) (*mark, intervalFlags) {
+	since, flags := l.meetings.last(partner)
+	if l.forks.active && l.parties.isRemote(partner) {
+		if settled, _ := l.forks.settled.last(partner); settled.serial > since.serial {
+			return settled, 0
+		}
+	}
+	return since, flags
+}
+
+// isWork is false outside every region on a lane other than the main one, where that is idle.
+func (l *linker) isWork(w localWork) bool { return w.path != 0 || l.parties.lane == l.parties.main }
+
 func (l *linker) wait(p *analysis.Point) {
-	work := l.history.workSince(l.meetings.last(p.Partner.Rank()))
-	for _, w := range work {
-		*l.waiterWork.Add() = analysis.Work{Path: l.paths[w.path], Time: w.time}
+	since, flags := l.since(p.Partner.Lane())
+	var entries int64
+	for _, w := range l.history.workSince(since) {
+		if l.isWork(w) {
+			*l.waiterWork.Add() = work{l.paths[w.path], w.time}
+			entries++
+		}
 	}
+	*l.intervals.Add() = interval{entries, flags}
 	w := l.waits.Add()
-	*w = analysis.Wait{
-		Rank: p.Record.Rank(), Start: p.Stop - p.Length, Length: p.Length, Cause: p.Partner.Rank(),
-		Metric: p.Metric, Path: l.paths[l.history.path()], Entries: int64(len(work)),
-	}
+	w.Lane, w.Start, w.Length = p.Record.Lane(), p.Stop-p.Length, p.Length
+	w.Cause, w.Metric, w.Path = p.Partner.Lane(), p.Flags.Metric(), l.paths[l.history.path()]
 	l.history.addWait(p.Stop, p.Length)
 	l.observer.Waited(w)
 }
 
 func (l *linker) reply(p *analysis.Point) {
-	waiter := p.Partner.Rank()
-	home, since := l.shard.Home(waiter), l.meetings.last(waiter)
-	vector := l.publish(p.Record, since, home)
-	reply := l.replies.Add(l.shard.Tray(waiter))
-	reply.Waiter, reply.Shard, reply.Offset, reply.Entries = p.Partner, int64(l.shard.Index), vector.offset, vector.entries
-	l.history.describeInnerWaits(since, p.Stop, reply)
-	if reply.Inner.Count > 0 {
-		l.addHeirs(reply.Inner.First, reply.Inner.First+reply.Inner.Count)
-	}
+	waiter := p.Partner.Lane()
+	since, flags := l.since(waiter)
+	r := l.newReply(p.Partner|1, flags, l.publishOnce(p.Record, since, l.shard.Home(waiter)))
+	l.history.describeInnerWaits(since, l.history.now.waits, l.history.waited, p.Stop, r)
+	l.noteInner(r)
 	l.observer.Caused(waiter, p.Stop)
 }
 
-// addHeirs takes in a span that ends no earlier than those before it.
-func (l *linker) addHeirs(first, end int64) {
-	for ; l.heirs.Len() > 0; l.heirs.Pop() {
-		last := l.heirs.At(l.heirs.Len() - 1)
+func (l *linker) newReply(waiter analysis.RecordKey, flags intervalFlags, vector vectorRef) *reply {
+	r := l.replies.Add(l.shard.Bucket(waiter.Lane()))
+	r.Waiter, r.Flags, r.Shard, r.Offset, r.Entries = waiter, flags, int64(l.shard.Index), vector.offset, vector.entries
+	return r
+}
+
+// noteInner takes in a reply's inner waits. It errs on the side of those up to the latest, so that ranges end in order.
+func (l *linker) noteInner(r *reply) {
+	if r.Count == 0 {
+		return
+	}
+	first := r.First
+	for ; l.inner.Len() > 0; l.inner.Pop() {
+		last := l.inner.At(l.inner.Len() - 1)
 		if last.First+last.Count < first {
 			break
 		}
-		first = min(first, last.First)
+		if first = min(first, last.First); first == last.First {
+			l.inner.Edit(l.inner.Len() - 1).Count = l.history.now.waits - first
+			return
+		}
 	}
-	*l.heirs.Add() = analysis.Span{First: first, Count: end - first}
+	*l.inner.Add() = waitRange{l.parties.lane, first, l.history.now.waits - first}
 }
 
-func (l *linker) publish(record analysis.RecordKey, since *mark, home int) vectorRef {
+func (l *linker) publishOnce(record analysis.RecordKey, since *mark, home int) vectorRef {
 	key := since.serial*int64(l.shard.Count) + int64(home)
 	if record != l.publishedFor {
 		for _, vector := range l.vectors {
@@ -140,13 +180,21 @@ func (l *linker) publish(record analysis.RecordKey, since *mark, home int) vecto
 	} else if i := l.published.Get(key); i >= 0 {
 		return l.vectors[i]
 	}
-	work := l.history.workSince(since)
-	for _, w := range work {
-		*l.causeWork.Add(home) = analysis.Work{Path: l.paths[w.path], Time: w.time}
-	}
-	vector := vectorRef{key, l.sentWork[home], int64(len(work))}
-	l.sentWork[home] += vector.entries
+	vector := l.publish(l.history.workSince(since), home)
+	vector.key = key
 	l.published.Put(key, int64(len(l.vectors)))
 	l.vectors = append(l.vectors, vector)
 	return vector
+}
+
+func (l *linker) publish(vector []localWork, home int) vectorRef {
+	ref := vectorRef{offset: l.sentWork[home]}
+	for _, w := range vector {
+		if l.isWork(w) {
+			*l.causeWork.Add(home) = work{l.paths[w.path], w.time}
+			ref.entries++
+		}
+	}
+	l.sentWork[home] += ref.entries
+	return ref
 }

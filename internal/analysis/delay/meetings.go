@@ -7,25 +7,33 @@ import (
 	"longpole/internal/trace"
 )
 
-// meetings remembers when a rank last synchronised with each other rank. A collective is
-// remembered once for its group, not for each member.
+// meeting is a synchronisation point with a party, or if that is analysis.Pair, with a partner.
+type meeting struct {
+	mark
+	partner trace.Lane
+	party   analysis.Party
+}
+
+// meetings remembers when a lane last synchronised with each other rank, and with each lane of its
+// own. A collective or a barrier is remembered once for its party, not for each member.
 type meetings struct {
-	shard *analysis.Shard
-	// byRank indexes pairs.
-	byRank flatmap.Map
-	pairs  []mark
-	// groups is ordered by latest meeting, oldest first.
-	groups []groupMeetings
+	*parties
+	// floor is where the lane began to work, and inherits is set if that was a fork.
+	floor    mark
+	inherits bool
+	// byPartner indexes pairs.
+	byPartner flatmap.Map
+	pairs     []mark
+	// groups is ordered by latest meeting, oldest first. It indexes byGroup.
+	groups  []int
+	byGroup []groupMeetings
 	// partial holds the meetings of groups without some of their members.
 	partial *table.Spill[partialMeeting]
-	// outsiders is open at the table outsidersOf.
-	outsiders   *table.Table[int64]
-	outsidersOf int64
-	found       mark
+	found   mark
 }
 
 type groupMeetings struct {
-	group trace.GroupID
+	party analysis.Party
 	// whole is the last meeting of all members, and latest the serial of the last of any kind.
 	whole  mark
 	latest int64
@@ -39,52 +47,59 @@ type partialMeeting struct {
 	previous int64
 }
 
-func newMeetings(s *analysis.Shard) meetings {
-	return meetings{shard: s, partial: table.NewSpill[partialMeeting](s.WS), outsiders: analysis.Outsiders.Table(s.In), outsidersOf: -1}
+func newMeetings(p *parties) meetings {
+	return meetings{parties: p, partial: table.NewSpill[partialMeeting](p.shard.WS)}
 }
 
 func (m *meetings) reset() {
-	m.byRank.Clear()
+	m.byPartner.Clear()
 	m.partial.Reset()
-	m.pairs, m.groups = m.pairs[:0], m.groups[:0]
+	m.pairs, m.groups, m.byGroup = m.pairs[:0], m.groups[:0], m.byGroup[:0]
+	m.begin(firstRecord, false)
 }
 
-func (m *meetings) withRank(partner trace.Rank, at mark) {
-	if i := m.byRank.Get(int64(partner)); i >= 0 {
-		m.pairs[i] = at
-		return
-	}
-	m.byRank.Put(int64(partner), int64(len(m.pairs)))
-	m.pairs = append(m.pairs, at)
-}
+func (m *meetings) begin(at mark, inherits bool) { m.floor, m.inherits = at, inherits }
 
-func (m *meetings) withParty(party analysis.Party, at mark) {
-	entry := groupMeetings{group: trace.GroupID(party.Group), whole: firstRecord, partial: -1}
-	for i := len(m.groups) - 1; i >= 0; i-- {
-		if m.groups[i].group == entry.group {
-			entry = m.groups[i]
-			m.groups = append(m.groups[:i], m.groups[i+1:]...)
-			break
-		}
-	}
-	if entry.latest = at.serial; party.Serial == 0 {
-		entry.whole, entry.partial = at, -1
+func (m *meetings) add(at *meeting) {
+	if at.party != analysis.Pair {
+		m.addParty(at)
+	} else if i := m.byPartner.Get(m.partnerKey(at.partner)); i >= 0 {
+		m.pairs[i] = at.mark
 	} else {
-		*m.partial.Add() = partialMeeting{at, party, entry.partial}
-		entry.partial = m.partial.Len() - 1
+		m.byPartner.Put(m.partnerKey(at.partner), int64(len(m.pairs)))
+		m.pairs = append(m.pairs, at.mark)
 	}
-	m.groups = append(m.groups, entry)
 }
 
-// last returns the latest point that has a rank as a partner. It is valid until the next call of any method.
-func (m *meetings) last(partner trace.Rank) *mark {
-	best := &firstRecord
-	if i := m.byRank.Get(int64(partner)); i >= 0 {
+func (m *meetings) addParty(at *meeting) {
+	i := len(m.groups) - 1
+	for i >= 0 && m.byGroup[m.groups[i]].party != at.party.Whole() {
+		i--
+	}
+	if i < 0 {
+		m.groups, m.byGroup = append(m.groups, len(m.byGroup)), append(m.byGroup, groupMeetings{party: at.party.Whole(), whole: firstRecord, partial: -1})
+	}
+	for ; i >= 0 && i+1 < len(m.groups); i++ {
+		m.groups[i], m.groups[i+1] = m.groups[i+1], m.groups[i]
+	}
+	g := &m.byGroup[m.groups[len(m.groups)-1]]
+	if g.latest = at.serial; at.party == g.party {
+		g.whole, g.partial = at.mark, -1
+	} else {
+		*m.partial.Add() = partialMeeting{at.mark, at.party, g.partial}
+		g.partial = m.partial.Len() - 1
+	}
+}
+
+// last returns the latest point that has a lane as a partner. It is valid until the next call of any method.
+func (m *meetings) last(partner trace.Lane) (*mark, intervalFlags) {
+	best := &m.floor
+	if i := m.byPartner.Get(m.partnerKey(partner)); i >= 0 && m.pairs[i].serial > best.serial {
 		best = &m.pairs[i]
 	}
-	for i := len(m.groups) - 1; i >= 0 && m.groups[i].latest > best.serial; i-- {
-		g := &m.groups[i]
-		if !m.inGroup(g.group, partner) {
+	for i := len(m.groups) - 1; i >= 0 && m.byGroup[m.groups[i]].latest > best.serial; i-- {
+		g := &m.byGroup[m.groups[i]]
+		if !m.has(g.party, partner) {
 			continue
 		}
 		if g.whole.serial > best.serial {
@@ -101,23 +116,80 @@ func (m *meetings) last(partner trace.Rank) *mark {
 			}
 		}
 	}
-	return best
+	if best == &m.floor && m.inherits && m.isRemote(partner) {
+		return best, continues
+	}
+	return best, 0
 }
 
-func (m *meetings) inGroup(group trace.GroupID, rank trace.Rank) bool {
-	if group == analysis.Everybody {
+// parties knows who belongs to each party, as one lane sees it.
+type parties struct {
+	shard      *analysis.Shard
+	lane, main trace.Lane
+	// end follows the last lane of the rank.
+	end   trace.Lane
+	teams *table.Table[int64]
+	// outsiders is open at the table outsidersOf.
+	outsiders   *table.Table[int64]
+	outsidersOf int64
+}
+
+func newParties(s *analysis.Shard) parties {
+	return parties{shard: s, main: trace.NoLane, teams: analysis.TeamMembers.Table(s.In), outsiders: analysis.Outsiders.Table(s.In), outsidersOf: -1}
+}
+
+// open moves on to a lane, and reports whether it is of another rank.
+func (p *parties) open(rank trace.Rank, lane trace.Lane) bool {
+	main := p.shard.Lanes.Main(rank)
+	if p.lane = lane; main == p.main {
+		return false
+	}
+	p.main, p.end = main, main+trace.Lane(p.shard.Lanes.Threads(rank))
+	p.teams.Open(int64(rank))
+	return true
+}
+
+func (p *parties) hasWorkers() bool { return p.lane == p.main && p.teams.Len() > 0 }
+
+func (p *parties) isRemote(partner trace.Lane) bool { return partner < p.main || partner >= p.end }
+
+// partnerKey is the same for all lanes of another rank.
+func (p *parties) partnerKey(partner trace.Lane) int64 {
+	if p.isRemote(partner) {
+		partner = p.shard.Lanes.Main(p.shard.Lanes.Rank(partner))
+	}
+	return int64(partner)
+}
+
+// has is false for the other lanes of the own rank in a group, as a collective does not hold them.
+func (p *parties) has(party analysis.Party, partner trace.Lane) bool {
+	switch group := party.Group(); {
+	case party.IsTeam():
+		return !p.isRemote(partner) && p.inTeam(party, int64(partner-p.main))
+	case group == trace.NoGroup, !p.isRemote(partner) && partner != p.lane:
+		return false
+	case group == analysis.Everybody:
 		return true
+	default:
+		_, member := p.shard.Defs.Groups[group].Position(p.shard.Lanes.Rank(partner))
+		return member
 	}
-	_, member := m.shard.Defs.Groups[group].Position(rank)
-	return member
 }
 
-func (m *meetings) isOutsider(party analysis.Party, rank trace.Rank) bool {
-	key, writer := party.OutsiderKey(rank, m.shard.Count)
-	if writer != m.outsidersOf {
-		m.outsiders.Open(writer)
-		m.outsidersOf = writer
+func (p *parties) inTeam(team analysis.Party, thread int64) bool {
+	return holds(p.teams, team.MemberKey(thread))
+}
+
+func (p *parties) isOutsider(party analysis.Party, partner trace.Lane) bool {
+	key, writer := party.OutsiderKey(p.shard.Lanes.Rank(partner), p.shard.Count)
+	if writer != p.outsidersOf {
+		p.outsiders.Open(writer)
+		p.outsidersOf = writer
 	}
-	after := m.outsiders.Search(key)
-	return after > 0 && *m.outsiders.At(after - 1) == key
+	return holds(p.outsiders, key)
+}
+
+func holds(keys *table.Table[int64], key int64) bool {
+	after := keys.Search(key)
+	return after > 0 && *keys.At(after - 1) == key
 }

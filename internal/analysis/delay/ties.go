@@ -4,23 +4,24 @@ import (
 	"gonum.org/v1/gonum/graph/simple"
 	"gonum.org/v1/gonum/graph/topo"
 
-	"longpole/internal/analysis"
 	"longpole/internal/trace"
 )
 
 // settleTied handles waits that stop on one tick, some of which are inner waits of others.
 // Givers go first, and waits that lead back to each other give each other nothing.
-func (sw *sweeper) settleTied(batch []analysis.Debt) {
-	byRank := map[trace.Rank][]int{}
+func (sw *sweeper) settleTied(batch []sweepRecord) {
+	byLane := map[trace.Lane][]int{}
 	gives := simple.NewDirectedGraph()
 	for i := range batch {
-		byRank[batch[i].Rank] = append(byRank[batch[i].Rank], i)
+		byLane[batch[i].Wait.Lane()] = append(byLane[batch[i].Wait.Lane()], i)
 		gives.AddNode(simple.Node(i))
 	}
-	heirs := func(giver *analysis.Debt, visit func(heir int)) {
-		for _, i := range byRank[giver.Cause] {
-			if offset := batch[i].Number - giver.Inner.First; offset >= 0 && offset < giver.Inner.Count {
-				visit(i)
+	heirs := func(giver *sweepRecord, visit func(heir int)) {
+		for _, inner := range giver.Inner {
+			for _, i := range byLane[inner.Lane] {
+				if offset := batch[i].Wait.Number() - inner.First; offset >= 0 && offset < inner.Count {
+					visit(i)
+				}
 			}
 		}
 	}

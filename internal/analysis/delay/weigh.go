@@ -9,68 +9,77 @@ import (
 	"longpole/internal/trace"
 )
 
-// WeighReads is the topics that Weigh reads.
-var WeighReads = analysis.Waits.Set() | analysis.WaiterWork.Set() | analysis.CauseWork.Set() | analysis.Replies.Set() | analysis.Heirs.Set()
-
 type weigher struct {
 	shard      *analysis.Shard
-	waiterWork table.Cursor[analysis.Work]
-	heirs      table.Cursor[analysis.Heir]
-	causeWork  *table.Table[analysis.Work]
+	ledger     *analysis.Ledger
+	waits      table.Cursor[analysis.Wait]
+	intervals  table.Cursor[interval]
+	waiterWork table.Cursor[work]
+	inner      table.Cursor[waitRange]
+	causeWork  *table.Table[work]
 	// workFrom is the first row of causeWork from each shard.
 	workFrom []int64
-	fetched  []analysis.Work
+	fetched  []work
 
-	weights *table.Writer[analysis.Weight]
-	delays  *table.Writer[analysis.Work]
-	covers  *table.Mailer[analysis.Cover]
-	debts   *table.Sorter[analysis.Debt]
+	inheritors *table.Writer[inheritor]
+	delays     *table.Writer[work]
+	covers     *table.Mailer[cover]
+	records    *table.Sorter[sweepRecord]
 
-	// own is the waiter's vector by call path, and ownPaths lists its entries.
+	// own is the waiter's vector by call path, and ownPaths lists its entries. excess is the delay vector.
 	own      []trace.Ticks
 	ownPaths []analysis.PathID
+	excess   []work
+	// waiterPart and causePart are the main lanes' parts of the next wait's intervals.
+	waiterPart, causePart part
 
-	rank   trace.Rank
+	lane   trace.Lane
 	number int64
-	// latestStop is the greatest stop among the rank's waits so far.
+	// latestStop is the greatest stop among the lane's waits so far.
 	latestStop trace.Ticks
-	disordered []trace.Rank
+	disordered []trace.Lane
 }
 
-// Weigh compares each waiter's work with its cause's, and writes the shard's debts, latest first.
-// It returns the ranks whose waits do not stop in the order of their points, as when calls are nested.
-func Weigh(s *analysis.Shard) (disordered []trace.Rank) {
+type part struct {
+	reply
+	work []work
+}
+
+// Weigh compares each waiter's work with its cause's, and charges all that does not depend on other waits.
+// It returns the lanes whose waits do not stop in the order of their points, as when calls are nested.
+func Weigh(s *analysis.Shard) (disordered []trace.Lane) {
 	w := &weigher{
-		shard: s, heirs: analysis.Heirs.Cursor(s.In, 0), waiterWork: analysis.WaiterWork.Cursor(s.In, 0),
-		causeWork: analysis.CauseWork.Table(s.In).Open(0), workFrom: make([]int64, s.Count),
-		weights: analysis.Weights.Writer(s.Out, s.Own()), delays: analysis.Delays.Writer(s.Out, s.Own()),
-		covers: analysis.Covers.TrayMailer(s.Out, s.Index), debts: table.NewSorter[analysis.Debt](s.WS),
-		own: make([]trace.Ticks, len(s.Tree)), rank: trace.NoRank,
+		shard: s, ledger: analysis.NewLedger(s, analysis.Charges), waits: analysis.Waits.Cursor(s.In, int64(s.Index)),
+		intervals: intervals.Cursor(s.In, 0), waiterWork: waiterWork.Cursor(s.In, 0), inner: innerWaits.Cursor(s.In, 0),
+		causeWork: causeWork.Table(s.In).Open(0), workFrom: make([]int64, s.Count),
+		inheritors: inheritors.Writer(s.Out, s.ToSelf()), delays: delays.Writer(s.Out, s.ToSelf()),
+		covers: covers.BucketMailer(s.Out, s.Index), records: table.NewSorter[sweepRecord](s.WS),
+		own: make([]trace.Ticks, len(s.Tree)), lane: trace.NoLane,
 	}
 	w.causeWork.Keep(math.MaxInt)
 	for block := w.causeWork.Blocks() - 1; block >= 0; block-- {
 		w.workFrom[w.causeWork.Sender(block)] = w.causeWork.Start(block)
 	}
-	waits, sorted := analysis.Waits.Cursor(s.In, int64(s.Index)), analysis.Replies.Sorted(s.In)
-	for replies := sorted.Batch(); len(replies) > 0; replies = sorted.Batch() {
-		vectors := w.fetch(replies)
-		for i := range replies {
-			w.weigh(waits.Peek(), &replies[i], vectors[:replies[i].Entries])
-			waits.Next()
-			vectors = vectors[replies[i].Entries:]
+	sorted := replies.Sorted(s.In)
+	for batch := sorted.Batch(); len(batch) > 0; batch = sorted.Batch() {
+		vectors := w.fetch(batch)
+		for i := range batch {
+			w.take(&batch[i], vectors[:batch[i].Entries])
+			vectors = vectors[batch[i].Entries:]
 		}
 	}
-	out := analysis.Debts.Writer(s.Out, s.ToCentral())
-	w.debts.Drain(func(debt *analysis.Debt) { *out.Add() = *debt })
+	w.ledger.Flush()
+	out := sweepRecords.Writer(s.Out, s.ToCentral())
+	w.records.Drain(func(r *sweepRecord) { *out.Add() = *r })
 	return w.disordered
 }
 
 // fetch returns the replies' vectors, one after another. They lie scattered, and copying them together lets the cache misses overlap.
-func (w *weigher) fetch(replies []analysis.Reply) []analysis.Work {
+func (w *weigher) fetch(batch []reply) []work {
 	w.fetched = w.fetched[:0]
-	for i := range replies {
-		at := w.workFrom[replies[i].Shard] + replies[i].Offset
-		for end := at + replies[i].Entries; at < end; {
+	for i := range batch {
+		at := w.workFrom[batch[i].Shard] + batch[i].Offset
+		for end := at + batch[i].Entries; at < end; {
 			rows := w.causeWork.From(at)
 			rows = rows[:min(int64(len(rows)), end-at)]
 			w.fetched, at = append(w.fetched, rows...), at+int64(len(rows))
@@ -79,101 +88,169 @@ func (w *weigher) fetch(replies []analysis.Reply) []analysis.Work {
 	return w.fetched
 }
 
-func (w *weigher) weigh(wait *analysis.Wait, reply *analysis.Reply, causeWork []analysis.Work) {
-	if wait.Rank != w.rank {
-		w.rank, w.number, w.latestStop = wait.Rank, 0, math.MinInt64
+func (w *weigher) take(r *reply, vector []work) {
+	switch {
+	case r.Flags&ofWaiter != 0:
+		w.waiterPart = part{*r, append(w.waiterPart.work[:0], vector...)}
+	case r.Flags&ofCause != 0:
+		w.causePart = part{*r, append(w.causePart.work[:0], vector...)}
+	default:
+		if r.Flags&continues == 0 || w.causePart.Waiter|1 != r.Waiter {
+			w.causePart.Count, w.causePart.InnerTime, w.causePart.LateTime, w.causePart.Flags, w.causePart.work = 0, 0, 0, 0, w.causePart.work[:0]
+		}
+		w.loadOwn(r.Waiter)
+		w.weigh(w.waits.Peek(), r, vector)
+		w.waits.Next()
 	}
-	w.loadOwn(wait.Entries)
-	var weight analysis.Weight
+}
+
+func (w *weigher) loadOwn(waiter analysis.RecordKey) {
+	for _, path := range w.ownPaths {
+		w.own[path] = 0
+	}
+	w.ownPaths = w.ownPaths[:0]
+	add := func(vector []work) {
+		for _, entry := range vector {
+			w.own[entry.Path] += entry.Time
+			w.ownPaths = append(w.ownPaths, entry.Path)
+		}
+	}
+	own := *w.intervals.Peek()
+	for w.intervals.Next(); own.Entries > 0; {
+		rows := w.waiterWork.Take(own.Entries)
+		add(rows)
+		own.Entries -= int64(len(rows))
+	}
+	if own.Flags&continues != 0 && w.waiterPart.Waiter|1 == waiter {
+		add(w.waiterPart.work)
+	}
+}
+
+// compare adds to excess, by call path, how much more the cause worked than the waiter has left to set against it.
+func (w *weigher) compare(vector []work) (sum trace.Ticks) {
+	for _, entry := range vector {
+		more := entry.Time - w.own[entry.Path]
+		if w.own[entry.Path] = max(0, -more); more > 0 {
+			w.excess, sum = append(w.excess, work{entry.Path, more}), sum+more
+		}
+	}
+	return sum
+}
+
+func (w *weigher) weigh(wait *analysis.Wait, r *reply, vector []work) {
+	if wait.Lane != w.lane {
+		w.lane, w.number, w.latestStop = wait.Lane, 0, math.MinInt64
+	}
+	in := inheritor{Wait: analysis.KeyOf(wait.Lane, w.number), Path: wait.Path, Cause: wait.Cause}
+	var delay, inner trace.Ticks
 	// Nothing explains a wait in Finalize.
-	if wait.Metric != metric.WaitFinalize {
-		weight = w.compare(reply, causeWork)
+	if w.excess = w.excess[:0]; wait.Metric != metric.WaitFinalize {
+		delay, in.MainEntries = w.compare(w.causePart.work), int64(len(w.excess))
+		delay += w.compare(vector)
+		inner, in.Lost = r.InnerTime+w.causePart.InnerTime, r.LateTime+w.causePart.LateTime
 	}
-	*w.weights.Add() = weight
-	if weight.InnerTime > 0 || w.inherits() {
-		w.owe(wait, reply, &weight)
+	in.Sum, in.Entries = delay+inner, int64(len(w.excess))
+	s := sharesOf(w.shard, wait, in.Sum)
+	in.Share = s.charged
+	at := analysis.CellAt(wait.Lane, wait.Path)
+	lost := in.Lost + chargeDelays(w.shard, w.ledger, &in, 0, w.excess, metric.DelayShortTerm, s.charged)
+	w.ledger.AddFloat(at, metric.DelayUnexplained, s.surplus+s.charged*float64(lost))
+	if wait.Metric.IsSplit() {
+		w.ledger.AddFloat(at, metric.WaitIndirect, s.charged*float64(inner))
+		w.ledger.AddFloat(at, metric.WaitDirect, s.charged*float64(delay)+s.surplus)
+		in.Split = s.length
 	}
-	if last := len(w.disordered) - 1; wait.Stop() <= w.latestStop && (last < 0 || w.disordered[last] != wait.Rank) {
-		w.disordered = append(w.disordered, wait.Rank)
+	inherits := w.isInner()
+	if inherits {
+		*w.inheritors.Add() = in
+		w.delays.Append(w.excess)
+	} else {
+		w.ledger.AddTicks(at, metric.WaitTerminal, in.Split)
+	}
+	if inherits || inner > 0 {
+		w.passOn(wait, &in, r, inner > 0, s.whole)
+	}
+	if last := len(w.disordered) - 1; wait.Stop() <= w.latestStop && (last < 0 || w.disordered[last] != wait.Lane) {
+		w.disordered = append(w.disordered, wait.Lane)
 	}
 	w.latestStop = max(w.latestStop, wait.Stop())
 	w.number++
 }
 
-// inherits reports whether the current wait is an inner wait of any other.
-func (w *weigher) inherits() bool {
-	for heir := w.heirs.Peek(); heir != nil && heir.Rank <= w.rank; heir = w.heirs.Peek() {
-		if heir.Rank == w.rank && w.number < heir.First+heir.Count {
-			return w.number >= heir.First
+// isInner reports whether the current wait may be an inner wait of any other.
+func (w *weigher) isInner() bool {
+	for inner := w.inner.Peek(); inner != nil && inner.Lane <= w.lane; inner = w.inner.Peek() {
+		if inner.Lane == w.lane && w.number < inner.First+inner.Count {
+			return w.number >= inner.First
 		}
-		w.heirs.Next()
+		w.inner.Next()
 	}
 	return false
 }
 
-// owe hands the sweep a wait that passes cost on, or may inherit some.
-func (w *weigher) owe(wait *analysis.Wait, reply *analysis.Reply, weight *analysis.Weight) {
-	debt := w.debts.Add()
-	*debt = analysis.Debt{Order: -wait.Stop(), Rank: wait.Rank, Number: w.number, Length: wait.Length, Cause: wait.Cause}
-	if weight.InnerTime == 0 {
+// passOn hands the sweep a wait that gives cost to others, or may inherit some.
+func (w *weigher) passOn(wait *analysis.Wait, in *inheritor, r *reply, gives bool, share float64) {
+	record := w.records.Add()
+	*record = sweepRecord{Order: -wait.Stop(), Wait: in.Wait, Length: wait.Length}
+	if !gives {
 		return
 	}
-	shares := sharesOf(w.shard, wait, weight)
-	debt.Inner, debt.Sum, debt.Share, debt.Tied = reply.Inner, weight.Delay+weight.InnerTime, shares.charged, reply.Tied
-	if wait.Metric.IsSplit() {
-		*w.covers.Add(w.shard.Tray(wait.Cause)) = analysis.Cover{Rank: wait.Cause, Inner: reply.Inner, Share: shares.whole}
+	record.Inner[0] = waitRange{wait.Cause, r.First, r.Count}
+	if main := &w.causePart; main.Count > 0 {
+		record.Inner[1] = waitRange{mainOf(w.shard, wait.Cause), main.First, main.Count}
 	}
-}
-
-func (w *weigher) loadOwn(entries int64) {
-	for _, path := range w.ownPaths {
-		w.own[path] = 0
-	}
-	w.ownPaths = w.ownPaths[:0]
-	for entries > 0 {
-		rows := w.waiterWork.Take(entries)
-		for _, work := range rows {
-			w.own[work.Path] = work.Time
-			w.ownPaths = append(w.ownPaths, work.Path)
-		}
-		entries -= int64(len(rows))
-	}
-}
-
-// compare writes the delay vector: by call path, how much more the cause worked than the waiter.
-func (w *weigher) compare(reply *analysis.Reply, causeWork []analysis.Work) analysis.Weight {
-	weight := analysis.Weight{InnerTime: reply.InnerTime, LateTime: reply.LateTime}
-	for _, work := range causeWork {
-		if more := work.Time - w.own[work.Path]; more > 0 {
-			*w.delays.Add() = analysis.Work{Path: work.Path, Time: more}
-			weight.Entries++
-			weight.Delay += more
+	record.Share, record.Sum, record.Flags = in.Share, in.Sum, (r.Flags|w.causePart.Flags)&tied
+	for _, inner := range record.Inner {
+		if inner.Count > 0 && wait.Metric.IsSplit() {
+			*w.covers.Add(w.shard.Bucket(inner.Lane)) = cover{inner, share}
 		}
 	}
-	return weight
 }
 
-// shares relates a wait to what explains it.
+func mainOf(s *analysis.Shard, lane trace.Lane) trace.Lane { return s.Lanes.Main(s.Lanes.Rank(lane)) }
+
+// shares relates a wait to what explains it. All are 0 for an idle lane, which has lost nothing.
 type shares struct {
-	// length is the part of the wait that is in scope, and fraction that part of the whole.
-	length, fraction float64
+	// length is the part of the wait that is in scope.
+	length trace.Ticks
 	// whole is s, the wait's length over the sum of delay and inner waiting, and charged is s for the part in scope.
 	whole, charged float64
 	// surplus is the part in scope that is longer than anything that could explain it.
 	surplus float64
 }
 
-func sharesOf(s *analysis.Shard, wait *analysis.Wait, weight *analysis.Weight) shares {
-	length := float64(s.InScope(wait.Path, wait.Start, wait.Stop()))
-	out := shares{length: length, fraction: length / float64(wait.Length)}
-	switch sum := weight.Delay + weight.InnerTime; {
+func sharesOf(s *analysis.Shard, wait *analysis.Wait, sum trace.Ticks) shares {
+	if wait.Metric == metric.None {
+		return shares{}
+	}
+	out, fraction := shares{length: s.InScope(wait.Path, wait.Start, wait.Stop())}, 1.0
+	if out.length != wait.Length {
+		fraction = float64(out.length) / float64(wait.Length)
+	}
+	switch {
 	case sum == 0:
-		out.surplus = length
+		out.surplus = float64(out.length)
 	case sum < wait.Length && wait.Metric.IsPairwise():
-		out.whole, out.surplus = 1, float64(wait.Length-sum)*out.fraction
+		out.whole, out.surplus = 1, float64(wait.Length-sum)*fraction
 	default:
 		out.whole = float64(wait.Length) / float64(sum)
 	}
-	out.charged = out.whole * out.fraction
+	out.charged = out.whole * fraction
 	return out
+}
+
+// chargeDelays books a share of a wait's delays from the first-th on. It returns those outside the phase, which can bear no cost.
+func chargeDelays(s *analysis.Shard, ledger *analysis.Ledger, in *inheritor, first int64, delays []work, m metric.ID, share float64) (lost trace.Ticks) {
+	for i, delay := range delays {
+		lane := in.Cause
+		if first+int64(i) < in.MainEntries {
+			lane = mainOf(s, lane)
+		}
+		if s.InPhase[delay.Path] {
+			ledger.AddFloat(analysis.CellAt(lane, delay.Path), m, share*float64(delay.Time))
+		} else {
+			lost += delay.Time
+		}
+	}
+	return lost
 }

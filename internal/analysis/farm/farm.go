@@ -174,14 +174,16 @@ func (f *Farm) Genuine() bool {
 	return !takesPart || answers || !f.EvenCounts() && all.Tasks > 2*int64(len(f.Workers))
 }
 
-// The tables of a farm.
 const (
-	dispatches table.Topic[dispatch] = analysis.FirstStructureTopic + 1 // central, by master
-	tasks      table.Topic[task]     = analysis.FirstStructureTopic + 2 // central
+	dispatches table.Topic[dispatch] = "dispatches" // central, by master
+	tasks      table.Topic[task]     = "tasks"      // central
 )
 
-// Writes is the topics that Measure writes, which a later Schedule must see only once.
-var Writes = dispatches.Set() | tasks.Set()
+// The topics that Measure reads, and those that it writes for Schedule.
+var (
+	Reads  = analysis.DependencyReads.With(analysis.Timelines, analysis.LocalPaths, analysis.LaneInfos)
+	Writes = table.Topics{dispatches, tasks}
+)
 
 // dispatch is what a master did since its previous send to a worker.
 type dispatch struct {

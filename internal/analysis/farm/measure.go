@@ -5,17 +5,13 @@ import (
 	"slices"
 
 	"longpole/internal/analysis"
-	"longpole/internal/analysis/match"
 	"longpole/internal/table"
 	"longpole/internal/trace"
 )
 
-// MeasureReads is the topics that Measure reads.
-var MeasureReads = match.Reads | analysis.Timelines.Set() | analysis.LocalPaths.Set() | analysis.Runs.Set()
-
-// Measure finds the tasks of the shard's workers and the dispatches of its masters, on thread 0 and in scope.
+// Measure finds the tasks of the shard's workers and the dispatches of its masters, on main lanes and in scope.
 func Measure(s *analysis.Shard, setup *Setup) Farm {
-	f, matcher := newFarm(), match.New(s.In)
+	f, reader := newFarm(), analysis.NewDependencyReader(s)
 	m := &meter{Setup: setup, shard: s, communicates: analysis.InCommunication(s.Tree), timeline: analysis.Timelines.Cursor(s.In, 0)}
 	taskRows := tasks.Writer(s.Out, table.Address{Shard: analysis.Central, From: int64(s.Index)})
 	dispatchRows := dispatches.Writer(s.Out, table.Address{Shard: analysis.Central})
@@ -24,7 +20,7 @@ func Measure(s *analysis.Shard, setup *Setup) Farm {
 		case IsWorker:
 			m.open(rank)
 			w := workerWalk{meter: m, farm: f, out: taskRows, Worker: Worker{Rank: rank, Master: trace.NoRank}}
-			matcher.Each(rank, w.visit)
+			reader.Each(rank, w.visit)
 			w.finish()
 			m.report(f.TaskWork)
 			f.Workers = append(f.Workers, w.Worker)
@@ -32,7 +28,7 @@ func Measure(s *analysis.Shard, setup *Setup) Farm {
 			m.open(rank)
 			dispatchRows.Start(int64(rank))
 			w := masterWalk{meter: m, out: dispatchRows, Master: Master{Rank: rank}, heard: trace.NoRank}
-			matcher.Each(rank, w.visit)
+			reader.Each(rank, w.visit)
 			m.report(f.MasterWork)
 			w.finish()
 			f.Masters = append(f.Masters, w.Master)
@@ -47,7 +43,8 @@ type meter struct {
 	shard        *analysis.Shard
 	communicates []bool
 	timeline     table.Cursor[analysis.Change]
-	run          analysis.Run
+	main         trace.Lane
+	run          analysis.LaneInfo
 	// paths, keep and spent are indexed by local path. keep is 0 for what is not work.
 	paths []analysis.PathID
 	keep  []float64
@@ -72,8 +69,9 @@ func (m *meter) open(rank trace.Rank) {
 		}
 		m.keep, m.spent = append(m.keep, keep), append(m.spent, 0)
 	}
-	analysis.Runs.Each(m.shard.In, int64(rank), func(run *analysis.Run) { m.run = *run })
-	m.timeline.Open(int64(rank))
+	m.main = m.shard.Lanes.Main(rank)
+	m.run = m.shard.Info(m.main)
+	m.timeline.Open(int64(m.main))
 	m.path, m.now, m.saved = 0, m.run.Start, 0
 }
 
@@ -119,9 +117,14 @@ func (m *meter) report(byPath map[int]trace.Ticks) {
 	}
 }
 
+// isWith reports whether an operation is of a message to or from a rank with a role.
+func (m *meter) isWith(op *analysis.Op, d *analysis.Dependency, role Role) bool {
+	return d != nil && op.Flags.Has(analysis.IsSend|analysis.IsReceive) && m.Roles[op.Peer] == role
+}
+
 // exchange says whether an operation receives from, or starts a send to, a rank with a role.
-func (m *meter) exchange(op *analysis.Op, other *analysis.Half, with Role) (receives, sends bool) {
-	if other == nil || m.Roles[op.Peer] != with {
+func (m *meter) exchange(op *analysis.Op, d *analysis.Dependency, with Role) (receives, sends bool) {
+	if !m.isWith(op, d, with) {
 		return false, false
 	}
 	return op.Flags.Has(analysis.IsReceive) && op.Flags.Has(analysis.Completes), op.Flags.Has(analysis.IsSend) && op.Flags.Has(analysis.Starts)

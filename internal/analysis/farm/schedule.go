@@ -9,9 +9,6 @@ import (
 	"longpole/internal/trace"
 )
 
-// ScheduleReads is the topics that Schedule reads.
-var ScheduleReads = Writes
-
 // Question asks how long a farm would take.
 type Question struct {
 	Pools    []Pool

@@ -23,17 +23,17 @@ type workerWalk struct {
 // headersPerSecond is the inverse of the longest gap between two receives that bring parts of one task.
 const headersPerSecond = 10_000
 
-func (w *workerWalk) visit(_ int64, op *analysis.Op, other *analysis.Half) {
+func (w *workerWalk) visit(_ int64, op *analysis.Op, d *analysis.Dependency) {
 	if !w.admits(op) {
 		return
 	}
-	receives, sends := w.exchange(op, other, IsMaster)
+	receives, sends := w.exchange(op, d, IsMaster)
 	switch {
 	case meets(op) && w.started:
 		w.met++
 		w.close(w.answered)
 	case receives:
-		w.receive(op, other)
+		w.receive(op, d)
 	case sends && w.open:
 		w.task.Work += w.workUntil(op.Enter)
 		w.task.Back, w.answered, w.end = w.Network.Flight(op.Bytes), true, op.Enter
@@ -43,7 +43,7 @@ func (w *workerWalk) visit(_ int64, op *analysis.Op, other *analysis.Half) {
 	}
 }
 
-func (w *workerWalk) receive(op *analysis.Op, send *analysis.Half) {
+func (w *workerWalk) receive(op *analysis.Op, d *analysis.Dependency) {
 	if !w.started {
 		w.skipTo(op.Enter)
 	}
@@ -58,8 +58,12 @@ func (w *workerWalk) receive(op *analysis.Op, send *analysis.Half) {
 		w.task.Work, w.end = work, op.Enter
 		w.close(true)
 	}
-	flight := min(w.Network.Flight(op.Bytes), max(0, op.Leave()-send.Leave()))
-	w.task, w.started, w.open, w.answered = task{Send: analysis.KeyOf(op.Peer, send.Number), Out: flight}, true, true, false
+	// The master is busy with a send for its overhead, or for all its flight if it needs the receive.
+	var flight trace.Ticks
+	if !w.Network.Handshakes(d) {
+		flight = min(w.Network.Flight(op.Bytes), max(0, op.Leave()-d.Ready-w.Network.Overhead))
+	}
+	w.task, w.started, w.open, w.answered = task{Send: d.Node(), Out: flight}, true, true, false
 }
 
 // close writes the open message as a task, or else as a dismissal.
@@ -67,7 +71,7 @@ func (w *workerWalk) close(isTask bool) {
 	if !w.open {
 		return
 	}
-	if size, master := w.task.Work+w.task.After, w.task.Send.Rank(); isTask {
+	if size, master := w.task.Work+w.task.After, w.shard.Lanes.Rank(w.task.Send.Lane()); isTask {
 		if w.Tasks == 0 {
 			w.Master, w.Shortest = master, size
 		}
@@ -105,39 +109,39 @@ type masterWalk struct {
 	involved bool
 }
 
-func (m *masterWalk) visit(number int64, op *analysis.Op, other *analysis.Half) {
+func (m *masterWalk) visit(number int64, op *analysis.Op, d *analysis.Dependency) {
 	if !m.admits(op) {
 		return
 	}
 	if meets(op) && m.started {
 		m.next.Meets, m.listening = 1, true
 	}
-	receives, sends := m.exchange(op, other, IsWorker)
-	if other != nil && m.Roles[op.Peer] == IsWorker && (m.started || receives || sends) {
-		m.exchangeWith(op, other, receives)
+	receives, sends := m.exchange(op, d, IsWorker)
+	if m.isWith(op, d, IsWorker) && (m.started || receives || sends) {
+		m.exchangeWith(op, d, receives)
 	}
 	if m.involved && op.Flags.Has(analysis.Closes) {
 		m.charge(max(op.Leave()-max(op.Enter, m.ready), min(m.Network.Overhead, op.Length)))
 		m.End, m.involved = op.Leave(), false
 	}
 	if receives {
-		m.heard, m.unanswered, m.next.Send = op.Peer, true, analysis.KeyOf(m.Rank, number)
+		m.heard, m.unanswered, m.next.Send = op.Peer, true, analysis.KeyOf(m.main, number)
 	}
 	if sends {
 		if m.Sends++; op.Peer == m.heard {
 			m.Replies++
 		}
-		m.next.Send = analysis.KeyOf(m.Rank, number)
+		m.next.Send = analysis.KeyOf(m.main, number)
 		*m.out.Add(), m.next, m.listening, m.unanswered = m.next, dispatch{}, false, false
 	}
 }
 
-func (m *masterWalk) exchangeWith(op *analysis.Op, other *analysis.Half, receives bool) {
+func (m *masterWalk) exchangeWith(op *analysis.Op, d *analysis.Dependency, receives bool) {
 	switch {
 	case receives:
-		m.ready = max(m.ready, min(other.Enter+m.Network.Flight(op.Bytes), op.Leave()))
-	case op.Flags.Has(analysis.Completes) && other.Enter < op.Leave():
-		m.ready = max(m.ready, other.Enter)
+		m.ready = max(m.ready, min(d.Ready+m.Network.Flight(op.Bytes), op.Leave()))
+	case op.Flags.Has(analysis.Completes) && d.Ready < op.Leave():
+		m.ready = max(m.ready, d.Ready)
 	}
 	if !m.started {
 		m.started, m.Begin, m.Saved = true, max(op.Enter, m.ready), m.skipTo(op.Enter)

@@ -9,7 +9,7 @@ import (
 )
 
 // Reads is the topics that a Matcher reads.
-var Reads = analysis.Operations.Set() | analysis.Sends.Set() | analysis.Posts.Set()
+var Reads = table.Topics{analysis.Operations, analysis.Sends, analysis.Postings}
 
 // Matcher walks the operations of one rank after another.
 type Matcher struct {
@@ -20,7 +20,7 @@ type Matcher struct {
 }
 
 type otherEnd struct {
-	half    analysis.Half
+	end     analysis.MessageEnd
 	matched bool
 }
 
@@ -28,15 +28,15 @@ type otherEnd struct {
 func New(in *table.Inbox) *Matcher {
 	return &Matcher{
 		in:    in,
-		sends: side{halves: analysis.Sends.Table(in)},
-		posts: side{halves: analysis.Posts.Table(in)},
+		sends: side{ends: analysis.Sends.Table(in)},
+		posts: side{ends: analysis.Postings.Table(in)},
 	}
 }
 
 // Each visits a rank's operations in order. At a message's start and at its completion, other is
 // the send's start or the receive's posting at the far end; it is nil if there is none, and for
 // any other operation. The pointers are valid only during the call.
-func (m *Matcher) Each(rank trace.Rank, visit func(number int64, op *analysis.Op, other *analysis.Half)) {
+func (m *Matcher) Each(rank trace.Rank, visit func(number int64, op *analysis.Op, other *analysis.MessageEnd)) {
 	m.sends.open(rank)
 	m.posts.open(rank)
 	var first int64
@@ -48,13 +48,13 @@ func (m *Matcher) Each(rank trace.Rank, visit func(number int64, op *analysis.Op
 	})
 }
 
-func (m *Matcher) match(op *analysis.Op) *analysis.Half {
+func (m *Matcher) match(op *analysis.Op) *analysis.MessageEnd {
 	if !op.Flags.Has(analysis.IsSend|analysis.IsReceive) || !op.Flags.Has(analysis.Starts|analysis.Completes) {
 		return nil
 	}
 	if !op.Flags.Has(analysis.Starts) {
-		if end := &m.pending[op.Flags.Slot()]; end.matched {
-			return &end.half
+		if kept := &m.pending[op.Flags.Slot()]; kept.matched {
+			return &kept.end
 		}
 		return nil
 	}
@@ -67,18 +67,18 @@ func (m *Matcher) match(op *analysis.Op) *analysis.Half {
 		for op.Flags.Slot() >= len(m.pending) {
 			m.pending = append(m.pending, otherEnd{})
 		}
-		end := &m.pending[op.Flags.Slot()]
-		if end.matched = other != nil; end.matched {
-			end.half = *other
+		kept := &m.pending[op.Flags.Slot()]
+		if kept.matched = other != nil; kept.matched {
+			kept.end = *other
 		}
 	}
 	return other
 }
 
-// side is what the peers sent in one direction. Each peer's halves come in the order of their
+// side is what the peers sent in one direction. Each peer's ends come in the order of their
 // start, so on most channels matching just takes the next.
 type side struct {
-	halves *table.Table[analysis.Half]
+	ends *table.Table[analysis.MessageEnd]
 	// byPeer indexes cursors.
 	byPeer  flatmap.Map
 	cursors []cursor
@@ -96,23 +96,23 @@ type envelope struct {
 }
 
 func (s *side) open(rank trace.Rank) {
-	s.halves.Open(int64(rank))
+	s.ends.Open(int64(rank))
 	s.byPeer.Clear()
 	s.cursors, s.passed = s.cursors[:0], nil
-	for block := range s.halves.Blocks() {
-		if peer := s.halves.Sender(block); block == 0 || peer != s.halves.Sender(block-1) {
+	for block := range s.ends.Blocks() {
+		if peer := s.ends.Sender(block); block == 0 || peer != s.ends.Sender(block-1) {
 			s.byPeer.Put(peer, int64(len(s.cursors)))
 			s.cursors = append(s.cursors, cursor{block: block})
 		}
 		s.cursors[len(s.cursors)-1].endBlock = block + 1
 	}
-	s.halves.Keep(2 * len(s.cursors))
+	s.ends.Keep(2 * len(s.cursors))
 }
 
-func (s *side) next(peer trace.Rank, channel analysis.Channel) *analysis.Half {
+func (s *side) next(peer trace.Rank, channel analysis.Channel) *analysis.MessageEnd {
 	if len(s.passed) > 0 {
-		if half := s.takePassed(envelope{peer, channel}); half != nil {
-			return half
+		if end := s.takePassed(envelope{peer, channel}); end != nil {
+			return end
 		}
 	}
 	at := s.byPeer.Get(int64(peer))
@@ -120,7 +120,7 @@ func (s *side) next(peer trace.Rank, channel analysis.Channel) *analysis.Half {
 		return nil
 	}
 	for c := &s.cursors[at]; c.block < c.endBlock; {
-		rows, block, row := s.halves.Block(c.block), c.block, c.row
+		rows, block, row := s.ends.Block(c.block), c.block, c.row
 		if row%touchRows == 0 {
 			s.touch(rows[row:])
 		}
@@ -134,7 +134,7 @@ func (s *side) next(peer trace.Rank, channel analysis.Channel) *analysis.Half {
 			s.passed = map[envelope][]int64{}
 		}
 		key := envelope{peer, rows[row].Channel}
-		s.passed[key] = append(s.passed[key], s.halves.Start(block)+int64(row))
+		s.passed[key] = append(s.passed[key], s.ends.Start(block)+int64(row))
 	}
 	return nil
 }
@@ -143,13 +143,13 @@ const touchRows = 16
 
 // touch loads a peer's next rows together, so that their cache misses overlap. A master reads too many
 // blocks in turn for the processor to fetch ahead. The master-worker pattern of loadtest shows it.
-func (s *side) touch(rows []analysis.Half) {
+func (s *side) touch(rows []analysis.MessageEnd) {
 	for i := range min(len(rows), touchRows) {
 		s.touched ^= rows[i].Channel
 	}
 }
 
-func (s *side) takePassed(key envelope) *analysis.Half {
+func (s *side) takePassed(key envelope) *analysis.MessageEnd {
 	queue := s.passed[key]
 	switch len(queue) {
 	case 0:
@@ -159,5 +159,5 @@ func (s *side) takePassed(key envelope) *analysis.Half {
 	default:
 		s.passed[key] = queue[1:]
 	}
-	return s.halves.At(queue[0])
+	return s.ends.At(queue[0])
 }

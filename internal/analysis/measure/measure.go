@@ -14,12 +14,12 @@ import (
 )
 
 // cells is central, by shard: a stream in the order of steps.
-const cells table.Topic[usermetric.Cell] = analysis.FirstProbeTopic
+const cells table.Topic[usermetric.Cell] = "user cells"
 
-// The topics that Shard and Evaluate read.
+// The topics that Shard reads, and those that it writes for Evaluate.
 var (
-	ShardReads    = analysis.Waits.Set() | analysis.Segments.Set() | analysis.Cells.Set()
-	EvaluateReads = cells.Set()
+	Reads  = table.Topics{analysis.Waits, analysis.Segments, analysis.Cells}
+	Writes = table.Topics{cells}
 )
 
 // Orders is what both stages are told.
@@ -46,7 +46,7 @@ type measurer struct {
 	waiting  trace.Ticks
 }
 
-// Shard measures the shard's ranks. It returns the waiting in scope that it saw, which is that of linked waits.
+// Shard measures the shard's ranks. It returns the waiting in scope that it saw, which is that of the main lanes.
 func Shard(s *analysis.Shard, tr trace.Trace, orders Orders) (trace.Ticks, error) {
 	file, err := usermetric.Parse(orders.Text)
 	if err != nil {
@@ -111,12 +111,15 @@ func (m *measurer) measure(rank trace.Rank) error {
 
 // sortSpans puts a rank's waits and segments in the order of their starts.
 func (m *measurer) sortSpans(rank trace.Rank) {
-	for w := m.waits.Peek(); w != nil && w.Rank == rank; w = m.waits.Peek() {
-		*m.spans.Add() = usermetric.Span{From: w.Start, To: w.Stop(), Metric: w.Metric, Partner: w.Cause}
-		m.waiting += m.shard.InScope(w.Path, w.Start, w.Stop())
+	lanes, main := m.shard.Lanes, m.shard.Lanes.Main(rank)
+	for w := m.waits.Peek(); w != nil && lanes.Rank(w.Lane) == rank; w = m.waits.Peek() {
+		if w.Lane == main && w.Metric != metric.None {
+			*m.spans.Add() = usermetric.Span{From: w.Start, To: w.Stop(), Metric: w.Metric, Partner: lanes.Rank(w.Cause)}
+			m.waiting += m.shard.InScope(w.Path, w.Start, w.Stop())
+		}
 		m.waits.Next()
 	}
-	for s := m.segments.Peek(); s != nil && s.Rank == rank; s = m.segments.Peek() {
+	for s := m.segments.Peek(); s != nil && lanes.Rank(s.Lane) == rank; s = m.segments.Peek() {
 		*m.spans.Add() = usermetric.Span{From: s.From, To: s.To, Metric: metric.CriticalPath, Partner: trace.NoRank}
 		m.segments.Next()
 	}

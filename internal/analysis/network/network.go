@@ -5,6 +5,7 @@ package network
 import (
 	"math/bits"
 
+	"longpole/internal/analysis"
 	"longpole/internal/trace"
 )
 
@@ -22,8 +23,6 @@ const defaultEagerLimit = 64 << 10
 // Evidence is what a set of ranks has seen. Merging is commutative and associative.
 type Evidence struct {
 	Sizes [classes]SizeEvidence
-	// Call is the shortest communication call.
-	Call Least
 }
 
 // SizeEvidence is what the messages of one class of size have shown.
@@ -48,24 +47,6 @@ func (t *Transfer) merge(other Transfer) {
 	}
 }
 
-// Least is the minimum of some values that are not negative. It holds the minimum plus one, so that it starts empty.
-type Least int64
-
-// Observe takes in a value.
-func (l *Least) Observe(value int64) {
-	if *l == 0 || value < int64(*l)-1 {
-		*l = Least(value + 1)
-	}
-}
-
-func (l Least) value() trace.Ticks { return trace.Ticks(max(0, l-1)) }
-
-func (l *Least) merge(other Least) {
-	if other > 0 {
-		l.Observe(int64(other) - 1)
-	}
-}
-
 // Of returns the evidence for messages of a size.
 func (e *Evidence) Of(bytes int64) *SizeEvidence { return &e.Sizes[classOf(bytes)] }
 
@@ -80,7 +61,6 @@ func (e *Evidence) ObserveFlight(bytes int64, flight trace.Ticks, standardSend b
 
 // Merge adds what other ranks have seen.
 func (e *Evidence) Merge(other *Evidence) {
-	e.Call.merge(other.Call)
 	for i := range e.Sizes {
 		size, more := &e.Sizes[i], &other.Sizes[i]
 		size.Flight.merge(more.Flight)
@@ -102,9 +82,9 @@ type Model struct {
 	Rendezvous int
 }
 
-// Fit builds the model.
-func (e *Evidence) Fit() *Model {
-	m := &Model{Overhead: e.Call.value(), Rendezvous: e.rendezvous()}
+// Fit builds the model of a run whose shortest communication call took overhead.
+func (e *Evidence) Fit(overhead trace.Ticks) *Model {
+	m := &Model{Overhead: overhead, Rendezvous: e.rendezvous()}
 	var smallest, largest Transfer
 	for class := classes - 1; class >= 0; class-- {
 		own := e.Sizes[class].Flight
@@ -168,3 +148,8 @@ func (m *Model) Flight(bytes int64) trace.Ticks {
 
 // NeedsReceive reports whether a standard send of a size cannot complete before its receive is posted.
 func (m *Model) NeedsReceive(bytes int64) bool { return classOf(bytes) >= m.Rendezvous }
+
+// Handshakes reports whether a transfer needs both its ends.
+func (m *Model) Handshakes(d *analysis.Dependency) bool {
+	return d.Role.Has(analysis.Handshake) || d.Role.Has(analysis.HandshakeIfLarge) && m.NeedsReceive(d.Bytes)
+}

@@ -13,15 +13,15 @@ import (
 
 const (
 	// pixels is central, by row: all bins from each shard that has a rank of the row.
-	pixels table.Topic[result.Pixel] = analysis.FirstOverviewTopic
+	pixels table.Topic[result.Pixel] = "pixels"
 	// waiting is central, by shard.
-	waiting table.Topic[result.BinWaiting] = analysis.FirstOverviewTopic + 1
+	waiting table.Topic[result.BinWaiting] = "waiting by bin"
 )
 
-// The topics that Draw and Store read.
+// The topics that Draw reads, and those that it writes for Store.
 var (
-	DrawReads  = analysis.Waits.Set() | analysis.Timelines.Set() | analysis.LocalPaths.Set()
-	StoreReads = pixels.Set() | waiting.Set()
+	Reads  = table.Topics{analysis.Waits, analysis.Timelines, analysis.LocalPaths}
+	Writes = table.Topics{pixels, waiting}
 )
 
 // Plan lays out the overview of a run.
@@ -93,10 +93,13 @@ func Draw(s *analysis.Shard, grid result.Grid) {
 	}
 	analysis.Waits.EachBlock(s.In, int64(s.Index), func(waits []analysis.Wait) {
 		for i := range waits {
-			for s.Ranks[p.next] != waits[i].Rank {
+			w := &waits[i]
+			for rank := s.Lanes.Rank(w.Lane); s.Ranks[p.next] != rank; {
 				p.finishRank()
 			}
-			p.add(&waits[i])
+			if w.Metric != metric.None {
+				p.add(w, s.Lanes.Thread(w.Lane) == 0)
+			}
 		}
 	})
 	for p.next < len(s.Ranks) {
@@ -106,15 +109,17 @@ func Draw(s *analysis.Shard, grid result.Grid) {
 	p.totals.each(grid.Bins, func(row result.BinWaiting) { *out.Add() = row })
 }
 
-func (p *painter) add(w *analysis.Wait) {
+// add counts a wait, which also shows in its rank's row if that is of its lane.
+func (p *painter) add(w *analysis.Wait, shown bool) {
 	total := p.totals.of(w.Metric, p.grid.Bins)
 	from, stop := w.Start, w.Stop()
 	for bin := p.grid.Bin(from); from < stop && bin < len(p.bins); bin++ {
 		to := min(stop, p.grid.Start(bin+1))
 		b, length := &p.bins[bin], to-from
-		b.sum += length
-		total[bin] += length
-		if length > b.longest {
+		if total[bin] += length; shown {
+			b.sum += length
+		}
+		if shown && length > b.longest {
 			b.longest, b.metric = length, w.Metric
 		}
 		from = to

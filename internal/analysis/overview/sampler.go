@@ -31,7 +31,7 @@ func newSampler(s *analysis.Shard) sampler {
 
 func (s *sampler) open(rank trace.Rank) {
 	s.rank, s.rows, s.first = rank, nil, 0
-	s.timeline.Open(int64(rank))
+	s.timeline.Open(int64(s.shard.Lanes.Main(rank)))
 	s.paths = s.shard.RankPaths(rank, s.paths)
 	if len(s.spent) < len(s.paths) {
 		s.spent = make([]trace.Ticks, len(s.paths))

@@ -13,6 +13,7 @@ import (
 // Its values are in each metric's unit, so times are seconds.
 type Profile struct {
 	Defs  *trace.Definitions
+	Lanes *trace.Lanes
 	Tree  result.CallTree
 	Facts []analysis.Facts
 	Scope analysis.Scope
@@ -35,30 +36,26 @@ type total struct {
 }
 
 // New sums up cells, which must come in the order of their keys and can be asked for many times.
-func New(defs *trace.Definitions, tree result.CallTree, facts []analysis.Facts, scope analysis.Scope, cells func(visit func(*analysis.Cell))) *Profile {
-	p := &Profile{Defs: defs, Tree: tree, Facts: facts, Scope: scope, cells: cells}
+func New(defs *trace.Definitions, lanes *trace.Lanes, tree result.CallTree, facts []analysis.Facts, scope analysis.Scope, cells func(visit func(*analysis.Cell))) *Profile {
+	p := &Profile{Defs: defs, Lanes: lanes, Tree: tree, Facts: facts, Scope: scope, cells: cells}
 	for i := range facts {
 		if facts[i].Present() {
 			p.Ranks++
 		}
 	}
-	// busy is thread 0's time less its waiting, over all ranks. left is that of the place being read.
-	busy := make([]analysis.Amount, len(tree))
+	// busy is each rank's busiest lane's time less its waiting, over all ranks.
+	busy, busiest := make([]analysis.Amount, len(tree)), make([]laneTime[int64], len(tree))
 	var onPath []analysis.Cell
-	var left int64
 	cells(func(c *analysis.Cell) {
 		p.add(c)
-		switch m := c.Key.Metric(); {
-		case c.Key.Thread() > 0:
-		case m == metric.Time:
-			left = c.Whole
-			busy[c.Key.Path()].Whole += left
-		case m.IsWait():
-			waited := min(left, c.Whole)
-			left -= waited
-			busy[c.Key.Path()].Whole -= waited
+		switch m, lane, path := c.Key.Metric(), c.Key.Lane(), c.Key.Path(); {
 		case m == metric.CriticalPath:
 			onPath = append(onPath, *c)
+		case !p.counts(lane):
+		case m == metric.Time:
+			busy[path].Whole += busiest[path].add(lanes.Rank(lane), lane, c.Whole)
+		case m.IsWait():
+			busy[path].Whole += busiest[path].add(lanes.Rank(lane), lane, -c.Whole)
 		}
 	})
 	p.imbalance = make([]float64, len(tree))
@@ -73,8 +70,34 @@ func New(defs *trace.Definitions, tree result.CallTree, facts []analysis.Facts, 
 	return p
 }
 
+// counts reports whether a lane can hold its rank up.
+func (p *Profile) counts(lane trace.Lane) bool {
+	rank := p.Lanes.Rank(lane)
+	return lane == p.Lanes.Main(rank) || p.Facts[rank].Linked
+}
+
+// laneTime finds the greatest sum on a lane of each rank, and no less than 0. Lanes come in ascending order.
+type laneTime[T int64 | float64] struct {
+	rank trace.Rank
+	lane trace.Lane
+	// earlier is the greatest among the rank's lanes before this one.
+	own, earlier T
+}
+
+// add returns by how much a value changes its rank's greatest sum.
+func (t *laneTime[T]) add(rank trace.Rank, lane trace.Lane, value T) T {
+	if rank != t.rank {
+		*t = laneTime[T]{rank: rank, lane: lane}
+	} else if lane != t.lane {
+		t.lane, t.own, t.earlier = lane, 0, max(t.own, t.earlier)
+	}
+	before := max(t.own, t.earlier)
+	t.own += value
+	return max(t.own, t.earlier) - before
+}
+
 func (p *Profile) add(c *analysis.Cell) {
-	m, rank := c.Key.Metric(), c.Key.Rank()
+	m, rank := c.Key.Metric(), p.Lanes.Rank(c.Key.Lane())
 	if p.totals[m] == nil {
 		p.totals[m] = make([]total, len(p.Tree))
 	}
@@ -107,7 +130,7 @@ func (p *Profile) inUnit(m metric.ID, value float64) float64 {
 func (p *Profile) Each(visit func(metric.ID, result.Cell)) {
 	convert := func(c *analysis.Cell) {
 		if m, value := c.Key.Metric(), c.Float(); value > 0 {
-			visit(m, result.Cell{Rank: int64(c.Key.Rank()), Thread: c.Key.Thread(), Path: int64(c.Key.Path()), Value: p.inUnit(m, value)})
+			visit(m, result.Cell{Rank: int64(p.Lanes.Rank(c.Key.Lane())), Thread: p.Lanes.Thread(c.Key.Lane()), Path: int64(c.Key.Path()), Value: p.inUnit(m, value)})
 		}
 	}
 	p.cells(func(c *analysis.Cell) {
@@ -134,23 +157,26 @@ func (p *Profile) At(m metric.ID, path int) result.Total {
 type Selection struct {
 	Metrics []metric.ID
 	Paths   []int
-	// MasterOnly leaves out all threads but thread 0.
-	MasterOnly bool
+	// Busiest takes, of each rank, only the lane with the most among those that can hold it up.
+	Busiest bool
 }
 
 // ByRank adds up each selection on each rank, over its threads, in one pass over the cells.
 func (p *Profile) ByRank(selections ...Selection) [][]float64 {
 	type wish struct {
-		metrics    uint64
-		sums       []float64
-		masterOnly bool
+		metrics [metric.Count]bool
+		sums    []float64
+		busiest *laneTime[float64]
 	}
-	sums, wishes := make([][]float64, len(selections)), make([][]wish, len(p.Tree))
+	sums, wishes := make([][]float64, len(selections)), make([][]*wish, len(p.Tree))
 	for i, s := range selections {
 		sums[i] = make([]float64, len(p.Facts))
-		w := wish{sums: sums[i], masterOnly: s.MasterOnly}
+		w := &wish{sums: sums[i]}
+		if s.Busiest {
+			w.busiest = &laneTime[float64]{}
+		}
 		for _, m := range s.Metrics {
-			w.metrics |= 1 << m
+			w.metrics[m] = true
 		}
 		for _, path := range s.Paths {
 			wishes[path] = append(wishes[path], w)
@@ -158,8 +184,13 @@ func (p *Profile) ByRank(selections ...Selection) [][]float64 {
 	}
 	p.Each(func(m metric.ID, c result.Cell) {
 		for _, w := range wishes[c.Path] {
-			if w.metrics&(1<<m) != 0 && (c.Thread == 0 || !w.masterOnly) {
+			switch lane := p.Lanes.Main(trace.Rank(c.Rank)) + trace.Lane(c.Thread); {
+			case !w.metrics[m]:
+			case w.busiest == nil:
 				w.sums[c.Rank] += c.Value
+			case p.counts(lane):
+				w.busiest.add(trace.Rank(c.Rank), lane, c.Value)
+				w.sums[c.Rank] = max(w.busiest.own, w.busiest.earlier)
 			}
 		}
 	})

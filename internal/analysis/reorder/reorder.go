@@ -9,12 +9,11 @@ import (
 	"slices"
 
 	"longpole/internal/analysis"
-	"longpole/internal/analysis/match"
 	"longpole/internal/trace"
 )
 
 // Reads is the topics that Measure reads.
-var Reads = match.Reads | analysis.LocalPaths.Set()
+var Reads = analysis.DependencyReads.With(analysis.LocalPaths)
 
 // Saving is the waiting on a rank that work on other messages could have filled.
 type Saving struct {
@@ -25,11 +24,11 @@ type Saving struct {
 // Measure examines those of the ranks that lie in the shard.
 func Measure(s *analysis.Shard, ranks []trace.Rank) []Saving {
 	var savings []Saving
-	matcher := match.New(s.In)
-	for _, rank := range ranks {
-		if s.Home(rank) == s.Index {
+	reader := analysis.NewDependencyReader(s)
+	for _, rank := range slices.Sorted(slices.Values(ranks)) {
+		if int(s.ShardOf[rank]) == s.Index {
 			w := walk{shard: s, paths: s.RankPaths(rank, nil)}
-			matcher.Each(rank, w.visit)
+			reader.Each(rank, w.visit)
 			savings = append(savings, Saving{rank, w.saved})
 		}
 	}
@@ -60,19 +59,19 @@ type walk struct {
 	before, ready trace.Ticks
 }
 
-func (w *walk) visit(_ int64, op *analysis.Op, other *analysis.Half) {
+func (w *walk) visit(_ int64, op *analysis.Op, d *analysis.Dependency) {
 	switch {
 	case op.Thread != 0:
-	case op.Flags.Has(analysis.IsReceive) && op.Flags.Has(analysis.Completes) && other != nil:
+	case op.Flags.Has(analysis.IsReceive) && op.Flags.Has(analysis.Completes) && d != nil:
 		if w.received && op.Row == w.last.Row {
-			w.sent = max(w.sent, other.Enter)
+			w.sent = max(w.sent, d.Ready)
 			return
 		}
 		if w.received {
 			w.longest = max(w.longest, op.Enter-w.last.Leave())
 			w.handle(op.Enter - w.last.Leave())
 		}
-		w.last, w.path, w.sent, w.received = op.Call, w.paths[op.Path], other.Enter, true
+		w.last, w.path, w.sent, w.received = op.Call, w.paths[op.Path], d.Ready, true
 	case op.Flags.Has(analysis.IsSend|analysis.IsCollective) && op.Flags.Has(analysis.Starts) && w.received:
 		// Of the work after the last message, only as much as the others took is taken to be its own.
 		w.handle(min(op.Enter-w.last.Leave(), w.longest))

@@ -2,14 +2,14 @@ package replay
 
 import "longpole/internal/trace"
 
-// clock is a time in each lane: what all lanes share, plus the lane's own lead. Most steps move
-// only the shared part, so only a dependency costs time in proportion to the lanes.
+// clock is a time in each variant: what all variants share, plus the variant's own lead. Most steps move
+// only the shared part, so only a dependency costs time in proportion to the variants.
 type clock struct {
 	*base
 	leads []float64
 }
 
-// base is time that passes in all lanes. Those with an ideal network leave out communication.
+// base is time that passes in all variants. Those with an ideal network leave out communication.
 type base struct{ work, communication float64 }
 
 func (b base) plus(work, communication trace.Ticks) base {
@@ -20,7 +20,7 @@ func (b base) less(other base) base {
 	return base{b.work - other.work, b.communication - other.communication}
 }
 
-// in is the time in a lane that keeps a share of communication.
+// in is the time in a variant that keeps a share of communication.
 func (b base) in(keep float64) float64 { return b.work + b.communication*keep }
 
 // catchUp raises each lead to the other clock's, whose base is ahead by gap.

@@ -5,17 +5,17 @@ import (
 	"longpole/internal/table/flatmap"
 )
 
-// nodeIndex finds the slots of open nodes. Most lie in a few entries kept by rank, which stay in
-// the processor's cache while the rank and its neighbours run. One hash table would scatter them.
+// nodeIndex finds the slots of open nodes. Most lie in a few entries kept by lane, which stay in
+// the processor's cache while the lane and its neighbours run. One hash table would scatter them.
 type nodeIndex struct {
-	near     []rankNodes
+	near     []laneNodes
 	overflow flatmap.Map
 }
 
 const nearNodes = 15
 
-type rankNodes struct {
-	// overflowed counts the rank's nodes whose entry was taken.
+type laneNodes struct {
+	// overflowed counts the lane's nodes whose entry was taken.
 	overflowed int64
 	// An entry is 0, or holds a node's number, divided by nearNodes, above its slot plus one.
 	entries [nearNodes]uint64
@@ -23,8 +23,8 @@ type rankNodes struct {
 
 const slotBits = 27
 
-func (x *nodeIndex) entry(key analysis.RecordKey) (own *rankNodes, entry *uint64, tag uint64) {
-	own, number := &x.near[key.Rank()], uint64(key.Number())
+func (x *nodeIndex) entry(key analysis.RecordKey) (own *laneNodes, entry *uint64, tag uint64) {
+	own, number := &x.near[key.Lane()], uint64(key.Number())
 	return own, &own.entries[number%nearNodes], number / nearNodes
 }
 

@@ -12,29 +12,31 @@ import (
 type pathKind uint8
 
 const (
-	// fixedPath is outside the phase, or a communication call that is not analysed.
+	// fixedPath is outside the phase, a communication call that is not analysed, or a part of the threading runtime.
 	fixedPath pathKind = iota
 	workPath
 	communicationPath
 )
 
-// rankView is what the parts of a replay need to know of one rank after another.
-type rankView struct {
+// laneView is what the parts of a replay need to know of one lane after another.
+type laneView struct {
 	shard       *analysis.Shard
 	globalKinds []pathKind
 	rounds      *table.Table[ownRound]
 
-	rank trace.Rank
+	lane   trace.Lane
+	rank   trace.Rank
+	isMain bool
+	analysis.LaneInfo
 	// scope is the job's, cut to the rank's run.
 	scope analysis.Scope
 	// paths and kinds are indexed by local path.
 	paths []analysis.PathID
 	kinds []pathKind
-	run   analysis.Run
 }
 
-func newRankViews(s *analysis.Shard) *rankView {
-	v := &rankView{shard: s, globalKinds: make([]pathKind, len(s.Tree)), rounds: ownRounds.Table(s.In)}
+func newLaneView(s *analysis.Shard) *laneView {
+	v := &laneView{shard: s, globalKinds: make([]pathKind, len(s.Tree)), rounds: ownRounds.Table(s.In), rank: trace.NoRank}
 	for path, communicates := range analysis.InCommunication(s.Tree) {
 		switch {
 		case !s.InPhase[path]:
@@ -47,19 +49,27 @@ func newRankViews(s *analysis.Shard) *rankView {
 	return v
 }
 
-func (v *rankView) open(rank trace.Rank) *rankView {
-	v.rank, v.paths, v.kinds = rank, v.shard.RankPaths(rank, v.paths), v.kinds[:0]
-	for _, path := range v.paths {
-		v.kinds = append(v.kinds, v.globalKinds[path])
+func (v *laneView) open(lane trace.Lane) *laneView {
+	rank := v.shard.Lanes.Rank(lane)
+	v.lane, v.isMain, v.LaneInfo = lane, lane == v.shard.Lanes.Main(rank), v.shard.Info(lane)
+	if rank != v.rank {
+		v.rank, v.paths = rank, v.shard.RankPaths(rank, v.paths)
 	}
-	analysis.Runs.Each(v.shard.In, int64(rank), func(run *analysis.Run) { v.run = *run })
-	v.rounds.Open(int64(rank))
-	from := max(v.shard.Scope.From, v.run.Start)
-	v.scope = analysis.Scope{From: from, To: max(from, min(v.shard.Scope.To, v.run.End))}
+	v.kinds = v.kinds[:0]
+	for _, path := range v.paths {
+		kind := v.globalKinds[path]
+		// Without teams, a barrier's time is waiting for work that a speed-up shortens too.
+		if c := v.shard.Tree[path].Construct; v.Teamed != 0 && (c.IsBarrier() || c == trace.LockCall || c == trace.RuntimeCall) {
+			kind = fixedPath
+		}
+		v.kinds = append(v.kinds, kind)
+	}
+	from := max(v.shard.Scope.From, v.Start)
+	v.scope = analysis.Scope{From: from, To: max(from, min(v.shard.Scope.To, v.End))}
 	return v
 }
 
-// lever is what one scenario does to one rank after another.
+// lever is what one scenario does to one lane after another.
 type lever struct {
 	changes []Change
 	marks   [][]bool
@@ -69,7 +79,7 @@ type lever struct {
 	active    []*balancer
 	// balances counts the Balance changes.
 	balances int
-	view     *rankView
+	view     *laneView
 	// effects is indexed by local path.
 	effects []effect
 }
@@ -78,8 +88,8 @@ type lever struct {
 type effect struct {
 	keep     float64
 	balanced bool
-	// cuts has a bit for each Kind that cuts.
-	cuts uint8
+	// cuts has the roles whose dependencies are ignored.
+	cuts analysis.Role
 }
 
 func (e *effect) altersTime() bool { return e.keep != 1 || e.balanced }
@@ -101,16 +111,17 @@ func newLevers(s *analysis.Shard, scenarios []Scenario) []lever {
 	return levers
 }
 
-// start moves on to a rank, once the survey has run.
-func (l *lever) start(v *rankView) {
+// start moves on to a lane, once the survey has run.
+func (l *lever) start(v *laneView) {
 	l.choose(v)
+	v.rounds.Open(int64(v.rank))
 	for _, b := range l.active {
 		b.start(v.rounds)
 	}
 }
 
 // choose finds the changes that cover a rank, and their effects.
-func (l *lever) choose(v *rankView) {
+func (l *lever) choose(v *laneView) {
 	l.view, l.effects, l.active = v, l.effects[:0], l.active[:0]
 	for range v.paths {
 		l.effects = append(l.effects, effect{keep: 1})
@@ -138,10 +149,12 @@ func (e *effect) apply(change *Change, kind pathKind) {
 		e.keep = min(e.keep*min(change.Keep, tooLong), tooLong)
 	case change.Kind == Balance && kind == workPath:
 		e.balanced = true
-	case change.Kind >= CutReceives:
-		e.cuts |= 1 << change.Kind
+	default:
+		e.cuts |= cutRoles[change.Kind]
 	}
 }
+
+var cutRoles = map[Kind]analysis.Role{CutReceives: analysis.Receiving, CutSends: analysis.Sending, CutCollectives: analysis.Gathering}
 
 // factor scales the time in a call path from an instant on. Ask about ascending instants.
 func (l *lever) factor(path analysis.LocalPath, at trace.Ticks) float64 {

@@ -14,10 +14,10 @@ type node struct {
 	feeds analysis.RecordKey
 	// needed and readers are 0 until a contributor and a reader has said.
 	arrived, needed, reads, readers int32
-	// owner is the first contributor, and waiter the first of the blocked ranks.
+	// owner is the first contributor, and waiter the first of the blocked lanes.
 	owner, waiter int32
 	peeked        bool
-	// first is where the node's time came from, until it is mixed. Then nodes.origins has each traced lane's.
+	// first is where the node's time came from, until it is mixed. Then nodes.origins has each traced variant's.
 	mixed bool
 	first origin
 	base  base
@@ -29,7 +29,7 @@ func (n *node) complete() bool { return n.needed > 0 && n.arrived == n.needed }
 type nodes struct {
 	// keep is the runner's.
 	keep    []float64
-	traced  []tracedLane
+	traced  []tracedVariant
 	index   nodeIndex
 	all     []node
 	leads   []float64
@@ -60,7 +60,7 @@ func (ns *nodes) leadsOf(slot int32) []float64 {
 	return ns.leads[int(slot)*len(ns.keep):][:len(ns.keep)]
 }
 
-// originOf is where a node's time in the i-th traced lane came from.
+// originOf is where a node's time in the i-th traced variant came from.
 func (ns *nodes) originOf(slot int32, i int) origin {
 	if n := &ns.all[slot]; !n.mixed {
 		return n.first
@@ -76,7 +76,7 @@ func (ns *nodes) raise(slot int32, at base, leads []float64, from func(traced in
 		if !n.mixed {
 			origins[i] = n.first
 		}
-		if lead := leads[t.lane] + gap.in(ns.keep[t.lane]); lead > own[t.lane] || lead == own[t.lane] && from(i).rank < origins[i].rank {
+		if lead := leads[t.variant] + gap.in(ns.keep[t.variant]); lead > own[t.variant] || lead == own[t.variant] && from(i).lane < origins[i].lane {
 			origins[i] = from(i)
 		}
 	}
@@ -84,17 +84,17 @@ func (ns *nodes) raise(slot int32, at base, leads []float64, from func(traced in
 	n.arrived, n.mixed = n.arrived+1, true
 }
 
-func (r *runner) publish(rank int32, s *step, clock clock) bool {
-	state := &r.ranks[rank]
+func (r *runner) publish(lane int32, s *step, clock clock) bool {
+	state := &r.lanes[lane]
 	if state.unread >= state.allowed {
-		r.ahead.Push(int64(s.Time), int64(rank), rank)
+		r.ahead.Push(int64(s.Time), int64(lane), lane)
 		return false
 	}
-	slot, here, at := r.nodes.find(s.node()), r.trail.here(rank, s.Time), clock.plus(s.Offset, 0)
+	slot, here, at := r.nodes.find(s.node()), r.trail.here(lane, s.Time), clock.plus(s.Offset, 0)
 	n := &r.nodes.all[slot]
 	if n.arrived == 0 {
 		copy(r.nodes.leadsOf(slot), clock.leads)
-		n.arrived, n.first, n.owner, n.base = 1, here, rank, at
+		n.arrived, n.first, n.owner, n.base = 1, here, lane, at
 		state.unread++
 	} else {
 		r.nodes.raise(slot, at, clock.leads, func(int) origin { return here })
@@ -132,26 +132,26 @@ func (r *runner) completed(slot int32) int32 {
 }
 
 func (r *runner) wake(n *node) {
-	for ; n.waiter != none; n.waiter = r.ranks[n.waiter].nextWaiter {
-		r.ranks[n.waiter].blockedOn = none
+	for ; n.waiter != none; n.waiter = r.lanes[n.waiter].nextWaiter {
+		r.lanes[n.waiter].blockedOn = none
 		r.ready = append(r.ready, n.waiter)
 	}
 }
 
-func (r *runner) unlink(rank int32) {
-	link := &r.nodes.all[r.ranks[rank].blockedOn].waiter
-	for *link != rank {
-		link = &r.ranks[*link].nextWaiter
+func (r *runner) unlink(lane int32) {
+	link := &r.nodes.all[r.lanes[lane].blockedOn].waiter
+	for *link != lane {
+		link = &r.lanes[*link].nextWaiter
 	}
-	*link, r.ranks[rank].blockedOn = r.ranks[rank].nextWaiter, none
+	*link, r.lanes[lane].blockedOn = r.lanes[lane].nextWaiter, none
 }
 
-func (r *runner) depend(rank int32, s *step, clock clock) bool {
-	slot, state, peeks := r.nodes.find(s.node()), &r.ranks[rank], s.Code.opcode() == peek
+func (r *runner) depend(lane int32, s *step, clock clock) bool {
+	slot, state, peeks := r.nodes.find(s.node()), &r.lanes[lane], s.Code.opcode() == peek
 	if n := &r.nodes.all[slot]; !n.complete() && (!peeks || n.arrived == 0) {
-		state.blockedOn, state.nextWaiter, n.waiter, n.peeked = slot, n.waiter, rank, n.peeked || peeks
+		state.blockedOn, state.nextWaiter, n.waiter, n.peeked = slot, n.waiter, lane, n.peeked || peeks
 		if !state.listed {
-			state.listed, r.newlyBlocked = true, append(r.newlyBlocked, rank)
+			state.listed, r.newlyBlocked = true, append(r.newlyBlocked, lane)
 		}
 		return false
 	}
@@ -163,10 +163,10 @@ func (r *runner) depend(rank int32, s *step, clock clock) bool {
 	}
 	var held int64
 	for i, t := range r.nodes.traced {
-		held |= bit(leads[t.lane]+gap.in(r.keep[t.lane]) > clock.leads[t.lane]) << (i & 63)
+		held |= bit(leads[t.variant]+gap.in(r.keep[t.variant]) > clock.leads[t.variant]) << (i & 63)
 	}
 	if held != 0 {
-		r.logJumps(rank, slot, held)
+		r.logJumps(lane, slot, held)
 	}
 	catchUp(clock.leads, leads, r.keep, gap)
 	if !peeks {
@@ -188,24 +188,24 @@ func (r *runner) withoutCut(leads []float64, cuts int64) []float64 {
 	r.uncut = append(r.uncut[:0], leads...)
 	for ; cuts != 0; cuts &= cuts - 1 {
 		scenario := bits.TrailingZeros64(uint64(cuts))
-		for l := r.firstLane[scenario]; l < r.firstLane[scenario+1]; l++ {
+		for l := r.firstVariant[scenario]; l < r.firstVariant[scenario+1]; l++ {
 			r.uncut[l] = math.Inf(-1)
 		}
 	}
 	return r.uncut
 }
 
-// logJumps notes that a node held a rank up in some traced lanes. Lanes with the same origin share a jump.
-func (r *runner) logJumps(rank, slot int32, held int64) {
+// logJumps notes that a node held a lane up in some traced variants. Variants with the same origin share a jump.
+func (r *runner) logJumps(lane, slot int32, held int64) {
 	for held != 0 {
-		from, lanes := r.nodes.originOf(slot, bits.TrailingZeros64(uint64(held))), held
+		from, variants := r.nodes.originOf(slot, bits.TrailingZeros64(uint64(held))), held
 		for left := held; left != 0 && r.nodes.all[slot].mixed; left &= left - 1 {
 			if i := bits.TrailingZeros64(uint64(left)); r.nodes.originOf(slot, i) != from {
-				lanes &^= 1 << i
+				variants &^= 1 << i
 			}
 		}
-		r.trail.jump(rank, r.ranks[rank].measured, lanes, from)
-		held &^= lanes
+		r.trail.jump(lane, r.lanes[lane].measured, variants, from)
+		held &^= variants
 	}
 	if len(r.trail.recent) >= r.pruneAt {
 		r.prune()
@@ -225,7 +225,7 @@ func (r *runner) release(slot int32) {
 		return
 	}
 	if n.owner != none {
-		r.ranks[n.owner].unread--
+		r.lanes[n.owner].unread--
 	}
 	r.nodes.index.remove(n.key)
 	n.arrived = 0 // no longer a root for pruning

@@ -10,21 +10,24 @@ import (
 	"longpole/internal/trace"
 )
 
-// program writes a rank's steps while it walks the rank's timeline.
+// program writes a lane's steps while it walks the lane's timeline.
 type program struct {
 	out    *table.Writer[step]
-	view   *rankView
+	view   *laneView
 	levers []lever
 	// pulled has, by local path, a bit for each scenario that alters its time, and spreads one for each that may add work.
 	pulled  []uint32
 	spreads uint32
-	// cutAt is indexed by local path and kind of cut.
-	cutAt [][3]uint32
+	// cutAt has, by local path, the roles that any scenario cuts.
+	cutAt []analysis.Role
 
+	// rows is the unread part of a block of timeline.
 	timeline table.Cursor[analysis.Change]
+	rows     []analysis.Change
 	path     analysis.LocalPath
 	// now is how far the measured run has been accounted for.
-	now      trace.Ticks
+	now trace.Ticks
+	// finished is set once the run has ended, which only a main lane has a part in.
 	finished bool
 	// work, communication and owed have passed since the last step. owing has a bit for each scenario in owed.
 	work, communication trace.Ticks
@@ -34,10 +37,10 @@ type program struct {
 	number int64
 }
 
-func (p *program) start(v *rankView) {
-	p.out.Start(int64(v.rank))
+func (p *program) start(v *laneView) {
+	p.out.Start(int64(v.lane))
 	p.view, p.pulled, p.spreads = v, append(p.pulled[:0], make([]uint32, len(v.paths))...), 0
-	p.cutAt = append(p.cutAt[:0], make([][3]uint32, len(v.paths))...)
+	p.cutAt = append(p.cutAt[:0], make([]analysis.Role, len(v.paths))...)
 	for i := range p.levers {
 		l := &p.levers[i]
 		l.start(v)
@@ -45,49 +48,58 @@ func (p *program) start(v *rankView) {
 			if l.effects[path].altersTime() {
 				p.pulled[path] |= 1 << i
 			}
-			for cut := range p.cutAt[path] {
-				p.cutAt[path][cut] |= uint32(l.effects[path].cuts>>CutReceives>>cut&1) << i
-			}
+			p.cutAt[path] |= l.effects[path].cuts
 		}
 		if slices.ContainsFunc(l.active, (*balancer).mayTakeOn) {
 			p.spreads |= 1 << i
 		}
 	}
-	p.timeline.Open(int64(v.rank))
+	p.timeline.Open(int64(v.lane))
 	// Clocks start at 0, so the first step takes them to the first record.
-	p.path, p.now, p.finished = 0, v.run.First, false
-	p.work, p.communication, p.owing = v.run.First, 0, 0
+	p.rows, p.path, p.now, p.finished = nil, 0, v.First, !v.isMain
+	p.work, p.communication, p.owing = v.First, 0, 0
 	clear(p.owed)
 }
 
 // advance accounts for the time up to an instant, if it has not passed that.
 func (p *program) advance(to trace.Ticks) {
-	if !p.finished && to >= p.view.run.End {
-		p.walk(p.view.run.End)
+	if !p.finished && to >= p.view.End {
+		p.walk(p.view.End)
 		p.takeOn(trace.MaxTicks)
 		s := p.add(finish)
-		s.Time, s.Offset, p.finished = p.view.run.End, p.view.run.End-p.now, true
+		s.Time, s.Offset, p.finished = p.view.End, p.view.End-p.now, true
 	}
 	p.walk(to)
 }
 
 func (p *program) walk(to trace.Ticks) {
-	for p.now < to {
-		end, path := to, p.path
-		if next := p.timeline.Peek(); next != nil && next.Time <= to {
-			end, p.path = max(p.now, next.Time), next.Path
-			p.timeline.Next()
-		}
-		from, open := p.now, p.view.scope.Clip(end)-p.view.scope.Clip(p.now)
-		var communication trace.Ticks
-		if p.view.kinds[path] == communicationPath {
-			communication = open
-		}
-		p.work, p.communication, p.now = p.work+end-from-communication, p.communication+communication, end
-		if p.pulled[path] != 0 && open > 0 {
-			p.owe(path, from, open)
-		}
+	now, path, rows, kinds, scope := p.now, p.path, p.rows, p.view.kinds, &p.view.scope
+	if now >= to {
+		return
 	}
+	var communication trace.Ticks
+	for inScope := now >= scope.From && to <= scope.To; now < to; {
+		if len(rows) == 0 {
+			rows = p.timeline.Rest()
+		}
+		end, next := to, path
+		if len(rows) > 0 && rows[0].Time <= to {
+			end, next, rows = max(now, rows[0].Time), rows[0].Path, rows[1:]
+		}
+		open := end - now
+		if !inScope {
+			open = scope.Clip(end) - scope.Clip(now)
+		}
+		if kinds[path] == communicationPath {
+			communication += open
+		}
+		if p.pulled[path] != 0 && open > 0 {
+			p.owe(path, now, open)
+		}
+		now, path = end, next
+	}
+	p.work, p.communication = p.work+now-p.now-communication, p.communication+communication
+	p.now, p.path, p.rows = now, path, rows
 }
 
 // skip passes over time that a dependency stands for.
@@ -101,7 +113,7 @@ func (p *program) owe(path analysis.LocalPath, from, length trace.Ticks) {
 	p.owing |= p.pulled[path]
 }
 
-// takeOn adds the work that balancing hands to the rank, of what was mostly done by an instant.
+// takeOn adds the work that balancing hands to the lane, of what was mostly done by an instant.
 func (p *program) takeOn(until trace.Ticks) {
 	for left := p.spreads; left != 0 && !p.finished; left &= left - 1 {
 		i := bits.TrailingZeros32(left)
@@ -114,9 +126,12 @@ func (p *program) takeOn(until trace.Ticks) {
 	}
 }
 
-// cuts has a bit for each scenario that cuts a kind of dependency at a call.
-func (p *program) cuts(kind Kind, op *analysis.Op) int64 {
-	return int64(p.cutAt[op.Path][kind-CutReceives])
+// cuts has a bit for each scenario that cuts a dependency at a call.
+func (p *program) cuts(role analysis.Role, op *analysis.Op) (scenarios int64) {
+	for i := 0; i < len(p.levers) && p.cutAt[op.Path].Has(role); i++ {
+		scenarios |= bit(p.levers[i].effects[op.Path].cuts.Has(role)) << i
+	}
+	return scenarios
 }
 
 // add appends a step for the caller to complete. It settles what is owed to the scenarios, with steps before it if they are many.
@@ -124,7 +139,7 @@ func (p *program) add(c code) *step {
 	for {
 		s := p.out.Add()
 		s.Code, s.Work, s.Communication, s.Pulls, s.Time = 0, p.work, p.communication, [pullsPerStep]trace.Ticks{}, p.now
-		s.Rank, s.Number, s.Flight, s.Offset, s.Cuts = p.view.rank, p.number, 0, 0, 0
+		s.Lane, s.Number, s.Flight, s.Offset, s.Cuts = p.view.lane, p.number, 0, 0, 0
 		p.work, p.communication = 0, 0
 		for pull := 0; pull < pullsPerStep && p.owing != 0; p.owing &= p.owing - 1 {
 			i := bits.TrailingZeros32(p.owing)
@@ -147,6 +162,6 @@ func (p *program) add(c code) *step {
 func (p *program) addFor(c code, node analysis.RecordKey) *step {
 	p.number = node.Number()
 	s := p.add(c)
-	s.Rank = node.Rank()
+	s.Lane = node.Lane()
 	return s
 }

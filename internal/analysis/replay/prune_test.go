@@ -4,9 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"longpole/internal/analysis"
-	"longpole/internal/analysis/inmemory"
-	"longpole/internal/analysis/network"
+	"longpole/internal/analysis/analysistest"
 	"longpole/internal/analysis/replay"
 	"longpole/internal/format/otf2"
 	"longpole/internal/testing/sim"
@@ -14,18 +12,14 @@ import (
 )
 
 // pathsWithout gives the critical path of a run without each of its call paths in turn.
-func pathsWithout(t *testing.T, tr trace.Trace, memory int64) (stretches []replay.Stretch) {
+func pathsWithout(t *testing.T, tr trace.Trace, memory int64) []replay.Stretch {
 	t.Helper()
-	j := inmemory.New(t.Context(), tr, 1, memory)
-	j.Scan()
-	j.FindWaits()
-	e := &replay.Experiment{Network: new(network.Evidence).Fit()}
+	j := analysistest.Analyse(t, tr, 1, memory)
+	var scenarios []replay.Scenario
 	for path := range min(len(j.Tree), replay.MaxScenarios) {
-		e.Scenarios = append(e.Scenarios, replay.Scenario{Changes: []replay.Change{{Kind: replay.ScaleWork, Paths: []int{path}}}, Traced: true})
+		scenarios = append(scenarios, replay.Scenario{Changes: []replay.Change{{Kind: replay.ScaleWork, Paths: []int{path}}}, Traced: true})
 	}
-	j.Stage(func(s *analysis.Shard) { replay.Compile(s, e) })
-	j.Once(func(s *analysis.Shard) { replay.Run(s, e) })
-	j.Stage(func(s *analysis.Shard) { stretches = replay.Retrace(s, e) })
+	_, stretches := analysistest.Replay(t, j, scenarios...)
 	return stretches
 }
 

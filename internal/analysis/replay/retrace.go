@@ -6,9 +6,6 @@ import (
 	"longpole/internal/trace"
 )
 
-// RetraceReads is the topics that Retrace reads.
-var RetraceReads = SurveyReads | ownRounds.Set() | segments.Set()
-
 // Stretch is the time that a scenario's critical path spends in a call path on a rank.
 type Stretch struct {
 	Scenario int
@@ -22,23 +19,24 @@ func Retrace(s *analysis.Shard, e *Experiment) []Stretch {
 	levers := newLevers(s, e.Scenarios)
 	var stretches []Stretch
 	var times []float64
-	views, timeline, sorted := newRankViews(s), analysis.Timelines.Table(s.In), segments.Sorted(s.In)
+	views, timeline, sorted := newLaneView(s), analysis.Timelines.Table(s.In), segments.Sorted(s.In)
 	for next := sorted.Peek(); next != nil; {
-		rank, scenario := next.Order.Rank(), int(next.Scenario)
-		view, l := views.open(rank), &levers[scenario]
+		lane, scenario := next.Order.Lane(), int(next.Scenario)
+		view, l := views.open(lane), &levers[scenario]
 		strengths := e.Scenarios[scenario].strengths()
 		strength := strengths[len(strengths)-1]
 		l.start(view)
-		timeline.Open(int64(rank))
+		timeline.Open(int64(lane))
 		times = append(times[:0], make([]float64, len(view.paths))...)
 		takenOn := make([]float64, len(l.active))
-		for ; next != nil && next.Order.Rank() == rank && int(next.Scenario) == scenario; next = sorted.Peek() {
+		for ; next != nil && next.Order.Lane() == lane && int(next.Scenario) == scenario; next = sorted.Peek() {
 			analysis.EachSpan(timeline, next.From, next.To, func(path analysis.LocalPath, from, to trace.Ticks) {
 				if view.kinds[path] == workPath {
 					times[path] += float64(view.scope.Overlap(from, to)) * (1 + strength*(l.factor(path, from)-1))
 				}
 			})
-			for i, b := range l.active {
+			for i := 0; i < len(l.active) && view.isMain; i++ {
+				b := l.active[i]
 				b.takeOn(view.takenOnBy(timeline, next.From))
 				takenOn[i] += strength * b.takeOn(view.takenOnBy(timeline, next.To))
 			}
@@ -46,12 +44,12 @@ func Retrace(s *analysis.Shard, e *Experiment) []Stretch {
 		}
 		for path, time := range times {
 			if time > 0 {
-				stretches = append(stretches, Stretch{scenario, rank, view.paths[path], time})
+				stretches = append(stretches, Stretch{scenario, view.rank, view.paths[path], time})
 			}
 		}
 		for i, time := range takenOn {
 			if time > 0 {
-				stretches = append(stretches, Stretch{scenario, rank, l.active[i].path, time})
+				stretches = append(stretches, Stretch{scenario, view.rank, l.active[i].path, time})
 			}
 		}
 	}
@@ -59,10 +57,10 @@ func Retrace(s *analysis.Shard, e *Experiment) []Stretch {
 }
 
 // takenOnBy is how far a rank has taken on others' work at the edge of a segment. As in Compile, work done during a call comes before it.
-func (v *rankView) takenOnBy(timeline *table.Table[analysis.Change], edge trace.Ticks) trace.Ticks {
+func (v *laneView) takenOnBy(timeline *table.Table[analysis.Change], edge trace.Ticks) trace.Ticks {
 	next := timeline.Search(int64(edge))
 	switch {
-	case edge >= v.run.End || next >= timeline.Len():
+	case edge >= v.End || next >= timeline.Len():
 		return trace.MaxTicks
 	case next > 0 && v.kinds[timeline.At(next-1).Path] != workPath:
 		return timeline.At(next).Time

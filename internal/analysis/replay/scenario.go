@@ -1,10 +1,9 @@
 // Package replay predicts the run time under changed assumptions.
 //
-// Compile turns each rank's thread 0 into a short program: work for so long, publish that a send
-// or a collective has begun, depend on what another rank publishes. Dependencies with slack are
-// in it too, as a change may use the slack up. Run executes all the programs with one clock for
-// each rank and lane, a lane being a scenario at some strength. Retrace finds what a lane's
-// critical path runs through. docs/whatif.md gives the model.
+// Compile turns each lane into a short program: work for so long, contribute to a node, depend on one.
+// Dependencies with slack are in it too, as a change may use the slack up. Run executes all the programs
+// with one clock for each lane and variant, a variant being a scenario at some strength. Retrace finds
+// what a variant's critical path runs through. docs/whatif.md gives the model.
 package replay
 
 import (
@@ -124,15 +123,22 @@ type PathShare struct {
 	Ranks []int
 }
 
-// The tables of a replay.
 const (
-	programs  table.Topic[step]     = analysis.FirstReplayTopic + iota // central, by rank
-	segments  table.Topic[segment]  = analysis.FirstReplayTopic + iota
-	ownRounds table.Topic[ownRound] = analysis.FirstReplayTopic + iota // by rank
+	ownRounds table.Topic[ownRound] = "rounds"   // by rank
+	programs  table.Topic[step]     = "programs" // central, by lane
+	segments  table.Topic[segment]  = "predicted segments"
 )
 
-// Writes is the topics that a replay writes, which the next one must not see.
-var Writes = programs.Set() | segments.Set() | ownRounds.Set()
+// The topics that each stage reads and writes.
+var (
+	SurveyReads   = table.Topics{analysis.Timelines, analysis.LocalPaths, analysis.LaneInfos}
+	SurveyWrites  = table.Topics{ownRounds}
+	CompileReads  = analysis.DependencyReads.With(SurveyReads...).With(ownRounds)
+	CompileWrites = table.Topics{programs}
+	RunReads      = CompileWrites
+	RunWrites     = table.Topics{segments}
+	RetraceReads  = SurveyReads.With(ownRounds, segments)
+)
 
 // ownRound is one rank's part in a round of a Balance change. Number is the balancer's.
 type ownRound struct {
@@ -140,16 +146,16 @@ type ownRound struct {
 	Round
 }
 
-// step is an instruction of a rank's program. First the clock advances by Work and Communication.
+// step is an instruction of a lane's program. First the clock advances by Work and Communication.
 type step struct {
 	Code                code
 	Work, Communication trace.Ticks
-	// Pulls are added as well, times their strength, each to the lanes of a scenario that Code names.
+	// Pulls are added as well, times their strength, each to the variants of a scenario that Code names.
 	Pulls [pullsPerStep]trace.Ticks
 	// Time is when this happened in the measured run.
 	Time trace.Ticks
-	// Rank and Number name a node: a message or a collective that contributors publish and readers depend on.
-	Rank   trace.Rank
+	// Lane and Number name a node, which contributors publish and readers depend on.
+	Lane   trace.Lane
 	Number int64
 	// Flight is time that an ideal network saves, and Offset any other that is added.
 	Flight, Offset trace.Ticks
@@ -173,7 +179,7 @@ const (
 	discard
 	// pass does nothing more.
 	pass
-	// delay adds Offset to all lanes.
+	// delay adds Offset to all variants.
 	delay
 	// finish ends the rank's run at the clock plus Offset.
 	finish
@@ -192,7 +198,7 @@ func (c code) with(count int64) code { return c | code(count)<<countShift }
 
 // segment is a measured span that lies on a traced scenario's critical path.
 type segment struct {
-	// Order sorts by rank, scenario and time.
+	// Order sorts by lane, scenario and time.
 	Order    analysis.RecordKey
 	Scenario int64
 	From, To trace.Ticks

@@ -7,9 +7,6 @@ import (
 	"longpole/internal/trace"
 )
 
-// SurveyReads is the topics that SurveyShard reads.
-var SurveyReads = analysis.Timelines.Set() | analysis.LocalPaths.Set() | analysis.Runs.Set()
-
 // MaxRounds bounds a survey's size: a region with more visits than this is balanced several visits at a time.
 const MaxRounds = 1 << 16
 
@@ -60,7 +57,7 @@ func (s *Survey) sharers() int64 {
 
 // SurveyShard surveys the scenarios' Balance changes on the shard's ranks, in order, and stores each rank's own rounds.
 func SurveyShard(s *analysis.Shard, scenarios []Scenario) []Survey {
-	levers, views, out := newLevers(s, scenarios), newRankViews(s), ownRounds.Writer(s.Out, s.Own())
+	levers, views, out := newLevers(s, scenarios), newLaneView(s), ownRounds.Writer(s.Out, s.ToSelf())
 	var surveys []Survey
 	for i := range levers {
 		surveys = append(surveys, make([]Survey, levers[i].balances)...)
@@ -68,26 +65,35 @@ func SurveyShard(s *analysis.Shard, scenarios []Scenario) []Survey {
 	meters := make([]meter, len(surveys))
 	var active []*meter
 	for _, rank := range s.Ranks {
-		view := views.open(rank)
 		active = active[:0]
-		// No work is handed to a rank that was not recorded.
-		for i := 0; i < len(levers) && view.run.Recorded != 0; i++ {
-			levers[i].choose(view)
-			for _, b := range levers[i].active {
-				meters[b.number].start(b, view, levers[i].effects)
-				active = append(active, &meters[b.number])
+		for thread := range s.Lanes.Threads(rank) {
+			// No work is handed to a rank that was not recorded.
+			view := views.open(s.Lanes.Main(rank) + trace.Lane(thread))
+			if view.Linked == 0 {
+				continue
 			}
+			first := len(active) == 0
+			for i := range levers {
+				levers[i].choose(view)
+				for _, b := range levers[i].active {
+					if m := &meters[b.number]; first {
+						*m, active = meter{Survey: Survey{Stride: b.all.Stride, Ranks: 1, Rounds: m.Rounds[:0]}, number: b.number}, append(active, m)
+					}
+					meters[b.number].startLane(b, view, levers[i].effects)
+				}
+			}
+			analysis.Timelines.EachBlock(s.In, int64(view.lane), func(rows []analysis.Change) {
+				for _, m := range active {
+					m.consume(rows, &view.scope)
+				}
+			})
 		}
-		analysis.Timelines.EachBlock(s.In, int64(rank), func(rows []analysis.Change) {
-			for _, m := range active {
-				m.consume(rows, &view.scope)
-			}
-		})
 		out.Start(int64(rank))
 		for _, m := range active {
 			m.FewestVisits, m.Runners = m.MostVisits, min(1, m.MostVisits)
-			for _, round := range m.Rounds {
-				*out.Add(), m.Work = ownRound{m.number, round}, sum(m.Work, round.Work)
+			for i := range m.Rounds {
+				m.Rounds[i].Work /= trace.Ticks(m.visitors)
+				*out.Add(), m.Work = ownRound{m.number, m.Rounds[i]}, sum(m.Work, m.Rounds[i].Work)
 			}
 			surveys[m.number].Merge(&m.Survey)
 		}
@@ -95,21 +101,25 @@ func SurveyShard(s *analysis.Shard, scenarios []Scenario) []Survey {
 	return surveys
 }
 
-// meter measures one rank's visits of the paths of a Balance change, as scaled. A visit lasts until the rank is in another path.
+// meter measures one rank's visits of the paths of a Balance change, as scaled. A visit lasts until the lane is in
+// another path. The first lane to make any sets the rounds, and the work is the mean of all lanes that do.
 type meter struct {
 	Survey
-	number int64
+	number   int64
+	visitors int64
 	// weights is indexed by local path: what a tick there counts as, or unmarked.
 	weights []float64
-	// weight is that of the path which the rank entered at since.
-	weight float64
-	since  trace.Ticks
+	// weight is that of the path which the lane entered at since, in round. visited is set once it has been in a marked one.
+	weight  float64
+	since   trace.Ticks
+	round   int
+	visited bool
 }
 
 const unmarked = -1
 
-func (m *meter) start(b *balancer, v *rankView, effects []effect) {
-	*m = meter{Survey: Survey{Stride: b.all.Stride, Ranks: 1, Rounds: m.Rounds[:0]}, number: b.number, weights: m.weights[:0], weight: unmarked}
+func (m *meter) startLane(b *balancer, v *laneView, effects []effect) {
+	m.weights, m.weight, m.round, m.visited = m.weights[:0], unmarked, 0, false
 	for local, path := range v.paths {
 		weight := effects[local].keep
 		if !b.marked[path] {
@@ -130,15 +140,28 @@ func (m *meter) consume(rows []analysis.Change, scope *analysis.Scope) {
 			if weight != 1 {
 				work = trace.Ticks(min(float64(work)*weight+0.5, float64(trace.MaxTicks)))
 			}
-			round := &m.Rounds[len(m.Rounds)-1]
-			round.Work = sum(round.Work, work)
-		} else if weight < 0 && next >= 0 {
-			if m.MostVisits == int64(len(m.Rounds))*m.Stride && len(m.Rounds) < MaxRounds {
-				m.Rounds = append(m.Rounds, Round{Start: row.Time})
+			for m.round+1 < len(m.Rounds) && m.Rounds[m.round+1].Start <= since {
+				m.round++
 			}
-			m.MostVisits++
+			m.Rounds[m.round].Work = sum(m.Rounds[m.round].Work, work)
+		} else if weight < 0 && next >= 0 {
+			m.visit(row.Time)
 		}
 		weight, since = next, row.Time
 	}
 	m.weight, m.since = weight, since
+}
+
+func (m *meter) visit(at trace.Ticks) {
+	if !m.visited {
+		m.visited = true
+		m.visitors++
+	}
+	if m.visitors > 1 {
+		return
+	}
+	if m.MostVisits == int64(len(m.Rounds))*m.Stride && len(m.Rounds) < MaxRounds {
+		m.Rounds = append(m.Rounds, Round{Start: at})
+	}
+	m.MostVisits++
 }

@@ -7,8 +7,8 @@ import (
 	"longpole/internal/trace"
 )
 
-// pathIndex numbers call paths twice: for the shard, and densely for the rank at hand.
-type pathIndex struct {
+// Paths numbers call paths twice: for the shard, and densely for the rank at hand.
+type Paths struct {
 	trace trace.Trace
 	phase string
 
@@ -20,35 +20,35 @@ type pathIndex struct {
 	localChildren flatmap.Map
 }
 
-// pathNode is a call path of the rank at hand, with the current thread's profile.
+// pathNode is a call path of the rank at hand, with the current lane's profile.
 type pathNode struct {
-	time      trace.Ticks
-	visits    int64
-	shardPath analysis.PathID
-	traits    trace.Traits
+	time                   trace.Ticks
+	visits, sent, received int64
+	shardPath              analysis.PathID
+	traits                 trace.Traits
 	// communicates is set inside a communication call too.
 	communicates bool
 }
 
-func newPathIndex(tr trace.Trace, phase string) *pathIndex {
-	return &pathIndex{trace: tr, phase: phase, tree: result.CallTree{{}}, inPhase: []bool{phase == ""}}
+func newPaths(tr trace.Trace, phase string) *Paths {
+	return &Paths{trace: tr, phase: phase, tree: result.CallTree{{}}, inPhase: []bool{phase == ""}}
 }
 
-func (p *pathIndex) startRank() {
+func (p *Paths) startRank() {
 	p.nodes = append(p.nodes[:0], pathNode{})
 	p.localChildren.Clear()
 }
 
 func childKey(parent int64, region trace.RegionID) int64 { return parent<<32 | int64(region) }
 
-func (p *pathIndex) child(parent analysis.LocalPath, region trace.RegionID) analysis.LocalPath {
+func (p *Paths) child(parent analysis.LocalPath, region trace.RegionID) analysis.LocalPath {
 	if child := p.localChildren.Get(childKey(int64(parent), region)); child >= 0 {
 		return analysis.LocalPath(child)
 	}
 	return p.addChild(parent, region)
 }
 
-func (p *pathIndex) addChild(parent analysis.LocalPath, region trace.RegionID) analysis.LocalPath {
+func (p *Paths) addChild(parent analysis.LocalPath, region trace.RegionID) analysis.LocalPath {
 	shardParent := int64(p.nodes[parent].shardPath)
 	id := p.children.Get(childKey(shardParent, region))
 	if id < 0 {
@@ -66,8 +66,8 @@ func (p *pathIndex) addChild(parent analysis.LocalPath, region trace.RegionID) a
 	return analysis.LocalPath(len(p.nodes) - 1)
 }
 
-// elapsed adds up the current thread's time in scope so far, and its part outside communication.
-func (p *pathIndex) elapsed() (active, useful trace.Ticks) {
+// elapsed adds up the current lane's time in scope so far, and its part outside communication.
+func (p *Paths) elapsed() (active, useful trace.Ticks) {
 	for i := range p.nodes {
 		if node := &p.nodes[i]; p.inPhase[node.shardPath] {
 			active += node.time
@@ -78,3 +78,15 @@ func (p *pathIndex) elapsed() (active, useful trace.Ticks) {
 	}
 	return active, useful
 }
+
+// ID is a call path's number in the shard.
+func (p *Paths) ID(path analysis.LocalPath) analysis.PathID { return p.nodes[path].shardPath }
+
+// Region is the innermost of a call path.
+func (p *Paths) Region(path analysis.LocalPath) *trace.Region { return &p.tree[p.ID(path)].Region }
+
+// InPhase reports whether a call path lies in the job's phase.
+func (p *Paths) InPhase(path analysis.LocalPath) bool { return p.inPhase[p.ID(path)] }
+
+// Communicates reports whether a call path's time is no useful work, as in a communication call.
+func (p *Paths) Communicates(path analysis.LocalPath) bool { return p.nodes[path].communicates }

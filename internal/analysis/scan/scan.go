@@ -1,5 +1,5 @@
-// Package scan reads a shard's events, once. It charges the profile, boils each rank down to
-// a timeline and its operations, and addresses to other shards what they need of them.
+// Package scan reads a shard's events, once. It charges the profile, boils each rank down to its
+// lanes' timelines and its operations, and hands each operation to the unit of its kind.
 package scan
 
 import (
@@ -12,6 +12,48 @@ import (
 	"longpole/internal/trace"
 )
 
+// Writes is the topics that Run writes, beside those of the kinds.
+var Writes = analysis.RecorderWrites.With(analysis.Timelines, analysis.LaneInfos, analysis.LocalPaths, analysis.Operations)
+
+// Kind is a kind of synchronisation, as far as the scan needs to know it.
+type Kind struct {
+	// Events lists the communication records that are its operations.
+	Events []trace.Kind
+	// Writes is the topics that its unit writes, beside those of an analysis.Recorder.
+	Writes table.Topics
+	// New returns its unit for one task, or nil if the trace cannot have the kind.
+	New func(*Env) Unit
+}
+
+// A Unit turns the operations of one kind into dependencies, or mails them to a stage that does.
+type Unit interface {
+	// Operation takes a rank's next operation of the kind, once all is known of it.
+	Operation(r *Record, key analysis.RecordKey)
+	// EndRank follows the rank's last.
+	EndRank()
+}
+
+// A Watcher is a Unit that follows every event of a rank with several lanes, and makes operations of its own.
+// The lanes come one after another, the main one first.
+type Watcher interface {
+	Unit
+	// Before and After surround the lane's taking an event.
+	Before(*trace.Event)
+	After(*trace.Event)
+	// EndLane follows the last event of a lane that has any.
+	EndLane()
+}
+
+// Env is what a unit works with.
+type Env struct {
+	*Lane
+	*analysis.Recorder
+	Shard   *analysis.Shard
+	Summary *Summary
+	Reader  trace.Reader
+	unit    uint8
+}
+
 // Summary is what the coordinator needs of a scanned shard.
 type Summary struct {
 	Events int64
@@ -21,131 +63,132 @@ type Summary struct {
 	Facts []analysis.Facts
 	// Messages counts the sends with a known receiver, and Crossing those to another shard.
 	Messages, Crossing int64
-	Damage             []trace.Damage
+	// ShortestCall is among the communication calls with operations, or else trace.MaxTicks.
+	ShortestCall trace.Ticks
+	Damage       []trace.Damage
 }
 
 const batchEvents = 512
 
 type scanner struct {
-	shard  *analysis.Shard
-	reader trace.Reader
-	batch  []trace.Event
-	paths  *pathIndex
-	thread threadScanner
-	// teams is nil if the trace has none, and threaded says whether the rank at hand may have some.
-	teams    *teamScanner
-	threaded bool
-	records  *recordQueue
-	ledger   *analysis.Ledger
+	Env
+	batch    []trace.Event
+	watchers []Watcher
+	infos    []analysis.LaneInfo
+	lanes    *table.Writer[analysis.LaneInfo]
 	locals   *table.Writer[analysis.PathID]
-	runs     *table.Writer[analysis.Run]
-	summary  Summary
 }
 
-// Run scans the shard's ranks.
-func Run(s *analysis.Shard, tr trace.Trace) (Summary, error) {
+// Run scans the shard's ranks for the given kinds.
+func Run(s *analysis.Shard, tr trace.Trace, kinds []Kind) (Summary, error) {
 	sc := &scanner{
-		shard: s, reader: tr.NewReader(), batch: make([]trace.Event, batchEvents),
-		paths:  newPathIndex(tr, s.Scope.Phase),
-		ledger: analysis.NewLedger(s, analysis.ScanCharges),
-		runs:   analysis.Runs.Writer(s.Out, s.Own()),
-		locals: analysis.LocalPaths.Writer(s.Out, s.Own()),
+		Env:   Env{Lane: newLane(s, tr), Recorder: analysis.NewRecorder(s), Shard: s, Summary: &Summary{}, Reader: tr.NewReader()},
+		batch: make([]trace.Event, batchEvents),
+		lanes: analysis.LaneInfos.Writer(s.Out, s.ToSelf()), locals: analysis.LocalPaths.Writer(s.Out, s.ToSelf()),
 	}
-	defer sc.reader.Close() //nolint:errcheck // It was only read.
-	sc.records = newRecordQueue(s.WS, newEmitter(s, sc.paths, &sc.summary))
-	sc.thread = threadScanner{scope: s.Scope, paths: sc.paths, records: sc.records, timeline: analysis.Timelines.Writer(s.Out, s.Own())}
-	sc.watchTeams()
+	defer sc.Reader.Close() //nolint:errcheck // It was only read.
+	for _, kind := range kinds {
+		sc.addUnit(kind)
+	}
 	for _, rank := range s.Ranks {
 		if err := sc.scanRank(rank); err != nil {
 			return Summary{}, err
 		}
 	}
-	sc.ledger.Flush()
-	sc.summary.Tree = sc.paths.tree
-	return sc.summary, nil
+	sc.Flush()
+	sc.Summary.Tree, sc.Summary.ShortestCall = sc.Paths.tree, sc.shortest
+	return *sc.Summary, nil
+}
+
+func (sc *scanner) addUnit(kind Kind) {
+	env := sc.Env
+	env.unit = uint8(len(sc.queue.units))
+	unit := kind.New(&env)
+	if unit == nil {
+		return
+	}
+	sc.queue.units = append(sc.queue.units, unit)
+	for _, event := range kind.Events {
+		sc.unitOf[event] = env.unit
+	}
+	if watcher, watches := unit.(Watcher); watches {
+		sc.watchers = append(sc.watchers, watcher)
+	}
 }
 
 func (sc *scanner) scanRank(rank trace.Rank) error {
-	process := sc.shard.Defs.Processes[rank]
-	if process.Threads > analysis.MaxThreads {
-		return fmt.Errorf("%s: rank %d has %d threads, and the limit is %d", sc.shard.Defs.Path, rank, process.Threads, analysis.MaxThreads)
-	}
-	sc.paths.startRank()
-	sc.records.startRank(rank, process.Threads)
-	sc.thread.timeline.Start(int64(rank))
-	sc.startTeams(rank, process.Threads)
-	for thread := range process.Threads + process.Auxiliary {
-		sc.thread.start(int64(thread))
-		if err := sc.scanStream(rank, thread); err != nil {
+	process := sc.Shard.Defs.Processes[rank]
+	sc.startRank(rank, sc.Shard.Lanes.Main(rank), process.Threads)
+	sc.infos = sc.infos[:0]
+	for stream := range process.Threads + process.Auxiliary {
+		sc.start(int64(stream))
+		if err := sc.scanStream(stream); err != nil {
 			return err
 		}
-		sc.thread.finish()
-		if thread == 0 {
-			sc.noteFacts(rank, sc.thread.facts)
-		} else if f := &sc.summary.Facts[len(sc.summary.Facts)-1]; !f.Recorded && sc.thread.facts.Recorded {
-			sc.addWorker(f, &sc.thread.facts)
+		if stream < process.Threads {
+			sc.endLane()
 		}
-		if sc.threaded {
-			sc.teams.finishThread()
+	}
+	sc.queue.endRank()
+	sc.Summary.Facts = append(sc.Summary.Facts, *sc.Facts)
+	for thread, info := range sc.infos {
+		if info.Linked >= 0 {
+			info.Start, info.End, info.Teamed = sc.Facts.Start, sc.Facts.End, int64(min(1, sc.Facts.Teams.Workers))
+			sc.lanes.Start(int64(sc.Main) + int64(thread))
+			*sc.lanes.Add() = info
 		}
-		sc.chargeProfile(rank, int64(thread))
 	}
-	if sc.threaded {
-		sc.summary.Facts[len(sc.summary.Facts)-1].Teams = sc.teams.finishRank()
-	}
-	sc.records.finishRank(sc.ledger)
 	sc.locals.Start(int64(rank))
-	for i := range sc.paths.nodes {
-		*sc.locals.Add() = sc.paths.nodes[i].shardPath
+	for i := range sc.Paths.nodes {
+		*sc.locals.Add() = sc.Paths.nodes[i].shardPath
 	}
 	return nil
 }
 
-func (sc *scanner) noteFacts(rank trace.Rank, facts analysis.Facts) {
-	sc.summary.Facts = append(sc.summary.Facts, facts)
-	run := analysis.Run{First: facts.First, Start: facts.Start, End: facts.End}
-	if facts.Recorded {
-		run.Recorded = 1
-	}
-	sc.runs.Start(int64(rank))
-	*sc.runs.Add() = run
-}
-
-// addWorker lets a thread stand in for a thread 0 without records, as task runtimes leave it.
-func (sc *scanner) addWorker(f, worker *analysis.Facts) {
-	if !f.WorkersOnly {
-		f.WorkersOnly, f.First, f.Last = true, worker.First, worker.Last
-	}
-	f.First, f.Last = min(f.First, worker.First), max(f.Last, worker.Last)
-	sc.paths.nodes[0].time = 0 // A worker outside every region is idle.
-	active, useful := sc.paths.elapsed()
-	f.InitEnter, f.Start, f.End, f.Active, f.Useful = f.First, f.First, f.Last, max(f.Active, active), max(f.Useful, useful)
-}
-
-func (sc *scanner) scanStream(rank trace.Rank, stream int) error {
-	if err := sc.reader.Open(rank, stream); err != nil {
+func (sc *scanner) scanStream(stream int) error {
+	if err := sc.Reader.Open(sc.Rank, stream); err != nil {
 		return err
 	}
 	for {
-		sc.shard.WS.Poll()
-		n, err := sc.reader.Read(sc.batch)
+		sc.Shard.WS.Poll()
+		n, err := sc.Reader.Read(sc.batch)
 		if err != nil {
 			return err
 		}
 		if n == 0 {
 			break
 		}
-		sc.consume(sc.batch[:n])
-		if len(sc.paths.tree) > analysis.MaxPaths {
-			return TooManyPaths(sc.shard.Defs)
+		sc.take(sc.batch[:n])
+		if len(sc.Paths.tree) > analysis.MaxPaths {
+			return TooManyPaths(sc.Shard.Defs)
 		}
 	}
-	tally := sc.reader.Tally()
-	sc.summary.Events += tally.Records
+	tally := sc.Reader.Tally()
+	sc.Summary.Events += tally.Records
 	if tally.Damage != nil {
-		sc.summary.Damage = append(sc.summary.Damage, *tally.Damage)
+		sc.Summary.Damage = append(sc.Summary.Damage, *tally.Damage)
 	}
 	return nil
+}
+
+func (sc *scanner) take(events []trace.Event) {
+	if !sc.own.Recorded {
+		sc.begin(events[0].Time)
+	}
+	if !sc.queue.threaded {
+		sc.consume(events)
+		return
+	}
+	for i := range events {
+		for _, w := range sc.watchers {
+			w.Before(&events[i])
+		}
+		sc.consume(events[i : i+1])
+		for _, w := range sc.watchers {
+			w.After(&events[i])
+		}
+		sc.Taken++
+	}
 }
 
 // TooManyPaths is the refusal of a call tree beyond analysis.MaxPaths.
@@ -153,15 +196,45 @@ func TooManyPaths(defs *trace.Definitions) error {
 	return fmt.Errorf("%s has more than %d call paths, which is the limit: record again with small or recursive functions filtered out", defs.Path, analysis.MaxPaths)
 }
 
-func (sc *scanner) chargeProfile(rank trace.Rank, thread int64) {
-	if thread > 0 {
-		sc.paths.nodes[0].time = 0
+func (sc *scanner) endLane() {
+	if !sc.own.Recorded {
+		sc.infos = append(sc.infos, analysis.LaneInfo{Linked: -1})
+		return
 	}
-	for i := range sc.paths.nodes {
-		node := &sc.paths.nodes[i]
-		at := analysis.CellAt(rank, thread, node.shardPath)
-		sc.ledger.AddTicks(at, metric.Time, node.time)
-		sc.ledger.Add(at, metric.Visits, node.visits)
-		node.time, node.visits = 0, 0
+	sc.finish()
+	for i := 0; i < len(sc.watchers) && sc.queue.threaded; i++ {
+		sc.watchers[i].EndLane()
 	}
+	info := analysis.LaneInfo{First: sc.Began}
+	if sc.Thread == 0 || sc.Operations() > 0 {
+		info.Linked, sc.Facts.Linked = 1, sc.Thread > 0
+	}
+	sc.infos = append(sc.infos, info)
+	if sc.Thread > 0 {
+		sc.Paths.nodes[0].time = 0 // Outside every region, it is idle.
+		sc.standInForMain()
+	}
+	for i := range sc.Paths.nodes {
+		node := &sc.Paths.nodes[i]
+		at := analysis.CellAt(sc.Main+trace.Lane(sc.Thread), node.shardPath)
+		sc.AddTicks(at, metric.Time, node.time)
+		sc.Add(at, metric.Visits, node.visits)
+		sc.Add(at, metric.BytesSent, node.sent)
+		sc.Add(at, metric.BytesReceived, node.received)
+		node.time, node.visits, node.sent, node.received = 0, 0, 0, 0
+	}
+}
+
+// standInForMain lets a lane speak for a main one without records, as task runtimes leave it.
+func (sc *scanner) standInForMain() {
+	f, own := sc.Facts, sc.own
+	if f.Recorded {
+		return
+	}
+	if !f.WorkersOnly {
+		f.WorkersOnly, f.First, f.Last = true, own.First, own.Last
+	}
+	f.First, f.Last = min(f.First, own.First), max(f.Last, own.Last)
+	active, useful := sc.Paths.elapsed()
+	f.InitEnter, f.Start, f.End, f.Active, f.Useful = f.First, f.First, f.Last, max(f.Active, active), max(f.Useful, useful)
 }

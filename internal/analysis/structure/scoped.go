@@ -8,10 +8,10 @@ import (
 )
 
 // ScopedEdges is analysis.Edges for the messages sent in the job's scope.
-const ScopedEdges table.Topic[analysis.Edge] = analysis.FirstStructureTopic
+const ScopedEdges table.Topic[analysis.Edge] = "scoped edges"
 
 // ScopedReads is the topics that CountInScope reads.
-var ScopedReads = analysis.Operations.Set() | analysis.LocalPaths.Set()
+var ScopedReads = table.Topics{analysis.Operations, analysis.LocalPaths}
 
 // CountInScope writes the shard's ScopedEdges.
 func CountInScope(s *analysis.Shard) {

@@ -12,8 +12,9 @@ import (
 	"longpole/internal/job"
 )
 
-// version is that of the task and outcome messages. Adding a field does not change it.
-const version = 1
+// version is that of the task and outcome messages. It also changes with the tables between stages,
+// so that a worker of another release refuses a task. Adding a field does not change it.
+const version = 2
 
 // Task is one piece of a stage's work.
 type Task struct {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"path/filepath"
 	"sync"
 
@@ -18,9 +19,9 @@ import (
 	"longpole/internal/cluster/scratch"
 	"longpole/internal/cluster/slurm"
 	"longpole/internal/job"
+	"longpole/internal/pipeline"
 	"longpole/internal/result"
 	"longpole/internal/source"
-	"longpole/internal/stage"
 	"longpole/internal/trace"
 	"longpole/storage"
 	"longpole/worker"
@@ -78,11 +79,11 @@ func (o *Options) runAlone(ctx context.Context, request job.Request) (*result.Su
 		return nil, err
 	}
 	if !scratch.IsRemote(o.Scratch) {
-		p.bench.Scratch = scratch.Unswept{Store: p.bench.Scratch}
+		p.env.Scratch = scratch.NewMemory(p.budget.Scratch, scratch.Unswept{Store: p.env.Scratch})
 	}
 	id := bus.NewJobID()
 	defer p.sweep(id)
-	return p.coordinate(ctx, id, request, p.budget.Slots, p.bench.Memory)
+	return p.coordinate(ctx, id, request, p.budget.Slots, p.env.Memory)
 }
 
 // scratchDir is where the run's own directory goes. It is empty for the temporary directory.
@@ -107,7 +108,7 @@ type process struct {
 	*Options
 	budget machine.Budget
 	bus    *bus.Bus
-	bench  stage.Bench
+	env    pipeline.TaskEnv
 	opener *source.Opener
 
 	// The coordinator and the workers share one opened trace, as its definitions can be large.
@@ -117,13 +118,13 @@ type process struct {
 
 // look opens the trace, unless it is an archive, and shares out the memory.
 func (p *process) look(ctx context.Context, request job.Request) (err error) {
-	p.share(unseenRanks)
+	p.share(unseenRanks, math.MaxInt64)
 	if p.opener, err = source.New(source.Config{Anywhere: true, Store: p.Store}); err != nil {
 		return err
 	}
 	switch tr, err := p.open(ctx, source.Location{Ref: request.Trace}); {
 	case err == nil:
-		p.share(len(tr.Definitions().Processes))
+		p.share(len(tr.Definitions().Processes), p.sizeIfSmall(tr))
 	case source.IsPacked(err):
 	case request.WhatIf != nil:
 		return source.Advise(err)
@@ -133,13 +134,26 @@ func (p *process) look(ctx context.Context, request job.Request) (err error) {
 	return nil
 }
 
-func (p *process) share(ranks int) {
+// sizeIfSmall is the size of a trace whose tables might stay in this process's memory, and else math.MaxInt64.
+func (p *process) sizeIfSmall(tr trace.Trace) (size int64) {
+	const fewRanks = 4096 // Asking for a rank's size may touch the disk.
+	ranks := len(tr.Definitions().Processes)
+	if ranks > fewRanks || p.Step != nil || scratch.IsRemote(p.Scratch) {
+		return math.MaxInt64
+	}
+	for rank := range ranks {
+		size += tr.Size(trace.Rank(rank))
+	}
+	return size
+}
+
+func (p *process) share(ranks int, size int64) {
 	memory, cores := machine.DefaultMemory, machine.Cores
 	if p.Step != nil {
 		memory, cores = p.Step.Memory, p.Step.Cores
 	}
-	p.budget = machine.Share(cmp.Or(p.Memory, memory()), cmp.Or(p.Workers, cores()), ranks)
-	p.bench.Memory = cmp.Or(p.TaskMemory, p.budget.Task)
+	p.budget = machine.ShareWithScratch(cmp.Or(p.Memory, memory()), cmp.Or(p.Workers, cores()), ranks, size)
+	p.env.Memory = cmp.Or(p.TaskMemory, p.budget.Task)
 }
 
 func (p *process) open(ctx context.Context, at source.Location) (_ trace.Trace, err error) {
@@ -156,20 +170,20 @@ func (p *process) attach(ctx context.Context, nc *nats.Conn, dir string) (err er
 	if p.bus, err = bus.New(ctx, nc); err != nil {
 		return err
 	}
-	p.bus.Log, p.bench.TempDir = p.Log, dir
+	p.bus.Log, p.env.TempDir = p.Log, dir
 	spec := scratch.BlobsIn(dir)
 	if scratch.IsRemote(p.Scratch) {
 		spec = p.Scratch
 	}
-	if p.bench.Scratch, err = scratch.Open(ctx, spec, nc); err != nil {
+	if p.env.Scratch, err = scratch.Open(ctx, spec, nc); err != nil {
 		return err
 	}
-	p.opener, err = source.New(source.Config{Anywhere: true, Store: p.Store, Scratch: p.bench.Scratch})
+	p.opener, err = source.New(source.Config{Anywhere: true, Store: p.Store, Scratch: p.env.Scratch})
 	return err
 }
 
 func (p *process) work(ctx context.Context, open source.OpenFunc) error {
-	return worker.Run(ctx, worker.Config{Bus: p.bus, Bench: p.bench, Slots: p.budget.Slots, Open: open, Unpack: p.opener.Unpack})
+	return worker.Run(ctx, worker.Config{Bus: p.bus, Env: p.env, Slots: p.budget.Slots, Open: open, Unpack: p.opener.Unpack})
 }
 
 // coordinate runs the job on so many slots, this process's among them.
@@ -179,15 +193,15 @@ func (p *process) coordinate(ctx context.Context, id string, request job.Request
 	workers.Go(func() { stop(p.work(ctx, p.open)) })
 	defer workers.Wait()
 	defer stop(nil)
-	config := coordinator.Config{Bus: p.bus, Bench: p.bench, Slots: slots, Open: p.open, Commit: p.commit, Log: p.Log, Progress: p.Progress}
-	config.Bench.Memory = taskMemory
+	config := coordinator.Config{Bus: p.bus, Env: p.env, Slots: slots, Open: p.open, Commit: p.commit, Log: p.Log, Progress: p.Progress}
+	config.Env.Memory = taskMemory
 	return coordinator.Run(ctx, config, id, request)
 }
 
 // sweep removes what tasks wrote to a bucket while a failed job was being stopped. Other scratch goes with the directory.
 func (p *process) sweep(id string) {
-	if p.bench.Scratch != nil && scratch.IsRemote(p.Scratch) && p.Scratch != scratch.JetStream {
-		if err := p.bench.Scratch.Remove(id); err != nil {
+	if p.env.Scratch != nil && scratch.IsRemote(p.Scratch) && p.Scratch != scratch.JetStream {
+		if err := p.env.Scratch.Remove(id); err != nil {
 			p.Log.Warn("scratch data is left", zap.Error(err))
 		}
 	}

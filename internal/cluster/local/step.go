@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"longpole/internal/cluster/bus"
@@ -40,7 +41,7 @@ func (o *Options) runInStep(ctx context.Context, request job.Request) (*result.S
 }
 
 func (p *process) offer(work string) slurm.Offer {
-	return slurm.Offer{Work: work, Slots: p.budget.Slots, TaskMemory: p.bench.Memory}
+	return slurm.Offer{Work: work, Slots: p.budget.Slots, TaskMemory: p.env.Memory}
 }
 
 func (p *process) lead(ctx context.Context, work string, request job.Request) (*result.Summary, error) {
@@ -73,7 +74,7 @@ func (p *process) lead(ctx context.Context, work string, request job.Request) (*
 }
 
 func (p *process) follow(ctx context.Context, work string) error {
-	p.share(unseenRanks)
+	p.share(unseenRanks, math.MaxInt64)
 	follower, err := p.Step.Follow(ctx, p.scratchDir(), p.offer(work))
 	if err != nil {
 		return err

@@ -13,6 +13,8 @@ type Budget struct {
 	// Slots is how many tasks may run at once, and Task the bytes for each one's tables.
 	Slots int
 	Task  int64
+	// Scratch is the bytes for the tables between stages, if they can stay in memory.
+	Scratch int64
 	// heap is what the Go runtime may hold.
 	heap int64
 }
@@ -42,6 +44,18 @@ func Share(memory int64, workers, ranks int) Budget {
 		task = min(task, fewRanksTask)
 	}
 	return Budget{Slots: int(slots), Task: task, heap: heap}
+}
+
+// ShareWithScratch is Share for a process that runs a whole job, on a trace of so many bytes. The tables between
+// the stages are seldom smaller than the trace, so they get a part of the memory only if that could hold it.
+func ShareWithScratch(memory int64, workers, ranks int, trace int64) Budget {
+	whole, scratch := Share(memory, workers, ranks), (memory-outsideHeap-embedded)*2/5
+	b := Share(memory-scratch, workers, ranks)
+	if trace > scratch || b.Slots < whole.Slots {
+		return whole
+	}
+	b.Scratch, b.heap = scratch, whole.heap
+	return b
 }
 
 // Enforce makes the runtime keep the budget, until the function that it returns is called.

@@ -44,7 +44,7 @@ type Exchange[T any] struct {
 
 // NewExchange returns an empty exchange.
 func NewExchange[T any](j *Job) *Exchange[T] {
-	x := &Exchange[T]{job: j}
+	x := &Exchange[T]{job: j, topic: "rows"}
 	j.cleanups = append(j.cleanups, x.release)
 	return x
 }
@@ -73,7 +73,7 @@ func (x *Exchange[T]) NewPoster(ws *table.Workspace) *Poster[T] {
 	}
 	x.job.mutex.Lock()
 	defer x.job.mutex.Unlock()
-	p := &Poster[T]{exchange: x, file: len(x.files), outbox: table.NewOutbox(ws, file)}
+	p := &Poster[T]{exchange: x, file: len(x.files), outbox: table.NewOutbox(ws, file, table.Topics{x.topic})}
 	x.files = append(x.files, file)
 	table.Check(os.Remove(file.Name()))
 	p.mailer = x.topic.Mailer(p.outbox, func(bucket int) table.Address { return table.Address{Shard: bucket, From: p.turn} })
@@ -117,7 +117,7 @@ func (x *Exchange[T]) Collect(newCollector func(*table.Workspace) Collector[T]) 
 	return x.job.parallel(func(ws *table.Workspace) error {
 		collector, byStream, byTime := newCollector(ws), table.NewSorter[addressed[T]](ws), table.NewSorter[T](ws)
 		for bucket := taken.Add(1) - 1; bucket < buckets; bucket = taken.Add(1) - 1 {
-			x.topic.EachBlock(table.NewInbox(ws, x.open, x.parts[bucket], x.topic.Set()), 0, byStream.Append)
+			x.topic.EachBlock(table.NewInbox(ws, x.open, x.parts[bucket], table.Topics{x.topic}), 0, byStream.Append)
 			byStream.Sort()
 			for next := byStream.Peek(); next != nil; {
 				stream := next.stream

@@ -6,12 +6,10 @@ import (
 	"slices"
 
 	"longpole/internal/analysis"
-	"longpole/internal/analysis/critpath"
-	"longpole/internal/analysis/inmemory"
 	"longpole/internal/analysis/profile"
 	"longpole/internal/metric"
+	"longpole/internal/pipeline"
 	"longpole/internal/result"
-	"longpole/internal/table"
 	"longpole/internal/trace"
 )
 
@@ -27,23 +25,26 @@ func (w *watcher) analyse(ctx context.Context, x *excerpt, to trace.Ticks, updat
 		to = min(to, w.lastFinalize)
 	}
 	scope := analysis.Scope{From: min(max(w.from, w.started), to), To: to}
-	return table.Catch(func() error {
-		job := inmemory.New(ctx, x, 1, taskMemory)
+	job := pipeline.NewLocalJob(x, 1, taskMemory)
+	within := func(scope analysis.Scope) error {
 		job.Scope = scope
-		job.Scan()
-		job.Scope = analysis.WholeRun
-		job.FindWaits()
-		job.Scope = scope
-		job.Stitch(w.pathEnd(job.Facts))
-		cells := job.Tally(critpath.Charge)
-		if w.metrics != nil {
-			job.Once(w.metrics.takeSpans)
+		return job.Publish()
+	}
+	job.Scope = scope
+	for _, step := range []func() error{
+		func() error { return job.ReadTrace(ctx) },
+		func() error { return within(analysis.WholeRun) },
+		func() error { return job.FindDependencies(ctx) },
+		func() error { return within(scope) },
+		func() error { return job.Explain(ctx, w.pathEnd(job.Facts)) },
+		func() error { return w.metrics.takeSpans(ctx, job) },
+	} {
+		if err := step(); err != nil {
+			return err
 		}
-		w.describe(profile.New(w.defs, job.Tree, job.Facts, scope, func(visit func(*analysis.Cell)) {
-			for i := range cells {
-				visit(&cells[i])
-			}
-		}), update)
+	}
+	return job.WithProfile(ctx, func(p *profile.Profile) error {
+		w.describe(p, update)
 		return nil
 	})
 }

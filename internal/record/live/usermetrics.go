@@ -2,10 +2,12 @@ package live
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 
 	"longpole/internal/analysis"
 	"longpole/internal/metric"
+	"longpole/internal/pipeline"
 	"longpole/internal/result"
 	"longpole/internal/trace"
 	"longpole/internal/usermetric"
@@ -48,13 +50,21 @@ func (m *userMetrics) hear(t *thread, e *trace.Event) {
 }
 
 // takeSpans passes on a window's waits and its critical path.
-func (m *userMetrics) takeSpans(s *analysis.Shard) {
-	analysis.Waits.Each(s.In, 0, func(w *analysis.Wait) {
-		m.monitor.Span(w.Rank, usermetric.Span{From: w.Start, To: w.Stop(), Metric: w.Metric, Partner: w.Cause})
-	})
-	analysis.Segments.Each(s.In, 0, func(segment *analysis.Segment) {
-		from, to := s.Scope.Clip(segment.From), s.Scope.Clip(segment.To)
-		m.monitor.Span(segment.Rank, usermetric.Span{From: from, To: to, Metric: metric.CriticalPath, Partner: trace.NoRank})
+func (m *userMetrics) takeSpans(ctx context.Context, job *pipeline.Job) error {
+	if m == nil {
+		return nil
+	}
+	return job.Central(ctx, &pipeline.Commit, func(s *analysis.Shard) error {
+		analysis.Waits.Each(s.In, 0, func(w *analysis.Wait) {
+			if s.Lanes.Thread(w.Lane) == 0 && w.Metric != metric.None {
+				m.monitor.Span(s.Lanes.Rank(w.Lane), usermetric.Span{From: w.Start, To: w.Stop(), Metric: w.Metric, Partner: s.Lanes.Rank(w.Cause)})
+			}
+		})
+		analysis.Segments.Each(s.In, 0, func(segment *analysis.Segment) {
+			from, to := s.Scope.Clip(segment.From), s.Scope.Clip(segment.To)
+			m.monitor.Span(s.Lanes.Rank(segment.Lane), usermetric.Span{From: from, To: to, Metric: metric.CriticalPath, Partner: trace.NoRank})
+		})
+		return nil
 	})
 }
 

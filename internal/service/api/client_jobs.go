@@ -44,6 +44,9 @@ func (c *Client) UploadKnown(ctx context.Context, s job.Submission, archive Arch
 		"filename": {s.Trace}, "name": {s.Name}, "phase": {s.Phase},
 		"shards": {strconv.Itoa(s.Shards)}, "correct_clocks": {strconv.FormatBool(s.CorrectClocks)},
 	}
+	if s.Waits != "" {
+		q.Set("waits", s.Waits)
+	}
 	if s.Metrics != "" {
 		q.Set("metrics", s.Metrics)
 	}

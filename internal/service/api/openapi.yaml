@@ -74,6 +74,7 @@ paths:
         - {name: phase, in: query, schema: {type: string}}
         - {name: window, in: query, description: "FROM:TO, as for the command line.", schema: {type: string}}
         - {name: correct_clocks, in: query, schema: {type: boolean, default: true}}
+        - {name: waits, in: query, schema: {type: string, enum: [all, classic], default: all}}
         - {name: metrics, in: query, description: The text of a metrics file., schema: {type: string}}
         - {name: shards, in: query, schema: {type: integer, minimum: 0, maximum: 4096}}
       requestBody:
@@ -402,6 +403,7 @@ components:
         phase: {type: string}
         window: {$ref: "#/components/schemas/Window"}
         correct_clocks: {type: boolean, default: true, description: Corrects the clocks if they disagree. False keeps the recorded times.}
+        waits: {type: string, enum: [all, classic], default: all, description: "The kinds of wait to follow. Classic is only MPI's messages and collectives."}
         metrics: {type: string, description: The text of a metrics file.}
         whatif: {$ref: "#/components/schemas/WhatIf"}
         name: {type: string, maxLength: 256}
@@ -416,6 +418,7 @@ components:
         phase: {type: string}
         window: {$ref: "#/components/schemas/Window"}
         correct_clocks: {type: boolean}
+        waits: {type: string, enum: [all, classic]}
         metrics: {type: string, description: The text of a metrics file.}
         whatif: {$ref: "#/components/schemas/WhatIf"}
     Window:

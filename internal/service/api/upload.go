@@ -56,10 +56,10 @@ func refuseMidway(w http.ResponseWriter, r *http.Request, refusal error) {
 }
 
 func uploadSubmission(r *http.Request) (s job.Submission, err error) {
-	q := parseQuery(r, "filename", "name", "label", "phase", "window", "correct_clocks", "metrics", "shards", "whatif")
+	q := parseQuery(r, "filename", "name", "label", "phase", "window", "correct_clocks", "waits", "metrics", "shards", "whatif")
 	s = job.Submission{Name: q.Get("name"), Labels: q.labels(), IdempotencyKey: r.Header.Get(keyHeader), Request: job.Request{
 		Trace: q.Get("filename"), Phase: q.Get("phase"), Shards: q.number("shards", 0, 0, job.MaxShards), CorrectClocks: !q.Has("correct_clocks") || q.flag("correct_clocks"),
-		Metrics: q.Get("metrics"),
+		Waits: q.Get("waits"), Metrics: q.Get("metrics"),
 	}}
 	if s.Trace == "" {
 		s.Trace = "trace"

@@ -1,0 +1,37 @@
+package analysis
+
+import "longpole/internal/trace"
+
+// Facts is what the coordinator learns of a rank's thread 0.
+type Facts struct {
+	// Recorded is false for a thread without records. The times are then all 0, unless WorkersOnly is set:
+	// then they span the rank's other threads, and Useful is that of the busiest.
+	Recorded, WorkersOnly bool
+	// First and Last are the times of the first and the last record.
+	First, Last trace.Ticks
+	// InitEnter and Start are the Enter and Leave of the Init call, or else First.
+	InitEnter, Start trace.Ticks
+	// End is the Enter of the Finalize call, or else Last.
+	End                    trace.Ticks
+	Initialises, Finalizes bool
+	// Active is the time in scope from Start to End, and Useful its part outside communication calls.
+	Active, Useful trace.Ticks
+	// Stuck is the length of the communication call with which the records end, or else 0.
+	Stuck trace.Ticks
+	// Linked is set if a dependency may touch another lane than the main one.
+	Linked bool
+	Teams  TeamFacts
+}
+
+// Present reports whether any thread of the rank has records. A rank without any is unknown, not idle.
+func (f *Facts) Present() bool { return f.Recorded || f.WorkersOnly }
+
+// TeamFacts is what the coordinator needs of a rank's threads beside their cells. It is zero without teams.
+type TeamFacts struct {
+	// Workers counts the threads other than thread 0 that join its teams, or teams within those.
+	Workers int
+	// Useful is the time in scope that the workers and thread 0 spend on the program's own work during the run.
+	Useful trace.Ticks
+	// Explained is the time in scope in the threading runtime's regions whose waiting is known.
+	Explained trace.Ticks
+}

@@ -1,0 +1,196 @@
+package scan
+
+import (
+	"longpole/internal/analysis"
+	"longpole/internal/table"
+	"longpole/internal/trace"
+)
+
+// Lane follows one lane after another through its events. Units may read its exported fields.
+type Lane struct {
+	Paths *Paths
+	// Rank has the lanes from Main on, and Facts is that of its main lane so far.
+	Rank  trace.Rank
+	Main  trace.Lane
+	Facts *analysis.Facts
+
+	scope    analysis.Scope
+	queue    *recordQueue
+	timeline *table.Writer[analysis.Change]
+	unitOf   [256]uint8
+	shortest trace.Ticks
+	// calls has an entry for each communication call on the stack.
+	stack trace.Stack[frame]
+	calls []openCall
+	laneState
+}
+
+// laneState is the part of a Lane that starts afresh with each.
+type laneState struct {
+	Thread int64
+	Path   analysis.LocalPath
+	// Began is when the timeline does, which for a lane other than the main one may be before its first record.
+	Began trace.Ticks
+	// Taken counts the events so far, on a rank with several lanes. Continued is set if the first was the start of another lane's work.
+	Taken     int64
+	Continued bool
+
+	// own is Facts for the main lane.
+	own *analysis.Facts
+	// charged is how far the profile has come, and rows the length of the timeline.
+	charged trace.Ticks
+	rows    int64
+	// queued is the length that the queue had at the start.
+	queued int64
+	// activeBefore and usefulBefore are the time elapsed when the run began.
+	activeBefore, usefulBefore trace.Ticks
+	// lastEnter and lastLeave are those of the communication call that returned last.
+	lastEnter, lastLeave trace.Ticks
+}
+
+type frame struct {
+	path   int32
+	isCall bool
+}
+
+type openCall struct {
+	enter, collectiveBegin trace.Ticks
+	row                    int64
+	path                   analysis.LocalPath
+	flags                  analysis.OpFlags
+	// first and last are the call's records in the queue. first is -1 until it has one.
+	first, last int64
+	// role is Probes, or Init or Finalize for the main lane's first such call.
+	role trace.Traits
+}
+
+func newLane(s *analysis.Shard, tr trace.Trace) *Lane {
+	return &Lane{
+		Paths: newPaths(tr, s.Scope.Phase), scope: s.Scope, queue: newRecordQueue(s),
+		timeline: analysis.Timelines.Writer(s.Out, s.ToSelf()), shortest: trace.MaxTicks,
+	}
+}
+
+func (l *Lane) startRank(rank trace.Rank, main trace.Lane, threads int) {
+	l.Rank, l.Main, l.Facts = rank, main, &analysis.Facts{}
+	l.Paths.startRank()
+	l.queue.startRank(rank, main, threads)
+}
+
+func (l *Lane) start(thread int64) {
+	l.laneState = laneState{Thread: thread, own: l.Facts, queued: l.queue.records.Len()}
+	if thread > 0 {
+		l.own = &analysis.Facts{}
+	}
+	l.stack.Reset(frame{})
+}
+
+// begin starts the timeline at the time of the first record.
+func (l *Lane) begin(first trace.Ticks) {
+	if l.Began = first; l.Facts.Recorded {
+		l.Began = min(first, l.Facts.First)
+	}
+	*l.own = analysis.Facts{Recorded: true, First: first, InitEnter: first, Start: first, Last: l.Began}
+	l.charged = l.scope.Clip(l.Began)
+	l.timeline.Start(int64(l.Main) + l.Thread)
+	l.change(l.Began, 0)
+}
+
+func (l *Lane) consume(events []trace.Event) {
+	for i := range events {
+		switch e := &events[i]; e.Kind {
+		case trace.Enter:
+			l.enter(e.Time, e.Region)
+		case trace.Leave:
+			for range l.stack.Closes(e.Region) {
+				l.pop(e.Time)
+			}
+		default:
+			l.communicate(e)
+		}
+	}
+	l.own.Last = events[len(events)-1].Time
+}
+
+// finish closes what is still open at the last record.
+func (l *Lane) finish() {
+	last := l.own.Last
+	l.CloseTo(0, last)
+	l.change(last, 0)
+	if !l.own.Finalizes {
+		if l.endRun(last); l.lastLeave == last {
+			l.own.Stuck = l.scope.Overlap(l.lastEnter, l.lastLeave)
+		}
+	}
+}
+
+// First is the time of the lane's first record.
+func (l *Lane) First() trace.Ticks { return l.own.First }
+
+// Latest is the time of the last event that the lane has taken, or else Began.
+func (l *Lane) Latest() trace.Ticks { return l.own.Last }
+
+// Depth is the number of open regions.
+func (l *Lane) Depth() int { return l.stack.Depth() }
+
+// Operations counts the lane's so far, on a rank with several lanes.
+func (l *Lane) Operations() int64 { return l.queue.records.Len() - l.queued }
+
+// Row is the timeline's latest.
+func (l *Lane) Row() int64 { return l.rows - 1 }
+
+// Mark returns a call of no length at a time, which is not before Latest.
+func (l *Lane) Mark(at trace.Ticks) analysis.Call {
+	l.change(at, l.Path)
+	return analysis.Call{Enter: at, Row: l.Row()}
+}
+
+// Continue opens a frame in which call paths go on from one of another lane. Only CloseTo, or a Leave of an outer region, closes it.
+func (l *Lane) Continue(at trace.Ticks, from analysis.LocalPath) {
+	l.Continued = l.Continued || l.Taken == 0
+	l.change(at, from)
+	l.stack.Enter(trace.NoRegion, frame{path: int32(from)})
+}
+
+// CloseTo closes the regions beyond a depth.
+func (l *Lane) CloseTo(depth int, at trace.Ticks) {
+	for l.stack.Depth() > depth {
+		l.pop(at)
+	}
+}
+
+func (l *Lane) change(at trace.Ticks, path analysis.LocalPath) {
+	clipped := l.scope.Clip(at)
+	l.Paths.nodes[l.Path].time += clipped - l.charged
+	l.charged, l.Path = clipped, path
+	l.rows++
+	*l.timeline.Add() = analysis.Change{Time: at, Path: path}
+}
+
+func (l *Lane) enter(at trace.Ticks, region trace.RegionID) {
+	path := l.Paths.child(l.Path, region)
+	l.change(at, path)
+	node := &l.Paths.nodes[path]
+	if l.scope.Holds(at) {
+		node.visits++
+	}
+	isCall := node.traits.Has(trace.Communication)
+	l.stack.Enter(region, frame{int32(path), isCall})
+	if isCall {
+		l.openCall(at, node.traits)
+	}
+}
+
+func (l *Lane) pop(at trace.Ticks) {
+	isCall := l.stack.Top().isCall
+	l.stack.Pop()
+	l.change(at, analysis.LocalPath(l.stack.Top().path))
+	if isCall {
+		l.closeCall(at)
+	}
+}
+
+func (l *Lane) endRun(at trace.Ticks) {
+	active, useful := l.Paths.elapsed()
+	l.own.End, l.own.Active, l.own.Useful = at, active-l.activeBefore, useful-l.usefulBefore
+}

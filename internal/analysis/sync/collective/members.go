@@ -1,0 +1,63 @@
+package collective
+
+import (
+	"longpole/internal/analysis"
+	"longpole/internal/analysis/scan"
+	"longpole/internal/table"
+	"longpole/internal/table/flatmap"
+	"longpole/internal/trace"
+)
+
+// Kind is what the scan does with collectives.
+var Kind = scan.Kind{
+	Events: []trace.Kind{trace.CollectiveEnd, trace.CollectiveStart, trace.CollectiveDone},
+	Writes: table.Topics{analysis.Members},
+	New: func(e *scan.Env) scan.Unit {
+		return &mailer{Env: e, members: analysis.Members.BucketMailer(e.Shard.Out, e.Shard.Index)}
+	},
+}
+
+// mailer numbers a rank's collectives, and sends each to the shard that combines its instance.
+type mailer struct {
+	*scan.Env
+	members *table.Mailer[analysis.Member]
+	// counts has the number of collectives so far, by analysis.FirstInstance.
+	counts flatmap.Map
+}
+
+func (m *mailer) Operation(r *scan.Record, key analysis.RecordKey) {
+	if r.Collective == trace.OtherCollective {
+		return
+	}
+	comm, deferred := r.Channel.Comm(), r.Flags.Has(analysis.Deferred)
+	series := analysis.FirstInstance(comm, deferred)
+	count := max(0, m.counts.Get(int64(series)))
+	if count == 0 && !m.belongsTo(comm) {
+		return
+	}
+	m.counts.Put(int64(series), count+1)
+	begin, end := r.OtherEnd, r.Time
+	if deferred {
+		begin, end = end, begin
+	}
+	instance := series + analysis.Instance(count)
+	row := m.members.Add(instance.Bucket(m.Shard.Layout))
+	row.Instance, row.Rank, row.Thread, row.Number, row.Call = instance, m.Rank, int64(r.Thread), key.Number(), r.Call
+	row.Begin, row.End, row.Path = begin-r.Enter, end-r.Enter, m.Paths.ID(analysis.LocalPath(r.Path))
+	row.Operation, row.Root, row.Sent, row.Received = int64(r.Collective), trace.Rank(r.Peer), r.Bytes, r.Received
+}
+
+// belongsTo reports whether the rank is a member of a communicator whose collectives are analysed.
+func (m *mailer) belongsTo(comm trace.CommID) bool {
+	if comm >= analysis.InitComm {
+		return true
+	}
+	defs := m.Shard.Defs
+	if comm == trace.NoComm || defs.Comms[comm].Group == trace.NoGroup {
+		return false
+	}
+	_, member := defs.Groups[defs.Comms[comm].Group].Position(m.Rank)
+	return member
+}
+
+func (m *mailer) EndRank() { m.counts.Clear() }

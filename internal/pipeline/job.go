@@ -1,0 +1,201 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"longpole/internal/analysis"
+	"longpole/internal/cluster/machine"
+	"longpole/internal/cluster/scratch"
+	"longpole/internal/job"
+	"longpole/internal/result"
+	"longpole/internal/source"
+	"longpole/internal/trace"
+)
+
+// Workers runs a job's tasks somewhere.
+type Workers interface {
+	// Run returns once each task has answered, and reports its first answer. It does not call done twice at once.
+	Run(ctx context.Context, tasks []Assignment, done func(Outcome) error) error
+	// Page fetches what a task has given to Runner.PutPage.
+	Page(ctx context.Context, number uint64) ([]byte, error)
+}
+
+// Outcome is a task's encoded answer, and what it cost.
+type Outcome struct {
+	Index     int
+	Answer    []byte
+	CPU       time.Duration
+	NATSBytes int64
+}
+
+// Job is the coordinator's side of one job: it hands out tasks, and routes their tables.
+type Job struct {
+	TaskEnv
+	ID      string
+	Workers Workers
+	// Progress and StageDone may be nil. Neither is called twice at once.
+	Progress  func(job.Progress)
+	StageDone func(result.StageCost)
+
+	Defs *trace.Definitions
+	// Settings reaches the tasks through Publish.
+	Settings
+	Layout *analysis.Layout
+	Found
+
+	settingsAt scratch.Range
+	// paths takes each shard's numbering of call paths to the job's.
+	paths [][]analysis.PathID
+
+	// mutex guards what follows, as stages can overlap.
+	mutex  sync.Mutex
+	routes map[string]route
+	costs  []result.StageCost
+	done   float64
+}
+
+// Publish lets the tasks from now on see the settings as they stand.
+func (j *Job) Publish() error {
+	if j.Layout == nil || j.Layout.Count != j.Shards {
+		j.Layout = analysis.NewLayout(j.Defs.Processes, j.ShardOf, j.Shards)
+	}
+	return j.writeValues("plan", func(put func(any) (scratch.Range, error)) (err error) {
+		j.settingsAt, err = put(&j.Settings)
+		return err
+	})
+}
+
+// Run runs all the stage's tasks, and returns their summaries in the order of the shards.
+func (s *Stage[P, S]) Run(ctx context.Context, j *Job, parameters P) ([]S, error) {
+	began, count := time.Now(), 1
+	if at, converts := any(parameters).(source.Location); converts {
+		count = max(1, at.Unsplit())
+	} else if s.FanOut == PerShard {
+		count = j.Shards
+	}
+	tasks, err := j.writeOrders(&s.Row, count, parameters)
+	if err != nil {
+		return nil, err
+	}
+	summaries, outputs := make([]S, count), make([]output, count)
+	cost := result.StageCost{Stage: s.Name, Tasks: count}
+	j.advance(&s.Row, 0)
+	err = j.Workers.Run(ctx, tasks, func(outcome Outcome) error {
+		var reply answer[S]
+		if err := decode(outcome.Answer, &reply); err != nil {
+			return fmt.Errorf("reading the answer of task %s %d: %w", s.Name, outcome.Index, err)
+		}
+		summaries[outcome.Index], outputs[outcome.Index] = reply.Summary, reply.Output
+		cost.CPU, cost.NATSBytes, cost.ScratchBytes = cost.CPU+outcome.CPU.Seconds(), cost.NATSBytes+outcome.NATSBytes, cost.ScratchBytes+reply.Output.Size
+		j.advance(&s.Row, 1/float64(count))
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	j.deliver(&s.Row, outputs)
+	cost.Wall = time.Since(began).Seconds()
+	j.account(cost)
+	return summaries, nil
+}
+
+// writeOrders puts a stage's parameters and all its tasks' orders in one blob.
+func (j *Job) writeOrders(stage *Row, count int, parameters any) ([]Assignment, error) {
+	tasks := make([]Assignment, count)
+	return tasks, j.writeValues(stage.Name+"-orders", func(put func(any) (scratch.Range, error)) error {
+		parametersAt, err := put(parameters)
+		for index := 0; index < count && err == nil; index++ {
+			told, reader := orders{Plan: j.settingsAt, Parameters: parametersAt}, analysis.Central
+			if stage.FanOut == PerShard {
+				if reader = index; j.paths != nil {
+					told.Paths = j.paths[index]
+				}
+			}
+			told.Parts, tasks[index] = j.partsFor(reader, stage.Reads), Assignment{Job: j.ID, Stage: stage.Name, Index: index}
+			tasks[index].Orders, err = put(&told)
+		}
+		return err
+	})
+}
+
+func (j *Job) writeValues(name string, write func(put func(any) (scratch.Range, error)) error) error {
+	at := scratch.Range{Blob: blobName(name, 0)}
+	blob, err := j.Scratch.Create(j.ID, at.Blob)
+	if err != nil {
+		return err
+	}
+	defer blob.Abort()
+	err = write(func(value any) (scratch.Range, error) {
+		encoded, err := encode(value)
+		if err == nil {
+			_, err = blob.Write(encoded)
+		}
+		at.Offset, at.Length = at.Offset+at.Length, int64(len(encoded))
+		return at, err
+	})
+	if err != nil {
+		return err
+	}
+	return blob.Commit()
+}
+
+// Central gives work the central tables that a stage of the coordinator's own reads, and delivers what it writes.
+func (j *Job) Central(ctx context.Context, stage *Row, work func(*analysis.Shard) error) error {
+	shard := analysis.Shard{Layout: j.Layout, Defs: j.Defs, Scope: j.Scope, Tree: j.Tree, InPhase: analysis.Under(j.Tree, j.Scope.Phase)}
+	out, err := j.execute(ctx, j.ID, stage, shard, j.partsFor(analysis.Central, stage.Reads), work)
+	j.deliver(stage, []output{out})
+	return err
+}
+
+// Timed runs and accounts for a stage of the coordinator's own. Its wall time leaves out the stages that work runs.
+func (j *Job) Timed(stage *Row, work func() error) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	began, cpu := time.Now(), machine.ThreadCPU()
+	j.advance(stage, 0)
+	err := work()
+	j.advance(stage, 1)
+	cost := result.StageCost{Stage: stage.Name, Tasks: 1, Wall: time.Since(began).Seconds(), CPU: (machine.ThreadCPU() - cpu).Seconds()}
+	if stage == &Diagnose {
+		cost.Wall = cost.CPU
+	}
+	j.account(cost)
+	return err
+}
+
+// advance notes that a further share of a stage is done.
+func (j *Job) advance(stage *Row, share float64) {
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	if j.done = min(1, j.done+share*stage.Share); j.Progress != nil {
+		j.Progress(job.Progress{Stage: stage.Name, Fraction: j.done})
+	}
+}
+
+// account adds to the cost of a stage, which may run more than once.
+func (j *Job) account(cost result.StageCost) {
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	if j.StageDone != nil {
+		j.StageDone(cost)
+	}
+	i := slices.IndexFunc(j.costs, func(c result.StageCost) bool { return c.Stage == cost.Stage })
+	if i < 0 {
+		j.costs = append(j.costs, cost)
+		return
+	}
+	sum := &j.costs[i]
+	sum.Wall, sum.CPU, sum.NATSBytes, sum.ScratchBytes = sum.Wall+cost.Wall, sum.CPU+cost.CPU, sum.NATSBytes+cost.NATSBytes, sum.ScratchBytes+cost.ScratchBytes
+}
+
+// Costs lists the stages so far, in the order in which they first ended.
+func (j *Job) Costs() []result.StageCost {
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	return slices.Clone(j.costs)
+}
