@@ -3,12 +3,14 @@ package paraver_test
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 
-	"longpole/internal/analysis/inmemory"
+	"longpole/internal/analysis/analysistest"
+	"longpole/internal/analysis/profile"
 	"longpole/internal/format/paraver"
 	"longpole/internal/format/split"
 	. "longpole/internal/format/split/splittest" //nolint:revive // The tests read better.
@@ -215,12 +217,16 @@ func totalsOf(t *testing.T, text string) map[metric.ID]float64 {
 	tr, err := Split(t, paraver.Split, split.Room{}, text, nil)
 	Must(t, err)
 	Listing(t, tr)
-	j, totals := inmemory.New(t.Context(), tr, 1, 1<<20), map[metric.ID]float64{}
-	j.Scan()
-	j.FindWaits()
-	for _, c := range j.Tally() {
-		totals[c.Key.Metric()] += c.Float()
-	}
+	totals := map[metric.ID]float64{}
+	Must(t, analysistest.Analyse(t, tr, 1, 1<<20).WithProfile(t.Context(), func(p *profile.Profile) error {
+		for m := range metric.All {
+			totals[m] = p.Sum(m)
+			if m.Info().Unit == metric.Seconds {
+				totals[m] = math.Round(p.Sum(m) * float64(p.Defs.TicksPerSecond))
+			}
+		}
+		return nil
+	}))
 	if damage := tr.Definitions().Damage; damage != nil || totals[metric.IncompleteCollectives] > 0 {
 		t.Errorf("%v, and %g incomplete collectives", damage, totals[metric.IncompleteCollectives])
 	}
