@@ -68,7 +68,7 @@ func (r *run) warnClocks() {
 		c.Violations, c.Worst, c.Sum = messages.Count, r.Defs.Seconds(messages.Worst), r.Defs.Seconds(messages.Sum)
 		c.EarlyCalls, c.EarlyWorst, c.EarlySum = calls.Count, r.Defs.Seconds(calls.Worst), r.Defs.Seconds(calls.Sum)
 		r.summary.Clocks = c
-		r.warn("clock-violations", count, "%s, by up to %s: %s", text.ClockFaults(messages.Count, calls.Count), text.Seconds(max(c.Worst, c.EarlyWorst)), advice)
+		r.warn("clock-violations", count, "%s, by up to %s: %s", text.ClockFaults(messages.Count, calls.Count), text.Seconds(max(c.Worst, c.EarlyWorst)), r.summary.Say(advice))
 	}
 }
 

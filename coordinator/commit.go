@@ -16,7 +16,6 @@ import (
 // commit streams the tables into the store, and the summary after them.
 func (r *run) commit(ctx context.Context, p *profile.Profile) error {
 	r.summary.Stages = r.Costs()
-	r.summary.Reword()
 	return r.config.Commit(ctx, r.summary, func(pages result.PageWriter) error {
 		defer func() { r.summary.Stages = r.Costs() }()
 		return r.Timed(&pipeline.Commit, func() error {

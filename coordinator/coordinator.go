@@ -119,7 +119,6 @@ func (r *run) conclude(ctx context.Context, p *profile.Profile) error {
 			return err
 		}
 		r.summary.Stages = r.Costs()
-		r.summary.Reword()
 		return r.config.Commit(ctx, r.summary, func(result.PageWriter) error { return nil })
 	}
 	if err := r.Timed(&pipeline.Diagnose, func() error { return r.diagnose(ctx, p) }); err != nil {

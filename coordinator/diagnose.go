@@ -17,14 +17,14 @@ import (
 
 // diagnose adds the structure, the findings and all else that takes a replay to the summary.
 func (r *run) diagnose(ctx context.Context, p *profile.Profile) error {
-	l := &lab{ctx: ctx, run: r, profile: p}
+	l := &stageLauncher{ctx: ctx, run: r, profile: p}
 	return l.withShape(func(shape *diagnosis.Shape) error {
 		return diagnosis.Diagnose(p, shape, r.Network, l, r.summary)
 	})
 }
 
-// lab runs stages for a diagnosis, within one call of the coordinator.
-type lab struct {
+// stageLauncher runs stages for a diagnosis, within one call of the coordinator.
+type stageLauncher struct {
 	ctx     context.Context
 	run     *run
 	profile *profile.Profile
@@ -33,7 +33,7 @@ type lab struct {
 }
 
 // withShape recognises the run from its messages in scope. The shape can read them until use returns.
-func (l *lab) withShape(use func(*diagnosis.Shape) error) error {
+func (l *stageLauncher) withShape(use func(*diagnosis.Shape) error) error {
 	edges := analysis.Edges
 	if l.run.Scope != analysis.WholeRun {
 		if _, err := pipeline.Traffic.Run(l.ctx, l.run.Job, pipeline.None{}); err != nil {
@@ -50,20 +50,21 @@ func (l *lab) withShape(use func(*diagnosis.Shape) error) error {
 		if err != nil {
 			return err
 		}
+		shape.Structure.Description = l.run.summary.Say(shape.Structure.Description)
 		return use(shape)
 	})
 }
 
-func (l *lab) Replay(scenarios []replay.Scenario) ([]replay.Outcome, error) {
+func (l *stageLauncher) Replay(scenarios []replay.Scenario) ([]replay.Outcome, error) {
 	return l.run.replay(l.ctx, l.profile, replay.Experiment{Scenarios: scenarios})
 }
 
-func (l *lab) Tasks(roles []farm.Role) (*farm.Farm, error) {
+func (l *stageLauncher) Tasks(roles []farm.Role) (*farm.Farm, error) {
 	shards, err := pipeline.Tasks.Run(l.ctx, l.run.Job, &farm.Setup{Roles: roles, Network: l.run.Network, Speedups: l.speedups})
 	return farm.Merge(shards), err
 }
 
-func (l *lab) Schedule(q *farm.Question) (farm.Answer, error) {
+func (l *stageLauncher) Schedule(q *farm.Question) (farm.Answer, error) {
 	answers, err := pipeline.Schedule.Run(l.ctx, l.run.Job, q)
 	if err != nil {
 		return farm.Answer{}, err
@@ -71,7 +72,7 @@ func (l *lab) Schedule(q *farm.Question) (farm.Answer, error) {
 	return answers[0], nil
 }
 
-func (l *lab) Reorder(ranks []trace.Rank) ([]reorder.Saving, error) {
+func (l *stageLauncher) Reorder(ranks []trace.Rank) ([]reorder.Saving, error) {
 	shards, err := pipeline.Reorder.Run(l.ctx, l.run.Job, ranks)
 	return slices.Concat(shards...), err
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // reschedule answers a what-if that changes the number of workers.
-func (l *lab) reschedule(shape *diagnosis.Shape, scenario replay.Scenario) (err error) {
+func (l *stageLauncher) reschedule(shape *diagnosis.Shape, scenario replay.Scenario) (err error) {
 	whatIf, path := l.run.request.WhatIf, l.run.Defs.Path
 	if len(whatIf.Balance) > 0 || whatIf.IdealNetwork || whatIf.Latency != 0 || whatIf.Bandwidth != 0 {
 		return errors.New("--with-workers schedules the tasks anew, and combines only with --speedup: ask about balance or the network in a what-if of its own")
@@ -50,7 +50,7 @@ func farmSpeedups(changes []replay.Change, roles []farm.Role) (speedups []farm.S
 // modelTolerance is how far the schedule of the measured run may be from that run before predictions are scaled to it.
 const modelTolerance = 0.02
 
-func (l *lab) predictFarm(shape *diagnosis.Shape, workers int) error {
+func (l *stageLauncher) predictFarm(shape *diagnosis.Shape, workers int) error {
 	measured, defs := shape.Farm, l.run.Defs
 	asMeasured, asked := farm.Variant{Workers: len(measured.Workers)}, farm.Variant{Workers: workers}
 	answer, err := l.Schedule(&farm.Question{Pools: measured.Pools(), Variants: []farm.Variant{asMeasured, asked}, Useful: len(l.speedups) == 0})
@@ -73,7 +73,7 @@ func (l *lab) predictFarm(shape *diagnosis.Shape, workers int) error {
 	took := min(defs.Seconds(end-begin), l.profile.Runtime())
 	if modelled > 0 && math.Abs(modelled-took) > modelTolerance*took {
 		span *= took / modelled
-		l.run.summary.Caveats = append(l.run.summary.Caveats, fmt.Sprintf(
+		l.run.summary.Caveats = append(l.run.summary.Caveats, l.run.summary.Sayf(
 			"Giving each task to the first free worker would take %s with the measured workers, but the program took %s. The prediction is scaled to match, and is rough.",
 			text.Seconds(modelled), text.Seconds(took)))
 	}

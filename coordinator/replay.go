@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	"longpole/internal/analysis/profile"
@@ -14,11 +15,60 @@ import (
 	"longpole/internal/trace"
 )
 
-// replay runs an experiment of up to replay.MaxScenarios, and returns an outcome for each. Two cannot run at once.
+// replay returns an outcome for each of any number of scenarios. Two cannot run at once.
 func (r *run) replay(ctx context.Context, p *profile.Profile, e replay.Experiment) ([]replay.Outcome, error) {
-	if len(e.Scenarios) > replay.MaxScenarios {
-		return nil, fmt.Errorf("a replay holds %d scenarios, not %d", replay.MaxScenarios, len(e.Scenarios))
+	asked := e.Scenarios
+	distinct, places := mergeScenarios(asked)
+	var replayed []replay.Outcome
+	for e.Scenarios = range slices.Chunk(distinct, replay.MaxScenarios) {
+		batch, err := r.replayBatch(ctx, p, e)
+		if err != nil {
+			return nil, err
+		}
+		replayed = append(replayed, batch...)
 	}
+	outcomes := make([]replay.Outcome, len(asked))
+	for i, at := range places {
+		outcomes[i].Path = replayed[at].Path
+		for _, strength := range strengths(asked[i]) {
+			outcomes[i].Gains = append(outcomes[i].Gains, replayed[at].Gains[slices.Index(distinct[at].Strengths, strength)])
+		}
+	}
+	return outcomes, nil
+}
+
+// mergeScenarios makes one scenario of those that differ only in their lesser strengths, and says where each went.
+func mergeScenarios(asked []replay.Scenario) (distinct []replay.Scenario, places []int) {
+	for _, s := range asked {
+		wanted := strengths(s)
+		last := wanted[len(wanted)-1] // This is the one that is traced.
+		at := slices.IndexFunc(distinct, func(d replay.Scenario) bool {
+			return d.IdealNetwork == s.IdealNetwork && d.Strengths[len(d.Strengths)-1] == last && reflect.DeepEqual(d.Changes, s.Changes)
+		})
+		if at < 0 {
+			s.Strengths = []float64{last}
+			at, distinct = len(distinct), append(distinct, s)
+		}
+		d := &distinct[at]
+		for _, strength := range wanted {
+			if !slices.Contains(d.Strengths, strength) {
+				d.Strengths = slices.Insert(d.Strengths, len(d.Strengths)-1, strength)
+			}
+		}
+		d.Traced, places = d.Traced || s.Traced, append(places, at)
+	}
+	return distinct, places
+}
+
+func strengths(s replay.Scenario) []float64 {
+	if len(s.Strengths) == 0 {
+		return []float64{1}
+	}
+	return s.Strengths
+}
+
+// replayBatch runs an experiment of up to replay.MaxScenarios.
+func (r *run) replayBatch(ctx context.Context, p *profile.Profile, e replay.Experiment) ([]replay.Outcome, error) {
 	e.Network = r.Network
 	if err := r.survey(ctx, &e); err != nil {
 		return nil, err

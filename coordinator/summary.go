@@ -37,7 +37,7 @@ func (r *run) summarise(p *profile.Profile) {
 }
 
 func (r *run) warn(kind string, count int64, format string, arguments ...any) {
-	r.summary.Warnings = append(r.summary.Warnings, result.Warning{Kind: kind, Count: count, Message: fmt.Sprintf(format, arguments...)})
+	r.summary.Warnings = append(r.summary.Warnings, result.Warning{Kind: kind, Count: count, Message: r.summary.Sayf(format, arguments...)})
 }
 
 // damageWarnings gives one warning for each kind of damage, naming the first few files.
@@ -74,7 +74,7 @@ func (r *run) warnUnfinished() {
 	}
 	if len(ranks) > 0 {
 		r.warn("unfinished-run", int64(len(ranks)), "the trace ends before the program does on %s, as when a run is killed or a buffer fills; what was recorded is analysed",
-			text.NamedRanks(ranks))
+			r.summary.Say(text.NamedRanks(ranks)))
 	}
 }
 
@@ -88,7 +88,7 @@ func (r *run) warnUnmatched(p *profile.Profile) {
 				most = total
 			}
 		}
-		return fmt.Sprintf("%s on rank %d", text.CallPath(p.Tree.Names(path), 2), most.MaxRank)
+		return r.summary.Sayf("%s on rank %d", text.CallPath(p.Tree.Names(path), 2), most.MaxRank)
 	}
 	if sends, receives := int64(p.Sum(metric.UnmatchedSends)), int64(p.Sum(metric.UnmatchedReceives)); sends+receives > 0 {
 		var lone []string

@@ -45,14 +45,14 @@ func (r *run) predict(ctx context.Context, p *profile.Profile) error {
 		delete(r.summary.Totals, m.Name())
 	}
 	r.noteIdleChanges(p, scenario)
-	l := &lab{ctx: ctx, run: r, profile: p}
+	l := &stageLauncher{ctx: ctx, run: r, profile: p}
 	return l.withShape(func(shape *diagnosis.Shape) error {
 		r.summary.Structure = shape.Structure
 		if whatIf.Workers > 0 {
 			return l.reschedule(shape, scenario)
 		}
 		if shape.Farm != nil && len(whatIf.Speedups) > 0 {
-			r.summary.Caveats = append(r.summary.Caveats, fmt.Sprintf(
+			r.summary.Caveats = append(r.summary.Caveats, r.summary.Sayf(
 				"Each task stays with the worker that ran it. If tasks go to whichever worker is free, --with-workers %d predicts better.", len(shape.Farm.Workers)))
 		}
 		return r.predictReplay(ctx, p, e)
@@ -77,7 +77,7 @@ func (r *run) noteIdleChanges(p *profile.Profile, scenario replay.Scenario) {
 		named := func(rank int) bool {
 			return slices.ContainsFunc(speedup.Ranks, func(span job.RankRange) bool { return span.First <= rank && rank <= span.Last })
 		}
-		why := "it runs only on " + text.NamedRanks(runners)
+		why := "it runs only on " + r.summary.Say(text.NamedRanks(runners))
 		if len(runners) == 0 {
 			why = "it takes no time on a thread that others can wait for, in the part of the run that the job covers"
 		} else if len(speedup.Ranks) == 0 || slices.ContainsFunc(runners, named) {

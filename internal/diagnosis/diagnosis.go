@@ -1,25 +1,28 @@
 // Package diagnosis turns a job's numbers into a few ranked findings.
 //
-// A replay is dear, so there is only one. First each rule looks at cheap evidence and proposes
-// the scenarios that model its fix. Then all scenarios are replayed together. Last, each proposal
-// words its finding from the gains, and findings that share a cause are reduced to one.
-// docs/findings.md is the catalogue.
+// A replay is dear, so each rule first looks at cheap evidence and proposes the scenarios that model its fix.
+// Those that could gain enough are replayed together. Then each proposal words its finding from the gains, and
+// findings that share a cause are reduced to one. rules.go has the tables, and docs/findings.md the catalogue.
 package diagnosis
 
 import (
+	"slices"
+
 	"longpole/internal/analysis"
 	"longpole/internal/analysis/farm"
 	"longpole/internal/analysis/network"
 	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/reorder"
 	"longpole/internal/analysis/replay"
+	"longpole/internal/job"
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/trace"
 )
 
-// Lab runs the stages that a diagnosis may need.
-type Lab interface {
+// Stages runs those that a diagnosis may need.
+type Stages interface {
+	// Replay takes any number of scenarios.
 	Replay([]replay.Scenario) ([]replay.Outcome, error)
 	Tasks(roles []farm.Role) (*farm.Farm, error)
 	Schedule(*farm.Question) (farm.Answer, error)
@@ -28,15 +31,6 @@ type Lab interface {
 
 // worthwhile is the least gain that makes a finding, as a share of the run time.
 const worthwhile = 0.02
-
-// A rule proposes the findings of one or two kinds.
-type rule func(*study) []proposal
-
-// rules is ordered: a rule may explain call paths, which the later ones then leave alone.
-var rules = []rule{
-	masterBottleneck, unevenTasks, pipelineStage, slowNode, unevenWork, loneWork,
-	lateReceiver, messageOrder, smallMessages, needlessBarrier, timeInMPI,
-}
 
 // proposal is a finding that awaits its replay.
 type proposal struct {
@@ -48,12 +42,12 @@ type proposal struct {
 // finding is a result.Finding with what is needed to tell whether another has the same cause.
 type finding struct {
 	result.Finding
-	nature nature
-	path   int
+	class class
+	path  int
 	// excess is the work that the fix takes off the busiest rank.
 	excess float64
-	// firm marks what is too large and regular to come from ranks sharing cores.
-	firm bool
+	// despiteStalls marks what is too large and regular to come from ranks sharing cores.
+	despiteStalls bool
 }
 
 // study is one diagnosis in progress. Times are seconds.
@@ -62,15 +56,17 @@ type study struct {
 	*Shape
 	summary *result.Summary
 	network *network.Model
+	stages  Stages
 
 	runtime, waiting float64
-	// least is the least gain that is worthwhile, and lost and idle the time that the mean and the busiest rank did not work.
-	least, lost, idle float64
-	// communicates and explained are indexed by call path.
-	communicates, explained []bool
-	functions               []*function
-	rescheduled             rescheduled
-	savings                 []reorder.Saving
+	// minGain is the least gain that is worthwhile, and lost and idle the time that the mean and the busiest rank did not work.
+	minGain, lost, idle float64
+	// communicates and claimed are indexed by call path. claimed is what the rule at work leaves to others, and claims what it takes.
+	communicates, claimed []bool
+	claims                []int
+	functions             []*function
+	rescheduled           rescheduled
+	savings               []reorder.Saving
 	// idealGain is known once the replay has run.
 	idealGain float64
 	// noise describes a moving imbalance that is too slight to be the program's fault.
@@ -78,51 +74,109 @@ type study struct {
 }
 
 // Diagnose adds to a summary its structure, findings, gain curves and the efficiencies that take a replay.
-func Diagnose(p *profile.Profile, shape *Shape, model *network.Model, lab Lab, summary *result.Summary) error {
-	s := newStudy(p, shape, model, summary)
-	if err := s.reschedule(lab); err != nil {
-		return err
+func Diagnose(p *profile.Profile, shape *Shape, model *network.Model, stages Stages, summary *result.Summary) error {
+	mean, greatest := p.Useful()
+	runtime := p.Runtime()
+	s := &study{
+		Profile: p, Shape: shape, summary: summary, network: model, stages: stages, communicates: analysis.InCommunication(p.Tree),
+		runtime: runtime, waiting: metric.Waiting(summary.Totals), minGain: worthwhile * runtime, lost: runtime - mean, idle: runtime - greatest,
 	}
-	if err := s.measureOrder(lab); err != nil {
+	if err := s.reschedule(); err != nil {
 		return err
 	}
 	summary.Structure = s.describe()
-	proposals := append([]proposal{s.idealNetwork()}, s.gainCurves()...)
-	proposals = append(proposals, threadRules(s)...)
-	if p.Ranks > 1 && s.runtime > 0 {
-		s.functions = s.surveyFunctions()
-		for _, rule := range rules {
-			proposals = append(proposals, rule(s)...)
-		}
-	}
-	findings, err := conclude(lab, proposals)
+	proposals, err := s.applyRules()
 	if err != nil {
 		return err
 	}
-	for _, f := range s.sift(findings) {
+	// The figures are shown whatever they come to. They go first, as findings quote them.
+	findings, err := s.conclude(slices.Concat([]proposal{s.idealNetwork()}, s.gainCurves(), slices.DeleteFunc(proposals, s.gainsTooLittle)))
+	if err != nil {
+		return err
+	}
+	for _, f := range s.rankFindings(findings) {
 		summary.Findings = append(summary.Findings, f.Finding)
 	}
-	s.judge()
+	s.addCaveats()
 	return nil
 }
 
-func newStudy(p *profile.Profile, shape *Shape, model *network.Model, summary *result.Summary) *study {
-	mean, greatest := p.Useful()
-	runtime := p.Runtime()
-	return &study{
-		Profile: p, Shape: shape, summary: summary, network: model,
-		runtime: runtime, waiting: metric.Waiting(summary.Totals), least: worthwhile * runtime, lost: runtime - mean, idle: runtime - greatest,
-		communicates: analysis.InCommunication(p.Tree), explained: make([]bool, len(p.Tree)),
+// applyRules runs each rule once, after those whose claims it leaves alone.
+func (s *study) applyRules() (proposals []proposal, err error) {
+	if s.runtime == 0 {
+		return nil, nil
 	}
+	if s.Ranks > 1 {
+		s.functions = s.surveyFunctions()
+	}
+	claims := map[string][]int{}
+	for waiting := slices.Clone(rules); len(waiting) > 0; {
+		at := slices.IndexFunc(waiting, func(r rule) bool {
+			return !slices.ContainsFunc(waiting, func(other rule) bool { return slices.Contains(r.after, other.name) })
+		})
+		r := waiting[at]
+		if waiting = slices.Delete(waiting, at, at+1); r.ofTeams && s.summary.Teams == nil || !r.ofTeams && s.Ranks < 2 {
+			continue
+		}
+		if r.measure != nil {
+			if err := r.measure(s); err != nil {
+				return nil, err
+			}
+		}
+		s.claims, s.claimed = nil, make([]bool, len(s.Tree))
+		for _, name := range r.after {
+			for _, path := range claims[name] {
+				s.claimed[path] = true
+			}
+		}
+		proposals = append(proposals, r.propose(s)...)
+		claims[r.name] = s.claims
+	}
+	return proposals, nil
 }
 
-// conclude replays the proposals. The rules' own limits keep them within replay.MaxScenarios.
-func conclude(lab Lab, proposals []proposal) ([]*finding, error) {
+func (s *study) claim(paths []int) { s.claims = append(s.claims, paths...) }
+
+// gainsTooLittle reports whether a proposal has scenarios, and none can gain enough for a finding.
+func (s *study) gainsTooLittle(p proposal) bool {
+	return len(p.scenarios) > 0 && !slices.ContainsFunc(p.scenarios, func(scenario replay.Scenario) bool { return s.mostGain(scenario) >= s.minGain })
+}
+
+// mostGain is the time that a scenario takes off the critical path, as the run lasts no less than what is left of
+// that. The path's time in communication counts too: the replay may take it for waiting, which any change can
+// shorten. Cutting a dependency breaks the path, and so do clocks that disagree, so those have no bound.
+func (s *study) mostGain(scenario replay.Scenario) (removed float64) {
+	if c := s.summary.Clocks; scenario.IdealNetwork || c != nil && c.Violations+c.EarlyCalls > 0 {
+		return s.runtime
+	}
+	var selections []profile.Selection
+	for _, c := range scenario.Changes {
+		if c.Kind != replay.ScaleWork && c.Kind != replay.ScaleCommunication && c.Kind != replay.Balance {
+			return s.runtime
+		}
+		selections = append(selections, profile.Selection{Metrics: []metric.ID{metric.CriticalPath}, Paths: c.Paths})
+	}
+	for i, onPath := range s.ByRank(selections...) {
+		spans, share := scenario.Changes[i].Ranks, max(0, 1-scenario.Changes[i].Keep) // Keep is 0 in a Balance.
+		if len(spans) == 0 {
+			spans = []job.RankRange{{Last: len(onPath) - 1}}
+		}
+		for _, span := range spans {
+			for _, seconds := range onPath[span.First : span.Last+1] {
+				removed += share * seconds
+			}
+		}
+	}
+	return removed + s.sum(s.where(s.communicatesInRun), metric.CriticalPath)
+}
+
+// conclude replays the proposals, and gives each its outcomes in turn.
+func (s *study) conclude(proposals []proposal) ([]*finding, error) {
 	var scenarios []replay.Scenario
 	for _, p := range proposals {
 		scenarios = append(scenarios, p.scenarios...)
 	}
-	outcomes, err := lab.Replay(scenarios)
+	outcomes, err := s.stages.Replay(scenarios)
 	if err != nil {
 		return nil, err
 	}
@@ -136,29 +190,17 @@ func conclude(lab Lab, proposals []proposal) ([]*finding, error) {
 	return findings, nil
 }
 
-// idealNetwork splits communication efficiency into serialisation and transfer.
-func (s *study) idealNetwork() proposal {
-	return proposal{[]replay.Scenario{{IdealNetwork: true}}, func(outcomes []replay.Outcome) *finding {
-		s.idealGain = outcomes[0].Gains[0]
-		ideal := s.runtime - s.idealGain
-		_, useful := s.Useful()
-		s.summary.Totals[metric.SerialisationEfficiency] = min(1, profile.Ratio(useful, ideal))
-		s.summary.Totals[metric.TransferEfficiency] = profile.Ratio(ideal, s.runtime)
-		return nil
-	}}
-}
-
 // propose is for a finding with one scenario, which is worded only if that gains enough.
 func (s *study) propose(word func(gain float64) *finding, changes ...replay.Change) []proposal {
 	return []proposal{{[]replay.Scenario{{Changes: changes}}, func(outcomes []replay.Outcome) *finding {
-		if gain := outcomes[0].Gains[0]; gain >= s.least {
+		if gain := outcomes[0].Gains[0]; gain >= s.minGain {
 			return word(gain)
 		}
 		return nil
 	}}}
 }
 
-// settled is for a finding whose gain needs no scenario.
-func settled(word func() *finding) []proposal {
+// withoutReplay is for a finding whose gain needs no scenario.
+func withoutReplay(word func() *finding) []proposal {
 	return []proposal{{conclude: func([]replay.Outcome) *finding { return word() }}}
 }

@@ -1,18 +1,13 @@
 package diagnosis
 
 import (
+	"cmp"
 	"slices"
 
 	"longpole/internal/analysis/profile"
 	"longpole/internal/metric"
 	"longpole/internal/trace"
 )
-
-func (s *study) explain(paths []int) {
-	for _, path := range paths {
-		s.explained[path] = true
-	}
-}
 
 // sum adds up metrics over call paths.
 func (s *study) sum(paths []int, metrics ...metric.ID) (sum float64) {
@@ -48,6 +43,10 @@ func (s *study) byRank(paths []int, metrics ...metric.ID) []float64 {
 func (s *study) isWork(path int) bool {
 	paradigm := s.Tree[path].Paradigm
 	return !s.communicates[path] && !s.Tree[path].Traits.Has(trace.SetUp) && paradigm != trace.Flush && paradigm != trace.Unrecorded && paradigm != trace.Omitted
+}
+
+func (s *study) communicatesInRun(path int) bool {
+	return s.communicates[path] && !s.Tree[path].Traits.Has(trace.Init|trace.Finalize)
 }
 
 // isExchange reports whether a call path is an analysed communication call between start-up and shutdown.
@@ -99,4 +98,200 @@ func has(sorted []int, n int) bool {
 // filter returns a new list of the numbers that pass a test.
 func filter(numbers []int, test func(int) bool) []int {
 	return slices.DeleteFunc(slices.Clone(numbers), func(n int) bool { return !test(n) })
+}
+
+// function is the program's own time in one region, however that was reached, or in several that behave alike.
+type function struct {
+	// paths ascends, and path is the one that matters most.
+	paths []int
+	path  int
+	// merged are the other functions that were merged into this one.
+	merged []*function
+	// time is indexed by rank, and onPath is its part on the critical path.
+	time   []float64
+	onPath float64
+	// runners are the ranks with any real time, and mean and most are among those.
+	runners    []int
+	mean, most float64
+	// share is the runners' share of the ranks.
+	share float64
+	// slow are the runners that stand out, if they explain a fair part of onPath. They are all runners of a function on few ranks.
+	slow []int
+	// onFewRanks marks a function that at most half of the ranks run, for about equally long.
+	onFewRanks bool
+}
+
+const (
+	// The survey holds a number for each function and rank, so it takes fewer functions of a large run.
+	fewestSurveyed, mostSurveyed, surveyedCells = 24, 128, 1 << 21
+	// slight is the share of the run time below which a function is ignored, even as part of a larger cause.
+	slight = 0.003
+	// A rank runs a function if it has runnerShare of the most time in it, or a traceOfWork that is ownShare of its own work.
+	runnerShare, traceOfWork, ownShare = 0.02, 0.0005, 0.005
+	// alikeWithin is the factor within which two times, or two ratios of times, count as the same.
+	alikeWithin = 1.25
+	// inTurnFactor times the busiest rank's time on the critical path means that ranks run a function one after another.
+	inTurnFactor = 1.5
+	// Slow ranks lie slowFrom of the way from the mean to the busiest, and must explain slowExplain of the critical path's excess.
+	slowFrom, slowExplain = 0.4, 0.25
+	// commonShare of the ranks run the work that they have in common.
+	commonShare = 0.9
+)
+
+// surveyFunctions finds how the functions with the most time on a rank, or on the critical path, are spread over the ranks.
+func (s *study) surveyFunctions() []*function {
+	var functions []*function
+	// Where only a few ranks call a common kernel, that is a matter of its own.
+	type key struct {
+		name string
+		few  bool
+	}
+	byName := map[key]*function{}
+	for _, path := range s.where(s.isWork) {
+		visits := s.At(metric.Visits, path)
+		name := key{s.Tree[path].Name, 2*visits.Sum <= visits.Max*float64(s.Ranks)}
+		if byName[name] == nil {
+			byName[name] = &function{}
+			functions = append(functions, byName[name])
+		}
+		f := byName[name]
+		f.paths, f.most, f.onPath = append(f.paths, path), f.most+s.At(metric.Time, path).Max, f.onPath+s.At(metric.CriticalPath, path).Sum
+	}
+	weight := func(f *function) float64 { return max(f.most, f.onPath) }
+	functions = slices.DeleteFunc(functions, func(f *function) bool { return weight(f) < slight*s.runtime })
+	slices.SortStableFunc(functions, func(a, b *function) int { return cmp.Compare(weight(b), weight(a)) })
+	functions = functions[:min(len(functions), mostSurveyed, max(fewestSurveyed, surveyedCells/len(s.Facts)))]
+	selections := make([]profile.Selection, len(functions))
+	for i, f := range functions {
+		selections[i] = profile.Selection{Metrics: []metric.ID{metric.Time}, Paths: f.paths, Busiest: true}
+	}
+	for i, time := range s.ByRank(selections...) {
+		f := functions[i]
+		f.time, f.path = time, s.top(f.paths, metric.CriticalPath, metric.DelayShortTerm, metric.DelayLongTerm)
+		if f.onPath == 0 {
+			f.path = s.top(f.paths, metric.Time)
+		}
+		s.spread(f)
+	}
+	return functions
+}
+
+// spread finds a function's runners, and the slow ones among them.
+func (s *study) spread(f *function) {
+	f.most, f.runners = slices.Max(f.time), nil
+	for rank, time := range f.time {
+		// A rank that enters a function only to find that it has nothing to do there does not run it.
+		if time > runnerShare*f.most || time > traceOfWork*f.most && time > ownShare*s.Defs.Seconds(s.Facts[rank].Useful) {
+			f.runners = append(f.runners, rank)
+		}
+	}
+	f.mean, f.share = meanOver(f.time, f.runners), float64(len(f.runners))/float64(s.Ranks)
+	if f.onFewRanks = 2*len(f.runners) <= s.Ranks && f.most < alikeWithin*f.mean && f.onPath < inTurnFactor*f.most; f.onFewRanks {
+		f.slow = f.runners
+		return
+	}
+	f.slow = filter(f.runners, func(rank int) bool { return f.time[rank] > f.mean+slowFrom*(f.most-f.mean) })
+	if slow, others := f.split(); slow-others < slowExplain*(f.onPath-others) {
+		f.slow = nil
+	}
+}
+
+// split is the mean time on the slow ranks and on the other runners.
+func (f *function) split() (slow, others float64) {
+	return meanOver(f.time, f.slow), meanOver(f.time, filter(f.runners, func(rank int) bool { return !has(f.slow, rank) }))
+}
+
+// excess is the time that the busiest rank would shed if the function were spread evenly.
+func (f *function) excess() float64 {
+	if f.onFewRanks {
+		return f.most - f.mean*f.share
+	}
+	return f.most - f.mean
+}
+
+// bound is the most that spreading the function evenly can gain.
+func (f *function) bound() float64 {
+	if f.onFewRanks {
+		return f.onPath
+	}
+	return max(f.onPath-f.mean, min(f.onPath, f.excess()))
+}
+
+// ratio is how much longer the function takes where it is slow.
+func (f *function) ratio() float64 {
+	if f.slow == nil {
+		return profile.Ratio(f.onPath, f.mean)
+	}
+	return profile.Ratio(f.split())
+}
+
+// candidates merges the functions that no other rule has claimed into causes, those with the greatest bound first.
+func (s *study) candidates() []*function {
+	functions := slices.DeleteFunc(slices.Clone(s.functions), func(f *function) bool {
+		return s.claimed[f.path] || max(f.bound(), f.excess()) < slight*s.runtime
+	})
+	byBound := func(a, b *function) int { return cmp.Compare(b.bound(), a.bound()) }
+	slices.SortStableFunc(functions, byBound)
+	var groups [][]*function
+	for _, f := range functions {
+		if i := slices.IndexFunc(groups, func(group []*function) bool { return s.related(group[0], f) }); i >= 0 {
+			groups[i] = append(groups[i], f)
+		} else {
+			groups = append(groups, []*function{f})
+		}
+	}
+	candidates := make([]*function, len(groups))
+	for i, group := range groups {
+		candidates[i] = merge(group)
+	}
+	slices.SortStableFunc(candidates, byBound)
+	return candidates
+}
+
+// related reports whether two functions are slow for one reason: on the same ranks,
+// and either one within the other, or by the same factor, as when those ranks hold more data.
+func (s *study) related(a, b *function) bool {
+	if !slices.Equal(a.slow, b.slow) || a.onFewRanks != b.onFewRanks || !a.onFewRanks && len(a.runners) != len(b.runners) {
+		return false
+	}
+	parentA, parentB := s.Tree[a.path].Parent, s.Tree[b.path].Parent
+	switch {
+	case s.within(a.path, b.path) || s.within(b.path, a.path):
+		return true
+	case a.onFewRanks:
+		return parentA == parentB && s.At(metric.Visits, a.path).Max == s.At(metric.Visits, b.path).Max
+	}
+	return max(a.ratio(), b.ratio()) <= alikeWithin*min(a.ratio(), b.ratio())
+}
+
+func (s *study) within(path, ancestor int) bool {
+	for path > ancestor {
+		path = s.Tree[path].Parent
+	}
+	return path == ancestor
+}
+
+// merge adds up functions under the name of the first.
+func merge(group []*function) *function {
+	if len(group) == 1 {
+		return group[0]
+	}
+	sum := *group[0]
+	sum.paths, sum.time, sum.merged = slices.Clone(sum.paths), slices.Clone(sum.time), group[1:]
+	for _, f := range sum.merged {
+		sum.paths, sum.onPath = append(sum.paths, f.paths...), sum.onPath+f.onPath
+		for rank, time := range f.time {
+			sum.time[rank] += time
+		}
+	}
+	slices.Sort(sum.paths)
+	sum.mean, sum.most = meanOver(sum.time, sum.runners), slices.Max(sum.time)
+	return &sum
+}
+
+// cost is the waiting that some work caused. Waiting at the very end of the run has no recorded
+// cause, so it is counted as far as the excess of the slow ranks could have kept the others waiting.
+func (s *study) cost(paths []int, excess float64) float64 {
+	delay := s.sum(paths, profile.DelayCosts...)
+	return delay + min(s.Sum(metric.WaitFinalize), max(0, excess*float64(s.Ranks)-delay), max(0, s.waiting-delay))
 }

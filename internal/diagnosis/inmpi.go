@@ -1,9 +1,8 @@
 package diagnosis
 
 import (
-	"fmt"
-
 	"longpole/internal/analysis/profile"
+	"longpole/internal/analysis/replay"
 	"longpole/internal/metric"
 	"longpole/internal/text"
 )
@@ -26,21 +25,21 @@ func timeInMPI(s *study) []proposal {
 	if len(paths) == 0 {
 		return nil
 	}
-	return settled(func() *finding {
+	return withoutReplay(func() *finding {
 		stalled := s.stalled(paths)
 		if s.idealGain < heavyStalls*s.runtime || !stalled && s.idealGain < heavyTransfer*s.runtime {
 			return nil
 		}
 		path := s.top(paths, metric.CriticalPath)
-		found := s.found("time-in-mpi", transfer, s.Tree[path].Parent, profile.Bearers(s.byRank(paths, metric.Time)))
+		found := s.newFinding("time-in-mpi", transfer, s.Tree[path].Parent, profile.Bearers(s.byRank(paths, metric.Time)))
 		found.Gain, found.Cost, found.UpperBound = s.idealGain, s.sum(paths, profile.DelayCosts...), true
 		calls := []int{path}
-		example := fmt.Sprintf("%s takes %s a call on average, not counting waits", s.call(path), text.Seconds(profile.Ratio(s.inCalls(calls), s.sum(calls, metric.Visits))))
+		example := s.sayf("%s takes %s a call on average, not counting waits", s.call(path), text.Seconds(profile.Ratio(s.inCalls(calls), s.sum(calls, metric.Visits))))
 		// Recorders count a collective's bytes once for each member, which is no size that its caller knows.
 		if bytes := s.bytesPerCall(path); bytes > 0 && s.sum(calls, collectiveMetrics...) == 0 {
 			example += ", for " + text.Bytes(bytes)
 		}
-		found.Evidence = fmt.Sprintf("Time inside MPI calls takes %s of the critical path and causes %s of all waiting. %s.",
+		found.Evidence = s.sayf("Time inside MPI calls takes %s of the critical path and causes %s of all waiting. %s.",
 			text.Seconds(s.sum(paths, metric.CriticalPath)), text.Percent(profile.Ratio(found.Cost, s.waiting)), example)
 		if stuck, seconds := s.stuckRanks(); 2*seconds > s.sum(paths, metric.CriticalPath) {
 			s.wordHang(found, stuck, seconds, path)
@@ -49,7 +48,7 @@ func timeInMPI(s *study) []proposal {
 			found.Evidence = sentences(found.Evidence, s.ownCode())
 		} else {
 			found.Title, found.Fix = "Moving data takes much of the run, most of all in "+s.located(s.Tree[path].Parent), "Hiding all transfers behind work"
-			found.Advice = "Send less, overlap the transfers with work by using non-blocking calls, or place ranks that exchange much on the same node."
+			found.Advice = s.say("Send less, overlap the transfers with work by using non-blocking calls, or place ranks that exchange much on the same node.")
 		}
 		return found
 	})
@@ -72,20 +71,20 @@ func (s *study) stalled(paths []int) bool {
 }
 
 func (s *study) wordStalls(found *finding) {
-	found.nature, found.Fix = stall, "Removing these stalls"
-	found.Title = "Much of the delay arises inside MPI calls, which take far longer than their data needs"
+	found.class, found.Fix = stall, "Removing these stalls"
+	found.Title = s.say("Much of the delay arises inside MPI calls, which take far longer than their data needs")
 	if 2*found.Cost > s.waiting {
-		found.Title = "Most of the delay arises inside MPI calls, which take far longer than their data needs"
+		found.Title = s.say("Most of the delay arises inside MPI calls, which take far longer than their data needs")
 	}
-	found.Advice = "This is typical of ranks that share cores, or of a congested or slow network. Check how the ranks are pinned and what else was running, and record again before changing the program."
+	found.Advice = s.say("This is typical of ranks that share cores, or of a congested or slow network. Check how the ranks are pinned and what else was running, and record again before changing the program.")
 	if len(s.Defs.Nodes) == 1 {
-		found.Advice = fmt.Sprintf("All %s ran on one node, so most likely they shared cores, and lost them inside MPI. Record again with a core for each rank before changing the program.",
-			text.Plural(len(s.Facts), "rank"))
+		found.Advice = s.sayf("All %s ran on one node, so most likely they shared cores, and lost them inside MPI. Record again with a core for each rank before changing the program.",
+			text.Plural(len(s.Facts), s.say("rank")))
 	}
 	// The wait for a message without a partner counts as time in the call, and looks like a stall.
-	if lone := s.Sum(metric.UnmatchedSends) + s.Sum(metric.UnmatchedReceives); lone > manyUnmatched*float64(s.summary.Messages) {
-		found.Advice = fmt.Sprintf("With %s, this may be waiting that the trace does not show. Record again, with a recorder that sees every send and receive and a core for each rank, before changing the program.",
-			text.Plural(int64(lone), "unmatched message"))
+	if unmatched := s.Sum(metric.UnmatchedSends) + s.Sum(metric.UnmatchedReceives); unmatched > manyUnmatched*float64(s.summary.Messages) {
+		found.Advice = s.sayf("With %s, this may be waiting that the trace does not show. Record again, with a recorder that sees every send and receive and a core for each rank, before changing the program.",
+			text.Plural(int64(unmatched), "unmatched message"))
 	}
 }
 
@@ -104,10 +103,10 @@ func (s *study) stuckRanks() (ranks []int, seconds float64) {
 
 func (s *study) wordHang(found *finding, ranks []int, seconds float64, path int) {
 	found.Kind, found.Ranks, found.Fix = "hang", ranks, "Ending the hang"
-	found.Title = fmt.Sprintf("The run hung: its trace ends with %s stuck in MPI calls", text.NamedRanks(ranks))
-	found.Evidence = fmt.Sprintf("None of them has returned for the last %s. The critical path spends most time in %s.", text.Seconds(seconds), s.call(path))
+	found.Title = s.sayf("The run hung: its trace ends with %s stuck in MPI calls", s.ranks(ranks))
+	found.Evidence = s.sayf("None of them has returned for the last %s. The critical path spends most time in %s.", text.Seconds(seconds), s.call(path))
 	found.Advice = "Look for a message or a collective that lacks its partner: the warnings give examples. " +
-		"For a run made with longpole record, 'longpole watch DIR' says which ranks wait for which."
+		s.say("For a run made with longpole record, 'longpole watch DIR' says which ranks wait for which.")
 }
 
 // ownCode names the program's own function that the critical path spends longest in, which is where to look once the stalls are gone.
@@ -116,5 +115,87 @@ func (s *study) ownCode() string {
 		return ""
 	}
 	f := greatest(s.functions, func(f *function) float64 { return f.onPath })
-	return fmt.Sprintf("Of the program's own code, %s is longest on that path, with %s.", s.located(f.path), text.Seconds(f.onPath))
+	return s.sayf("Of the program's own code, %s is longest on that path, with %s.", s.located(f.path), text.Seconds(f.onPath))
+}
+
+const (
+	// smallBytes is the mean size up to which a message costs latency rather than bandwidth.
+	smallBytes = 1024
+	// manyCalls is how often one rank must make a call for packing to be an option.
+	manyCalls = 200
+)
+
+// smallMessages looks for frequent calls that each move little data. No replay packs messages, so it
+// removes their time and dependencies, and bounds the gain by what an ideal network would give.
+func smallMessages(s *study) []proposal {
+	senders, paths := s.smallCalls()
+	if len(senders) == 0 {
+		return nil
+	}
+	onPath, perCall := s.sum(paths, metric.CriticalPath), s.inCalls(paths)/s.sum(paths, metric.Visits)
+	path, stalled := s.top(senders, metric.Visits), s.stalled(paths)
+	if onPath < s.minGain || stalled && !s.inBursts(path) {
+		return nil
+	}
+	return s.propose(func(gain float64) *finding {
+		found := s.newFinding("small-messages", overhead, path, profile.Bearers(s.byRank([]int{path}, metric.Visits)))
+		found.Gain, found.Cost = min(gain, onPath, s.idealGain), s.sum(paths, profile.DelayCosts...)
+		found.Fix, found.UpperBound = "Packing them into a few messages", true
+		found.Title = s.sayf("%s is called %s times to send %s each", s.call(path),
+			text.Count(int64(s.At(metric.Visits, path).Sum)), text.Bytes(max(1, s.At(metric.BytesSent, path).Sum/s.At(metric.Visits, path).Sum)))
+		found.Evidence = s.sayf("Each call that sends or receives such data costs %s, however little it carries. They take %s of the critical path.",
+			text.Seconds(perCall), text.Seconds(onPath))
+		if stalled {
+			found.Evidence += s.say(" That is far more than such a message needs, as when ranks share cores, so an undisturbed run would gain less.")
+		}
+		found.Advice = s.say("Collect what goes to the same rank in one buffer, or describe it with a derived datatype, and send it at once.")
+		if s.sum([]int{path}, collectiveMetrics...) > 0 {
+			found.Advice = "Put the values of several calls into one array, and make one collective call for all of them."
+		}
+		return found
+	},
+		replay.Change{Kind: replay.ScaleCommunication, Paths: paths},
+		replay.Change{Kind: replay.CutReceives, Paths: paths}, replay.Change{Kind: replay.CutCollectives, Paths: paths})
+}
+
+// inBursts reports whether one function sends many tiny messages at a time, which is a fault even where calls stall.
+func (s *study) inBursts(path int) bool {
+	const burst, tinyBytes = 20, 128
+	return s.bytesPerCall(path) <= tinyBytes && s.visits(path) >= burst*s.visits(s.Tree[path].Parent)
+}
+
+// smallCalls lists the frequent calls that send little, and all calls that move such data.
+func (s *study) smallCalls() (senders, all []int) {
+	// traffic is that of the point-to-point calls in one function.
+	type traffic struct{ sent, received, calls float64 }
+	byCaller := map[int]traffic{}
+	isCollective := func(path int) bool { return s.sum([]int{path}, collectiveMetrics...) > 0 }
+	exchanges := filter(s.where(s.isExchange), func(path int) bool { return s.sum([]int{path}, barrierMetrics...) == 0 })
+	for _, path := range filter(exchanges, func(path int) bool { return !isCollective(path) }) {
+		t := byCaller[s.Tree[path].Parent]
+		t.sent, t.received = t.sent+s.At(metric.BytesSent, path).Sum, t.received+s.At(metric.BytesReceived, path).Sum
+		if s.visits(path) >= manyCalls {
+			t.calls = max(t.calls, s.At(metric.Visits, path).Sum)
+		}
+		byCaller[s.Tree[path].Parent] = t
+	}
+	all = filter(exchanges, func(path int) bool {
+		if bytes := s.bytesPerCall(path); bytes > 0 && bytes <= smallBytes && s.visits(path) >= manyCalls {
+			return true
+		}
+		// A call that sends nothing itself, such as a wait for many requests, belongs with the calls beside it.
+		t := byCaller[s.Tree[path].Parent]
+		moved := max(t.sent, t.received)
+		return s.At(metric.BytesSent, path).Sum == 0 && !isCollective(path) && moved > 0 && moved <= smallBytes*t.calls
+	})
+	return filter(all, func(path int) bool { return s.At(metric.BytesSent, path).Sum > 0 }), all
+}
+
+func (s *study) bytesPerCall(path int) float64 {
+	return profile.Ratio(max(s.At(metric.BytesSent, path).Sum, s.At(metric.BytesReceived, path).Sum), s.At(metric.Visits, path).Sum)
+}
+
+// inCalls is the time in communication calls that is not waiting.
+func (s *study) inCalls(paths []int) float64 {
+	return max(0, s.sum(paths, metric.Time)-s.sum(paths, waitMetrics...))
 }

@@ -1,7 +1,6 @@
 package diagnosis
 
 import (
-	"fmt"
 	"slices"
 
 	"longpole/internal/analysis/replay"
@@ -20,11 +19,12 @@ func pipelineStage(s *study) []proposal {
 	for i, stage := range s.pipeline.Stages {
 		loads[i] = meanOver(byRank, stage)
 	}
+	const asSlow = 0.95
 	most, next := slices.Max(loads), 0.0
 	var slow []int
 	slowStages := 0
 	for i, load := range loads {
-		if load >= 0.95*most {
+		if load >= asSlow*most {
 			slow, slowStages = append(slow, s.pipeline.Stages[i]...), slowStages+1
 		} else {
 			next = max(next, load)
@@ -34,19 +34,19 @@ func pipelineStage(s *study) []proposal {
 	var culprits []*function
 	for _, f := range s.functions {
 		// What remains for other rules is set-up, and the filling of a pipeline that has no slow stage.
-		if inLoop[f.path] && (f.lone || next > 0) {
-			s.explain(f.paths)
+		if inLoop[f.path] && (f.onFewRanks || next > 0) {
+			s.claim(f.paths)
 			culprits = append(culprits, f)
 		}
 	}
 	// If most stages are as slow, it is the others that have too little to do.
-	if 2*slowStages > len(loads) || next == 0 || most-next < s.least || len(culprits) == 0 {
+	if 2*slowStages > len(loads) || next == 0 || most-next < s.minGain || len(culprits) == 0 {
 		return nil
 	}
 	others := filter(s.Structure.Stages, func(rank int) bool { return !has(slow, rank) })
 	culprit := greatest(culprits, func(f *function) float64 { return meanOver(f.time, slow) - meanOver(f.time, others) })
 	return s.propose(func(gain float64) *finding {
-		found := s.found("pipeline-stage", structural, culprit.path, slow)
+		found := s.newFinding("pipeline-stage", slowStage, culprit.path, slow)
 		found.Gain, found.Cost, found.excess = gain, s.cost(culprit.paths, most-next), most-next
 		s.wordStage(found, culprit.path, slices.Index(loads, most), most, next)
 		return found
@@ -54,15 +54,15 @@ func pipelineStage(s *study) []proposal {
 }
 
 func (s *study) wordStage(found *finding, path, stage int, most, next float64) {
-	which := fmt.Sprintf("Stage %d of %d is", stage+1, len(s.pipeline.Stages))
+	which := s.sayf("Stage %d of %d is", stage+1, len(s.pipeline.Stages))
 	if len(found.Ranks) > len(s.pipeline.Stages[stage]) {
 		which = "These stages are"
 	}
-	found.firm, found.Fix = true, "Making it as fast as the next slowest stage"
-	found.Title = fmt.Sprintf("%s on %s is the slow stage of the pipeline", s.opening(path), s.on(found.Ranks))
-	found.Evidence = sentences(fmt.Sprintf("%s busy for %s, %s the next slowest, and no item passes any faster.", which, text.Seconds(most), times(most/next)),
-		s.blame(found.Cost, nil))
-	found.Advice = sentences(fmt.Sprintf("Give the stage %.0f times as many ranks, which take items in turn, or move part of its work to its neighbours. Speeding up other stages gains next to nothing.",
+	found.despiteStalls, found.Fix = true, "Making it as fast as the next slowest stage"
+	found.Title = s.sayf("%s on %s is the slow stage of the pipeline", s.opening(path), s.on(found.Ranks))
+	found.Evidence = sentences(s.sayf("%s busy for %s, %s the next slowest, and no item passes any faster.", which, text.Seconds(most), times(most/next)),
+		s.causedWaiting(found.Cost, nil))
+	found.Advice = sentences(s.sayf("Give the stage %.0f times as many ranks, which take items in turn, or move part of its work to its neighbours. Speeding up other stages gains next to nothing.",
 		max(2, most/next)), s.finer(path))
 }
 

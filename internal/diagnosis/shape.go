@@ -12,7 +12,7 @@ import (
 	"longpole/internal/text"
 )
 
-// Shape is how a run communicates.
+// Shape is how a run communicates. Recognise describes it in MPI's words, and with no name from the trace.
 type Shape struct {
 	Structure result.Structure
 	// Farm and Roles are set for a master/worker run.
@@ -23,8 +23,8 @@ type Shape struct {
 	graph    *structure.Graph
 }
 
-// Recognise finds a run's shape. It asks the lab for tasks only if the messages form a star.
-func Recognise(p *profile.Profile, edges structure.Edges, lab Lab) (*Shape, error) {
+// Recognise finds a run's shape. It measures tasks only if the messages form a star.
+func Recognise(p *profile.Profile, edges structure.Edges, stages Stages) (*Shape, error) {
 	shape := &Shape{graph: structure.New(p.Defs, edges)}
 	if masters, workers := shape.graph.Star(); masters != nil {
 		roles := make([]farm.Role, len(p.Facts))
@@ -34,7 +34,7 @@ func Recognise(p *profile.Profile, edges structure.Edges, lab Lab) (*Shape, erro
 		for _, rank := range workers {
 			roles[rank] = farm.IsWorker
 		}
-		f, err := lab.Tasks(roles)
+		f, err := stages.Tasks(roles)
 		if err != nil {
 			return nil, err
 		}

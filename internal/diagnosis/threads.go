@@ -2,7 +2,6 @@ package diagnosis
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"longpole/internal/analysis/profile"
@@ -14,24 +13,13 @@ import (
 )
 
 const (
-	// mostThreadSuspects bounds the proposals of a rule about threads. Each has one scenario.
-	mostThreadSuspects = 2
+	// mostThreadCauses bounds the proposals of a rule about threads. Each has one scenario.
+	mostThreadCauses = 2
 	// savingLevels bounds the changes in such a scenario, however many ranks there are.
 	savingLevels = 16
 	// notableLoss is the share of the threads' time from which a loss without a finding gets a note.
 	notableLoss = 0.1
 )
-
-// threadRules apply to a run with teams, even on one rank. They come first, to keep
-// the rules about ranks from taking a team's barriers and locks for the program's work.
-func threadRules(s *study) []proposal {
-	if s.summary.Teams == nil || s.runtime == 0 {
-		return nil
-	}
-	s.explain(s.where(func(path int) bool { return s.Tree[path].Construct.IsBarrier() || s.Tree[path].Construct.TakesLock() }))
-	s.noteThreadLosses()
-	return append(threadImbalance(s), serialSections(s)...)
-}
 
 // threadCause is some call paths in which teams lose time.
 type threadCause struct {
@@ -47,9 +35,9 @@ type threadCause struct {
 
 // worstCauses keeps the causes with the greatest loss, and measures them in one pass over the cells.
 func (s *study) worstCauses(causes []*threadCause, m metric.ID) []*threadCause {
-	causes = slices.DeleteFunc(causes, func(c *threadCause) bool { return c.loss < s.least })
+	causes = slices.DeleteFunc(causes, func(c *threadCause) bool { return c.loss < s.minGain })
 	slices.SortStableFunc(causes, func(a, b *threadCause) int { return cmp.Compare(b.loss, a.loss) })
-	causes = causes[:min(len(causes), mostThreadSuspects)]
+	causes = causes[:min(len(causes), mostThreadCauses)]
 	if len(causes) == 0 {
 		return nil
 	}
@@ -104,7 +92,7 @@ func (s *study) noteThreadLosses() {
 			lost += s.Sum(m)
 		}
 		if lost >= notableLoss*all {
-			s.summary.Caveats = append(s.summary.Caveats, fmt.Sprintf(format, text.Percent(min(1, lost/all)), s.construct(s.Peaks(metrics...)[0].Path)))
+			s.note(s.sayf(format, text.Percent(min(1, lost/all)), s.construct(s.Peaks(metrics...)[0].Path)))
 		}
 	}
 	note("OpenMP's overhead takes %s of the threads' time, the largest part in %s. Threads shared cores, or parallel regions are too short.", metric.ThreadOverhead)
@@ -123,10 +111,119 @@ func (s *study) construct(path int) string {
 	return s.name(path)
 }
 
-// threadsLoseTime is the end of the verdict on a run whose threads are not efficient, and otherwise empty.
-func (s *study) threadsLoseTime() string {
-	if efficiency := s.summary.Totals[metric.ThreadEfficiency]; s.summary.Teams != nil && efficiency < goodEfficiency {
-		return fmt.Sprintf(", but the threads are not used well: OpenMP's efficiency is %s.", text.Percent(efficiency))
+// threadImbalance shortens a parallel region by what equal work would save its teams. Waiting
+// that comes from late starts, locks, MPI calls or a GPU is no part of that.
+func threadImbalance(s *study) (proposals []proposal) {
+	// The rules about ranks must not take a team's barriers and locks for the program's work.
+	s.claim(s.where(func(path int) bool { return s.Tree[path].Construct.IsBarrier() || s.Tree[path].Construct.TakesLock() }))
+	var causes []*threadCause
+	byName, of := map[string]*threadCause{}, make([]*threadCause, len(s.Tree))
+	for path := 1; path < len(s.Tree); path++ {
+		node := &s.Tree[path]
+		if of[path] = of[node.Parent]; of[path] == nil && node.Construct == trace.Parallel {
+			if byName[node.Name] == nil {
+				byName[node.Name] = &threadCause{}
+				causes = append(causes, byName[node.Name])
+			}
+			of[path] = byName[node.Name]
+		}
+		if c := of[path]; c != nil && s.isWork(path) {
+			c.paths, c.loss = append(c.paths, path), c.loss+s.At(metric.ThreadImbalance, path).Sum
+		}
 	}
-	return ""
+	for _, c := range s.worstCauses(causes, metric.ThreadImbalance) {
+		c.saving, c.path = c.lost, s.Tree[s.top(c.paths, metric.ThreadImbalance)].Parent
+		proposals = append(proposals, s.propose(func(gain float64) *finding { return s.unevenThreads(c, gain) }, c.changes()...)...)
+	}
+	return proposals
+}
+
+func (s *study) unevenThreads(c *threadCause, gain float64) *finding {
+	ranks := profile.Bearers(c.saving)
+	found := s.newFinding("thread-imbalance", amongThreads, c.path, ranks)
+	found.Gain, found.Cost, found.Fix = gain, s.sum(c.paths, metric.WaitImplicitBarrier, metric.WaitExplicitBarrier), "Giving the threads equal work"
+	busiest := "Which thread has the most work varies."
+	if most := slices.Max(c.byThread); most >= 0.7*c.loss {
+		busiest = s.sayf("Thread %d has the most work.", slices.Index(c.byThread, most))
+		found.despiteStalls = meanOver(c.saving, ranks) >= 0.25*meanOver(c.time, ranks)
+	}
+	found.Title = s.sayf("Threads get unequal work in %s%s", s.construct(c.path), s.onSome(ranks))
+	found.Evidence = sentences(busiest, s.sayf("Threads wait for %s in all at the barriers of this parallel region, and equal work would shorten it by %s.",
+		text.Seconds(found.Cost), text.Percent(min(1, profile.Ratio(meanOver(c.saving, ranks), meanOver(c.time, ranks))))))
+	found.Advice = "If a loop's iterations differ in cost, use schedule(dynamic) or schedule(guided). If one thread runs a single or master block, share that work out."
+	return found
+}
+
+// onSome names ranks after a subject, unless they are all.
+func (s *study) onSome(ranks []int) string {
+	if len(ranks) == s.Ranks {
+		return ""
+	}
+	return " on " + s.ranks(ranks)
+}
+
+// serialSections spreads what a master computes alone over all its threads. That is the most that threading it can gain.
+func serialSections(s *study) (proposals []proposal) {
+	causes, total := s.serialCauses()
+	for _, c := range s.worstCauses(causes, metric.IdleThreads) {
+		// With n threads, n-1 are idle for a time T, and a team would save T(n-1)/n.
+		c.saving = make([]float64, len(s.Facts))
+		for rank, idle := range c.lost {
+			c.saving[rank] = idle / float64(1+s.Facts[rank].Teams.Workers)
+		}
+		proposals = append(proposals, s.propose(func(gain float64) *finding { return s.masterAlone(c, total, gain) }, c.changes()...)...)
+	}
+	return proposals
+}
+
+// serialCauses divides the idle time in the program's own code among functions. A function takes its
+// callees' along, unless it reaches a parallel region, or one callee has a large part and so is the better culprit.
+func (s *study) serialCauses() (causes []*threadCause, total float64) {
+	own, inclusive, split := make([]float64, len(s.Tree)), make([]float64, len(s.Tree)), make([]bool, len(s.Tree))
+	largestCallee, forks := make([]float64, len(s.Tree)), make([]bool, len(s.Tree))
+	for path := len(s.Tree) - 1; path >= 0; path-- {
+		node := &s.Tree[path]
+		if s.isWork(path) && node.Paradigm == trace.Ordinary {
+			own[path] = s.At(metric.IdleThreads, path).Sum
+		}
+		inclusive[path] += own[path]
+		forks[path] = forks[path] || node.Construct == trace.Parallel
+		split[path] = path == 0 || forks[path] || largestCallee[path] > 0.5*inclusive[path]
+		if path > 0 {
+			inclusive[node.Parent] += inclusive[path]
+			largestCallee[node.Parent] = max(largestCallee[node.Parent], inclusive[path])
+			forks[node.Parent] = forks[node.Parent] || forks[path]
+		}
+	}
+	// head is the function that takes a call path along, or the path itself.
+	byName, head := map[string]*threadCause{}, make([]int, len(s.Tree))
+	for path := range s.Tree {
+		if head[path] = head[s.Tree[path].Parent]; split[head[path]] {
+			head[path] = path
+		}
+		if own[path] == 0 {
+			continue
+		}
+		name := s.Tree[head[path]].Name
+		if byName[name] == nil {
+			byName[name] = &threadCause{path: head[path]}
+			causes = append(causes, byName[name])
+		}
+		c := byName[name]
+		if c.paths, c.loss = append(c.paths, path), c.loss+own[path]; inclusive[head[path]] > inclusive[c.path] {
+			c.path = head[path]
+		}
+	}
+	return causes, inclusive[0]
+}
+
+func (s *study) masterAlone(c *threadCause, total, gain float64) *finding {
+	ranks := profile.Bearers(c.saving)
+	found := s.newFinding("serial-section", amongThreads, c.path, ranks)
+	found.Gain, found.Cost, found.Fix, found.UpperBound, found.despiteStalls = gain, c.loss, "Sharing it among all threads", true, true
+	found.Title = s.sayf("%s runs on the master thread alone%s", s.opening(c.path), s.onSome(ranks))
+	found.Evidence = s.sayf("The other threads are idle for %s in all meanwhile, which is %s of their idle time in the program's own code.",
+		text.Seconds(c.loss), text.Percent(c.loss/total))
+	found.Advice = sentences(s.say("Put its loops in a parallel region if their iterations are independent. Otherwise shorten it, or run more ranks with fewer threads each."), s.finer(c.path))
+	return found
 }

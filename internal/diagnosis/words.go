@@ -3,6 +3,7 @@ package diagnosis
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"longpole/internal/analysis/profile"
@@ -11,6 +12,13 @@ import (
 	"longpole/internal/text"
 	"longpole/internal/trace"
 )
+
+// say and sayf put the package's own phrases in the words of the run's library. Names go in as arguments.
+func (s *study) say(phrase string) string { return s.summary.Say(phrase) }
+func (s *study) sayf(format string, arguments ...any) string {
+	return s.summary.Sayf(format, arguments...)
+}
+func (s *study) ranks(ranks []int) string { return s.say(text.NamedRanks(ranks)) }
 
 // name is that of a call path's own region.
 func (s *study) name(path int) string {
@@ -24,10 +32,10 @@ func (s *study) name(path int) string {
 func (s *study) located(path int) string {
 	name, source := s.name(path), s.Tree.Place(path).Source
 	// An OpenMP construct is named after its line already.
-	if strings.HasSuffix(name, "@"+source) {
+	if source == "" || strings.HasSuffix(name, "@"+source) {
 		return name
 	}
-	return name + inBrackets(source)
+	return name + " (" + text.Safe(source) + ")"
 }
 
 // call names a communication call with its caller, as in "MPI_Send in exchange (halo.c:20)".
@@ -46,13 +54,6 @@ func (s *study) opening(path int) string {
 	return s.located(path)
 }
 
-func inBrackets(words string) string {
-	if words == "" {
-		return ""
-	}
-	return " (" + text.Safe(words) + ")"
-}
-
 // inMPI chooses between words that name MPI's calls and words for any other library.
 func (s *study) inMPI(words, otherwise string) string {
 	if s.Defs.Library == "" {
@@ -64,9 +65,9 @@ func (s *study) inMPI(words, otherwise string) string {
 // on names ranks after "on".
 func (s *study) on(ranks []int) string {
 	if len(ranks) == s.Ranks {
-		return "all ranks"
+		return s.say("all ranks")
 	}
-	return text.NamedRanks(ranks)
+	return s.ranks(ranks)
 }
 
 // times gives a factor of at least 1, as in "2.9 times as long as" or "12% longer than".
@@ -93,26 +94,28 @@ func list(words []string) string {
 }
 
 // sentences joins those that are not empty.
-func sentences(all ...string) string {
-	return strings.Join(strings.Fields(strings.Join(all, " ")), " ")
+func sentences(all ...string) string { return strings.Join(nonEmpty(all), " ") }
+
+func nonEmpty(all []string) []string {
+	return slices.DeleteFunc(all, func(s string) bool { return s == "" })
 }
 
 func (s *study) share(seconds float64) string { return text.Percent(min(1, seconds/s.runtime)) }
 
 // alike names the functions that were merged into one, or is empty.
 func (s *study) alike(f *function) string {
-	if len(f.kin) == 0 {
+	if len(f.merged) == 0 {
 		return ""
 	}
 	var names []string
-	for _, other := range f.kin {
+	for _, other := range f.merged {
 		names = append(names, s.name(other.path))
 	}
 	return "The figures include " + list(names) + ", where the same shows."
 }
 
-// blame says how much waiting a cause led to, and if that is most, where it shows. ranks may be nil.
-func (s *study) blame(cost float64, ranks []int) string {
+// causedWaiting says how much waiting a cause led to, and if that is most, where it shows. ranks may be nil.
+func (s *study) causedWaiting(cost float64, ranks []int) string {
 	share := min(1, profile.Ratio(cost, s.waiting))
 	if share < 0.005 {
 		return ""
@@ -125,13 +128,13 @@ func (s *study) blame(cost float64, ranks []int) string {
 	there := s.sum([]int{site}, waitMetrics...)
 	// Costs are not traced to the calls that waited, but two large parts of all waiting must overlap.
 	if 2*(cost+there-s.waiting) > cost {
-		return blame + ", most of it in " + s.name(site) + s.strangers(site, ranks, cost-s.waiting, cost) + "."
+		return blame + ", most of it in " + s.name(site) + s.nonPartners(site, ranks, cost-s.waiting, cost) + "."
 	}
-	return blame + ". The longest waits are in " + s.name(site) + s.strangers(site, ranks, 0, there) + "."
+	return blame + ". The longest waits are in " + s.name(site) + s.nonPartners(site, ranks, 0, there) + "."
 }
 
-// strangers says so if the waiting at a call on ranks without messages to or from the given ones, plus an offset, is most of a whole.
-func (s *study) strangers(site int, ranks []int, offset, whole float64) string {
+// nonPartners says so if the waiting at a call on ranks without messages to or from the given ones, plus an offset, is most of a whole.
+func (s *study) nonPartners(site int, ranks []int, offset, whole float64) string {
 	if len(ranks) != 1 || s.summary.Messages == 0 {
 		return ""
 	}
@@ -144,19 +147,18 @@ func (s *study) strangers(site int, ranks []int, offset, whole float64) string {
 	if 2*offset <= whole {
 		return ""
 	}
-	return " on ranks that exchange no messages with " + text.NamedRanks(ranks)
+	return s.say(" on ranks that exchange no messages with ") + s.ranks(ranks)
 }
 
 // takesOver says what limits the gain from shortening a call path, if its gain curve shows that.
 func (s *study) takesOver(path int) string {
-	names := strings.Join(s.Tree.Names(path), "\x00")
 	for _, curve := range s.summary.NearCritical {
-		if next := curve.TakesOver; next != nil && strings.Join(curve.CallPath, "\x00") == names && curve.Points[len(curve.Points)-1].Gain < 0.8*curve.OnPath {
+		if next := curve.TakesOver; next != nil && slices.Equal(curve.CallPath, s.Tree.Names(path)) && curve.Points[len(curve.Points)-1].Gain < 0.8*curve.OnPath {
 			rival := "communication"
 			if len(next.Ranks) > 0 {
 				rival = cmp.Or(text.CallPath(next.CallPath, 1), s.name(0)) + " on " + s.on(next.Ranks)
 			}
-			return fmt.Sprintf("No change to it alone gains more than %s: then %s sets the pace.", s.share(curve.Points[len(curve.Points)-1].Gain), rival)
+			return s.sayf("No change to it alone gains more than %s: then %s sets the pace.", s.share(curve.Points[len(curve.Points)-1].Gain), rival)
 		}
 	}
 	return ""
@@ -184,9 +186,9 @@ func howOften(count int64) string {
 	return text.Plural(count, "time")
 }
 
-// found starts a finding.
-func (s *study) found(kind string, n nature, path int, ranks []int) *finding {
-	return &finding{Finding: result.Finding{Kind: kind, Place: s.Tree.Place(path), Ranks: append([]int{}, ranks...)}, nature: n, path: path}
+// newFinding starts a finding.
+func (s *study) newFinding(kind string, c class, path int, ranks []int) *finding {
+	return &finding{Finding: result.Finding{Kind: kind, Place: s.Tree.Place(path), Ranks: append([]int{}, ranks...)}, class: c, path: path}
 }
 
 func (s *study) isIO(path int) bool { return s.Tree[path].Paradigm == trace.IO }

@@ -9,7 +9,9 @@ import (
 	"longpole/internal/format/split"
 	. "longpole/internal/format/split/splittest" //nolint:revive // The tests read better.
 	"longpole/internal/job"
+	"longpole/internal/text"
 	"longpole/internal/trace"
+	"longpole/internal/view/report"
 )
 
 // layouts has each record's fields after TID, TS and TU. Their order is not the tracer's.
@@ -105,6 +107,18 @@ func TestSpawnedTasks(t *testing.T) {
 	for factor, want := range map[float64]float64{2: 150e-6, 0.5: 300e-6} {
 		changed := Analyse(t, job.Request{Trace: path, WhatIf: &job.WhatIf{Speedups: []job.Speedup{{Region: "parent", Factor: factor}}}})
 		Near(t, fmt.Sprint("the run with a parent of speed ", factor), changed.Predicted, want, 1e-12)
+	}
+}
+
+func TestAProgramNamedLikeOurWordsKeepsItsName(t *testing.T) {
+	path := Save(t, "named", file("1 0 newtask rank -1", "2 0 newtask task -1", "1 0 recv>", "2 900 send> 7 1", "2 901 send< 0", "2 901 exit>", "1 902 recv< 2 7", "1 902 exit>"))
+	s := Analyse(t, job.Request{Trace: path})
+	changed := Analyse(t, job.Request{Trace: path, WhatIf: &job.WhatIf{Speedups: []job.Speedup{{Region: "rank", Factor: 2, Ranks: []job.RankRange{{First: 1, Last: 1}}}}}})
+	said := report.Full(s, text.Style{Width: 200}) + report.Full(changed, text.Style{Width: 200})
+	for _, want := range []string{"task runs only on task 1", "rank runs 2 times as fast on task 1", "The speed-up of rank changes nothing"} {
+		if !strings.Contains(said, want) {
+			t.Errorf("%q is not in:\n%s", want, said)
+		}
 	}
 }
 

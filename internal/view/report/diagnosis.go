@@ -17,7 +17,7 @@ func (w writer) efficiency() {
 	}
 	overall := w.Totals[metric.ParallelEfficiency]
 	w.Heading(fmt.Sprintf("Run time %s, efficiency %s", text.Seconds(w.Runtime), text.Percent(overall)),
-		fmt.Sprintf(": the average rank did useful work, outside MPI, for %s.", text.Seconds(overall*w.Runtime)))
+		w.Sayf(": the average rank did useful work, outside MPI, for %s.", text.Seconds(overall*w.Runtime)))
 	var rows [][]string
 	for _, e := range [][3]string{
 		{metric.LoadBalance, "load balance", "the average rank's work, as a share of the busiest rank's"},
@@ -26,7 +26,7 @@ func (w writer) efficiency() {
 		{metric.TransferEfficiency, "  transfer", "low if moving the data takes long"},
 	} {
 		if value, ok := w.Totals[e[0]]; ok {
-			rows = append(rows, []string{e[1], text.Percent(value), e[2]})
+			rows = append(rows, []string{e[1], text.Percent(value), w.Say(e[2])})
 		}
 	}
 	w.Table([]text.Column{text.Label, text.Number, text.Prose}, nil, rows)
@@ -90,8 +90,8 @@ func (w writer) structure() {
 	if f := w.Structure.Farm; f != nil {
 		w.Paragraph("  ", fmt.Sprintf(
 			"%s ran %s of %s to %s (mean %s). The master was busy for %s of the run, and the workers idle for %s. %s",
-			text.Plural(f.Workers, "worker"), text.Plural(f.Tasks, w.WorkWord()),
+			text.Plural(f.Workers, "worker"), text.Plural(f.Tasks, w.Say("task")),
 			text.Seconds(f.ShortestTask), text.Seconds(f.LongestTask), text.Seconds(f.MeanTask),
-			text.Percent(f.MasterUtilisation), text.Percent(f.WorkerIdle), strings.Replace(farmLimits[f.Limit], "task", w.WorkWord(), 1)))
+			text.Percent(f.MasterUtilisation), text.Percent(f.WorkerIdle), w.Say(farmLimits[f.Limit])))
 	}
 }

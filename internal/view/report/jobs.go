@@ -45,7 +45,7 @@ func About(s *result.Summary) string {
 		about += ", clocks corrected"
 	}
 	if what := s.Request.WhatIf; what != nil {
-		about += ", if " + strings.Join(changes(what), " and ")
+		about += ", if " + strings.Join(Changes(what, s.Say("rank")), " and ")
 	}
 	return about
 }

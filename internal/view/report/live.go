@@ -44,7 +44,7 @@ func LiveScreen(u *result.Update, style text.Style) string {
 		page.Heading("Critical path", "")
 		w.hotspots(u.CriticalPath, w.total(metric.CriticalPath))
 	}
-	UserMetrics(page, u.UserMetrics, false)
+	UserMetrics(page, u.UserMetrics, false, "rank")
 	page.Gap()
 	for _, warning := range u.Warnings {
 		page.Paragraph("Warning: ", sentence(warning))

@@ -69,7 +69,6 @@ func render(s *result.Summary, style text.Style, d detail) *text.Page {
 }
 
 func (w writer) sections(passed func(Section)) {
-	w.Layout = worded{w.Layout, w.Summary}
 	w.title()
 	if w.Prediction != nil {
 		w.prediction()
@@ -85,7 +84,7 @@ func (w writer) sections(passed func(Section)) {
 		w.threads()
 		w.criticalPath()
 		w.gainCurves()
-		UserMetrics(w.Layout, w.UserMetrics, w.full)
+		UserMetrics(w.Layout, w.UserMetrics, w.full, w.Say("rank"))
 	}
 	w.stages()
 	w.Gap()
@@ -122,7 +121,7 @@ func Scope(s *result.Summary) string {
 }
 
 func (w writer) title() {
-	size := []string{text.Plural(w.Ranks, "rank")}
+	size := []string{text.Plural(w.Ranks, w.Say("rank"))}
 	if w.Threads > w.Ranks {
 		size = append(size, text.Plural(w.Threads, "thread"))
 	}
@@ -165,11 +164,11 @@ func (w writer) who(ranks []int) string {
 	case len(ranks) == 0:
 		return ""
 	case len(ranks) == w.Ranks && w.Ranks > 1:
-		return "all ranks"
+		return w.Say("all ranks")
 	case !w.full && len(text.NamedRanks(ranks)) > widest:
-		return text.Count(len(ranks)) + " of " + text.Plural(w.Ranks, "rank")
+		return text.Count(len(ranks)) + " of " + text.Plural(w.Ranks, w.Say("rank"))
 	}
-	return text.NamedRanks(ranks)
+	return w.Say(text.NamedRanks(ranks))
 }
 
 // top returns the hotspots that deserve a row. The first always does.

@@ -24,7 +24,7 @@ func (w writer) waiting() {
 		w.Heading("Time lost to waiting", ": none found.")
 		return
 	}
-	who := "ranks"
+	who := w.Say("ranks")
 	if metric.ThreadWaiting(w.Totals) > 0 {
 		who = "threads"
 	}
@@ -44,7 +44,7 @@ func (w writer) waiting() {
 			break
 		}
 		rows = append(rows, []string{
-			text.Seconds(w.total(id)), text.Percent(w.total(id) / waiting), id.Info().Title, id.Info().Phrase,
+			text.Seconds(w.total(id)), text.Percent(w.total(id) / waiting), id.Info().Title, w.Say(id.Info().Phrase),
 		})
 	}
 	w.Table([]text.Column{text.Number, text.Number, text.Label, text.Prose}, nil, rows)
@@ -59,7 +59,7 @@ func (w writer) causes() {
 	if w.full && len(w.Causes) > 0 {
 		traced, title := metric.Traced(w.Totals), "What caused it"
 		if traced < metric.Waiting(w.Totals) {
-			title = "What caused the " + text.Seconds(traced) + " of waiting between ranks"
+			title = "What caused the " + text.Seconds(traced) + w.Say(" of waiting between ranks")
 		}
 		w.Heading(title, ": the work that others waited for, directly or through further waits")
 		w.hotspots(w.Causes, traced)
@@ -119,5 +119,5 @@ func (w writer) fixedTasks() string {
 	if w.Structure.Farm == nil {
 		return ""
 	}
-	return ", and each " + w.WorkWord() + " kept its worker"
+	return w.Say(", and each task kept its worker")
 }

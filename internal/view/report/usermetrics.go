@@ -10,8 +10,8 @@ import (
 	"longpole/internal/text"
 )
 
-// UserMetrics adds the results of a metrics file to a layout. With full, it lists every point and case.
-func UserMetrics(layout Layout, results result.UserMetrics, full bool) {
+// UserMetrics adds the results of a metrics file to a layout. With full, it lists every point and case. rank is the run's word for one.
+func UserMetrics(layout Layout, results result.UserMetrics, full bool, rank string) {
 	if len(results.Metrics)+len(results.Alerts) == 0 {
 		return
 	}
@@ -22,15 +22,15 @@ func UserMetrics(layout Layout, results result.UserMetrics, full bool) {
 	}
 	for i := range results.Alerts {
 		if a := &results.Alerts[i]; a.Fired > 0 {
-			layout.Strong("  ", AlertVerdict(a, cases))
+			layout.Strong("  ", AlertVerdict(a, cases, rank))
 		} else {
-			layout.Paragraph("  ", AlertVerdict(a, cases))
+			layout.Paragraph("  ", AlertVerdict(a, cases, rank))
 		}
 	}
 	var rows [][]string
 	for i := range results.Metrics {
 		m := &results.Metrics[i]
-		value, spread := MetricSummary(m)
+		value, spread := MetricSummary(m, rank)
 		rows = append(rows, []string{m.Name, value, spread})
 	}
 	if len(rows) > 0 {
@@ -38,39 +38,39 @@ func UserMetrics(layout Layout, results result.UserMetrics, full bool) {
 	}
 	for i := range results.Metrics {
 		if m := &results.Metrics[i]; full && m.Count > 1 {
-			userPoints(layout, m)
+			userPoints(layout, m, rank)
 		}
 	}
 }
 
 // AlertVerdict says in a sentence whether an alert fired, and lists up to so many cases.
-func AlertVerdict(a *result.UserAlert, most int) string {
+func AlertVerdict(a *result.UserAlert, most int, rank string) string {
 	switch {
 	case a.Checked == 0:
 		return "Alert " + a.Name + " had no value to test."
 	case a.Fired == 0:
-		return fmt.Sprintf("Alert %s did not fire in %s.", a.Name, userPlaces(&a.UserDefinition, a.Checked))
+		return fmt.Sprintf("Alert %s did not fire in %s.", a.Name, userPlaces(&a.UserDefinition, a.Checked, rank))
 	}
 	shown := a.Cases[:min(len(a.Cases), most)]
 	var cases []string
 	for i := range shown {
-		cases = append(cases, userValue(&a.UserDefinition, &shown[i]))
+		cases = append(cases, userValue(&a.UserDefinition, &shown[i], rank))
 	}
 	if rest := a.Fired - int64(len(shown)); rest > 0 {
 		cases = append(cases, "and "+text.Count(rest)+" more")
 	}
 	where := ""
 	if a.Per != "" || a.ByRank {
-		where = fmt.Sprintf(" in %s of %s", text.Count(a.Fired), userPlaces(&a.UserDefinition, a.Checked))
+		where = fmt.Sprintf(" in %s of %s", text.Count(a.Fired), userPlaces(&a.UserDefinition, a.Checked, rank))
 	}
 	return fmt.Sprintf("Alert %s fired%s: %s.", a.Name, where, strings.Join(cases, "; "))
 }
 
 // userPlaces counts the values of a definition by what they are of.
-func userPlaces(d *result.UserDefinition, n int64) string {
+func userPlaces(d *result.UserDefinition, n int64, rank string) string {
 	switch {
 	case d.Per == "" && d.ByRank:
-		return text.Plural(n, "rank")
+		return text.Plural(n, rank)
 	case d.Per == "" || d.ByRank:
 		return text.Plural(n, "value")
 	case d.Slice > 0:
@@ -80,23 +80,23 @@ func userPlaces(d *result.UserDefinition, n int64) string {
 }
 
 // MetricSummary words a metric's value, or the mean of its values and how they spread.
-func MetricSummary(m *result.UserMetric) (value, spread string) {
+func MetricSummary(m *result.UserMetric, rank string) (value, spread string) {
 	if m.Value == nil || m.Lowest == nil || m.Highest == nil {
-		return "no value", "no step or rank has all that it needs"
+		return "no value", "no step or " + rank + " has all that it needs"
 	}
 	d, value := &m.UserDefinition, UserNumber(*m.Value, m.Unit)
 	switch {
 	case m.Per == "" && !m.ByRank:
 		return value, ""
 	case m.Count == 1:
-		return value, strings.TrimPrefix(userValue(d, m.Lowest), value+" ")
+		return value, strings.TrimPrefix(userValue(d, m.Lowest, rank), value+" ")
 	case m.Lowest.Value == m.Highest.Value:
-		return value, "in each of " + userPlaces(d, m.Count)
+		return value, "in each of " + userPlaces(d, m.Count, rank)
 	}
-	return value, fmt.Sprintf("mean of %s; from %s to %s", userPlaces(d, m.Count), userValue(d, m.Lowest), userValue(d, m.Highest))
+	return value, fmt.Sprintf("mean of %s; from %s to %s", userPlaces(d, m.Count, rank), userValue(d, m.Lowest, rank), userValue(d, m.Highest, rank))
 }
 
-func userValue(d *result.UserDefinition, v *result.UserValue) string {
+func userValue(d *result.UserDefinition, v *result.UserValue, rank string) string {
 	words := UserNumber(v.Value, d.Unit)
 	if v.Step != nil && d.Slice > 0 {
 		words += " at " + userStep(d, *v.Step)
@@ -104,7 +104,7 @@ func userValue(d *result.UserDefinition, v *result.UserValue) string {
 		words += " in step " + userStep(d, *v.Step)
 	}
 	if v.Rank != nil {
-		words += fmt.Sprintf(" on rank %d", *v.Rank)
+		words += fmt.Sprintf(" on %s %d", rank, *v.Rank)
 	}
 	return words
 }
@@ -116,10 +116,10 @@ func userStep(d *result.UserDefinition, step int64) string {
 	return strconv.FormatInt(step, 10)
 }
 
-func userPoints(layout Layout, m *result.UserMetric) {
+func userPoints(layout Layout, m *result.UserMetric, rank string) {
 	points, by, d := m.Steps, "step", m.UserDefinition
 	if m.Per == "" {
-		points, by = m.Ranks, "rank"
+		points, by = m.Ranks, rank
 	} else if m.Slice > 0 {
 		by = "time"
 	}
@@ -177,5 +177,5 @@ func LatestValues(results result.UserMetrics) (words string) {
 
 // AlertNews gives the latest case of an alert that has fired.
 func AlertNews(a *result.UserAlert) string {
-	return fmt.Sprintf("Alert %s fired: %s (%s so far).", a.Name, userValue(&a.UserDefinition, a.Latest), text.Plural(a.Fired, "time"))
+	return fmt.Sprintf("Alert %s fired: %s (%s so far).", a.Name, userValue(&a.UserDefinition, a.Latest, "rank"), text.Plural(a.Fired, "time"))
 }

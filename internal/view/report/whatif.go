@@ -14,14 +14,14 @@ import (
 	"longpole/internal/text"
 )
 
-// changes words each of a what-if's assumptions.
-func changes(what *job.WhatIf) []string {
+// Changes words each of a what-if's assumptions. rank is the run's word for one.
+func Changes(what *job.WhatIf, rank string) []string {
 	var words []string
 	for _, s := range what.Speedups {
-		words = append(words, fmt.Sprintf("%s runs %g times as fast%s", text.ShortName(s.Region), s.Factor, onRanks(s.Ranks)))
+		words = append(words, fmt.Sprintf("%s runs %g times as fast%s", text.ShortName(s.Region), s.Factor, onRanks(s.Ranks, rank)))
 	}
 	for _, region := range what.Balance {
-		words = append(words, text.ShortName(region)+" is spread evenly over the ranks")
+		words = append(words, text.ShortName(region)+" is spread evenly over the "+rank+"s")
 	}
 	if what.IdealNetwork {
 		words = append(words, "the network takes no time")
@@ -45,7 +45,7 @@ func changes(what *job.WhatIf) []string {
 	return words
 }
 
-func onRanks(ranges []job.RankRange) string {
+func onRanks(ranges []job.RankRange, rank string) string {
 	var parts []string
 	for _, r := range ranges {
 		part := strconv.Itoa(r.First)
@@ -58,15 +58,15 @@ func onRanks(ranges []job.RankRange) string {
 	case len(ranges) == 0:
 		return ""
 	case len(ranges) == 1 && ranges[0].First == ranges[0].Last:
-		return " on rank " + parts[0]
+		return " on " + rank + " " + parts[0]
 	}
-	return " on ranks " + strings.Join(parts, ", ")
+	return " on " + rank + "s " + strings.Join(parts, ", ")
 }
 
 func (w writer) prediction() {
 	if what := w.Request.WhatIf; what != nil {
 		w.Heading("What if", ", in job "+what.Of+",")
-		for _, change := range changes(what) {
+		for _, change := range Changes(what, w.Say("rank")) {
 			w.Paragraph("  - ", change)
 		}
 	}

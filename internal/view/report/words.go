@@ -6,30 +6,7 @@ import (
 	"strings"
 
 	"longpole/internal/result"
-	"longpole/internal/text"
 )
-
-// worded is a layout that speaks the words of a run's library.
-type worded struct {
-	Layout
-	summary *result.Summary
-}
-
-// Heading leaves the title alone, which may be the name of a file.
-func (w worded) Heading(title, rest string)    { w.Layout.Heading(title, w.summary.Say(rest)) }
-func (w worded) Paragraph(label, words string) { w.Layout.Paragraph(label, w.summary.Say(words)) }
-func (w worded) Strong(label, words string)    { w.Layout.Strong(label, w.summary.Say(words)) }
-
-func (w worded) Table(columns []text.Column, header []string, rows [][]string) {
-	for _, row := range rows {
-		for i := range row {
-			if columns[i] == text.Prose {
-				row[i] = w.summary.Say(row[i])
-			}
-		}
-	}
-	w.Layout.Table(columns, header, rows)
-}
 
 // rankNames tells the library's own names for the ranks: all if they are few or the report is full, or else for those in findings.
 func (w writer) rankNames() {
@@ -42,6 +19,6 @@ func (w writer) rankNames() {
 		}
 	}
 	if len(named) > 0 {
-		w.Paragraph("", "Ranks are numbered as they start: "+strings.Join(named, ", ")+".")
+		w.Paragraph("", w.Say("Ranks are numbered as they start: ")+strings.Join(named, ", ")+".")
 	}
 }

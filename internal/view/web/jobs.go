@@ -39,11 +39,14 @@ func list(status job.Status) listed {
 }
 
 // Change words what a what-if job assumes.
-func (l listed) Change() string {
+func (l listed) Change() string { return l.ChangeOf("rank") }
+
+// ChangeOf is Change with the run's word for a rank.
+func (l listed) ChangeOf(rank string) string {
 	if l.Request.WhatIf == nil {
 		return ""
 	}
-	return strings.Join(report.Changes(l.Request.WhatIf), "; ")
+	return strings.Join(report.Changes(l.Request.WhatIf, rank), "; ")
 }
 
 // Predicted is 0 unless the job is a what-if that is done.

@@ -34,12 +34,12 @@ const listedCases = 8
 func newUserResults(results result.UserMetrics, rankNoun string) (page userResults) {
 	for i := range results.Alerts {
 		a := &results.Alerts[i]
-		page.Alerts = append(page.Alerts, userEntry{UserDefinition: a.UserDefinition, Words: report.AlertVerdict(a, listedCases), Fired: a.Fired > 0})
+		page.Alerts = append(page.Alerts, userEntry{UserDefinition: a.UserDefinition, Words: report.AlertVerdict(a, listedCases, rankNoun), Fired: a.Fired > 0})
 	}
 	for i := range results.Metrics {
 		m := &results.Metrics[i]
 		entry := userEntry{UserDefinition: m.UserDefinition}
-		entry.Value, entry.Words = report.MetricSummary(m)
+		entry.Value, entry.Words = report.MetricSummary(m, rankNoun)
 		if len(m.Steps) > 1 && m.Slice > 0 {
 			entry.Charts = append(entry.Charts, userChart(m, m.Steps, axis{Title: "time, in slices of " + m.Per, Format: userWords("s")}, m.Slice))
 		} else if len(m.Steps) > 1 {

@@ -169,7 +169,7 @@ func (r *request) prediction(status job.Status) error {
 		return err
 	}
 	body := whatIfPage{Factor: 2, Outcome: &outcome{
-		Summary: s, Change: list(status).Change(),
+		Summary: s, Change: list(status).ChangeOf(of.Noun()),
 		Path: r.hotspots(of, s.PredictedPath, metric.CriticalPath, s.Predicted),
 	}}
 	if speedups := status.Request.WhatIf.Speedups; len(speedups) > 0 {

@@ -1,6 +1,7 @@
 package diagnosis
 
 import (
+	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/replay"
 	"longpole/internal/metric"
 	"longpole/internal/result"
@@ -55,4 +56,22 @@ func (s *study) addCurve(path int, onPath float64, outcome replay.Outcome) {
 	if curve.TakesOver != nil || gain > 0 {
 		s.summary.NearCritical = append(s.summary.NearCritical, curve)
 	}
+}
+
+// idealNetwork splits communication efficiency into serialisation and transfer. A run that never communicates needs no replay.
+func (s *study) idealNetwork() proposal {
+	var scenarios []replay.Scenario
+	if len(s.where(s.communicatesInRun)) > 0 || s.summary.Messages > 0 || s.waiting > s.Sum(metric.WaitFinalize) {
+		scenarios = []replay.Scenario{{IdealNetwork: true}}
+	}
+	return proposal{scenarios, func(outcomes []replay.Outcome) *finding {
+		if len(outcomes) > 0 {
+			s.idealGain = outcomes[0].Gains[0]
+		}
+		ideal := s.runtime - s.idealGain
+		_, useful := s.Useful()
+		s.summary.Totals[metric.SerialisationEfficiency] = min(1, profile.Ratio(useful, ideal))
+		s.summary.Totals[metric.TransferEfficiency] = profile.Ratio(ideal, s.runtime)
+		return nil
+	}}
 }

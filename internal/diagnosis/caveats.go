@@ -1,7 +1,6 @@
 package diagnosis
 
 import (
-	"fmt"
 	"slices"
 
 	"longpole/internal/metric"
@@ -17,70 +16,74 @@ const (
 	goodEfficiency = 0.9
 )
 
-// judge adds the caveats, and the verdict that stands in for findings.
-func (s *study) judge() {
+// addCaveats adds those, and for a run without findings the sentence that stands in for them.
+func (s *study) addCaveats() {
 	if s.runtime == 0 {
 		s.summary.Verdict = "There is no run time to examine."
 		return
 	}
-	doubts := s.distortions()
-	s.summary.Caveats = append(s.summary.Caveats, doubts...)
+	if s.summary.Teams != nil {
+		s.noteThreadLosses()
+	}
+	disturbances := s.measurementErrors()
+	s.note(disturbances...)
 	if s.Ranks < len(s.Facts) {
-		s.summary.Caveats = append(s.summary.Caveats, "Nothing was recorded of "+text.NamedRanks(s.absentRanks())+". The efficiencies and findings are those of the others.")
+		s.note("Nothing was recorded of " + s.ranks(s.absentRanks()) + ". The efficiencies and findings are those of the others.")
 	}
-	if s.noise != "" {
-		s.summary.Caveats = append(s.summary.Caveats, s.noise)
-	}
-	if outside := s.causedOutsidePhase(); outside != "" {
-		s.summary.Caveats = append(s.summary.Caveats, outside)
-	}
+	s.note(s.noise)
+	s.note(s.causedOutsidePhase())
 	var blind float64
 	for _, b := range s.summary.NotAnalysed {
 		blind += b.Share
 	}
 	if len(s.summary.Findings) > 0 {
 		if blind > tolerableBlindness {
-			s.summary.Caveats = append(s.summary.Caveats, text.Percent(blind)+" of the time was not analysed, and may hide other causes.")
+			s.note(text.Percent(blind) + " of the time was not analysed, and may hide other causes.")
 		}
 		if s.incomplete() {
-			s.summary.Caveats = append(s.summary.Caveats, "The trace is incomplete. The gains ignore the dependencies that it lacks, and may be too high.")
+			s.note("The trace is incomplete. The gains ignore the dependencies that it lacks, and may be too high.")
 		}
 		return
 	}
 	const none = "No single fix was found that gains 2%"
-	who, efficiency := "ranks", 1-s.lost/s.runtime
+	who, efficiency := s.say("ranks"), 1-s.lost/s.runtime
 	if s.Farm != nil {
 		// A master that has little to do is as it should be.
 		who, efficiency = "the workers", 1-s.workerIdle()
 	}
 	switch {
 	case blind > tolerableBlindness:
-		s.summary.Verdict = fmt.Sprintf("%s, but %s of the time was not analysed, and may hide what slows the run.", none, text.Percent(blind))
+		s.summary.Verdict = s.sayf("%s, but %s of the time was not analysed, and may hide what slows the run.", none, text.Percent(blind))
 	case s.incomplete() || s.Ranks < len(s.Facts):
 		s.summary.Verdict = none + ", but the trace is incomplete, and what is missing may hide what slows the run."
 	case efficiency < goodEfficiency:
 		s.summary.Verdict = none + ", but the run is not efficient."
-	case s.threadsLoseTime() != "":
-		s.summary.Verdict = none + s.threadsLoseTime()
-	case len(doubts) > 0:
+	case s.summary.Teams != nil && s.summary.Totals[metric.ThreadEfficiency] < goodEfficiency:
+		s.summary.Verdict = none + ", but the threads are not used well: OpenMP's efficiency is " + text.Percent(s.summary.Totals[metric.ThreadEfficiency]) + "."
+	case len(disturbances) > 0:
 		s.summary.Verdict = none + ", but the measurement is too disturbed to rule one out."
 	case s.Ranks == 1:
-		s.summary.Verdict = "With one rank nothing waits, so there is nothing worth fixing in the communication. Only faster code shortens the run."
+		s.summary.Verdict = s.say("With one rank nothing waits, so there is nothing worth fixing in the communication. Only faster code shortens the run.")
 	default:
-		s.summary.Verdict = fmt.Sprintf("There is nothing worth fixing: %s work for %s of the run, and no fault in their balance or communication was found that costs 2%%.", who, text.Percent(efficiency))
+		s.summary.Verdict = s.sayf("There is nothing worth fixing: %s work for %s of the run, and no fault in their balance or communication was found that costs 2%%.", who, text.Percent(efficiency))
 	}
 	if efficiency < goodEfficiency {
 		s.summary.Verdict = sentences(s.summary.Verdict, s.whereTimeGoes())
 	}
 }
 
+// note adds the caveats that are not empty.
+func (s *study) note(caveats ...string) {
+	s.summary.Caveats = append(s.summary.Caveats, nonEmpty(caveats)...)
+}
+
 // causedOutsidePhase says so if much of a phase's waiting is inherited, since no finding can then name its cause.
 func (s *study) causedOutsidePhase() string {
 	outside := s.Sum(metric.DelayUnexplained) - s.Sum(metric.WaitFinalize)
-	if s.summary.Request.Phase == "" || outside < 0.25*s.waiting || outside < s.least*float64(s.Ranks) {
+	if s.summary.Request.Phase == "" || outside < 0.25*s.waiting || outside < s.minGain*float64(s.Ranks) {
 		return ""
 	}
-	return text.Percent(outside/s.waiting) + " of the waiting in this phase has no cause inside it. Analyse without --phase to see what makes ranks late for it."
+	return text.Percent(outside/s.waiting) + s.say(" of the waiting in this phase has no cause inside it. Analyse without --phase to see what makes ranks late for it.")
 }
 
 func (s *study) absentRanks() (ranks []int) {
@@ -101,12 +104,12 @@ func (s *study) incomplete() bool {
 func (s *study) whereTimeGoes() string {
 	switch {
 	case s.Farm != nil:
-		return fmt.Sprintf("Workers are idle for %s of the run, with %s for %s.", text.Percent(s.workerIdle()),
-			text.Plural(s.Farm.Total().Tasks, "task"), text.Plural(len(s.Farm.Workers), "worker"))
+		return s.sayf("Workers are idle for %s of the run, with %s for %s.", text.Percent(s.workerIdle()),
+			text.Plural(s.Farm.Total().Tasks, s.say("task")), text.Plural(len(s.Farm.Workers), "worker"))
 	case s.pipeline != nil && s.filling() >= 0.5*s.lost:
-		return fmt.Sprintf("Filling and draining the pipeline takes about %s of it: more and smaller items would shorten that.", s.share(s.filling()))
+		return s.sayf("Filling and draining the pipeline takes about %s of it: more and smaller items would shorten that.", s.share(s.filling()))
 	}
-	lost := fmt.Sprintf("The mean rank does no work for %s of the run", s.share(s.lost))
+	lost := s.sayf("The mean rank does no work for %s of the run", s.share(s.lost))
 	calls := s.where(func(path int) bool { return s.communicates[path] && !s.Tree[path].Traits.Has(trace.Init) })
 	if len(calls) == 0 {
 		return lost + "."
@@ -119,30 +122,30 @@ func (s *study) whereTimeGoes() string {
 		return s.At(metric.Time, path).Sum
 	}
 	path := greatest(calls, within)
-	lost += fmt.Sprintf(", and spends %s in %s.", s.share(within(path)/float64(s.Ranks)), s.call(path))
+	lost += s.sayf(", and spends %s in %s.", s.share(within(path)/float64(s.Ranks)), s.call(path))
 	if causes := s.Peaks(metric.DelayShortTerm, metric.DelayLongTerm); len(causes) > 0 && s.isWork(causes[0].Path) && causes[0].Sum >= 0.1*s.waiting {
-		lost += fmt.Sprintf(" The largest cause of waiting is %s, with %s.", s.located(causes[0].Path), text.Percent(causes[0].Sum/s.waiting))
+		lost += s.sayf(" The largest cause of waiting is %s, with %s.", s.located(causes[0].Path), text.Percent(causes[0].Sum/s.waiting))
 	}
 	return lost
 }
 
-// distortions names the errors of measurement that are as large as the smallest gain.
-func (s *study) distortions() (caveats []string) {
-	smallest := s.least
+// measurementErrors names the errors of measurement that are as large as the smallest gain.
+func (s *study) measurementErrors() (caveats []string) {
+	smallest := s.minGain
 	if findings := s.summary.Findings; len(findings) > 0 {
 		smallest = findings[len(findings)-1].Gain
 	}
 	flushes := s.where(func(path int) bool { return s.Tree[path].Paradigm == trace.Flush })
 	if s.sum(flushes, metric.Time) >= smallest {
 		if flushed := max(slices.Max(s.byRank(flushes, metric.Time)), s.sum(flushes, metric.CriticalPath)); flushed >= smallest {
-			caveats = append(caveats, fmt.Sprintf("Trace buffer flushes held up the run for as much as %s, %s. Record again with a larger buffer or fewer functions.",
+			caveats = append(caveats, s.sayf("Trace buffer flushes held up the run for as much as %s, %s. Record again with a larger buffer or fewer functions.",
 				text.Seconds(flushed), s.asLargeAs(flushed)))
 		}
 	}
 	if clocks := s.summary.Clocks; clocks != nil {
 		worst := max(clocks.Worst, clocks.EarlyWorst)
 		if skew := max(worst, (clocks.Sum+clocks.EarlySum)/float64(s.Ranks)); skew >= smallest {
-			caveat := fmt.Sprintf("Clocks disagree by up to %s. The errors add up on a rank to a time %s.", text.Seconds(worst), s.asLargeAs(skew))
+			caveat := s.sayf("Clocks disagree by up to %s. The errors add up on a rank to a time %s.", text.Seconds(worst), s.asLargeAs(skew))
 			if !s.summary.Request.CorrectClocks {
 				caveat += " Analyse again with --correct-clocks."
 			}
@@ -160,13 +163,6 @@ func (s *study) asLargeAs(seconds float64) string {
 	case 0:
 		return "which is as large as any gain here"
 	default:
-		return fmt.Sprintf("which is as large as the gains from finding %d on", at+1)
+		return s.sayf("which is as large as the gains from finding %d on", at+1)
 	}
-}
-
-func lastName(callPath []string) string {
-	if len(callPath) == 0 {
-		return "unrecorded code"
-	}
-	return text.ShortName(callPath[len(callPath)-1])
 }

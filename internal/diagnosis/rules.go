@@ -1,0 +1,113 @@
+package diagnosis
+
+// A rule finds one sort of fault. The order of the rules has no effect.
+type rule struct {
+	name string
+	// kinds are those of its findings. docs/findings.md lists each.
+	kinds []string
+	// ofTeams marks a rule about threads, which applies to a run with teams. The others need two ranks.
+	ofTeams bool
+	// measure may be nil. It runs a stage that only this rule needs.
+	measure func(*study) error
+	// propose may claim call paths as its own to explain.
+	propose func(*study) []proposal
+	// after names the rules whose claims this one leaves alone.
+	after []string
+}
+
+var (
+	// ofStructure are the rules that know what the work in a team, a farm or a pipeline is for.
+	ofStructure = []string{"thread imbalance", "slow master", "uneven tasks", "slow stage"}
+	ofPlacement = append([]string{"slow node"}, ofStructure...)
+)
+
+var rules = []rule{
+	{name: "thread imbalance", kinds: []string{"thread-imbalance"}, propose: threadImbalance, ofTeams: true},
+	{name: "serial section", kinds: []string{"serial-section"}, propose: serialSections, ofTeams: true},
+	{name: "slow master", kinds: []string{"master-bottleneck"}, propose: masterBottleneck},
+	{name: "uneven tasks", kinds: []string{"uneven-tasks"}, propose: unevenTasks},
+	{name: "slow stage", kinds: []string{"pipeline-stage"}, propose: pipelineStage},
+	{name: "slow node", kinds: []string{"slow-node"}, propose: slowNode, after: ofStructure},
+	{name: "uneven work", kinds: []string{"load-imbalance", "moving-imbalance", "serialization"}, propose: unevenWork, after: ofPlacement},
+	{name: "work on few ranks", kinds: []string{"load-imbalance", "serialization"}, propose: workOnFewRanks, after: ofPlacement},
+	{name: "late receiver", kinds: []string{"late-receiver"}, propose: lateReceiver},
+	{name: "message order", kinds: []string{"message-order"}, propose: messageOrder, measure: measureOrder},
+	{name: "small messages", kinds: []string{"small-messages"}, propose: smallMessages},
+	{name: "needless barrier", kinds: []string{"needless-barrier"}, propose: needlessBarrier},
+	{name: "time in calls", kinds: []string{"time-in-mpi", "hang"}, propose: timeInMPI},
+}
+
+// class says how a finding's fix wins time, which decides when two findings have one cause. A sum is a set of classes.
+type class uint16
+
+const (
+	slowMaster class = 1 << iota
+	longTasks
+	fixedOrder
+	slowStage
+	unevenLoad
+	movingLoad
+	fewRanksLoad
+	takesTurns
+	blocking
+	barrier
+	amongThreads
+	overhead
+	transfer
+	stall
+
+	changesWork = slowMaster | longTasks | fixedOrder | slowStage | unevenLoad | movingLoad | fewRanksLoad | takesTurns
+	inCalls     = overhead | transfer | stall
+)
+
+func (f *finding) is(set class) bool { return f.class&set != 0 }
+
+// The ratios of one finding's gain to another's that suppressions go by.
+const (
+	fairPart  = 0.5
+	mostOf    = 0.6
+	nearlyAll = 0.8
+	aboutAll  = 1.1
+	wellOver  = 1.5
+	manyTimes = 4
+)
+
+// suppressions say when a finding f is only a symptom, or a poorer account, of another. Any row that holds leaves f out.
+var suppressions = []struct {
+	of, by class
+	when   func(s *study, f, by *finding) bool
+}{
+	{changesWork, blocking, func(s *study, f, by *finding) bool { return by.Gain >= nearlyAll*f.Gain && s.sameTime(f, by) }},
+	{blocking, changesWork, func(s *study, f, by *finding) bool { return f.Gain < nearlyAll*by.Gain && s.sameTime(by, f) }},
+	{fewRanksLoad, blocking, func(s *study, f, by *finding) bool { return by.Gain >= mostOf*f.Gain && s.couldOverlap(f, by) }},
+	// Imbalances that would cancel out, were it not for the barrier between them.
+	{unevenLoad, barrier, func(s *study, f, by *finding) bool { return by.Gain >= wellOver*f.Gain && s.sameTime(f, by) }},
+	{barrier, changesWork, func(s *study, f, by *finding) bool { return f.Gain < fairPart*by.Gain && s.sameTime(by, f) }},
+	// A barrier for each turn is how ranks take turns.
+	{barrier, takesTurns, func(s *study, f, by *finding) bool {
+		return s.visits(f.path) >= fewestTurns*s.visits(by.path) && s.sameTime(by, f)
+	}},
+	{barrier, blocking, func(s *study, f, by *finding) bool {
+		return f.Gain <= aboutAll*by.Gain && f.Gain+by.Gain-s.idle > fairPart*f.Gain
+	}},
+	// A master that asks in turn waits for its slow worker, whose finding gives the same advice.
+	{fixedOrder, unevenLoad, func(_ *study, f, by *finding) bool { return by.Gain >= f.Gain }},
+	// The tail of a farm that its master starves.
+	{longTasks, slowMaster, func(_ *study, f, by *finding) bool { return by.Gain >= manyTimes*f.Gain }},
+	{inCalls, slowMaster, func(_ *study, f, by *finding) bool { return by.Gain >= fairPart*f.Gain }},
+	{transfer | stall, overhead, func(_ *study, f, by *finding) bool { return by.Gain >= fairPart*f.Gain }},
+	// A barrier that costs its own time, more than waiting in it.
+	{transfer | stall, barrier, func(s *study, f, by *finding) bool {
+		return by.Gain >= fairPart*f.Gain && by.Cost < fairPart*by.Gain*float64(s.Ranks)
+	}},
+	// Blocking sends make transfers follow one another that could run at once.
+	{transfer, blocking, func(s *study, f, by *finding) bool {
+		return by.Gain >= nearlyAll*f.Gain && by.Gain+f.Gain > overIdle*s.idle
+	}},
+}
+
+const (
+	fewestTurns = 2
+	// overIdle times the busiest rank's idle time is more than two separate fixes could gain.
+	overIdle = 1.2
+)
