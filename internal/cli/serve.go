@@ -68,7 +68,7 @@ Others need the HTTP address and a token, and more workers need the NATS address
 
 // serve runs a service until ctx ends, and calls started once that takes requests. Set s.config.Log first.
 func (a *app) serve(ctx context.Context, s *serving, started func(ctx context.Context, server *api.Server, natsURL string) error) error {
-	door, err := a.door(s)
+	access, err := a.natsAccess(s)
 	if err != nil {
 		return err
 	}
@@ -78,15 +78,15 @@ func (a *app) serve(ctx context.Context, s *serving, started func(ctx context.Co
 	}
 	defer func() { _ = lock.Close() }()
 	if s.config.QueueDir = dir; s.scratch == "" {
-		if s.scratch = source.UploadDir(filepath.Dir(dir)); door.Address != nil && !door.Address.IP.IsLoopback() {
+		if s.scratch = source.UploadDir(filepath.Dir(dir)); access.Address != nil && !access.Address.IP.IsLoopback() {
 			s.scratch = scratch.JetStream
 		}
 	}
 	// NATS lets in the users of the HTTP server, which cannot be made before NATS.
 	identify, known := func(string) (job.Principal, bool) { return job.Principal{}, false }, make(chan struct{})
 	settle := sync.OnceFunc(func() { close(known) })
-	door.Identify = func(secret string) (job.Principal, bool) { <-known; return identify(secret) }
-	host, err := bus.StartService(dir, door, s.config.Log)
+	access.Identify = func(secret string) (job.Principal, bool) { <-known; return identify(secret) }
+	host, err := bus.StartService(dir, access, s.config.Log)
 	if err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func (a *app) serve(ctx context.Context, s *serving, started func(ctx context.Co
 		if err := svc.AwaitLeading(ctx); err != nil {
 			return err
 		}
-		return started(ctx, server, natsURL(door, host, server.Token()))
+		return started(ctx, server, natsURL(access, host, server.Token()))
 	}}
 	if s.workers > 0 {
 		w := s.worker(host.Conn(), budget, svc.Registry(), s.config.Log)
@@ -122,43 +122,43 @@ func (a *app) serve(ctx context.Context, s *serving, started func(ctx context.Co
 	return together(ctx, parts...)
 }
 
-// door holds NATS to the same rules as HTTP.
-func (a *app) door(s *serving) (door bus.Door, err error) {
+// natsAccess holds NATS to the same rules as HTTP.
+func (a *app) natsAccess(s *serving) (access bus.Access, err error) {
 	if s.natsAddress == "" {
-		return door, nil
+		return access, nil
 	}
-	if door.Address, err = resolveAddress(s.natsAddress); err != nil {
-		return door, err
+	if access.Address, err = resolveAddress(s.natsAddress); err != nil {
+		return access, err
 	}
-	exposed := !door.Address.IP.IsLoopback()
+	exposed := !access.Address.IP.IsLoopback()
 	if exposed && s.http.TokensFile == "" && a.token == "" && !s.http.Insecure {
-		return door, fmt.Errorf("%s can be reached from other machines: give --tokens FILE, or --insecure to let everyone in", s.natsAddress)
+		return access, fmt.Errorf("%s can be reached from other machines: give --tokens FILE, or --insecure to let everyone in", s.natsAddress)
 	}
 	if s.http.TLSCert == "" || s.http.TLSKey == "" {
 		if exposed {
 			s.config.Log.Warn("NATS crosses the network without TLS")
 		}
-		return door, nil
+		return access, nil
 	}
 	pair, err := tls.LoadX509KeyPair(s.http.TLSCert, s.http.TLSKey)
 	if err != nil {
-		return door, fmt.Errorf("cannot load the certificate %s with the key %s: %w", s.http.TLSCert, s.http.TLSKey, err)
+		return access, fmt.Errorf("cannot load the certificate %s with the key %s: %w", s.http.TLSCert, s.http.TLSKey, err)
 	}
-	door.TLS = &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
-	return door, nil
+	access.TLS = &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
+	return access, nil
 }
 
 // natsURL is how this machine reaches NATS, with the random token if there is one.
-func natsURL(door bus.Door, host *bus.ServiceHost, token string) string {
-	if door.Address == nil {
+func natsURL(access bus.Access, host *bus.ServiceHost, token string) string {
+	if access.Address == nil {
 		return ""
 	}
-	ip := door.Address.IP
+	ip := access.Address.IP
 	if ip.IsUnspecified() {
 		ip = net.IPv4(127, 0, 0, 1)
 	}
 	u := url.URL{Scheme: "nats", Host: net.JoinHostPort(ip.String(), strconv.Itoa(host.Port()))}
-	if door.TLS != nil {
+	if access.TLS != nil {
 		u.Scheme = "tls"
 	}
 	if token != "" {

@@ -89,7 +89,7 @@ func (s *session) logged(t *testing.T, args ...string) (process *os.Process, wai
 
 func TestADeadlockShowsInTheTerminalOnThePageAndOnNATS(t *testing.T) {
 	t.Parallel()
-	host, err := bus.StartService(t.TempDir(), bus.Door{
+	host, err := bus.StartService(t.TempDir(), bus.Access{
 		Address:  &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)},
 		Identify: func(secret string) (job.Principal, bool) { return job.Principal{Name: "ada"}, secret == "secret" },
 	}, zap.NewNop())

@@ -91,10 +91,10 @@ func (g gauges) Collect(to chan<- prometheus.Metric) {
 	for state, count := range counts {
 		put(jobsGauge, count, string(state))
 	}
-	crew := t.bus.Crew()
+	capacity := t.bus.Capacity()
 	put(leaderGauge, 1)
 	put(storeGauge, size)
 	put(uploadGauge, uploads)
-	put(workersGauge, int64(crew.Workers))
-	put(slotsGauge, int64(crew.Slots))
+	put(workersGauge, int64(capacity.Workers))
+	put(slotsGauge, int64(capacity.Slots))
 }

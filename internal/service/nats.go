@@ -41,7 +41,7 @@ func (t *term) serveNATS(ready func()) error {
 	if err != nil {
 		return err
 	}
-	return t.bus.TakeLetters(t.ctx, t.config.Replicas, bus.Desk{Screen: screen, Accept: t.accept}, ready)
+	return t.bus.TakeSubmissions(t.ctx, t.config.Replicas, bus.SubmissionHandler{Screen: screen, Accept: t.accept}, ready)
 }
 
 func (t *term) summaryReply(owner, ref string) any {
@@ -59,45 +59,45 @@ func (t *term) summaryReply(owner, ref string) any {
 	return json.RawMessage(encoded)
 }
 
-func read(letter bus.Letter) (job.Submission, error) {
-	submission, err := job.ParseSubmission(letter.Data)
-	if len(letter.Data) > job.MaxSubmission {
+func read(msg bus.Submission) (job.Submission, error) {
+	submission, err := job.ParseSubmission(msg.Data)
+	if len(msg.Data) > job.MaxSubmission {
 		return submission, refusal{ErrTooLarge, err}
 	}
-	if err = errors.Join(job.CheckOwner(letter.Owner), err); err != nil {
+	if err = errors.Join(job.CheckOwner(msg.Owner), err); err != nil {
 		return submission, refusal{ErrInvalid, err}
 	}
 	return submission, nil
 }
 
-func screen(letter bus.Letter) any {
-	if _, err := read(letter); err != nil {
+func screen(msg bus.Submission) any {
+	if _, err := read(msg); err != nil {
 		return problemOf(err)
 	}
 	return nil
 }
 
-func (t *term) accept(ctx context.Context, letter bus.Letter) (any, error) {
+func (t *term) accept(ctx context.Context, msg bus.Submission) (any, error) {
 	var status job.Status
-	submission, err := read(letter)
+	submission, err := read(msg)
 	if err == nil {
-		a := application{Submission: submission, who: job.Principal{Name: letter.Owner}, stamp: letter.Stamp, sent: letter.Sent}
-		if letter.Redelivered {
+		a := application{Submission: submission, who: job.Principal{Name: msg.Owner}, stamp: msg.Stamp, sent: msg.Sent}
+		if msg.Redelivered {
 			err = t.checkNotRemoved(ctx, &a)
 		}
 		if err == nil {
 			status, _, err = t.submit(ctx, a)
 		}
 	} else {
-		t.refused(letter.Owner, err)
+		t.refused(msg.Owner, err)
 	}
 	if err == nil || errors.Is(err, ErrNotLeader) || errors.Is(err, ErrUnavailable) {
 		return status, err
 	}
 	p := problemOf(err)
 	p.Name, p.IdempotencyKey = submission.Name, submission.IdempotencyKey
-	if job.CheckOwner(letter.Owner) == nil {
-		t.bus.Tell(bus.RefusedSubjects+letter.Owner, p)
+	if job.CheckOwner(msg.Owner) == nil {
+		t.bus.Tell(bus.RefusedSubjects+msg.Owner, p)
 	}
 	return p, nil
 }

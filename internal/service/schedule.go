@@ -220,10 +220,10 @@ func (t *term) attempt(ctx context.Context, e *entry) (committed *result.Summary
 
 // plan looks at a job's trace, and gives the job what suits its size.
 func (t *term) plan(ctx context.Context, e *entry, at source.Location) (coordinator.Config, error) {
-	crew, own := t.bus.Crew(), t.config.TaskMemory
+	capacity, own := t.bus.Capacity(), t.config.TaskMemory
 	config := coordinator.Config{
-		Bus: t.bus, Slots: max(minSlots, crew.Slots), Open: t.opener.Open, Log: t.log,
-		Env: pipeline.TaskEnv{Scratch: t.blobs, TempDir: t.config.TempDir, Memory: min(own, cmp.Or(crew.TaskMemory, own))},
+		Bus: t.bus, Slots: max(minSlots, capacity.Slots), Open: t.opener.Open, Log: t.log,
+		Env: pipeline.TaskEnv{Scratch: t.blobs, TempDir: t.config.TempDir, Memory: min(own, cmp.Or(capacity.TaskMemory, own))},
 	}
 	if e.large {
 		return config, nil

@@ -47,7 +47,7 @@ type Bus struct {
 	Log *zap.Logger
 	// Observe, if set, is told of each task that Serve has run.
 	Observe func(task Task, took time.Duration, err error)
-	// Final lists the errors of a task that another try cannot mend.
+	// Final lists the errors of a task that another try cannot fix.
 	Final []error
 	// Orphaned, if set, is called when a task has run on after its job ended, and so may have left blobs.
 	Orphaned func(job string)

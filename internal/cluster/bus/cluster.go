@@ -40,7 +40,7 @@ type shared struct {
 	largeRuns atomic.Int64
 
 	mutex   sync.Mutex
-	roster  map[string]Presence
+	present map[string]Presence
 	silence time.Duration
 }
 
@@ -74,8 +74,8 @@ func Lead(ctx context.Context, nc *nats.Conn, replicas int, settings Settings, l
 	if err := subscribe(ctx, nc, workerSubject, "", b.shared.note); err != nil {
 		return nil, err
 	}
-	go b.mend(ctx, b.tasks, taskConsumer(workersConsumer, taskSubjects, settings.AckWait))
-	go b.mend(ctx, b.tasks, taskConsumer(expressConsumer, expressSubjects, settings.AckWait))
+	go b.repairConsumer(ctx, b.tasks, taskConsumer(workersConsumer, taskSubjects, settings.AckWait))
+	go b.repairConsumer(ctx, b.tasks, taskConsumer(expressConsumer, expressSubjects, settings.AckWait))
 	go b.tendJobs(ctx)
 	return b, nc.Publish(rollCallSubject, nil)
 }
@@ -129,7 +129,7 @@ func attachShared(ctx context.Context, nc *nats.Conn, source streamSource, ackWa
 		return nil, err
 	}
 	b.ackWait = ackWait
-	b.shared = &shared{roster: map[string]Presence{}, silence: missedBeats * b.Beat()}
+	b.shared = &shared{present: map[string]Presence{}, silence: missedBeats * b.Beat()}
 	jobs := jetstream.StreamConfig{Name: jobStream, Subjects: []string{jobSubjects + ">", settingsSubject}, MaxMsgsPerSubject: 1}
 	if b.shared.jobs, err = source.open(ctx, b.js, jobs); err != nil {
 		return nil, err
@@ -189,35 +189,35 @@ func (s *shared) note(msg *nats.Msg) {
 	if json.Unmarshal(msg.Data, &p) == nil {
 		s.mutex.Lock()
 		defer s.mutex.Unlock()
-		s.roster[p.ID] = p
+		s.present[p.ID] = p
 	}
 }
 
-// Crew sums up the workers that are present. TaskMemory is the least that any has, or 0 without workers.
-type Crew struct {
+// Capacity sums up the workers that are present. TaskMemory is the least that any has, or 0 without workers.
+type Capacity struct {
 	Workers, Slots int
 	TaskMemory     int64
 }
 
-// Crew returns the workers that the leader has lately heard from.
-func (b *Bus) Crew() Crew { return b.shared.crew() }
+// Capacity counts the workers that the leader has lately heard from.
+func (b *Bus) Capacity() Capacity { return b.shared.capacity() }
 
-func (s *shared) crew() (crew Crew) {
+func (s *shared) capacity() (capacity Capacity) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	maps.DeleteFunc(s.roster, func(_ string, p Presence) bool { return p.Slots <= 0 || time.Since(p.heard) > s.silence })
-	for _, p := range s.roster {
-		if crew.Workers == 0 || p.TaskMemory < crew.TaskMemory {
-			crew.TaskMemory = p.TaskMemory
+	maps.DeleteFunc(s.present, func(_ string, p Presence) bool { return p.Slots <= 0 || time.Since(p.heard) > s.silence })
+	for _, p := range s.present {
+		if capacity.Workers == 0 || p.TaskMemory < capacity.TaskMemory {
+			capacity.TaskMemory = p.TaskMemory
 		}
-		crew.Workers, crew.Slots = crew.Workers+1, crew.Slots+p.Slots
+		capacity.Workers, capacity.Slots = capacity.Workers+1, capacity.Slots+p.Slots
 	}
-	return crew
+	return capacity
 }
 
 // window is how many tasks a Run may have out. Another job's task then waits for at most two rounds
 // of them, while an autoscaler that sees twice the work that there are slots keeps adding workers.
-func (s *shared) window() int { return max(minWindow, 2*s.crew().Slots) }
+func (s *shared) window() int { return max(minWindow, 2*s.capacity().Slots) }
 
 // Begin marks a job as alive until it is forgotten.
 func (b *Bus) Begin(ctx context.Context, id string) error {

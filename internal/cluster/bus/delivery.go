@@ -95,10 +95,10 @@ func (d *delivery) attempt(ctx context.Context) (err error) {
 	if suspect {
 		share = maxSlots
 	}
-	if err := d.worker.floor.Acquire(ctx, share); err != nil {
+	if err := d.worker.running.Acquire(ctx, share); err != nil {
 		return err
 	}
-	defer d.worker.floor.Release(share)
+	defer d.worker.running.Release(share)
 	var strikes int
 	if suspect {
 		d.log.Warn("running a task alone, as it has lost its worker before", zap.Uint64("deliveries", d.meta.NumDelivered))

@@ -38,8 +38,8 @@ func (h *Host) Conn() *nats.Conn { return h.conn }
 // Port is where the server listens.
 func (h *Host) Port() int { return h.server.Addr().(*net.TCPAddr).Port } //nolint:forcetypeassert // It has no other kind.
 
-// Guests counts the connections of other processes.
-func (h *Host) Guests() int { return h.server.NumClients() - 1 }
+// Clients counts the connections of other processes.
+func (h *Host) Clients() int { return h.server.NumClients() - 1 }
 
 // Close stops the server. It leaves the directory to the caller.
 func (h *Host) Close() {

@@ -52,7 +52,7 @@ func (b *Bus) Run(ctx context.Context, tasks []Task, done func(Outcome) error) e
 		return err
 	}
 	if b.shared != nil {
-		defer r.chooseLane()()
+		defer r.chooseQueue()()
 	}
 	for len(r.open) > 0 && err == nil {
 		if err := r.send(ctx); err != nil {
@@ -74,8 +74,8 @@ func (b *Bus) Run(ctx context.Context, tasks []Task, done func(Outcome) error) e
 type run struct {
 	*Bus
 	done func(Outcome) error
-	// subject carries the outcomes of job, and its tasks' subjects start with lane.
-	job, subject, lane string
+	// subject carries the outcomes of job, and its tasks' subjects start with queue.
+	job, subject, queue string
 	// open holds the tasks without an outcome. Those that are neither unsent nor resting are with NATS.
 	open            map[taskKey]*openTask
 	unsent, resting []*openTask
@@ -98,7 +98,7 @@ type openTask struct {
 
 func (b *Bus) newRun(tasks []Task, done func(Outcome) error) (*run, error) {
 	name := NewJobID()
-	r := &run{Bus: b, done: done, job: tasks[0].Job, lane: taskSubjects, open: make(map[taskKey]*openTask, len(tasks))}
+	r := &run{Bus: b, done: done, job: tasks[0].Job, queue: taskSubjects, open: make(map[taskKey]*openTask, len(tasks))}
 	for _, task := range tasks {
 		task.Version = version
 		t, key := &openTask{taskMessage: taskMessage{Task: task, Run: name}, parts: map[string][]byte{}}, taskKey{task.Stage, task.Index}
@@ -113,14 +113,14 @@ func (b *Bus) newRun(tasks []Task, done func(Outcome) error) (*run, error) {
 	return r, nil
 }
 
-// chooseLane lets a small job's tasks overtake while a large job has some queued.
-func (r *run) chooseLane() (leave func()) {
+// chooseQueue lets a small job's tasks overtake while a large job has some queued.
+func (r *run) chooseQueue() (leave func()) {
 	if !r.small {
 		r.shared.largeRuns.Add(1)
 		return func() { r.shared.largeRuns.Add(-1) }
 	}
 	if r.shared.largeRuns.Load() > 0 {
-		r.lane = expressSubjects
+		r.queue = expressSubjects
 	}
 	return func() {}
 }
@@ -168,7 +168,7 @@ func (r *run) enqueue(ctx context.Context, tasks []*openTask) error {
 		if err != nil {
 			return err
 		}
-		messages[i] = &nats.Msg{Subject: r.lane + t.Job + "." + t.Stage, Data: data}
+		messages[i] = &nats.Msg{Subject: r.queue + t.Job + "." + t.Stage, Data: data}
 		futures[i], _ = r.js.PublishAsync(messages[i].Subject, data) // nil after an error
 	}
 	for i, future := range futures {
@@ -194,7 +194,7 @@ func (r *run) enqueue(ctx context.Context, tasks []*openTask) error {
 func (r *run) catchUp(ctx context.Context) error {
 	drained := false
 	if r.shared != nil && len(r.resting) == 0 {
-		_, err := r.tasks.GetMsg(ctx, 1, jetstream.WithGetMsgSubject(r.lane+r.job+".>"))
+		_, err := r.tasks.GetMsg(ctx, 1, jetstream.WithGetMsgSubject(r.queue+r.job+".>"))
 		drained = errors.Is(err, jetstream.ErrMsgNotFound)
 	}
 	err := each(ctx, r.outcomes, r.subject, &r.next, func(msg *jetstream.RawStreamMsg) error { return r.add(msg.Header, msg.Data) })

@@ -37,7 +37,7 @@ func (b *Bus) Serve(ctx context.Context, slots int, handle func(context.Context,
 		return fmt.Errorf("a worker cannot have %d slots", slots)
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	w := &worker{Bus: b, handle: handle, floor: semaphore.NewWeighted(maxSlots)}
+	w := &worker{Bus: b, handle: handle, running: semaphore.NewWeighted(maxSlots)}
 	for range slots {
 		group.Go(func() error { return w.serveSlot(ctx, b.workers) })
 	}
@@ -53,8 +53,8 @@ type worker struct {
 	handle func(context.Context, Task) ([]byte, error)
 	// pulling is read-locked by each slot that is waiting for a task.
 	pulling sync.RWMutex
-	// floor is shared by the running tasks, or held whole by one under suspicion.
-	floor *semaphore.Weighted
+	// running is shared by the tasks in progress, or held whole by one under suspicion.
+	running *semaphore.Weighted
 }
 
 // awaitPulls returns when no slot is waiting for a task.

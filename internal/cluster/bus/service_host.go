@@ -45,23 +45,23 @@ type ServiceHost struct {
 }
 
 // StartService starts a server that keeps its streams under dir.
-func StartService(dir string, door Door, log *zap.Logger) (*ServiceHost, error) {
-	keeper := &doorkeeper{Door: door, own: rand.Text()}
+func StartService(dir string, access Access, log *zap.Logger) (*ServiceHost, error) {
+	auth := &authenticator{Access: access, own: rand.Text()}
 	var disk unix.Statfs_t
 	if err := unix.Statfs(dir, &disk); err != nil {
 		return nil, fmt.Errorf("starting NATS in %s: %w", dir, err)
 	}
 	h := &ServiceHost{log: newServerLogger(log), options: &server.Options{
-		StoreDir: dir, SyncInterval: time.Second, DontListen: door.Address == nil,
+		StoreDir: dir, SyncInterval: time.Second, DontListen: access.Address == nil,
 		// The default is a share of what is free at the start, which would stay tiny after a start on a full disk.
 		JetStreamMaxStore:          int64(disk.Blocks / 4 * 3 * uint64(disk.Bsize)),
-		CustomClientAuthentication: keeper, AuthTimeout: requestTimeout.Seconds(),
-		TLSConfig: door.TLS, TLSTimeout: requestTimeout.Seconds(),
+		CustomClientAuthentication: auth, AuthTimeout: requestTimeout.Seconds(),
+		TLSConfig: access.TLS, TLSTimeout: requestTimeout.Seconds(),
 		// A submitter that stops reading must not hold up the coordinator for long.
 		WriteDeadline: requestTimeout,
 	}}
-	if door.Address != nil {
-		if h.options.Host, h.options.Port = door.Address.IP.String(), door.Address.Port; h.options.Port == 0 {
+	if access.Address != nil {
+		if h.options.Host, h.options.Port = access.Address.IP.String(), access.Address.Port; h.options.Port == 0 {
 			h.options.Port = server.RANDOM_PORT
 		}
 	}
@@ -76,7 +76,7 @@ func StartService(dir string, door Door, log *zap.Logger) (*ServiceHost, error) 
 	if address, listens := s.Addr().(*net.TCPAddr); listens {
 		h.options.Port = address.Port
 	}
-	if h.conn, err = connect(h, h.log, nats.Token(keeper.own), nats.MaxReconnects(-1), nats.ReconnectWait(pullPause)); err != nil {
+	if h.conn, err = connect(h, h.log, nats.Token(auth.own), nats.MaxReconnects(-1), nats.ReconnectWait(pullPause)); err != nil {
 		stopServer(s)
 		return nil, err
 	}

@@ -123,7 +123,7 @@ func (l *Leader) invite(path string) error {
 // Close dismisses the other tasks and stops NATS.
 func (l *Leader) Close() {
 	if l.Conn().Publish(endSubject, nil) == nil {
-		for deadline := time.Now().Add(leavingTime); l.host.Guests() > 0 && time.Now().Before(deadline); {
+		for deadline := time.Now().Add(leavingTime); l.host.Clients() > 0 && time.Now().Before(deadline); {
 			time.Sleep(2 * time.Millisecond)
 		}
 	}

@@ -45,31 +45,31 @@ const (
 	maxStored = 2 * job.MaxSubmission
 )
 
-// Letter is a submission that was published to NATS.
-type Letter struct {
+// Submission is a request for a job, as it was published to NATS.
+type Submission struct {
 	Owner string
 	Data  []byte
-	// Stamp is the same whenever this letter is delivered, and no other has it.
+	// Stamp is the same whenever this submission is delivered, and no other has it.
 	Stamp string
 	Sent  time.Time
 	// Redelivered is set if it may have been accepted before.
 	Redelivered bool
 }
 
-// Desk is how a service deals with letters. The replies are sent as JSON.
-type Desk struct {
-	// Screen returns the reply to a letter that can be refused unread by Accept, or nil.
-	Screen func(Letter) (reply any)
-	// Accept returns the reply to a letter. After an error, the letter comes again.
-	Accept func(context.Context, Letter) (reply any, err error)
+// SubmissionHandler is how a service deals with submissions. The replies are sent as JSON.
+type SubmissionHandler struct {
+	// Screen returns the reply to a submission that can be refused unread by Accept, or nil.
+	Screen func(Submission) (reply any)
+	// Accept returns the reply to a submission. After an error, the submission comes again.
+	Accept func(context.Context, Submission) (reply any, err error)
 }
 
-// TakeLetters passes submissions to the desk, in order, until ctx ends. It calls ready once none can be lost.
+// TakeSubmissions passes submissions to the handler, in order, until ctx ends. It calls ready once none can be lost.
 //
 // A stream keeps each submission, whether or not a coordinator is there, but not its reply subject.
 // So the leader also listens on the same subject, and pairs the two copies by their content.
-func (b *Bus) TakeLetters(ctx context.Context, replicas int, desk Desk, ready func()) error {
-	in := &intake{Bus: b, desk: desk, heard: make(chan *nats.Msg, maxWaiting), callers: halves{}, replies: halves{}}
+func (b *Bus) TakeSubmissions(ctx context.Context, replicas int, handler SubmissionHandler, ready func()) error {
+	in := &intake{Bus: b, handler: handler, heard: make(chan *nats.Msg, maxWaiting), callers: unpaired{}, replies: unpaired{}}
 	stream, err := replicated(replicas).open(ctx, b.js, jetstream.StreamConfig{
 		Name: submissionStream, Subjects: []string{submitSubjects + "*"}, Retention: jetstream.WorkQueuePolicy, NoAck: true,
 		MaxMsgSize: maxStored, MaxMsgsPerSubject: maxWaiting, Discard: jetstream.DiscardNew, DiscardNewPerSubject: true,
@@ -90,7 +90,7 @@ func (b *Bus) TakeLetters(ctx context.Context, replicas int, desk Desk, ready fu
 	if err != nil {
 		return err
 	}
-	go b.mend(ctx, stream, config)
+	go b.repairConsumer(ctx, stream, config)
 	ready()
 	stored := make(chan jetstream.Msg)
 	go in.pull(ctx, consumer, stored)
@@ -113,45 +113,47 @@ func (b *Bus) TakeLetters(ctx context.Context, replicas int, desk Desk, ready fu
 
 type intake struct {
 	*Bus
-	desk  Desk
-	heard chan *nats.Msg
+	handler SubmissionHandler
+	heard   chan *nats.Msg
 	// backlog is the time of the last submission from before the leader listened, and latest that of the
-	// last that it has accepted or refused. Their numbers would not do, as those may start again: see mend.
+	// last that it has accepted or refused. Their numbers would not do, as those may start again: see repairConsumer.
 	backlog, latest time.Time
 	// callers holds the heard copies that await their stored ones, and replies the reverse.
-	callers, replies halves
+	callers, replies unpaired
 }
 
-// halves holds unpaired copies by their content, oldest first.
-type halves map[[sha256.Size]byte][]half
+// unpaired holds copies by their content, oldest first.
+type unpaired map[[sha256.Size]byte][]unpairedCopy
 
-type half struct {
+type unpairedCopy struct {
 	caller *nats.Msg
 	reply  any
 	since  time.Time
 }
 
-func (h halves) put(l Letter, one half) {
+func (h unpaired) put(s Submission, one unpairedCopy) {
 	one.since = time.Now()
-	h[l.key()] = append(h[l.key()], one)
+	h[s.key()] = append(h[s.key()], one)
 }
 
-func (h halves) take(l Letter) (one half, found bool) {
-	key := l.key()
+func (h unpaired) take(s Submission) (one unpairedCopy, found bool) {
+	key := s.key()
 	if found = len(h[key]) > 0; found {
 		one, h[key] = h[key][0], h[key][1:]
 	}
 	return one, found
 }
 
-func (h halves) expire() {
+func (h unpaired) expire() {
 	for key, waiting := range h {
-		h[key] = slices.DeleteFunc(waiting, func(one half) bool { return time.Since(one.since) > pairingTime })
+		h[key] = slices.DeleteFunc(waiting, func(one unpairedCopy) bool { return time.Since(one.since) > pairingTime })
 	}
-	maps.DeleteFunc(h, func(_ [sha256.Size]byte, waiting []half) bool { return len(waiting) == 0 })
+	maps.DeleteFunc(h, func(_ [sha256.Size]byte, waiting []unpairedCopy) bool { return len(waiting) == 0 })
 }
 
-func (l Letter) key() [sha256.Size]byte { return sha256.Sum256(append([]byte(l.Owner+" "), l.Data...)) }
+func (s Submission) key() [sha256.Size]byte {
+	return sha256.Sum256(append([]byte(s.Owner+" "), s.Data...))
+}
 
 func (in *intake) pull(ctx context.Context, from jetstream.Consumer, to chan<- jetstream.Msg) {
 	for ctx.Err() == nil {
@@ -173,16 +175,16 @@ func (in *intake) pull(ctx context.Context, from jetstream.Consumer, to chan<- j
 }
 
 func (in *intake) hear(ctx context.Context, msg *nats.Msg) {
-	letter := Letter{Owner: strings.TrimPrefix(msg.Subject, submitSubjects), Data: msg.Data}
-	if refusal := in.desk.Screen(letter); refusal != nil {
+	submission := Submission{Owner: strings.TrimPrefix(msg.Subject, submitSubjects), Data: msg.Data}
+	if refusal := in.handler.Screen(submission); refusal != nil {
 		if len(msg.Data) > maxStored {
-			_, _ = in.desk.Accept(ctx, letter) // It has no stored copy to be counted and announced by.
+			_, _ = in.handler.Accept(ctx, submission) // It has no stored copy to be counted and announced by.
 		}
-		in.reply(msg, letter.Owner, refusal)
-	} else if earlier, found := in.replies.take(letter); found {
-		in.reply(msg, letter.Owner, earlier.reply)
+		in.reply(msg, submission.Owner, refusal)
+	} else if earlier, found := in.replies.take(submission); found {
+		in.reply(msg, submission.Owner, earlier.reply)
 	} else {
-		in.callers.put(letter, half{caller: &nats.Msg{Reply: msg.Reply}})
+		in.callers.put(submission, unpairedCopy{caller: &nats.Msg{Reply: msg.Reply}})
 	}
 }
 
@@ -191,28 +193,28 @@ func (in *intake) accept(ctx context.Context, msg jetstream.Msg) {
 	if err != nil {
 		return
 	}
-	letter := Letter{
+	submission := Submission{
 		Owner: strings.TrimPrefix(msg.Subject(), submitSubjects), Data: msg.Data(),
 		Stamp: fmt.Sprint(meta.Sequence.Stream, meta.Timestamp.UnixNano()), Sent: meta.Timestamp, Redelivered: meta.NumDelivered > 1,
 	}
-	reply, err := in.desk.Accept(ctx, letter)
+	reply, err := in.handler.Accept(ctx, submission)
 	if err != nil {
 		_ = msg.NakWithDelay(in.Beat()) // or else it comes again later
 		return
 	}
 	_ = msg.Ack() // or else it comes again, and makes the same job
-	if letter.Sent.After(in.latest) {
-		in.latest = letter.Sent
-	} else if letter.Redelivered && len(in.callers[letter.key()]) == 0 {
+	if submission.Sent.After(in.latest) {
+		in.latest = submission.Sent
+	} else if submission.Redelivered && len(in.callers[submission.key()]) == 0 {
 		return
 	}
-	if !letter.Sent.After(in.backlog) {
+	if !submission.Sent.After(in.backlog) {
 		return
 	}
-	if waiting, found := in.callers.take(letter); found {
-		in.reply(waiting.caller, letter.Owner, reply)
-	} else if in.desk.Screen(letter) == nil {
-		in.replies.put(letter, half{reply: reply})
+	if waiting, found := in.callers.take(submission); found {
+		in.reply(waiting.caller, submission.Owner, reply)
+	} else if in.handler.Screen(submission) == nil {
+		in.replies.put(submission, unpairedCopy{reply: reply})
 	}
 }
 

@@ -9,12 +9,12 @@ import (
 	"go.uber.org/zap"
 )
 
-// mend keeps a work queue's consumer delivering until ctx ends.
+// repairConsumer keeps a work queue's consumer delivering until ctx ends.
 //
 // A server that was killed may come back with a stream that counts from a lower number than its
 // consumer has reached, which then passes over new messages for good. NATS 2.9 does so with a stream
 // that was purged, and any version can after a power cut. A new consumer delivers all that is queued.
-func (b *Bus) mend(ctx context.Context, stream jetstream.Stream, config jetstream.ConsumerConfig) {
+func (b *Bus) repairConsumer(ctx context.Context, stream jetstream.Stream, config jetstream.ConsumerConfig) {
 	for suspect := uint64(0); Sleep(ctx, b.Beat()) == nil; {
 		// A message leaves the queue a little after its acknowledgement, so it must be found twice.
 		earlier := suspect

@@ -10,8 +10,8 @@ import (
 	"longpole/internal/job"
 )
 
-// Door says where a service's own NATS server listens, and whom it lets in.
-type Door struct {
+// Access says where a service's own NATS server listens, and whom it lets in.
+type Access struct {
 	// Address is nil for a server that nothing outside can reach.
 	Address *net.TCPAddr
 	TLS     *tls.Config
@@ -20,18 +20,18 @@ type Door struct {
 	Identify func(secret string) (who job.Principal, known bool)
 }
 
-type doorkeeper struct {
-	Door
+type authenticator struct {
+	Access
 	// own is the token of this process.
 	own string
 }
 
-func (d *doorkeeper) Check(client server.ClientAuthentication) bool {
+func (a *authenticator) Check(client server.ClientAuthentication) bool {
 	given := client.GetOpts()
-	if subtle.ConstantTimeCompare([]byte(given.Token), []byte(d.own)) == 1 {
+	if subtle.ConstantTimeCompare([]byte(given.Token), []byte(a.own)) == 1 {
 		return true
 	}
-	who, known := d.Identify(given.Token + given.Password)
+	who, known := a.Identify(given.Token + given.Password)
 	if known && !who.Admin {
 		publish, subscribe := SubmitterSubjects(who.Name)
 		client.RegisterUser(&server.User{Username: who.Name, Permissions: &server.Permissions{
