@@ -62,6 +62,8 @@ const (
 	Split
 	// TeamsOnly marks a metric that only a run with teams of threads has.
 	TeamsOnly
+	// Optional marks a metric that a run's totals have only if it is above 0.
+	Optional
 )
 
 // Call is a kind of communication call.
@@ -130,8 +132,12 @@ func Of(c Class) iter.Seq[ID] { return where(func(id ID) bool { return id.Is(c) 
 
 // In yields the metrics that a run with these totals has.
 func In(totals map[string]float64) iter.Seq[ID] {
-	teams := HasTeams(totals)
-	return where(func(id ID) bool { return teams || !id.Is(TeamsOnly) })
+	return where(func(id ID) bool { return id.IsIn(totals) })
+}
+
+// IsIn reports whether a run with these totals has the metric.
+func (id ID) IsIn(totals map[string]float64) bool {
+	return (!id.Is(TeamsOnly) || HasTeams(totals)) && (!id.Is(Optional) || totals[id.Name()] > 0)
 }
 
 func where(keep func(ID) bool) iter.Seq[ID] {

@@ -24,7 +24,7 @@ func TestEveryRowIsComplete(t *testing.T) {
 		for fault, found := range map[string]bool{
 			"shares its id or a name":          seen[m.ID] || seen[m.Name] || seen[Cube{Name: m.Cube.Name}],
 			"is not described":                 m.Name == "" || m.Title == "" || m.Phrase == "",
-			"has no class":                     m.Class&^(Pairwise|Split|TeamsOnly) == 0,
+			"has no class":                     m.Class&^(Pairwise|Split|TeamsOnly|Optional) == 0,
 			"has no name in Cube":              m.Cube.Name == "" || m.Cube.Title == "",
 			"is not in the docs":               !strings.Contains(docs, "`"+m.Name+"`"),
 			"is a wait with no colour":         m.ID.IsWait() && m.Colour == "",
@@ -40,9 +40,6 @@ func TestEveryRowIsComplete(t *testing.T) {
 		}
 		seen[m.ID], seen[m.Name], seen[Cube{Name: m.Cube.Name}] = true, true, true
 	}
-	if len(table) != Count {
-		t.Errorf("the table has %d rows for %d ids", len(table), Count)
-	}
 }
 
 func TestStoredNumbersStay(t *testing.T) {
@@ -51,7 +48,8 @@ func TestStoredNumbersStay(t *testing.T) {
 		wait_nonblocking_collective wait_finalize late_sender_wrong_order barrier_completion nxn_completion init_completion
 		critical_path critical_path_imbalance delay_short_term delay_long_term delay_unexplained
 		wait_direct wait_indirect wait_propagating wait_terminal omp_wait_implicit_barrier omp_wait_explicit_barrier
-		omp_wait_critical omp_wait_lock omp_idle_threads omp_limited_parallelism omp_overhead omp_imbalance`
+		omp_wait_critical omp_wait_lock omp_idle_threads omp_limited_parallelism omp_overhead omp_imbalance
+		pthread_wait_mutex pthread_wait_barrier pthread_idle`
 	for number, name := range strings.Fields(stored) {
 		if id, _ := ByName(name); id != ID(number) {
 			t.Errorf("%s has the number %d, and stored jobs have %d", name, id, number)
@@ -61,12 +59,11 @@ func TestStoredNumbersStay(t *testing.T) {
 
 func TestOnlyRunsWithTeamsHaveTheirMetrics(t *testing.T) {
 	for id := range All {
-		if slices.Contains(slices.Collect(Common), id) == strings.HasPrefix(id.Name(), "omp_") {
+		isIn := func(totals map[string]float64) bool { return slices.Contains(slices.Collect(In(totals)), id) }
+		if isIn(nil) == (strings.HasPrefix(id.Name(), "omp_") || id.Is(Optional)) ||
+			isIn(map[string]float64{HybridEfficiency: 1}) == id.Is(Optional) || !isIn(map[string]float64{HybridEfficiency: 1, id.Name(): 1}) {
 			t.Errorf("%s is in the wrong runs", id.Name())
 		}
-	}
-	if n := len(slices.Collect(In(map[string]float64{HybridEfficiency: 1}))); n != Count {
-		t.Errorf("a run with teams has %d metrics", n)
 	}
 }
 

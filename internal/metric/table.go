@@ -42,10 +42,13 @@ const (
 	LimitedParallelism        ID = 37
 	ThreadOverhead            ID = 38
 	ThreadImbalance           ID = 39
+	WaitMutex                 ID = 40
+	WaitThreadBarrier         ID = 41
+	ThreadIdle                ID = 42
 )
 
 // Count exceeds every ID. It is for the sizes of arrays: loop over All or another iterator.
-const Count = 40
+const Count = 80
 
 // threadWait is the class of the waiting of threads for each other.
 const threadWait = TeamsOnly | Loss | Wait
@@ -132,4 +135,10 @@ var table = []Info{
 		Title: "OpenMP overhead", Phrase: "forking, joining and other time in the runtime", Cube: Cube{"omp_overhead", "Overhead"}},
 	{ID: ThreadImbalance, Name: "omp_imbalance", Class: TeamsOnly | Detail, Parent: None, Unit: Seconds,
 		Title: "thread imbalance", Phrase: "by which equal work would bring a team to its barrier sooner", Cube: Cube{"omp_imbalance", "Thread imbalance"}},
+	{ID: WaitMutex, Name: "pthread_wait_mutex", Class: Optional | Loss | Wait | Pairwise, Parent: None, Unit: Seconds, Colour: "lock",
+		Title: "mutex", Phrase: "a thread waited for another to unlock it", Cube: Cube{"pthread_lock_contention_mutex_lock", "Lock Contention (Mutex)"}},
+	{ID: WaitThreadBarrier, Name: "pthread_wait_barrier", Class: Optional | Loss | Wait | Pairwise, Parent: None, Unit: Seconds, Colour: "thread-barrier",
+		Title: "thread barrier", Phrase: "threads waited for the last in pthread_barrier_wait", Cube: Cube{"pthread_wait_barrier", "Wait at Thread Barrier"}},
+	{ID: ThreadIdle, Name: "pthread_idle", Class: Optional | Detail, Parent: None, Unit: Seconds,
+		Title: "idle in thread calls", Phrase: "on a condition or a semaphore, or in a join", Cube: Cube{"pthread_idle", "Idle in thread calls"}},
 }

@@ -57,7 +57,7 @@ const (
 	// comes from a reader that was asked for it: see WithSamples.
 	Sample
 	// Fork and Join set nothing. They enclose a team on the thread that starts it. These
-	// kinds, up to Release, only come from a reader that was asked for them: see WithTeams.
+	// kinds, up to Object, only come from a reader that was asked for them: see WithTeams.
 	Fork
 	Join
 	// TeamBegin sets Request to the team's id, and Tag to its size, or 0 if that is unknown.
@@ -67,6 +67,17 @@ const (
 	// Acquire and Release set Request to a lock's id, below 2^32, and Tag to the number of its acquisition.
 	Acquire
 	Release
+	// These four set Request to a number that their rank gives to one POSIX thread. ThreadCreate and
+	// ThreadWait lie in the calls that create and join it, and the others are its first and last record.
+	ThreadCreate
+	ThreadBegin
+	ThreadEnd
+	ThreadWait
+	// MutexAcquire and MutexRelease are as Acquire and Release, for the locks of POSIX threads.
+	MutexAcquire
+	MutexRelease
+	// Object sets Request to the mutex, semaphore or barrier of the call whose Enter follows at once.
+	Object
 )
 
 // Collective is a collective operation. Members of one instance must agree on it.

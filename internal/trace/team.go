@@ -1,6 +1,6 @@
 package trace
 
-// Construct is the part that a region plays in a team of threads.
+// Construct is the part that a region plays among threads.
 type Construct uint8
 
 // The constructs.
@@ -16,7 +16,41 @@ const (
 	LockCall
 	// RuntimeCall is a call of the threading runtime that never blocks.
 	RuntimeCall
+
+	// The rest are calls of POSIX threads, which need no team. A lock for readers counts as a mutex.
+	ThreadJoin
+	MutexLock
+	MutexUnlock
+	ConditionWait
+	ConditionSignal
+	SemaphoreWait
+	SemaphorePost
+	ThreadBarrier
+	// ThreadCall is any other of them, such as the creation of a thread.
+	ThreadCall
 )
+
+// IsPOSIX reports whether the construct is a call of POSIX threads.
+func (c Construct) IsPOSIX() bool { return c >= ThreadJoin && c <= ThreadCall }
+
+// posixCalls has the calls that synchronise. The last two are system calls, which C++ futures and latches make.
+var posixCalls = map[string]Construct{
+	"pthread_create": ThreadCall, "pthread_join": ThreadJoin, "pthread_barrier_wait": ThreadBarrier,
+	"pthread_mutex_lock": MutexLock, "pthread_mutex_timedlock": MutexLock, "pthread_mutex_clocklock": MutexLock,
+	"pthread_rwlock_rdlock": MutexLock, "pthread_rwlock_wrlock": MutexLock, "pthread_spin_lock": MutexLock,
+	"pthread_mutex_trylock": ThreadCall, "pthread_spin_trylock": ThreadCall,
+	"pthread_mutex_unlock": MutexUnlock, "pthread_rwlock_unlock": MutexUnlock, "pthread_spin_unlock": MutexUnlock,
+	"pthread_cond_wait": ConditionWait, "pthread_cond_timedwait": ConditionWait, "pthread_cond_clockwait": ConditionWait,
+	"pthread_cond_signal": ConditionSignal, "pthread_cond_broadcast": ConditionSignal,
+	"sem_wait": SemaphoreWait, "sem_timedwait": SemaphoreWait, "sem_clockwait": SemaphoreWait, "sem_post": SemaphorePost,
+	"futex_wait": SemaphoreWait, "futex_wake": SemaphorePost,
+}
+
+// POSIXCall describes the call of POSIX threads with a name, if there is one that synchronises.
+func POSIXCall(name string) (Region, bool) {
+	construct, known := posixCalls[name]
+	return Region{Name: name, Paradigm: OpenMP, Construct: construct}, known
+}
 
 // IsBarrier reports whether the construct is a barrier of either kind.
 func (c Construct) IsBarrier() bool { return c == ImplicitBarrier || c == ExplicitBarrier }
@@ -25,7 +59,7 @@ func (c Construct) IsBarrier() bool { return c == ImplicitBarrier || c == Explic
 func (c Construct) TakesLock() bool { return c == Critical || c == LockCall }
 
 // OfTeams reports whether only a reader that WithTeams has asked yields the kind.
-func (k Kind) OfTeams() bool { return k >= Fork && k <= Release }
+func (k Kind) OfTeams() bool { return k >= Fork && k <= Object }
 
 // A TeamReader is a Reader whose format records teams of threads. Its trace lists their constructs in Definitions.Regions.
 type TeamReader interface {

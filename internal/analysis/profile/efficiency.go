@@ -57,6 +57,11 @@ func (p *Profile) Totals() map[string]float64 {
 	for m := range metric.Common {
 		totals[m.Name()] = p.Sum(m)
 	}
+	for m := range metric.Of(metric.Optional) {
+		if sum := p.Sum(m); sum > 0 {
+			totals[m.Name()] = sum
+		}
+	}
 	if p.HasTeams() {
 		p.addThreadTotals(totals)
 	}

@@ -123,7 +123,7 @@ func (t *totals) stretch() result.Stretch {
 	}
 	s := result.Stretch{Runtime: t.runtime, Totals: profile.Efficiencies(mean, greatest, t.runtime)}
 	for m := range metric.All {
-		if m.IsWait() && (t.sums[m] > 0 || !m.Is(metric.TeamsOnly)) || m == metric.Time || m == metric.CriticalPath {
+		if m.IsWait() && (t.sums[m] > 0 || m.IsIn(nil)) || m == metric.Time || m == metric.CriticalPath {
 			s.Totals[m.Name()] = t.sums[m]
 		}
 	}

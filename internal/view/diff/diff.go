@@ -105,7 +105,7 @@ func Compare(a, b *Profile) *Diff {
 		}
 	}
 	for id := range metric.Waits {
-		if !id.Is(metric.TeamsOnly) || metric.HasTeams(sa.Totals) || metric.HasTeams(sb.Totals) {
+		if id.IsIn(sa.Totals) || id.IsIn(sb.Totals) {
 			d.WaitKinds[id.Name()] = pair(perRank(sa, sa.Totals[id.Name()]), perRank(sb, sb.Totals[id.Name()]))
 		}
 	}

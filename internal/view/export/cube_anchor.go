@@ -59,6 +59,7 @@ func (w *cubeWriter) anchor(to io.Writer) error {
 	if w.Summary.Teams != nil {
 		w.defineMetrics(out, cubeThreadMetrics)
 	}
+	w.defineMetrics(out, optionalRoots(w.Summary.Totals))
 	out.WriteString("</metrics>\n<program>\n")
 	w.defineProgram(out)
 	out.WriteString("</program>\n<system>\n")

@@ -120,8 +120,13 @@ var cubeMetrics = append([]cubeMetric{
 }, roots(metric.Fault)...)
 
 // cubeThreadMetrics are not under time, which does not include a worker's idleness.
-var cubeThreadMetrics = append([]cubeMetric{group("omp_losses", "Time lost by OpenMP threads", roots(metric.Loss)...)},
+var cubeThreadMetrics = append([]cubeMetric{group("omp_losses", "Time lost by OpenMP threads", roots(metric.TeamsOnly|metric.Loss)...)},
 	roots(metric.TeamsOnly|metric.Detail)...)
+
+// optionalRoots lists the optional metrics that a run has, and that are part of no other.
+func optionalRoots(totals map[string]float64) []cubeMetric {
+	return wholes(metric.In(totals), func(m metric.Info) bool { return m.ID.Is(metric.Optional) && m.Parent == metric.None })
+}
 
 // callActivities says what a call path must be doing if it has a metric of a kind of call, whatever its name.
 var callActivities = map[metric.Call]activity{

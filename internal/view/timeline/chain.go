@@ -197,7 +197,7 @@ func (j *Job) Origin(ctx context.Context, source Source, chain *Chain) (*Work, e
 			continue
 		}
 		explained += excess
-		if construct := j.Tree[path].Construct; communicates || construct.IsBarrier() || construct == trace.LockCall {
+		if construct := j.Tree[path].Construct; communicates || construct.IsBarrier() || construct == trace.LockCall || construct.IsPOSIX() {
 			excess /= 4
 		}
 		if excess > most {
