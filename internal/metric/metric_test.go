@@ -49,7 +49,7 @@ func TestStoredNumbersStay(t *testing.T) {
 		critical_path critical_path_imbalance delay_short_term delay_long_term delay_unexplained
 		wait_direct wait_indirect wait_propagating wait_terminal omp_wait_implicit_barrier omp_wait_explicit_barrier
 		omp_wait_critical omp_wait_lock omp_idle_threads omp_limited_parallelism omp_overhead omp_imbalance
-		pthread_wait_mutex pthread_wait_barrier pthread_idle`
+		pthread_wait_mutex pthread_wait_barrier pthread_idle omp_wait_tasks`
 	for number, name := range strings.Fields(stored) {
 		if id, _ := ByName(name); id != ID(number) {
 			t.Errorf("%s has the number %d, and stored jobs have %d", name, id, number)

@@ -45,6 +45,7 @@ const (
 	WaitMutex                 ID = 40
 	WaitThreadBarrier         ID = 41
 	ThreadIdle                ID = 42
+	WaitTasks                 ID = 43
 )
 
 // Count exceeds every ID. It is for the sizes of arrays: loop over All or another iterator.
@@ -135,6 +136,8 @@ var table = []Info{
 		Title: "OpenMP overhead", Phrase: "forking, joining and other time in the runtime", Cube: Cube{"omp_overhead", "Overhead"}},
 	{ID: ThreadImbalance, Name: "omp_imbalance", Class: TeamsOnly | Detail, Parent: None, Unit: Seconds,
 		Title: "thread imbalance", Phrase: "by which equal work would bring a team to its barrier sooner", Cube: Cube{"omp_imbalance", "Thread imbalance"}},
+	{ID: WaitTasks, Name: "omp_wait_tasks", Class: Optional | Loss | Wait | Pairwise, Parent: None, Unit: Seconds, Colour: "thread-barrier",
+		Title: "tasks", Phrase: "a thread waited for another to make or finish a task", Cube: Cube{"omp_wait_tasks", "Wait for Tasks"}},
 	{ID: WaitMutex, Name: "pthread_wait_mutex", Class: Optional | Loss | Wait | Pairwise, Parent: None, Unit: Seconds, Colour: "lock",
 		Title: "mutex", Phrase: "a thread waited for another to unlock it", Cube: Cube{"pthread_lock_contention_mutex_lock", "Lock Contention (Mutex)"}},
 	{ID: WaitThreadBarrier, Name: "pthread_wait_barrier", Class: Optional | Loss | Wait | Pairwise, Parent: None, Unit: Seconds, Colour: "thread-barrier",

@@ -122,13 +122,14 @@ func (c compiler) install(ctx context.Context, dir string) error {
 		return err
 	}
 	flags := []string{"-std=gnu11", "-O2", "-fPIC", "-shared", "-pthread", "-fvisibility=hidden", "-fasynchronous-unwind-tables"}
-	const shim = "lib/shim.c"
+	ofShim := func(file string) bool { return strings.HasPrefix(file, "lib/shim") }
+	shim := slices.DeleteFunc(slices.Clone(files), func(file string) bool { return !ofShim(file) })
 	var builds errgroup.Group
 	for name, args := range map[string][]string{
 		// The wrapper adds the MPI library, which the shim must not bring into every process.
-		shimName: {"-Wl,--as-needed", shim, "-ldl"},
+		shimName: slices.Concat([]string{"-Wl,--as-needed"}, shim, []string{"-ldl"}),
 		// An unwinder of its own shares no lock with the program's exceptions.
-		recorderName: append(slices.DeleteFunc(files, func(f string) bool { return f == shim }), "-static-libgcc", "-ldl", "-lrt"),
+		recorderName: append(slices.DeleteFunc(files, ofShim), "-static-libgcc", "-ldl", "-lrt"),
 	} {
 		builds.Go(func() error {
 			if err := c.run(ctx, work, slices.Concat(flags, []string{"-o", name}, args)...); err != nil {

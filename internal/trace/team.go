@@ -17,7 +17,7 @@ const (
 	// RuntimeCall is a call of the threading runtime that never blocks.
 	RuntimeCall
 
-	// The rest are calls of POSIX threads, which need no team. A lock for readers counts as a mutex.
+	// These are calls of POSIX threads, which need no team. A lock for readers counts as a mutex.
 	ThreadJoin
 	MutexLock
 	MutexUnlock
@@ -28,10 +28,19 @@ const (
 	ThreadBarrier
 	// ThreadCall is any other of them, such as the creation of a thread.
 	ThreadCall
+
+	// TaskCreate makes a task, and TaskWait waits for some. As in a barrier, a region directly inside that is a task.
+	TaskCreate
+	TaskWait
 )
 
 // IsPOSIX reports whether the construct is a call of POSIX threads.
 func (c Construct) IsPOSIX() bool { return c >= ThreadJoin && c <= ThreadCall }
+
+// NeverBlocks reports whether the construct is a call that waits for no other thread.
+func (c Construct) NeverBlocks() bool {
+	return c == RuntimeCall || c == MutexUnlock || c == ConditionSignal || c == SemaphorePost || c == ThreadCall || c == TaskCreate
+}
 
 // posixCalls has the calls that synchronise. The last two are system calls, which C++ futures and latches make.
 var posixCalls = map[string]Construct{

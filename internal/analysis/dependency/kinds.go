@@ -8,6 +8,7 @@ import (
 	"longpole/internal/analysis/sync/message"
 	"longpole/internal/analysis/sync/start"
 	"longpole/internal/analysis/sync/team"
+	"longpole/internal/analysis/sync/thread"
 	"longpole/internal/metric"
 	"longpole/internal/table"
 )
@@ -30,6 +31,7 @@ var Kinds = []Kind{
 		metric.WaitNonblockingCollective, metric.WaitFinalize,
 	}, collective.Kind},
 	{"team", false, []metric.ID{metric.WaitImplicitBarrier, metric.WaitExplicitBarrier, metric.WaitCritical, metric.WaitLock}, team.Kind},
+	{"thread", false, []metric.ID{metric.WaitMutex, metric.WaitThreadBarrier, metric.WaitTasks}, thread.Kind},
 	{"thread start", true, nil, start.Kind},
 }
 

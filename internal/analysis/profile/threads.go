@@ -79,7 +79,8 @@ func (p *Profile) unexplainedThreading() float64 {
 	for path, kind := range p.Paradigms() {
 		// A thread on its own waits in no barrier, and for no lock.
 		construct := p.Tree[path].Construct
-		if kind == trace.OpenMP && p.totals[metric.Time] != nil && construct != trace.RuntimeCall && (threaded || construct == trace.NoConstruct) {
+		inTeam := construct == trace.Parallel || construct.IsBarrier() || construct.TakesLock()
+		if kind == trace.OpenMP && p.totals[metric.Time] != nil && !construct.NeverBlocks() && (threaded || !inTeam) {
 			left += trace.Ticks(p.totals[metric.Time][path].sum.Whole)
 		}
 	}

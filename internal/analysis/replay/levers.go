@@ -59,7 +59,7 @@ func (v *laneView) open(lane trace.Lane) *laneView {
 	for _, path := range v.paths {
 		kind := v.globalKinds[path]
 		// Without teams, a barrier's time is waiting for work that a speed-up shortens too.
-		if c := v.shard.Tree[path].Construct; v.Teamed != 0 && (c.IsBarrier() || c == trace.LockCall || c == trace.RuntimeCall) {
+		if c := v.shard.Tree[path].Construct; c.IsPOSIX() || v.Teamed != 0 && (c.IsBarrier() || c == trace.LockCall || c == trace.RuntimeCall || c == trace.TaskWait) {
 			kind = fixedPath
 		}
 		v.kinds = append(v.kinds, kind)

@@ -22,13 +22,14 @@ type archive struct {
 	system files.System
 	anchor anchor
 	// name is the anchor's path without its extension.
-	name        string
-	definitions trace.Definitions
-	layout      layout
-	regions     *regions
-	comms       *communicators
-	counters    *counters
-	teamSizes   table[uint32]
+	name             string
+	definitions      trace.Definitions
+	layout           layout
+	regions          *regions
+	comms            *communicators
+	counters         *counters
+	teamSizes        table[uint32]
+	objectAttributes table[struct{}]
 	// origin is the corrected timestamp that becomes time 0.
 	origin uint64
 	// usesLocals says whether the first whole local definition file holds anything, as a lost one then probably did.
@@ -89,7 +90,7 @@ func (a *archive) readDefinitions() (*globals, error) {
 		d.Damage = append(d.Damage, corrupt(path,
 			"group %d has a member that is repeated or is not a rank; its collectives are not analysed", *id).Damage)
 	}
-	a.counters, a.teamSizes = newCounters(g), teamSizes(g)
+	a.counters, a.teamSizes, a.objectAttributes = newCounters(g), teamSizes(g), objectAttributes(g)
 	d.Counters, d.Regions = a.counters.list, a.regions.list
 	d.TicksPerSecond = int64(g.ticksPerSecond)
 	d.Processes, d.Nodes = a.layout.processes, a.layout.nodes

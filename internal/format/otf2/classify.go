@@ -78,7 +78,9 @@ func classify(name string, paradigm, role uint8) trace.Region {
 	r := trace.Region{Name: name}
 	// No name that is looked for is this long, and C++ names can be far longer.
 	lower := strings.ToLower(name[:min(len(name), 64)])
-	switch {
+	switch call, isPOSIX := trace.POSIXCall(name); {
+	case isPOSIX && paradigm != paradigmCompiler:
+		r = call
 	case name == flushName:
 		r.Paradigm = trace.Flush
 	case name == offName:

@@ -80,6 +80,8 @@ func (r *reader) step(out []trace.Event) (int, error) {
 	switch {
 	case err != nil:
 		return 0, err
+	case kind == recordAttributes && r.namesObjects && r.timed && !r.flush.pending:
+		return r.decodeObject(out), nil
 	case kind == recordAttributes, kind == recordTimestamp && r.countOnly && !r.sampled:
 		return 0, nil
 	case kind == recordTimestamp:

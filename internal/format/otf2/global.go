@@ -13,6 +13,7 @@ const (
 
 	defClock          = 5
 	defString         = 10
+	defAttribute      = 11
 	defSystemTreeNode = 12
 	defLocationGroup  = 13
 	defLocation       = 14
@@ -41,6 +42,7 @@ type globals struct {
 
 	texts          texts
 	nodeNames      table[uint32]
+	attributeNames table[uint32]
 	locationGroups table[locationGroupDef]
 	locations      table[locationDef]
 	regions        table[regionDef]
@@ -105,7 +107,7 @@ func readGlobals(system files.System, path string, a *anchor) (*globals, error) 
 		err = corrupt(path, "it has %d definitions, but the anchor file says %d", records, a.definitions)
 	}
 	for _, t := range []interface{ seal() }{
-		&g.threadLists,
+		&g.threadLists, &g.attributeNames,
 		&g.texts.spans, &g.nodeNames, &g.locationGroups, &g.locations, &g.regions,
 		&g.contextRegions, &g.groups, &g.comms, &g.dimensionSizes, &g.topologies, &g.metrics,
 	} {
@@ -120,6 +122,8 @@ func (g *globals) define(kind byte, c *cursor) {
 		g.ticksPerSecond, g.start, g.length = c.c64(), c.c64(), c.c64()
 	case defString:
 		g.texts.define(c)
+	case defAttribute:
+		g.attributeNames.define(c, uint64(c.c32()), c.c32())
 	case defSystemTreeNode:
 		g.nodeNames.define(c, uint64(c.c32()), c.c32())
 	case defLocationGroup:

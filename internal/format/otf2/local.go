@@ -13,11 +13,12 @@ const (
 
 // The kinds of id that are mapped and used.
 const (
-	mapString  = 0
-	mapRegion  = 3
-	mapMetric  = 5
-	mapComm    = 6
-	mapContext = 10
+	mapString    = 0
+	mapAttribute = 1
+	mapRegion    = 3
+	mapMetric    = 5
+	mapComm      = 6
+	mapContext   = 10
 )
 
 // locals holds a location's own definition file. One value serves any number of locations in turn.
@@ -50,7 +51,7 @@ func (l *locals) read(file *chunkFile, fields *cursor, path string, chunkSize in
 
 func (l *locals) defineMapping(c *cursor) {
 	kind := c.u8()
-	if kind != mapString && kind != mapRegion && kind != mapMetric && kind != mapComm && kind != mapContext {
+	if kind != mapString && kind != mapAttribute && kind != mapRegion && kind != mapMetric && kind != mapComm && kind != mapContext {
 		return
 	}
 	n, sparse := c.count(c.c64()), c.u8()

@@ -40,6 +40,8 @@ type stream struct {
 	nextSample int
 	// teamed is set if the records of teams and locks yield events.
 	teamed bool
+	// namesObjects is set if attributes do too.
+	namesObjects bool
 	// timed is set once there has been a timestamp.
 	timed    bool
 	now      trace.Ticks
@@ -72,6 +74,7 @@ func (r *reader) Open(rank trace.Rank, index int) error {
 	location := a.layout.streams(rank)[index]
 	r.countOnly = index >= a.layout.processes[rank].Threads
 	r.sampled, r.teamed = r.yieldsSamples, r.yieldsTeams && a.layout.processes[rank].Threads > 1
+	r.namesObjects = r.teamed && !r.countOnly && len(a.objectAttributes) > 0
 	if !r.countOnly || r.sampled {
 		if err := r.readLocals(location); err != nil {
 			r.doWithoutLocals(location, err)

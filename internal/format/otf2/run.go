@@ -125,6 +125,9 @@ records:
 				break records
 			}
 		case recordAttributes:
+			if r.namesObjects {
+				break records
+			}
 			p = next
 			continue
 		case eventRequestCancelled, eventContextEnter, eventContextLeave,

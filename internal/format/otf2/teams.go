@@ -23,12 +23,15 @@ func (r *reader) YieldTeams() { r.yieldsTeams = true }
 
 // isTeamEvent reports whether a type of record yields an event of teams or locks in this stream.
 func (r *reader) isTeamEvent(kind byte) bool {
-	return r.teamed && kind >= eventThreadFork && kind <= eventReleaseLock
+	return r.teamed && (kind >= eventThreadFork && kind <= eventReleaseLock || kind >= eventThreadCreate && kind <= eventThreadEnd)
 }
 
-// decodeTeamEvent reports false for the locks of POSIX threads, which have ids of their own and belong to no team.
+// decodeTeamEvent reports false for the locks and threads of other libraries than OpenMP and POSIX threads.
 func (r *reader) decodeTeamEvent(kind byte, e *trace.Event) bool {
 	c := &r.fields
+	if kind >= eventThreadCreate {
+		return r.decodeThreadEvent(kind, e)
+	}
 	switch e.Kind = teamKinds[kind-eventThreadFork]; e.Kind {
 	case trace.TeamBegin:
 		team := r.locals.global(mapComm, c.c32())
@@ -37,7 +40,11 @@ func (r *reader) decodeTeamEvent(kind byte, e *trace.Event) bool {
 	case trace.Acquire, trace.Release:
 		paradigm := c.u8()
 		e.Request, e.Tag = uint64(c.c32()), c.c32()
-		return paradigm == paradigmOpenMP
+		if paradigm == paradigmPthread {
+			// The id 0 is for an object that is not known.
+			e.Kind, e.Request = mutexKinds[kind-eventAcquireLock], e.Request+1
+		}
+		return paradigm == paradigmOpenMP || paradigm == paradigmPthread
 	}
 	return true
 }
@@ -75,6 +82,7 @@ var constructPrefixes = []struct {
 
 var constructRoles = map[uint8]trace.Construct{
 	roleParallel: trace.Parallel, roleImplicitBarrier: trace.ImplicitBarrier, roleBarrier: trace.ExplicitBarrier, roleCritical: trace.Critical,
+	roleTaskCreate: trace.TaskCreate, roleTaskWait: trace.TaskWait,
 }
 
 // constructOf tells the regions of a threading runtime apart.

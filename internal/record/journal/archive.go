@@ -15,6 +15,8 @@ type converter struct {
 	// started is when the last rank left MPI_Init, and last the time of the last event.
 	started, last trace.Ticks
 	initialised   []bool
+	// teamIDs has the archive's id for each of the Follower's teams that it has been given.
+	teamIDs map[uint64]uint64
 }
 
 func (c *converter) writeArchive(ctx context.Context, dir string) (err error) {
@@ -41,6 +43,8 @@ func (c *converter) define() {
 	for _, r := range c.defs.Regions[c.regions:] {
 		if r.Traits.Has(trace.Communication) {
 			c.archive.AddRegion(otf2write.Call(r.Name))
+		} else if r.Paradigm == trace.OpenMP {
+			c.archive.AddRegion(otf2write.OfThreads(r))
 		} else {
 			c.archive.AddRegion(otf2write.Function(r.Name, r.File, r.Line))
 		}
@@ -61,6 +65,9 @@ func (c *converter) write(rank trace.Rank, thread int, events []trace.Event) {
 		switch e := &events[i]; {
 		case e.Kind == trace.Sample:
 			stream.WriteProbe(e)
+		case e.Kind == trace.TeamBegin:
+			e.Request = c.team(rank, e.Request)
+			stream.Write(e)
 		case e.Kind <= trace.Leave && c.defs.Regions[e.Region].Paradigm == trace.Unrecorded:
 			stream.Measurement(e.Time, e.Kind == trace.Leave)
 		default:
@@ -71,6 +78,14 @@ func (c *converter) write(rank trace.Rank, thread int, events []trace.Event) {
 		}
 	}
 	c.last = max(c.last, events[len(events)-1].Time)
+}
+
+// team may take the next id of a communicator, since the rehearsal has found all the real ones.
+func (c *converter) team(rank trace.Rank, id uint64) uint64 {
+	if _, known := c.teamIDs[id]; !known {
+		c.teamIDs[id] = c.archive.AddTeam(rank, c.teams.members[id]...)
+	}
+	return c.teamIDs[id]
 }
 
 // correctDrift adds what the clocks have moved between the two measurements. The first is in the times already.

@@ -103,7 +103,7 @@ func convertWithin(ctx context.Context, dir, staging string, maxBytes int64) ([]
 		if err := os.RemoveAll(staging); err != nil {
 			return nil, err
 		}
-		c := &converter{Follower: f, initialised: make([]bool, len(f.journals))}
+		c := &converter{Follower: f, initialised: make([]bool, len(f.journals)), teamIDs: map[uint64]uint64{}}
 		if err := c.writeArchive(ctx, staging); err != nil {
 			return nil, err
 		}

@@ -66,8 +66,10 @@ type Rank struct {
 type Call struct {
 	// Open is false for a thread that is outside MPI, and Exited is set once it is no more.
 	Open, Exited bool
-	Region       trace.RegionID
-	Entered      trace.Ticks
+	// Held is set for a thread outside MPI that only another thread of its rank can let go on.
+	Held    bool
+	Region  trace.RegionID
+	Entered trace.Ticks
 	// Path is the functions that the call was made in, from the outermost on.
 	Path []trace.RegionID
 	// Awaits holds at most MaxAwaits operations. Some of several may have finished already.
@@ -105,6 +107,7 @@ type Follower struct {
 	names    *names
 	defs     definitions
 	journals []*rankJournal
+	teams    teams
 	warnings []string
 	// final is set if the journals are taken to be whole.
 	final bool

@@ -11,15 +11,18 @@ import (
 	"longpole/internal/trace"
 )
 
-// A stack ends where it enters MPI, a binding of MPI, or the recorder.
+// A stack ends where it enters MPI, a binding of MPI, or the recorder. The shim is a runtime, as it calls the program back.
 var mpiLibrary = regexp.MustCompile(
-	`^(lib(longpole[-\w]*|mpi|mpi_(mpifh|usempi|cxx|cray|gnu|intel|ibm|mt)\w*|f?mpich\w*|mpifort\w*|mpicxx)\.so|MPI\..*so$)`)
+	`^(lib(longpole-\w*|mpi|mpi_(mpifh|usempi|cxx|cray|gnu|intel|ibm|mt)\w*|f?mpich\w*|mpifort\w*|mpicxx)\.so|MPI\..*so$)`)
 
 // The time of a language's runtime belongs to the function that called it.
 var runtimeLibrary = regexp.MustCompile(
-	`^(ld-|ld64\.|(lib)?python\d|_ctypes\.|lib(ffi|c|m|mvec|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+|gfortran|quadmath|gomp|omp|iomp5|ifcore\w*|imf|svml|[atl]san)[-.](so|\d))`)
+	`^(ld-|ld64\.|(lib)?python\d|_ctypes\.|lib(longpole|ffi|c|m|mvec|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+|gfortran|quadmath|ifcore\w*|imf|svml|[atl]san)[-.](so|\d))`)
 
-// So does that of a language's library where it is compiled into the program.
+// Python's packages bring copies of these, with a hash in their names.
+var openMPLibrary = regexp.MustCompile(`^lib(gomp|omp|iomp5)(-\w+)?[-.](so|\d)`)
+
+// A language's library is a runtime too where it is compiled into the program.
 func isRuntimeFunction(f symbols.Function) bool {
 	return f.Name == "_start" || strings.HasPrefix(f.Name, "std::") || strings.HasPrefix(f.Name, "__gnu_cxx::") ||
 		strings.HasPrefix(f.Name, "longpole::") || path.Base(f.File) == "longpole.h" ||
@@ -34,13 +37,14 @@ type mapping struct {
 
 // A module is a program or a shared library.
 type module struct {
-	path             string
-	size, time       int64
-	isMPI, isRuntime bool
+	path                       string
+	size, time                 int64
+	isMPI, isRuntime, isOpenMP bool
 
 	// symbols is nil until functions is set, and also then if the file cannot be used.
-	symbols   *symbols.File
-	functions map[uint64][]trace.RegionID
+	symbols    *symbols.File
+	functions  map[uint64][]trace.RegionID
+	directives map[directiveAt]trace.RegionID
 }
 
 // names resolves addresses to call paths.
@@ -63,14 +67,15 @@ func (n *names) module(file string, size, time int64) *module {
 		base := path.Base(file)
 		n.modules[file] = &module{
 			path: file, size: size, time: time,
-			isMPI: mpiLibrary.MatchString(base), isRuntime: runtimeLibrary.MatchString(base),
+			isMPI: mpiLibrary.MatchString(base), isOpenMP: openMPLibrary.MatchString(base),
+			isRuntime: runtimeLibrary.MatchString(base) || openMPLibrary.MatchString(base),
 		}
 	}
 	return n.modules[file]
 }
 
 func (n *names) open(m *module) {
-	m.functions = map[uint64][]trace.RegionID{}
+	m.functions, m.directives = map[uint64][]trace.RegionID{}, map[directiveAt]trace.RegionID{}
 	file, err := n.openProgram(m.path)
 	if err != nil {
 		n.warn("the functions of %s have no names: %v", m.path, err)
@@ -140,9 +145,13 @@ func (j *rankJournal) mappingOf(address uint64) *mapping {
 
 // resolve turns return addresses, from the outermost on, into a path in which no function repeats.
 func (j *rankJournal) resolve(addresses []uint64) *callPath {
-	at := j.f.names.root
+	// Nothing is folded into the path of a fork, as the team's other threads do not have that on their stacks.
+	at, fork := j.f.names.root, -1
 	for _, address := range addresses {
 		m := j.mappingOf(address - 1)
+		if m != nil && m.module.isOpenMP && fork < 0 {
+			fork = at.depth
+		}
 		if m == nil || m.module.isRuntime {
 			continue
 		}
@@ -151,7 +160,7 @@ func (j *rankJournal) resolve(addresses []uint64) *callPath {
 		}
 		for _, region := range j.f.names.functionsAt(m.module, address-1-m.bias, true) {
 			// Recursion would make a new path of each depth.
-			if earlier := at.find(region); earlier != nil {
+			if earlier := at.find(region); earlier != nil && earlier.depth > fork {
 				at = earlier
 			} else {
 				at = at.child(region)
@@ -180,6 +189,8 @@ type callPath struct {
 	// blocked and samples are what all threads have spent with exactly this stack.
 	blocked trace.Ticks
 	samples int64
+	// startsThread is set for a function that a thread was created to run, once it has slept.
+	startsThread bool
 }
 
 func (p *callPath) child(region trace.RegionID) *callPath {

@@ -88,7 +88,7 @@ func (t *thread) waiting() Call {
 		call, callers = l.call, l.callers
 	}
 	if !call.Open {
-		return Call{Exited: call.Exited}
+		return Call{Exited: call.Exited, Held: t.isHeld()}
 	}
 	call.Path, call.Awaits = callers.regions(), slices.Clone(call.Awaits)
 	return call

@@ -20,13 +20,17 @@ type tracker struct {
 
 type scope struct {
 	path, stack *callPath
-	// name is the region's id, anyFunction, or ended for a scope that waits for those inside it.
+	// name is the region's id, or one of the following. A scope that is ended waits for those inside it.
 	name trace.RegionID
 }
 
 const (
 	anyFunction trace.RegionID = -1 - iota
 	ended
+	// These are the scopes of a parallel region, of a wait for other threads, and of a task that is run meanwhile.
+	inTeam
+	inWait
+	inTask
 )
 
 // maxScopes keeps regions that are never ended from making ever longer paths.

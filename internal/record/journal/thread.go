@@ -37,6 +37,7 @@ type thread struct {
 	loop    pollLoop
 	// collective is the event that will end the open call, if its Kind is set.
 	collective trace.Event
+	threading
 }
 
 func newThread(j *rankJournal, index int) *thread {
@@ -80,7 +81,7 @@ func (t *thread) decode(b block, c *cursor) {
 	}
 	if b.left != 0 && !t.done {
 		if t.advance(b.left); !t.done {
-			t.leave()
+			t.leaveCall()
 		}
 	}
 	if !t.done {
@@ -104,6 +105,7 @@ func (t *thread) finish() {
 
 func (t *thread) leaveAll() {
 	t.closeGap(t.gap.from)
+	t.leaveTeams()
 	t.moveTo(t.now, t.j.f.names.root)
 	t.scopes, t.inside, t.asleep, t.gap.from = t.scopes[:0], false, false, t.path
 }
@@ -124,8 +126,11 @@ func (t *thread) record(c *cursor) {
 			t.moveTo(t.now, t.path.child(t.call.Region))
 		} else {
 			t.asleep, t.asleepSince = true, t.now
+			t.noteStart(stack)
 		}
-	case recordLeave, recordResume:
+	case recordLeave:
+		t.leaveCall()
+	case recordResume:
 		t.leave()
 	case recordPause:
 		t.standStill(t.stack(c))
@@ -148,8 +153,11 @@ func (t *thread) record(c *cursor) {
 		stack, value, step := t.stack(c), math.Float64frombits(c.number()), int64(c.number())
 		t.passThrough(stack)
 		t.add(trace.NewSample(t.now, t.j.f.defs.counter(c.text()), value, step))
+	case recordBlock, recordUnblock, recordPass, recordTask, recordTaskEnd, recordFork, recordTeam, recordJoin, recordThread:
+		t.synchronise(kind, c)
 	case recordThreadEnd:
 		t.leaveAll()
+		t.endThread()
 		t.call.Open, t.call.Exited, t.loop.call.Open = false, true, false
 	case recordStalled:
 		t.j.stalled += trace.Ticks(c.number())

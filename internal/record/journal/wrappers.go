@@ -16,12 +16,15 @@ func (n *names) sleepWrappers() (wrappers []string) {
 	type use struct {
 		blocked, computed trace.Ticks
 		callees           []trace.RegionID
+		// starts is set for what a thread or a team begins with, which often only calls the function with its work.
+		starts bool
 	}
 	uses := make([]use, len(n.defs.Regions))
 	for queue := []*callPath{n.root}; len(queue) > 0; queue = queue[1:] {
 		for region, p := range queue[0].children {
 			u := &uses[region]
 			u.blocked, u.computed = u.blocked+p.blocked, u.computed+trace.Ticks(p.samples)*longestTick
+			u.starts = u.starts || p.startsThread || n.defs.Regions[region].Paradigm == trace.OpenMP || n.defs.Regions[region].Name == taskName
 			for callee := range p.children {
 				if len(u.callees) < 2 && !slices.Contains(u.callees, callee) {
 					u.callees = append(u.callees, callee)
@@ -31,7 +34,7 @@ func (n *names) sleepWrappers() (wrappers []string) {
 		}
 	}
 	for _, caller := range uses {
-		if len(caller.callees) != 1 || caller.blocked > 0 || slices.Contains(wrappers, n.defs.Regions[caller.callees[0]].Name) {
+		if len(caller.callees) != 1 || caller.starts || caller.blocked > 0 || slices.Contains(wrappers, n.defs.Regions[caller.callees[0]].Name) {
 			continue
 		}
 		if callee := uses[caller.callees[0]]; len(callee.callees) == 0 && callee.blocked > 5*(callee.computed+caller.computed) {

@@ -61,6 +61,28 @@ enum record {
     RECORD_RESUME,          //
     RECORD_THREAD_END,      //
     RECORD_STALLED,         // nanoseconds spent waiting for room in the buffer
+
+    // Threads. The first five have a stack, a construct, an object and a number.
+    RECORD_BLOCK = 30,      // the object is the place of a directive, or what is awaited; a condition releases its mutex
+    RECORD_UNBLOCK,         // the number is that of a lock's acquisition or of a joined thread, or 0
+    RECORD_PASS,            // a call that never blocks; the number is that of a lock's acquisition or of a new thread
+    RECORD_TASK,            // a thread that waits in OpenMP runs a task meanwhile
+    RECORD_TASK_END,        //
+    RECORD_FORK,            // stack
+    RECORD_TEAM,            // leader, its number for the region, size, place; a member's RECORD_LEAVE in a barrier ends it
+    RECORD_JOIN,            //
+    RECORD_THREAD,          // its number, whether its creation is recorded
+};
+
+// Journals store these numbers.
+enum construct {
+    CONSTRUCT_barrier, CONSTRUCT_implicit_barrier, CONSTRUCT_taskwait, CONSTRUCT_task, CONSTRUCT_critical, CONSTRUCT_ordered,
+    CONSTRUCT_omp_set_lock, CONSTRUCT_omp_set_nest_lock, CONSTRUCT_pthread_create, CONSTRUCT_pthread_join,
+    CONSTRUCT_pthread_mutex_lock, CONSTRUCT_pthread_mutex_timedlock, CONSTRUCT_pthread_mutex_clocklock, CONSTRUCT_pthread_mutex_unlock,
+    CONSTRUCT_pthread_rwlock_rdlock, CONSTRUCT_pthread_rwlock_wrlock, CONSTRUCT_pthread_rwlock_unlock,
+    CONSTRUCT_pthread_cond_wait, CONSTRUCT_pthread_cond_timedwait, CONSTRUCT_pthread_cond_clockwait,
+    CONSTRUCT_pthread_cond_signal, CONSTRUCT_pthread_cond_broadcast, CONSTRUCT_pthread_barrier_wait,
+    CONSTRUCT_sem_wait, CONSTRUCT_sem_timedwait, CONSTRUCT_sem_post, CONSTRUCT_futex_wait, CONSTRUCT_futex_wake, CONSTRUCT_create_task,
 };
 
 enum kind { KIND_SEND, KIND_RECEIVE, KIND_COLLECTIVE };

@@ -36,7 +36,7 @@ void update_functions(struct thread *t, struct site site) {
     functions->unchanged = functions->depth;
 }
 
-// Threads that never call MPI or longpole.h are not recorded, so self is tested first.
+// The threads of libraries are not recorded, so self is tested first.
 static void functions_changed(struct site site) {
     struct thread *t = self ? acquire() : NULL;
     if (!t) return;
@@ -47,7 +47,7 @@ static void functions_changed(struct site site) {
 // The thread is not left busy, since a signal's handler may jump out of a sleep.
 static int blocks(struct site site) {
     struct thread *t = self;
-    if (!t || !t->sampled || t->functions_kept || !(t = enter(NO_CALL, site))) return 0;
+    if (!t || longpole_thread.hidden || !t->sampled || t->functions_kept || !(t = enter(NO_CALL, site))) return 0;
     relinquish(t);
     return 1;
 }

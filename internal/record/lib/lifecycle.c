@@ -66,6 +66,8 @@ static void start_recording(enum call call, struct site site, uint64_t entered) 
     uint64_t stack = stack_of(t, site);
     PUT(t, RECORD_ENTER, call, stack);
     hold(t);
+    // With these in place, the writer is not taken for a thread of the program.
+    STORE(longpole_thread_hooks, &thread_hooks);
     start_writer();
     leave(t, returned(t, 0));
     shim->hooks = &hooks;
@@ -74,19 +76,26 @@ static void start_recording(enum call call, struct site site, uint64_t entered) 
 // One form of MPI_Init may call the other.
 static int initialising;
 
+// The threads that the library starts meanwhile are not the program's.
+static int count_initialising(int change) {
+    initialising += change;
+    longpole_thread.hidden = initialising > 0;
+    return initialising;
+}
+
 int WRAPPER(Init)(int *argc, char ***argv) {
     uint64_t entered = now();
-    initialising++;
+    count_initialising(1);
     int result = REAL(Init)(argc, argv);
-    if (--initialising == 0 && result == MPI_SUCCESS) start_recording(CALL_Init, HERE, entered);
+    if (count_initialising(-1) == 0 && result == MPI_SUCCESS) start_recording(CALL_Init, HERE, entered);
     return result;
 }
 
 int WRAPPER(Init_thread)(int *argc, char ***argv, int required, int *provided) {
     uint64_t entered = now();
-    initialising++;
+    count_initialising(1);
     int result = REAL(Init_thread)(argc, argv, required, provided);
-    if (--initialising == 0 && result == MPI_SUCCESS) start_recording(CALL_Init_thread, HERE, entered);
+    if (count_initialising(-1) == 0 && result == MPI_SUCCESS) start_recording(CALL_Init_thread, HERE, entered);
     return result;
 }
 

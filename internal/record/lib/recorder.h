@@ -12,6 +12,7 @@
 
 #include "format.h"
 #include "link.h"
+#include "sync.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -66,6 +67,10 @@ struct thread {
     uintptr_t last_sample[MAX_DEPTH];
     int last_depth;
 
+    // regions counts the parallel regions that it has forked, and team is the one that another has forked it for.
+    uint64_t regions;
+    struct team *team;
+
     uint32_t number;
     struct thread *older;
     // The writer's own.
@@ -95,7 +100,9 @@ void read_settings(void);
 
 // threads.c
 void start_threads(void);
-struct thread *adopt_thread(void);
+struct thread *reserve_stream(uint32_t leader, uint32_t index);
+struct thread *adopt_member(uint32_t leader, uint32_t index);
+static inline struct thread *adopt_thread(void) { return adopt_member(0, 0); }
 void end_poll(struct thread *t);
 bool make_room(struct thread *t);
 
@@ -122,6 +129,9 @@ extern bool excluded_calls[CALLS];
 void update_functions(struct thread *t, struct site site);
 bool is_excluded(const char *name);
 bool keeps_function(void *function);
+
+// sync.c
+extern const struct thread_hooks thread_hooks;
 
 // clocks.c
 uint64_t clock_id(void);

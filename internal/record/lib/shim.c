@@ -169,4 +169,3 @@ BLOCKING(int, select, !timeout || timeout->tv_sec || timeout->tv_usec,
 BLOCKING(int, fsync, 1, (int file), (file))
 BLOCKING(int, fdatasync, 1, (int file), (file))
 BLOCKING(int, system, 1, (const char *command), (command))
-BLOCKING(int, pthread_join, 1, (pthread_t thread, void **value), (thread, value))

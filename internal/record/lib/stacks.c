@@ -156,7 +156,7 @@ static void put_sample(struct thread *t) {
 static void on_tick(int signal) {
     (void)signal;
     int saved_errno = errno;
-    struct thread *t = self ? acquire() : NULL;
+    struct thread *t = self && !longpole_thread.hidden ? acquire() : NULL;
     if (t) {
         if (wants_stacks(t)) put_sample(t);
         relinquish(t);
@@ -187,7 +187,10 @@ void start_sampling(struct thread *t) {
     event._sigev_un._tid = (pid_t)syscall(SYS_gettid);
     struct timespec period = {(time_t)(settings.sample_period / SECOND), (long)(settings.sample_period % SECOND)};
     t->sampled = timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &t->timer) == 0;
-    if (t->sampled) timer_settime(t->timer, 0, &(struct itimerspec){period, period}, NULL);
+    // A thread that blocks the signal may be the one that takes all the program's with sigwait.
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    if (t->sampled && !sigismember(&blocked, SAMPLE_SIGNAL)) timer_settime(t->timer, 0, &(struct itimerspec){period, period}, NULL);
 }
 
 void stop_sampling(struct thread *t) {

@@ -22,22 +22,21 @@ static pthread_key_t exit_key;
 static void end_thread(void *thread) {
     struct thread *t = thread;
     stop_sampling(t);
-    t->busy = true;
+    t->busy = longpole_thread.hidden = true;
+    STORE(t->team, NULL);
     t->muted = !LOAD(recording);
     stamp(t);
     put_mark(t, RECORD_THREAD_END);
     release(t);
-    self = NULL;
+    // A later destructor may yet call MPI, and then counts as another thread.
+    self = longpole_thread.stream = NULL;
+    longpole_thread.id = 0;
     STORE(t->vacant, true);
 }
 
 void start_threads(void) { pthread_key_create(&exit_key, end_thread); }
 
-// A new thread continues the stream of one that has ended, so memory follows the threads alive at once.
-static struct thread *find_stream(void) {
-    for (struct thread *t = newest_thread; t; t = t->older) {
-        if (t->number > 0 && LOAD(t->vacant)) return t;
-    }
+static struct thread *add_stream(void) {
     uint32_t number = newest_thread ? newest_thread->number + 1 : 0;
     if (number == MAX_THREADS) return NULL;
     struct thread *t = mmap(NULL, sizeof *t, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -45,15 +44,35 @@ static struct thread *find_stream(void) {
     t->number = number;
     t->older = newest_thread;
     t->latest = now();
+    t->vacant = true;
     STORE(newest_thread, t);
     return t;
 }
 
-struct thread *adopt_thread(void) {
+// A new thread continues the stream of one that has ended, so memory follows the threads alive at once.
+// A team's member comes after its leader, and if it can at the place that OpenMP's numbers give it.
+static struct thread *find_stream(uint32_t leader, uint32_t index) {
+    struct thread *found = NULL;
+    while (index && newest_thread->number < leader + index && add_stream()) {}
+    for (struct thread *t = newest_thread; t && t->number > leader; t = t->older) {
+        if (LOAD(t->vacant) && (!found || t->number >= leader + index)) found = t;
+    }
+    return found ? found : add_stream();
+}
+
+struct thread *reserve_stream(uint32_t leader, uint32_t index) {
+    bool hidden = longpole_thread.hidden;
+    longpole_thread.hidden = true;
     pthread_mutex_lock(&threads_lock);
-    struct thread *t = find_stream();
+    struct thread *t = find_stream(leader, index);
     if (t) t->vacant = false;
     pthread_mutex_unlock(&threads_lock);
+    longpole_thread.hidden = hidden;
+    return t;
+}
+
+struct thread *adopt_member(uint32_t leader, uint32_t index) {
+    struct thread *t = longpole_thread.stream ? longpole_thread.stream : reserve_stream(leader, index);
     if (!t) {
         stop_recording(STREAM_FAILED, "there is no room for another thread");
         return NULL;
@@ -66,6 +85,10 @@ struct thread *adopt_thread(void) {
     start_sampling(t);
     // The first thread has yet to record MPI_Init, which began earlier.
     t->muted = t->number == 0 || LOAD(paused);
+    if (!t->muted && longpole_thread.id) {
+        stamp(t);
+        PUT(t, RECORD_THREAD, longpole_thread.id, longpole_thread.stream != NULL);
+    }
     if (!t->muted) update_functions(t, (struct site){0});
     relinquish(t);
     return t;

@@ -105,7 +105,7 @@ func deadlocked(groups []group, states []journal.Rank) (ranks []int) {
 			continue
 		}
 		for _, c := range state.Calls {
-			if !c.Exited {
+			if !c.Exited && !c.Held {
 				free[id]++
 			}
 		}

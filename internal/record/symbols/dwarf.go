@@ -89,6 +89,24 @@ func (d *debugInfo) lookup(address uint64) (found []Function) {
 	return found
 }
 
+// line takes the first of the rows for an address. At a function's entry the later ones are those of its statements.
+func (d *debugInfo) line(address uint64) (file string, line int) {
+	u := d.byAddress.find(address)
+	if u == nil {
+		return "", 0
+	}
+	lines, err := d.data.LineReader(u.entry)
+	if err != nil || lines == nil {
+		return "", 0
+	}
+	for row, last := (dwarf.LineEntry{}), (dwarf.LineEntry{EndSequence: true}); lines.Next(&row) == nil; last = row {
+		if !last.EndSequence && last.File != nil && last.Address <= address && (address < row.Address || address == last.Address) {
+			return last.File.Name, last.Line
+		}
+	}
+	return "", 0
+}
+
 func (d *debugInfo) parse(u *unit) {
 	u.parsed = true
 	r := d.data.Reader()

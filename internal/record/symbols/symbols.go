@@ -63,10 +63,22 @@ func (f *File) Lookup(address uint64) []Function {
 		// A static C++ function has its namespaces only in its symbol.
 		found[0].Name = symbol
 	}
+	// The body of an OpenMP construct is no function in the source.
+	found = slices.DeleteFunc(found, func(f Function) bool {
+		return strings.Contains(f.Name, "._omp_fn.") || strings.Contains(f.Name, ".omp_outlined")
+	})
 	for i := range found {
 		found[i].Name = f.sourceName(found[i].Name)
 	}
 	return slices.DeleteFunc(found, func(f Function) bool { return f.Name == "" })
+}
+
+// Line returns the place in the source of the code at an address, or nothing.
+func (f *File) Line(address uint64) (file string, line int) {
+	if f.debug == nil {
+		return "", 0
+	}
+	return f.debug.line(address)
 }
 
 func (f *File) symbolAt(address uint64) string {
@@ -77,7 +89,7 @@ func (f *File) symbolAt(address uint64) string {
 	return f.symbols[i].Name
 }
 
-// sourceName undoes mangling, and drops the suffixes of a compiler's copies, such as .constprop.0 and ._omp_fn.1.
+// sourceName undoes mangling, and drops the suffixes of a compiler's copies, such as .constprop.0.
 func (f *File) sourceName(symbol string) string {
 	name, _, _ := strings.Cut(symbol, ".")
 	if strings.HasPrefix(name, "_Z") {

@@ -48,7 +48,8 @@ type communicator struct {
 	name          string
 	local, remote trace.Group
 	// team is set instead for a team of threads. It holds positions among all streams.
-	team []trace.Rank
+	team     []trace.Rank
+	paradigm Paradigm
 }
 
 func (c *communicator) isSelf() bool  { return len(c.local.Members) == 0 }
@@ -80,6 +81,9 @@ type Archive struct {
 	streams     []Stream
 	firstStream []int
 	bufferSize  int
+	// contingents has the communicator of each rank's POSIX threads, and hasObjects is set once a call has named its object.
+	contingents map[trace.Rank]uint64
+	hasObjects  bool
 	err         error
 }
 
@@ -95,7 +99,7 @@ func Create(dir string, options Options) (*Archive, error) {
 		return nil, err
 	}
 	options.TicksPerSecond = cmp.Or(options.TicksPerSecond, 1e9)
-	a := &Archive{dir: dir, options: options}
+	a := &Archive{dir: dir, options: options, contingents: map[trace.Rank]uint64{}}
 	for rank, process := range options.Processes {
 		a.firstStream = append(a.firstStream, len(a.streams))
 		threads := max(process.Threads, 1)

@@ -138,6 +138,7 @@ func (a *Archive) globalDefinitions() *definitionFile {
 	world := a.defineComms(f)
 	a.defineGrids(f, world)
 	a.defineProbes(f)
+	a.defineObjects(f)
 	return f
 }
 
@@ -145,7 +146,7 @@ func (a *Archive) globalDefinitions() *definitionFile {
 func (a *Archive) definitionChunk() int {
 	const bytesPerMember, otherFields = 4, 128
 	longest := bytesPerMember * len(a.options.Processes)
-	if a.hasTeams() {
+	if a.hasTeams(OpenMP) || a.hasTeams(Pthread) {
 		longest = 2 * bytesPerMember * len(a.streams)
 	}
 	names := slices.Clone(a.options.Nodes)
@@ -204,15 +205,17 @@ func (a *Archive) defineComms(f *definitionFile) (world uint32) {
 	}
 	// The location of a rank's first thread has the rank's number.
 	f.group(MPI, groupOfLocations, all)
-	if a.hasTeams() {
-		f.group(OpenMP, groupOfLocations, a.locations())
+	for _, paradigm := range []Paradigm{OpenMP, Pthread} {
+		if a.hasTeams(paradigm) {
+			f.group(paradigm, groupOfLocations, a.locations())
+		}
 	}
 	world, self := none, -1
 	for id, c := range a.comms {
 		name := f.name(c.name)
 		switch {
 		case c.team != nil:
-			f.define(definitionComm, id, name, f.group(OpenMP, groupOfRanks, c.team), none, 0)
+			f.define(definitionComm, id, name, f.group(c.paradigm, groupOfRanks, c.team), none, 0)
 		case c.isSelf():
 			if self < 0 {
 				self = f.group(MPI, groupSelf, nil)

@@ -25,6 +25,7 @@ const (
 	MPI               Paradigm = 4
 	CUDA              Paradigm = 5
 	MeasurementSystem Paradigm = 6
+	Pthread           Paradigm = 7
 )
 
 // Role says what a region does.
@@ -83,7 +84,7 @@ func regionOf(r trace.Region) Region {
 	}
 	switch r.Paradigm {
 	case trace.OpenMP:
-		region.Paradigm, region.Role = OpenMP, roleOfConstruct[r.Construct]
+		region = OfThreads(r)
 	case trace.GPU:
 		region.Paradigm, region.Role = CUDA, RoleWrapper
 	case trace.OneSided:

@@ -52,6 +52,8 @@ var recordOf = [...]byte{
 	trace.CollectiveStart: recordCollectiveRequest, trace.CollectiveDone: recordCollectiveComplete,
 	trace.Fork: recordFork, trace.Join: recordJoin, trace.TeamBegin: recordTeamBegin, trace.TeamEnd: recordTeamEnd,
 	trace.Acquire: recordAcquire, trace.Release: recordRelease,
+	trace.ThreadCreate: recordThreadCreate, trace.ThreadBegin: recordThreadBegin, trace.ThreadWait: recordThreadWait, trace.ThreadEnd: recordThreadEnd,
+	trace.MutexAcquire: recordAcquire, trace.MutexRelease: recordRelease,
 }
 
 var operationOf = [...]byte{
@@ -79,6 +81,9 @@ type Stream struct {
 	offsets           []clockOffset
 	// teams holds the ids of those that the thread is in, innermost last.
 	teams []uint32
+	// object is an attribute for the next record, if hasObject is set.
+	object    uint64
+	hasObject bool
 }
 
 type clockOffset struct{ at, offset trace.Ticks }
@@ -86,6 +91,10 @@ type clockOffset struct{ at, offset trace.Ticks }
 // Write appends an event. Its region, communicator or team must have been added. Peers and roots are ranks
 // of the whole run. A Mark becomes a test of the event's request, and a Fork asks for Tag threads.
 func (s *Stream) Write(e *trace.Event) {
+	if e.Kind == trace.Object {
+		s.object, s.hasObject = e.Request, true
+		return
+	}
 	s.begin(e.Time, recordOf[e.Kind])
 	switch e.Kind {
 	case trace.Enter, trace.Leave:
@@ -119,6 +128,8 @@ func (s *Stream) fields(e *trace.Event) {
 		s.compressed64(uint64(e.Received))
 	case trace.Fork, trace.Join, trace.TeamBegin, trace.TeamEnd, trace.Acquire, trace.Release:
 		s.teamFields(e)
+	case trace.ThreadCreate, trace.ThreadBegin, trace.ThreadWait, trace.ThreadEnd, trace.MutexAcquire, trace.MutexRelease:
+		s.threadFields(e)
 	}
 	switch e.Kind {
 	case trace.SendStart, trace.ReceiveDone, trace.CollectiveStart, trace.CollectiveDone:
@@ -192,6 +203,9 @@ func (s *Stream) begin(t trace.Ticks, record byte) {
 		s.byte(recordTimestamp)
 		s.fixed64(s.timestamp(t))
 		s.last, s.timed = t, true
+	}
+	if s.hasObject {
+		s.writeObject()
 	}
 	s.byte(record)
 }

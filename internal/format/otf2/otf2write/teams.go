@@ -1,6 +1,7 @@
 package otf2write
 
 import (
+	"cmp"
 	"slices"
 
 	"longpole/internal/trace"
@@ -14,13 +15,22 @@ const (
 	RoleCriticalBlock   Role = 13
 	RoleImplicitBarrier Role = 16
 	RoleTask            Role = 20
+	RoleTaskCreate      Role = 21
 	RoleTaskWait        Role = 22
 )
 
 var roleOfConstruct = map[trace.Construct]Role{
-	trace.NoConstruct: RoleTaskWait, trace.Parallel: RoleParallel,
+	trace.NoConstruct: RoleWrapper, trace.TaskCreate: RoleTaskCreate, trace.TaskWait: RoleTaskWait, trace.Parallel: RoleParallel,
 	trace.ImplicitBarrier: RoleImplicitBarrier, trace.ExplicitBarrier: RoleBarrier,
 	trace.Critical: RoleCritical, trace.LockCall: RoleWrapper, trace.RuntimeCall: RoleWrapper,
+}
+
+// OfThreads defines a construct of OpenMP, or a call of POSIX threads.
+func OfThreads(r trace.Region) Region {
+	if r.Construct.IsPOSIX() {
+		return Region{Name: r.Name, File: "PTHREAD", Paradigm: Pthread, Role: cmp.Or(rolesOfThreadCalls[r.Name], RoleWrapper)}
+	}
+	return Region{Name: r.Name, File: r.File, Line: r.Line, Paradigm: OpenMP, Role: roleOfConstruct[r.Construct]}
 }
 
 // AddTeam defines a team of a rank's threads, and returns its id for a TeamBegin. It takes the next id of a communicator.
@@ -29,12 +39,12 @@ func (a *Archive) AddTeam(rank trace.Rank, threads ...int) uint64 {
 	for i, thread := range threads {
 		streams[i] = trace.Rank(a.firstStream[rank] + thread)
 	}
-	a.comms = append(a.comms, communicator{team: streams})
+	a.comms = append(a.comms, communicator{team: streams, paradigm: OpenMP})
 	return uint64(len(a.comms) - 1)
 }
 
-func (a *Archive) hasTeams() bool {
-	return slices.ContainsFunc(a.comms, func(c communicator) bool { return c.team != nil })
+func (a *Archive) hasTeams(of Paradigm) bool {
+	return slices.ContainsFunc(a.comms, func(c communicator) bool { return c.paradigm == of })
 }
 
 // teamFields encodes the payload of an event of teams or locks.

@@ -69,16 +69,16 @@ func TestEZTrace(t *testing.T) {
 
 func TestPublicTraces(t *testing.T) {
 	for name, want := range map[string]struct {
-		threads      int
-		locks, blind bool
+		threads int
+		locks   bool
 	}{
 		"casita-cuda-simple":    {threads: 4, locks: true},
 		"casita-jacobi-hybrid":  {threads: 8, locks: true},
-		"casita-xeonphi-jacobi": {threads: 2, blind: true}, // Tasks.
+		"casita-xeonphi-jacobi": {threads: 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := run(t, job.Request{Trace: testenv.Shared(t, "traces", "public", "otf2", name)})
-			if o.Teams.Threads != want.threads || (o.Totals[metric.WaitCritical.Name()] > 0) != want.locks || (o.blind() > 0) != want.blind {
+			if o.Teams.Threads != want.threads || (o.Totals[metric.WaitCritical.Name()] > 0) != want.locks || o.blind() > 0 {
 				t.Errorf("%d threads waited %v s for locks, and %v s are not analysed", o.Teams.Threads, o.Totals[metric.WaitCritical.Name()], o.blind())
 			}
 			for _, factor := range []string{metric.HybridEfficiency, metric.ThreadEfficiency, metric.ThreadSerialEfficiency, metric.ThreadLoadBalance, metric.ThreadOverheadEfficiency} {
