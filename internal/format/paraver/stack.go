@@ -108,10 +108,12 @@ func (s *stack) enter(at trace.Ticks, a *activity, details []item) {
 	if at > s.since {
 		s.compute(callers, a.before)
 	}
-	if a.collective == trace.StartUp {
+	switch a.collective {
+	case trace.StartUp:
 		s.setUp = nil
-	} else if a.collective == trace.ShutDown {
+	case trace.ShutDown:
 		s.setUp = s.state(afterFinalize)
+	default:
 	}
 	s.guess(at, callers)
 	s.out.Enter(at, a.id)

@@ -110,6 +110,30 @@ func TestBarriersAndLocks(t *testing.T) {
 	}
 }
 
+// Whatever records a cut lacks, regions nest, and each fork and each part in a team has its end.
+func TestAnyRecordsMayBeMissing(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	older, newer := libraries["old"], libraries["new"]
+	for i := range 300 {
+		p := []*program{steps(4, func(p *program, _ int) { p.reduce(1) }), older.regions(4), newer.regions(4)}[i%3]
+		rarity := 2 + random.IntN(30)
+		p.records = slices.DeleteFunc(p.records, func(record) bool { return random.IntN(rarity) == 0 })
+		from := random.Int64N(p.end() / 2)
+		text := cutter{breakStates: i%2 == 0}.cut(p, from, from+p.end()/2)
+		for thread := range strings.Lines(Listing(t, read(t, text))) {
+			var steps string
+			for _, word := range strings.Fields(thread) {
+				if slices.Contains([]string{"fork", "begin", "end", "join"}, word) {
+					steps += word + " "
+				}
+			}
+			if strings.NewReplacer("fork begin end join ", "", "begin end ", "").Replace(steps) != "" {
+				t.Fatalf("a thread has %s in\n%s", steps, text)
+			}
+		}
+	}
+}
+
 func TestEventsOfTeams(t *testing.T) {
 	for name, l := range libraries {
 		p := l.regions(1)
