@@ -10,6 +10,7 @@ import (
 	"longpole/internal/format/otf2/otf2write"
 	"longpole/internal/metric"
 	"longpole/internal/result"
+	"longpole/internal/testing/sim"
 	"longpole/internal/trace"
 	"longpole/internal/view/timeline"
 	"longpole/storage"
@@ -105,5 +106,34 @@ func TestRowsShowTheFirstThreadsWaitsAndExcerptsAll(t *testing.T) {
 	excerpt := must(j.Excerpt(t.Context(), source, timeline.Window{To: 100, Ranks: []trace.Rank{0}}, 100))
 	if !slices.Equal(excerpt.Waits, []result.Wait{ofMaster, ofWorker}) {
 		t.Errorf("the excerpt has %+v", excerpt.Waits)
+	}
+}
+
+func TestAWaitInATeamIsExplainedWithinItsParallelRegion(t *testing.T) {
+	pragma, slowPart := sim.PragmaAt("a.c", 3), sim.Function("slow_part", "a.c", 4)
+	for slow := range 2 {
+		// Before the fork, rank 0's master works and waits for far longer than the slow thread takes after it.
+		path := must(sim.Run(sim.Program{Ranks: 2, Threads: 2, Main: func(r *sim.Rank) {
+			r.Enter(step)
+			r.Work(work, trace.Ticks(1+r.ID())*100*ms)
+			r.Barrier(sim.World)
+			r.Parallel(pragma, []int{1}, func(r *sim.Rank) {
+				if r.Work(work, ms); r.Thread() == slow {
+					r.Work(slowPart, 10*ms)
+				}
+			})
+			r.Leave()
+		}}, t.TempDir())).Trace
+		j, source := open(t, path, 1), reader(t, path)
+		waits := must(j.Excerpt(t.Context(), source, timeline.Window{To: j.Layout.Last, Ranks: []trace.Rank{0}}, 100)).Waits
+		at := slices.IndexFunc(waits, func(w result.Wait) bool { return w.Metric == metric.WaitImplicitBarrier })
+		if at < 0 || waits[at].CauseThread != int64(slow) {
+			t.Fatalf("with thread %d slow, the waits are %+v", slow, waits)
+		}
+		chain := must(j.Follow(t.Context(), waits[at]))
+		origin := must(j.Origin(t.Context(), source, chain))
+		if len(chain.Waits) != 1 || origin == nil || j.Tree[origin.Path].Name != "slow_part" || !slices.Contains(j.Tree.Names(origin.Path), "step") {
+			t.Errorf("with thread %d slow, the chain %+v began with %+v", slow, chain, origin)
+		}
 	}
 }
