@@ -94,7 +94,7 @@ func TestFirstJobFileExports(t *testing.T) {
 	check(t, err)
 	defer func() { check(t, file.Close()) }()
 	j := Job{Summary: file.Summary, Tables: file}
-	j.Summary.Trace = example(t)
+	j.Summary.Trace, j.Summary.Request.Trace = example(t), example(t)
 	for _, f := range Formats {
 		check(t, f.Write(t.Context(), io.Discard, j, Options{}))
 	}
