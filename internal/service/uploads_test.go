@@ -131,3 +131,16 @@ func TestAKeyIsForOneTrace(t *testing.T) {
 		t.Errorf("other content at the same path gave %v", err)
 	}
 }
+
+func TestUploadsGiveWayOnADiskThatFills(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	disk := s.smallDisk()
+	serve := s.start("serve", "--workers", "1", "--worker-timeout", "1s")
+	a := s.admin(serve)
+	id := a.uploaded(smallTrace()).ID
+	s.check(disk.Fill())
+	s.await("the upload to go", func() bool { return s.uploadsIn(s.servedScratch()) == 0 })
+	s.check(disk.Free(), serve.Await(s.ctx, "be ready again", serve.Ready))
+	a.wantEnd(id, job.Done)
+}
