@@ -36,6 +36,9 @@ func (was Identity) Check(path string, now Identity) error {
 	default:
 		return nil
 	}
+	if was.Fingerprint == "" || was.Fingerprint == now.Fingerprint {
+		why += ", unless this version of longpole only reads it differently"
+	}
 	return fmt.Errorf("%s is no longer the trace that was analysed: %s; %s", path, why, TraceAdvice)
 }
 

@@ -83,12 +83,19 @@ func (j *Job) adopt(d *Detail, ranks []trace.Rank) error {
 	if !slices.EqualFunc(ranks, d.Last, func(rank trace.Rank, last trace.Ticks) bool { return j.Layout.LastOf[rank] == last }) {
 		return errChanged
 	}
-	paths := make([]int, len(d.Tree))
+	paths, unknown := make([]int, len(d.Tree)), make([]bool, len(d.Tree))
 	for own := 1; own < len(d.Tree); own++ {
-		if paths[own] = j.children[child{paths[d.Tree[own].Parent], d.Tree[own].Name}]; paths[own] == 0 {
+		caller := paths[d.Tree[own].Parent]
+		if paths[own] = j.children[child{caller, d.Tree[own].Name}]; paths[own] != 0 {
+			continue
+		}
+		if j.Summary.Fingerprint != "" {
 			return errChanged
 		}
+		// The times show that this is the job's trace, in which the first release named some work differently.
+		paths[own], unknown[own] = caller, true
 	}
+	d.Calls = slices.DeleteFunc(d.Calls, func(c Call) bool { return unknown[c.Path] })
 	for i, path := range d.Pixels {
 		if path != NoPath {
 			d.Pixels[i] = int32(paths[path])
@@ -100,7 +107,7 @@ func (j *Job) adopt(d *Detail, ranks []trace.Rank) error {
 	if d.Profile != nil {
 		profile := make([]trace.Ticks, len(j.Tree))
 		for own, time := range d.Profile {
-			profile[paths[own]] = time
+			profile[paths[own]] += time
 		}
 		d.Profile = profile
 	}

@@ -139,3 +139,23 @@ func TestDetailAndChains(t *testing.T) {
 		t.Errorf("another run's trace gives %v", err)
 	}
 }
+
+func TestAJobOfTheFirstReleaseOutlastsRenamedWork(t *testing.T) {
+	run := func(name string) string {
+		return record(t, 1, func(r *sim.Rank) {
+			r.Enter(step)
+			r.Work(sim.Function(name, "a.c", 2), ms)
+			r.Leave()
+		})
+	}
+	j, renamed := open(t, run("old"), 1), reader(t, run("new"))
+	window := timeline.Window{To: ms, Ranks: []trace.Rank{0}}
+	if _, err := j.Excerpt(t.Context(), renamed, window, 100); err == nil {
+		t.Error("a job with a fingerprint takes other names")
+	}
+	j.Summary.Fingerprint = ""
+	calls := must(j.Excerpt(t.Context(), renamed, window, 100)).Calls
+	if last := j.Tree[calls[len(calls)-1].Path].Name; last != "step" {
+		t.Errorf("the innermost call is %s", last)
+	}
+}
