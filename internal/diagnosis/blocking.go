@@ -16,11 +16,8 @@ import (
 // late because it has more work, as the run then still waits for that work.
 func lateReceiver(s *study) []proposal {
 	blocked := s.Sum(metric.LateReceiver)
-	if blocked < s.minGain || s.idle < s.minGain {
-		return nil
-	}
 	paths := s.where(func(path int) bool { return s.At(metric.LateReceiver, path).Sum >= 0.02*blocked })
-	if len(paths) == 0 {
+	if blocked < s.minGain || s.idle < s.minGain || len(paths) == 0 {
 		return nil
 	}
 	return s.propose(func(gain float64) *finding {
@@ -69,11 +66,7 @@ func (s *study) outOfOrder() []int {
 // measureOrder runs only if some rank waits long enough in the wrong order.
 func measureOrder(s *study) (err error) {
 	paths := s.outOfOrder()
-	var most float64
-	for _, path := range paths {
-		most += s.At(metric.LateSenderWrongOrder, path).Max
-	}
-	if most == 0 || most < s.minGain || s.idle < s.minGain {
+	if s.mostOnARank(paths, metric.LateSenderWrongOrder) < s.minGain || s.idle < s.minGain {
 		return nil
 	}
 	waited := s.byRank(paths, metric.LateSenderWrongOrder)
@@ -93,10 +86,7 @@ func measureOrder(s *study) (err error) {
 // messageOrder looks for ranks that wait for one message while they could be working on another.
 func messageOrder(s *study) []proposal {
 	paths := s.outOfOrder()
-	if len(paths) == 0 {
-		return nil
-	}
-	if s.Farm != nil && s.rescheduled.freeGain >= max(s.minGain, 0.05*s.farmTime()) {
+	if len(paths) > 0 && s.Farm != nil && s.rescheduled.freeGain >= max(s.minGain, 0.05*s.farmTime()) {
 		return withoutReplay(func() *finding {
 			found := s.wrongOrder(paths, s.rescheduled.freeGain)
 			found.class, found.Fix = fixedOrder, s.say("Giving each task to the first free worker")
@@ -139,11 +129,7 @@ func needlessBarrier(s *study) []proposal {
 	paths := s.where(func(path int) bool {
 		return s.sum([]int{path}, barrierMetrics...) > 0 && s.At(metric.Time, path).Max >= slight*s.runtime
 	})
-	var most float64
-	for _, path := range paths {
-		most += s.At(metric.Time, path).Max
-	}
-	if oneSided || len(paths) == 0 || most < s.minGain || s.idle < s.minGain {
+	if oneSided || s.mostOnARank(paths, metric.Time) < s.minGain || s.idle < s.minGain {
 		return nil
 	}
 	// Barriers cover for each other, so the worst is tried both alone and with the rest.

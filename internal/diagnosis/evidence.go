@@ -19,6 +19,14 @@ func (s *study) sum(paths []int, metrics ...metric.ID) (sum float64) {
 	return sum
 }
 
+// mostOnARank bounds what any one rank has of a metric in some call paths, without a pass over the cells.
+func (s *study) mostOnARank(paths []int, m metric.ID) (most float64) {
+	for _, path := range paths {
+		most += s.At(m, path).Max
+	}
+	return most
+}
+
 // where lists the call paths that pass a test.
 func (s *study) where(test func(path int) bool) (paths []int) {
 	for path := range s.Tree {
@@ -71,13 +79,7 @@ var waitMetrics = slices.Collect(metric.Waits)
 
 // greatest is the first of the items with the greatest value. There must be one.
 func greatest[T any](items []T, value func(T) float64) T {
-	best, most := items[0], value(items[0])
-	for _, item := range items[1:] {
-		if v := value(item); v > most {
-			best, most = item, v
-		}
-	}
-	return best
+	return slices.MaxFunc(items, func(a, b T) int { return cmp.Compare(value(a), value(b)) })
 }
 
 // meanOver is 0 for no ranks.

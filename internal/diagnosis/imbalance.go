@@ -33,7 +33,8 @@ func unevenWork(s *study) (proposals []proposal) {
 		scenarios := []replay.Scenario{{Changes: []replay.Change{s.evenOut(f)}}}
 		inTurn := f.onPath >= inTurnFactor*f.most
 		if inTurn {
-			scenarios = append(scenarios, allAtOnce(f))
+			// Run at once, it would be on the critical path for as long as on one rank.
+			scenarios = append(scenarios, replay.Scenario{Changes: []replay.Change{{Kind: replay.ScaleWork, Paths: f.paths, Keep: f.mean / f.onPath}}})
 		}
 		rivals := s.rivals(f, candidates)
 		if rivals != nil {
@@ -289,11 +290,6 @@ func (s *study) extraWork(f *function, gain float64) *finding {
 	found.Evidence = sentences(found.Evidence, s.causedWaiting(found.Cost, f.runners), s.takesOver(f.path))
 	found.Advice = sentences(s.sayf("Shorten it, share it with the ranks that wait, or give %s less of the other work.", s.ranks(f.runners)), s.finer(f.path))
 	return found
-}
-
-// allAtOnce shrinks a function until the critical path spends as long in it as one rank does.
-func allAtOnce(f *function) replay.Scenario {
-	return replay.Scenario{Changes: []replay.Change{{Kind: replay.ScaleWork, Paths: f.paths, Keep: f.mean / f.onPath}}}
 }
 
 // takingTurns is the serialization in which every rank runs a function, but not at the same time.
