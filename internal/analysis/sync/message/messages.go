@@ -142,7 +142,8 @@ type lateSender struct {
 	at            analysis.CellKey
 }
 
-// rememberOrder stacks a late sender. The stack ascends by sent, as the wait's own receive has removed any later one.
+// rememberOrder stacks a late sender. The stack ascends by sent. The wait's own receive
+// has removed any later one, but for those of calls inside its own.
 func (r *resolver) rememberOrder(c *call, w *candidate) {
 	for int(c.thread) >= len(r.inOrder) {
 		r.inOrder = append(r.inOrder, nil)
@@ -150,7 +151,13 @@ func (r *resolver) rememberOrder(c *call, w *candidate) {
 	if r.inOrder[c.thread] == nil {
 		r.inOrder[c.thread] = table.NewSpill[lateSender](r.shard.WS)
 	}
-	*r.inOrder[c.thread].Add() = lateSender{w.sent, r.shard.Scope.Overlap(c.Enter, c.Enter+w.length), c.at}
+	stack := r.inOrder[c.thread]
+	i := stack.Len()
+	for stack.Add(); i > 0 && stack.At(i-1).sent > w.sent; i-- {
+		later := *stack.At(i - 1)
+		*stack.Edit(i) = later
+	}
+	*stack.Edit(i) = lateSender{w.sent, r.shard.Scope.Overlap(c.Enter, c.Enter+w.length), c.at}
 }
 
 func (r *resolver) checkOrder(thread int64, sent trace.Ticks) {
