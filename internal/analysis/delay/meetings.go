@@ -161,12 +161,12 @@ func (p *parties) partnerKey(partner trace.Lane) int64 {
 	return int64(partner)
 }
 
-// has is false for the other lanes of the own rank in a group, as a collective does not hold them.
+// has is false for the lanes of the own rank in a group, as a collective does not hold them.
 func (p *parties) has(party analysis.Party, partner trace.Lane) bool {
 	switch group := party.Group(); {
 	case party.IsTeam():
 		return !p.isRemote(partner) && p.inTeam(party, int64(partner-p.main))
-	case group == trace.NoGroup, !p.isRemote(partner) && partner != p.lane:
+	case group == trace.NoGroup, !p.isRemote(partner):
 		return false
 	case group == analysis.Everybody:
 		return true
