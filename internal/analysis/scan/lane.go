@@ -49,8 +49,9 @@ type laneState struct {
 }
 
 type frame struct {
-	path   int32
-	isCall bool
+	path int32
+	// continues marks a frame that Continue has opened.
+	isCall, continues bool
 }
 
 type openCall struct {
@@ -149,8 +150,11 @@ func (l *Lane) Mark(at trace.Ticks) analysis.Call {
 func (l *Lane) Continue(at trace.Ticks, from analysis.LocalPath) {
 	l.Continued = l.Continued || l.Taken == 0
 	l.change(at, from)
-	l.stack.Enter(trace.NoRegion, frame{path: int32(from)})
+	l.stack.Enter(trace.NoRegion, frame{path: int32(from), continues: true})
 }
+
+// Continues reports whether the frame just beyond a depth is one that Continue has opened.
+func (l *Lane) Continues(depth int) bool { return depth < l.Depth() && l.stack.At(depth+1).continues }
 
 // CloseTo closes the regions beyond a depth.
 func (l *Lane) CloseTo(depth int, at trace.Ticks) {
@@ -175,7 +179,7 @@ func (l *Lane) enter(at trace.Ticks, region trace.RegionID) {
 		node.visits++
 	}
 	isCall := node.traits.Has(trace.Communication)
-	l.stack.Enter(region, frame{int32(path), isCall})
+	l.stack.Enter(region, frame{path: int32(path), isCall: isCall})
 	if isCall {
 		l.openCall(at, node.traits)
 	}

@@ -246,7 +246,7 @@ func (u *unit) takePart(f *frame, region *parallelRegion) {
 func (u *unit) endRegion() {
 	f := u.frames[len(u.frames)-1]
 	u.frames = u.frames[:len(u.frames)-1]
-	if !f.leads && u.Depth() > f.depth {
+	if !f.leads && u.Continues(f.depth) {
 		u.CloseTo(f.depth, u.now)
 		u.moved = analysis.Call{Enter: u.now, Row: u.Row()}
 	}
