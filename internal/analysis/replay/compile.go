@@ -97,6 +97,11 @@ func (c *compiler) visit(op *analysis.Op, d *analysis.Dependency) {
 	if op.Flags.Has(analysis.Closes) && len(c.needs) > 0 {
 		c.closeCall(op)
 	}
+	if op.Flags.IsLocal() && op.Flags.Blocking() && op.Length > 0 {
+		// What is left of a fork, a join or getting a lock is the runtime's, though it lies in the program's call path.
+		c.advance(op.Enter)
+		c.keep(op.Leave())
+	}
 }
 
 func (c *compiler) publish(d *analysis.Dependency, contributors int64, op *analysis.Op) {

@@ -29,6 +29,8 @@ type program struct {
 	now trace.Ticks
 	// finished is set once the run has ended, which only a main lane has a part in.
 	finished bool
+	// kept is set during keep.
+	kept bool
 	// work, communication and owed have passed since the last step. owing has a bit for each scenario in owed.
 	work, communication trace.Ticks
 	owed                []float64
@@ -93,13 +95,20 @@ func (p *program) walk(to trace.Ticks) {
 		if kinds[path] == communicationPath {
 			communication += open
 		}
-		if p.pulled[path] != 0 && open > 0 {
+		if p.pulled[path] != 0 && open > 0 && !p.kept {
 			p.owe(path, now, open)
 		}
 		now, path = end, next
 	}
 	p.work, p.communication = p.work+now-p.now-communication, p.communication+communication
 	p.now, p.path, p.rows = now, path, rows
+}
+
+// keep accounts for the time up to an instant, which no change alters.
+func (p *program) keep(to trace.Ticks) {
+	p.kept = true
+	p.advance(to)
+	p.kept = false
 }
 
 // skip passes over time that a dependency stands for.

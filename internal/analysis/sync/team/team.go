@@ -120,10 +120,10 @@ const (
 	firstBarrier
 )
 
-// arrive adds the lane's operation in one of a region's groups. A barrier's has the kind Leave.
+// arrive adds the lane's operation in one of a region's groups, with a call that lasts until now. A barrier's has the kind Leave.
 func (u *unit) arrive(kind trace.Kind, at trace.Ticks, f *frame, group int64, call analysis.Call, path analysis.LocalPath) {
 	if f.size != 1 {
-		call.Length = at - call.Enter
+		call.Length = u.now - call.Enter
 		r := u.AddOperation(kind, at, call, path)
 		r.Request, r.Peer, r.Bytes, r.Received = uint64(f.region<<32|group), int32(f.team), f.size, int64(u.work-f.workBefore)
 	}
