@@ -41,12 +41,12 @@ func TestPatternsEqualSecondSimulation(t *testing.T) {
 		bandwidth float64
 	}{
 		{"halo", "stencil", 1e-3}, {"wavefront", "solve_plane", 1e-3}, {"alltoall", "fft_y", 1e-3},
-		{"graph", "assemble", exact}, {"ensemble", "dynamics", 1e-3},
+		{"graph", "assemble", exact}, {"ensemble", "dynamics", 1e-3}, {"hybrid", "pair_forces", 1e-3},
 	} {
 		t.Run(c.pattern, func(t *testing.T) {
 			p, err := sim.Build(c.pattern, sim.Size{Ranks: 12, Events: 12_000, Seed: 1})
 			must(t, err)
-			outer, culprit := p.Culprit.CallPath[1], p.Culprit.CallPath[2]
+			outer, culprit := p.Culprit.CallPath[1], p.Culprit.CallPath[len(p.Culprit.CallPath)-1]
 			equalsSecondSimulation(t, p,
 				simulatedCase{"culprit faster", speedups(faster(culprit, 8)), exact},
 				simulatedCase{"nested, repeated and slower", speedups(faster(outer, 1.5), faster(c.common, 0.25, 1, 2, 7, 7), faster(c.common, 1.25, 2, 9)), exact},

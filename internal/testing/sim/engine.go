@@ -248,7 +248,7 @@ func (e *engine) truth() Truth {
 		}
 	}
 	if e.forked {
-		for _, id := range []metric.ID{metric.WaitImplicitBarrier, metric.WaitExplicitBarrier, metric.WaitCritical, metric.WaitLock} {
+		for id := range metric.Of(metric.Wait | metric.Loss) {
 			truth.Totals[id.Name()] = seconds(e.waits[id])
 		}
 	}

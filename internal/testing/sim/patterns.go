@@ -33,6 +33,7 @@ var Patterns = []Pattern{
 	{"master-worker", "a master hands out tasks, with wildcard receives", masterWorker},
 	{"graph", "exchange over an irregular graph whose ranks are numbered at random", graph},
 	{"ensemble", "exchange within sub-communicators of interleaved ranks", ensemble},
+	{"hybrid", "ring exchange between teams of three OpenMP threads", hybrid},
 }
 
 // Build returns the program of the named pattern.
