@@ -17,17 +17,18 @@ type recipe struct {
 	coarse bool
 	// skewed clocks have an offset and a drift for each rank.
 	skewed bool
-	// damaged runs have ranks cut short, and records with the wrong peer or operation.
+	// damaged runs have ranks cut short, records with the wrong peer or operation, and teams with records lost or moved.
 	damaged bool
-	threads bool
+	// threads gives ranks a helper thread, and teams gives them workers.
+	threads, teams bool
 	// bare runs have records outside any MPI call, and nested ones MPI calls inside others.
 	bare, nested bool
 }
 
 func (r recipe) String() string {
 	text := fmt.Sprintf("seed %d: %d ranks, %d steps", r.seed, r.ranks, r.steps)
-	names := []string{"coarse", "skewed", "damaged", "threads", "bare", "nested"}
-	for i, on := range []bool{r.coarse, r.skewed, r.damaged, r.threads, r.bare, r.nested} {
+	names := []string{"coarse", "skewed", "damaged", "threads", "teams", "bare", "nested"}
+	for i, on := range []bool{r.coarse, r.skewed, r.damaged, r.threads, r.teams, r.bare, r.nested} {
 		if on {
 			text += ", " + names[i]
 		}
@@ -48,6 +49,9 @@ type generator struct {
 	// pending holds each rank's open requests.
 	pending [][]*request
 	turns   map[any]turn
+	// teamIDs is keyed by the list of threads.
+	teamIDs map[string]uint64
+	locks   map[lockID]*lock
 }
 
 // An actor is a thread being simulated.
@@ -55,6 +59,11 @@ type actor struct {
 	rank, thread int
 	now          trace.Ticks
 	open         []string
+	// isWorker is set if it runs only in teams, and in holds those that it is in, innermost last.
+	isWorker bool
+	in       []*seat
+	// owed writes the records of the end of its last team, if it has put that off.
+	owed func()
 }
 
 // A turn is the last use of something whose order the threads of a rank must agree on.
@@ -77,11 +86,13 @@ func generate(seed uint64) (*program, recipe) {
 		random:  rand.New(rand.NewPCG(seed, 0)),
 		members: map[trace.CommID][]trace.Rank{},
 		turns:   map[any]turn{},
+		teamIDs: map[string]uint64{},
+		locks:   map[lockID]*lock{},
 	}
 	g.recipe = recipe{
 		seed: seed, ranks: 2 + g.random.IntN(8), steps: 20 + g.random.IntN(280),
 		coarse: seed&1 != 0, skewed: seed&2 != 0, damaged: g.oneIn(4),
-		threads: g.oneIn(3), bare: g.oneIn(4), nested: g.oneIn(4),
+		threads: g.oneIn(3), teams: seed&4 != 0, bare: g.oneIn(4), nested: g.oneIn(4),
 	}
 	g.define()
 	g.run()
@@ -105,6 +116,11 @@ func (g *generator) define() {
 		actors := []*actor{{rank: rank}}
 		if g.threads && !g.oneIn(3) {
 			actors = append(actors, &actor{rank: rank, thread: 1})
+		}
+		if g.teams {
+			for range g.random.IntN(5) {
+				actors = append(actors, &actor{rank: rank, thread: len(actors), isWorker: true})
+			}
 		}
 		g.actors = append(g.actors, actors)
 		g.events = append(g.events, make([][]trace.Event, len(actors)))
@@ -140,25 +156,30 @@ func (g *generator) someComm() trace.CommID {
 	return pick(g, world, evenToOdd+1, evenToOdd+2, evenToOdd+3)
 }
 
-// actorOf picks a thread of a rank, most often the first.
+// actorOf picks a running thread of a rank, most often the first.
 func (g *generator) actorOf(rank int) *actor {
 	if g.oneIn(2) {
 		return g.actors[rank][0]
 	}
-	return pick(g, g.actors[rank]...)
+	return pick(g, filter(g.actors[rank], (*actor).isRunning)...)
 }
 
 func (g *generator) run() {
 	outermost := !g.oneIn(4)
 	for _, a := range slices.Concat(g.actors...) {
 		g.compute(a)
-		if outermost {
+		if a.isWorker && g.oneIn(8) {
+			g.enter(a, "pool")
+		} else if outermost && !a.isWorker {
 			g.enter(a, []string{"main", "helper"}[a.thread])
 		}
 	}
 	g.bracket(pick(g, "MPI_Init", "MPI_Init_thread"))
 	collectives := pick(g, 3, 10, 50)
 	for range g.steps {
+		for g.teams && g.oneIn(2) {
+			g.teamStep(g.actorOf(g.random.IntN(g.ranks)))
+		}
 		a := g.actorOf(g.random.IntN(g.ranks))
 		switch choice := g.random.IntN(20); {
 		case g.oneIn(collectives):
@@ -177,6 +198,7 @@ func (g *generator) run() {
 			g.shift()
 		}
 	}
+	g.joinAll()
 	g.drain()
 	g.bracket("MPI_Finalize")
 	for _, a := range slices.Concat(g.actors...) {
@@ -259,6 +281,8 @@ func (g *generator) work(a *actor) {
 	switch {
 	case g.oneIn(12):
 		g.leave(a, name)
+	case len(a.in) > 0 && len(a.open) <= a.seat().depth+1:
+		g.enter(a, name)
 	case len(a.open) > 1+g.random.IntN(3) || len(a.open) == 1 && a.open[0] != "main" && g.oneIn(2):
 		g.leave(a, a.open[len(a.open)-1])
 	default:
@@ -316,6 +340,9 @@ func (g *generator) damage() {
 		for i, events := range threads {
 			threads[i] = events[:len(events)*kept/100]
 		}
+	}
+	if g.teams {
+		g.damageTeams()
 	}
 	for _, events := range slices.Concat(g.events...) {
 		for i := range events {

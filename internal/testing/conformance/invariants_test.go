@@ -3,9 +3,11 @@ package conformance
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 
+	"longpole/internal/job"
 	"longpole/internal/metric"
 	"longpole/internal/trace"
 )
@@ -27,9 +29,16 @@ func eachProgram(t *testing.T, count int, test func(*testing.T, *program, recipe
 	}
 }
 
-func referenceOf(t *testing.T, source trace.Trace) (result *outcome, window float64) {
+// inBothModes runs a subtest with all kinds of wait, and one with the classic ones.
+func inBothModes(t *testing.T, test func(t *testing.T, waits string)) {
+	for _, waits := range []string{job.AllWaits, job.ClassicWaits} {
+		t.Run(waits, func(t *testing.T) { test(t, waits) })
+	}
+}
+
+func referenceOf(t *testing.T, source trace.Trace, waits string) (result *outcome, window float64) {
 	t.Helper()
-	result, window, err := analyse(source)
+	result, window, err := analyse(source, waits)
 	must(t, err)
 	return result, window
 }
@@ -58,7 +67,10 @@ func checkInvariants(t *testing.T, o *outcome, window float64) {
 	if costs, waiting := of(metric.DelayShortTerm, metric.DelayLongTerm, metric.DelayUnexplained).total(), o.sum(waits...).total(); !nearly(costs, waiting) {
 		t.Errorf("the delay costs add up to %v, but the waiting to %v", costs, waiting)
 	}
-	sameCells(t, "critical path within time", of(metric.CriticalPath), of(metric.Time), atMost)
+	// Outside every region, only thread 0 has time.
+	timed := of(metric.CriticalPath)
+	maps.DeleteFunc(timed, func(at cell, _ float64) bool { return at.path == "" && at.thread > 0 })
+	sameCells(t, "critical path within time", timed, of(metric.Time), atMost)
 	sameCells(t, "imbalance within critical path", of(metric.CriticalPathImbalance), of(metric.CriticalPath), atMost)
 	sameCells(t, "wrong order within late sender", of(metric.LateSenderWrongOrder), of(metric.LateSender), atMost)
 	sameCells(t, "direct and indirect", of(metric.WaitDirect, metric.WaitIndirect), of(metric.LateSender, metric.LateReceiver), nearly)
@@ -81,8 +93,10 @@ func checkInvariants(t *testing.T, o *outcome, window float64) {
 
 func TestReferenceKeepsInvariants(t *testing.T) {
 	eachProgram(t, 4**programs, func(t *testing.T, p *program, _ recipe) {
-		result, window := referenceOf(t, p)
-		checkInvariants(t, result, window)
+		inBothModes(t, func(t *testing.T, waits string) {
+			result, window := referenceOf(t, p, waits)
+			checkInvariants(t, result, window)
+		})
 	})
 }
 
@@ -91,7 +105,7 @@ func TestRandomProgramsAreValidAndVaried(t *testing.T) {
 	seen := map[string]int{}
 	for seed := range uint64(48) {
 		p, made := generate(seed)
-		result, _ := referenceOf(t, p)
+		result, _ := referenceOf(t, p, job.AllWaits)
 		for name, total := range result.totals {
 			if total > 0 {
 				seen[name]++

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"longpole/internal/format/otf2/otf2write"
+	"longpole/internal/job"
 	"longpole/internal/metric"
 	"longpole/internal/record/live"
 	"longpole/internal/record/live/livetest"
@@ -13,11 +14,11 @@ import (
 func TestLiveWindowsAddUpToTheWholeRun(t *testing.T) {
 	for seed, tried := *firstSeed, 0; tried < 60; seed++ {
 		p, made := generate(seed)
-		if made.skewed || made.bare || made.nested || made.damaged {
+		if made.skewed || made.bare || made.nested || made.damaged || made.teams {
 			continue
 		}
 		tried++
-		want, _ := referenceOf(t, p)
+		want, _ := referenceOf(t, p, job.ClassicWaits)
 		for _, windows := range []time.Duration{1, 7, 60} {
 			replay := livetest.New(otf2write.Whole{Definitions: &p.defs, Region: p.Region, Events: p.events})
 			sums := map[string]float64{}

@@ -72,10 +72,13 @@ func spell(names ...string) string {
 	return text.String()
 }
 
-// metricNames lists the metrics with cells that keep accepts.
+// allIDs lists the metrics with cells that the reference computes: those of every run, and the waits in teams.
+var allIDs = slices.AppendSeq(slices.Collect(metric.Common), metric.Of(metric.Wait|metric.Loss))
+
+// metricNames lists those that keep accepts.
 func metricNames(keep func(metric.ID) bool) []string {
 	var names []string
-	for id := range metric.Common {
+	for _, id := range allIDs {
 		if keep(id) {
 			names = append(names, id.Name())
 		}

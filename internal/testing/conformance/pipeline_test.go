@@ -9,10 +9,14 @@ import (
 
 	"go.uber.org/zap"
 
+	"longpole/internal/analysis/profile"
 	"longpole/internal/cluster/local"
 	"longpole/internal/job"
+	"longpole/internal/metric"
+	"longpole/internal/pipeline"
 	"longpole/internal/result"
 	"longpole/internal/testing/testenv"
+	"longpole/internal/trace"
 	"longpole/storage"
 )
 
@@ -52,15 +56,16 @@ func run(t *testing.T, with local.Options, request job.Request) *outcome {
 	return o
 }
 
-var wholeRuns = map[string]*outcome{}
+var wholeRuns = map[[2]string]*outcome{}
 
-// wholeRun is a shared trace's result in one shard. Several tests start from it.
-func wholeRun(t *testing.T, dir string) *outcome {
+// wholeRun is a stored trace's result in one shard, with its clocks as recorded. Several tests start from it.
+func wholeRun(t *testing.T, dir, waits string) *outcome {
 	t.Helper()
-	if wholeRuns[dir] == nil {
-		wholeRuns[dir] = run(t, options(t), job.Request{Trace: dir, Shards: 1})
+	key := [2]string{dir, waits}
+	if wholeRuns[key] == nil {
+		wholeRuns[key] = run(t, options(t), job.Request{Trace: dir, Shards: 1, Waits: waits})
 	}
-	return wholeRuns[dir]
+	return wholeRuns[key]
 }
 
 func recorded(t *testing.T, name string) string { return testenv.Shared(t, "traces", "recorded", name) }
@@ -76,13 +81,13 @@ func sameBits(t *testing.T, got, want *outcome) {
 	}
 }
 
-func sameInShards(t *testing.T, path string, want *outcome, counts ...int) {
+func sameInShards(t *testing.T, path, waits string, want *outcome, counts ...int) {
 	t.Helper()
 	slices.Sort(counts)
 	for _, shards := range slices.Compact(counts) {
 		if shards > 1 && shards <= want.ranks {
 			t.Run(fmt.Sprint(shards, "-shards"), func(t *testing.T) {
-				sameBits(t, run(t, options(t), job.Request{Trace: path, Shards: shards}), want)
+				sameBits(t, run(t, options(t), job.Request{Trace: path, Shards: shards, Waits: waits}), want)
 			})
 		}
 	}
@@ -98,51 +103,93 @@ func sameAsReference(t *testing.T, got, want *outcome) {
 
 func TestPipelineMatchesExpected(t *testing.T) {
 	eachTrace(t, expectedFile, func(t *testing.T, dir string) {
-		sameOutcome(t, wholeRun(t, dir), readStored(t, dir, expectedFile), nearly)
+		sameOutcome(t, wholeRun(t, dir, job.ClassicWaits), readStored(t, dir, expectedFile), nearly)
 	})
 }
 
-func TestTracesWithoutMPIMatchReference(t *testing.T) {
-	for _, name := range []string{"casita-cuda-streams", "casita-ompt-nested", "casita-opencl", "fastotf2-mi300"} {
-		t.Run(name, func(t *testing.T) {
-			dir := testenv.Shared(t, "traces", "public", "otf2", name)
-			want, _ := referenceOf(t, open(t, dir))
-			sameAsReference(t, wholeRun(t, dir), want)
+func TestThreadedTracesMatchReference(t *testing.T) {
+	for _, name := range []string{
+		"recorded/lulesh-omp-8x2", "awkward/thread-multiple", "public/otf2/casita-jacobi-hybrid", "public/otf2/casita-xeonphi-jacobi",
+		"public/otf2/casita-cuda-simple", "public/otf2/casita-cuda-streams", "public/otf2/casita-ompt-nested",
+		"public/otf2/casita-opencl", "public/otf2/fastotf2-mi300",
+	} {
+		t.Run(filepath.Base(name), func(t *testing.T) {
+			dir := testenv.Shared(t, "traces", name)
+			inBothModes(t, func(t *testing.T, waits string) {
+				want, _ := referenceOf(t, open(t, dir), waits)
+				sameAsReference(t, wholeRun(t, dir, waits), want)
+			})
 		})
 	}
 }
 
 func TestSplitDoesNotMatter(t *testing.T) {
 	eachTrace(t, anchorFile, func(t *testing.T, dir string) {
-		whole := wholeRun(t, dir)
-		sameInShards(t, dir, whole, 2, 3, 7, whole.ranks)
+		whole := wholeRun(t, dir, job.AllWaits)
+		sameInShards(t, dir, job.AllWaits, whole, 2, 3, 7, whole.ranks)
 	})
 }
 
 func TestSpillingDoesNotMatter(t *testing.T) {
-	for _, name := range []string{"npb-lu-16-skewed", "lulesh-27", "lulesh-omp-8x2", "zoo-8"} {
-		t.Run(name, func(t *testing.T) {
-			dir, cramped := recorded(t, name), options(t)
-			cramped.TaskMemory = 64 << 10
-			sameBits(t, run(t, cramped, job.Request{Trace: dir, Shards: 3}), wholeRun(t, dir))
-		})
+	spilled := func(t *testing.T, path string) {
+		cramped := options(t)
+		cramped.TaskMemory = 64 << 10
+		sameBits(t, run(t, cramped, job.Request{Trace: path, Shards: 3, Waits: job.AllWaits}), wholeRun(t, path, job.AllWaits))
 	}
+	for _, name := range []string{"npb-lu-16-skewed", "lulesh-27", "lulesh-omp-8x2", "zoo-8"} {
+		t.Run(name, func(t *testing.T) { spilled(t, recorded(t, name)) })
+	}
+	eachProgram(t, *programs/4, func(t *testing.T, p *program, _ recipe) { spilled(t, p.write(t)) })
 }
 
 func TestRandomProgramsMatchReference(t *testing.T) {
 	eachProgram(t, *programs, func(t *testing.T, p *program, made recipe) {
 		anchor := p.write(t)
-		want, window := referenceOf(t, p)
-		got := run(t, options(t), job.Request{Trace: anchor, Shards: 1})
-		sameAsReference(t, got, want)
-		checkInvariants(t, got, window)
-		sameInShards(t, anchor, got, 2+made.steps%2, made.ranks)
+		inBothModes(t, func(t *testing.T, waits string) {
+			want, window := referenceOf(t, p, waits)
+			got := run(t, options(t), job.Request{Trace: anchor, Shards: 1, Waits: waits})
+			sameAsReference(t, got, want)
+			checkInvariants(t, got, window)
+			if waits == job.AllWaits {
+				sameInShards(t, anchor, waits, got, 2+made.steps%2, made.ranks)
+			}
+		})
+	})
+}
+
+// inMemory runs the analysis alone, without a store or a bus, and returns its cells.
+func inMemory(t *testing.T, source trace.Trace, waits string, shards int) *outcome {
+	t.Helper()
+	j, o := pipeline.NewLocalJob(source, shards, 1<<20), newOutcome()
+	j.Classic = waits == job.ClassicWaits
+	must(t, j.ReadTrace(t.Context()))
+	must(t, j.FindDependencies(t.Context()))
+	must(t, j.Explain(t.Context(), j.Facts))
+	must(t, j.WithProfile(t.Context(), func(p *profile.Profile) error {
+		p.Each(func(m metric.ID, c result.Cell) {
+			o.add(m.Name(), cell{spell(p.Tree.Names(int(c.Path))...), int(c.Rank), int(c.Thread)}, c.Value)
+		})
+		return nil
+	}))
+	return o
+}
+
+// Rare coincidences take more programs than whole jobs have time for.
+func TestMoreRandomProgramsMatchReferenceInMemory(t *testing.T) {
+	eachProgram(t, 8**programs, func(t *testing.T, p *program, made recipe) {
+		inBothModes(t, func(t *testing.T, waits string) {
+			want, _ := referenceOf(t, p, waits)
+			got := inMemory(t, p, waits, 1+made.steps%2)
+			for _, name := range allMetrics {
+				sameCells(t, name, got.cells[name], want.cells[name], nearly)
+			}
+		})
 	})
 }
 
 func TestAwkwardArchives(t *testing.T) {
 	eachAwkwardCase(t, func(t *testing.T, c awkwardCase) {
-		summary, err := local.Run(t.Context(), options(t), job.Request{Trace: c.Anchor, Shards: 2})
+		summary, err := local.Run(t.Context(), options(t), job.Request{Trace: c.Anchor, Shards: 2, Waits: job.ClassicWaits})
 		got, said := "error", fmt.Sprint(err)
 		if err == nil {
 			c.check(t, summary.Ranks, summary.Totals)
@@ -165,10 +212,9 @@ func TestAwkwardArchives(t *testing.T) {
 }
 
 func TestPipelineSolvesWorkedExamples(t *testing.T) {
-	checkWorkedExamples(t, func(t *testing.T, p *program) *outcome {
-		anchor := p.write(t)
-		got := run(t, options(t), job.Request{Trace: anchor, Shards: 1})
-		sameInShards(t, anchor, got, 2, got.ranks)
+	checkWorkedExamples(t, func(t *testing.T, anchor, waits string) *outcome {
+		got := run(t, options(t), job.Request{Trace: anchor, Shards: 1, Waits: waits})
+		sameInShards(t, anchor, waits, got, 2, got.ranks)
 		return got
 	})
 }

@@ -27,6 +27,12 @@ var callTraits = map[string]trace.Traits{
 	"MPI_Waitall": trace.AwaitsReceiver, "MPI_Waitsome": trace.AwaitsReceiver,
 }
 
+// constructs has the regions of the threading runtime.
+var constructs = map[string]trace.Construct{
+	"parallel": trace.Parallel, "parallel_for": trace.Parallel, "implicit_barrier": trace.ImplicitBarrier, "barrier": trace.ExplicitBarrier,
+	"critical": trace.Critical, "omp_set_lock": trace.LockCall, "omp_unset_lock": trace.RuntimeCall, "omp_test_lock": trace.RuntimeCall,
+}
+
 func (p *program) regionID(name string) trace.RegionID {
 	if !slices.Contains(p.regions, name) {
 		p.regions = append(p.regions, name)
@@ -34,12 +40,26 @@ func (p *program) regionID(name string) trace.RegionID {
 	return trace.RegionID(slices.Index(p.regions, name))
 }
 
-func (p *program) Definitions() *trace.Definitions { return &p.defs }
+// Definitions lists only the regions that occur, as the archive will.
+func (p *program) Definitions() *trace.Definitions {
+	if p.defs.Regions == nil {
+		used := map[trace.RegionID]bool{}
+		for _, e := range slices.Concat(slices.Concat(p.events...)...) {
+			if (e.Kind == trace.Enter || e.Kind == trace.Leave) && !used[e.Region] {
+				used[e.Region] = true
+				p.defs.Regions = append(p.defs.Regions, p.Region(e.Region))
+			}
+		}
+	}
+	return &p.defs
+}
 
 func (p *program) Region(id trace.RegionID) trace.Region {
 	region := trace.Region{Name: p.regions[id]}
 	if mpi.IsCall(region.Name) {
 		region.Traits = trace.Communication | callTraits[region.Name]
+	} else if construct, ok := constructs[region.Name]; ok {
+		region.Paradigm, region.Construct = trace.OpenMP, construct
 	}
 	return region
 }
@@ -60,12 +80,16 @@ type programReader struct {
 	program *program
 	stream  []trace.Event
 	records int
+	teams   bool
 }
+
+func (r *programReader) YieldTeams() { r.teams = true }
 
 func (r *programReader) Open(rank trace.Rank, stream int) error {
 	events := r.program.events[rank][stream]
 	// A Mark is written as the test of a request, which is only counted.
-	r.stream, r.records = filter(events, func(e trace.Event) bool { return e.Kind != trace.Mark }), len(events)
+	teams := r.teams && len(r.program.events[rank]) > 1
+	r.stream, r.records = filter(events, func(e trace.Event) bool { return e.Kind != trace.Mark && (teams || !e.Kind.OfTeams()) }), len(events)
 	return nil
 }
 

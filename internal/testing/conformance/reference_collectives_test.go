@@ -218,10 +218,10 @@ func scanGroups(members []*member) []group {
 	return found
 }
 
-func ranksOf(members []*member) []int {
-	var ranks []int
+func ranksOf(members []*member) []partner {
+	var ranks []partner
 	for _, m := range members {
-		ranks = append(ranks, m.rank)
+		ranks = append(ranks, partner{m.rank, anyThread})
 	}
 	return ranks
 }
@@ -231,21 +231,24 @@ func (r *reference) block(g group) {
 	everyone := append([]*member{g.cause}, g.others...)
 	firstOut, partnersOfCause, partnersOfOthers := earliestEnd(everyone), ranksOf(everyone), ranksOf(everyone)
 	if g.fansOut {
-		firstOut, partnersOfCause, partnersOfOthers = earliestEnd(g.others), ranksOf(g.others), []int{g.cause.rank}
+		firstOut, partnersOfCause, partnersOfOthers = earliestEnd(g.others), ranksOf(g.others), ranksOf(everyone[:1])
 	}
-	part := func(m *member, partners []int) *point {
+	part := func(m *member, partners []partner) *point {
 		c := m.done.call
 		completion := max(0, m.end-max(firstOut, g.cause.begin))
 		if g.completion != metric.None {
 			r.charge(g.completion, c, float64(completion))
 		}
-		return r.addPoint(m.done, partners, c.leave-c.enter-completion)
+		return pointInCall(m.done, c.leave-c.enter-completion, partners...)
 	}
 	causing := part(g.cause, partnersOfCause)
 	for _, m := range g.others {
-		w := &wait{g.wait, m.done, g.cause.done, m.begin, min(g.cause.begin, m.end), part(m, partnersOfOthers), causing}
-		if g.wait != metric.None && w.length() > 0 {
-			r.waits = append(r.waits, w)
+		own := part(m, partnersOfOthers)
+		if g.wait != metric.None {
+			r.addWait(&wait{
+				kind: g.wait, at: m.done, cause: g.cause.done,
+				start: m.begin, stop: min(g.cause.begin, m.end), own: own, causing: causing,
+			})
 		}
 	}
 }

@@ -2,14 +2,15 @@ package conformance
 
 import (
 	"slices"
+	"sort"
 
 	"longpole/internal/metric"
 	"longpole/internal/trace"
 )
 
-// An explanation is what a wait's cause did since the two ranks last met.
+// An explanation is what a wait's cause did since the two last met.
 type explanation struct {
-	delay map[*callPath]trace.Ticks
+	delay map[cell]trace.Ticks
 	inner []*wait
 	// innerSum is the length of inner, and sum that plus all of delay.
 	innerSum, sum trace.Ticks
@@ -17,47 +18,108 @@ type explanation struct {
 	short float64
 }
 
-// interval returns the work and the inner waits between a point and the last one shared with partner.
-func (r *reference) interval(to *point, partner int) (work map[*callPath]trace.Ticks, inner []*wait) {
+// A stretch is the part of an interval that lies on one thread.
+type stretch struct {
+	thread *thread
+	work   map[*callPath]trace.Ticks
+	inner  []*wait
+}
+
+// stretchBetween starts at a point, or if that is nil at the first record. The point may be a worker's when the end is on thread 0.
+func stretchBetween(since, to *point) stretch {
 	th := to.at.thread
-	var since *point
-	from := th.start()
-	for _, p := range slices.Backward(r.ranks[th.rank].points[:to.index]) {
-		if slices.Contains(p.partners, partner) {
-			since, from = p, p.at.call.enter
-			break
+	from, earlier := th.start(), th.points[:to.index]
+	switch {
+	case since == nil:
+	case since.at.thread == th:
+		from, earlier = since.enter, earlier[since.index+1:]
+	default:
+		from = min(max(since.enter+since.skip, th.start()), th.end())
+		earlier = filter(earlier, func(p *point) bool { return p.follows(since) })
+	}
+	s := stretch{thread: th, work: th.busy(from, to.enter)}
+	for _, p := range earlier {
+		if v := p.wait; v != nil {
+			s.inner = append(s.inner, v)
+			s.work[p.path] = max(0, s.work[p.path]-v.length())
 		}
-		if p.wait != nil {
-			inner = append(inner, p.wait)
+	}
+	if since != nil && since.at.thread == th && th.isBusyIn(since.path) {
+		s.work[since.path] = max(0, s.work[since.path]-since.skip)
+	}
+	return s
+}
+
+// lastBefore finds the thread's latest wanted point before a point of its rank, or nil.
+func (th *thread) lastBefore(limit *point, wanted func(*point) bool) *point {
+	n := sort.Search(len(th.points), func(i int) bool { return !limit.follows(th.points[i]) })
+	for _, p := range slices.Backward(th.points[:n]) {
+		if wanted(p) {
+			return p
 		}
 	}
-	work = th.exclusive(from, to.at.call.enter)
-	for _, v := range inner {
-		work[v.at.call.path] = max(0, work[v.at.call.path]-v.length())
+	return nil
+}
+
+// lastSettled is the rank's last meeting with another before thread 0's latest fork or join before a point, or nil.
+func (p *process) lastSettled(before *point, meets func(*point) bool) (last *point) {
+	settling := p.main().lastBefore(before, func(pt *point) bool { return pt.role == forks || pt.role == joins })
+	for _, th := range p.threads {
+		if settling != nil && (th.number == 0 || th.isWorker) {
+			last = later(last, th.lastBefore(settling, func(pt *point) bool { return pt.role != starts && meets(pt) }))
+		}
 	}
-	if since != nil {
-		work[since.at.call.path] = max(0, work[since.at.call.path]-since.skip)
+	return last
+}
+
+// interval returns the stretches between a point and the last meeting with another thread. Thread 0's comes first.
+func (r *reference) interval(to *point, other *thread) []stretch {
+	th, p := to.at.thread, r.ranks[to.at.thread.rank]
+	meets := func(pt *point) bool {
+		return pt.role == starts || pt.role == isForked && other.rank == th.rank || slices.Contains(pt.partners, th.partner(other))
 	}
-	return work, inner
+	since := th.lastBefore(to, meets)
+	if other.rank == th.rank {
+		return []stretch{stretchBetween(since, to)}
+	}
+	settled := p.lastSettled(to, meets)
+	if th.number == 0 {
+		return []stretch{stretchBetween(later(since, settled), to)}
+	}
+	forked := th.lastBefore(to, func(pt *point) bool { return pt.role == isForked })
+	own := stretchBetween(later(since, forked), to)
+	fork := p.main().lastBefore(to, func(pt *point) bool { return pt.role == forks })
+	if later(since, forked) == since || fork == nil || later(settled, fork) == settled {
+		return []stretch{own}
+	}
+	return []stretch{stretchBetween(settled, fork), own}
 }
 
 func (r *reference) explain(u *wait) explanation {
-	if !u.isLinked() || u.kind == metric.WaitFinalize {
+	if u.causing == nil || u.kind == metric.WaitFinalize {
 		return explanation{}
 	}
-	var e explanation
-	e.delay, e.inner = r.interval(u.causing, u.at.thread.rank)
-	own, _ := r.interval(u.own, u.cause.thread.rank)
-	for path, spent := range e.delay {
-		e.delay[path] = max(0, spent-own[path])
-		e.sum += e.delay[path]
+	waiters := map[*callPath]trace.Ticks{}
+	for _, s := range r.interval(u.own, u.cause.thread) {
+		for path, work := range s.work {
+			waiters[path] += work
+		}
+	}
+	e := explanation{delay: map[cell]trace.Ticks{}}
+	for _, s := range r.interval(u.causing, u.at.thread) {
+		for path, work := range s.work {
+			delay := max(0, work-waiters[path])
+			e.delay[s.thread.cell(path)], e.sum = delay, e.sum+delay
+			waiters[path] = max(0, waiters[path]-work)
+		}
+		e.inner = append(e.inner, s.inner...)
 	}
 	for _, v := range e.inner {
 		e.innerSum += v.length()
 	}
 	e.sum += e.innerSum
-	e.short = ratio(float64(u.length()), float64(e.sum))
-	if isSplit(u) || u.kind == metric.WaitProbe {
+	e.short = ratio(float64(u.lost()), float64(e.sum))
+	if isSplit(u) || slices.Contains([]metric.ID{metric.WaitProbe, metric.WaitCritical, metric.WaitLock}, u.kind) {
 		e.short = min(1, e.short)
 	}
 	return e
@@ -109,8 +171,7 @@ func (r *reference) delayCosts() {
 	}
 	for _, u := range r.waits {
 		e := all[u]
-		for path, delay := range e.delay {
-			at := cell{path.text, u.cause.thread.rank, 0}
+		for at, delay := range e.delay {
 			r.values.add(metric.DelayShortTerm.Name(), at, e.short*float64(delay))
 			r.values.add(metric.DelayLongTerm.Name(), at, long(u)*float64(delay))
 		}
@@ -120,8 +181,8 @@ func (r *reference) delayCosts() {
 				explained -= v.length()
 			}
 		}
-		rest := float64(u.length()) + inherited(u) - (e.short+long(u))*float64(explained)
-		r.charge(metric.DelayUnexplained, u.at.call, max(0, rest))
+		rest := float64(u.lost()) + inherited(u) - (e.short+long(u))*float64(explained)
+		r.values.add(metric.DelayUnexplained.Name(), u.at.thread.cell(u.own.path), max(0, rest))
 	}
 	r.split(all)
 }

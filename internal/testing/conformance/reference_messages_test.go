@@ -33,10 +33,9 @@ func (r *reference) pairRequests() operations {
 		}
 		finish := func(rec *record, startedBy trace.Kind) bool {
 			op := pending[rec.Request]
-			if op == nil || op.start.Kind != startedBy {
+			if delete(pending, rec.Request); op == nil || op.start.Kind != startedBy {
 				return false
 			}
-			delete(pending, rec.Request)
 			op.done = rec
 			return true
 		}
@@ -115,20 +114,6 @@ func (r *reference) match(ops operations) map[*thread][]*operation {
 	return posted
 }
 
-// A wait is a wait state, or a candidate for one.
-type wait struct {
-	kind metric.ID
-	// at is the waiting call's record, and cause the record on the other side.
-	at, cause   *record
-	start, stop trace.Ticks
-	// own and causing are its synchronisation points, if it is linked.
-	own, causing *point
-}
-
-func (w *wait) length() trace.Ticks { return w.stop - w.start }
-
-func (w *wait) isLinked() bool { return w.at.thread.number == 0 && w.cause.thread.number == 0 }
-
 // waitInCall is a wait from the start of at's call until a time, or until the call ends.
 func waitInCall(kind metric.ID, at, cause *record, until trace.Ticks) *wait {
 	return &wait{kind: kind, at: at, cause: cause, start: at.call.enter, stop: min(until, at.call.leave)}
@@ -195,61 +180,21 @@ func (h heldWaits) inWrongOrder(w *wait) bool {
 	})
 }
 
-// A point is a synchronisation point.
-type point struct {
-	at       *record
-	partners []int
-	skip     trace.Ticks
-	// wait is the linked wait state at this point, if any.
-	wait *wait
-	// index is its place among the rank's points.
-	index int
-}
-
-func (r *reference) addPoint(at *record, partners []int, skip trace.Ticks) *point {
-	if at.thread.number != 0 {
-		return nil
-	}
-	p := &point{at: at, partners: partners, skip: skip}
-	r.ranks[at.thread.rank].points = append(r.ranks[at.thread.rank].points, p)
-	return p
-}
-
-// settle adds the held waits to those of blocking collectives, charges them all, and orders the points.
-func (r *reference) settle(held heldWaits) {
+// addHeld adds the waits that calls hold, and their points.
+func (r *reference) addHeld(held heldWaits) {
 	for _, p := range r.ranks {
 		for _, rec := range p.records {
 			w := held.byCall[rec.call]
 			if w == nil || w.at != rec {
 				continue
 			}
-			r.waits = append(r.waits, w)
 			if held.inWrongOrder(w) {
 				r.charge(metric.LateSenderWrongOrder, w.at.call, float64(w.length()))
 			}
-			if w.isLinked() {
-				parting := min(w.at.call.leave, w.cause.call.leave)
-				w.own = r.addPoint(w.at, []int{w.cause.thread.rank}, parting-w.at.call.enter)
-				w.causing = r.addPoint(w.cause, []int{w.at.thread.rank}, parting-w.cause.call.enter)
-			}
-		}
-	}
-	for _, w := range r.waits {
-		r.charge(w.kind, w.at.call, float64(w.length()))
-		if w.isLinked() {
-			w.own.wait = w
-		}
-	}
-	for _, p := range r.ranks {
-		causesFirst := slices.Concat(
-			filter(p.points, func(pt *point) bool { return pt.wait == nil }),
-			filter(p.points, func(pt *point) bool { return pt.wait != nil }))
-		p.points = slices.SortedStableFunc(slices.Values(causesFirst), func(a, b *point) int { return a.at.position - b.at.position })
-		for i, pt := range p.points {
-			pt.index = i
-			if pt.wait != nil {
-				p.linked = append(p.linked, pt.wait)
-			}
+			parting := min(w.at.call.leave, w.cause.call.leave)
+			w.own = pointInCall(w.at, parting-w.at.call.enter, rec.thread.partner(w.cause.thread))
+			w.causing = pointInCall(w.cause, parting-w.cause.call.enter, w.cause.thread.partner(rec.thread))
+			r.addWait(w)
 		}
 	}
 }

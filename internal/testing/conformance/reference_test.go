@@ -3,8 +3,10 @@ package conformance
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 
+	"longpole/internal/job"
 	"longpole/internal/metric"
 	"longpole/internal/trace"
 )
@@ -23,18 +25,24 @@ type process struct {
 	threads []*thread
 	// records holds those of all threads, by timestamp, thread and position.
 	records []*record
-	// points and linked are the synchronisation points and the linked wait states, in record order.
-	points []*point
-	linked []*wait
+	// regions holds the parallel regions of each team.
+	regions map[uint64][]*parallelRegion
 }
 
 func (p *process) main() *thread { return p.threads[0] }
 
+// A thread is a lane.
 type thread struct {
 	rank, number int
-	records      []*record
+	// records starts, on a thread other than 0, with a Mark for the time at which its lane begins.
+	records []*record
 	// calls holds the MPI regions in the order they were entered.
 	calls []*call
+	// points and waits are its synchronisation points and wait states, in record order.
+	points []*point
+	waits  []*wait
+	// isWorker is set if it is ever a member, and not the leader, of a parallel region.
+	isWorker bool
 }
 
 type record struct {
@@ -46,18 +54,28 @@ type record struct {
 	after *callPath
 }
 
-// A call is a visit to a region, or the nameless call of a record outside MPI.
+// compareRecords is the order of a rank's records.
+func compareRecords(a, b *record) int {
+	return cmp.Or(cmp.Compare(a.Time, b.Time), a.thread.number-b.thread.number, a.position-b.position)
+}
+
+// A call is a visit to a region, the nameless call of a record outside MPI, or a member's frame in a parallel region.
 type call struct {
 	region       trace.RegionID
 	traits       trace.Traits
+	construct    trace.Construct
 	thread       *thread
 	path         *callPath
 	enter, leave trace.Ticks
 	// first and last are its Enter and Leave.
 	first, last *record
+	// arrival is a barrier's Enter, or the Leave of the last task in it.
+	arrival *record
+	// locked is set once it has an Acquire.
+	locked bool
 }
 
-func (c *call) cell() cell { return cell{c.path.text, c.thread.rank, c.thread.number} }
+func (th *thread) cell(path *callPath) cell { return cell{path.text, th.rank, th.number} }
 
 type callPath struct {
 	text    string
@@ -77,21 +95,23 @@ func (p *callPath) callee(region trace.Region) *callPath {
 }
 
 // analyse computes every metric of a trace, and the length of its critical path's window in seconds.
-func analyse(source trace.Trace) (result *outcome, window float64, err error) {
+func analyse(source trace.Trace, waits string) (result *outcome, window float64, err error) {
 	r := &reference{defs: source.Definitions(), values: newOutcome()}
-	if err := r.load(source); err != nil {
+	if err := r.load(source, waits); err != nil {
 		return nil, 0, err
 	}
 	r.profile()
 	started := r.pairRequests()
 	held := r.messageWaits(r.match(started))
 	r.collectiveWaits(started.collectives, held)
-	r.settle(held)
+	r.addHeld(held)
+	r.threadWaits()
+	r.settle()
 	r.criticalPath()
 	r.delayCosts()
 	r.efficiencies()
 
-	for id := range metric.Common {
+	for _, id := range allIDs {
 		values := r.values.cells[id.Name()]
 		if id.Info().Unit == metric.Seconds {
 			for at := range values {
@@ -104,16 +124,19 @@ func analyse(source trace.Trace) (result *outcome, window float64, err error) {
 }
 
 func (r *reference) charge(id metric.ID, to *call, value float64) {
-	r.values.add(id.Name(), to.cell(), value)
+	r.values.add(id.Name(), to.thread.cell(to.path), value)
 }
 
-func (r *reference) load(source trace.Trace) (err error) {
+func (r *reference) load(source trace.Trace, waits string) (err error) {
 	reader := source.NewReader()
+	if waits == job.AllWaits && slices.ContainsFunc(r.defs.Regions, func(r trace.Region) bool { return r.Construct == trace.Parallel }) {
+		trace.WithTeams(reader)
+	}
 	defer func() { err = errors.Join(err, reader.Close()) }()
 	root := &callPath{callees: map[string]*callPath{}}
 	r.values.ranks = len(r.defs.Processes)
 	for rank, def := range r.defs.Processes {
-		p := &process{}
+		p := &process{regions: map[uint64][]*parallelRegion{}}
 		for number := range def.Threads + def.Auxiliary {
 			events, err := readStream(reader, rank, number)
 			if err != nil {
@@ -122,12 +145,12 @@ func (r *reference) load(source trace.Trace) (err error) {
 			r.values.events += reader.Tally().Records
 			if number < def.Threads {
 				th := &thread{rank: rank, number: number}
-				th.follow(events, source, root)
 				p.threads = append(p.threads, th)
+				(&walk{thread: th, process: p, source: source, root: root}).follow(events)
 				p.records = append(p.records, th.records...)
 			}
 		}
-		slices.SortStableFunc(p.records, func(a, b *record) int { return cmp.Compare(a.Time, b.Time) })
+		slices.SortFunc(p.records, compareRecords)
 		r.ranks = append(r.ranks, p)
 	}
 	return nil
@@ -148,53 +171,97 @@ func readStream(reader trace.Reader, rank, stream int) ([]trace.Event, error) {
 	}
 }
 
-// follow turns events into records and calls. Each region that closes gets a Leave of its own.
-func (th *thread) follow(events []trace.Event, source trace.Trace, root *callPath) {
-	var open []*call
-	current := func() *callPath {
-		if len(open) == 0 {
-			return root
-		}
-		return open[len(open)-1].path
+// A walk turns a thread's events into records and calls.
+type walk struct {
+	*thread
+	process *process
+	source  trace.Trace
+	root    *callPath
+	open    []*call
+	// changed is the record at which the call path last changed.
+	changed *record
+	teamState
+}
+
+func (w *walk) follow(events []trace.Event) {
+	if len(events) == 0 {
+		return
 	}
-	note := func(e trace.Event, in *call) *record {
-		rec := &record{Event: e, thread: th, position: len(th.records), call: in, after: current()}
-		th.records = append(th.records, rec)
-		return rec
-	}
-	closeDownTo := func(depth int, now trace.Ticks) {
-		for len(open) > depth {
-			c := open[len(open)-1]
-			open = open[:len(open)-1]
-			c.leave, c.last = now, note(trace.Event{Kind: trace.Leave, Time: now}, c)
+	if main := w.process.main(); w.number > 0 {
+		begin := events[0].Time
+		if len(main.records) > 0 {
+			begin = min(begin, main.start())
 		}
+		w.note(trace.Event{Kind: trace.Mark, Time: begin}, nil)
 	}
 	for _, e := range events {
 		if e.Kind == trace.Enter {
-			region := source.Region(e.Region)
-			c := &call{region: e.Region, traits: region.Traits, thread: th, path: current().callee(region), enter: e.Time}
-			open = append(open, c)
-			c.first = note(e, c)
-			if c.traits.Has(trace.Communication) {
-				th.calls = append(th.calls, c)
-			}
-		} else if depth := innermost(open, func(c *call) bool { return e.Kind == trace.Leave && c.region == e.Region }); depth >= 0 {
-			closeDownTo(depth, e.Time)
-		} else if depth := innermost(open, func(c *call) bool { return c.traits.Has(trace.Communication) }); depth >= 0 {
-			note(e, open[depth])
+			w.enter(e)
+		} else if e.Kind.OfTeams() {
+			w.teamEvent(e)
+		} else if depth := w.innermost(func(c *call) bool { return e.Kind == trace.Leave && c.region == e.Region }); depth >= 0 {
+			innermost := w.top()
+			w.closeDownTo(depth, e.Time)
+			w.leaveBarrier(innermost)
+		} else if depth := w.innermost(func(c *call) bool { return c.traits.Has(trace.Communication) }); depth >= 0 {
+			w.note(e, w.open[depth])
 		} else {
-			c := &call{thread: th, path: current(), enter: e.Time, leave: e.Time}
-			c.first = note(e, c)
+			c := &call{thread: w.thread, path: w.path(), enter: e.Time, leave: e.Time}
+			c.first = w.note(e, c)
 			c.last = c.first
 		}
 	}
-	if len(events) > 0 {
-		closeDownTo(0, events[len(events)-1].Time)
+	end := events[len(events)-1].Time
+	w.closeDownTo(0, end)
+	for len(w.shares) > 0 {
+		w.endShare(trace.Event{Kind: trace.TeamEnd, Time: end})
 	}
 }
 
-func innermost(open []*call, wanted func(*call) bool) int {
-	for depth, c := range slices.Backward(open) {
+// top is the innermost open call, or one that stands for the outside.
+func (w *walk) top() *call {
+	if len(w.open) == 0 {
+		return &call{path: w.root}
+	}
+	return w.open[len(w.open)-1]
+}
+
+func (w *walk) path() *callPath { return w.top().path }
+
+func (w *walk) note(e trace.Event, in *call) *record {
+	rec := &record{Event: e, thread: w.thread, position: len(w.records), call: in, after: w.path()}
+	w.records = append(w.records, rec)
+	return rec
+}
+
+func (w *walk) enter(e trace.Event) {
+	region := w.source.Region(e.Region)
+	c := &call{region: e.Region, traits: region.Traits, construct: region.Construct, path: w.path().callee(region)}
+	w.push(c, e)
+	w.enterBarrier(c)
+	if c.traits.Has(trace.Communication) {
+		w.calls = append(w.calls, c)
+	}
+}
+
+func (w *walk) push(c *call, e trace.Event) {
+	c.thread, c.enter, w.open = w.thread, e.Time, append(w.open, c)
+	c.first = w.note(e, c)
+	w.changed = c.first
+}
+
+// closeDownTo gives each call that it closes a Leave of its own.
+func (w *walk) closeDownTo(depth int, now trace.Ticks) {
+	for len(w.open) > depth {
+		c := w.top()
+		w.open = w.open[:len(w.open)-1]
+		c.leave, c.last = now, w.note(trace.Event{Kind: trace.Leave, Time: now}, c)
+		w.changed = c.last
+	}
+}
+
+func (w *walk) innermost(wanted func(*call) bool) int {
+	for depth, c := range slices.Backward(w.open) {
 		if wanted(c) {
 			return depth
 		}
@@ -228,13 +295,21 @@ func (th *thread) exclusive(from, to trace.Ticks) map[*callPath]trace.Ticks {
 	return spent
 }
 
+// isBusyIn is false outside every region on a thread other than 0.
+func (th *thread) isBusyIn(path *callPath) bool { return path.text != "" || th.number == 0 }
+
+// busy is exclusive, for the call paths in which the thread is busy.
+func (th *thread) busy(from, to trace.Ticks) map[*callPath]trace.Ticks {
+	spent := th.exclusive(from, to)
+	maps.DeleteFunc(spent, func(path *callPath, _ trace.Ticks) bool { return !th.isBusyIn(path) })
+	return spent
+}
+
 func (r *reference) profile() {
 	for _, p := range r.ranks {
 		for _, th := range p.threads {
-			for path, spent := range th.exclusive(-trace.MaxTicks, trace.MaxTicks) {
-				if path.text != "" || th.number == 0 {
-					r.values.add(metric.Time.Name(), cell{path.text, th.rank, th.number}, float64(spent))
-				}
+			for path, spent := range th.busy(-trace.MaxTicks, trace.MaxTicks) {
+				r.values.add(metric.Time.Name(), th.cell(path), float64(spent))
 			}
 		}
 		for _, rec := range p.records {

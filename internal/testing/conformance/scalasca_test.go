@@ -5,7 +5,10 @@ import (
 	"path/filepath"
 	"testing"
 
+	"longpole/internal/format/otf2/otf2write"
+	"longpole/internal/job"
 	"longpole/internal/metric"
+	"longpole/internal/trace"
 )
 
 // scalascaNames gives the metrics of Scalasca 2.6 that add up to each of ours.
@@ -69,7 +72,7 @@ var knownDifferences = map[string][]leeway{
 
 func TestPipelineMatchesScalasca(t *testing.T) {
 	eachTrace(t, scalascaFile, func(t *testing.T, dir string) {
-		ours, theirs := wholeRun(t, dir), readStored(t, dir, scalascaFile)
+		ours, theirs := wholeRun(t, dir, job.ClassicWaits), readStored(t, dir, scalascaFile)
 		for id, names := range scalascaNames {
 			var allowed float64
 			for _, l := range knownDifferences[filepath.Base(dir)] {
@@ -83,6 +86,62 @@ func TestPipelineMatchesScalasca(t *testing.T) {
 			}
 		}
 	})
+}
+
+// asScalascaSeesIt rewrites a trace of teams that do not nest so that our rules act as Scalasca's:
+// a parallel region lasts from its fork to its join, and a join waits for nobody.
+func asScalascaSeesIt(t *testing.T, dir string, wholeRegions, noJoins bool) string {
+	t.Helper()
+	whole, err := otf2write.Load(open(t, dir))
+	must(t, err)
+	for _, threads := range whole.Events {
+		forks := filter(threads[0], func(e trace.Event) bool { return e.Kind == trace.Fork })
+		for thread, events := range threads {
+			begun := 0
+			for i, e := range events {
+				switch {
+				case wholeRegions && e.Kind == trace.TeamBegin:
+					events[i].Time, events[i+1].Time = forks[begun].Time, forks[begun].Time
+					begun++
+				case wholeRegions && e.Kind == trace.Join:
+					events[i-2].Time, events[i-1].Time = e.Time, e.Time
+				}
+			}
+			threads[thread] = filter(events, func(e trace.Event) bool { return e.Kind != trace.Join || !noJoins })
+		}
+	}
+	anchor, err := whole.Write(t.TempDir())
+	must(t, err)
+	return anchor
+}
+
+// docs/metrics.md explains the two rules, and quotes these figures.
+func TestPathThroughThreadsMatchesScalasca(t *testing.T) {
+	dir, name := recorded(t, "lulesh-omp-8x2"), metric.CriticalPath.Name()
+	stored := readStored(t, dir, scalascaFile)
+	theirs, ours := stored.cells[name], wholeRun(t, dir, job.AllWaits)
+	sameCells(t, "visits", ours.cells[metric.Visits.Name()], stored.cells["visits"], identical)
+	if length := ours.totals[name]; !nearly(length, theirs.total()) {
+		t.Errorf("the path is %v s long, and Scalasca's %v s", length, theirs.total())
+	}
+	pathOf := func(wholeRegions, noJoins bool) cells {
+		return wholeRun(t, asScalascaSeesIt(t, dir, wholeRegions, noJoins), job.AllWaits).cells[name]
+	}
+	both, noJoins := pathOf(true, true), pathOf(false, true)
+	sameCells(t, "with both of Scalasca's rules", both, theirs, within(2e-11))
+	for what, c := range map[string]struct {
+		a, b    cells
+		percent float64
+	}{
+		"both rules":             {ours.cells[name], theirs, 30.8},
+		"not following joins":    {ours.cells[name], noJoins, 9.1},
+		"widening regions, then": {noJoins, both, 26.6},
+	} {
+		// What leaves one cell enters another.
+		if moved := 100 * distance(c.a, c.b) / 2 / theirs.total(); math.Abs(moved-c.percent) > 0.05 {
+			t.Errorf("%s moves %.2f%% of the path, want %v%%", what, moved, c.percent)
+		}
+	}
 }
 
 func distance(a, b cells) float64 {

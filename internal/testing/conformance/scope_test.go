@@ -49,11 +49,11 @@ func TestAdjoiningWindowsAddUp(t *testing.T) {
 	for _, name := range []string{"hidden-cause-8", "zoo-8", "eztrace-zoo-8", "npb-lu-16-skewed", "lulesh-omp-8x2"} {
 		t.Run(name, func(t *testing.T) {
 			dir := recorded(t, name)
-			windowsAddUp(t, dir, wholeRun(t, dir), middle(t, open(t, dir)))
+			windowsAddUp(t, dir, wholeRun(t, dir, job.AllWaits), middle(t, open(t, dir)))
 		})
 	}
 	eachProgram(t, *programs/4, func(t *testing.T, p *program, _ recipe) {
-		whole, _ := referenceOf(t, p)
+		whole, _ := referenceOf(t, p, job.AllWaits)
 		windowsAddUp(t, p.write(t), whole, middle(t, p))
 	})
 }
@@ -61,7 +61,7 @@ func TestAdjoiningWindowsAddUp(t *testing.T) {
 func TestPhaseKeepsOnlyItsRegion(t *testing.T) {
 	const region = "time_step"
 	dir := recorded(t, "hidden-cause-8")
-	whole := wholeRun(t, dir)
+	whole := wholeRun(t, dir, job.AllWaits)
 	phase := run(t, options(t), job.Request{Trace: dir, Shards: 3, Phase: region})
 	for _, name := range slices.Concat(metricNames(metric.ID.IsWait), []string{metric.Time.Name()}) {
 		inside := cells{}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"longpole/internal/format"
+	"longpole/internal/job"
 	"longpole/internal/testing/testenv"
 	"longpole/internal/trace"
 )
@@ -18,21 +19,41 @@ const (
 	anchorFile   = "traces.otf2"
 )
 
+// eachDirectory runs a subtest on each directory that has the given file, in a set of testdata and in sets of the shared traces.
+func eachDirectory(t *testing.T, file string, test func(t *testing.T, dir string), own string, shared ...string) {
+	done := map[string]bool{}
+	each := func(t *testing.T, sets ...string) {
+		var found []string
+		for _, set := range sets {
+			files, err := filepath.Glob(filepath.Join(set, "*", file))
+			must(t, err)
+			found = append(found, files...)
+		}
+		if len(found) == 0 {
+			t.Fatalf("nothing in %v has %s", sets, file)
+		}
+		for _, path := range found {
+			if name := filepath.Base(filepath.Dir(path)); !done[name] {
+				done[name] = true
+				t.Run(name, func(t *testing.T) { test(t, filepath.Dir(path)) })
+			}
+		}
+	}
+	testdata, err := filepath.Abs("testdata")
+	must(t, err)
+	t.Run("own", func(t *testing.T) { each(t, filepath.Join(testdata, own)) })
+	t.Run("shared", func(t *testing.T) {
+		var sets []string
+		for _, set := range shared {
+			sets = append(sets, testenv.Shared(t, "traces", set))
+		}
+		each(t, sets...)
+	})
+}
+
 // eachTrace runs a subtest on the directory of each recorded or public trace that has the given file.
 func eachTrace(t *testing.T, file string, test func(t *testing.T, dir string)) {
-	var found []string
-	for _, set := range []string{testenv.Shared(t, "traces", "recorded"), testenv.Shared(t, "traces", "public", "otf2")} {
-		files, err := filepath.Glob(filepath.Join(set, "*", file))
-		must(t, err)
-		found = append(found, files...)
-	}
-	if len(found) == 0 {
-		t.Fatalf("no trace has %s", file)
-	}
-	for _, path := range found {
-		dir := filepath.Dir(path)
-		t.Run(filepath.Base(dir), func(t *testing.T) { test(t, dir) })
-	}
+	eachDirectory(t, file, test, "recorded", "recorded", "public/otf2")
 }
 
 func open(t *testing.T, path string) trace.Trace {
@@ -77,7 +98,7 @@ func readStored(t *testing.T, dir, name string) *outcome {
 
 func TestReferenceMatchesExpected(t *testing.T) {
 	eachTrace(t, expectedFile, func(t *testing.T, dir string) {
-		got, _ := referenceOf(t, open(t, dir))
+		got, _ := referenceOf(t, open(t, dir), job.ClassicWaits)
 		sameOutcome(t, got, readStored(t, dir, expectedFile), nearly)
 	})
 }
@@ -92,22 +113,16 @@ type awkwardCase struct {
 
 // eachAwkwardCase runs a subtest on each case, with its Anchor made absolute.
 func eachAwkwardCase(t *testing.T, test func(*testing.T, awkwardCase)) {
-	files, err := filepath.Glob(filepath.Join(testenv.Shared(t, "traces", "awkward"), "*", "case.json"))
-	if len(files) == 0 {
-		t.Fatalf("no awkward cases: %v", err)
-	}
-	for _, file := range files {
-		dir := filepath.Dir(file)
-		t.Run(filepath.Base(dir), func(t *testing.T) {
-			text, err := os.ReadFile(file)
-			must(t, err)
-			var c awkwardCase
-			must(t, json.Unmarshal(text, &c))
-			c.Anchor = filepath.Join(dir, c.Anchor)
-			t.Log(c.About)
-			test(t, c)
-		})
-	}
+	const file = "case.json"
+	eachDirectory(t, file, func(t *testing.T, dir string) {
+		text, err := os.ReadFile(filepath.Join(dir, file))
+		must(t, err)
+		var c awkwardCase
+		must(t, json.Unmarshal(text, &c))
+		c.Anchor = filepath.Join(dir, c.Anchor)
+		t.Log(c.About)
+		test(t, c)
+	}, "awkward", "awkward")
 }
 
 func (c awkwardCase) check(t *testing.T, ranks int, totals map[string]float64) {
@@ -125,7 +140,7 @@ func (c awkwardCase) check(t *testing.T, ranks int, totals map[string]float64) {
 func TestReferenceFindsPlantedWaits(t *testing.T) {
 	eachAwkwardCase(t, func(t *testing.T, c awkwardCase) {
 		if c.Outcome != "error" {
-			got, _ := referenceOf(t, open(t, c.Anchor))
+			got, _ := referenceOf(t, open(t, c.Anchor), job.ClassicWaits)
 			c.check(t, got.ranks, got.totals)
 		} else if _, err := format.Open(c.Anchor); err == nil {
 			t.Error("the archive was opened")
@@ -135,8 +150,8 @@ func TestReferenceFindsPlantedWaits(t *testing.T) {
 
 func TestRandomProgramsSurviveOTF2(t *testing.T) {
 	eachProgram(t, *programs, func(t *testing.T, p *program, _ recipe) {
-		want, _ := referenceOf(t, p)
-		got, _ := referenceOf(t, open(t, p.write(t)))
+		want, _ := referenceOf(t, p, job.AllWaits)
+		got, _ := referenceOf(t, open(t, p.write(t)), job.AllWaits)
 		sameOutcome(t, got, want, nearly)
 	})
 }

@@ -92,9 +92,9 @@ func TestWorkedExamples(t *testing.T) {
 		"tasks in a barrier": {
 			threads: []string{start + "+taskwait 1 -taskwait 9 +ibar 12 -ibar" + finish, "0 begin=0,1 +par +ibar 2 +task 10 -task 12 -ibar -par end"},
 			want: map[metric.ID]cells{
-				metric.WaitImplicitBarrier: {"main/par/ibar@0.1": 2}, metric.ThreadImbalance: {"main/par/ibar@0.0": 1},
+				metric.WaitImplicitBarrier: {"main/par/ibar@0.0": 1}, metric.ThreadOverhead: {"main/par/ibar@0.0": 2, "main/par/ibar@0.1": 2},
 			},
-			blind: 1 + 3 + 2,
+			blind: 1 + 2,
 		},
 		"a member that never arrives": {
 			threads: []string{start + "1 +ibar 5 -ibar" + finish, "0 begin=0,1 +par 5 +f"},
