@@ -167,10 +167,10 @@ var workedExamples = []workedExample{
 		name: "a region that outlasts the end of a team",
 		ranks: [][]string{{
 			"0 fork begin +parallel 10 - end join",
-			"0 +pool begin +parallel 4 -pool +flush 10 end 14 -",
+			"0 +pool begin +parallel 4 -pool +flush +write 10 end 14 - -",
 		}},
-		want:    map[metric.ID]map[string]float64{metric.Time: {"parallel@0.0": 10, "parallel@0.1": 4, "flush@0.1": 10}},
-		classic: map[metric.ID]map[string]float64{metric.Time: {"parallel@0.0": 10, "pool/parallel@0.1": 4, "flush@0.1": 10}},
+		want:    map[metric.ID]map[string]float64{metric.Time: {"parallel@0.0": 10, "parallel@0.1": 4, "flush/write@0.1": 10}},
+		classic: map[metric.ID]map[string]float64{metric.Time: {"parallel@0.0": 10, "pool/parallel@0.1": 4, "flush/write@0.1": 10}},
 	},
 	{
 		// The path infers that thread 0 started it. The delay costs look no further back than that.
