@@ -17,12 +17,13 @@ type rule struct {
 
 var (
 	// ofStructure are the rules that know what the work in a team, a farm or a pipeline is for.
-	ofStructure = []string{"thread imbalance", "slow master", "uneven tasks", "slow stage"}
+	ofStructure = []string{"thread imbalance", "lock contention", "slow master", "uneven tasks", "slow stage"}
 	ofPlacement = append([]string{"slow node"}, ofStructure...)
 )
 
 var rules = []rule{
 	{name: "thread imbalance", kinds: []string{"thread-imbalance"}, propose: threadImbalance, ofTeams: true},
+	{name: "lock contention", kinds: []string{"lock-contention"}, propose: lockContention, ofTeams: true},
 	{name: "serial section", kinds: []string{"serial-section"}, propose: serialSections, ofTeams: true},
 	{name: "slow master", kinds: []string{"master-bottleneck"}, propose: masterBottleneck},
 	{name: "uneven tasks", kinds: []string{"uneven-tasks"}, propose: unevenTasks},
@@ -90,6 +91,8 @@ var suppressions = []struct {
 	{barrier, blocking, func(s *study, f, by *finding) bool {
 		return f.Gain <= aboutAll*by.Gain && f.Gain+by.Gain-s.idle > fairPart*f.Gain
 	}},
+	// A rank takes as long as its slowest thread, so what is uneven among threads looks uneven among ranks.
+	{changesWork, amongThreads, func(_ *study, f, by *finding) bool { return f.path == by.path && by.Gain >= fairPart*f.Gain }},
 	// A master that asks in turn waits for its slow worker, whose finding gives the same advice.
 	{fixedOrder, unevenLoad, func(_ *study, f, by *finding) bool { return by.Gain >= f.Gain }},
 	// The tail of a farm that its master starves.

@@ -111,6 +111,7 @@ func examples(t *testing.T) map[string]string {
 		must(t, err)
 		traces[pattern.Name] = record(t, p)
 	}
+	traces["lock"] = record(t, inTeams(func(r *sim.Rank, i int) { r.Critical(critical, func() { work(r, smooth, 4*ms, i) }) }))
 	slowNode := reducing(8, 5, func(r *sim.Rank, i int) { work(r, relax, pick(r.ID() < 2, 6*ms, 4*ms), i) })
 	slowNode.RanksPerNode = 2
 	traces["slow node"] = record(t, slowNode)

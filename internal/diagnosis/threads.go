@@ -60,7 +60,7 @@ func (s *study) worstCauses(causes []*threadCause, m metric.ID) []*threadCause {
 	return causes
 }
 
-// changes take each rank's saving off its master's time. Ranks that save about the same share get one change.
+// changes take each rank's saving off the time of all its threads. Ranks that save about the same share get one change.
 func (c *threadCause) changes() (changes []replay.Change) {
 	var levels [savingLevels + 1][]int
 	var most float64
@@ -96,7 +96,9 @@ func (s *study) noteThreadLosses() {
 		}
 	}
 	note("OpenMP's overhead takes %s of the threads' time, the largest part in %s. Threads shared cores, or parallel regions are too short.", metric.ThreadOverhead)
-	note("Threads wait for locks for %s of their time, longest in %s. A reduction or a lock for each item may avoid that.", metric.WaitCritical, metric.WaitLock)
+	if !slices.ContainsFunc(s.summary.Findings, func(f result.Finding) bool { return f.Kind == "lock-contention" }) {
+		note("Threads wait for locks for %s of their time, longest in %s. A reduction or a lock for each item may avoid that.", lockWaits...)
+	}
 	note("Threads are left out of parallel regions for %s of their time, longest in %s.", metric.LimitedParallelism)
 }
 
@@ -132,26 +134,51 @@ func threadImbalance(s *study) (proposals []proposal) {
 		}
 	}
 	for _, c := range s.worstCauses(causes, metric.ThreadImbalance) {
-		c.saving, c.path = c.lost, s.Tree[s.top(c.paths, metric.ThreadImbalance)].Parent
-		proposals = append(proposals, s.propose(func(gain float64) *finding { return s.unevenThreads(c, gain) }, c.changes()...)...)
+		construct := s.Tree[s.top(c.paths, metric.ThreadImbalance)].Parent
+		c.saving = c.lost
+		c.path, _ = s.culprit(construct)
+		proposals = append(proposals, s.propose(func(gain float64) *finding { return s.unevenThreads(c, construct, gain) }, c.changes()...)...)
 	}
 	return proposals
 }
 
-func (s *study) unevenThreads(c *threadCause, gain float64) *finding {
+func (s *study) unevenThreads(c *threadCause, construct int, gain float64) *finding {
 	ranks := profile.Bearers(c.saving)
 	found := s.newFinding("thread-imbalance", amongThreads, c.path, ranks)
 	found.Gain, found.Cost, found.Fix = gain, s.sum(c.paths, metric.WaitImplicitBarrier, metric.WaitExplicitBarrier), "Giving the threads equal work"
 	busiest := "Which thread has the most work varies."
 	if most := slices.Max(c.byThread); most >= 0.7*c.loss {
-		busiest = s.sayf("Thread %d has the most work.", slices.Index(c.byThread, most))
+		thread := slices.Index(c.byThread, most)
+		if busiest = s.sayf("Thread %d has the most work.", thread); s.onlyOn(c.path, thread) {
+			busiest = s.sayf("It runs only on thread %d.", thread)
+		}
 		found.despiteStalls = meanOver(c.saving, ranks) >= 0.25*meanOver(c.time, ranks)
 	}
 	found.Title = s.sayf("Threads get unequal work in %s%s", s.construct(c.path), s.onSome(ranks))
-	found.Evidence = sentences(busiest, s.sayf("Threads wait for %s in all at the barriers of this parallel region, and equal work would shorten it by %s.",
-		text.Seconds(found.Cost), text.Percent(min(1, profile.Ratio(meanOver(c.saving, ranks), meanOver(c.time, ranks))))))
+	found.Evidence = sentences(busiest, s.sayf("Threads wait for %s in all at the barriers of %s, and equal work would shorten that by %s.",
+		text.Seconds(found.Cost), s.parallelRegion(c.path, construct), text.Percent(min(1, profile.Ratio(meanOver(c.saving, ranks), meanOver(c.time, ranks))))))
 	found.Advice = "If a loop's iterations differ in cost, use schedule(dynamic) or schedule(guided). If one thread runs a single or master block, share that work out."
 	return found
+}
+
+// parallelRegion names the region around a construct, for a finding about a call path.
+func (s *study) parallelRegion(path, construct int) string {
+	if path == construct {
+		return "this parallel region"
+	}
+	for s.Tree[construct].Construct != trace.Parallel && construct > 0 {
+		construct = s.Tree[construct].Parent
+	}
+	return s.construct(construct)
+}
+
+// onlyOn reports whether no thread with another number enters a call path.
+func (s *study) onlyOn(path, thread int) bool {
+	only := true
+	s.Each(func(m metric.ID, cell result.Cell) {
+		only = only && (m != metric.Visits || int(cell.Path) != path || int(cell.Thread) == thread)
+	})
+	return only
 }
 
 // onSome names ranks after a subject, unless they are all.

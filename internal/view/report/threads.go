@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"longpole/internal/job"
 	"longpole/internal/metric"
 	"longpole/internal/text"
 )
@@ -61,9 +62,9 @@ func (w writer) threads() {
 	w.hotspots(losses, lost)
 }
 
-// masterOnly ends the heading of the critical path.
+// masterOnly ends the heading of the critical path of a job that did not follow forks.
 func (w writer) masterOnly() string {
-	if w.Threads > w.Ranks {
+	if w.Threads > w.Ranks && w.Request.Waits != job.AllWaits {
 		return "; master threads only"
 	}
 	return ""

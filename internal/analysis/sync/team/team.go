@@ -1,4 +1,4 @@
-// Package team is the unit of teams of threads, as docs/threads.md defines them: forks, joins,
+// Package team is the unit of teams of threads, as docs/openmp.md defines them: forks, joins,
 // barriers and locks, and the time that threads lose in between.
 //
 // The lanes come one after another, the main one first. The first to reach a parallel region leads it,
