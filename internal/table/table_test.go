@@ -251,3 +251,22 @@ func BenchmarkSort(b *testing.B) {
 		}
 	})
 }
+
+func TestMisuseIsCaught(t *testing.T) {
+	for name, misuse := range map[string]func(*Workspace){
+		"a pointer in a row":      func(ws *Workspace) { NewSpill[struct{ name string }](ws) },
+		"half a word":             func(*Workspace) { Encode(nil, []int32{1}) },
+		"an undeclared input":     func(ws *Workspace) { others.Each(NewInbox(ws, nil, nil, Topics{pairs}), 0, nil) },
+		"an undeclared output":    func(ws *Workspace) { others.Writer(NewOutbox(ws, nil, Topics{pairs}), Address{}) },
+		"a name with another row": func(ws *Workspace) { Topic[int64](pairs).Writer(NewOutbox(ws, nil, Topics{pairs}), Address{}) },
+	} {
+		within(t, ample, func(ws *Workspace) {
+			defer func() {
+				if recover() == nil {
+					t.Errorf("%s went unnoticed", name)
+				}
+			}()
+			misuse(ws)
+		})
+	}
+}
