@@ -1,4 +1,4 @@
-// Package team is the unit of teams of threads, as docs/threads.md defines them: forks, joins,
+// Package team is the unit of teams of threads, as docs/openmp.md defines them: forks, joins,
 // barriers and locks, and the time that threads lose in between.
 //
 // The lanes come one after another, the main one first. The first to reach a parallel region leads it,
@@ -120,10 +120,10 @@ const (
 	firstBarrier
 )
 
-// arrive adds the lane's operation in one of a region's groups. A barrier's has the kind Leave.
+// arrive adds the lane's operation in one of a region's groups, with a call that lasts until now. A barrier's has the kind Leave.
 func (u *unit) arrive(kind trace.Kind, at trace.Ticks, f *frame, group int64, call analysis.Call, path analysis.LocalPath) {
 	if f.size != 1 {
-		call.Length = at - call.Enter
+		call.Length = u.now - call.Enter
 		r := u.AddOperation(kind, at, call, path)
 		r.Request, r.Peer, r.Bytes, r.Received = uint64(f.region<<32|group), int32(f.team), f.size, int64(u.work-f.workBefore)
 	}
@@ -246,7 +246,7 @@ func (u *unit) takePart(f *frame, region *parallelRegion) {
 func (u *unit) endRegion() {
 	f := u.frames[len(u.frames)-1]
 	u.frames = u.frames[:len(u.frames)-1]
-	if !f.leads && u.Depth() > f.depth {
+	if !f.leads && u.Continues(f.depth) {
 		u.CloseTo(f.depth, u.now)
 		u.moved = analysis.Call{Enter: u.now, Row: u.Row()}
 	}
