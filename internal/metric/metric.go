@@ -76,6 +76,7 @@ const (
 	Barrier
 	Collective
 	StartOrEnd
+	FileAccess
 )
 
 // Cube is a metric's name and title in a Cube file. They are Scalasca's where it has the same metric.

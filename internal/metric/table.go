@@ -46,6 +46,12 @@ const (
 	WaitThreadBarrier         ID = 41
 	ThreadIdle                ID = 42
 	WaitTasks                 ID = 43
+
+	WaitFile       ID = 53
+	IOTime         ID = 54
+	IOBytesRead    ID = 55
+	IOBytesWritten ID = 56
+	IOOperations   ID = 57
 )
 
 // Count exceeds every ID. It is for the sizes of arrays: loop over All or another iterator.
@@ -64,6 +70,14 @@ var table = []Info{
 		Title: "bytes sent", Phrase: "in messages and collectives", Cube: Cube{"bytes_sent", "Sent"}},
 	{ID: BytesReceived, Name: "bytes_received", Class: Measured, Parent: None, Unit: Bytes,
 		Title: "bytes received", Phrase: "in messages and collectives", Cube: Cube{"bytes_rcvd", "Received"}},
+	{ID: IOTime, Name: "io_time", Class: Optional | Detail, Parent: None, Unit: Seconds,
+		Title: "I/O", Phrase: "in calls on files, with any waiting there", Cube: Cube{"io_time", "Time in I/O"}},
+	{ID: IOBytesRead, Name: "io_bytes_read", Class: Optional | Detail, Parent: None, Unit: Bytes,
+		Title: "bytes read", Phrase: "from files", Cube: Cube{"io_bytes_read", "Bytes read"}},
+	{ID: IOBytesWritten, Name: "io_bytes_written", Class: Optional | Detail, Parent: None, Unit: Bytes,
+		Title: "bytes written", Phrase: "to files", Cube: Cube{"io_bytes_written", "Bytes written"}},
+	{ID: IOOperations, Name: "io_operations", Class: Optional | Detail, Parent: None, Unit: Occurrences,
+		Title: "reads and writes", Phrase: "calls that moved data to or from a file", Cube: Cube{"io_operations", "Reads and writes"}},
 	{ID: UnmatchedSends, Name: "unmatched_sends", Class: Fault, Parent: None, Unit: Occurrences,
 		Title: "unmatched sends", Phrase: "sends with no receive in the trace", Cube: Cube{"unmatched_sends", "Unmatched sends"}},
 	{ID: UnmatchedReceives, Name: "unmatched_receives", Class: Fault, Parent: None, Unit: Occurrences,
@@ -92,6 +106,8 @@ var table = []Info{
 		Title: "early scan", Phrase: "a scan waited for a lower rank", Cube: Cube{"mpi_earlyscan", "Early Scan"}},
 	{ID: WaitNonblockingCollective, Name: "wait_nonblocking_collective", Class: Wait, Parent: Time, Unit: Seconds, Call: PointToPoint, Colour: "all",
 		Title: "non-blocking coll.", Phrase: "a wait for a collective that others had not begun", Cube: Cube{"wait_nonblocking_collective", "Wait for Non-blocking Collective"}},
+	{ID: WaitFile, Name: "wait_file", Class: Optional | Wait, Parent: Time, Unit: Seconds, Call: FileAccess, Colour: "all",
+		Title: "collective I/O", Phrase: "a collective call on a file waited for another rank", Cube: Cube{"mpi_io_wait", "Wait in Collective I/O"}},
 	{ID: WaitFinalize, Name: "wait_finalize", Class: Wait, Parent: Time, Unit: Seconds, Call: StartOrEnd, Colour: "finalize",
 		Title: "finalize", Phrase: "ranks were done and waited for the last", Cube: Cube{"mpi_finalize_wait", "Wait at Finalize"}},
 	{ID: LateSenderWrongOrder, Name: "late_sender_wrong_order", Class: Detail, Parent: LateSender, Unit: Seconds,

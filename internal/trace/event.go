@@ -78,6 +78,9 @@ const (
 	MutexRelease
 	// Object sets Request to the mutex, semaphore or barrier of the call whose Enter follows at once.
 	Object
+	// FileRead and FileWrite set Bytes, and Tag to the number of calls that moved them. See WithFiles.
+	FileRead
+	FileWrite
 )
 
 // Collective is a collective operation. Members of one instance must agree on it.

@@ -5,6 +5,7 @@ package dependency
 import (
 	"longpole/internal/analysis/scan"
 	"longpole/internal/analysis/sync/collective"
+	"longpole/internal/analysis/sync/file"
 	"longpole/internal/analysis/sync/message"
 	"longpole/internal/analysis/sync/start"
 	"longpole/internal/analysis/sync/team"
@@ -30,6 +31,7 @@ var Kinds = []Kind{
 		metric.WaitBarrier, metric.WaitNxN, metric.WaitAllToAllV, metric.LateBroadcast, metric.EarlyReduce, metric.EarlyScan,
 		metric.WaitNonblockingCollective, metric.WaitFinalize,
 	}, collective.Kind},
+	{"file", false, []metric.ID{metric.WaitFile}, file.Kind},
 	{"team", false, []metric.ID{metric.WaitImplicitBarrier, metric.WaitExplicitBarrier, metric.WaitCritical, metric.WaitLock}, team.Kind},
 	{"thread", false, []metric.ID{metric.WaitMutex, metric.WaitThreadBarrier, metric.WaitTasks}, thread.Kind},
 	{"thread start", true, nil, start.Kind},

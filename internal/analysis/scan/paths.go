@@ -28,6 +28,7 @@ type pathNode struct {
 	traits                 trace.Traits
 	// communicates is set inside a communication call too.
 	communicates bool
+	files        fileUse
 }
 
 func newPaths(tr trace.Trace, phase string) *Paths {
@@ -63,6 +64,10 @@ func (p *Paths) addChild(parent analysis.LocalPath, region trace.RegionID) analy
 		shardPath: analysis.PathID(id), traits: traits,
 		communicates: p.nodes[parent].communicates || traits.Has(trace.Communication|trace.Overhead),
 	})
+	use := &p.nodes[len(p.nodes)-1].files
+	if use.depth = p.nodes[parent].files.depth; p.tree[id].Paradigm == trace.IO {
+		use.depth++
+	}
 	return analysis.LocalPath(len(p.nodes) - 1)
 }
 

@@ -221,6 +221,7 @@ func (sc *scanner) endLane() {
 		sc.Add(at, metric.Visits, node.visits)
 		sc.Add(at, metric.BytesSent, node.sent)
 		sc.Add(at, metric.BytesReceived, node.received)
+		sc.chargeFiles(at, node)
 		node.time, node.visits, node.sent, node.received = 0, 0, 0, 0
 	}
 }

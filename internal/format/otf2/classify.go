@@ -11,6 +11,7 @@ import (
 // The paradigms that matter here.
 const (
 	paradigmUnknown      = 0
+	paradigmUser         = 1
 	paradigmCompiler     = 2
 	paradigmOpenMP       = 3
 	paradigmMPI          = 4
@@ -29,6 +30,7 @@ const (
 	paradigmOpenACC      = 18
 	paradigmOpenCL       = 19
 	paradigmMTAPI        = 20
+	paradigmSampling     = 21
 	paradigmHIP          = 23
 	paradigmKokkos       = 24
 	paradigmOpenMPTarget = 25
@@ -107,7 +109,8 @@ func paradigmOfCall(byName trace.Paradigm, role uint8) trace.Paradigm {
 }
 
 func paradigmOfRegion(name string, paradigm, role uint8) trace.Paradigm {
-	if role == roleFileIO || role == roleFileMetadata {
+	// A user may give a region of their own any name.
+	if _, named := trace.FileCall(name); role == roleFileIO || role == roleFileMetadata || named && paradigm != paradigmUser && paradigm != paradigmMeasurement && paradigm != paradigmSampling {
 		return trace.IO
 	}
 	for _, rule := range paradigmPrefixes {

@@ -97,7 +97,7 @@ var cubeMetrics = append([]cubeMetric{
 				part("mpi_communication", "Communication", metric.Time, pointToPoint|collective|oneSided,
 					part("mpi_point2point", "Point-to-point", metric.Time, pointToPoint, spentIn(metric.PointToPoint)...),
 					part("mpi_collective", "Collective", metric.Time, collective, spentIn(metric.Collective)...)),
-				part("mpi_io", "File I/O", metric.Time, fileAccess))),
+				part("mpi_io", "File I/O", metric.Time, fileAccess, spentIn(metric.FileAccess)...))),
 		part("overhead", "Overhead", metric.Time, flushing),
 	}},
 	whole(metric.Visits),
@@ -131,6 +131,7 @@ func optionalRoots(totals map[string]float64) []cubeMetric {
 // callActivities says what a call path must be doing if it has a metric of a kind of call, whatever its name.
 var callActivities = map[metric.Call]activity{
 	metric.PointToPoint: pointToPoint, metric.Barrier: barrier, metric.Collective: collective, metric.StartOrEnd: startUp,
+	metric.FileAccess: fileAccess,
 }
 
 var (

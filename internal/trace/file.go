@@ -1,0 +1,35 @@
+package trace
+
+import (
+	"slices"
+	"strings"
+)
+
+// fileCalls lists the C library's calls on files, without the suffixes that FileCall takes off.
+var fileCalls = strings.Fields(`
+	open openat creat close read write pread pwrite readv writev preadv pwritev preadv2 pwritev2 lseek
+	fsync fdatasync sync syncfs ftruncate truncate posix_fallocate flock lockf unlink rename remove
+	fopen fdopen freopen fclose fflush fread fwrite fgets fputs fgetc fputc getline getdelim fseek fseeko
+	fprintf vfprintf fscanf vfscanf`)
+
+// FileCall describes the C library's call on files with a name, if there is one.
+func FileCall(name string) (Region, bool) {
+	plain := strings.TrimSuffix(strings.TrimSuffix(name, "_unlocked"), "64")
+	return Region{Name: name, Paradigm: IO}, slices.Contains(fileCalls, plain)
+}
+
+// A FileReader is a Reader whose format records the use of files.
+type FileReader interface {
+	// YieldFiles makes the streams that are opened from now on yield FileRead, FileWrite and the collectives of files too.
+	YieldFiles()
+}
+
+// WithFiles asks a reader for the events of files, if it has any, and returns it.
+func WithFiles(r Reader) Reader {
+	if f, ok := r.(FileReader); ok {
+		f.YieldFiles()
+	}
+	return r
+}
+
+func (r *shiftedReader) YieldFiles() { WithFiles(r.Reader) }
