@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -44,19 +45,33 @@ func (c compiler) run(ctx context.Context, dir string, args ...string) error {
 	return err
 }
 
-// fingerprint differs between two builds that may differ. The compiler's name does not
-// tell, as environment modules change the MPI behind it, but the mpi.h that it finds does.
-func (c compiler) fingerprint(ctx context.Context) (string, error) {
+// mpiHeader returns the mpi.h that the compiler finds, preprocessed.
+func (c compiler) mpiHeader(ctx context.Context) ([]byte, error) {
 	cmd := exec.CommandContext(ctx, c[0], slices.Concat(c[1:], []string{"-E", "-dD", "-include", "mpi.h", "-x", "c", os.DevNull})...)
 	mpi, err := cmd.Output()
 	if failed := (*exec.ExitError)(nil); errors.As(err, &failed) {
-		return "", fmt.Errorf("%s does not compile MPI programs; name a C compiler that does with --cc\n%s", strings.Join(c, " "), failed.Stderr)
-	} else if err != nil {
-		return "", err
+		return nil, fmt.Errorf("%s does not compile MPI programs; name a C compiler that does with --cc\n%s", strings.Join(c, " "), failed.Stderr)
 	}
+	return mpi, err
+}
+
+var declaredCall = regexp.MustCompile(`\bPMPI_(\w+)\s*\(`)
+
+// libraryHeader has a macro for each call that mpi.h declares, for IF_HAS in lib/calls.h.
+// MPI_VERSION does not tell: Open MPI 5 says 3.1, and has most of MPI 4.
+func libraryHeader(mpi []byte) (header []byte) {
+	for _, call := range declaredCall.FindAllSubmatch(mpi, -1) {
+		header = fmt.Appendf(header, "#define HAS_%s ,\n", call[1])
+	}
+	return header
+}
+
+// fingerprint differs between two builds that may differ. The compiler's name does not
+// tell, as environment modules change the MPI behind it, but the mpi.h that it finds does.
+func (c compiler) fingerprint(mpi []byte) (string, error) {
 	hash := sha256.New()
-	hash.Write(fmt.Appendf(mpi, "%q", c))
-	err = fs.WalkDir(sources, "lib", func(path string, entry fs.DirEntry, err error) error {
+	hash.Write(fmt.Appendf(nil, "%s%q", mpi, c))
+	err := fs.WalkDir(sources, "lib", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
@@ -79,7 +94,11 @@ func Build(ctx context.Context, cc, cache string, notify func(string)) (string, 
 	if c[0], err = filepath.Abs(path); err != nil {
 		return "", err
 	}
-	key, err := c.fingerprint(ctx)
+	mpi, err := c.mpiHeader(ctx)
+	if err != nil {
+		return "", err
+	}
+	key, err := c.fingerprint(mpi)
 	if err != nil {
 		return "", err
 	}
@@ -95,7 +114,7 @@ func Build(ctx context.Context, cc, cache string, notify func(string)) (string, 
 		return shim, nil
 	}
 	notify("building the recorder with " + c[0] + ", once")
-	return shim, c.install(ctx, dir)
+	return shim, c.install(ctx, dir, mpi)
 }
 
 func isBuilt(dir string) bool {
@@ -105,7 +124,7 @@ func isBuilt(dir string) bool {
 }
 
 // install builds aside and then renames, so that jobs which start together may all do so.
-func (c compiler) install(ctx context.Context, dir string) error {
+func (c compiler) install(ctx context.Context, dir string, mpi []byte) error {
 	if err := os.MkdirAll(dir, 0o750); err != nil {
 		return fmt.Errorf("%w; choose another --cache", err)
 	}
@@ -115,6 +134,9 @@ func (c compiler) install(ctx context.Context, dir string) error {
 	}
 	defer remove()
 	if err := os.CopyFS(work, sources); err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(work, "lib", "library.h"), libraryHeader(mpi), 0o600); err != nil {
 		return err
 	}
 	files, err := fs.Glob(sources, "lib/*.c")

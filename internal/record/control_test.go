@@ -121,7 +121,7 @@ func TestFailingWritesStopOnlyTheRecording(t *testing.T) {
 
 func TestProgramOfAnotherMPIRunsUnrecorded(t *testing.T) {
 	eachMPI(t, func(t *testing.T, m mpi) {
-		other := map[mpi]mpi{openMPI: mpich, mpich: openMPI}[m]
+		other := map[mpi]mpi{openMPI: mpich, mpich: openMPI, openMPI5: mpich5, mpich5: openMPI5}[m]
 		s := recordInVain(t, other, m.launch(t, 2, m.compile(t, "testdata/cases.c", "-O2"), "swap"))
 		s.printed("finished\n")
 		s.said("name the program's MPI compiler with --cc")

@@ -116,7 +116,7 @@ func expectCollectives(t *testing.T, r run) {
 
 func eachMPI(t *testing.T, test func(*testing.T, mpi)) {
 	t.Parallel()
-	for _, m := range []mpi{openMPI, mpich} {
+	for _, m := range []mpi{openMPI, mpich, openMPI5, mpich5} {
 		t.Run(string(m), func(t *testing.T) { test(t, m) })
 	}
 }
@@ -130,6 +130,9 @@ func TestEveryFormOfCommunication(t *testing.T) {
 			"main/MPI_Init": 1, "main/blocking/MPI_Ssend": 1, "main/persistent/MPI_Start": 8, "main/probes/MPI_Mprobe": 1,
 			"main/communicators/use/MPI_Comm_free": 15, "main/MPI_Finalize": 1,
 		})
+		if m != openMPI {
+			expectVisits(t, r.profile(t, 0), map[string]int{"main/since_mpi_4/MPI_Allreduce_init": 1, "main/since_mpi_4/MPI_Isendrecv": 1})
+		}
 		// World and self; 13 made once, and 2 made in halves.
 		if d := r.Definitions; len(d.Comms) != 2+13+2*2 || len(d.Grids) != 1 {
 			t.Errorf("the communicators are %v, and the grids %v", d.Comms, d.Grids)
@@ -145,6 +148,9 @@ func TestEveryFormOfCommunication(t *testing.T) {
 func TestFortranBindings(t *testing.T) {
 	eachMPI(t, func(t *testing.T, m mpi) {
 		for i, binding := range []string{"mpif.h", "use mpi", "use mpi_f08"} {
+			if m == mpich5 && i > 0 {
+				break // Debian's gfortran cannot read modules that a newer one has built.
+			}
 			t.Run(binding, func(t *testing.T) {
 				program := m.compile(t, "testdata/swap.F90", fmt.Sprint("-DBINDING=", i+1), "-fallow-argument-mismatch")
 				r := expectSound(t, recordRun(t, m, m.launch(t, 2, program)))

@@ -42,10 +42,10 @@ func check(t testing.TB, err error) {
 	}
 }
 
-// An mpi is the suffix of an implementation's programs in Debian.
+// An mpi is the suffix of an implementation's programs in Debian, or as .ci/install-mpi names them.
 type mpi string
 
-const openMPI, mpich mpi = "openmpi", "mpich"
+const openMPI, mpich, openMPI5, mpich5 mpi = "openmpi", "mpich", "openmpi5", "mpich5"
 
 func (m mpi) tool(t testing.TB, name string) string { return testenv.Program(t, name+"."+string(m)) }
 
@@ -109,7 +109,8 @@ func (s *session) command(args ...string) *exec.Cmd {
 		"OMPI_MCA_hwloc_base_binding_policy=none", "OMPI_MCA_mpi_yield_when_idle=1", "OMPI_MCA_odls_base_sigkill_timeout=0",
 		// Looking for fabrics costs more than most of these programs.
 		"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader", "OMPI_MCA_mtl=^ofi,psm,psm2", "OMPI_MCA_osc=sm", "UCX_TLS=self,posix",
-		"HWLOC_PLUGINS_PATH="+s.home, "OMPI_MCA_orte_tmpdir_base="+s.home)
+		"HWLOC_PLUGINS_PATH="+s.home, "OMPI_MCA_orte_tmpdir_base="+s.home,
+		"PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe", "PRTE_MCA_hwloc_default_binding_policy=none", "PRTE_MCA_prte_tmpdir_base="+s.home)
 	s.stdout.Reset()
 	s.stderr.Reset()
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &s.stdout, &s.stderr, time.Minute

@@ -5,7 +5,7 @@
 ALL_CALLS(AS_DECLARATION)
 
 EXPORT void longpole_attach(struct link *link) {
-#define AS_ASSIGNMENT(name) link->wrappers[CALL_##name] = (void *)WRAPPER(name);
+#define AS_ASSIGNMENT(name) IF_HAS(name, link->wrappers[CALL_##name] = (void *)WRAPPER(name);)
     ALL_CALLS(AS_ASSIGNMENT)
     shim = link;
     read_settings();

@@ -2,12 +2,25 @@
 #pragma once
 #include <mpi.h>
 
+// Written for each build, it defines HAS_Send as a comma if the library has MPI_Send, and so on.
+#include "library.h"
+
+// Lists and wrappers may name calls that the library lacks. Those are never offered to the program.
+#define IF_HAS(name, ...) CHOOSE(HAS_##name KEEP, DROP, )(__VA_ARGS__)
+#define CHOOSE(...) SECOND_OF(__VA_ARGS__)
+#define SECOND_OF(first, second, ...) second
+#define KEEP(...) __VA_ARGS__
+#define DROP(...)
+
+// Defines wrappers in both forms, from a macro that takes the suffix and the types of counts and of offsets.
+#define BOTH_COUNTS(wrappers) wrappers(, int, int) IF_HAS(Send_c, wrappers(_c, MPI_Count, MPI_Aint))
+
 // The calls that take counts. MPI 4 gives each a twin for large counts, whose suffix S is _c.
 #define COUNTED_CALLS(X, S)                                                                         \
     X(Send##S) X(Bsend##S) X(Ssend##S) X(Rsend##S) X(Isend##S) X(Ibsend##S) X(Issend##S)            \
     X(Irsend##S) X(Send_init##S) X(Bsend_init##S) X(Ssend_init##S) X(Rsend_init##S) X(Recv##S)      \
     X(Irecv##S) X(Recv_init##S) X(Mrecv##S) X(Imrecv##S) X(Sendrecv##S) X(Sendrecv_replace##S)      \
-    SINCE_MPI_4(X(Isendrecv##S) X(Isendrecv_replace##S))                                            \
+    X(Isendrecv##S) X(Isendrecv_replace##S)                                                         \
     FORMS(X, Bcast, Ibcast, S) FORMS(X, Scatter, Iscatter, S) FORMS(X, Scatterv, Iscatterv, S)      \
     FORMS(X, Gather, Igather, S) FORMS(X, Gatherv, Igatherv, S) FORMS(X, Reduce, Ireduce, S)        \
     FORMS(X, Allgather, Iallgather, S) FORMS(X, Allgatherv, Iallgatherv, S)                         \
@@ -17,7 +30,7 @@
     FORMS(X, Reduce_scatter_block, Ireduce_scatter_block, S)                                        \
     FORMS(X, Scan, Iscan, S) FORMS(X, Exscan, Iexscan, S)
 
-#define FORMS(X, blocking, nonblocking, S) X(blocking##S) X(nonblocking##S) SINCE_MPI_4(X(blocking##_init##S))
+#define FORMS(X, blocking, nonblocking, S) X(blocking##S) X(nonblocking##S) X(blocking##_init##S)
 
 #if MPI_VERSION >= 4
 #define SINCE_MPI_4(...) __VA_ARGS__
@@ -56,7 +69,7 @@
     X(Comm_split) X(Comm_split_type) X(Cart_create) X(Cart_sub) X(Graph_create)                     \
     X(Dist_graph_create) X(Dist_graph_create_adjacent) X(Intercomm_create) X(Intercomm_merge)       \
     X(Comm_free) X(Comm_disconnect)                                                                 \
-    SINCE_MPI_4(X(Comm_idup_with_info) X(Psend_init) X(Precv_init) COUNTED_CALLS(X, _c))            \
+    X(Comm_idup_with_info) X(Psend_init) X(Precv_init) COUNTED_CALLS(X, _c)                         \
     COUNTED_CALLS(X, ) TIMED_CALLS(X)
 
 #define AS_ENUMERATOR(name) CALL_##name,

@@ -74,7 +74,7 @@ static struct operation scanning(enum op op, MPI_Comm handle, struct amount each
         return leave(t, DURING(t, REAL(blocking##S) arguments));                    \
     }                                                                               \
     REQUEST(nonblocking##S, started(t, described), parameters, arguments)           \
-    SINCE_MPI_4(REQUEST(blocking##_init##S, persistent(described), (SPREAD parameters, MPI_Info info), (SPREAD arguments, info)))
+    REQUEST(blocking##_init##S, persistent(described), (SPREAD parameters, MPI_Info info), (SPREAD arguments, info))
 
 COLLECTIVE(Barrier, Ibarrier, , collective(OP_BARRIER, find_comm(comm), 0, 0), (MPI_Comm comm), (comm))
 
@@ -124,5 +124,4 @@ COLLECTIVE(Barrier, Ibarrier, , collective(OP_BARRIER, find_comm(comm), 0, 0), (
     COLLECTIVE(Scan, Iscan, S, scanning(OP_SCAN, comm, SAME(n, type)), (REDUCTION(COUNT), MPI_Comm comm), (REDUCTION_NAMES, comm)) \
     COLLECTIVE(Exscan, Iexscan, S, scanning(OP_EXSCAN, comm, SAME(n, type)), (REDUCTION(COUNT), MPI_Comm comm), (REDUCTION_NAMES, comm))
 
-COLLECTIVES(, int, int)
-SINCE_MPI_4(COLLECTIVES(_c, MPI_Count, MPI_Aint))
+BOTH_COUNTS(COLLECTIVES)

@@ -169,7 +169,7 @@ CREATOR(Intercomm_create, comm, 3, (MPI_Comm comm, int leader, MPI_Comm bridge, 
         return track(t, request, handle, result);                                                    \
     }
 LATE_COPY(Comm_idup, (MPI_Comm comm), (comm))
-SINCE_MPI_4(LATE_COPY(Comm_idup_with_info, (MPI_Comm comm, MPI_Info info), (comm, info)))
+LATE_COPY(Comm_idup_with_info, (MPI_Comm comm, MPI_Info info), (comm, info))
 
 // The handle is forgotten first, as another thread may be given it at once.
 #define DESTROYER(name)                                   \

@@ -103,7 +103,6 @@ static int leave_receive(struct thread *t, const struct operation *receive, uint
     REQUEST(Imrecv##S, take_match(message), (void *data, COUNT count, MPI_Datatype type, MPI_Message *message),     \
             (data, count, type, message))
 
-#if MPI_VERSION >= 4
 // MPICH 4.0 leaves this request's status unset, so the buffer's size stands for the message's.
 static struct request exchanging(struct thread *t, struct operation send, struct operation receive, uint64_t room) {
     receive.bytes = room;
@@ -112,7 +111,6 @@ static struct request exchanging(struct thread *t, struct operation send, struct
     request.send_id = send_id;
     return request;
 }
-#endif
 
 #define EXCHANGE(blocking, nonblocking, room, parameters, arguments)                                        \
     int WRAPPER(blocking)(SPREAD parameters, MPI_Status *status) {                                          \
@@ -123,10 +121,9 @@ static struct request exchanging(struct thread *t, struct operation send, struct
         put_blocking(t, &receive);                                                                          \
         return leave_receive(t, &receive, 0, status, DURING(t, REAL(blocking)(SPREAD arguments, status)));  \
     }                                                                                                       \
-    SINCE_MPI_4(REQUEST(nonblocking, exchanging(t, sending(count, type, to, tag, comm), receiving(from, in_tag, comm), room), \
-                        parameters, arguments))
+    REQUEST(nonblocking, exchanging(t, sending(count, type, to, tag, comm), receiving(from, in_tag, comm), room), parameters, arguments)
 
-#define MESSAGES(S, COUNT)                                                                                  \
+#define MESSAGES(S, COUNT, OFFSET)                                                                          \
     SEND_MODE(Send, Isend, S, COUNT)                                                                        \
     SEND_MODE(Bsend, Ibsend, S, COUNT)                                                                      \
     SEND_MODE(Ssend, Issend, S, COUNT)                                                                      \
@@ -140,10 +137,7 @@ static struct request exchanging(struct thread *t, struct operation send, struct
              (void *data, COUNT count, MPI_Datatype type, int to, int tag, int from, int in_tag, MPI_Comm comm), \
              (data, count, type, to, tag, from, in_tag, comm))
 
-MESSAGES(, int)
-
-#if MPI_VERSION >= 4
-MESSAGES(_c, MPI_Count)
+BOTH_COUNTS(MESSAGES)
 
 // A partitioned transfer counts as one message.
 #define PARTITIONED(name, operation)                                                                           \
@@ -152,4 +146,3 @@ MESSAGES(_c, MPI_Count)
             (data, parts, count, type, peer, tag, comm, info))
 PARTITIONED(Psend_init, sending(parts * count, type, peer, tag, comm))
 PARTITIONED(Precv_init, receiving(peer, tag, comm))
-#endif

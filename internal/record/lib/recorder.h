@@ -23,7 +23,7 @@
 
 // REAL(Send) is the MPI library's PMPI_Send, and WRAPPER(Send) is what runs in its place.
 #define REAL(name) REAL_EXPANDED(name)
-#define REAL_EXPANDED(name) ((__typeof__(PMPI_##name) *)shim->real[CALL_##name])
+#define REAL_EXPANDED(name) ((__typeof__(CHOOSE(HAS_##name PMPI_##name, wrap_##name, )) *)shim->real[CALL_##name])
 #define WRAPPER(name) WRAPPER_EXPANDED(name)
 #define WRAPPER_EXPANDED(name) wrap_##name
 #define NUMBER(name) NUMBER_EXPANDED(name)

@@ -36,11 +36,11 @@ static any_call *mpi_targets[CALLS], *pmpi_targets[CALLS];
     }                                                              \
     EXPORT int entry_##symbol(WORDS) __asm__(#symbol);             \
     int entry_##symbol(WORDS) { return targets[CALL_##name](PASS_WORDS); }
-#define AS_ENTRIES(name) ENTRY(MPI_##name, mpi_targets, name) ENTRY(PMPI_##name, pmpi_targets, name)
+#define AS_ENTRIES(name) IF_HAS(name, ENTRY(MPI_##name, mpi_targets, name) ENTRY(PMPI_##name, pmpi_targets, name))
 ALL_CALLS(AS_ENTRIES)
 
-#define AS_FIRST_MPI(name) [CALL_##name] = first_MPI_##name,
-#define AS_FIRST_PMPI(name) [CALL_##name] = first_PMPI_##name,
+#define AS_FIRST_MPI(name) IF_HAS(name, [CALL_##name] = first_MPI_##name, )
+#define AS_FIRST_PMPI(name) IF_HAS(name, [CALL_##name] = first_PMPI_##name, )
 static any_call *mpi_targets[CALLS] = {ALL_CALLS(AS_FIRST_MPI)};
 static any_call *pmpi_targets[CALLS] = {ALL_CALLS(AS_FIRST_PMPI)};
 

@@ -176,11 +176,13 @@ static void communicators(void) {
     MPI_Intercomm_merge(inter, rank % 2, &comm), use(comm), use(inter), use(half);
 }
 
-#if MPI_VERSION >= 4
+#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
 static void since_mpi_4(void) {
     MPI_Request r;
+#if MPI_VERSION >= 4
     MPI_Bsend_c(TO(21));
     MPI_Recv_c(FROM(0, 21), NONE);
+#endif
     MPI_Allreduce_init(out, in, 2, MPI_INT, MPI_SUM, WORLD, MPI_INFO_NULL, &r);
     for (int round = 0; round < 2; round++) MPI_Start(&r), MPI_Wait(&r, NONE);
     MPI_Request_free(&r);
@@ -205,7 +207,7 @@ int main(int argc, char **argv) {
     abandoned();
     collectives();
     communicators();
-#if MPI_VERSION >= 4
+#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
     since_mpi_4();
 #endif
     MPI_Reduce(&sent, &total, 1, MPI_INT, MPI_SUM, 0, WORLD);
