@@ -175,7 +175,7 @@ func inForeground() bool {
 func (a *app) finishRecording(ctx context.Context, r *recording) (err error) {
 	r.request.Trace, err = traceRef(ctx, r.Dir)
 	if errors.Is(err, journal.ErrEmpty) {
-		return errors.Join(errors.New("nothing was recorded: no process got through MPI_Init with the recorder loaded.\n"+
+		return errors.Join(errors.New("nothing was recorded: no process got through MPI_Init or MPI_Session_init with the recorder loaded.\n"+
 			"The program must be linked dynamically, to the MPI of --cc"), record.Discard(r.Dir))
 	} else if err != nil {
 		return fmt.Errorf("%w\nThe recording is kept. Once that is put right, or from a copy elsewhere, run 'longpole analyze %s'", err, r.Dir)

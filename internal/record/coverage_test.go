@@ -211,12 +211,18 @@ func probes(t *testing.T, dir string) string {
 
 func TestPython(t *testing.T) {
 	t.Parallel()
-	const python = "/usr/bin/python3"
-	if exec.Command(python, "-c", "import mpi4py").Run() != nil {
-		testenv.Missing(t, "Debian's python3-mpi4py")
+	for _, m := range []mpi{openMPI, mpich5} {
+		t.Run(string(m), func(t *testing.T) {
+			python := "/usr/bin/python3"
+			if m == mpich5 {
+				python = m.tool(t, "python3")
+			} else if exec.Command(python, "-c", "import mpi4py").Run() != nil {
+				testenv.Missing(t, "Debian's python3-mpi4py")
+			}
+			r := expectSound(t, recordRun(t, m, m.launch(t, 2, python, "testdata/swap.py")))
+			expectVisits(t, r.profile(t, 0), map[string]int{
+				"MPI_Init_thread": 1, "swap/MPI_Sendrecv_replace": 1, "MPI_Mrecv": 1, "MPI_Allgatherv": 1, "MPI_Finalize": 1,
+			})
+		})
 	}
-	r := expectSound(t, recordRun(t, openMPI, openMPI.launch(t, 2, python, "testdata/swap.py")))
-	expectVisits(t, r.profile(t, 0), map[string]int{
-		"MPI_Init_thread": 1, "swap/MPI_Sendrecv_replace": 1, "MPI_Mrecv": 1, "MPI_Allgatherv": 1, "MPI_Finalize": 1,
-	})
 }

@@ -133,9 +133,15 @@ func (s *session) succeed(cmd *exec.Cmd) {
 	}
 }
 
+// shim builds the recorder, and returns the library that is preloaded.
+func (m mpi) shim(t testing.TB) string {
+	cc := m.tool(t, "mpicc")
+	return once(t, cc, func() (string, error) { return record.Build(context.Background(), cc, common, func(string) {}) })
+}
+
 func (s *session) recorder(m mpi, command []string, flags ...string) *exec.Cmd {
 	cc := m.tool(s.t, "mpicc")
-	once(s.t, cc, func() (string, error) { return record.Build(context.Background(), cc, common, func(string) {}) })
+	m.shim(s.t)
 	return s.command(slices.Concat([]string{testenv.Longpole(s.t), "record", "--cc", cc, "-o", s.dir}, flags, []string{"--"}, command)...)
 }
 

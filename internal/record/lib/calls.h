@@ -60,11 +60,20 @@
     X(File_##way##_all_begin) X(File_##way##_all_end) X(File_##way##_at_all_begin)                  \
     X(File_##way##_at_all_end) X(File_##way##_ordered_begin) X(File_##way##_ordered_end)
 
+// The calls that may wait for a buffer to drain, for other ranks or for a name server. They are only timed too.
+#define SERVICE_CALLS(X)                                                                            \
+    X(Buffer_detach_c) X(Buffer_flush) X(Comm_detach_buffer) X(Comm_detach_buffer_c)                \
+    X(Comm_flush_buffer) X(Session_detach_buffer) X(Session_detach_buffer_c)                        \
+    X(Session_flush_buffer) X(Comm_join) X(Comm_set_info) X(Win_set_info) X(Publish_name)           \
+    X(Unpublish_name) X(Lookup_name)
+
 #define ALL_CALLS(X)                                                                                \
-    X(Init) X(Init_thread) X(Finalize) X(Abort) X(Pcontrol)                                         \
+    X(Init) X(Init_thread) X(Finalize) X(Abort) X(Pcontrol) X(Session_init) X(Session_finalize)     \
+    X(Comm_create_from_group) X(Intercomm_create_from_groups) SERVICE_CALLS(X)                      \
     X(Probe) X(Iprobe) X(Mprobe) X(Improbe) X(Start) X(Startall) X(Cancel) X(Request_free)          \
     X(Wait) X(Waitall) X(Waitany) X(Waitsome) X(Test) X(Testall) X(Testany) X(Testsome)             \
     X(Request_get_status) FORMS(X, Barrier, Ibarrier, )                                             \
+    X(Request_get_status_all) X(Request_get_status_any) X(Request_get_status_some)                  \
     X(Comm_dup) X(Comm_dup_with_info) X(Comm_idup) X(Comm_create) X(Comm_create_group)              \
     X(Comm_split) X(Comm_split_type) X(Cart_create) X(Cart_sub) X(Graph_create)                     \
     X(Dist_graph_create) X(Dist_graph_create_adjacent) X(Intercomm_create) X(Intercomm_merge)       \

@@ -2,7 +2,7 @@
 // parent's, the members, and how many like it have been made before.
 #include "operations.h"
 
-static struct comm world, no_comm;
+static struct comm world, alone, no_comm;
 static struct table comms, births;
 static uint64_t comms_defined;
 
@@ -22,10 +22,9 @@ static uint64_t count_birth(uint64_t key) {
 
 // Appends a group as a count of runs, and for each its first rank in the world plus 1, its stride and its length.
 static uint64_t *put_group(uint64_t *at, MPI_Group group, int *ranks, int size) {
-    MPI_Group all;
+    MPI_Group all = world_group();
     int *positions = ranks + size;
     for (int i = 0; i < size; i++) positions[i] = i;
-    PMPI_Comm_group(MPI_COMM_WORLD, &all);
     PMPI_Group_translate_ranks(group, size, positions, all, ranks);
     PMPI_Group_free(&all);
     PMPI_Group_free(&group);
@@ -107,14 +106,24 @@ static const struct comm *add_comm(MPI_Comm handle, MPI_Comm model, enum call ca
     return comm;
 }
 
-void define_first_comms(void) {
-    describe(&world, MPI_COMM_WORLD, CALL_Init, 0);
-    add_comm(MPI_COMM_SELF, MPI_COMM_SELF, CALL_Init, 1);
+static void define_range(struct comm *comm, int first, int size) {
+    comms_defined++;
+    *comm = (struct comm){.number = comms_defined, .identity = mix(0, comms_defined), .rank = world_rank - first, .size = size, .peers = size};
+    define(DEFINE_COMM, (uint64_t[]){comm->number, comm->identity, CALL_Init, 1, or_any(first), 1, (uint64_t)size, 0, 0}, 9, NULL);
 }
+
+// The library is not asked about them, since under a session they may not exist yet.
+void define_first_comms(void) {
+    define_range(&world, 0, world_size);
+    define_range(&alone, world_rank, 1);
+}
+
+bool has_made_comms(void) { return LOAD(comms_defined) > alone.number; }
 
 // One that was made by a call which is not intercepted is defined on first use.
 const struct comm *find_comm(MPI_Comm handle) {
     if (handle == MPI_COMM_WORLD) return &world;
+    if (handle == MPI_COMM_SELF) return &alone;
     lock_tables();
     const struct comm *comm = table_find(&comms, KEY(handle));
     unlock_tables();
@@ -158,6 +167,18 @@ CREATOR(Comm_create_group, MPI_COMM_NULL, mix(find_comm(comm)->identity, (uint64
 // The two sides have different parents, and only their leaders need agree on the tag.
 CREATOR(Intercomm_create, comm, 3, (MPI_Comm comm, int leader, MPI_Comm bridge, int remote_leader, int tag),
         (comm, leader, bridge, remote_leader, tag))
+
+static uint64_t hash_text(const char *text) {
+    uint64_t hash = 0;
+    while (text && *text) hash = mix(hash, (uint64_t)*text++);
+    return hash;
+}
+
+CREATOR(Comm_create_from_group, MPI_COMM_NULL, hash_text(tag), (MPI_Group group, const char *tag, MPI_Info info, MPI_Errhandler handler),
+        (group, tag, info, handler))
+CREATOR(Intercomm_create_from_groups, MPI_COMM_NULL, hash_text(tag),
+        (MPI_Group group, int leader, MPI_Group remote, int remote_leader, const char *tag, MPI_Info info, MPI_Errhandler handler),
+        (group, leader, remote, remote_leader, tag, info, handler))
 
 // The copy cannot be asked about until the request completes, but has its parent's members.
 #define LATE_COPY(name, parameters, arguments)                                                       \

@@ -8,7 +8,7 @@ enum { JOURNALS_SHARE = 4 };
 
 struct link *shim;
 struct settings settings;
-bool recording, paused, concurrent, excluded_calls[CALLS];
+bool has_world, recording, paused, concurrent, excluded_calls[CALLS];
 int world_rank, world_size;
 
 static char *text_setting(const char *name) {
@@ -33,15 +33,12 @@ void read_settings(void) {
     if (settings.excluded && !settings.excluded[1]) settings.excluded = NULL;
 }
 
-static void start_recording(enum call call, struct site site, uint64_t entered) {
-    MPI_Comm parent;
-    int level;
-    PMPI_Comm_get_parent(&parent);
-    if (parent != MPI_COMM_NULL || !settings.journal) return;
-    PMPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
-    PMPI_Comm_size(MPI_COMM_WORLD, &world_size);
-    PMPI_Query_thread(&level);
-    concurrent = level == MPI_THREAD_MULTIPLE;
+void start_recording(enum call call, struct site site, uint64_t entered) {
+    if (!settings.journal) return;
+    MPI_Group world = world_group();
+    PMPI_Group_rank(world, &world_rank);
+    PMPI_Group_size(world, &world_size);
+    PMPI_Group_free(&world);
     if (settings.max_bytes) settings.max_bytes = settings.max_bytes / JOURNALS_SHARE / (uint64_t)world_size + 1;
 
     struct header header = {.rank = (uint32_t)world_rank, .ranks = (uint32_t)world_size, .clock_id = clock_id(), .start = entered};
@@ -54,7 +51,7 @@ static void start_recording(enum call call, struct site site, uint64_t entered) 
         excluded_calls[number] = is_excluded(shim->names[number]);
     }
     define_first_comms();
-    measure_clocks_at_start();
+    if (has_world) measure_clocks_at_start();
     start_threads();
     prepare_sampling();
 
@@ -74,30 +71,40 @@ static void start_recording(enum call call, struct site site, uint64_t entered) 
 }
 
 // One form of MPI_Init may call the other.
-static int initialising;
+static THREAD_LOCAL int initialising;
 
 // The threads that the library starts meanwhile are not the program's.
-static int count_initialising(int change) {
+int count_initialising(int change) {
     initialising += change;
     longpole_thread.hidden = initialising > 0;
     return initialising;
 }
 
-int WRAPPER(Init)(int *argc, char ***argv) {
-    uint64_t entered = now();
-    count_initialising(1);
-    int result = REAL(Init)(argc, argv);
-    if (count_initialising(-1) == 0 && result == MPI_SUCCESS) start_recording(CALL_Init, HERE, entered);
-    return result;
+static void join_world(enum call call, struct site site, uint64_t entered) {
+    MPI_Comm parent;
+    int level;
+    has_world = true;
+    PMPI_Comm_get_parent(&parent);
+    PMPI_Query_thread(&level);
+    concurrent |= level == MPI_THREAD_MULTIPLE;
+    if (parent != MPI_COMM_NULL) return;
+    // A session may have begun the recording. Other ranks may have had none, and expect this one.
+    if (!world_size) start_recording(call, site, entered);
+    else if (LOAD(recording)) measure_clocks_at_start();
 }
 
-int WRAPPER(Init_thread)(int *argc, char ***argv, int required, int *provided) {
-    uint64_t entered = now();
-    count_initialising(1);
-    int result = REAL(Init_thread)(argc, argv, required, provided);
-    if (count_initialising(-1) == 0 && result == MPI_SUCCESS) start_recording(CALL_Init_thread, HERE, entered);
-    return result;
-}
+#define INIT(name, parameters, arguments)                                                                   \
+    int WRAPPER(name) parameters {                                                                          \
+        uint64_t entered = now();                                                                           \
+        struct thread *t = enter(CALL_##name, HERE);                                                        \
+        if (t) release(t);                                                                                  \
+        count_initialising(1);                                                                              \
+        int result = REAL(name) arguments;                                                                  \
+        if (count_initialising(-1) == 0 && result == MPI_SUCCESS) join_world(CALL_##name, HERE, entered);   \
+        return t ? leave(t, returned(t, result)) : result;                                                  \
+    }
+INIT(Init, (int *argc, char ***argv), (argc, argv))
+INIT(Init_thread, (int *argc, char ***argv, int required, int *provided), (argc, argv, required, provided))
 
 static void put_resume(struct thread *t, struct site site) {
     t->muted = false;
@@ -167,3 +174,4 @@ static __attribute__((noinline)) int leave_timed(struct thread *t, int result) {
         return leave_timed(t, ((any_call *)shim->real[CALL_##name])(PASS_WORDS));    \
     }
 TIMED_CALLS(AS_TIMED_WRAPPER)
+SERVICE_CALLS(AS_TIMED_WRAPPER)

@@ -36,6 +36,7 @@ struct request {
 
 // comms.c
 void define_first_comms(void);
+bool has_made_comms(void);
 const struct comm *find_comm(MPI_Comm handle);
 
 // requests.c

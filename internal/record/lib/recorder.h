@@ -90,13 +90,19 @@ struct settings {
 
 extern struct link *shim;
 extern struct settings settings;
-extern bool recording, paused, concurrent;
+// has_world is set once MPI_COMM_WORLD exists, which a session does not bring about.
+extern bool has_world, recording, paused, concurrent;
 extern int world_rank, world_size;
 extern THREAD_LOCAL struct thread *self;
 extern struct thread *newest_thread;
 
 // lifecycle.c
 void read_settings(void);
+int count_initialising(int change);
+void start_recording(enum call call, struct site site, uint64_t entered);
+
+// sessions.c
+MPI_Group world_group(void);
 
 // threads.c
 void start_threads(void);

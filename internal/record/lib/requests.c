@@ -218,15 +218,22 @@ TEST(Testany, (int n, MPI_Request *handles, int *index, int *flag, MPI_Status *s
 TEST(Testsome, (int n, MPI_Request *handles, int *done, int *indices, MPI_Status *statuses), (n, handles, done, indices, statuses),
      n, MPI_STATUSES_IGNORE, *done, indices)
 
-// It completes nothing: the wait or test that must follow does.
-int WRAPPER(Request_get_status)(MPI_Request handle, int *flag, MPI_Status *status) {
-    POLL(Request_get_status, (handle, flag, status));
-    int result = REAL(Request_get_status)(handle, flag, status);
-    struct scratch *s = enter_poll(&poll, false) ? take_requests(t, 1, &handle) : NULL;
-    if (s) put_awaits(t, s);
-    if (s) return_requests(s, &handle);
-    return leave_poll(&poll, false, result);
-}
+// These complete nothing: the wait or test that must follow does.
+#define PEEK_AT(name, parameters, arguments, count, handles)                                    \
+    int WRAPPER(name) parameters {                                                              \
+        POLL(name, arguments);                                                                  \
+        int result = REAL(name) arguments;                                                      \
+        struct scratch *s = enter_poll(&poll, false) ? take_requests(t, count, handles) : NULL; \
+        if (s) put_awaits(t, s);                                                                \
+        if (s) return_requests(s, handles);                                                     \
+        return leave_poll(&poll, false, result);                                                \
+    }
+PEEK_AT(Request_get_status, (MPI_Request handle, int *flag, MPI_Status *status), (handle, flag, status), 1, &handle)
+PEEK_AT(Request_get_status_all, (int n, MPI_Request *handles, int *flag, MPI_Status *statuses), (n, handles, flag, statuses), n, handles)
+PEEK_AT(Request_get_status_any, (int n, MPI_Request *handles, int *index, int *flag, MPI_Status *status),
+        (n, handles, index, flag, status), n, handles)
+PEEK_AT(Request_get_status_some, (int n, MPI_Request *handles, int *done, int *indices, MPI_Status *statuses),
+        (n, handles, done, indices, statuses), n, handles)
 
 // A start may change the handles, so they are looked up before it and stored after.
 #define START(name, parameters, arguments, total)                  \

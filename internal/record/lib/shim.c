@@ -9,6 +9,7 @@
 #include <link.h>
 #include <poll.h>
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,20 +30,39 @@ static void bind_calls(void);
 static pthread_once_t bound = PTHREAD_ONCE_INIT;
 static any_call *mpi_targets[CALLS], *pmpi_targets[CALLS];
 
-#define ENTRY(symbol, targets, name)                               \
-    static int first_##symbol(WORDS) {                             \
-        pthread_once(&bound, bind_calls);                          \
-        return targets[CALL_##name](PASS_WORDS);                   \
-    }                                                              \
-    EXPORT int entry_##symbol(WORDS) __asm__(#symbol);             \
-    int entry_##symbol(WORDS) { return targets[CALL_##name](PASS_WORDS); }
-#define AS_ENTRIES(name) IF_HAS(name, ENTRY(MPI_##name, mpi_targets, name) ENTRY(PMPI_##name, pmpi_targets, name))
+// Until the calls are bound, each entry comes here and says which it is.
+static THREAD_LOCAL any_call **unbound;
+
+static int first_call(WORDS) {
+    any_call **target = unbound;
+    pthread_once(&bound, bind_calls);
+    return (*target)(PASS_WORDS);
+}
+
+#define ENTRY(symbol, slot)                                 \
+    EXPORT int entry_##symbol(WORDS) __asm__(#symbol);      \
+    int entry_##symbol(WORDS) {                             \
+        any_call *target = slot;                            \
+        if (!target) unbound = &slot, target = first_call;  \
+        return target(PASS_WORDS);                          \
+    }
+#define AS_ENTRIES(name) IF_HAS(name, ENTRY(MPI_##name, mpi_targets[CALL_##name]) ENTRY(PMPI_##name, pmpi_targets[CALL_##name]))
 ALL_CALLS(AS_ENTRIES)
 
-#define AS_FIRST_MPI(name) IF_HAS(name, [CALL_##name] = first_MPI_##name, )
-#define AS_FIRST_PMPI(name) IF_HAS(name, [CALL_##name] = first_PMPI_##name, )
-static any_call *mpi_targets[CALLS] = {ALL_CALLS(AS_FIRST_MPI)};
-static any_call *pmpi_targets[CALLS] = {ALL_CALLS(AS_FIRST_PMPI)};
+typedef void *lookup(void *handle, const char *name);
+
+// A program that looks calls up in the MPI library's own handle passes by preloaded symbols, so dlsym is wrapped too.
+// RTLD_NEXT depends on who calls, so that takes a machine on which a tail call leaves no trace.
+#if defined __x86_64__ || defined __aarch64__
+#define WRAPS_DLSYM
+static lookup *real_dlsym(void) {
+    static const char *const versions[] = {"GLIBC_2.34", "GLIBC_2.17", "GLIBC_2.2.5"};
+    static lookup *real;
+    for (size_t i = 0; !real && i < sizeof versions / sizeof *versions; i++) real = (lookup *)dlvsym(RTLD_NEXT, "dlsym", versions[i]);
+    return real;
+}
+#define dlsym(handle, name) real_dlsym()(handle, name)
+#endif
 
 static Dl_info place_of(void *address) {
     Dl_info place = {0};
@@ -113,6 +133,28 @@ static void bind_calls(void) {
         mpi_targets[call] = (any_call *)(is_tool ? public : target);
     }
 }
+
+#ifdef WRAPS_DLSYM
+// The answer is the entry of PMPI_X, as a tool that asks for MPI_X must not be led back to itself.
+// A layer that loads another MPI behind its own calls gets that one's.
+static void *find_call(void *handle, const char *name) {
+#define AS_PMPI_ENTRY(name) IF_HAS(name, [CALL_##name] = entry_PMPI_##name, )
+    static any_call *const entries[CALLS] = {ALL_CALLS(AS_PMPI_ENTRY)};
+    int call = 1;
+    while (call < CALLS && strcmp(names[call], name + (*name == 'P'))) call++;
+    if (call == CALLS || !entries[call]) return dlsym(handle, name);
+    void *mpi = find_mpi(), *library = place_of(dlsym(mpi, "PMPI_Init")).dli_fbase;
+    if (mpi != RTLD_NEXT) dlclose(mpi);
+    void *found = dlsym(handle, name);
+    return found && place_of(found).dli_fbase == library ? (void *)entries[call] : found;
+}
+
+EXPORT void *entry_dlsym(void *handle, const char *name) __asm__("dlsym");
+void *entry_dlsym(void *handle, const char *name) {
+    bool is_call = handle != RTLD_NEXT && handle != RTLD_DEFAULT && !strncmp(name + (*name == 'P'), "MPI_", 4);
+    return (is_call ? find_call : real_dlsym())(handle, name);
+}
+#endif
 
 EXPORT void __cyg_profile_func_enter(void *function, void *caller) {
     (void)caller;
