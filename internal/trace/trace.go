@@ -91,6 +91,8 @@ type Definitions struct {
 	OmitsMessages bool
 	// Processes is indexed by Rank.
 	Processes []Process
+	// Usage is indexed by Rank, or nil if the recorder does not note it.
+	Usage []Usage
 	// Nodes holds the names of the machines, indexed by Process.Node.
 	Nodes []string
 	// Comms is indexed by CommID.

@@ -93,7 +93,7 @@ func (a *archive) readDefinitions() (*globals, error) {
 	a.counters, a.teamSizes, a.objectAttributes = newCounters(g), teamSizes(g), objectAttributes(g)
 	d.Counters, d.Regions = a.counters.list, a.regions.list
 	d.TicksPerSecond = int64(g.ticksPerSecond)
-	d.Processes, d.Nodes = a.layout.processes, a.layout.nodes
+	d.Processes, d.Nodes, d.Usage = a.layout.processes, a.layout.nodes, usage(g, &a.layout)
 	d.Comms, d.Groups, d.Grids = a.comms.comms, a.comms.groups, grids(g, a.comms)
 	return g, nil
 }

@@ -52,6 +52,7 @@ type globals struct {
 	dimensionSizes table[uint32]
 	topologies     table[topologyDef]
 	metrics        metricDefs
+	properties map[uint64][]property
 	// points holds the CartCoordinate records by topology: a rank, a count and that many coordinates each.
 	points map[uint32][]uint32
 	// commLocations lists each paradigm's locations. It is apart from groups,
@@ -91,7 +92,7 @@ type topologyDef struct {
 
 // readGlobals reads a global definition file. Along with an error it returns what came before it.
 func readGlobals(system files.System, path string, a *anchor) (*globals, error) {
-	g := &globals{points: map[uint32][]uint32{}, commLocations: map[uint8][]uint64{}}
+	g := &globals{properties: map[uint64][]property{}, points: map[uint32][]uint32{}, commLocations: map[uint8][]uint64{}}
 	var (
 		file    = chunkFile{system: system}
 		fields  cursor
@@ -135,6 +136,8 @@ func (g *globals) define(kind byte, c *cursor) {
 	case defLocation:
 		id, _, locationKind, _, group := c.c64(), c.c32(), c.u8(), c.c64(), c.c32()
 		g.locations.define(c, id, locationDef{group, locationKind})
+	case defLocationProperty:
+		g.defineProperty(c)
 	case defRegion:
 		g.defineRegion(c)
 	case defCallingContext:

@@ -36,6 +36,7 @@ func (c *converter) writeArchive(ctx context.Context, dir string) (err error) {
 		c.archive.AddGrid(grid)
 	}
 	c.correctDrift()
+	c.archive.SetUsage(c.usage())
 	return c.archive.Close()
 }
 

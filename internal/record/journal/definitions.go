@@ -28,6 +28,9 @@ type definition struct {
 
 	reading reading
 
+	duration trace.Ticks
+	usage    trace.ThreadUsage
+
 	identity      uint64
 	call          int
 	local, remote []run
@@ -44,6 +47,10 @@ func readDefinition(c *cursor) (d definition) {
 	case defineModule:
 		d.mapping = mapping{bias: c.number(), start: c.number(), end: c.number()}
 		d.fileSize, d.fileTime, d.text = int64(c.number()), int64(c.number()), c.text()
+	case defineStartUp, defineShutDown:
+		d.duration = readDuration(c)
+	case defineUsage:
+		d.usage = readUsage(c)
 	case defineClock:
 		d.id, d.reading = c.number(), reading{int64(c.number()), int64(c.number())}
 	case defineComm:

@@ -34,6 +34,9 @@ type rankJournal struct {
 	readings map[uint64][]reading
 	threads  []*thread
 	stalled  trace.Ticks
+	// startUp and shutDown are nil if unknown.
+	startUp, shutDown *trace.Ticks
+	used []trace.ThreadUsage
 }
 
 // commView is a communicator as one of its members sees it.
@@ -129,7 +132,7 @@ func (j *rankJournal) rewind() {
 	if j.ending == Absent {
 		return
 	}
-	*j = rankJournal{f: j.f, rank: j.rank, path: j.path, header: j.header, offset: headerSize, limit: j.limit, shift: j.shift, threads: j.threads}
+	*j = rankJournal{f: j.f, rank: j.rank, path: j.path, header: j.header, offset: headerSize, limit: j.limit, shift: j.shift, threads: j.threads, shutDown: j.shutDown}
 	for i, old := range j.threads {
 		j.threads[i] = newThread(j, i)
 		j.threads[i].pools = old.pools
@@ -183,6 +186,10 @@ func (j *rankJournal) define(d *definition) bool {
 	case defineModule:
 		d.mapping.module = j.f.names.module(string(d.text), d.fileSize, d.fileTime)
 		j.modules = append(j.modules, d.mapping)
+	case defineStartUp:
+		j.startUp = new(d.duration)
+	case defineUsage:
+		j.addUsage(d.usage)
 	case defineClock:
 		if j.readings == nil {
 			j.readings = map[uint64][]reading{}

@@ -21,6 +21,7 @@ type outline struct {
 	// last is how far the first thread has come, and size where the last whole block ends.
 	last trace.Ticks
 	size int64
+	shutDown *trace.Ticks
 }
 
 func (j *rankJournal) outline() (outline, error) {
@@ -47,7 +48,7 @@ func (j *rankJournal) outline() (outline, error) {
 			o.hasEvents, o.last = true, max(o.last, j.ticks(b.complete))
 		}
 		if ending := endings[b.stream]; ending != Running {
-			o.ending = ending
+			o.ending, o.shutDown = ending, readShutDown(r)
 			return o, nil
 		}
 	}
@@ -65,7 +66,7 @@ func (f *Follower) survey() error {
 				return err
 			}
 		}
-		switch j.limit = o.size; {
+		switch j.limit, j.shutDown = o.size, o.shutDown; {
 		case !o.hasEvents:
 			absent = append(absent, i)
 		case o.ending == Capped && o.last < f.until:

@@ -34,6 +34,10 @@ enum definition {
     DEFINE_MODULE, // bias, start, end, file's size, file's time, path
     DEFINE_COMM,   // number, identity, creating call, members, remote members, dimensions
     DEFINE_CLOCK,  // clock_id, its time, what to add to get rank 0's
+
+    DEFINE_START_UP = 70, // nanoseconds from the start of the process to MPI_Init
+    DEFINE_SHUT_DOWN,     // nanoseconds from MPI_Finalize to its exit; the only record after an ending
+    DEFINE_USAGE,         // stream, a thread's CPU time, its wait for a core, involuntary switches, list of CPUs
 };
 
 // A peer or root is its position in the communicator plus 1, or 0 for any or none. So is a tag.

@@ -50,6 +50,7 @@ void start_recording(enum call call, struct site site, uint64_t entered) {
         define(DEFINE_CALL, &number, 1, shim->names[number]);
         excluded_calls[number] = is_excluded(shim->names[number]);
     }
+    note_start_up(entered);
     define_first_comms();
     if (has_world) measure_clocks_at_start();
     start_threads();
@@ -120,6 +121,7 @@ int WRAPPER(Finalize)(void) {
     if (t) relinquish(t);
     STORE(paused, false);
     if ((t = enter(CALL_Finalize, HERE))) release(t);
+    for (struct thread *each = LOAD(newest_thread); each; each = each->older) note_usage(each);
     measure_clocks_at_end();
     // The launcher kills a rank that is still in here once another has exited with an error.
     await_writer();
@@ -127,6 +129,7 @@ int WRAPPER(Finalize)(void) {
     if (t) leave(t, returned(t, result));
     if (self) stop_sampling(self);
     finish_recording();
+    begin_shut_down();
     return result;
 }
 

@@ -37,6 +37,11 @@
 
 enum { RING_SIZE = 2 << 20, LONGEST_RECORD = 4096, LONGEST_NAME = 1024, VERDICTS = 1024 };
 
+// A thread's nanoseconds on a core and waiting for one, and its involuntary switches.
+struct usage {
+    uint64_t ran, queued, switches;
+};
+
 struct thread {
     // head and tail count the bytes put into the ring and taken out. Up to granted, no check is needed.
     uint64_t head, granted;
@@ -61,6 +66,10 @@ struct thread {
         bool kept;
     } verdicts[VERDICTS];
     int muted_regions;
+
+    // tid is 0 once the thread's usage has been noted.
+    pid_t tid;
+    struct usage used_before;
 
     timer_t timer;
     bool sampled, vacant;
@@ -120,6 +129,7 @@ void wake_writer(void);
 void await_writer(void);
 void stop_recording(uint32_t ending, const char *reason);
 void finish_recording(void);
+bool journal_is_whole(void);
 bool spend(uint64_t bytes);
 void define(enum definition type, const uint64_t *numbers, size_t count, const char *text);
 
@@ -138,6 +148,12 @@ bool keeps_function(void *function);
 
 // sync.c
 extern const struct thread_hooks thread_hooks;
+
+// usage.c
+void note_start_up(uint64_t entered);
+void begin_shut_down(void);
+void start_usage(struct thread *t);
+void note_usage(struct thread *t);
 
 // clocks.c
 uint64_t clock_id(void);

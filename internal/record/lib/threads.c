@@ -23,6 +23,7 @@ static void end_thread(void *thread) {
     struct thread *t = thread;
     stop_sampling(t);
     t->busy = longpole_thread.hidden = true;
+    note_usage(t);
     STORE(t->team, NULL);
     t->muted = !LOAD(recording);
     stamp(t);
@@ -82,6 +83,7 @@ struct thread *adopt_member(uint32_t leader, uint32_t index) {
     t->functions = shim->functions();
     t->functions_seen = t->functions_kept = t->muted_regions = 0;
     pthread_setspecific(exit_key, t);
+    start_usage(t);
     start_sampling(t);
     // The first thread has yet to record MPI_Init, which began earlier.
     t->muted = t->number == 0 || LOAD(paused);

@@ -20,7 +20,7 @@
 
 static int journal = -1;
 static sem_t wakeup;
-static bool running, woken;
+static bool running, woken, whole;
 static uint64_t rounds, spent, stopped_at;
 static uint32_t ending;
 static const char *stop_reason;
@@ -193,6 +193,8 @@ static void *run_writer(void *unused) {
         fprintf(stderr, "longpole: rank %d runs on unrecorded: %s: %s\n", world_rank, settings.journal, strerror(errno));
     } else if (stop_reason) {
         fprintf(stderr, "longpole: rank %d runs on unrecorded: %s\n", world_rank, stop_reason);
+    } else {
+        STORE(whole, ending == STREAM_ENDED);
     }
     STORE(running, false);
     return unused;
@@ -245,6 +247,8 @@ __attribute__((destructor)) void finish_recording(void) {
     stop_recording(STREAM_ENDED, NULL);
     await_writer();
 }
+
+bool journal_is_whole(void) { return LOAD(whole); }
 
 // Counts bytes against the rank's share of the size cap.
 bool spend(uint64_t bytes) {

@@ -77,6 +77,7 @@ type Archive struct {
 	comms   []communicator
 	grids   []trace.Grid
 	probes  []string
+	usage   []trace.Usage
 	// streams holds every rank's threads and then its auxiliary streams, from firstStream[rank] on.
 	streams     []Stream
 	firstStream []int

@@ -130,6 +130,7 @@ func (a *Archive) globalDefinitions() *definitionFile {
 	}
 	f.define(definitionClock, uint64(a.options.TicksPerSecond), a.options.Start, uint64(end), ^uint64(0))
 	a.defineMachine(f)
+	a.defineUsage(f)
 	for id, r := range a.regions {
 		name := f.name(r.Name)
 		f.define(definitionRegion, id, name, f.name(""), byte(0), f.name(r.File), r.Line, r.Line,
