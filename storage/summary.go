@@ -37,6 +37,7 @@ func headline(full *result.Summary) *result.Summary {
 		*list = nil
 	}
 	short.Waits, short.Causes, short.CriticalPath, short.NearCritical, short.Stages = nil, nil, nil, nil, nil
+	short.Unexplained = nil
 	short.Findings = short.Findings[:min(1, len(short.Findings))]
 	if short.Prediction != nil {
 		short.PredictedPath = nil

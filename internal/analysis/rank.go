@@ -16,6 +16,11 @@ type Facts struct {
 	Initialises, Finalizes bool
 	// Active is the time in scope from Start to End, and Useful its part outside communication calls.
 	Active, Useful trace.Ticks
+	// Finalized is the Leave of the Finalize call.
+	Finalized trace.Ticks
+	// Working counts the threads that share the rank's work, and Spent is their time in scope during the run.
+	Working int
+	Spent   Spent
 	// Stuck is the length of the communication call with which the records end, or else 0.
 	Stuck trace.Ticks
 	// Linked is set if a dependency may touch another lane than the main one.
@@ -30,8 +35,8 @@ func (f *Facts) Present() bool { return f.Recorded || f.WorkersOnly }
 type TeamFacts struct {
 	// Workers counts the threads other than thread 0 that join its teams, or teams within those.
 	Workers int
-	// Useful is the time in scope that the workers and thread 0 spend on the program's own work during the run.
-	Useful trace.Ticks
+	// Spent is the time in scope that the workers and thread 0 spend during the run, without the losses of teams.
+	Spent Spent
 	// Explained is the time in scope in the threading runtime's regions whose waiting is known.
 	Explained trace.Ticks
 }

@@ -21,8 +21,9 @@ func (a *app) diffCommand() *cobra.Command {
 
 Call paths are matched by name. Waiting is compared per rank, so the runs may differ in size.
 
---fail-above also fails if A and B are one job, if either trace is cut short, or if they
-cover different phases or windows.`,
+--fail-above applies to the run time, and to its sum with start-up and shut-down where both
+jobs have those. It also fails if A and B are one job, if either trace is cut short, or
+if they cover different phases or windows.`,
 		Example: `  longpole diff k3f9 last
   longpole diff "$BASELINE" last --fail-above 5%`,
 		Args:              arguments("A", "B"),

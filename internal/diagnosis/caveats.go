@@ -3,6 +3,7 @@ package diagnosis
 import (
 	"slices"
 
+	"longpole/internal/analysis/profile"
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/text"
@@ -30,11 +31,15 @@ func (s *study) addCaveats() {
 	if s.Ranks < len(s.Facts) {
 		s.note("Nothing was recorded of " + s.ranks(s.absentRanks()) + ". The efficiencies and findings are those of the others.")
 	}
-	s.note(s.noise)
+	s.note(s.noise, s.crowdedCores())
 	s.note(s.causedOutsidePhase())
 	var blind float64
 	for _, b := range s.summary.NotAnalysed {
 		blind += b.Share
+	}
+	var unexplained float64
+	if u := s.summary.Unexplained; u != nil {
+		unexplained = u.Share
 	}
 	if len(s.summary.Findings) > 0 {
 		if blind > tolerableBlindness {
@@ -51,21 +56,26 @@ func (s *study) addCaveats() {
 		// A master that has little to do is as it should be.
 		who, efficiency = "the workers", 1-s.workerIdle()
 	}
+	working := min(1, efficiency*profile.Ratio(metric.Headline(s.summary.Totals), s.summary.Totals[metric.ParallelEfficiency]))
 	switch {
 	case blind > tolerableBlindness:
 		s.summary.Verdict = s.sayf("%s, but %s of the time was not analysed, and may hide what slows the run.", none, text.Percent(blind))
 	case s.incomplete() || s.Ranks < len(s.Facts):
 		s.summary.Verdict = none + ", but the trace is incomplete, and what is missing may hide what slows the run."
+	case unexplained > tolerableBlindness:
+		s.summary.Verdict = s.sayf("%s, but %s of the time is unexplained, and may hide what slows the run.", none, text.Percent(unexplained))
 	case efficiency < goodEfficiency:
 		s.summary.Verdict = none + ", but the run is not efficient."
 	case s.summary.Teams != nil && s.summary.Totals[metric.ThreadEfficiency] < goodEfficiency:
 		s.summary.Verdict = none + ", but the threads are not used well: OpenMP's efficiency is " + text.Percent(s.summary.Totals[metric.ThreadEfficiency]) + "."
+	case working < goodEfficiency:
+		s.summary.Verdict = s.sayf("%s, but only %s of the time is work: much of that outside MPI goes to threads, files or other blocking calls.", none, text.Percent(working))
 	case len(disturbances) > 0:
 		s.summary.Verdict = none + ", but the measurement is too disturbed to rule one out."
 	case s.Ranks == 1:
 		s.summary.Verdict = s.say("With one rank nothing waits, so there is nothing worth fixing in the communication. Only faster code shortens the run.")
 	default:
-		s.summary.Verdict = s.sayf("There is nothing worth fixing: %s work for %s of the run, and no fault in their balance or communication was found that costs 2%%.", who, text.Percent(efficiency))
+		s.summary.Verdict = s.sayf("There is nothing worth fixing: %s work for %s of the run, and no fault in their balance or communication was found that costs 2%%.", who, text.Percent(working))
 	}
 	if efficiency < goodEfficiency {
 		s.summary.Verdict = sentences(s.summary.Verdict, s.whereTimeGoes())

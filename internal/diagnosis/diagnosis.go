@@ -71,6 +71,8 @@ type study struct {
 	idealGain float64
 	// noise describes a moving imbalance that is too slight to be the program's fault.
 	noise string
+	// blamedCores is set once a finding has the evidence that ranks shared cores.
+	blamedCores bool
 }
 
 // Diagnose adds to a summary its structure, findings, gain curves and the efficiencies that take a replay.

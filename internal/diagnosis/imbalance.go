@@ -17,6 +17,8 @@ const (
 	turnsBelow = 0.4
 	// It is noise if each step's slowest rank takes under noiseFactor times the mean, and that costs under noiseCost of the run.
 	noiseFactor, noiseCost = 1.1, 0.05
+	// plainExcess of the run is more than ranks that stall lose in one visit of a function.
+	plainExcess = 0.2
 	// A rival has rivalExcess of a function's excess, and masks it if fixing that alone gains under maskedBelow of fixing both.
 	rivalExcess, maskedBelow = 0.7, 0.1
 )
@@ -82,7 +84,7 @@ func (s *study) loadImbalance(f *function, gain float64) *finding {
 	slow, others := f.split()
 	found := s.newFinding("load-imbalance", unevenLoad, f.path, f.slow)
 	found.Gain, found.Cost, found.Fix = gain, s.cost(f.paths, f.excess()), "Balancing it"
-	found.excess, found.despiteStalls = f.excess(), slow >= 2*others && s.visits(f.path) >= 3
+	found.excess, found.despiteStalls = f.excess(), slow >= 2*others && (s.visits(f.path) >= 3 || slow-others >= plainExcess*s.runtime)
 	found.Title = s.sayf("%s on %s takes %s elsewhere", s.opening(f.path), s.on(f.slow), times(slow/others))
 	found.Evidence = sentences(s.sayf("It takes %s there, against %s.", text.Seconds(slow), text.Seconds(others)),
 		s.alike(f), s.causedWaiting(found.Cost, f.slow), s.takesOver(f.path))

@@ -14,25 +14,30 @@ const (
 	modestLatency, modestBandwidth = 20e-6, 1e9
 	// stallFactor is how many times as long as that calls must take for something else to be holding them up.
 	stallFactor = 3
-	// manyUnmatched is the share of the messages from which those without a partner may explain the stalls.
-	manyUnmatched = 0.05
 )
 
 // timeInMPI reports time inside communication calls that is not waiting for another rank to arrive.
-// The data may explain it. If not, ranks were not running, which no change to the program mends.
+// The data may explain it. If not, the calls stall. Those whose waiting the trace cannot show are evidence of neither.
 func timeInMPI(s *study) []proposal {
 	paths := s.where(s.isExchange)
 	if len(paths) == 0 {
 		return nil
 	}
 	return withoutReplay(func() *finding {
+		stuck, seconds := s.stuckRanks()
+		hung, gain := 2*seconds > s.sum(paths, metric.CriticalPath), s.idealGain
+		if !hung {
+			unexplained, _ := s.UnexplainedByPath()
+			gain -= s.sum(s.where(func(path int) bool { return s.communicates[path] && unexplained[path] > 0 }), metric.CriticalPath)
+			paths = filter(paths, func(path int) bool { return unexplained[path] == 0 })
+		}
 		stalled := s.stalled(paths)
-		if s.idealGain < heavyStalls*s.runtime || !stalled && s.idealGain < heavyTransfer*s.runtime {
+		if len(paths) == 0 || gain < heavyStalls*s.runtime || !stalled && gain < heavyTransfer*s.runtime {
 			return nil
 		}
 		path := s.top(paths, metric.CriticalPath)
 		found := s.newFinding("time-in-mpi", transfer, s.Tree[path].Parent, profile.Bearers(s.byRank(paths, metric.Time)))
-		found.Gain, found.Cost, found.UpperBound = s.idealGain, s.sum(paths, profile.DelayCosts...), true
+		found.Gain, found.Cost, found.UpperBound = gain, s.sum(paths, profile.DelayCosts...), true
 		calls := []int{path}
 		example := s.sayf("%s takes %s a call on average, not counting waits", s.call(path), text.Seconds(profile.Ratio(s.inCalls(calls), s.sum(calls, metric.Visits))))
 		// Recorders count a collective's bytes once for each member, which is no size that its caller knows.
@@ -41,7 +46,7 @@ func timeInMPI(s *study) []proposal {
 		}
 		found.Evidence = s.sayf("Time inside MPI calls takes %s of the critical path and causes %s of all waiting. %s.",
 			text.Seconds(s.sum(paths, metric.CriticalPath)), text.Percent(profile.Ratio(found.Cost, s.waiting)), example)
-		if stuck, seconds := s.stuckRanks(); 2*seconds > s.sum(paths, metric.CriticalPath) {
+		if hung {
 			s.wordHang(found, stuck, seconds, path)
 		} else if stalled {
 			s.wordStalls(found)
@@ -68,24 +73,6 @@ func (s *study) stalled(paths []int) bool {
 		needed += s.At(metric.Visits, path).Sum * max(best, modestLatency+bytes/modestBandwidth)
 	}
 	return s.inCalls(paths) > stallFactor*needed
-}
-
-func (s *study) wordStalls(found *finding) {
-	found.class, found.Fix = stall, "Removing these stalls"
-	found.Title = s.say("Much of the delay arises inside MPI calls, which take far longer than their data needs")
-	if 2*found.Cost > s.waiting {
-		found.Title = s.say("Most of the delay arises inside MPI calls, which take far longer than their data needs")
-	}
-	found.Advice = s.say("This is typical of ranks that share cores, or of a congested or slow network. Check how the ranks are pinned and what else was running, and record again before changing the program.")
-	if len(s.Defs.Nodes) == 1 {
-		found.Advice = s.sayf("All %s ran on one node, so most likely they shared cores, and lost them inside MPI. Record again with a core for each rank before changing the program.",
-			text.Plural(len(s.Facts), s.say("rank")))
-	}
-	// The wait for a message without a partner counts as time in the call, and looks like a stall.
-	if unmatched := s.Sum(metric.UnmatchedSends) + s.Sum(metric.UnmatchedReceives); unmatched > manyUnmatched*float64(s.summary.Messages) {
-		found.Advice = s.sayf("With %s, this may be waiting that the trace does not show. Record again, with a recorder that sees every send and receive and a core for each rank, before changing the program.",
-			text.Plural(int64(unmatched), "unmatched message"))
-	}
 }
 
 // stuckRanks lists those that never reach Finalize, and says for how long at the end all of them are in one call.
@@ -146,7 +133,7 @@ func smallMessages(s *study) []proposal {
 		found.Evidence = s.sayf("Each call that sends or receives such data costs %s, however little it carries. They take %s of the critical path.",
 			text.Seconds(perCall), text.Seconds(onPath))
 		if stalled {
-			found.Evidence += s.say(" That is far more than such a message needs, as when ranks share cores, so an undisturbed run would gain less.")
+			found.Evidence += s.say(" That is far more than such a message needs. If ranks shared cores, an undisturbed run would gain less.")
 		}
 		found.Advice = s.say("Collect what goes to the same rank in one buffer, or describe it with a derived datatype, and send it at once.")
 		if s.sum([]int{path}, collectiveMetrics...) > 0 {

@@ -31,6 +31,7 @@ var rules = []rule{
 	{name: "slow node", kinds: []string{"slow-node"}, propose: slowNode, after: ofStructure},
 	{name: "uneven work", kinds: []string{"load-imbalance", "moving-imbalance", "serialization"}, propose: unevenWork, after: ofPlacement},
 	{name: "work on few ranks", kinds: []string{"load-imbalance", "serialization"}, propose: workOnFewRanks, after: ofPlacement},
+	{name: "ranks without work", kinds: []string{"load-imbalance"}, propose: ranksWithoutWork, after: ofPlacement},
 	{name: "late receiver", kinds: []string{"late-receiver"}, propose: lateReceiver},
 	{name: "message order", kinds: []string{"message-order"}, propose: messageOrder, measure: measureOrder},
 	{name: "small messages", kinds: []string{"small-messages"}, propose: smallMessages},

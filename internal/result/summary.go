@@ -38,11 +38,16 @@ type Summary struct {
 	// CrossShard is the share of messages whose ends lie in different shards.
 	CrossShard float64 `json:"cross_shard_share"`
 	Runtime    float64 `json:"runtime"`
+	// Outside has its fields beside Runtime in JSON.
+	Outside
 	// Totals has every metric and efficiency, by name.
 	Totals   map[string]float64 `json:"totals"`
 	Warnings []Warning          `json:"warnings"`
 	// NotAnalysed lists time that may hide waiting, longest first.
 	NotAnalysed []UnanalysedTime `json:"not_analysed"`
+	Unexplained *Unexplained     `json:"unexplained,omitempty"`
+	// Cores is set if the recorder measured their use.
+	Cores *Cores `json:"cores,omitempty"`
 	// Waits, Causes and CriticalPath list the call paths with the most waiting,
 	// delay cost and time on the critical path, largest first.
 	Waits        []Hotspot   `json:"waits"`

@@ -26,6 +26,8 @@ type PageReader interface {
 type CallPath struct {
 	Parent int
 	trace.Region
+	// Operates marks a communication call that has records of what it did. It is not stored.
+	Operates bool
 }
 
 // CallTree lists a job's call paths.
@@ -129,7 +131,7 @@ func ReadCallTree(r PageReader) (CallTree, error) {
 			if r.Blind >= trace.Paradigms {
 				return fmt.Errorf("the stored job is damaged: call path %d has the paradigm %d", len(tree), r.Blind)
 			}
-			tree = append(tree, CallPath{p.Parent, trace.Region{Name: r.Name, File: r.File, Line: r.Line, Traits: r.Traits, Paradigm: r.Blind, Construct: r.Construct}})
+			tree = append(tree, CallPath{Parent: p.Parent, Region: trace.Region{Name: r.Name, File: r.File, Line: r.Line, Traits: r.Traits, Paradigm: r.Blind, Construct: r.Construct}})
 		}
 		return err
 	})

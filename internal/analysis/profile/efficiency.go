@@ -54,6 +54,9 @@ func (p *Profile) Useful() (mean, greatest float64) {
 func (p *Profile) Totals() map[string]float64 {
 	mean, greatest := p.Useful()
 	totals := Efficiencies(mean, greatest, p.Runtime())
+	var work Work
+	work.Add(p)
+	work.AddTo(totals)
 	for m := range metric.Common {
 		totals[m.Name()] = p.Sum(m)
 	}

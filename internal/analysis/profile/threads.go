@@ -27,7 +27,7 @@ func (p *Profile) addThreadTotals(totals map[string]float64) {
 		}
 		own := f.Useful
 		if f.Teams.Workers > 0 {
-			own = f.Teams.Useful
+			own = f.Teams.Spent.Sum()
 		}
 		n := float64(1 + f.Teams.Workers)
 		threads, useful, offered = threads+n, useful+p.Defs.Seconds(max(0, own)), offered+n*p.Defs.Seconds(max(0, f.Useful))

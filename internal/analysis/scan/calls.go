@@ -64,9 +64,10 @@ func (l *Lane) closeCall(at trace.Ticks) {
 	case trace.Init:
 		l.addBoundary(call, at, trace.StartUp, analysis.InitComm)
 		l.own.Start = at
-		l.activeBefore, l.usefulBefore = l.Paths.elapsed()
+		l.activeBefore, l.spentBefore = l.Paths.elapsed()
 	case trace.Finalize:
 		l.addBoundary(call, at, trace.ShutDown, analysis.FinalizeComm)
+		l.own.Finalized = at
 	}
 	l.calls = l.calls[:len(l.calls)-1]
 	if call.first < 0 {
@@ -76,6 +77,7 @@ func (l *Lane) closeCall(at trace.Ticks) {
 		// A call inside this one has later records, and this one must close after them.
 		l.add(call, at, 0)
 	}
+	l.Paths.nodes[call.path].operates = true
 	l.shortest = min(l.shortest, at-call.enter)
 	l.queue.closeCall(call, at, len(l.calls) == 0)
 }

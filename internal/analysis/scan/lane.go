@@ -43,8 +43,9 @@ type laneState struct {
 	rows    int64
 	// queued is the length that the queue had at the start.
 	queued int64
-	// activeBefore and usefulBefore are the time elapsed when the run began.
-	activeBefore, usefulBefore trace.Ticks
+	// activeBefore and spentBefore are the time elapsed when the run began, and spent that of the run once it has ended.
+	activeBefore       trace.Ticks
+	spentBefore, spent analysis.Spent
 	// lastEnter and lastLeave are those of the communication call that returned last.
 	lastEnter, lastLeave trace.Ticks
 }
@@ -198,6 +199,7 @@ func (l *Lane) pop(at trace.Ticks) {
 }
 
 func (l *Lane) endRun(at trace.Ticks) {
-	active, useful := l.Paths.elapsed()
-	l.own.End, l.own.Active, l.own.Useful = at, active-l.activeBefore, useful-l.usefulBefore
+	active, spent := l.Paths.elapsed()
+	spent.Add(l.spentBefore, -1)
+	l.own.End, l.own.Active, l.own.Useful, l.spent = at, active-l.activeBefore, spent.Sum(), spent
 }

@@ -27,7 +27,7 @@ func MergeTrees(trees []result.CallTree) (result.CallTree, [][]analysis.PathID) 
 				united, children = append(united, result.CallPath{Parent: key.parent, Region: tree[path].Region}), append(children, nil)
 				children[key.parent] = append(children[key.parent], id)
 			}
-			moved[i][path] = analysis.PathID(id)
+			moved[i][path], united[id].Operates = analysis.PathID(id), united[id].Operates || tree[path].Operates
 		}
 	}
 
@@ -35,7 +35,7 @@ func MergeTrees(trees []result.CallTree) (result.CallTree, [][]analysis.PathID) 
 	for stack := []int{0}; len(stack) > 0; {
 		id := stack[len(stack)-1]
 		position[id] = len(ordered)
-		ordered = append(ordered, result.CallPath{Parent: position[united[id].Parent], Region: united[id].Region})
+		ordered = append(ordered, result.CallPath{Parent: position[united[id].Parent], Region: united[id].Region, Operates: united[id].Operates})
 		slices.SortFunc(children[id], func(a, b int) int { return strings.Compare(united[b].Name, united[a].Name) })
 		stack = append(stack[:len(stack)-1], children[id]...)
 	}

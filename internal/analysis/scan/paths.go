@@ -28,7 +28,10 @@ type pathNode struct {
 	traits                 trace.Traits
 	// communicates is set inside a communication call too.
 	communicates bool
-	files        fileUse
+	use          analysis.Use
+	// operates is set once a call has had records.
+	operates bool
+	files    fileUse
 }
 
 func newPaths(tr trace.Trace, phase string) *Paths {
@@ -61,7 +64,7 @@ func (p *Paths) addChild(parent analysis.LocalPath, region trace.RegionID) analy
 	traits := p.tree[id].Traits
 	p.localChildren.Put(childKey(int64(parent), region), int64(len(p.nodes)))
 	p.nodes = append(p.nodes, pathNode{
-		shardPath: analysis.PathID(id), traits: traits,
+		shardPath: analysis.PathID(id), traits: traits, use: analysis.UseOf(&p.tree[id].Region, p.nodes[parent].use),
 		communicates: p.nodes[parent].communicates || traits.Has(trace.Communication|trace.Overhead),
 	})
 	use := &p.nodes[len(p.nodes)-1].files
@@ -72,16 +75,16 @@ func (p *Paths) addChild(parent analysis.LocalPath, region trace.RegionID) analy
 }
 
 // elapsed adds up the current lane's time in scope so far, and its part outside communication.
-func (p *Paths) elapsed() (active, useful trace.Ticks) {
+func (p *Paths) elapsed() (active trace.Ticks, spent analysis.Spent) {
 	for i := range p.nodes {
 		if node := &p.nodes[i]; p.inPhase[node.shardPath] {
 			active += node.time
 			if !node.communicates {
-				useful += node.time
+				spent[node.use] += node.time
 			}
 		}
 	}
-	return active, useful
+	return active, spent
 }
 
 // ID is a call path's number in the shard.
@@ -92,6 +95,9 @@ func (p *Paths) Region(path analysis.LocalPath) *trace.Region { return &p.tree[p
 
 // InPhase reports whether a call path lies in the job's phase.
 func (p *Paths) InPhase(path analysis.LocalPath) bool { return p.inPhase[p.ID(path)] }
+
+// Use says what a call path's time goes to, unless it communicates.
+func (p *Paths) Use(path analysis.LocalPath) analysis.Use { return p.nodes[path].use }
 
 // Communicates reports whether a call path's time is no useful work, as in a communication call.
 func (p *Paths) Communicates(path analysis.LocalPath) bool { return p.nodes[path].communicates }

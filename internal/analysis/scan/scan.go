@@ -75,8 +75,10 @@ type scanner struct {
 	batch    []trace.Event
 	watchers []Watcher
 	infos    []analysis.LaneInfo
-	lanes    *table.Writer[analysis.LaneInfo]
-	locals   *table.Writer[analysis.PathID]
+	// byLane has an entry for each of the rank's lanes with records.
+	byLane []analysis.Spent
+	lanes  *table.Writer[analysis.LaneInfo]
+	locals *table.Writer[analysis.PathID]
 }
 
 // Run scans the shard's ranks for the given kinds.
@@ -119,7 +121,7 @@ func (sc *scanner) addUnit(kind Kind) {
 func (sc *scanner) scanRank(rank trace.Rank) error {
 	process := sc.Shard.Defs.Processes[rank]
 	sc.startRank(rank, sc.Shard.Lanes.Main(rank), process.Threads)
-	sc.infos = sc.infos[:0]
+	sc.infos, sc.byLane = sc.infos[:0], sc.byLane[:0]
 	for stream := range process.Threads + process.Auxiliary {
 		sc.start(int64(stream))
 		if err := sc.scanStream(stream); err != nil {
@@ -130,6 +132,7 @@ func (sc *scanner) scanRank(rank trace.Rank) error {
 		}
 	}
 	sc.queue.endRank()
+	sc.countWorking()
 	sc.Summary.Facts = append(sc.Summary.Facts, *sc.Facts)
 	for thread, info := range sc.infos {
 		if info.Linked >= 0 {
@@ -214,9 +217,11 @@ func (sc *scanner) endLane() {
 		sc.Paths.nodes[0].time = 0 // Outside every region, it is idle.
 		sc.standInForMain()
 	}
+	sc.byLane = append(sc.byLane, sc.spentInRun())
 	for i := range sc.Paths.nodes {
 		node := &sc.Paths.nodes[i]
 		at := analysis.CellAt(sc.Main+trace.Lane(sc.Thread), node.shardPath)
+		sc.Paths.tree[node.shardPath].Operates = sc.Paths.tree[node.shardPath].Operates || node.operates
 		sc.AddTicks(at, metric.Time, node.time)
 		sc.Add(at, metric.Visits, node.visits)
 		sc.Add(at, metric.BytesSent, node.sent)
@@ -236,6 +241,6 @@ func (sc *scanner) standInForMain() {
 		f.WorkersOnly, f.First, f.Last = true, own.First, own.Last
 	}
 	f.First, f.Last = min(f.First, own.First), max(f.Last, own.Last)
-	active, useful := sc.Paths.elapsed()
-	f.InitEnter, f.Start, f.End, f.Active, f.Useful = f.First, f.First, f.Last, max(f.Active, active), max(f.Useful, useful)
+	active, spent := sc.Paths.elapsed()
+	f.InitEnter, f.Start, f.End, f.Active, f.Useful = f.First, f.First, f.Last, max(f.Active, active), max(f.Useful, spent.Sum())
 }

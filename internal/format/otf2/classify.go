@@ -90,7 +90,7 @@ func classify(name string, paradigm, role uint8) trace.Region {
 	case paradigm == paradigmMPI || paradigm != paradigmMeasurement && mpi.IsCall(name): // The recorder names a region after the program.
 		r = mpi.Region(name)
 		r.Paradigm = paradigmOfCall(r.Paradigm, role)
-	case paradigm != paradigmCompiler: // The program's own functions may have any name.
+	case paradigm != paradigmCompiler || role == roleFileIO: // The program's own functions may have any name.
 		if r.Paradigm = paradigmOfRegion(lower, paradigm, role); r.Paradigm == trace.OpenMP {
 			r.Construct = constructOf(lower, role)
 		}

@@ -52,7 +52,7 @@ type globals struct {
 	dimensionSizes table[uint32]
 	topologies     table[topologyDef]
 	metrics        metricDefs
-	properties map[uint64][]property
+	properties     map[uint64][]property
 	// points holds the CartCoordinate records by topology: a rank, a count and that many coordinates each.
 	points map[uint32][]uint32
 	// commLocations lists each paradigm's locations. It is apart from groups,

@@ -36,7 +36,7 @@ type rankJournal struct {
 	stalled  trace.Ticks
 	// startUp and shutDown are nil if unknown.
 	startUp, shutDown *trace.Ticks
-	used []trace.ThreadUsage
+	used              []trace.ThreadUsage
 }
 
 // commView is a communicator as one of its members sees it.

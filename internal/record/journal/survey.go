@@ -19,8 +19,8 @@ type outline struct {
 	hasEvents bool
 	ending    Ending
 	// last is how far the first thread has come, and size where the last whole block ends.
-	last trace.Ticks
-	size int64
+	last     trace.Ticks
+	size     int64
 	shutDown *trace.Ticks
 }
 

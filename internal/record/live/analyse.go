@@ -98,6 +98,7 @@ type totals struct {
 	sums    [metric.Count]float64
 	// useful has an entry for each rank that has had records.
 	useful map[int]float64
+	work   profile.Work
 }
 
 func (t *totals) add(p *profile.Profile) {
@@ -105,6 +106,7 @@ func (t *totals) add(p *profile.Profile) {
 	for m := range metric.All {
 		t.sums[m] += p.Sum(m)
 	}
+	t.work.Add(p)
 	if t.useful == nil {
 		t.useful = map[int]float64{}
 	}
@@ -122,6 +124,7 @@ func (t *totals) stretch() result.Stretch {
 		mean, greatest = mean+useful/float64(len(t.useful)), max(greatest, useful)
 	}
 	s := result.Stretch{Runtime: t.runtime, Totals: profile.Efficiencies(mean, greatest, t.runtime)}
+	t.work.AddTo(s.Totals)
 	for m := range metric.All {
 		if m.IsWait() && (t.sums[m] > 0 || m.IsIn(nil)) || m == metric.Time || m == metric.CriticalPath {
 			s.Totals[m.Name()] = t.sums[m]

@@ -508,6 +508,11 @@ components:
         messages: {type: integer, format: int64}
         shards: {type: integer}
         runtime: {type: number}
+        start_up: {type: number, description: The longest time before MPI_Init. Absent if unknown.}
+        shut_down: {type: number, description: The longest time after MPI_Finalize. Absent if unknown.}
+        init_and_finalize: {type: number, description: What those calls add beside the run time.}
+        unexplained: {type: object, additionalProperties: true, description: Time in blocking calls whose cause the trace does not show.}
+        cores: {type: object, additionalProperties: true, description: How the threads got their cores. Only for a run of longpole record.}
         predicted: {type: number, description: Only in a what-if job.}
         totals: {type: object, additionalProperties: {type: number}}
         warnings:
@@ -566,6 +571,9 @@ components:
         a: {$ref: "#/components/schemas/Run"}
         b: {$ref: "#/components/schemas/Run"}
         runtime: {$ref: "#/components/schemas/Pair"}
+        start_up: {$ref: "#/components/schemas/Pair"}
+        shut_down: {$ref: "#/components/schemas/Pair"}
+        unexplained: {$ref: "#/components/schemas/Pair"}
         efficiencies: {type: object, additionalProperties: {$ref: "#/components/schemas/Pair"}}
         waiting: {$ref: "#/components/schemas/Pair"}
         wait_kinds: {type: object, additionalProperties: {$ref: "#/components/schemas/Pair"}}

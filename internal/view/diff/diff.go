@@ -23,9 +23,13 @@ const (
 
 // Diff is what `diff --json` prints. Times are seconds, and waiting is a mean per rank.
 type Diff struct {
-	A            Run             `json:"a"`
-	B            Run             `json:"b"`
-	Runtime      Pair            `json:"runtime"`
+	A       Run  `json:"a"`
+	B       Run  `json:"b"`
+	Runtime Pair `json:"runtime"`
+	// StartUp, ShutDown and Unexplained are set if both jobs have them.
+	StartUp      *Pair           `json:"start_up,omitempty"`
+	ShutDown     *Pair           `json:"shut_down,omitempty"`
+	Unexplained  *Pair           `json:"unexplained,omitempty"`
 	Efficiencies map[string]Pair `json:"efficiencies"`
 	Waiting      Pair            `json:"waiting"`
 	// WaitKinds is keyed by metric.
@@ -34,6 +38,8 @@ type Diff struct {
 	Waits        []Change        `json:"waits"`
 	CriticalPath []Change        `json:"critical_path"`
 	Findings     []FindingChange `json:"findings"`
+	// Factors lists the efficiencies that are worth showing.
+	Factors []metric.Factor `json:"-"`
 }
 
 // Run identifies one side.
@@ -59,6 +65,50 @@ type Pair struct {
 }
 
 func pair(a, b float64) Pair { return Pair{a, b, b - a} }
+
+func both(a, b *float64) *Pair {
+	if a == nil || b == nil {
+		return nil
+	}
+	return new(pair(*a, *b))
+}
+
+// unexplained is a mean per rank, and nil for a job that was stored before such time was measured.
+func unexplained(s *result.Summary) *float64 {
+	if s.Unexplained != nil {
+		return new(perRank(s, s.Unexplained.Seconds))
+	}
+	if _, measured := s.Totals[metric.Efficiency]; measured {
+		return new(0.0)
+	}
+	return nil
+}
+
+// Part is time beside the run time.
+type Part struct {
+	Title string
+	Pair
+}
+
+// Outside lists start-up and shut-down, if both jobs have them.
+func (d *Diff) Outside() (parts []Part) {
+	if d.StartUp != nil {
+		parts = append(parts, Part{"start-up", *d.StartUp})
+	}
+	if d.ShutDown != nil {
+		parts = append(parts, Part{"shut-down", *d.ShutDown})
+	}
+	return parts
+}
+
+// whole is the run time with those.
+func (d *Diff) whole() Pair {
+	whole := d.Runtime
+	for _, part := range d.Outside() {
+		whole = pair(whole.A+part.A, whole.B+part.B)
+	}
+	return whole
+}
 
 // Change is a call path's time in both runs. Place is B's, if B has time there.
 type Change struct {
@@ -96,12 +146,14 @@ func Compare(a, b *Profile) *Diff {
 		Waits:        m.changes(metric.ID.IsWait),
 		CriticalPath: m.changes(func(id metric.ID) bool { return id == metric.CriticalPath }),
 		Findings:     m.findings(),
+		Factors:      metric.Factors(sa.Totals, sb.Totals),
 	}
-	for _, e := range efficiencies {
-		inA, okA := sa.Totals[e.name]
-		inB, okB := sb.Totals[e.name]
+	d.StartUp, d.ShutDown, d.Unexplained = both(sa.StartUp, sb.StartUp), both(sa.ShutDown, sb.ShutDown), both(unexplained(sa), unexplained(sb))
+	for _, name := range metric.Efficiencies() {
+		inA, okA := metric.Value(sa.Totals, name)
+		inB, okB := metric.Value(sb.Totals, name)
 		if okA && okB {
-			d.Efficiencies[e.name] = pair(inA, inB)
+			d.Efficiencies[name] = pair(inA, inB)
 		}
 	}
 	for id := range metric.Waits {
@@ -112,11 +164,13 @@ func Compare(a, b *Profile) *Diff {
 	return d
 }
 
-// SlowerByMoreThan reports whether B's run time exceeds A's by more than a share of A's.
+// SlowerByMoreThan reports whether B's run time exceeds A's by more than a share of A's, alone or
+// with start-up and shut-down. A long start-up thus hides no regression of the run.
 func (d *Diff) SlowerByMoreThan(share float64) bool {
 	// A run that is slower by exactly the share must not fail on rounding.
 	const rounding = 1e-12
-	return d.Runtime.Change > (share+rounding)*d.Runtime.A
+	exceeds := func(p Pair) bool { return p.Change > (share+rounding)*p.A }
+	return exceeds(d.Runtime) || exceeds(d.whole())
 }
 
 // Comparable returns why the run times cannot show whether B is a regression, or nil.

@@ -16,14 +16,6 @@ const (
 	noticeable = 0.005
 )
 
-var efficiencies = []struct{ name, title string }{
-	{metric.ParallelEfficiency, "efficiency"},
-	{metric.LoadBalance, "  load balance"},
-	{metric.CommunicationEfficiency, "  communication"},
-	{metric.SerialisationEfficiency, "    serialisation"},
-	{metric.TransferEfficiency, "    transfer"},
-}
-
 // Render words the comparison.
 func (d *Diff) Render(style text.Style) string {
 	page := text.NewPage(style)
@@ -40,20 +32,28 @@ func (d *Diff) Render(style text.Style) string {
 	return page.String()
 }
 
-// Outcome says in a sentence how the run time changed.
+// Outcome says in a sentence how the run time changed, and the time with start-up and shut-down if that tells another story.
 func (d *Diff) Outcome() string {
+	outcome := "B's run time is " + d.Runtime.against()
+	if whole := d.whole(); d.worthARow(whole.Change - d.Runtime.Change) {
+		outcome += "; with start-up and shut-down it is " + whole.against()
+	}
+	return outcome
+}
+
+func (p Pair) against() string {
 	direction := "longer"
-	if d.Runtime.Change < 0 {
+	if p.Change < 0 {
 		direction = "shorter"
 	}
-	amount := text.Seconds(math.Abs(d.Runtime.Change))
+	amount := text.Seconds(math.Abs(p.Change))
 	switch {
-	case d.Runtime.Change == 0:
-		return "B's run time is the same as A's"
-	case d.Runtime.A > 0:
-		amount = fmt.Sprintf("%s (%s)", text.Percent(math.Abs(d.Runtime.Change)/d.Runtime.A), amount)
+	case p.Change == 0:
+		return "the same as A's"
+	case p.A > 0:
+		amount = fmt.Sprintf("%s (%s)", text.Percent(math.Abs(p.Change)/p.A), amount)
 	}
-	return fmt.Sprintf("B's run time is %s %s than A's", amount, direction)
+	return fmt.Sprintf("%s %s than A's", amount, direction)
 }
 
 func (r Run) line() string {
@@ -78,17 +78,24 @@ func (p Pair) times() []string {
 
 func (d *Diff) overview() [][]string {
 	rows := [][]string{append([]string{"run time"}, d.Runtime.times()...)}
-	for _, e := range efficiencies {
-		if p, ok := d.Efficiencies[e.name]; ok {
-			points := strings.NewReplacer("+0.0", "0.0", "-0.0", "0.0").Replace(fmt.Sprintf("%+.1f points", 100*p.Change))
-			rows = append(rows, []string{e.title, text.Percent(p.A), text.Percent(p.B), points})
+	for _, part := range d.Outside() {
+		if d.worthARow(max(part.A, part.B)) {
+			rows = append(rows, append([]string{part.Title}, part.times()...))
 		}
+	}
+	for _, f := range d.Factors {
+		p := d.Efficiencies[f.Name]
+		points := strings.NewReplacer("+0.0", "0.0", "-0.0", "0.0").Replace(fmt.Sprintf("%+.1f points", 100*p.Change))
+		rows = append(rows, []string{strings.Repeat("  ", f.Depth) + f.Title, text.Percent(p.A), text.Percent(p.B), points})
 	}
 	rows = append(rows, append([]string{"waiting per " + d.B.rankWord}, d.Waiting.times()...))
 	for id := range metric.Waits {
 		if p := d.WaitKinds[id.Name()]; d.worthARow(max(p.A, p.B)) {
 			rows = append(rows, append([]string{"  " + id.Info().Title}, p.times()...))
 		}
+	}
+	if p := d.Unexplained; p != nil && d.worthARow(max(p.A, p.B)) {
+		rows = append(rows, append([]string{"unexplained per " + d.B.rankWord}, p.times()...))
 	}
 	return rows
 }

@@ -15,18 +15,18 @@ func (w writer) efficiency() {
 		w.Heading("Run time 0 s", ": there is no time between start-up and shutdown to measure.")
 		return
 	}
-	overall := w.Totals[metric.ParallelEfficiency]
+	overall, who := metric.Headline(w.Totals), w.Say("the average rank")
+	if w.Teams != nil {
+		who = "the average of " + text.Plural(w.Teams.Threads, "thread")
+	} else if w.Threads > w.Ranks {
+		who = "the average working thread"
+	}
 	w.Heading(fmt.Sprintf("Run time %s, efficiency %s", text.Seconds(w.Runtime), text.Percent(overall)),
-		w.Sayf(": the average rank did useful work, outside MPI, for %s.", text.Seconds(overall*w.Runtime)))
+		w.Sayf(": %s did useful work, outside MPI, for %s.", who, text.Seconds(overall*w.Runtime)))
 	var rows [][]string
-	for _, e := range [][3]string{
-		{metric.LoadBalance, "load balance", "the average rank's work, as a share of the busiest rank's"},
-		{metric.CommunicationEfficiency, "communication", "the busiest rank's work, as a share of the run time"},
-		{metric.SerialisationEfficiency, "  serialisation", "low if ranks would wait their turn even on an ideal network"},
-		{metric.TransferEfficiency, "  transfer", "low if moving the data takes long"},
-	} {
-		if value, ok := w.Totals[e[0]]; ok {
-			rows = append(rows, []string{e[1], text.Percent(value), w.Say(e[2])})
+	for _, f := range metric.Factors(w.Totals) {
+		if value, _ := metric.Value(w.Totals, f.Name); f.Depth > 0 {
+			rows = append(rows, []string{strings.Repeat("  ", f.Depth-1) + f.Title, text.Percent(value), w.Say(f.Phrase)})
 		}
 	}
 	w.Table([]text.Column{text.Label, text.Number, text.Prose}, nil, rows)

@@ -15,7 +15,7 @@ import (
 func Jobs(jobs []*result.Summary, zone *time.Location) string {
 	rows := [][]string{{"JOB", "CREATED", "RANKS", "RUN TIME", "EFFICIENCY", "TRACE"}}
 	for _, s := range jobs {
-		runtime, efficiency := s.Runtime, text.Percent(s.Totals[metric.ParallelEfficiency])
+		runtime, efficiency := s.Runtime, text.Percent(metric.Headline(s.Totals))
 		if s.Prediction != nil {
 			runtime, efficiency = s.Predicted, "-"
 		}

@@ -35,7 +35,7 @@ func LiveScreen(u *result.Update, style text.Style) string {
 	if u.Window.Runtime > 0 {
 		w := writer{page, WindowSummary(u), detail{rows: 3, least: 0.02}}
 		page.Heading("The last "+text.Seconds(u.Window.Runtime), fmt.Sprintf(": efficiency %s, load balance %s, communication %s",
-			text.Percent(w.Totals[metric.ParallelEfficiency]), text.Percent(w.Totals[metric.LoadBalance]), text.Percent(w.Totals[metric.CommunicationEfficiency])))
+			text.Percent(metric.Headline(w.Totals)), text.Percent(w.Totals[metric.LoadBalance]), text.Percent(w.Totals[metric.CommunicationEfficiency])))
 		page.Strong("  ", CauseSentence(u))
 		if len(u.Waits) > 0 {
 			page.Heading("Waits that ended", "")
@@ -58,7 +58,7 @@ func WaitingShare(s result.Stretch) float64 {
 }
 
 func stretch(s result.Stretch) string {
-	return fmt.Sprintf("efficiency %s, waiting %s", text.Percent(s.Totals[metric.ParallelEfficiency]), text.Seconds(metric.Waiting(s.Totals)))
+	return fmt.Sprintf("efficiency %s, waiting %s", text.Percent(metric.Headline(s.Totals)), text.Seconds(metric.Waiting(s.Totals)))
 }
 
 // LiveLine renders a window as one line of a log, or nothing for one without run time.

@@ -21,21 +21,6 @@ func (w writer) threadLosses() (kinds []metric.ID) {
 	return kinds
 }
 
-// threadEfficiency follows the efficiencies of the ranks, which see only their master threads.
-func (w writer) threadEfficiency() {
-	if w.Teams == nil || w.Runtime <= 0 {
-		return
-	}
-	hybrid := w.Totals[metric.HybridEfficiency]
-	w.Heading("Hybrid efficiency "+text.Percent(hybrid), fmt.Sprintf(": the average of %s did useful work for %s. OpenMP's factor is %s.",
-		text.Plural(w.Teams.Threads, "thread"), text.Seconds(hybrid*w.Runtime), text.Percent(w.Totals[metric.ThreadEfficiency])))
-	w.Table([]text.Column{text.Label, text.Number, text.Prose}, nil, [][]string{
-		{"serial sections", text.Percent(w.Totals[metric.ThreadSerialEfficiency]), "low if threads are idle while the master works alone"},
-		{"thread balance", text.Percent(w.Totals[metric.ThreadLoadBalance]), "low if threads wait for each other in barriers and for locks"},
-		{"overhead", text.Percent(w.Totals[metric.ThreadOverheadEfficiency]), "low if forking, joining and synchronising take long"},
-	})
-}
-
 // threads lists where teams lost time. A full report sums that up by kind first.
 func (w writer) threads() {
 	lost := metric.ThreadLoss(w.Totals)

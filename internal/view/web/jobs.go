@@ -148,10 +148,11 @@ func (r *request) compare() error {
 	d := diff.Compare(profiles[0], profiles[1])
 	most := max(d.Runtime.A, d.Runtime.B)
 	body.Diff, body.Runtime = d, []compared{{"run time", "", d.Runtime, most}, {"waiting", "mean per rank", d.Waiting, most}}
-	for _, e := range efficiencies {
-		if pair, ok := d.Efficiencies[e.Name]; ok {
-			body.Efficiencies = append(body.Efficiencies, compared{e.Title, "", pair, 1})
-		}
+	for _, part := range d.Outside() {
+		body.Runtime = append(body.Runtime, compared{part.Title, "beside the run time", part.Pair, max(most, part.A, part.B)})
+	}
+	for _, f := range d.Factors {
+		body.Efficiencies = append(body.Efficiencies, compared{f.Title, "", d.Efficiencies[f.Name], 1})
 	}
 	body.Waits, body.Critical = changes(d.Waits, most), changes(d.CriticalPath, most)
 	return r.render(http.StatusOK, page{Template: "compare", Title: "Comparison", Body: body})

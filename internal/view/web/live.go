@@ -29,10 +29,10 @@ func (l *Live) Show(u *result.Update) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if l.latest = u; u.Window.Runtime > 0 {
-		extend := func(points []point, name string) []point {
-			return append(points[max(0, len(points)+1-chartedWindows):], point{u.To, u.Window.Totals[name]})
+		extend := func(points []point, value float64) []point {
+			return append(points[max(0, len(points)+1-chartedWindows):], point{u.To, value})
 		}
-		l.shown, l.efficiency, l.balance = u, extend(l.efficiency, metric.ParallelEfficiency), extend(l.balance, metric.LoadBalance)
+		l.shown, l.efficiency, l.balance = u, extend(l.efficiency, metric.Headline(u.Window.Totals)), extend(l.balance, u.Window.Totals[metric.LoadBalance])
 	}
 }
 
@@ -61,7 +61,7 @@ func (l *Live) serve(r *request) error {
 	l.mutex.Unlock()
 	body := liveBody{Update: u}
 	if u != nil {
-		body.Efficiency, body.Waiting = u.SoFar.Totals[metric.ParallelEfficiency], report.WaitingShare(u.SoFar)
+		body.Efficiency, body.Waiting = metric.Headline(u.SoFar.Totals), report.WaitingShare(u.SoFar)
 		body.Stall, body.UserMetrics = report.StallSentences(u.Stall), newUserResults(u.UserMetrics, "rank")
 	}
 	if shown != nil {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"longpole/internal/analysis"
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/text"
@@ -15,31 +16,15 @@ import (
 )
 
 type efficiency struct {
-	Name, Title, Phrase string
-	Depth               int
-	Value               float64
-}
-
-// efficiencies is a tree in which each is the product of those below it.
-var efficiencies = []efficiency{
-	{Name: metric.ParallelEfficiency, Title: "parallel efficiency", Phrase: "the average rank's work, as a share of the run time"},
-	{Name: metric.LoadBalance, Title: "load balance", Phrase: "the average rank's work, as a share of the busiest rank's", Depth: 1},
-	{Name: metric.CommunicationEfficiency, Title: "communication", Phrase: "the busiest rank's work, as a share of the run time", Depth: 1},
-	{Name: metric.SerialisationEfficiency, Title: "serialisation", Phrase: "low if ranks would wait their turn even on an ideal network", Depth: 2},
-	{Name: metric.TransferEfficiency, Title: "transfer", Phrase: "low if moving the data takes long", Depth: 2},
-	{Name: metric.ThreadEfficiency, Title: "OpenMP efficiency", Phrase: "how well the teams of OpenMP threads were used"},
-	{Name: metric.ThreadSerialEfficiency, Title: "serial sections", Phrase: "low if the master often runs alone", Depth: 1},
-	{Name: metric.ThreadLoadBalance, Title: "thread balance", Phrase: "low if threads wait for each other", Depth: 1},
-	{Name: metric.ThreadOverheadEfficiency, Title: "overhead", Phrase: "low if much time goes to the OpenMP runtime", Depth: 1},
+	metric.Factor
+	Value float64
 }
 
 func efficienciesOf(s *result.Summary) (found []efficiency) {
-	for _, e := range efficiencies {
-		var known bool
-		if e.Value, known = s.Totals[e.Name]; known {
-			e.Phrase = s.Say(e.Phrase)
-			found = append(found, e)
-		}
+	for _, f := range metric.Factors(s.Totals) {
+		value, _ := metric.Value(s.Totals, f.Name)
+		f.Phrase = s.Say(f.Phrase)
+		found = append(found, efficiency{f, value})
 	}
 	return found
 }
@@ -100,40 +85,58 @@ type slice struct {
 	Start, Share, Amount float64
 }
 
-// spending divides the time of all ranks into computing, communicating, the library's start and end, and each kind of waiting.
+// spending divides the time of all threads by what it went to.
 func (r *run) spending() ([]slice, error) {
-	times, err := r.totals(metric.Time)
-	if err != nil {
-		return nil, err
-	}
-	var all, inMPI, inEnds float64
-	atAnEnd := make([]bool, len(times))
-	for path, t := range times {
-		atAnEnd[path] = path > 0 && (atAnEnd[r.Tree[path].Parent] || r.Tree[path].Traits.Has(trace.Init|trace.Finalize))
-		if all += t.Sum; r.colours[path] == "mpi" {
-			inMPI += t.Sum
-		}
-		if atAnEnd[path] {
-			inEnds += t.Sum
-		}
-	}
-	inThreads := metric.ThreadWaiting(r.Summary.Totals)
-	inEnds = max(0, inEnds-r.Summary.Totals[metric.WaitFinalize.Name()])
+	const computing, communicating, ends, io, runtimes, unexplained = 0, 1, 2, 3, 4, 5
 	parts := []slice{
-		{Title: "computing", Colour: "other", Amount: max(0, all-inMPI-inThreads)},
-		{Title: "communicating", Colour: "mpi", Amount: max(0, inMPI-inEnds-(metric.Waiting(r.Summary.Totals)-inThreads))},
+		{Title: "computing", Colour: "other"}, {Title: "communicating", Colour: "mpi"}, {Title: "starting and ending", Colour: "ends"},
+		{Title: "I/O", Colour: "io"}, {Title: "idle, or overhead of threads or recording", Colour: "idle"}, {Title: "unexplained", Colour: "unexplained"},
 	}
-	if r.Summary.Teams != nil {
-		parts[0].Title = "computing, or in OpenMP"
+	partOf, uses := make([]int, len(r.Tree)), make([]analysis.Use, len(r.Tree))
+	for path := 1; path < len(r.Tree); path++ {
+		node := &r.Tree[path]
+		switch uses[path] = analysis.UseOf(&node.Region, uses[node.Parent]); {
+		case partOf[node.Parent] == ends || node.Traits.Has(trace.Init|trace.Finalize):
+			partOf[path] = ends
+		case uses[path] == analysis.InIO:
+			partOf[path] = io
+		case r.colours[path] == "mpi":
+			partOf[path] = communicating
+		case uses[path] != analysis.Work:
+			partOf[path] = runtimes
+		}
 	}
-	if inEnds > 0 {
-		parts = append(parts, slice{Title: "starting and ending", Colour: "ends", Amount: inEnds})
+	for id := range metric.In(r.Summary.Totals) {
+		if id != metric.Time && !id.IsWait() {
+			continue
+		}
+		totals, err := r.totals(id)
+		if err != nil {
+			return nil, err
+		}
+		for path, t := range totals {
+			if id.IsWait() {
+				t.Sum = -t.Sum
+			}
+			parts[partOf[path]].Amount += t.Sum
+		}
 	}
+	if u := r.Summary.Unexplained; u != nil {
+		parts[unexplained].Amount = u.Seconds
+		parts[communicating].Amount -= u.InCommunication
+		parts[runtimes].Amount -= u.Seconds - u.InCommunication
+		// The rest was in constructs that also hold the program's code.
+		parts[computing].Amount += min(0, parts[runtimes].Amount)
+	}
+	all := r.Summary.Totals[metric.Time.Name()]
+	const rounding = 1e-9
+	parts = append(parts[:ends:ends], slices.DeleteFunc(parts[ends:], func(s slice) bool { return s.Amount <= rounding*all })...)
 	for _, k := range slices.SortedStableFunc(slices.Values(r.Kinds()), func(a, b kind) int { return cmp.Compare(b.Seconds, a.Seconds) }) {
 		parts = append(parts, slice{Title: "waiting: " + k.Title, Colour: k.Colour, Amount: k.Seconds})
 	}
 	start := 0.0
 	for i := range parts {
+		parts[i].Amount = max(0, parts[i].Amount)
 		parts[i].Start, parts[i].Share = start, share(parts[i].Amount, all)
 		start += parts[i].Share
 	}
@@ -143,7 +146,7 @@ func (r *run) spending() ([]slice, error) {
 func (r *request) overview(of *run) (err error) {
 	s := of.Summary
 	body := struct {
-		Scope                   string
+		Scope, Unexplained      string
 		Waiting, LongerPath     float64
 		Findings                []finding
 		Efficiencies            []efficiency
@@ -151,7 +154,7 @@ func (r *request) overview(of *run) (err error) {
 		Waits, Causes, Critical []hotspot
 		Threads                 []hotspot
 		Report                  []block
-	}{Scope: report.Scope(s), Waiting: metric.Waiting(s.Totals), Efficiencies: efficienciesOf(s), Report: blocksOf(s)}
+	}{Scope: report.Scope(s), Unexplained: report.Unexplained(s), Waiting: metric.Waiting(s.Totals), Efficiencies: efficienciesOf(s), Report: blocksOf(s)}
 	if body.Spending, err = of.spending(); err != nil {
 		return err
 	}

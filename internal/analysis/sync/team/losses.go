@@ -22,7 +22,8 @@ type laneLosses struct {
 	// isWorker is set once the lane has been in a team that goes back to the main lane.
 	isWorker bool
 	// work is the time so far in code that the team's threads could share differently.
-	useful, work trace.Ticks
+	work  trace.Ticks
+	spent analysis.Spent
 	// present is the time in parallel regions, by where the main lane forked them.
 	overhead, present byPath
 }
@@ -40,7 +41,7 @@ func (b *byPath) add(path analysis.LocalPath, time trace.Ticks) {
 // noteRun forgets the time before the end of start-up, and stops counting at shutdown.
 func (u *unit) noteRun() {
 	if u.Facts.Start != u.runStart {
-		u.runStart, u.run.From, u.useful = u.Facts.Start, u.run.Clip(u.Facts.Start), 0
+		u.runStart, u.run.From, u.spent = u.Facts.Start, u.run.Clip(u.Facts.Start), analysis.Spent{}
 		u.alone, u.forked, u.overhead = u.alone[:0], u.forked[:0], u.overhead[:0]
 	}
 	if u.Facts.Finalizes {
@@ -62,7 +63,7 @@ func (u *unit) advance(to trace.Ticks) {
 	default:
 		u.alone.add(u.Path, inRun)
 		if u.Paths.InPhase(u.Path) && !u.Paths.Communicates(u.Path) {
-			u.useful += inRun
+			u.spent[u.Paths.Use(u.Path)] += inRun
 		}
 	}
 	if managing {
@@ -87,7 +88,7 @@ func (u *unit) advanceInRegion(from, inRun trace.Ticks) {
 	case region.Paradigm == trace.OpenMP && region.Construct != trace.Parallel && !granted:
 	case !u.Paths.Communicates(u.Path):
 		if u.Paths.InPhase(u.Path) {
-			u.useful += inRun
+			u.spent[u.Paths.Use(u.Path)] += inRun
 		}
 		if region.Paradigm == trace.Ordinary || region.Paradigm == trace.OpenMP {
 			u.work += u.now - from
@@ -123,7 +124,7 @@ func (u *unit) accountLane() {
 		u.run.To = u.run.Clip(u.Facts.End)
 	}
 	if u.Thread == 0 || u.isWorker {
-		u.facts.Useful += u.useful
+		u.facts.Spent.Add(u.spent, 1)
 	}
 	u.chargeAll(metric.ThreadOverhead, u.overhead)
 	if u.isWorker {
