@@ -114,3 +114,26 @@ func TestSlowerByMoreThan(t *testing.T) {
 		}
 	}
 }
+
+func TestTheGateCountsStartUpThatBothJobsHave(t *testing.T) {
+	run := func(seconds float64, startUp, shutDown *float64) *Profile {
+		p := profile(1, map[string]float64{"main": seconds})
+		p.Summary.StartUp, p.Summary.ShutDown = startUp, shutDown
+		return p
+	}
+	none, long := new(0.0), new(3.0)
+	for name, c := range map[string]struct {
+		a, b  *Profile
+		fails bool
+	}{
+		"start-up grows":            {run(1, none, none), run(1, long, none), true},
+		"shut-down grows":           {run(1, nil, none), run(1, long, long), true},
+		"only B has them":           {run(1, nil, nil), run(1, long, long), false},
+		"they stay":                 {run(1, long, long), run(1, long, long), false},
+		"the run grows behind them": {run(1, long, long), run(2, long, long), true},
+	} {
+		if d := Compare(c.a, c.b); d.SlowerByMoreThan(0.5) != c.fails {
+			t.Errorf("%s: %s", name, d.Outcome())
+		}
+	}
+}
