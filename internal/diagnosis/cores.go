@@ -12,6 +12,8 @@ import (
 const (
 	// Waiting for a core explains stalls if it is coreShare of them. It gets a note anyway from crowded of the run.
 	coreShare, crowded = 0.25, 0.1
+	// manyUnmatched is the share of the messages from which those without a partner may explain the stalls.
+	manyUnmatched = 0.05
 	// A rank has no work if it has under noWork of the busiest rank's.
 	noWork = 0.05
 )
@@ -23,7 +25,11 @@ func (s *study) wordStalls(found *finding) {
 	if 2*found.Cost > s.waiting {
 		found.Title = s.say("Most of the delay arises inside MPI calls, which take far longer than their data needs")
 	}
-	switch c := s.summary.Cores; {
+	switch c, unmatched := s.summary.Cores, s.Sum(metric.UnmatchedSends)+s.Sum(metric.UnmatchedReceives); {
+	case unmatched > manyUnmatched*float64(s.summary.Messages):
+		// The other end of such a message has no record by which to find its call.
+		found.Advice = s.sayf("With %s, this may be waiting that the trace does not show. Record again, with a recorder that sees every send and receive and a core for each rank, before changing the program.",
+			text.Plural(int64(unmatched), "unmatched message"))
 	case c != nil && c.LongestWait >= coreShare*found.Gain:
 		found.Evidence, s.blamedCores = sentences(found.Evidence, s.sharedCores()), true
 		found.Advice = s.say("Record again with a core for each rank and thread, and nothing else running, before changing the program.")

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"longpole/internal/metric"
@@ -15,16 +16,16 @@ func (w writer) efficiency() {
 		w.Heading("Run time 0 s", ": there is no time between start-up and shutdown to measure.")
 		return
 	}
-	overall, who := metric.Headline(w.Totals), w.Say("the average rank")
+	overall, factors, who := metric.Headline(w.Totals), metric.Factors(w.Totals), w.Say("the average rank")
 	if w.Teams != nil {
 		who = "the average of " + text.Plural(w.Teams.Threads, "thread")
-	} else if w.Threads > w.Ranks {
+	} else if slices.ContainsFunc(factors, func(f metric.Factor) bool { return f.Name == metric.ThreadsFactor }) {
 		who = "the average working thread"
 	}
 	w.Heading(fmt.Sprintf("Run time %s, efficiency %s", text.Seconds(w.Runtime), text.Percent(overall)),
 		w.Sayf(": %s did useful work, outside MPI, for %s.", who, text.Seconds(overall*w.Runtime)))
 	var rows [][]string
-	for _, f := range metric.Factors(w.Totals) {
+	for _, f := range factors {
 		if value, _ := metric.Value(w.Totals, f.Name); f.Depth > 0 {
 			rows = append(rows, []string{strings.Repeat("  ", f.Depth-1) + f.Title, text.Percent(value), w.Say(f.Phrase)})
 		}
