@@ -132,7 +132,7 @@ func TestUnexplainedTimeBlamesNothing(t *testing.T) {
 			t.Fatalf("%s: got %+v", reason, u)
 		}
 		near(t, reason, s.Unexplained.Seconds, 0.08, 1e-9)
-		mentions(t, s.Verdict, "unexplained")
+		mentions(t, s.Verdict, "may hide what slows the run")
 	}
 }
 

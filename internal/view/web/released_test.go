@@ -89,7 +89,7 @@ func TestWhatTheFirstReleaseStoredOpensWhole(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			from.TB = t
 			keepsFields(t, "report.json", from.run("report", from.ref, "--json"))
-			contains(t, "the report", from.run("report", from.ref, "--full"), "Hybrid efficiency 52%", "step > par > crit", "long_wait fired in 3 of 6")
+			contains(t, "the report", from.run("report", from.ref, "--full"), "efficiency 52%", "step > par > crit", "long_wait fired in 3 of 6")
 			for _, format := range export.Names() {
 				got := from.run("export", from.ref, "--format", format)
 				if first, seen := exports[format]; got == "" || (seen && got != first) {

@@ -88,6 +88,6 @@ func TestFiguresSayWhatTheyInclude(t *testing.T) {
 	plain, hybrid := jobs.analyze(relay(t, 80)), jobs.analyze(testenv.Shared(t, "traces", "recorded", "lulesh-omp-8x2"))
 	s := jobs.start("view")
 	contains(t, "the what-if", s.shown(plain+"/whatif"), "with all the computation that it calls", "refine (320 ms of its own on the critical path)")
-	contains(t, "a hybrid run's time", s.shown(hybrid), "computing, or in OpenMP", "all ranks and their threads")
+	contains(t, "a hybrid run's time", s.shown(hybrid), "idle, or overhead of threads", "all ranks and their threads")
 	lacks(t, "a plain run's", s.shown(plain), "OpenMP", "threads")
 }
