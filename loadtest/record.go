@@ -25,6 +25,9 @@ import (
 //go:embed testdata/pingpong.c
 var pingPongSource []byte
 
+//go:embed testdata/threads.c
+var threadsSource []byte
+
 // recorderBench measures longpole record on two ranks, which need a core each.
 type recorderBench struct {
 	*bench
@@ -35,7 +38,7 @@ var recorderRows = []struct {
 	name string
 	run  func(*recorderBench) error
 }{
-	{"pingpong", (*recorderBench).pingPong}, {"compute", (*recorderBench).compute},
+	{"pingpong", (*recorderBench).pingPong}, {"compute", (*recorderBench).compute}, {"threads", (*recorderBench).threads},
 	{"loop", (*recorderBench).closeLoop}, {"live", (*recorderBench).liveDelay},
 }
 
@@ -51,6 +54,7 @@ status is 1 if a target is missed. It needs two idle cores, Open MPI and EZTrace
 Rows:
   pingpong  time added to each call of a ping-pong
   compute   slowdown of a compute-bound solver
+  threads   the same for two threads, of OpenMP and of POSIX
   loop      the predicted and the measured gain of the tutorial's fix
   live      how far record --live is behind the program`,
 		Example: "  go run ./loadtest record",
@@ -62,7 +66,7 @@ Rows:
 	flags := cmd.Flags()
 	flags.StringVar(&o.longpole, "longpole", "", "binary to measure (default: build ./cmd/longpole)")
 	flags.StringVar(&solver, "solver", "examples/reactor/reactor.c", "the tutorial's solver")
-	flags.StringSliceVar(&o.rows, "rows", []string{"pingpong", "compute", "loop", "live"}, "rows to run")
+	flags.StringSliceVar(&o.rows, "rows", []string{"pingpong", "compute", "threads", "loop", "live"}, "rows to run")
 	flags.IntVar(&o.runs, "runs", 41, "runs of each command, taken in turns")
 	return cmd
 }
@@ -75,12 +79,12 @@ func (b *recorderBench) runAll(out io.Writer) (err error) {
 	if err := b.prepare(); err != nil {
 		return err
 	}
-	pingPong := filepath.Join(b.work, "pingpong.c")
-	if err := os.WriteFile(pingPong, pingPongSource, 0o600); err != nil {
+	pingPong, threads := filepath.Join(b.work, "pingpong.c"), filepath.Join(b.work, "threads.c")
+	if err := errors.Join(os.WriteFile(pingPong, pingPongSource, 0o600), os.WriteFile(threads, threadsSource, 0o600)); err != nil {
 		return err
 	}
-	for program, source := range map[string]string{"pingpong": pingPong, "reactor": b.solver} {
-		if err := run(exec.Command("mpicc", "-O2", "-g", "-o", filepath.Join(b.work, program), source, "-lm"), "mpicc"); err != nil {
+	for program, source := range map[string]string{"pingpong": pingPong, "threads": threads, "reactor": b.solver} {
+		if err := run(exec.Command("mpicc", "-O2", "-g", "-fopenmp", "-o", filepath.Join(b.work, program), source, "-lm"), "mpicc"); err != nil {
 			return err
 		}
 	}
@@ -209,6 +213,19 @@ func (b *recorderBench) compute() error {
 	}
 	slowdown := pairedRatio(times[2], times[0]) - 1
 	b.verdict("balanced reactor", "under 2% slower", fmt.Sprintf("%+.1f%%; EZTrace %+.1f%%", 100*slowdown, 100*(pairedRatio(times[1], times[0])-1)), slowdown < 0.02)
+	return nil
+}
+
+func (b *recorderBench) threads() error {
+	for _, kind := range []variant{{"OpenMP threads", nil}, {"POSIX threads", []string{"posix"}}} {
+		command := append([]string{"mpirun", "--allow-run-as-root", "-n", "1", "--bind-to", "none", "--mca", "pml", "ob1", "--mca", "btl", "self", "../threads"}, kind.args...)
+		times, err := b.compare(kind.name, nil, variant{"untraced", command}, variant{"record", b.recorded(command)})
+		if err != nil {
+			return err
+		}
+		slowdown := pairedRatio(times[1], times[0]) - 1
+		b.verdict(kind.name, "under 2% slower", fmt.Sprintf("%+.1f%%", 100*slowdown), slowdown < 0.02)
+	}
 	return nil
 }
 

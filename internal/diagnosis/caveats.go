@@ -70,6 +70,8 @@ func (s *study) addCaveats() {
 		s.summary.Verdict = none + ", but the threads are not used well: OpenMP's efficiency is " + text.Percent(s.summary.Totals[metric.ThreadEfficiency]) + "."
 	case working < goodEfficiency:
 		s.summary.Verdict = s.sayf("%s, but only %s of the time is work: much of that outside MPI goes to threads, files or other blocking calls.", none, text.Percent(working))
+	case metric.ThreadWaiting(s.summary.Totals) > notableLoss*s.Sum(metric.Time):
+		s.summary.Verdict = none + ", but threads wait for each other for " + text.Percent(metric.ThreadWaiting(s.summary.Totals)/s.Sum(metric.Time)) + " of their time."
 	case len(disturbances) > 0:
 		s.summary.Verdict = none + ", but the measurement is too disturbed to rule one out."
 	case s.Ranks == 1:

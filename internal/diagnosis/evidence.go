@@ -50,7 +50,8 @@ func (s *study) byRank(paths []int, metrics ...metric.ID) []float64 {
 // isWork reports whether a call path is the program's own, and neither communication, set-up nor the recorder's.
 func (s *study) isWork(path int) bool {
 	paradigm := s.Tree[path].Paradigm
-	return !s.communicates[path] && !s.Tree[path].Traits.Has(trace.SetUp) && paradigm != trace.Flush && paradigm != trace.Unrecorded && paradigm != trace.Omitted
+	return !s.communicates[path] && !s.Tree[path].Traits.Has(trace.SetUp) && !s.Tree[path].Construct.IsPOSIX() &&
+		paradigm != trace.Flush && paradigm != trace.Unrecorded && paradigm != trace.Omitted
 }
 
 func (s *study) communicatesInRun(path int) bool {
@@ -167,7 +168,7 @@ func (s *study) surveyFunctions() []*function {
 	for i, f := range functions {
 		selections[i] = profile.Selection{Metrics: []metric.ID{metric.Time}, Paths: f.paths, Busiest: true}
 	}
-	for i, time := range s.ByRank(selections...) {
+	for i, time := range s.longestOnRank(selections) {
 		f := functions[i]
 		f.time, f.path = time, s.top(f.paths, metric.CriticalPath, metric.DelayShortTerm, metric.DelayLongTerm)
 		if f.onPath == 0 {
@@ -176,6 +177,23 @@ func (s *study) surveyFunctions() []*function {
 		s.spread(f)
 	}
 	return functions
+}
+
+// longestOnRank takes a rank's part of the critical path where that exceeds its busiest thread's time, as when work moves from thread to thread.
+func (s *study) longestOnRank(selections []profile.Selection) [][]float64 {
+	times := s.ByRank(selections...)
+	if !s.hasThreads() {
+		return times
+	}
+	for i := range selections {
+		selections[i].Metrics, selections[i].Busiest = []metric.ID{metric.CriticalPath}, false
+	}
+	for i, onPath := range s.ByRank(selections...) {
+		for rank, time := range onPath {
+			times[i][rank] = max(times[i][rank], time)
+		}
+	}
+	return times
 }
 
 // spread finds a function's runners, and the slow ones among them.

@@ -10,7 +10,7 @@ import (
 	"longpole/internal/trace"
 )
 
-var lockWaits = []metric.ID{metric.WaitCritical, metric.WaitLock}
+var lockWaits = []metric.ID{metric.WaitCritical, metric.WaitLock, metric.WaitMutex}
 
 const inTurnOnThreads = 1.1
 
@@ -20,17 +20,12 @@ func lockContention(s *study) (proposals []proposal) {
 		if site.Sum < s.minGain || len(proposals) == mostThreadCauses {
 			break
 		}
-		holder, found := s.lockHolder(site.Path)
-		if !found || slices.Contains(s.claims, holder) {
+		ranks := profile.Bearers(s.byRank([]int{site.Path}, lockWaits...))
+		holder, all, one := s.lockHolder(site.Path, ranks)
+		if all == 0 || slices.Contains(s.claims, holder) {
 			continue
 		}
-		paths, ranks := s.sameFunction(holder), profile.Bearers(s.byRank([]int{site.Path}, lockWaits...))
-		times := s.ByRank(profile.Selection{Metrics: []metric.ID{metric.Time}, Paths: paths}, profile.Selection{Metrics: []metric.ID{metric.Time}, Paths: paths, Busiest: true})
-		all, one := meanOver(times[0], ranks), meanOver(times[1], ranks)
-		// Work outside a lock may cause waiting too, but only in turns does it lie on the path for longer than a thread runs it.
-		if s.sum(paths, metric.CriticalPath) < inTurnOnThreads*one {
-			continue
-		}
+		paths := s.sameFunction(holder)
 		s.claim(paths)
 		proposals = append(proposals, s.propose(func(gain float64) *finding {
 			f := s.newFinding("lock-contention", amongThreads, holder, ranks)
@@ -45,22 +40,30 @@ func lockContention(s *study) (proposals []proposal) {
 	return proposals
 }
 
-// lockHolder is the work that causes the most waiting inside a critical section, or for a lock that is set by a call, in the caller of that.
-func (s *study) lockHolder(site int) (path int, found bool) {
-	around := site
-	if s.Tree[site].Construct != trace.Critical {
-		for around = s.Tree[site].Parent; around > 0 && s.Tree[around].Construct != trace.Parallel; {
-			around = s.Tree[around].Parent
+// lockHolder is the work that causes the most waiting inside a critical section, or else in the nearest caller of the place where a lock
+// is taken, if threads run it in turn. It has the time of all a rank's threads in it and that of the busiest, or 0 if there is none.
+func (s *study) lockHolder(site int, ranks []int) (holder int, all, one float64) {
+	for around, last := site, -1; ; around = s.Tree[around].Parent {
+		if holder, found := s.culprit(around); found && holder != last {
+			of := profile.Selection{Metrics: []metric.ID{metric.Time}, Paths: s.sameFunction(holder)}
+			times := s.ByRank(of, profile.Selection{Metrics: of.Metrics, Paths: of.Paths, Busiest: true})
+			all, one, last = meanOver(times[0], ranks), meanOver(times[1], ranks), holder
+			// Work outside a lock may cause waiting too, but only in turns does it lie on the path for longer than a thread runs it.
+			if s.sum(of.Paths, metric.CriticalPath) >= inTurnOnThreads*one {
+				return holder, all, one
+			}
+		}
+		if around == 0 || s.Tree[around].Construct == trace.Parallel {
+			return 0, 0, 0
 		}
 	}
-	return s.culprit(around)
 }
 
 // culprit is the program's own work under a call path that causes the most waiting, if any causes some.
 func (s *study) culprit(under int) (path int, found bool) {
 	paths := s.where(func(path int) bool {
 		c := s.Tree[path].Construct
-		return s.within(path, under) && s.isWork(path) && !c.IsBarrier() && c != trace.LockCall && c != trace.RuntimeCall
+		return s.within(path, under) && s.isWork(path) && !c.IsBarrier() && c != trace.LockCall && c != trace.TaskWait && !c.NeverBlocks()
 	})
 	if s.sum(paths, profile.DelayCosts...) == 0 {
 		return under, false

@@ -5,8 +5,8 @@ type rule struct {
 	name string
 	// kinds are those of its findings. docs/findings.md lists each.
 	kinds []string
-	// ofTeams marks a rule about threads, which applies to a run with teams. The others need two ranks.
-	ofTeams bool
+	// ofThreads marks a rule about threads, which applies to a run whose threads meet. The others need two ranks.
+	ofThreads bool
 	// measure may be nil. It runs a stage that only this rule needs.
 	measure func(*study) error
 	// propose may claim call paths as its own to explain.
@@ -22,9 +22,10 @@ var (
 )
 
 var rules = []rule{
-	{name: "thread imbalance", kinds: []string{"thread-imbalance"}, propose: threadImbalance, ofTeams: true},
-	{name: "lock contention", kinds: []string{"lock-contention"}, propose: lockContention, ofTeams: true},
-	{name: "serial section", kinds: []string{"serial-section"}, propose: serialSections, ofTeams: true},
+	{name: "thread imbalance", kinds: []string{"thread-imbalance"}, propose: threadImbalance, ofThreads: true},
+	{name: "lock contention", kinds: []string{"lock-contention"}, propose: lockContention, ofThreads: true},
+	{name: "slow thread", kinds: []string{"thread-imbalance"}, propose: slowThreads, ofThreads: true, after: []string{"lock contention"}},
+	{name: "serial section", kinds: []string{"serial-section"}, propose: serialSections, ofThreads: true},
 	{name: "slow master", kinds: []string{"master-bottleneck"}, propose: masterBottleneck},
 	{name: "uneven tasks", kinds: []string{"uneven-tasks"}, propose: unevenTasks},
 	{name: "slow stage", kinds: []string{"pipeline-stage"}, propose: pipelineStage},

@@ -117,7 +117,10 @@ func (s *study) construct(path int) string {
 // that comes from late starts, locks, MPI calls or a GPU is no part of that.
 func threadImbalance(s *study) (proposals []proposal) {
 	// The rules about ranks must not take a team's barriers and locks for the program's work.
-	s.claim(s.where(func(path int) bool { return s.Tree[path].Construct.IsBarrier() || s.Tree[path].Construct.TakesLock() }))
+	s.claim(s.where(func(path int) bool {
+		c := s.Tree[path].Construct
+		return c.IsBarrier() || c.TakesLock() || c == trace.TaskWait
+	}))
 	var causes []*threadCause
 	byName, of := map[string]*threadCause{}, make([]*threadCause, len(s.Tree))
 	for path := 1; path < len(s.Tree); path++ {
@@ -144,6 +147,10 @@ func threadImbalance(s *study) (proposals []proposal) {
 
 func (s *study) unevenThreads(c *threadCause, construct int, gain float64) *finding {
 	ranks := profile.Bearers(c.saving)
+	// Ranks that do not run the function are uneven for another reason.
+	if time := s.byRank([]int{c.path}, metric.Time); slices.ContainsFunc(ranks, func(rank int) bool { return time[rank] > 0 }) {
+		ranks = filter(ranks, func(rank int) bool { return time[rank] > 0 })
+	}
 	found := s.newFinding("thread-imbalance", amongThreads, c.path, ranks)
 	found.Gain, found.Cost, found.Fix = gain, s.sum(c.paths, metric.WaitImplicitBarrier, metric.WaitExplicitBarrier), "Giving the threads equal work"
 	busiest := "Which thread has the most work varies."

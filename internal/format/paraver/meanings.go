@@ -71,6 +71,9 @@ func kindOfEvent(eventType int64) (kind itemKind, matters bool) {
 		parallelFunction + 100, userFunction + 100, threadFunction + 100, taskFunction + 100, newParallelFunction + 1, newTaskFunction + 1:
 		return detailItem, true
 	}
+	if isThreadCall(eventType) {
+		return functionItem, true
+	}
 	if pointToPoint <= eventType && eventType <= lastCallType {
 		return callItem, true
 	}

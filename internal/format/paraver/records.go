@@ -242,6 +242,7 @@ func (p *parser) event(stream split.Stream, t *task, it item) {
 	switch {
 	case it.which == application:
 		p.running += 2*min(it.value, 1) - 1
+	case isThreadCall(it.which):
 	case it.kind == stepItem, it.kind == functionItem && p.processes[stream.Rank()].Threads > 1:
 		p.mark(stream, it)
 		return

@@ -146,6 +146,7 @@ func (t *translator) outline() (o outline) {
 				o.computes = it.which == running && t.task.has&hasCallStates != 0
 				o.closes = o.closes || t.call.eventType == 0
 			}
+		case t.ignores(it):
 		case it.kind == functionItem, it.kind == stepItem:
 			o.closes = true
 		case it.kind != callItem:
@@ -214,13 +215,15 @@ func (t *translator) translateFrames() {
 	}
 	for i := range t.instant {
 		it := &t.instant[i]
-		if it.kind != functionItem && it.kind != stepItem {
+		if it.kind != functionItem && it.kind != stepItem || t.ignores(it) {
 			continue
 		}
 		t.stack.work(t.now)
 		t.stack.guess(t.now, nil)
 		if it.kind == stepItem {
 			t.step(it)
+		} else if isThreadCall(it.which) {
+			t.stack.threadCall(t.now, it)
 		} else {
 			t.stack.function(t.now, it, t.instant)
 		}

@@ -46,8 +46,10 @@ static void functions_changed(struct site site) {
 
 // The thread is not left busy, since a signal's handler may jump out of a sleep.
 static int blocks(struct site site) {
-    struct thread *t = self;
-    if (!t || longpole_thread.hidden || !t->sampled || t->functions_kept || !(t = enter(NO_CALL, site))) return 0;
+    if (longpole_thread.hidden) return 0;
+    // A thread that is older than the recording has not been heard of yet.
+    struct thread *t = !self && longpole_thread.id && LOAD(recording) ? adopt_thread() : self;
+    if (!t || !t->sampled || t->functions_kept || !(t = enter(NO_CALL, site))) return 0;
     relinquish(t);
     return 1;
 }

@@ -49,6 +49,8 @@ struct runtime {
 // Where a thread is in the program's parallel regions.
 struct place {
     struct runtime *runtime;
+    // code is the place of a region that the runtime has reported.
+    void *code;
     // recorded is set in a recorded team, and waiting while in one of its barriers or waiting for tasks.
     bool recorded, waiting, in_task;
 };
@@ -341,7 +343,7 @@ static void on_implicit_task(int scope, ompt_data *parallel, ompt_data *task, un
     if (!(flags & TASK_IMPLICIT)) return;
     if (scope == SCOPE_BEGIN) {
         struct reported_region *region = parallel->pointer;
-        place = (struct place){.recorded = region && begin_team(&region->team, index, size, HERE)};
+        place = (struct place){.code = region ? region->team.code : NULL, .recorded = region && begin_team(&region->team, index, size, HERE)};
         task->value = WORKING;
     } else {
         longpole_thread.hidden = true;
@@ -367,6 +369,8 @@ static void on_wait(int kind, int scope, ompt_data *parallel, ompt_data *task, v
     } else if (scope == SCOPE_BEGIN) {
         bool for_tasks = kind == WAIT_TASKS || kind == WAIT_GROUP;
         task->value = WAITING;
+        // The closing barrier has a place only on the leader, and must have one name on all.
+        if (code == place.code) code = NULL;
         begin_wait(for_tasks ? CONSTRUCT_taskwait : kind == WAIT_EXPLICIT ? CONSTRUCT_barrier : CONSTRUCT_implicit_barrier, HERE, code);
     } else {
         task->value = WORKING;

@@ -218,7 +218,9 @@ func (g *generator) hold(a *actor, id lockID) {
 func (g *generator) damageTeams() {
 	for _, threads := range g.events {
 		for i := range threads {
-			threads[i] = filter(threads[i], func(e trace.Event) bool { return !e.Kind.OfTeams() || !g.oneIn(30) })
+			threads[i] = filter(threads[i], func(e trace.Event) bool {
+				return !e.Kind.OfTeams() || e.Kind >= trace.ThreadCreate && e.Kind <= trace.ThreadWait || !g.oneIn(30)
+			})
 			if g.oneIn(6) {
 				for k := range threads[i] {
 					threads[i][k].Time -= threads[i][k].Time / 20

@@ -21,14 +21,16 @@ type recipe struct {
 	damaged bool
 	// threads gives ranks a helper thread, and teams gives them workers.
 	threads, teams bool
+	// posix has the helper created and joined, and threads call the library of POSIX threads.
+	posix bool
 	// bare runs have records outside any MPI call, and nested ones MPI calls inside others.
 	bare, nested bool
 }
 
 func (r recipe) String() string {
 	text := fmt.Sprintf("seed %d: %d ranks, %d steps", r.seed, r.ranks, r.steps)
-	names := []string{"coarse", "skewed", "damaged", "threads", "teams", "bare", "nested"}
-	for i, on := range []bool{r.coarse, r.skewed, r.damaged, r.threads, r.teams, r.bare, r.nested} {
+	names := []string{"coarse", "skewed", "damaged", "threads", "teams", "posix", "bare", "nested"}
+	for i, on := range []bool{r.coarse, r.skewed, r.damaged, r.threads, r.teams, r.posix, r.bare, r.nested} {
 		if on {
 			text += ", " + names[i]
 		}
@@ -94,6 +96,7 @@ func generate(seed uint64) (*program, recipe) {
 		coarse: seed&1 != 0, skewed: seed&2 != 0, damaged: g.oneIn(4),
 		threads: g.oneIn(3), teams: seed&4 != 0, bare: g.oneIn(4), nested: g.oneIn(4),
 	}
+	g.posix = seed&8 != 0 && (g.threads || g.teams)
 	g.define()
 	g.run()
 	if g.skewed {
@@ -167,7 +170,9 @@ func (g *generator) actorOf(rank int) *actor {
 func (g *generator) run() {
 	outermost := !g.oneIn(4)
 	for _, a := range slices.Concat(g.actors...) {
-		g.compute(a)
+		if g.compute(a); g.posix && a.isHelper() {
+			g.create(a)
+		}
 		if a.isWorker && g.oneIn(8) {
 			g.enter(a, "pool")
 		} else if outermost && !a.isWorker {
@@ -179,6 +184,9 @@ func (g *generator) run() {
 	for range g.steps {
 		for g.teams && g.oneIn(2) {
 			g.teamStep(g.actorOf(g.random.IntN(g.ranks)))
+		}
+		for g.posix && g.oneIn(3) {
+			g.handOver(g.random.IntN(g.ranks))
 		}
 		a := g.actorOf(g.random.IntN(g.ranks))
 		switch choice := g.random.IntN(20); {
@@ -200,6 +208,9 @@ func (g *generator) run() {
 	}
 	g.joinAll()
 	g.drain()
+	for _, a := range filter(slices.Concat(g.actors...), func(a *actor) bool { return g.posix && a.isHelper() }) {
+		g.joinHelper(a)
+	}
 	g.bracket("MPI_Finalize")
 	for _, a := range slices.Concat(g.actors...) {
 		for len(a.open) > 0 && !g.oneIn(10) {

@@ -31,6 +31,7 @@ var callTraits = map[string]trace.Traits{
 var constructs = map[string]trace.Construct{
 	"parallel": trace.Parallel, "parallel_for": trace.Parallel, "implicit_barrier": trace.ImplicitBarrier, "barrier": trace.ExplicitBarrier,
 	"critical": trace.Critical, "omp_set_lock": trace.LockCall, "omp_unset_lock": trace.RuntimeCall, "omp_test_lock": trace.RuntimeCall,
+	"create_task": trace.TaskCreate, "taskwait": trace.TaskWait,
 }
 
 func (p *program) regionID(name string) trace.RegionID {
@@ -60,6 +61,8 @@ func (p *program) Region(id trace.RegionID) trace.Region {
 		region.Traits = trace.Communication | callTraits[region.Name]
 	} else if construct, ok := constructs[region.Name]; ok {
 		region.Paradigm, region.Construct = trace.OpenMP, construct
+	} else if call, ok := trace.POSIXCall(region.Name); ok {
+		region = call
 	}
 	return region
 }
@@ -90,6 +93,8 @@ func (r *programReader) Open(rank trace.Rank, stream int) error {
 	// A Mark is written as the test of a request, which is only counted.
 	teams := r.teams && len(r.program.events[rank]) > 1
 	r.stream, r.records = filter(events, func(e trace.Event) bool { return e.Kind != trace.Mark && (teams || !e.Kind.OfTeams()) }), len(events)
+	// An Object is an attribute of the next record.
+	r.records -= len(filter(events, func(e trace.Event) bool { return e.Kind == trace.Object }))
 	return nil
 }
 

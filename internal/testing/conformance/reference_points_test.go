@@ -102,7 +102,7 @@ func later(a, b *point) *point {
 func (r *reference) settle() {
 	for _, w := range r.waits {
 		if w.kind != metric.None {
-			r.charge(w.kind, w.at.call, float64(w.length()))
+			r.values.add(w.kind.Name(), w.at.thread.cell(w.own.path), float64(w.length()))
 		}
 	}
 	for _, p := range r.ranks {

@@ -38,6 +38,11 @@ type thread struct {
 	records []*record
 	// calls holds the MPI regions in the order they were entered.
 	calls []*call
+	// posix holds the calls of POSIX threads outside those.
+	posix []*call
+	// awaitsTasks holds the stretches in which it may have waited for a task, and givesTasks the records at which it made or ended one.
+	awaitsTasks []*call
+	givesTasks  []*record
 	// points and waits are its synchronisation points and wait states, in record order.
 	points []*point
 	waits  []*wait
@@ -65,7 +70,7 @@ type call struct {
 	traits       trace.Traits
 	construct    trace.Construct
 	thread       *thread
-	path         *callPath
+	path, outer  *callPath
 	enter, leave trace.Ticks
 	// first and last are its Enter and Leave.
 	first, last *record
@@ -73,6 +78,8 @@ type call struct {
 	arrival *record
 	// locked is set once it has an Acquire.
 	locked bool
+	// object is the mutex, semaphore or thread of a call of POSIX threads, or 0.
+	object uint64
 }
 
 func (th *thread) cell(path *callPath) cell { return cell{path.text, th.rank, th.number} }
@@ -129,7 +136,7 @@ func (r *reference) charge(id metric.ID, to *call, value float64) {
 
 func (r *reference) load(source trace.Trace, waits string) (err error) {
 	reader := source.NewReader()
-	if waits == job.AllWaits && slices.ContainsFunc(r.defs.Regions, func(r trace.Region) bool { return r.Construct == trace.Parallel }) {
+	if waits == job.AllWaits && slices.ContainsFunc(r.defs.Regions, func(r trace.Region) bool { return r.Construct == trace.Parallel || r.Construct.IsPOSIX() }) {
 		trace.WithTeams(reader)
 	}
 	defer func() { err = errors.Join(err, reader.Close()) }()
@@ -146,7 +153,7 @@ func (r *reference) load(source trace.Trace, waits string) (err error) {
 			if number < def.Threads {
 				th := &thread{rank: rank, number: number}
 				p.threads = append(p.threads, th)
-				(&walk{thread: th, process: p, source: source, root: root}).follow(events)
+				(&walk{thread: th, process: p, source: source, root: root, posixState: posixState{counts: waits == job.AllWaits && hasPOSIXOrTasks(r.defs)}}).follow(events)
 				p.records = append(p.records, th.records...)
 			}
 		}
@@ -181,6 +188,7 @@ type walk struct {
 	// changed is the record at which the call path last changed.
 	changed *record
 	teamState
+	posixState
 }
 
 func (w *walk) follow(events []trace.Event) {
@@ -195,14 +203,19 @@ func (w *walk) follow(events []trace.Event) {
 		w.note(trace.Event{Kind: trace.Mark, Time: begin}, nil)
 	}
 	for _, e := range events {
+		from, since := w.top(), w.changed
 		if e.Kind == trace.Enter {
 			w.enter(e)
+			w.trackTasks(from, since, true)
+		} else if e.Kind >= trace.ThreadCreate && e.Kind <= trace.Object {
+			w.posixEvent(e)
 		} else if e.Kind.OfTeams() {
 			w.teamEvent(e)
 		} else if depth := w.innermost(func(c *call) bool { return e.Kind == trace.Leave && c.region == e.Region }); depth >= 0 {
 			innermost := w.top()
 			w.closeDownTo(depth, e.Time)
 			w.leaveBarrier(innermost)
+			w.trackTasks(from, since, false)
 		} else if depth := w.innermost(func(c *call) bool { return c.traits.Has(trace.Communication) }); depth >= 0 {
 			w.note(e, w.open[depth])
 		} else {
@@ -236,9 +249,10 @@ func (w *walk) note(e trace.Event, in *call) *record {
 
 func (w *walk) enter(e trace.Event) {
 	region := w.source.Region(e.Region)
-	c := &call{region: e.Region, traits: region.Traits, construct: region.Construct, path: w.path().callee(region)}
+	c := &call{region: e.Region, traits: region.Traits, construct: region.Construct, path: w.path().callee(region), outer: w.path()}
 	w.push(c, e)
 	w.enterBarrier(c)
+	w.enterPOSIX(c)
 	if c.traits.Has(trace.Communication) {
 		w.calls = append(w.calls, c)
 	}
@@ -257,6 +271,7 @@ func (w *walk) closeDownTo(depth int, now trace.Ticks) {
 		w.open = w.open[:len(w.open)-1]
 		c.leave, c.last = now, w.note(trace.Event{Kind: trace.Leave, Time: now}, c)
 		w.changed = c.last
+		w.leavePOSIX(c)
 	}
 }
 

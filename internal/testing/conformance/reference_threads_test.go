@@ -141,9 +141,9 @@ func (w *walk) leaveBarrier(c *call) {
 
 // synchronises reports whether a thread has any record that can tie it to another.
 func (th *thread) synchronises() bool {
-	return th.firstCall(trace.Probes) != nil || slices.ContainsFunc(th.records, func(rec *record) bool {
+	return th.firstCall(trace.Probes) != nil || len(th.posix)+len(th.awaitsTasks)+len(th.givesTasks) > 0 || slices.ContainsFunc(th.records, func(rec *record) bool {
 		switch rec.Kind {
-		case trace.Enter, trace.Leave, trace.Mark, trace.CollectiveBegin, trace.Fork, trace.Join, trace.TeamEnd:
+		case trace.Enter, trace.Leave, trace.Mark, trace.CollectiveBegin, trace.Fork, trace.Join, trace.TeamEnd, trace.Object:
 			return false
 		case trace.TeamBegin:
 			return rec.Tag != 1
@@ -173,6 +173,7 @@ func (r *reference) threadWaits() {
 			}
 		}
 		r.lockWaits(p)
+		r.posixWaits(p)
 		for _, th := range p.threads[1:] {
 			r.startWait(p.main(), th)
 		}

@@ -247,8 +247,8 @@ func (e *engine) truth() Truth {
 			truth.Totals[id.Name()] = seconds(e.waits[id])
 		}
 	}
-	if e.forked {
-		for id := range metric.Of(metric.Wait | metric.Loss) {
+	for id := range metric.Of(metric.Wait | metric.Loss) {
+		if e.forked && id.Is(metric.TeamsOnly) || e.waits[id] > 0 {
 			truth.Totals[id.Name()] = seconds(e.waits[id])
 		}
 	}

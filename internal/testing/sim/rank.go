@@ -53,6 +53,9 @@ type process struct {
 	// teamIDs is keyed by a team's list of threads, and locks by a Pragma or a lock's number.
 	teamIDs map[string]uint64
 	locks   map[any]*lock
+	// created counts its POSIX threads, and barrier is the one that they are coming to.
+	created uint64
+	barrier *meeting
 }
 
 // Rank is one process of a simulated program, as one of its threads sees it.

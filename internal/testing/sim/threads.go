@@ -168,6 +168,8 @@ type lock struct {
 	// queue holds the thread that has it, and then those that wait.
 	queue    []*Rank
 	released trace.Ticks
+	// sleepers await a condition.
+	sleepers []*Rank
 }
 
 // Critical runs a body while no other thread of the rank is in the same section.
@@ -195,30 +197,41 @@ func (r *Rank) UnsetLock(number int) {
 func (r *Rank) acquire(f *Func, key any, wait metric.ID) {
 	r.innermostTeam(f)
 	r.enter(f)
+	l, waited := r.takeLock(key)
+	r.engine.waits[wait] += waited
+	r.record(&trace.Event{Time: r.now, Kind: trace.Acquire, Request: l.id, Tag: l.acquisitions})
+}
+
+func (r *Rank) takeLock(key any) (l *lock, waited trace.Ticks) {
 	r.engine.wakeAt(r, r.now)
 	r.sleep()
 	if r.locks[key] == nil {
 		r.locks[key] = &lock{id: uint64(len(r.locks))}
 	}
-	l := r.locks[key]
+	l = r.locks[key]
 	if l.queue = append(l.queue, r); len(l.queue) > 1 {
 		r.sleep()
 	}
-	r.engine.waits[wait] += max(0, l.released-r.now)
+	waited = max(0, l.released-r.now)
 	r.resumeAfter(l.released)
 	l.acquisitions++
-	r.record(&trace.Event{Time: r.now, Kind: trace.Acquire, Request: l.id, Tag: l.acquisitions})
+	return l, waited
 }
 
 // release gives a lock up, and leaves the region in which it does so.
 func (r *Rank) release(key any) {
+	l := r.passLock(key)
+	r.record(&trace.Event{Time: r.now, Kind: trace.Release, Request: l.id, Tag: l.acquisitions})
+	r.leave()
+}
+
+func (r *Rank) passLock(key any) *lock {
 	l := r.locks[key]
 	if l == nil || len(l.queue) == 0 || l.queue[0] != r {
 		r.failf("releases a lock that thread %d does not have", r.thread)
 	}
-	r.record(&trace.Event{Time: r.now, Kind: trace.Release, Request: l.id, Tag: l.acquisitions})
 	if l.queue, l.released = l.queue[1:], r.now; len(l.queue) > 0 {
 		r.engine.wake(l.queue[0])
 	}
-	r.leave()
+	return l
 }

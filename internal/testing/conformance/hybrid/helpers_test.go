@@ -29,12 +29,14 @@ func must(tb testing.TB, err error) {
 // roles has the names of OpenMP's regions in a script. A digit may follow.
 var roles = map[string]otf2write.Role{
 	"par": otf2write.RoleParallel, "for": otf2write.RoleLoop, "ibar": otf2write.RoleImplicitBarrier, "bar": otf2write.RoleBarrier,
-	"crit": otf2write.RoleCritical, "task": otf2write.RoleTask, "taskwait": otf2write.RoleTaskWait,
+	"crit": otf2write.RoleCritical, "task": otf2write.RoleTask, "taskwait": otf2write.RoleTaskWait, "create": otf2write.RoleTaskCreate,
 	"omp_set_lock": otf2write.RoleWrapper, "omp_unset_lock": otf2write.RoleWrapper, "omp_test_lock": otf2write.RoleWrapper,
 }
 
 var teamKinds = map[string]trace.Kind{
 	"fork": trace.Fork, "join": trace.Join, "begin": trace.TeamBegin, "end": trace.TeamEnd, "get": trace.Acquire, "free": trace.Release,
+	"create": trace.ThreadCreate, "start": trace.ThreadBegin, "stop": trace.ThreadEnd, "wait": trace.ThreadWait,
+	"lock": trace.MutexAcquire, "unlock": trace.MutexRelease,
 }
 
 // scriptWriter turns scripts into an archive in which a tick is a second. A script is a list of words:
@@ -43,6 +45,7 @@ var teamKinds = map[string]trace.Kind{
 //	+f -f      enter and leave a region
 //	fork join  begin=0,1 end     a team, by its threads
 //	get=7,1 free=7,1             a lock, and the number of its acquisition
+//	create=1 start=1 stop=1 wait=1  lock=7 unlock=7   a POSIX thread, and a mutex
 //	synced     the end of a barrier of all ranks
 type scriptWriter struct {
 	*otf2write.Archive
@@ -91,6 +94,8 @@ func (w *scriptWriter) thread(rank trace.Rank, out *otf2write.Stream, script str
 				e.Request = w.team(rank, numbers)
 			} else if len(numbers) == 2 {
 				e.Request, e.Tag = uint64(numbers[0]), uint32(numbers[1])
+			} else {
+				e.Request = uint64(numbers[0])
 			}
 			out.Write(&e)
 		}
@@ -102,6 +107,8 @@ func (w *scriptWriter) region(name string) trace.RegionID {
 		region := otf2write.Function(name, "", 0)
 		if role, ok := roles[strings.TrimRight(name, "0123456789")]; ok {
 			region.Paradigm, region.Role = otf2write.OpenMP, role
+		} else if call, ok := trace.POSIXCall(name); ok {
+			region = otf2write.OfThreads(call)
 		} else if strings.HasPrefix(name, "MPI_") {
 			region = otf2write.Call(name)
 		}
@@ -143,7 +150,7 @@ func run(t *testing.T, request job.Request) outcome {
 	tree, err := result.ReadCallTree(tables)
 	must(t, err)
 	o := outcome{summary, tables, map[metric.ID]cells{}}
-	for id := range metric.Of(metric.TeamsOnly) {
+	for id := range metric.All {
 		o.cells[id] = cells{}
 		must(t, result.ReadRows(tables, result.CellTable(id.Name()), func(c result.Cell) error {
 			o.cells[id][key(tree.Names(int(c.Path)), c.Rank, c.Thread)] = c.Value
@@ -158,10 +165,15 @@ func near(a, b float64) bool { return math.Abs(a-b) <= 2e-11+1e-9*math.Abs(b) }
 // expect demands exactly these cells, and none of any other metric of threads.
 func (o outcome) expect(t *testing.T, want map[metric.ID]cells) {
 	t.Helper()
-	for id, got := range o.cells {
-		if !maps.EqualFunc(got, want[id], near) {
-			t.Errorf("%s is %v, want %v", id.Name(), got, want[id])
-		}
+	for id := range metric.Of(metric.TeamsOnly) {
+		o.expectCells(t, id, want[id])
+	}
+}
+
+func (o outcome) expectCells(t *testing.T, id metric.ID, want cells) {
+	t.Helper()
+	if !maps.EqualFunc(o.cells[id], want, near) {
+		t.Errorf("%s is %v, want %v", id.Name(), o.cells[id], want)
 	}
 }
 
