@@ -25,8 +25,10 @@ func (p *Profile) Outside() (o result.Outside) {
 		u := trace.Usage{StartUp: f.InitEnter - f.First, ShutDown: f.Last - f.Finalized}
 		if p.Defs.Usage != nil {
 			u = p.Defs.Usage[rank]
+		} else {
+			hasStart, hasEnd = hasStart && f.Initialises, hasEnd && f.Finalizes
 		}
-		hasStart, hasEnd = hasStart && f.Initialises && u.StartUp >= 0, hasEnd && f.Finalizes && u.ShutDown >= 0
+		hasStart, hasEnd = hasStart && u.StartUp >= 0, hasEnd && u.ShutDown >= 0
 		before, after, lastInit, lastLeft = max(before, u.StartUp), max(after, u.ShutDown), max(lastInit, f.InitEnter), max(lastLeft, f.Finalized)
 	}
 	// A trace that begins with Init was not watching the process.

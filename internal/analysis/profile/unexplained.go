@@ -44,7 +44,7 @@ func (p *Profile) UnexplainedByPath() (seconds []float64, reasons []string) {
 		}
 		faults := at(metric.UnmatchedSends) + at(metric.UnmatchedReceives) + at(metric.IncompleteCollectives)
 		switch {
-		case left <= 0, node.Traits.Has(trace.Init | trace.Finalize), kind == trace.IO, node.Construct.NeverBlocks():
+		case left <= 0, node.Traits.Has(trace.Init | trace.Finalize), kind == trace.IO, node.Construct.NeverBlocks(), node.Construct == trace.Parallel:
 			continue
 		case !kind.Analysed() && remedies[kind.String()] != "":
 			reasons[path] = kind.String()

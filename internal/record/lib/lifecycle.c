@@ -121,7 +121,7 @@ int WRAPPER(Finalize)(void) {
     if (t) relinquish(t);
     STORE(paused, false);
     if ((t = enter(CALL_Finalize, HERE))) release(t);
-    for (struct thread *each = LOAD(newest_thread); each; each = each->older) note_usage(each);
+    note_all_usage();
     measure_clocks_at_end();
     // The launcher kills a rank that is still in here once another has exited with an error.
     await_writer();

@@ -154,6 +154,7 @@ void note_start_up(uint64_t entered);
 void begin_shut_down(void);
 void start_usage(struct thread *t);
 void note_usage(struct thread *t);
+void note_all_usage(void);
 
 // clocks.c
 uint64_t clock_id(void);

@@ -57,7 +57,11 @@ int WRAPPER(Session_finalize)(MPI_Session *session) {
                             "and waiting in the last MPI_Session_finalize is not recorded\n");
         }
         if (self) stop_sampling(self);
+        note_all_usage();
         finish_recording();
+        int result = REAL(Session_finalize)(session);
+        begin_shut_down();
+        return result;
     }
     ENTER(Session_finalize, (session));
     return leave(t, DURING(t, REAL(Session_finalize)(session)));

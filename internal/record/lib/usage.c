@@ -86,3 +86,7 @@ void note_usage(struct thread *t) {
     if (!thread || !LOAD(recording) || !read_usage(thread, &used, cpus)) return;
     define(DEFINE_USAGE, (uint64_t[]){t->number, used.ran - before->ran, used.queued - before->queued, used.switches - before->switches}, 4, cpus);
 }
+
+void note_all_usage(void) {
+    for (struct thread *t = LOAD(newest_thread); t; t = t->older) note_usage(t);
+}

@@ -33,7 +33,7 @@ func TestDocumentedExample(t *testing.T) {
 		t.Errorf("not analysed: %v", o.NotAnalysed)
 	}
 	page := strings.Join(strings.Fields(report.Brief(o.Summary, text.Style{})), " ")
-	for _, words := range []string{"efficiency 48%", "master threads only", "idle threads", "implicit barrier"} {
+	for _, words := range []string{"efficiency 48%", "idle threads", "implicit barrier"} {
 		if !strings.Contains(page, words) {
 			t.Errorf("the report lacks %q:\n%s", words, page)
 		}
