@@ -85,10 +85,10 @@ func newBench(o options, progress io.Writer) *bench {
 		targets: table{title: "Targets", header: []string{"trace", "target", "measured", "met"}},
 		measurements: table{
 			title: "Measurements",
-			note: fmt.Sprintf("Each line is the fastest of up to %s with the trace in the page cache, and the most memory of any.\n", text.Plural(o.runs, "run")) +
+			note: fmt.Sprintf("Each line is the median of up to %s with the trace in the page cache, and the most memory of any.\n", text.Plural(o.runs, "run")) +
 				"Scalasca's CPU time and memory are summed over its processes. An answer is right if its counts and\n" +
 				"totals equal the simulation's and its first finding is the planted one; halo.c has none planted.",
-			header: []string{"trace", "command", "wall", "CPU", "peak memory", "read from disk", "million events/s", "scratch / trace", "answer"},
+			header: []string{"trace", "command", "seconds (range)", "CPU", "peak memory", "read from disk", "million events/s", "scratch / trace", "answer"},
 		},
 	}
 }
@@ -219,8 +219,8 @@ func (b *bench) analyzeInTurns(s settings, other func(input) error) (*analysis, 
 	name := strings.Join(append([]string{"longpole analyze"}, s.flags()...), " ")
 	args := append([]string{b.longpole, "analyze", in.Trace, "--json", "--store", a.store, "--scratch", b.work}, s.flags()...)
 	var wrong []string
-	least := math.Inf(1)
-	a.usage, err = fastest(b.runs, func() (usage, error) {
+	byWall := map[float64]result.Summary{}
+	a.usage, err = repeat(b.runs, func() (usage, error) {
 		if err := os.RemoveAll(a.store); err != nil {
 			return usage{}, err
 		}
@@ -233,10 +233,7 @@ func (b *bench) analyzeInTurns(s settings, other func(input) error) (*analysis, 
 		if err := json.Unmarshal(out.Bytes(), &summary); err != nil {
 			return u, fmt.Errorf("reading what longpole printed: %w", err)
 		}
-		if u.wall < least {
-			least, a.summary = u.wall, summary
-		}
-		if wrong == nil {
+		if byWall[u.wall] = summary; wrong == nil {
 			wrong = disagreements(&summary, in.Truth)
 		}
 		return u, other(in)
@@ -244,6 +241,7 @@ func (b *bench) analyzeInTurns(s settings, other func(input) error) (*analysis, 
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", in.label, err)
 	}
+	a.summary = byWall[a.wall]
 	answer := "right"
 	if wrong != nil {
 		answer = "**wrong**: " + strings.Join(wrong, "; ")
@@ -260,7 +258,7 @@ func (b *bench) analyzeInTurns(s settings, other func(input) error) (*analysis, 
 
 // other measures a command whose answer is not checked.
 func (b *bench) other(in input, name string, c command) (usage, error) {
-	u, err := fastest(b.runs, func() (usage, error) { return measure(c, b.work) })
+	u, err := repeat(b.runs, func() (usage, error) { return measure(c, b.work) })
 	if err != nil {
 		return u, fmt.Errorf("%s: %w", in.label, err)
 	}
@@ -269,7 +267,7 @@ func (b *bench) other(in input, name string, c command) (usage, error) {
 }
 
 func (b *bench) note(in input, name string, u usage, scratch, answer string) {
-	b.measurements.add(in.label, "`"+name+"`", text.Seconds(u.wall), text.Seconds(u.cpu), text.Bytes(u.memory),
+	b.measurements.add(in.label, "`"+name+"`", u.walls.String(), text.Seconds(u.cpu), text.Bytes(u.memory),
 		text.Bytes(u.diskRead), fmt.Sprintf("%.3g", float64(in.Events)/1e6/u.wall), scratch, answer)
 	b.log.Print(strings.Join(b.measurements.rows[len(b.measurements.rows)-1], " | "))
 }

@@ -107,14 +107,17 @@ func TestModelRecoversLinearCosts(t *testing.T) {
 	}
 }
 
-func TestFastestKeepsTheBestTimeAndTheWorstMemory(t *testing.T) {
-	runs := []usage{{wall: 3, memory: 9}, {wall: 2, cpu: 1, memory: 5}, {wall: 30}, {wall: 1}}
-	got, err := fastest(4, func() (u usage, _ error) {
+func TestRepeatKeepsTheMedianTimeAndTheWorstMemory(t *testing.T) {
+	runs := []usage{{wall: 2, memory: 9}, {wall: 3, cpu: 1, memory: 5}, {wall: 30}, {wall: 1}}
+	got, err := repeat(4, func() (u usage, _ error) {
 		u, runs = runs[0], runs[1:]
 		return u, nil
 	})
-	if err != nil || got != (usage{wall: 2, cpu: 1, memory: 9}) {
+	if err != nil || !reflect.DeepEqual(got, usage{wall: 3, cpu: 1, memory: 9, walls: series{2, 3, 30}}) {
 		t.Errorf("got %+v, %v", got, err)
+	}
+	if each := ratios(got, usage{walls: series{1, 2, 6}}).String(); each != "2 (1.5 to 5)" {
+		t.Errorf("the ratios are %s", each)
 	}
 }
 

@@ -19,6 +19,8 @@ type usage struct {
 	wall, cpu float64
 	// memory is the peak resident size, and diskRead what was not in the page cache, in bytes.
 	memory, diskRead float64
+	// walls has the wall time of each run, if this one stands for several.
+	walls series
 }
 
 // command is something to measure.
@@ -61,9 +63,9 @@ func measure(c command, dir string) (usage, error) {
 	return u, nil
 }
 
-// fastest repeats a measurement while that is quick, and returns the best.
-func fastest(runs int, once func() (usage, error)) (usage, error) {
-	const patience = 20 // seconds
+// repeat measures again and again while that is quick, and returns the median run.
+func repeat(runs int, once func() (usage, error)) (usage, error) {
+	const patience = 30 // seconds
 	var all []usage
 	for spent := 0.0; len(all) == 0 || len(all) < runs && spent < patience; {
 		u, err := once()
@@ -72,16 +74,37 @@ func fastest(runs int, once func() (usage, error)) (usage, error) {
 		}
 		all, spent = append(all, u), spent+u.wall
 	}
-	return bestOf(all), nil
+	return medianRun(all), nil
 }
 
-// bestOf is the run with the least wall time, but with the most memory that any run took.
-func bestOf(runs []usage) usage {
-	best := slices.MinFunc(runs, func(a, b usage) int { return cmp.Compare(a.wall, b.wall) })
+// medianRun is the run in the middle by wall time, but with the most memory that any run took.
+func medianRun(runs []usage) usage {
+	median := slices.SortedFunc(slices.Values(runs), func(a, b usage) int { return cmp.Compare(a.wall, b.wall) })[len(runs)/2]
 	for _, u := range runs {
-		best.memory = max(best.memory, u.memory)
+		median.memory, median.walls = max(median.memory, u.memory), append(median.walls, u.wall)
 	}
-	return best
+	return median
+}
+
+// ratios divides each run's wall time by that of the run beside it.
+func ratios(of, to usage) (each series) {
+	for i := range min(len(of.walls), len(to.walls)) {
+		each = append(each, of.walls[i]/to.walls[i])
+	}
+	return each
+}
+
+// series holds a figure for each run.
+type series []float64
+
+func (s series) median() float64 { return slices.Sorted(slices.Values(s))[len(s)/2] }
+
+// String gives the median and the range.
+func (s series) String() string {
+	if len(s) == 1 {
+		return fmt.Sprintf("%.3g", s[0])
+	}
+	return fmt.Sprintf("%.3g (%.3g to %.3g)", s.median(), slices.Min(s), slices.Max(s))
 }
 
 // run puts the end of what a failed command complained of into the error.

@@ -17,9 +17,6 @@ const (
 	fileSystemRate          = 50e9
 )
 
-// serialStages run in the coordinator or in one task, however many workers there are.
-var serialStages = []string{"plan", "stitch", "sweep", "replay", "diagnose", "commit"}
-
 // samples are a base run, and runs that differ from it in one thing each.
 type samples struct{ base, moreEvents, moreRanks, someShards, manyShards *analysis }
 
@@ -120,7 +117,7 @@ func (s samples) stageModels() (models []stageModel) {
 	for _, name := range s.stages() {
 		models = append(models, stageModel{
 			name:    name,
-			serial:  slices.Contains(serialStages, name) || max(s.base.stage(name).Tasks, s.manyShards.stage(name).Tasks) <= 1,
+			serial:  max(s.base.stage(name).Tasks, s.manyShards.stage(name).Tasks) <= 1,
 			cpu:     s.extrapolate(func(a *analysis) float64 { return a.stage(name).CPU }),
 			nats:    s.extrapolate(func(a *analysis) float64 { return float64(a.stage(name).NATSBytes) }),
 			scratch: s.extrapolate(func(a *analysis) float64 { return float64(a.stage(name).ScratchBytes) }),

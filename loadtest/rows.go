@@ -91,16 +91,20 @@ func (b *bench) accepted() error {
 	return nil
 }
 
-func (b *bench) besideScalasca(s source) (*analysis, usage, error) {
-	a, err := b.analyze(settings{source: s})
+// beside lets longpole and a peer take turns, so that a slow spell of the machine hits both.
+func (b *bench) beside(s source, name string, once func(input) (usage, error)) (*analysis, usage, error) {
+	var runs []usage
+	a, err := b.analyzeInTurns(settings{source: s}, func(in input) error {
+		u, err := once(in)
+		runs = append(runs, u)
+		return err
+	})
 	if err != nil {
 		return nil, usage{}, err
 	}
-	peer, err := fastest(b.runs, func() (usage, error) { return b.runScalasca(a.input) })
-	if err == nil {
-		b.note(a.input, "scout.mpi", peer, "", "")
-	}
-	return a, peer, err
+	peer := medianRun(runs)
+	b.note(a.input, name, peer, "", "")
+	return a, peer, nil
 }
 
 func (b *bench) twoRanks() error {
@@ -108,13 +112,17 @@ func (b *bench) twoRanks() error {
 	if !b.hasScalasca("halo.c, 2 ranks", target) {
 		return nil
 	}
-	a, peer, err := b.besideScalasca(officialHalo{2, 1, b.scaled(190_000)})
+	two := officialHalo{2, 1, b.scaled(190_000)}
+	a, peer, err := b.beside(two, "scout.mpi", b.runScalasca)
 	if err != nil {
 		return err
 	}
-	b.verdict(a.label, target, speedups(a.usage, peer), peer.wall >= 20*a.wall)
-	b.atMost(a.label, "memory / Scalasca's", a.memory/peer.memory, 0.25)
-	return nil
+	b.verdict(a.label, target, speedups(a.usage, peer), ratios(peer, a.usage).median() >= 20)
+	// With more memory than this, tables stay in it for speed.
+	if a, err = b.analyze(settings{source: two, memoryMiB: 300}); err == nil {
+		b.atMost(a.label, "memory under `--memory 300MiB` / Scalasca's", a.memory/peer.memory, 0.25)
+	}
+	return err
 }
 
 func (b *bench) scalasca64() error {
@@ -122,7 +130,7 @@ func (b *bench) scalasca64() error {
 	if !b.hasScalasca("halo.c, 64 ranks", target) {
 		return nil
 	}
-	a, peer, err := b.besideScalasca(b.halo64(1))
+	a, peer, err := b.beside(b.halo64(1), "scout.mpi", b.runScalasca)
 	if err == nil {
 		b.verdict(a.label, target, speedups(a.usage, peer), a.wall < peer.wall)
 	}
@@ -130,31 +138,25 @@ func (b *bench) scalasca64() error {
 }
 
 func speedups(ours, peer usage) string {
-	return fmt.Sprintf("%.1f times; %.1f by CPU time", peer.wall/ours.wall, peer.cpu/ours.cpu)
+	return fmt.Sprintf("%s times; %.1f by CPU time", ratios(peer, ours), peer.cpu/ours.cpu)
 }
 
 func (b *bench) besidePrint(s source, limit float64) error {
-	// The two take turns, so that a slow spell of the machine hits both.
-	var peers []usage
-	a, err := b.analyzeInTurns(settings{source: s}, func(in input) error {
-		u, err := measure(command{args: []string{"otf2-print", "--silent", in.Trace}}, b.work)
-		peers = append(peers, u)
-		return err
+	a, peer, err := b.beside(s, "otf2-print --silent", func(in input) (usage, error) {
+		return measure(command{args: []string{"otf2-print", "--silent", in.Trace}}, b.work)
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		each := ratios(a.usage, peer)
+		b.verdict(a.label, fmt.Sprintf("time / `otf2-print --silent`'s at most %g", limit), each.String(), each.median() <= limit)
 	}
-	peer := bestOf(peers)
-	b.note(a.input, "otf2-print --silent", peer, "", "")
-	b.atMost(a.label, "time / `otf2-print --silent`'s", a.wall/peer.wall, limit)
-	return nil
+	return err
 }
 
 func (b *bench) halo() error { return b.besidePrint(b.halo64(1), 1) }
 
 func (b *bench) patterns() (err error) {
 	for _, p := range sim.Patterns {
-		err = errors.Join(err, b.besidePrint(b.pattern(p.Name, 64, standardEvents), 2))
+		err = errors.Join(err, b.besidePrint(b.pattern(p.Name, 64, standardEvents), 1.5))
 	}
 	return err
 }
@@ -250,7 +252,7 @@ func (b *bench) stored(name string) error {
 	}
 	b.verdict(a.label, "`report` takes under a second", text.Seconds(report.wall), report.wall < 1)
 	var written byteCounter
-	export, err := fastest(b.runs, func() (usage, error) {
+	export, err := repeat(b.runs, func() (usage, error) {
 		written = 0
 		return measure(command{fewFiles, []string{b.longpole, "export", "last", "--format", "json", "--store", a.store}, &written}, b.work)
 	})

@@ -76,6 +76,8 @@ type scheduler struct {
 	turns *table.Spill[turn]
 	// ends holds where each pool's turns end.
 	ends []int64
+	// work is that of all tasks.
+	work trace.Ticks
 	// asking holds the workers by when their next request arrives, with when they are free.
 	asking table.Heap[trace.Ticks]
 }
@@ -98,11 +100,12 @@ func Schedule(s *analysis.Shard, q *Question) Answer {
 	if q.Useful {
 		enough := trace.Ticks(closeEnough * float64(c.span(Variant{Workers: mostWorkers})))
 		suffices := func(workers int) bool { s.WS.Poll(); return c.span(Variant{Workers: workers}) <= enough }
-		limit := len(q.Pools)
-		for limit < mostWorkers && !suffices(limit) {
-			limit *= 2
+		// Fewer workers could not do the work in that time if they never waited, and few more are needed.
+		first := max(len(q.Pools), int(min(c.work/max(1, enough), mostWorkers)))
+		limit := first
+		for step := 1; limit < mostWorkers && !suffices(limit); step *= 2 {
+			first, limit = limit+1, limit+step
 		}
-		first := max(len(q.Pools), limit/2)
 		answer.Useful = first + sort.Search(limit-first, func(i int) bool { return suffices(first + i) })
 	}
 	return answer
@@ -125,6 +128,7 @@ func (c *scheduler) join(s *analysis.Shard) {
 			}
 			if t := sorted.Peek(); t != nil && t.Send == d.Send {
 				*c.turns.Add(), carried = turn{carried, t.Work, t.After, t.Out, t.Back}, dispatch{}
+				c.work += max(0, t.Work)
 			}
 		})
 		*c.turns.Add() = turn{dispatch: carried, Work: noMessage}
