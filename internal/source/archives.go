@@ -87,14 +87,14 @@ func (u *unpacker) readEntries(stream *meter) error {
 	}
 }
 
-// rationed fails once it has read its share.
-type rationed struct {
+// limitedReader fails once it has read its share.
+type limitedReader struct {
 	io.ReaderAt
 	left   int64
 	beyond error
 }
 
-func (r *rationed) ReadAt(p []byte, offset int64) (int, error) {
+func (r *limitedReader) ReadAt(p []byte, offset int64) (int, error) {
 	if r.left -= int64(len(p)); r.left < 0 {
 		return 0, r.beyond
 	}
@@ -103,7 +103,7 @@ func (r *rationed) ReadAt(p []byte, offset int64) (int, error) {
 
 func (u *unpacker) readZip() error {
 	// The library loads the whole directory before it can be counted.
-	in := &rationed{files.ReaderAt{File: u.in}, zipOverhead*int64(min(u.limits.Entries, math.MaxInt32)) + slack, u.tooManyEntries()}
+	in := &limitedReader{files.ReaderAt{File: u.in}, zipOverhead*int64(min(u.limits.Entries, math.MaxInt32)) + slack, u.tooManyEntries()}
 	archive, err := zip.NewReader(in, u.in.size())
 	if errors.Is(err, zip.ErrFormat) {
 		return refuse("is truncated or damaged: it lacks the directory that ends a zip file; copy or pack it again")

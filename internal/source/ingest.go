@@ -25,8 +25,8 @@ import (
 	"longpole/internal/trace"
 )
 
-// A shelf is where the blobs of one trace go.
-type shelf interface {
+// A blobSet is where the blobs of one trace go.
+type blobSet interface {
 	// put stores what write writes, of which there is room for so many bytes, and returns its name.
 	put(write func(out io.Writer, room int64) error) (string, error)
 	open(name string) (scratch.Blob, error)
@@ -35,7 +35,7 @@ type shelf interface {
 // Unpack is a task of an ingest. The first copies the trace in an archive into the job's scratch, and lists the parts of
 // one that must be split. It splits a single part itself. Each further task splits the part of its number, and returns only that.
 func (o *Opener) Unpack(ctx context.Context, at Location, task int, room split.Room) (_ Location, err error) {
-	to := jobShelf{o.config.Scratch, at.Job}
+	to := jobBlobs{o.config.Scratch, at.Job}
 	if at.Name == "" {
 		if at, err = o.prepare(ctx, at, to); err != nil || len(at.Parts) != 1 {
 			return at, err
@@ -48,7 +48,7 @@ func (o *Opener) Unpack(ctx context.Context, at Location, task int, room split.R
 // Reopen opens a job's trace once the job is over, and refuses one that is not what it was. It unpacks or
 // splits it into nameless files under room.TempDir, or the system's, which take space until release is called.
 func (o *Opener) Reopen(ctx context.Context, ref string, was job.Identity, room split.Room) (tr trace.Trace, release func(), err error) {
-	at, temporary := Location{Ref: ref}, tempShelf{room.TempDir, map[string]*os.File{}}
+	at, temporary := Location{Ref: ref}, tempBlobs{room.TempDir, map[string]*os.File{}}
 	if tr, err = o.Open(ctx, at); IsPacked(err) {
 		room.Workers = cmp.Or(room.Workers, machine.Cores())
 		at, err = o.prepare(ctx, at, temporary)
@@ -56,7 +56,7 @@ func (o *Opener) Reopen(ctx context.Context, ref string, was job.Identity, room 
 			err = o.split(ctx, at, &at.Parts[i], temporary, room)
 		}
 		if err == nil {
-			tr, err = openShelved(temporary, at)
+			tr, err = openBlobs(temporary, at)
 		}
 	}
 	if err == nil {
@@ -78,7 +78,7 @@ func Advise(err error) error {
 }
 
 // prepare unpacks an archive, and lists the trace's parts unless it can be opened as it is.
-func (o *Opener) prepare(ctx context.Context, at Location, to shelf) (Location, error) {
+func (o *Opener) prepare(ctx context.Context, at Location, to blobSet) (Location, error) {
 	system, path, err := o.resolve(ctx, at.Ref)
 	if err != nil {
 		return at, err
@@ -125,7 +125,7 @@ func (o *Opener) openProgram(path string) (*os.File, error) {
 }
 
 // split sets the part's index and hash.
-func (o *Opener) split(ctx context.Context, at Location, part *Part, to shelf, room split.Room) (err error) {
+func (o *Opener) split(ctx context.Context, at Location, part *Part, to blobSet, room split.Room) (err error) {
 	var system files.System
 	if at.Archive.Blob != "" {
 		system, err = readUnpacked(to, at.Archive)
@@ -151,7 +151,7 @@ func (o *Opener) split(ctx context.Context, at Location, part *Part, to shelf, r
 	whole := xxhash.New()
 	in.Text, in.OpenProgram = io.TeeReader(in.Text, whole), o.openProgram
 	part.Index.Blob, err = to.put(func(out io.Writer, free int64) (err error) {
-		buffered := bufio.NewWriterSize(&rationedWriter{out, in.Path, free, free}, bufferSize)
+		buffered := bufio.NewWriterSize(&limitedWriter{out, in.Path, free, free}, bufferSize)
 		if part.Index.Offset, part.Index.Length, err = split.Run(ctx, f.Split, in, room, buffered); err != nil {
 			return err
 		}
@@ -163,22 +163,22 @@ func (o *Opener) split(ctx context.Context, at Location, part *Part, to shelf, r
 	return err
 }
 
-// rationedWriter fails before the disk is full.
-type rationedWriter struct {
+// limitedWriter fails before the disk is full.
+type limitedWriter struct {
 	io.Writer
 	path       string
 	free, left int64
 }
 
-func (r *rationedWriter) Write(p []byte) (int, error) {
+func (r *limitedWriter) Write(p []byte) (int, error) {
 	if r.left -= int64(len(p)); r.left < 0 {
 		return 0, fmt.Errorf("splitting %s takes more than the %s of scratch space that are free: name a larger disk with --scratch", r.path, text.Bytes(r.free))
 	}
 	return r.Writer.Write(p)
 }
 
-// openShelved opens what ingest has left.
-func openShelved(from shelf, at Location) (tr trace.Trace, err error) {
+// openBlobs opens what ingest has left.
+func openBlobs(from blobSet, at Location) (tr trace.Trace, err error) {
 	if len(at.Parts) > 0 {
 		tr, err = openParts(from, at.Parts)
 	} else if archive, unreadable := readUnpacked(from, at.Archive); unreadable != nil {
@@ -193,7 +193,7 @@ func openShelved(from shelf, at Location) (tr trace.Trace, err error) {
 	return tr, nil
 }
 
-func openParts(from shelf, parts []Part) (whole trace.Trace, err error) {
+func openParts(from blobSet, parts []Part) (whole trace.Trace, err error) {
 	opened, fingerprint := make([]trace.Trace, len(parts)), parts[0].Hash
 	for i, part := range parts {
 		open := func() (table.Blob, error) { return from.open(part.Index.Blob) }
@@ -210,12 +210,12 @@ func openParts(from shelf, parts []Part) (whole trace.Trace, err error) {
 	return whole, err
 }
 
-type jobShelf struct {
+type jobBlobs struct {
 	store scratch.Store
 	job   string
 }
 
-func (s jobShelf) put(write func(io.Writer, int64) error) (string, error) {
+func (s jobBlobs) put(write func(io.Writer, int64) error) (string, error) {
 	name := "ingest-" + rand.Text()[:8]
 	room, err := s.store.Free()
 	if err != nil {
@@ -232,14 +232,14 @@ func (s jobShelf) put(write func(io.Writer, int64) error) (string, error) {
 	return name, blob.Commit()
 }
 
-func (s jobShelf) open(name string) (scratch.Blob, error) { return s.store.Open(s.job, name) }
+func (s jobBlobs) open(name string) (scratch.Blob, error) { return s.store.Open(s.job, name) }
 
-type tempShelf struct {
+type tempBlobs struct {
 	dir   string
 	files map[string]*os.File
 }
 
-func (s tempShelf) put(write func(io.Writer, int64) error) (string, error) {
+func (s tempBlobs) put(write func(io.Writer, int64) error) (string, error) {
 	file, err := os.CreateTemp(s.dir, "longpole-unpacked-")
 	if err != nil {
 		return "", err
@@ -252,9 +252,9 @@ func (s tempShelf) put(write func(io.Writer, int64) error) (string, error) {
 	return file.Name(), write(file, room)
 }
 
-func (s tempShelf) open(name string) (scratch.Blob, error) { return keptOpen{s.files[name]}, nil }
+func (s tempBlobs) open(name string) (scratch.Blob, error) { return keptOpen{s.files[name]}, nil }
 
-func (s tempShelf) release() {
+func (s tempBlobs) release() {
 	for _, file := range s.files {
 		_ = file.Close()
 	}

@@ -171,7 +171,7 @@ func (o *Opener) Check(ctx context.Context, ref string) error {
 // Open opens a job's trace, which stays readable after ctx has ended. See IsPacked.
 func (o *Opener) Open(ctx context.Context, at Location) (trace.Trace, error) {
 	if at.Name != "" {
-		return openShelved(jobShelf{o.config.Scratch, at.Job}, at)
+		return openBlobs(jobBlobs{o.config.Scratch, at.Job}, at)
 	}
 	reading, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, cancel)()

@@ -34,7 +34,7 @@ type unpacked struct {
 	open func() (scratch.Blob, error)
 }
 
-func readUnpacked(from shelf, at scratch.Range) (*unpacked, error) {
+func readUnpacked(from blobSet, at scratch.Range) (*unpacked, error) {
 	u := &unpacked{open: func() (scratch.Blob, error) { return from.open(at.Blob) }}
 	blob, err := u.open()
 	if err != nil {

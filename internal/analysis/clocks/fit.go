@@ -102,7 +102,7 @@ func newCorridor(pair Pair, link *Link) corridor {
 	return c
 }
 
-// edge turns the corridor into wishes and limits. fault is how wrong some clock is known to be.
+// edge turns the corridor into targets and limits. fault is how wrong some clock is known to be.
 func (c *corridor) edge(s *system, fault, margin float64) edge {
 	e := edge{Pair: c.Pair}
 	gap := func(t trace.Ticks, lead float64) difference {
@@ -125,12 +125,12 @@ func (c *corridor) edge(s *system, fault, margin float64) edge {
 		case doubt > fault:
 			// The middle of so wide a corridor is further off than the clocks are.
 		case c.violation > 0:
-			e.wish(gap(t, midway), 1/(samples*doubt*doubt))
+			e.target(gap(t, midway), 1/(samples*doubt*doubt))
 		case doubt < fault/10:
 			// The two would hardly fit so narrow a corridor by chance: they share their error.
-			e.wish(gap(t, 0), 1000/(samples*doubt*doubt))
+			e.target(gap(t, 0), 1000/(samples*doubt*doubt))
 		default:
-			e.wish(gap(t, 0), 1/(samples*doubt*doubt))
+			e.target(gap(t, 0), 1/(samples*doubt*doubt))
 		}
 	}
 	if c.width < 0 {
@@ -164,7 +164,7 @@ func (c *corridor) together(t trace.Ticks) (lead, off float64) {
 	return lead, off
 }
 
-// anchor wishes that all clocks leave a collective together. The part of their spread that exceeds the fault is taken as chance.
+// anchor adds the target that all clocks leave a collective together. The part of their spread that exceeds the fault is taken as chance.
 func (s *system) anchor(stays []Stay, fault float64) {
 	if len(stays) == 0 {
 		return

@@ -5,11 +5,11 @@ import (
 	"slices"
 )
 
-// negligible is a change in cost that does not matter. A wish that is missed by as much as it is in doubt costs 1.
+// negligible is a change in cost that does not matter. A target that is missed by as much as it is in doubt costs 1.
 const negligible = 1e-4
 
 // settle solves the system, and reports whether the limits could be kept. If not, they
-// count for about as much as a loose wish, so that tight corridors outvote them.
+// count for about as much as a loose target, so that tight corridors outvote them.
 func (s *system) settle(fault, margin float64) bool {
 	// Each round wins back digits that a very large fault has cost.
 	for range 3 {
@@ -102,7 +102,7 @@ func (s *system) step(barrier, give float64) bool {
 	return true
 }
 
-// direction is Newton's step for the wishes, and for the limits unless act is nil.
+// direction is Newton's step for the targets, and for the limits unless act is nil.
 func (s *system) direction(act spring) []vector {
 	a := sparse{diagonal: slices.Clone(s.own), couplings: make([]coupling, 0, len(s.edges))}
 	forces := make([]vector, len(s.own))
@@ -118,8 +118,8 @@ func (s *system) direction(act spring) []vector {
 			c.block = c.block.plus(outer(d.low, d.high), -stiffness)
 			forces[e.Low], forces[e.High] = forces[e.Low].plus(d.low, -force), forces[e.High].plus(d.high, force)
 		}
-		for j := range e.wishes {
-			w := &e.wishes[j]
+		for j := range e.targets {
+			w := &e.targets[j]
 			add(&w.difference, -w.weight*w.shifted(low, high), w.weight)
 		}
 		for j := 0; act != nil && j < len(e.limits); j++ {

@@ -6,11 +6,11 @@ import (
 )
 
 // system is a least-squares problem in each clock's shift at the middle of its run, and its drift over the longest run.
-// It meets the wishes as well as the limits allow.
+// It meets the targets as well as the limits allow.
 type system struct {
 	middles []trace.Ticks
 	span    float64
-	// own and pull are the matrix and the right-hand side of the wishes that concern one clock.
+	// own and pull are the matrix and the right-hand side of the targets that concern one clock.
 	own    []matrix
 	pull   []vector
 	edges  []edge
@@ -37,23 +37,23 @@ func (l *limit) room(low, high vector) float64 { return l.sign*l.shifted(low, hi
 // edge is all that concerns two clocks.
 type edge struct {
 	Pair
-	wishes []wish
-	limits []limit
+	targets []target
+	limits  []limit
 }
 
-// wish would have a difference be 0.
-type wish struct {
+// target would have a difference be 0.
+type target struct {
 	difference
 	weight float64
 }
 
-func (e *edge) wish(d difference, weight float64) { e.wishes = append(e.wishes, wish{d, weight}) }
+func (e *edge) target(d difference, weight float64) { e.targets = append(e.targets, target{d, weight}) }
 
 func (d *difference) shifted(low, high vector) float64 {
 	return d.measured + d.high.dot(high) - d.low.dot(low)
 }
 
-// newSystem starts with the wish that no clock moves by much more than some clock is known to be wrong.
+// newSystem starts with the target that no clock moves by much more than some clock is known to be wrong.
 func newSystem(l Layout, facts []analysis.Facts, fault float64) *system {
 	s := &system{middles: make([]trace.Ticks, l.Count), span: 1, own: make([]matrix, l.Count), pull: make([]vector, l.Count), shifts: make([]vector, l.Count)}
 	for rank, f := range facts {

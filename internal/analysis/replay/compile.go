@@ -46,7 +46,7 @@ func Compile(s *analysis.Shard, e *Experiment) {
 	c := &compiler{Experiment: e}
 	c.out = programs.StreamWriter(s.Out, table.Address{Shard: analysis.Central}, programMemory(s))
 	c.timeline, c.owed = analysis.Timelines.Cursor(s.In, 0), make([]float64, len(e.Scenarios))
-	c.levers = newLevers(s, e.Scenarios)
+	c.alterations = newAlterations(s, e.Scenarios)
 	view, reader, later := newLaneView(s), analysis.NewDependencyReader(s), table.NewSorter[threadOp](s.WS)
 	for _, rank := range s.Ranks {
 		main := s.Lanes.Main(rank)

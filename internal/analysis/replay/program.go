@@ -12,9 +12,9 @@ import (
 
 // program writes a lane's steps while it walks the lane's timeline.
 type program struct {
-	out    *table.Writer[step]
-	view   *laneView
-	levers []lever
+	out         *table.Writer[step]
+	view        *laneView
+	alterations []alteration
 	// pulled has, by local path, a bit for each scenario that alters its time, and spreads one for each that may add work.
 	pulled  []uint32
 	spreads uint32
@@ -43,8 +43,8 @@ func (p *program) start(v *laneView) {
 	p.out.Start(int64(v.lane))
 	p.view, p.pulled, p.spreads = v, append(p.pulled[:0], make([]uint32, len(v.paths))...), 0
 	p.cutAt = append(p.cutAt[:0], make([]analysis.Role, len(v.paths))...)
-	for i := range p.levers {
-		l := &p.levers[i]
+	for i := range p.alterations {
+		l := &p.alterations[i]
 		l.start(v)
 		for path := range l.effects {
 			if l.effects[path].altersTime() {
@@ -117,7 +117,7 @@ func (p *program) skip(to trace.Ticks) { p.now = max(p.now, to) }
 func (p *program) owe(path analysis.LocalPath, from, length trace.Ticks) {
 	for left := p.pulled[path]; left != 0; left &= left - 1 {
 		i := bits.TrailingZeros32(left)
-		p.owed[i] += (p.levers[i].factor(path, from) - 1) * float64(length)
+		p.owed[i] += (p.alterations[i].factor(path, from) - 1) * float64(length)
 	}
 	p.owing |= p.pulled[path]
 }
@@ -126,7 +126,7 @@ func (p *program) owe(path analysis.LocalPath, from, length trace.Ticks) {
 func (p *program) takeOn(until trace.Ticks) {
 	for left := p.spreads; left != 0 && !p.finished; left &= left - 1 {
 		i := bits.TrailingZeros32(left)
-		for _, b := range p.levers[i].active {
+		for _, b := range p.alterations[i].active {
 			if work := b.takeOn(until); work > 0 {
 				p.owed[i] += work
 				p.owing |= 1 << i
@@ -137,8 +137,8 @@ func (p *program) takeOn(until trace.Ticks) {
 
 // cuts has a bit for each scenario that cuts a dependency at a call.
 func (p *program) cuts(role analysis.Role, op *analysis.Op) (scenarios int64) {
-	for i := 0; i < len(p.levers) && p.cutAt[op.Path].Has(role); i++ {
-		scenarios |= bit(p.levers[i].effects[op.Path].cuts.Has(role)) << i
+	for i := 0; i < len(p.alterations) && p.cutAt[op.Path].Has(role); i++ {
+		scenarios |= bit(p.alterations[i].effects[op.Path].cuts.Has(role)) << i
 	}
 	return scenarios
 }

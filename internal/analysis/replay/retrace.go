@@ -16,13 +16,13 @@ type Stretch struct {
 
 // Retrace adds up the work in scope that the traced scenarios' critical paths run through on the shard's ranks.
 func Retrace(s *analysis.Shard, e *Experiment) []Stretch {
-	levers := newLevers(s, e.Scenarios)
+	alterations := newAlterations(s, e.Scenarios)
 	var stretches []Stretch
 	var times []float64
 	views, timeline, sorted := newLaneView(s), analysis.Timelines.Table(s.In), segments.Sorted(s.In)
 	for next := sorted.Peek(); next != nil; {
 		lane, scenario := next.Order.Lane(), int(next.Scenario)
-		view, l := views.open(lane), &levers[scenario]
+		view, l := views.open(lane), &alterations[scenario]
 		strengths := e.Scenarios[scenario].strengths()
 		strength := strengths[len(strengths)-1]
 		l.start(view)

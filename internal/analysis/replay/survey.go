@@ -57,10 +57,10 @@ func (s *Survey) sharers() int64 {
 
 // SurveyShard surveys the scenarios' Balance changes on the shard's ranks, in order, and stores each rank's own rounds.
 func SurveyShard(s *analysis.Shard, scenarios []Scenario) []Survey {
-	levers, views, out := newLevers(s, scenarios), newLaneView(s), ownRounds.Writer(s.Out, s.ToSelf())
+	alterations, views, out := newAlterations(s, scenarios), newLaneView(s), ownRounds.Writer(s.Out, s.ToSelf())
 	var surveys []Survey
-	for i := range levers {
-		surveys = append(surveys, make([]Survey, levers[i].balances)...)
+	for i := range alterations {
+		surveys = append(surveys, make([]Survey, alterations[i].balances)...)
 	}
 	meters := make([]meter, len(surveys))
 	var active []*meter
@@ -73,13 +73,13 @@ func SurveyShard(s *analysis.Shard, scenarios []Scenario) []Survey {
 				continue
 			}
 			first := len(active) == 0
-			for i := range levers {
-				levers[i].choose(view)
-				for _, b := range levers[i].active {
+			for i := range alterations {
+				alterations[i].choose(view)
+				for _, b := range alterations[i].active {
 					if m := &meters[b.number]; first {
 						*m, active = meter{Survey: Survey{Stride: b.all.Stride, Ranks: 1, Rounds: m.Rounds[:0]}, number: b.number}, append(active, m)
 					}
-					meters[b.number].startLane(b, view, levers[i].effects)
+					meters[b.number].startLane(b, view, alterations[i].effects)
 				}
 			}
 			analysis.Timelines.EachBlock(s.In, int64(view.lane), func(rows []analysis.Change) {

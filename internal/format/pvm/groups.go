@@ -24,9 +24,9 @@ type series struct {
 	role  role
 }
 
-// A convener works out which calls make up each group operation, as tasks join and leave and a barrier may be
+// A groupMatcher works out which calls make up each group operation, as tasks join and leave and a barrier may be
 // for only some. Each set of tasks becomes a communicator, of which it tells them in a note.
-type convener struct {
+type groupMatcher struct {
 	*run
 	notes *split.Poster[step]
 	// entered holds each task's open call, and members each group's tasks.
@@ -58,9 +58,9 @@ type operation struct {
 // afterChunks is a turn that no chunk has.
 const afterChunks = 1 << 30
 
-func (c *convener) Finish() { c.notes.Finish() }
+func (c *groupMatcher) Finish() { c.notes.Finish() }
 
-func (c *convener) Collect(_ split.Stream, _ int64, meetings *table.Sorter[meeting]) {
+func (c *groupMatcher) Collect(_ split.Stream, _ int64, meetings *table.Sorter[meeting]) {
 	c.notes.Turn(afterChunks)
 	c.entered, c.members = map[int64]meeting{}, map[int64]map[int64]bool{}
 	c.queues, c.comms = map[series]*queue{}, map[party]trace.CommID{}
@@ -80,7 +80,7 @@ func (c *convener) Collect(_ split.Stream, _ int64, meetings *table.Sorter[meeti
 	}
 }
 
-func (c *convener) enter(m meeting) {
+func (c *groupMatcher) enter(m meeting) {
 	if c.members[m.group] == nil {
 		c.members[m.group] = map[int64]bool{}
 	}
@@ -98,7 +98,7 @@ func (c *convener) enter(m meeting) {
 	c.entered[m.task] = m
 }
 
-func (c *convener) leave(m *meeting) {
+func (c *groupMatcher) leave(m *meeting) {
 	const alreadyInGroup = -18
 	call, open := c.entered[m.task]
 	delete(c.entered, m.task)
@@ -112,7 +112,7 @@ func (c *convener) leave(m *meeting) {
 }
 
 // add puts a call that has succeeded into the first operation that lacks its task.
-func (c *convener) add(call meeting) {
+func (c *groupMatcher) add(call meeting) {
 	key := series{call.group, call.role}
 	if c.queues[key] == nil {
 		c.queues[key] = &queue{next: map[int64]int{}}
@@ -135,7 +135,7 @@ func (c *convener) add(call meeting) {
 	}
 }
 
-func (c *convener) announce(key series, calls []meeting) {
+func (c *groupMatcher) announce(key series, calls []meeting) {
 	ranks := make([]trace.Rank, len(calls))
 	for i, call := range calls {
 		ranks[i] = c.seen.tasks[call.task].rank

@@ -58,7 +58,7 @@ func Split(j *split.Job) (*trace.Definitions, error) {
 		r.contexts[id] = r.addComm(fmt.Sprintf("context %d", id), nil)
 	}
 	if err := r.meetings.Collect(func(ws *table.Workspace) split.Collector[meeting] {
-		return &convener{run: r, notes: r.steps.NewPoster(ws)}
+		return &groupMatcher{run: r, notes: r.steps.NewPoster(ws)}
 	}); err != nil {
 		return nil, err
 	}

@@ -69,8 +69,8 @@ func (v *laneView) open(lane trace.Lane) *laneView {
 	return v
 }
 
-// lever is what one scenario does to one lane after another.
-type lever struct {
+// alteration is what one scenario does to one lane after another.
+type alteration struct {
 	changes []Change
 	marks   [][]bool
 	ideal   bool
@@ -94,12 +94,12 @@ type effect struct {
 
 func (e *effect) altersTime() bool { return e.keep != 1 || e.balanced }
 
-func newLevers(s *analysis.Shard, scenarios []Scenario) []lever {
-	levers := make([]lever, len(scenarios))
+func newAlterations(s *analysis.Shard, scenarios []Scenario) []alteration {
+	alterations := make([]alteration, len(scenarios))
 	var number int64
 	for n, scenario := range scenarios {
-		l := &levers[n]
-		*l = lever{changes: scenario.Changes, ideal: scenario.IdealNetwork, balancers: make([]balancer, len(scenario.Changes))}
+		l := &alterations[n]
+		*l = alteration{changes: scenario.Changes, ideal: scenario.IdealNetwork, balancers: make([]balancer, len(scenario.Changes))}
 		for i, change := range l.changes {
 			marks := change.marks(len(s.Tree))
 			if l.marks = append(l.marks, marks); change.Kind == Balance {
@@ -108,11 +108,11 @@ func newLevers(s *analysis.Shard, scenarios []Scenario) []lever {
 			}
 		}
 	}
-	return levers
+	return alterations
 }
 
 // start moves on to a lane, once the survey has run.
-func (l *lever) start(v *laneView) {
+func (l *alteration) start(v *laneView) {
 	l.choose(v)
 	v.rounds.Open(int64(v.rank))
 	for _, b := range l.active {
@@ -121,7 +121,7 @@ func (l *lever) start(v *laneView) {
 }
 
 // choose finds the changes that cover a rank, and their effects.
-func (l *lever) choose(v *laneView) {
+func (l *alteration) choose(v *laneView) {
 	l.view, l.effects, l.active = v, l.effects[:0], l.active[:0]
 	for range v.paths {
 		l.effects = append(l.effects, effect{keep: 1})
@@ -157,7 +157,7 @@ func (e *effect) apply(change *Change, kind pathKind) {
 var cutRoles = map[Kind]analysis.Role{CutReceives: analysis.Receiving, CutSends: analysis.Sending, CutCollectives: analysis.Gathering}
 
 // factor scales the time in a call path from an instant on. Ask about ascending instants.
-func (l *lever) factor(path analysis.LocalPath, at trace.Ticks) float64 {
+func (l *alteration) factor(path analysis.LocalPath, at trace.Ticks) float64 {
 	e := &l.effects[path]
 	factor := e.keep
 	if e.balanced {
