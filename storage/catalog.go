@@ -149,9 +149,7 @@ func (s *Store) takeAway(id, to string) error {
 	if s.closed() {
 		return errClosed
 	}
-	if db := s.kept(id); db != nil {
-		s.retire(db)
-	}
+	s.recent.Remove(id)
 	delete(s.headlines, id)
 	return os.Rename(s.jobPath(id), to)
 }

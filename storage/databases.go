@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/dgraph-io/badger/v4"
@@ -59,42 +58,37 @@ func (s *Store) read(id string, use func(*badger.Txn) (mapped int)) error {
 
 // The methods that follow need the mutex.
 
-func (s *Store) kept(id string) *database {
-	for _, db := range s.recent {
-		if db.id == id {
-			return db
-		}
-	}
-	return nil
-}
-
 // database finds or opens a job's database, and makes it the last used.
-func (s *Store) database(id string) (db *database, err error) {
+func (s *Store) database(id string) (*database, error) {
 	if s.closed() {
 		return nil, s.explain(errClosed)
 	}
-	if db = s.kept(id); db == nil {
-		if err := s.checkStored(id); err != nil {
+	db, kept := s.recent.Get(id)
+	if !kept {
+		err := s.checkStored(id)
+		if err != nil {
 			return nil, err
 		}
 		if db, err = s.openDatabase(id); err != nil {
 			return nil, s.damaged(id, err)
 		}
+		s.recent.Add(id, db)
 	}
 	db.idle.Reset(keptFor)
-	s.recent = append(slices.DeleteFunc(s.recent, db.is), db)
-	if len(s.recent) > maxKept {
-		s.retire(s.recent[0])
-	}
 	return db, nil
 }
 
-func (db *database) is(other *database) bool { return db == other }
-
 func (s *Store) retire(db *database) {
+	if db.retired {
+		db.retire() // Its id may be a newer database's by now.
+	} else {
+		s.recent.Remove(db.id)
+	}
+}
+
+func (db *database) retire() {
 	db.retired = true
 	db.idle.Stop()
-	s.recent = slices.DeleteFunc(s.recent, db.is)
 	if db.readers == 0 {
 		_ = db.Close() // nothing was written, and a second call does nothing
 	}

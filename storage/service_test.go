@@ -204,10 +204,10 @@ func TestFewDatabasesStayOpenAndNotForEver(t *testing.T) {
 		checkPages(t, s, fmt.Sprint(i), 2, 800)
 	}
 	s.mutex.Lock()
-	if len(s.recent) != maxKept {
-		t.Errorf("%d are open", len(s.recent))
+	if s.recent.Len() != maxKept {
+		t.Errorf("%d are open", s.recent.Len())
 	}
-	for _, db := range s.recent {
+	for _, db := range s.recent.Values() {
 		db.idle.Reset(0)
 	}
 	s.mutex.Unlock()

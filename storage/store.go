@@ -17,6 +17,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"go.uber.org/zap"
 
 	"longpole/internal/result"
@@ -45,8 +46,8 @@ type Store struct {
 	// mutex guards what follows, and is held while a job's directory is opened or taken away.
 	mutex     sync.Mutex
 	headlines map[string]*result.Summary
-	// recent holds the databases that are kept open, the last used last.
-	recent       []*database
+	// recent holds the databases that are kept open, and retires those that leave it.
+	recent       *simplelru.LRU[string, *database]
 	announcement *os.File
 }
 
@@ -56,6 +57,7 @@ type Store struct {
 // A store that cannot be written is opened for reading. That needs no lock, as a job's files never change.
 func Open(ctx context.Context, dir string, log *zap.Logger) (*Store, error) {
 	s := &Store{dir: dir, log: log, headlines: map[string]*result.Summary{}}
+	s.recent, _ = simplelru.NewLRU(maxKept, func(_ string, db *database) { db.retire() }) // It fails only for a size below 1.
 	err := s.open(ctx)
 	if isUnwritable(err) && CheckExists(dir) == nil {
 		s.unwritable, err = err, s.openForReading()
@@ -129,9 +131,7 @@ func (s *Store) removeLeftovers() error {
 func (s *Store) Close() error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	for len(s.recent) > 0 {
-		s.retire(s.recent[0])
-	}
+	s.recent.Purge()
 	err := s.withdraw()
 	if s.lock != nil {
 		_ = s.lock.Close() // has nothing unwritten
