@@ -143,7 +143,7 @@ func threadImbalance(s *study) (proposals []proposal) {
 }
 
 func (s *study) unevenThreads(c *threadCause, construct int, gain float64) *finding {
-	ranks := profile.Bearers(c.saving)
+	ranks := s.worstTeams(c)
 	found := s.newFinding("thread-imbalance", amongThreads, c.path, ranks)
 	found.Gain, found.Cost, found.Fix = gain, s.sum(c.paths, metric.WaitImplicitBarrier, metric.WaitExplicitBarrier), "Giving the threads equal work"
 	busiest := "Which thread has the most work varies."
@@ -159,6 +159,17 @@ func (s *study) unevenThreads(c *threadCause, construct int, gain float64) *find
 		text.Seconds(found.Cost), s.parallelRegion(c.path, construct), text.Percent(min(1, profile.Ratio(meanOver(c.saving, ranks), meanOver(c.time, ranks))))))
 	found.Advice = "If a loop's iterations differ in cost, use schedule(dynamic) or schedule(guided). If one thread runs a single or master block, share that work out."
 	return found
+}
+
+// worstTeams lists the ranks that bear a cause. It leaves out those that lose little, however many they are, unless they set the pace.
+func (s *study) worstTeams(c *threadCause) []int {
+	const little = 0.25
+	ranks, most := profile.Bearers(c.saving), slices.Max(c.saving)
+	worst := filter(ranks, func(rank int) bool { return c.saving[rank] >= little*most })
+	if onPath := s.byRank(c.paths, metric.CriticalPath); meanOver(onPath, worst)*float64(len(worst)) < nearlyAll*s.sum(c.paths, metric.CriticalPath) {
+		return ranks
+	}
+	return worst
 }
 
 // parallelRegion names the region around a construct, for a finding about a call path.

@@ -75,3 +75,14 @@ func TestThreadsTakeTurnsAtALock(t *testing.T) {
 		})
 	}
 }
+
+func TestOneRanksWorkerStandsOutAmongMany(t *testing.T) {
+	p := inTeams(func(r *sim.Rank, i int) {
+		if r.Thread() == 2 {
+			work(r, refine, pick(r.ID() == 1, 20*ms, 2*ms), i)
+		}
+	})
+	for _, p.Ranks = range []int{4, 16} {
+		expect(t, analyse(t, p), want{"thread-imbalance", "refine", []int{1}})
+	}
+}

@@ -14,6 +14,7 @@ func hybrid(p *Program, size Size) {
 	)
 	p.Threads, p.ThreadOverhead = 1+len(workers), Microsecond
 	rebuild.plant(p, timestep, region.parallel)
+	p.Culprit.Kinds = append(p.Culprit.Kinds, "thread-imbalance")
 	steps := size.steps(float64(22 + 12*p.Threads))
 	p.Main = func(r *Rank) {
 		for step := range steps {
