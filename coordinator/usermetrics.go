@@ -66,7 +66,7 @@ func (r *run) warnOfUnmeasuredWaits(byShard []trace.Ticks) {
 	}
 	const rounding = 1e-9
 	all := metric.Waiting(r.summary.Totals)
-	if unseen := all - r.Defs.Seconds(seen); unseen > rounding*all {
+	if unseen := all - metric.ThreadWaiting(r.summary.Totals) - r.Defs.Seconds(seen); unseen > rounding*all {
 		r.warn("waits-not-measured", 1, "Your metrics leave out %s of waiting on threads other than the main ones.", text.Seconds(unseen))
 	}
 }

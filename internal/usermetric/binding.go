@@ -68,6 +68,7 @@ type regionInfo struct {
 	// opens holds the names that mean the region, and marks those of them that mean no counter.
 	opens, marks Regions
 	traits       trace.Traits
+	parallel     bool
 }
 
 // Bind prepares to measure the part of a run that is in scope. All its meters pass their cells to emit.
@@ -125,7 +126,7 @@ func (b *Binding) region(id trace.RegionID) regionInfo {
 	i := b.regionIndex.Get(int64(id))
 	if i < 0 {
 		region := b.run.Region(id)
-		info := regionInfo{opens: b.Opens(region.Name), traits: region.Traits}
+		info := regionInfo{opens: b.Opens(region.Name), traits: region.Traits, parallel: region.Construct == trace.Parallel}
 		info.marks = info.opens &^ inPhase
 		for counter := range b.run.Definitions().Counters {
 			info.marks &^= b.counter(trace.CounterID(counter))

@@ -103,7 +103,7 @@ func (p *pen) solverStep(n int) {
 		}
 	})
 	p.send(0, 7)
-	p.spans[p.rank] = append(p.spans[p.rank], Span{p.now, p.now + trace.Ticks(8-work), metric.WaitNxN, 2})
+	p.spans[p.rank] = append(p.spans[p.rank], Span{p.now, p.now + trace.Ticks(8-work), metric.WaitNxN, 2, 0})
 	p.in("MPI_Allreduce", 10-work)
 	if p.rank == 5 {
 		p.in(name, 0)

@@ -27,20 +27,29 @@ type thread struct {
 	trace.Stack[frame]
 	// readings holds the latest value of each cumulative counter.
 	readings map[trace.CounterID]float64
+	// stays is to any other thread what history is to the main one.
+	stays []stay
+}
+
+type stay struct {
+	since trace.Ticks
+	open  Regions
 }
 
 type frame struct {
 	enter trace.Ticks
 	// open holds the names of this region and its callers, and marks those of which this is the outermost visit.
 	open, marks Regions
-	inMPI       bool
-	traits      trace.Traits
+	// shared is open as it was in the outermost parallel region, which the team's other threads continue.
+	shared        Regions
+	inMPI, inTeam bool
+	traits        trace.Traits
 }
 
 // Meter starts on a rank.
 func (b *Binding) Meter(rank trace.Rank) *Meter {
 	m := &Meter{Binding: b, rank: rank, now: -trace.MaxTicks}
-	m.history = []interval{{open: b.Outside()}}
+	m.history = []interval{{open: b.Outside(), shared: b.Outside()}}
 	m.thread(0)
 	return m
 }
@@ -48,7 +57,7 @@ func (b *Binding) Meter(rank trace.Rank) *Meter {
 func (m *Meter) thread(stream int) *thread {
 	for stream >= len(m.threads) {
 		m.threads = append(m.threads, thread{})
-		m.threads[len(m.threads)-1].Reset(frame{open: m.Outside()})
+		m.threads[len(m.threads)-1].Reset(frame{open: m.Outside(), shared: m.Outside()})
 	}
 	return &m.threads[stream]
 }
@@ -135,11 +144,23 @@ func (m *Meter) isMain(t *thread) bool { return t == &m.threads[0] }
 
 func (m *Meter) push(t *thread, region trace.RegionID, at trace.Ticks) *frame {
 	info, outer := m.region(region), t.Top()
-	t.Enter(region, frame{
-		enter: at, open: outer.open | info.opens, marks: info.marks &^ outer.open,
-		inMPI: outer.inMPI || info.traits.Has(trace.Communication), traits: info.traits,
-	})
+	f := frame{
+		enter: at, open: outer.open | info.opens, marks: info.marks &^ outer.open, shared: outer.shared,
+		inMPI: outer.inMPI || info.traits.Has(trace.Communication), inTeam: outer.inTeam || info.parallel, traits: info.traits,
+	}
+	if !outer.inTeam {
+		f.shared = f.open
+	}
+	m.move(t, f.open)
+	t.Enter(region, f)
 	return t.Top()
+}
+
+// move notes that a thread other than the main one goes from its top frame to other regions.
+func (m *Meter) move(t *thread, open Regions) {
+	if open != t.Top().open && !m.isMain(t) {
+		t.stays = append(t.stays, stay{m.now, open})
+	}
 }
 
 func (m *Meter) enter(t *thread, region trace.RegionID) {
@@ -149,7 +170,7 @@ func (m *Meter) enter(t *thread, region trace.RegionID) {
 	}
 	f := m.push(t, region, m.now)
 	if m.isMain(t) {
-		m.setOpen(f.open)
+		m.setOpen(f)
 		if f.traits.Has(trace.Finalize) {
 			m.closeProbeSteps()
 		}
@@ -175,7 +196,7 @@ func (m *Meter) pop(t *thread) {
 			m.note(probeValue, t, 1<<name, m.marks[name], m.run.Definitions().Seconds(m.now-f.enter))
 			m.note(probeEnd, t, 1<<name, m.marks[name], float64(m.now))
 		}
-		m.setOpen(outer.open)
+		m.setOpen(outer)
 		for marks := f.marks; marks != 0; marks &= marks - 1 {
 			name := bits.TrailingZeros64(uint64(marks))
 			m.cutAt(fromMark, 1<<name, trace.NoStep)
@@ -185,6 +206,7 @@ func (m *Meter) pop(t *thread) {
 			m.restartUntilMarks()
 		}
 	}
+	m.move(t, outer.open)
 	t.Pop()
 }
 

@@ -105,7 +105,7 @@ func (m *Monitor) Events(rank trace.Rank, stream int, events []trace.Event) {
 // Span is Meter.Span for a rank. Give a wait in the window in which its call returns, or earlier.
 func (m *Monitor) Span(rank trace.Rank, span Span) {
 	for _, c := range m.groups {
-		c.meters[rank].Span(Span{max(span.From, c.since[rank]), span.To, span.Metric, span.Partner})
+		c.meters[rank].Span(Span{max(span.From, c.since[rank]), span.To, span.Metric, span.Partner, span.Thread})
 	}
 }
 

@@ -91,7 +91,7 @@ func (m *Meter) resume(p *position) {
 		}
 	}
 	m.advance(p.now)
-	m.setOpen(m.threads[0].Top().open)
+	m.setOpen(m.threads[0].Top())
 	m.running, m.charged = true, m.now
 	m.cutSlices()
 }

@@ -22,8 +22,9 @@ type sums struct {
 // An interval is a time in which the open regions and the steps stay the same. It lasts until the next.
 type interval struct {
 	since trace.Ticks
-	open  Regions
-	steps [maxAxes]*stepValues
+	// shared is the part of open that other threads are in too.
+	open, shared Regions
+	steps        [maxAxes]*stepValues
 }
 
 // stepValues holds the values of one step.
@@ -36,13 +37,19 @@ type stepValues struct {
 	values   []float64
 }
 
-// Span is a wait of the main thread, or a time for which the critical path runs on it.
+// Span is a wait of the main thread, or a time for which the critical path runs on any.
 type Span struct {
 	From, To trace.Ticks
 	// Metric is a kind of wait, or metric.CriticalPath.
 	Metric metric.ID
 	// Partner is the rank that was waited for, or trace.NoRank.
 	Partner trace.Rank
+	Thread  int64
+}
+
+// IsSpan reports whether a wait is one to give as a Span. Those of teams are totals over all threads, and no part of waiting.
+func IsSpan(thread int64, wait metric.ID) bool {
+	return thread == 0 && wait != metric.None && !wait.Is(metric.TeamsOnly)
 }
 
 func (b *sums) latest() *interval { return &b.history[len(b.history)-1] }
@@ -56,14 +63,15 @@ func (m *Meter) change() *interval {
 	return m.latest()
 }
 
-func (m *Meter) setOpen(open Regions) {
-	if open == m.latest().open {
+// setOpen moves the main thread to a frame.
+func (m *Meter) setOpen(f *frame) {
+	if f.open == m.latest().open && f.shared == m.latest().shared {
 		return
 	}
 	s := m.change()
-	s.open = open
+	s.open, s.shared = f.open, f.shared
 	for _, t := range s.steps {
-		if t != nil && open&inPhase != 0 {
+		if t != nil && f.open&inPhase != 0 {
 			t.inPhase = true
 		}
 	}
@@ -138,6 +146,27 @@ func (m *Meter) addSpan(q quantity, where *interval, span *Span) {
 	}
 }
 
+// addWorkersSpan puts a span in the steps of the main thread, and in the regions of its own.
+func (m *Meter) addWorkersSpan(where interval, span Span) {
+	t := m.thread(int(span.Thread))
+	for i := t.stayAt(span.From); span.From < span.To; i++ {
+		piece := span
+		if where.open = where.shared; i >= 0 {
+			where.open |= t.stays[i].open
+		}
+		if i+1 < len(t.stays) {
+			piece.To = min(piece.To, t.stays[i+1].since)
+		}
+		m.addSpan(spanTime, &where, &piece)
+		span.From = piece.To
+	}
+}
+
+// stayAt finds the stay that holds a time, or is -1.
+func (t *thread) stayAt(at trace.Ticks) int {
+	return sort.Search(len(t.stays), func(i int) bool { return t.stays[i].since > at }) - 1
+}
+
 // Span takes a span, before or after the events of its time. Any part of it that is
 // already settled counts for the steps and regions at the time of the last Settle.
 func (m *Meter) Span(span Span) {
@@ -172,7 +201,9 @@ func (m *Meter) Settle(until trace.Ticks) {
 			if piece.To = min(span.To, until); i+1 < len(m.history) {
 				piece.To = min(piece.To, m.history[i+1].since)
 			}
-			if m.addSpan(spanTime, &m.history[i], &piece); span.Metric.IsWait() {
+			if span.Thread > 0 {
+				m.addWorkersSpan(m.history[i], piece)
+			} else if m.addSpan(spanTime, &m.history[i], &piece); span.Metric.IsWait() {
 				m.addSpan(waitTime, &m.history[i], &piece)
 			}
 			span.From = piece.To
@@ -182,6 +213,10 @@ func (m *Meter) Settle(until trace.Ticks) {
 		}
 	}
 	m.spans, m.history = unfinished, slices.Delete(m.history, 0, m.intervalAt(until))
+	for i := range m.threads {
+		t := &m.threads[i]
+		t.stays = slices.Delete(t.stays, 0, max(0, t.stayAt(until)))
+	}
 	ended := 0
 	for ; ended < len(m.closed) && m.closed[ended].to <= until; ended++ {
 		m.emitStep(m.closed[ended])

@@ -46,7 +46,7 @@ type measurer struct {
 	waiting  trace.Ticks
 }
 
-// Shard measures the shard's ranks. It returns the waiting in scope that it saw, which is that of the main lanes.
+// Shard measures the shard's ranks. It returns the waiting in scope that it saw, which is that of the main lanes in communication.
 func Shard(s *analysis.Shard, tr trace.Trace, orders Orders) (trace.Ticks, error) {
 	file, err := usermetric.Parse(orders.Text)
 	if err != nil {
@@ -111,16 +111,16 @@ func (m *measurer) measure(rank trace.Rank) error {
 
 // sortSpans puts a rank's waits and segments in the order of their starts.
 func (m *measurer) sortSpans(rank trace.Rank) {
-	lanes, main := m.shard.Lanes, m.shard.Lanes.Main(rank)
+	lanes := m.shard.Lanes
 	for w := m.waits.Peek(); w != nil && lanes.Rank(w.Lane) == rank; w = m.waits.Peek() {
-		if w.Lane == main && w.Metric != metric.None {
+		if usermetric.IsSpan(lanes.Thread(w.Lane), w.Metric) {
 			*m.spans.Add() = usermetric.Span{From: w.Start, To: w.Stop(), Metric: w.Metric, Partner: lanes.Rank(w.Cause)}
 			m.waiting += m.shard.InScope(w.Path, w.Start, w.Stop())
 		}
 		m.waits.Next()
 	}
 	for s := m.segments.Peek(); s != nil && lanes.Rank(s.Lane) == rank; s = m.segments.Peek() {
-		*m.spans.Add() = usermetric.Span{From: s.From, To: s.To, Metric: metric.CriticalPath, Partner: trace.NoRank}
+		*m.spans.Add() = usermetric.Span{From: s.From, To: s.To, Metric: metric.CriticalPath, Partner: trace.NoRank, Thread: lanes.Thread(s.Lane)}
 		m.segments.Next()
 	}
 	m.spans.Sort()

@@ -79,6 +79,38 @@ func TestWaitsThatAreLeftOutAreReported(t *testing.T) {
 	}
 }
 
+func TestAHybridRunsWaitsCountOnceAndItsPathIsInTheWorkersRegions(t *testing.T) {
+	program, err := sim.Build("hybrid", sim.Size{Ranks: 3, Events: 6000, Seed: 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	truth, err := sim.Run(program, t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	summary := analyse(t, job.Request{Trace: truth.Trace, Metrics: `
+all = sum(waiting + omp_wait_implicit_barrier, ranks)
+worker = sum(critical_path.inside("rebuild_lists").inside("timestep"), ranks)
+per timestep
+stepped = sum(critical_path.inside("rebuild_lists"), ranks, steps)
+forces = sum(critical_path.inside("pair_forces"), ranks, steps)
+`}, 0)
+	onPath := map[string]float64{}
+	for _, h := range summary.CriticalPath {
+		if n := len(h.CallPath); n > 0 {
+			onPath[h.CallPath[n-1]] = h.Seconds
+		}
+	}
+	for i, want := range []float64{metric.Waiting(summary.Totals), onPath["rebuild_lists"], onPath["rebuild_lists"], onPath["pair_forces"]} {
+		if m := summary.Metrics[i]; want == 0 || math.Abs(*m.Value-want) > 1e-9*want {
+			t.Errorf("%s is %v, and %v in the report", m.Name, *m.Value, want)
+		}
+	}
+	if len(summary.Warnings) > 0 {
+		t.Errorf("the warnings are %v", summary.Warnings)
+	}
+}
+
 const manyKinds = `
 gap = at("MPI_Waitall") - at("MPI_Waitall").on(rank - 1)
 per end of MPI_Waitall

@@ -56,7 +56,7 @@ func (m *userMetrics) takeSpans(ctx context.Context, job *pipeline.Job) error {
 	}
 	return job.Central(ctx, &pipeline.Commit, func(s *analysis.Shard) error {
 		analysis.Waits.Each(s.In, 0, func(w *analysis.Wait) {
-			if s.Lanes.Thread(w.Lane) == 0 && w.Metric != metric.None {
+			if usermetric.IsSpan(s.Lanes.Thread(w.Lane), w.Metric) {
 				m.monitor.Span(s.Lanes.Rank(w.Lane), usermetric.Span{From: w.Start, To: w.Stop(), Metric: w.Metric, Partner: s.Lanes.Rank(w.Cause)})
 			}
 		})
