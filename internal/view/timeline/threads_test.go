@@ -137,3 +137,26 @@ func TestAWaitInATeamIsExplainedWithinItsParallelRegion(t *testing.T) {
 		}
 	}
 }
+
+func TestAChainEndsInATeamThatThreadZeroDoesNotLead(t *testing.T) {
+	pragma, helper, slowPart := sim.PragmaAt("a.c", 3), sim.Function("helper", "a.c", 2), sim.Function("slow_part", "a.c", 4)
+	path := must(sim.Run(sim.Program{Ranks: 1, Threads: 3, Main: func(r *sim.Rank) {
+		r.Spawn(1, helper, func(r *sim.Rank) {
+			r.Parallel(pragma, []int{2}, func(r *sim.Rank) {
+				if r.Work(work, ms); r.Thread() == 2 {
+					r.Work(slowPart, 10*ms)
+				}
+			})
+		})
+		r.Work(work, 20*ms)
+	}}, t.TempDir())).Trace
+	j, source := open(t, path, 1), reader(t, path)
+	waits := must(j.Excerpt(t.Context(), source, timeline.Window{To: j.Layout.Last, Ranks: []trace.Rank{0}}, 100)).Waits
+	if len(waits) != 1 {
+		t.Fatalf("the waits are %+v", waits)
+	}
+	origin := must(j.Origin(t.Context(), source, must(j.Follow(t.Context(), waits[0]))))
+	if origin == nil || j.Tree[origin.Path].Name != "slow_part" || !slices.Contains(j.Tree.Names(origin.Path), "helper") {
+		t.Errorf("the chain began with %+v", origin)
+	}
+}
