@@ -25,6 +25,11 @@ func (r *run) summarise(p *profile.Profile) {
 			s.Spawned++
 		}
 	}
+	for rank := range r.Facts {
+		if !r.Facts[rank].Present() {
+			s.Unrecorded = append(s.Unrecorded, rank)
+		}
+	}
 	s.Runtime, s.Totals, s.NotAnalysed = p.Runtime(), p.Totals(), p.NotAnalysed()
 	s.Waits, s.Causes, s.CriticalPath = p.Hotspots()
 	s.Teams = p.Teams()

@@ -81,7 +81,7 @@ func rankLists(s *result.Summary) []*[]int {
 			lists = append(lists, &curve.TakesOver.Ranks)
 		}
 	}
-	return lists
+	return append(lists, &s.Unrecorded)
 }
 
 func (w *pageWriter) putSummary(summary *result.Summary) error {

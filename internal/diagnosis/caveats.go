@@ -28,7 +28,7 @@ func (s *study) addCaveats() {
 	disturbances := s.measurementErrors()
 	s.note(disturbances...)
 	if s.Ranks < len(s.Facts) {
-		s.note("Nothing was recorded of " + s.ranks(s.absentRanks()) + ". The efficiencies and findings are those of the others.")
+		s.note("Nothing was recorded of " + s.ranks(s.summary.Unrecorded) + ". The efficiencies and findings are those of the others.")
 	}
 	s.note(s.noise)
 	s.note(s.causedOutsidePhase())
@@ -84,15 +84,6 @@ func (s *study) causedOutsidePhase() string {
 		return ""
 	}
 	return text.Percent(outside/s.waiting) + s.say(" of the waiting in this phase has no cause inside it. Analyse without --phase to see what makes ranks late for it.")
-}
-
-func (s *study) absentRanks() (ranks []int) {
-	for rank := range s.Facts {
-		if !s.Facts[rank].Present() {
-			ranks = append(ranks, rank)
-		}
-	}
-	return ranks
 }
 
 func (s *study) incomplete() bool {

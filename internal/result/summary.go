@@ -30,6 +30,8 @@ type Summary struct {
 	// TicksPerSecond is the resolution of the trace, and of the stored tables that count in ticks.
 	TicksPerSecond int64 `json:"ticks_per_second"`
 	Ranks          int   `json:"ranks"`
+	// Unrecorded ascends, and lists the ranks without any record. They count in no mean.
+	Unrecorded []int `json:"unrecorded_ranks,omitempty"`
 	// Threads counts the threads of all ranks.
 	Threads  int   `json:"threads"`
 	Events   int64 `json:"events"`
@@ -64,6 +66,12 @@ type Summary struct {
 	*Prediction
 	Stages []StageCost `json:"stages"`
 }
+
+// Recorded counts the ranks that have records.
+func (s *Summary) Recorded() int { return s.Ranks - len(s.Unrecorded) }
+
+// PerRank is the mean of a sum over the recorded ranks.
+func (s *Summary) PerRank(sum float64) float64 { return sum / float64(max(1, s.Recorded())) }
 
 // Warning says what was missing or wrong in the trace.
 type Warning struct {

@@ -4,16 +4,20 @@ import (
 	"cmp"
 	"slices"
 
+	"longpole/internal/job"
 	"longpole/internal/metric"
 )
 
 // Teams describes the teams of threads in a hybrid run. Their metrics and efficiencies are among the totals.
 type Teams struct {
-	// Threads counts thread 0 of every rank, and the threads that join its teams.
+	// Threads counts thread 0 of every recorded rank, and the threads that join its teams.
 	Threads int `json:"threads"`
 	// Losses lists the call paths at which threads lost the most time, largest first.
 	Losses []Hotspot `json:"losses"`
 }
+
+// MastersOnly reports whether the run has threads that the job did not follow forks to.
+func (s *Summary) MastersOnly() bool { return s.Threads > s.Ranks && s.Request.Waits != job.AllWaits }
 
 // WaitsAndLosses lists where time was waited, and where threads lost time in other ways, largest first.
 // The waiting of threads is in Teams.Losses, and in newer jobs in Waits too. Here it comes once, among the waits.

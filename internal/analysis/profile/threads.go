@@ -53,7 +53,9 @@ func (p *Profile) Teams() *result.Teams {
 	}
 	teams := &result.Teams{Losses: []result.Hotspot{}}
 	for _, f := range p.Facts {
-		teams.Threads += 1 + f.Teams.Workers
+		if f.Present() {
+			teams.Threads += 1 + f.Teams.Workers
+		}
 	}
 	var peaks []Peak
 	for m := range metric.Of(metric.Loss) {

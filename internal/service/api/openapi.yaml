@@ -498,6 +498,7 @@ components:
         request: {$ref: "#/components/schemas/Request"}
         trace: {type: string}
         fingerprint: {type: string, description: "A hash of the trace's content. Absent for a job of the first release."}
+        unrecorded_ranks: {type: array, items: {type: integer}, description: "The ranks without any record. Absent if there are none."}
         rank_word: {type: string, description: "What the run's library calls a rank, such as task. Absent for MPI."}
         rank_names: {type: array, items: {type: string}, description: "The library's own name for each rank. Absent for MPI."}
         spawned: {type: integer, description: How many ranks another started during the run.}

@@ -91,7 +91,7 @@ func Compare(a, b *Profile) *Diff {
 		A: describe(sa), B: describe(sb),
 		Runtime:      pair(sa.Runtime, sb.Runtime),
 		Efficiencies: map[string]Pair{},
-		Waiting:      pair(perRank(sa, metric.Waiting(sa.Totals)), perRank(sb, metric.Waiting(sb.Totals))),
+		Waiting:      pair(sa.PerRank(metric.Waiting(sa.Totals)), sb.PerRank(metric.Waiting(sb.Totals))),
 		WaitKinds:    map[string]Pair{},
 		Waits:        m.changes(metric.ID.IsWait),
 		CriticalPath: m.changes(func(id metric.ID) bool { return id == metric.CriticalPath }),
@@ -106,7 +106,7 @@ func Compare(a, b *Profile) *Diff {
 	}
 	for id := range metric.Waits {
 		if !id.Is(metric.TeamsOnly) || metric.HasTeams(sa.Totals) || metric.HasTeams(sb.Totals) {
-			d.WaitKinds[id.Name()] = pair(perRank(sa, sa.Totals[id.Name()]), perRank(sb, sb.Totals[id.Name()]))
+			d.WaitKinds[id.Name()] = pair(sa.PerRank(sa.Totals[id.Name()]), sb.PerRank(sb.Totals[id.Name()]))
 		}
 	}
 	return d
@@ -142,8 +142,6 @@ func describe(s *result.Summary) Run {
 	return Run{s.Job, s.Trace, s.Ranks, report.TraceName(s), report.Scope(s), s.Say("rank"), cutShort, s.Request.Phase, *cmp.Or(s.Request.Window, &job.Window{})}
 }
 
-func perRank(s *result.Summary, sum float64) float64 { return sum / float64(max(s.Ranks, 1)) }
-
 func (m *matcher) changes(wanted func(metric.ID) bool) []Change {
 	type cell struct {
 		id   metric.ID
@@ -169,7 +167,7 @@ func (m *matcher) changes(wanted func(metric.ID) bool) []Change {
 					byCell[cell{id, keys[t.Path]}], rows = r, append(rows, r)
 				}
 				if id.IsWait() {
-					t.Sum = perRank(p.Summary, t.Sum)
+					t.Sum = p.Summary.PerRank(t.Sum)
 				}
 				r.seconds[run] += t.Sum
 				r.run, r.node = run, int(t.Path)

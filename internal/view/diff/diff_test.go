@@ -66,6 +66,14 @@ func TestTheSameRegionUnderAnotherCallerIsAnotherPath(t *testing.T) {
 	}
 }
 
+func TestWaitingIsPerRecordedRank(t *testing.T) {
+	whole, partial := profile(2, map[string]float64{"work": 1, "MPI_Recv": 4}), profile(4, map[string]float64{"work": 1, "MPI_Recv": 4})
+	partial.Summary.Unrecorded = []int{1, 3}
+	if got := Compare(whole, partial).Waiting; got.A != 2 || got.B != 2 {
+		t.Errorf("the waiting per rank is %+v", got)
+	}
+}
+
 func TestRender(t *testing.T) {
 	a := profile(4, map[string]float64{"v1/main/solve": 8, "v1/main/io": 2, "v1/main/MPI_Recv": 8},
 		finding("load-imbalance", "v1/main/solve", 4, 2), finding("serialization", "v1/main/io", 1, 0), finding("needless-barrier", "v1/main", 0.5))

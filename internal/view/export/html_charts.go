@@ -141,7 +141,7 @@ func (p *profile) chartOfWaiting() (*chart, error) {
 			kind = 0
 		}
 		bins := min(group, layout.Bins-column*group)
-		values[column][kind] += float64(w.Time) / float64(layout.Width) / float64(bins) / float64(p.Summary.Ranks)
+		values[column][kind] += p.Summary.PerRank(float64(w.Time) / float64(layout.Width) / float64(bins))
 		return nil
 	})
 	if err != nil || !slices.ContainsFunc(values, func(v []float64) bool { return v[0]+v[1]+v[2] > 0 }) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"longpole/internal/job"
 	"longpole/internal/metric"
 	"longpole/internal/text"
 )
@@ -64,7 +63,7 @@ func (w writer) threads() {
 
 // masterOnly ends the heading of the critical path of a job that did not follow forks.
 func (w writer) masterOnly() string {
-	if w.Threads > w.Ranks && w.Request.Waits != job.AllWaits {
+	if w.MastersOnly() {
 		return "; master threads only"
 	}
 	return ""

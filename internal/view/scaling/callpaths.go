@@ -73,7 +73,7 @@ func (p *profiles) add(job Job) error {
 		if outside[path] = outside[node.Parent] || node.Traits.Has(trace.Init|trace.Finalize); outside[path] {
 			time[path], onPath[path] = finalize[path], 0
 		}
-		mean[united[path]] += time[path] / float64(job.Summary.Ranks)
+		mean[united[path]] += job.Summary.PerRank(time[path])
 		critical[united[path]] += onPath[path]
 	}
 	p.mean, p.critical = append(p.mean, mean), append(p.critical, critical)

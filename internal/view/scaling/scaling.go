@@ -106,9 +106,10 @@ func check(jobs []Job) error {
 	return nil
 }
 
+// cores takes a rank that was not recorded to have as many threads as the others.
 func cores(s *result.Summary) int {
 	if s.Teams != nil {
-		return s.Teams.Threads
+		return s.Teams.Threads * s.Ranks / max(1, s.Recorded())
 	}
 	return s.Ranks
 }

@@ -3,6 +3,7 @@ package web
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"net/http"
 	"slices"
 
@@ -107,7 +108,7 @@ func (r *request) calls(of *run) (_ any, err error) {
 func (w *treeWalk) mostUneven() (found int) {
 	most := leastShare * w.Summary.Runtime
 	for path := 1; path < len(w.own); path++ {
-		if excess := w.own[path].Max - w.own[path].Sum/float64(w.Summary.Ranks); excess > most && w.colours[path] != "mpi" {
+		if excess := w.own[path].Max - w.Summary.PerRank(w.own[path].Sum); excess > most && w.colours[path] != "mpi" {
 			found, most = path, excess
 		}
 	}
@@ -202,15 +203,23 @@ func (r *run) spread(m metric.ID, top int) (spread, error) {
 		}
 		return nil
 	})
-	least, most, ranks := slices.Min(byRank), slices.Max(byRank), float64(len(byRank))
+	// An unrecorded rank is not the one with the least.
+	known := slices.Clone(byRank)
+	for _, rank := range r.Summary.Unrecorded {
+		if uint(rank) < uint(len(known)) {
+			known[rank] = math.Inf(1)
+		}
+	}
+	least, most, mean, ranks := slices.Min(known), slices.Max(byRank), r.Summary.PerRank(sum), float64(len(byRank))
 	s := spread{
-		Least: amount(m, least), Mean: amount(m, sum/ranks), Most: amount(m, most), MeanTop: 1 - share(sum/ranks, most),
-		LeastRank: slices.Index(byRank, least), MostRank: slices.Index(byRank, most),
+		Least: amount(m, least), Mean: amount(m, mean), Most: amount(m, most), MeanTop: 1 - share(mean, most),
+		LeastRank: slices.Index(known, least), MostRank: slices.Index(byRank, most),
 		Group: (len(byRank)-1)/spreadColumns + 1, LastRank: len(byRank) - 1,
 	}
 	for first := 0; first < len(byRank) && most > 0; first += s.Group {
 		group := byRank[first:min(len(byRank), first+s.Group)]
-		high, low := slices.Max(group), slices.Min(group)
+		high := slices.Max(group)
+		low := min(high, slices.Min(known[first:first+len(group)]))
 		rank := first + slices.Index(group, high)
 		from := max(0, min(rank-framedRanks/2, len(byRank)-framedRanks))
 		s.Columns = append(s.Columns, spreadColumn{

@@ -7,10 +7,13 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
+	"longpole/internal/format/otf2/otf2write"
 	"longpole/internal/testing/testenv"
+	"longpole/internal/trace"
 )
 
 var linkPattern = regexp.MustCompile(`href="(/jobs/[^"#]*)`)
@@ -48,6 +51,23 @@ func TestEveryPageOfAwkwardRuns(t *testing.T) {
 			crawl(reach(t, login), store{t, jobs.program, jobs.dir}.analyze(testenv.Shared(t, "traces", "awkward", words[0]), words[1:]...))
 		})
 	}
+}
+
+func TestARankWithoutRecordsChangesNoMean(t *testing.T) {
+	t.Parallel()
+	jobs := newStore(t)
+	busy := func(until trace.Ticks) [][]trace.Event {
+		return [][]trace.Event{{{Kind: trace.Enter}, {Time: until, Kind: trace.Leave}}}
+	}
+	path, err := otf2write.Whole{
+		Definitions: &trace.Definitions{TicksPerSecond: 1000, Processes: slices.Repeat([]trace.Process{{Threads: 1}}, 3)},
+		Region:      func(trace.RegionID) trace.Region { return trace.Region{Name: "update"} },
+		Events:      [][][]trace.Event{busy(1000), nil, busy(3000)},
+	}.Write(t.TempDir())
+	check(t, err)
+	overview := jobs.analyze(path)
+	contains(t, "the report", jobs.run("report", "last", "--json"), `"unrecorded_ranks"`)
+	contains(t, "the calls", jobs.start("view").get(overview+"/calls?metric=time&path=1"), "Least 1.00 s (rank 0), mean 2.00 s")
 }
 
 func TestRefusals(t *testing.T) {

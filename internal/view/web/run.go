@@ -47,7 +47,7 @@ func openRun(ctx context.Context, backend Backend, status job.Status) (*run, err
 // average rank plus that on the critical path, so that the work of one slow rank gets one.
 func (r *run) chooseColours() error {
 	communicates, weights := r.Tree.InCommunication(), map[string]float64{}
-	for m, scale := range map[metric.ID]float64{metric.Time: 1 / float64(r.Summary.Ranks), metric.CriticalPath: 1} {
+	for m, scale := range map[metric.ID]float64{metric.Time: r.Summary.PerRank(1), metric.CriticalPath: 1} {
 		totals, err := r.totals(m)
 		if err != nil {
 			return err

@@ -45,8 +45,11 @@ func TestScalingStudy(t *testing.T) {
 func TestPagesOfAHybridRun(t *testing.T) {
 	t.Parallel()
 	jobs := newStore(t)
-	overview := jobs.analyze(testenv.Shared(t, "traces", "public", "otf2", "casita-cuda-simple"))
+	path := testenv.Shared(t, "traces", "public", "otf2", "casita-cuda-simple")
+	overview, classic := jobs.analyze(path), jobs.analyze(path, "--waits", "classic")
 	s := jobs.start("view")
-	contains(t, "the overview", s.get(overview), "Where threads lost time", "metric=omp_idle_threads", "stays on master threads", "master thread alone")
+	contains(t, "the overview", s.get(overview), "Where threads lost time", "metric=omp_idle_threads", "master thread alone")
+	lacks(t, "the overview", s.get(overview), "stays on master threads")
+	contains(t, "the classic overview", s.get(classic), "stays on master threads")
 	crawl(s, overview)
 }

@@ -37,7 +37,7 @@ func (r *run) stack(from, to trace.Ticks) (*stack, error) {
 			if s.byKind[row.Metric] == nil {
 				s.byKind[row.Metric] = make([]float64, s.Bins)
 			}
-			s.byKind[row.Metric][bin] = float64(row.Time) / float64(grid.Width) / float64(r.Summary.Ranks)
+			s.byKind[row.Metric][bin] = r.Summary.PerRank(float64(row.Time) / float64(grid.Width))
 			s.heights[bin] += s.byKind[row.Metric][bin]
 			s.top = max(s.top, s.heights[bin])
 		}
