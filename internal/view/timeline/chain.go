@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"longpole/internal/job"
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/trace"
@@ -162,7 +161,7 @@ func (j *Job) Origin(ctx context.Context, source Source, chain *Chain) (*Work, e
 	last := chain.Waits[len(chain.Waits)-1]
 	profile := func(rank trace.Rank, thread int64, until trace.Ticks) ([]trace.Ticks, error) {
 		window := Window{min(chain.Since, until), until, []trace.Rank{rank}}
-		d, err := j.read(ctx, source, Query{Window: window, Profile: true, Thread: thread, Teams: thread > 0 && j.followsForks()})
+		d, err := j.read(ctx, source, Query{Window: window, Profile: true, Thread: thread})
 		if err != nil {
 			return nil, err
 		}
@@ -209,12 +208,6 @@ func (j *Job) Origin(ctx context.Context, source Source, chain *Chain) (*Work, e
 		return nil, nil
 	}
 	return origin, nil
-}
-
-// followsForks reports whether the job put workers' call paths under their forks. The summary tells only of thread 0's teams.
-func (j *Job) followsForks() bool {
-	return j.Summary.Teams != nil ||
-		j.Summary.Request.Waits == job.AllWaits && slices.ContainsFunc(j.Tree, func(p result.CallPath) bool { return p.Construct == trace.Parallel })
 }
 
 // Path finds a call path by its names.

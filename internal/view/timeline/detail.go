@@ -20,7 +20,7 @@ type Query struct {
 	Profile bool
 	// Thread is the thread of each rank to look at. One other than 0 gives only a Profile.
 	Thread int64
-	// Teams makes a worker's call paths continue those of its forks.
+	// Teams reads the records of teams, so a worker's call paths continue those of its forks. A Job sets it.
 	Teams bool
 	// Shifts corrects the clock of each of Ranks, or is nil. A Job sets it.
 	Shifts []trace.Shift

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"longpole/internal/job"
 	"longpole/internal/result"
 	"longpole/internal/trace"
 )
@@ -66,6 +67,7 @@ func (j *Job) read(ctx context.Context, source Source, q Query) (*Detail, error)
 			q.Shifts = append(q.Shifts, j.shifts[rank])
 		}
 	}
+	q.Teams = j.followsForks()
 	d, err := source(ctx, q)
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
@@ -77,6 +79,12 @@ func (j *Job) read(ctx context.Context, source Source, q Query) (*Detail, error)
 		return nil, &TraceError{j.Summary.Trace, err}
 	}
 	return d, nil
+}
+
+// followsForks reports whether the job read the records of teams. Its summary tells only of those that thread 0 leads.
+func (j *Job) followsForks() bool {
+	isParallel := func(p result.CallPath) bool { return p.Construct == trace.Parallel }
+	return j.Summary.Request.Waits == job.AllWaits && (j.Summary.Teams != nil || slices.ContainsFunc(j.Tree, isParallel))
 }
 
 func (j *Job) adopt(d *Detail, ranks []trace.Rank) error {

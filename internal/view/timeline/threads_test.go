@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"longpole/internal/format/otf2/otf2write"
+	"longpole/internal/job"
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/testing/sim"
@@ -53,7 +54,7 @@ func threadedJob(t *testing.T, start trace.Ticks, waits ...result.Wait) (*timeli
 
 	store := must(storage.Open(t.Context(), t.TempDir(), zap.NewNop()))
 	t.Cleanup(func() { _ = store.Close() })
-	summary := &result.Summary{Job: "threads", Ranks: 3, Shards: 1, TicksPerSecond: 1, Teams: &result.Teams{Threads: 4}}
+	summary := &result.Summary{Job: "threads", Request: job.Request{Waits: job.AllWaits}, Ranks: 3, Shards: 1, TicksPerSecond: 1, Teams: &result.Teams{Threads: 4}}
 	must(0, store.Commit(t.Context(), summary, func(w result.PageWriter) error {
 		zones := result.NewRowWriter[result.Zone](w, result.WaitZoneTable)
 		rows := result.NewZonedWriter[result.Wait](w, result.WaitTable(0), 0, zones)
@@ -158,5 +159,27 @@ func TestAChainEndsInATeamThatThreadZeroDoesNotLead(t *testing.T) {
 	origin := must(j.Origin(t.Context(), source, must(j.Follow(t.Context(), waits[0]))))
 	if origin == nil || j.Tree[origin.Path].Name != "slow_part" || !slices.Contains(j.Tree.Names(origin.Path), "helper") {
 		t.Errorf("the chain began with %+v", origin)
+	}
+}
+
+func TestATraceIsKnownAgainHoweverItsFirstThreadEnds(t *testing.T) {
+	visit := func(from, to trace.Ticks) []trace.Event {
+		return []trace.Event{{Time: from, Kind: trace.Enter}, {Time: to, Kind: trace.Leave}}
+	}
+	inTeam := slices.Concat([]trace.Event{{Time: 10, Kind: trace.TeamBegin, Tag: 2}}, visit(20, 30), []trace.Event{{Time: 40, Kind: trace.TeamEnd}})
+	for name, threads := range map[string][][]trace.Event{
+		"without records":     {nil, visit(0, 90), visit(10, 50)},
+		"with its team's end": {inTeam, inTeam},
+	} {
+		path := must(otf2write.Whole{
+			Definitions: &trace.Definitions{TicksPerSecond: 1, Processes: []trace.Process{{Threads: len(threads)}}},
+			Region: func(trace.RegionID) trace.Region {
+				return trace.Region{Name: "!$omp parallel", Paradigm: trace.OpenMP, Construct: trace.Parallel}
+			},
+			Events: [][][]trace.Event{threads},
+		}.Write(t.TempDir()))
+		if _, err := open(t, path, 1).Excerpt(t.Context(), reader(t, path), timeline.Window{To: 40, Ranks: []trace.Rank{0}}, 100); err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
 	}
 }

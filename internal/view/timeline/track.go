@@ -61,6 +61,8 @@ type recorder struct {
 	// begun counts its parallel regions by team, and nesting those that are open.
 	begun   map[uint64]int
 	nesting int
+	// hasMain and hasAny say whether thread 0, and any thread so far, has records.
+	hasMain, hasAny bool
 }
 
 // change says that the thread is in Path from Time on. The last of a block only ends the one before.
@@ -82,12 +84,13 @@ func (r *recorder) record(ctx context.Context, id trackID, shift trace.Shift) (*
 	r.track, r.open, r.err = &track{tree: result.CallTree{{}}, shift: shift}, nil, nil
 	r.changes, r.bases = r.changes[:0], map[uint64][]int64{}
 	r.children.Clear()
+	r.hasMain, r.hasAny = false, false
 	threads := int64(r.trace.Definitions().Processes[id.rank].Threads)
 	r.ends.start(threads > 1, r.writeEnds)
-	if id.thread > 0 {
-		threads = id.thread + 1
-	}
 	for thread := range threads {
+		if id.thread > 0 && thread > id.thread && r.hasMain {
+			break
+		}
 		if err := r.readThread(ctx, id, thread); err != nil {
 			return nil, err
 		}
@@ -120,8 +123,9 @@ func (r *recorder) readThread(ctx context.Context, id trackID, thread int64) err
 		if len(r.changes) == 0 {
 			r.change(r.batch[0].Time, 0)
 		}
-		if last = r.batch[n-1].Time; thread == 0 {
-			r.track.last = last
+		// The rank ends with its first thread, or if that has no records, with the last of the others.
+		if last = r.batch[n-1].Time; thread == 0 || !r.hasMain && (!r.hasAny || last > r.track.last) {
+			r.track.last, r.hasMain, r.hasAny = last, thread == 0, true
 		}
 		for i := range r.batch[:n] {
 			if e := &r.batch[i]; e.Kind > trace.Leave && id.thread == 0 {
