@@ -81,13 +81,6 @@ func (r *run) replayBatch(ctx context.Context, p *profile.Profile, e replay.Expe
 		return nil, err
 	}
 	_, measured := p.Span()
-	// The replay follows thread 0, so a rank that has only workers ends when it did.
-	earliest := -trace.MaxTicks
-	for _, f := range r.Facts {
-		if f.WorkersOnly {
-			earliest = max(earliest, f.End)
-		}
-	}
 	outcomes := make([]replay.Outcome, len(e.Scenarios))
 	for i, byStrength := range finishes[0] {
 		for _, finish := range byStrength {
@@ -95,7 +88,7 @@ func (r *run) replayBatch(ctx context.Context, p *profile.Profile, e replay.Expe
 				return nil, fmt.Errorf("the run would last longer than the %s that the timer of %s can count: ask for a smaller change",
 					text.Seconds(r.Defs.Seconds(trace.MaxTicks)), r.Defs.Path)
 			}
-			gain := (float64(measured) - max(finish, float64(earliest))) / float64(r.Defs.TicksPerSecond)
+			gain := (float64(measured) - finish) / float64(r.Defs.TicksPerSecond)
 			outcomes[i].Gains = append(outcomes[i].Gains, min(gain, p.Runtime()))
 		}
 	}

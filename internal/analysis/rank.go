@@ -14,6 +14,8 @@ type Facts struct {
 	// End is the Enter of the Finalize call, or else Last.
 	End                    trace.Ticks
 	Initialises, Finalizes bool
+	// LastThread is the thread with the last record if WorkersOnly is set, and else 0.
+	LastThread int64
 	// Active is the time in scope from Start to End, and Useful its part outside communication calls.
 	Active, Useful trace.Ticks
 	// Stuck is the length of the communication call with which the records end, or else 0.

@@ -15,10 +15,12 @@ type Change struct {
 type LaneInfo struct {
 	// First is when its timeline begins. Start and End are those of its rank's run.
 	First, Start, End trace.Ticks
-	// Linked is 1 for a main lane, and for another that has operations. No dependency touches the rest.
+	// Linked is 1 for a lane that Ends, and for another that has operations. No dependency touches the rest.
 	Linked int64
 	// Teamed is 1 if the waiting of its rank's teams is known.
 	Teamed int64
+	// Ends is 1 for a lane that the run has to finish: the main one, or else all, each at its own End.
+	Ends int64
 }
 
 // The tables by lane.

@@ -55,4 +55,8 @@ func TestWorkersStandInForAFirstThreadWithoutRecords(t *testing.T) {
 	near(t, "run time", s.Runtime, 0.2, 1e-9)
 	near(t, "efficiency", s.Totals[metric.ParallelEfficiency], 0.75, 1e-9)
 	near(t, "transfer", s.Totals[metric.TransferEfficiency], 1, 1e-9)
+	near(t, "the critical path", s.Totals[metric.CriticalPath.Name()], 0.19, 1e-9)
+	// The threads are between their tasks for as long as before, and the one that ends at 200 saves 40.
+	s.Request.WhatIf = &job.WhatIf{Speedups: []job.Speedup{{Region: "update", Factor: 2}}}
+	near(t, "the prediction", run(t, s.Request).Predicted, 0.16, 1e-9)
 }

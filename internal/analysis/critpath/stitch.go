@@ -81,8 +81,8 @@ func end(lanes *trace.Lanes, facts []analysis.Facts) (last Spot, ok bool) {
 		if finalized {
 			at = f.End
 		}
-		if f.Recorded && (!ok || at > last.At) {
-			last, ok = Spot{lanes.Main(trace.Rank(rank)), at}, true
+		if f.Present() && (!ok || at > last.At) {
+			last, ok = Spot{lanes.Main(trace.Rank(rank)) + trace.Lane(f.LastThread), at}, true
 		}
 	}
 	return last, ok

@@ -61,19 +61,36 @@ func Compile(s *analysis.Shard, e *Experiment) {
 				*row = threadOp{op.Thread, *op, *d}
 			}
 		})
-		if view.Linked != 0 {
-			c.advance(view.End)
-		}
+		workersOnly := view.Ends == 0
 		later.Drain(func(row *threadOp) {
-			if lane := main + trace.Lane(row.thread); lane != view.lane {
-				c.start(view.open(lane))
-			}
+			c.moveTo(main+trace.Lane(row.thread), workersOnly)
 			if row.dependency.Order == analysis.NoNode {
 				c.visit(&row.op, nil)
 			} else {
 				c.visit(&row.op, &row.dependency)
 			}
 		})
+		if workersOnly {
+			c.moveTo(main+trace.Lane(max(0, s.Lanes.Threads(rank)-1)), true)
+		}
+		c.endLane()
+	}
+}
+
+// moveTo goes on to a lane of the same rank, through every one between if they have to be run to their ends.
+func (c *compiler) moveTo(lane trace.Lane, throughAll bool) {
+	for c.view.lane < lane {
+		next := lane
+		if c.endLane(); throughAll {
+			next = c.view.lane + 1
+		}
+		c.start(c.view.open(next))
+	}
+}
+
+func (c *compiler) endLane() {
+	if c.view.Ends != 0 {
+		c.advance(c.view.End)
 	}
 }
 

@@ -27,7 +27,7 @@ type program struct {
 	path     analysis.LocalPath
 	// now is how far the measured run has been accounted for.
 	now trace.Ticks
-	// finished is set once the run has ended, which only a main lane has a part in.
+	// finished is set once the run has ended, and from the start on a lane that has no part in that.
 	finished bool
 	// kept is set during keep.
 	kept bool
@@ -58,7 +58,7 @@ func (p *program) start(v *laneView) {
 	}
 	p.timeline.Open(int64(v.lane))
 	// Clocks start at 0, so the first step takes them to the first record.
-	p.rows, p.path, p.now, p.finished = nil, 0, v.First, !v.isMain
+	p.rows, p.path, p.now, p.finished = nil, 0, v.First, v.Ends == 0
 	p.work, p.communication, p.owing = v.First, 0, 0
 	clear(p.owed)
 }

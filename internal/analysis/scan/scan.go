@@ -133,7 +133,9 @@ func (sc *scanner) scanRank(rank trace.Rank) error {
 	sc.Summary.Facts = append(sc.Summary.Facts, *sc.Facts)
 	for thread, info := range sc.infos {
 		if info.Linked >= 0 {
-			info.Start, info.End, info.Teamed = sc.Facts.Start, sc.Facts.End, int64(min(1, sc.Facts.Teams.Workers))
+			if info.Start, info.Teamed = sc.Facts.Start, int64(min(1, sc.Facts.Teams.Workers)); sc.Facts.Recorded {
+				info.End = sc.Facts.End
+			}
 			sc.lanes.Start(int64(sc.Main) + int64(thread))
 			*sc.lanes.Add() = info
 		}
@@ -205,8 +207,11 @@ func (sc *scanner) endLane() {
 	for i := 0; i < len(sc.watchers) && sc.queue.threaded; i++ {
 		sc.watchers[i].EndLane()
 	}
-	info := analysis.LaneInfo{First: sc.Began}
-	if sc.Thread == 0 || sc.Operations() > 0 {
+	info := analysis.LaneInfo{First: sc.Began, End: sc.own.Last}
+	if sc.Thread == 0 || !sc.Facts.Recorded {
+		info.Ends = 1
+	}
+	if info.Ends != 0 || sc.Operations() > 0 {
 		info.Linked, sc.Facts.Linked = 1, sc.Thread > 0
 	}
 	sc.infos = append(sc.infos, info)
@@ -232,7 +237,9 @@ func (sc *scanner) standInForMain() {
 		return
 	}
 	if !f.WorkersOnly {
-		f.WorkersOnly, f.First, f.Last = true, own.First, own.Last
+		f.WorkersOnly, f.First, f.Last, f.LastThread = true, own.First, own.Last, sc.Thread
+	} else if own.Last > f.Last {
+		f.LastThread = sc.Thread
 	}
 	f.First, f.Last = min(f.First, own.First), max(f.Last, own.Last)
 	active, useful := sc.Paths.elapsed()

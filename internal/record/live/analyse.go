@@ -69,7 +69,7 @@ func (w *watcher) pathEnd(facts []analysis.Facts) []analysis.Facts {
 	}
 	only := slices.Clone(facts)
 	for id := range only {
-		only[id].Recorded, only[id].Finalizes = id == best, false
+		only[id].Recorded, only[id].WorkersOnly, only[id].Finalizes = id == best, false, false
 	}
 	return only
 }
