@@ -161,7 +161,7 @@ func (j *Job) Origin(ctx context.Context, source Source, chain *Chain) (*Work, e
 	last := chain.Waits[len(chain.Waits)-1]
 	profile := func(rank trace.Rank, thread int64, until trace.Ticks) ([]trace.Ticks, error) {
 		window := Window{min(chain.Since, until), until, []trace.Rank{rank}}
-		d, err := j.read(ctx, source, Query{Window: window, Profile: true, Thread: thread, Teams: thread > 0 && j.Summary.Teams != nil})
+		d, err := j.read(ctx, source, Query{Window: window, Profile: true, Thread: thread})
 		if err != nil {
 			return nil, err
 		}
