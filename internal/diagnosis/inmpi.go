@@ -86,6 +86,16 @@ func (s *study) wordStalls(found *finding) {
 		found.Advice = s.sayf("With %s, this may be waiting that the trace does not show. Record again, with a recorder that sees every send and receive and a core for each rank, before changing the program.",
 			text.Plural(int64(unmatched), "unmatched message"))
 	}
+	if s.lostPartners() {
+		lost := s.ranks(s.summary.Unrecorded)
+		found.Title = s.sayf("MPI calls take far longer than their data needs, and may be waiting for %s, of which nothing was recorded", lost)
+		found.Advice = s.sayf("Find the missing files of %s, or record again, before changing the program.", lost)
+	}
+}
+
+// lostPartners reports whether calls lack their partners in a trace that lacks whole ranks. Waiting for those passes for time in the calls.
+func (s *study) lostPartners() bool {
+	return len(s.summary.Unrecorded) > 0 && s.Sum(metric.UnmatchedSends)+s.Sum(metric.UnmatchedReceives)+s.Sum(metric.IncompleteCollectives) > 0
 }
 
 // stuckRanks lists those that never reach Finalize, and says for how long at the end all of them are in one call.
@@ -134,7 +144,7 @@ func smallMessages(s *study) []proposal {
 	}
 	onPath, perCall := s.sum(paths, metric.CriticalPath), s.inCalls(paths)/s.sum(paths, metric.Visits)
 	path, stalled := s.top(senders, metric.Visits), s.stalled(paths)
-	if onPath < s.minGain || stalled && !s.inBursts(path) {
+	if onPath < s.minGain || stalled && (s.lostPartners() || !s.inBursts(path)) {
 		return nil
 	}
 	return s.propose(func(gain float64) *finding {

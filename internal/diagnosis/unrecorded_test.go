@@ -2,12 +2,15 @@ package diagnosis_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"longpole/internal/format/otf2/otf2write"
 	"longpole/internal/job"
 	"longpole/internal/metric"
 	"longpole/internal/result"
+	"longpole/internal/testing/sim"
 	"longpole/internal/trace"
 )
 
@@ -59,4 +62,21 @@ func TestWorkersStandInForAFirstThreadWithoutRecords(t *testing.T) {
 	// The threads are between their tasks for as long as before, and the one that ends at 200 saves 40.
 	s.Request.WhatIf = &job.WhatIf{Speedups: []job.Speedup{{Region: "update", Factor: 2}}}
 	near(t, "the prediction", run(t, s.Request).Predicted, 0.16, 1e-9)
+}
+
+func TestWaitingForALostRankIsNoFaultOfTheCalls(t *testing.T) {
+	path := record(t, sim.Program{Ranks: 4, Main: func(r *sim.Rank) {
+		for i := range 300 {
+			work(r, refine, pick(r.ID() == 1, 2*ms, ms), i)
+			r.Allreduce(sim.World, 8)
+		}
+	}})
+	if err := os.Remove(filepath.Join(filepath.Dir(path), "traces", "1.evt")); err != nil {
+		t.Fatal(err)
+	}
+	findings := run(t, job.Request{Trace: path}).Findings
+	if len(findings) != 1 {
+		t.Fatalf("the findings are %+v", findings)
+	}
+	mentions(t, findings[0].Title, "may be waiting for rank 1")
 }
