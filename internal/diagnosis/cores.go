@@ -26,6 +26,10 @@ func (s *study) wordStalls(found *finding) {
 		found.Title = s.say("Most of the delay arises inside MPI calls, which take far longer than their data needs")
 	}
 	switch c, unmatched := s.summary.Cores, s.Sum(metric.UnmatchedSends)+s.Sum(metric.UnmatchedReceives); {
+	case s.lostPartners():
+		lost := s.ranks(s.summary.Unrecorded)
+		found.Title = s.sayf("MPI calls take far longer than their data needs, and may be waiting for %s, of which nothing was recorded", lost)
+		found.Advice = s.sayf("Find the missing files of %s, or record again, before changing the program.", lost)
 	case unmatched > manyUnmatched*float64(s.summary.Messages):
 		// The other end of such a message has no record by which to find its call.
 		found.Advice = s.sayf("With %s, this may be waiting that the trace does not show. Record again, with a recorder that sees every send and receive and a core for each rank, before changing the program.",
@@ -48,6 +52,11 @@ func (s *study) wordStalls(found *finding) {
 		}
 		found.Advice += "."
 	}
+}
+
+// lostPartners reports whether calls lack their partners in a trace that lacks whole ranks. Waiting for those passes for time in the calls.
+func (s *study) lostPartners() bool {
+	return len(s.summary.Unrecorded) > 0 && s.Sum(metric.UnmatchedSends)+s.Sum(metric.UnmatchedReceives)+s.Sum(metric.IncompleteCollectives) > 0
 }
 
 func (s *study) sharedCores() string {

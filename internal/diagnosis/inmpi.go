@@ -121,7 +121,7 @@ func smallMessages(s *study) []proposal {
 	}
 	onPath, perCall := s.sum(paths, metric.CriticalPath), s.inCalls(paths)/s.sum(paths, metric.Visits)
 	path, stalled := s.top(senders, metric.Visits), s.stalled(paths)
-	if onPath < s.minGain || stalled && !s.inBursts(path) {
+	if onPath < s.minGain || stalled && (s.lostPartners() || !s.inBursts(path)) {
 		return nil
 	}
 	return s.propose(func(gain float64) *finding {
