@@ -161,14 +161,18 @@ func TestSharedCoresNeedEvidence(t *testing.T) {
 }
 
 func TestStallsHideNoPlainImbalance(t *testing.T) {
-	// Rank 0 works, and the last receives its message far too late.
-	first := []span{in(compute, 100), message(mpiSend, 0, trace.Send, 3)}
-	busy, late := []span{in(compute, 100)}, func(work ...span) []span { return append(work, message(mpiRecv, 200, trace.Receive, 0)) }
+	// Rank 3 gets a first message from rank 0 at once, and the second far too late.
+	first := []span{in(compute, 1), message(mpiSend, 0, trace.Send, 3), in(compute, 99), message(mpiSend, 0, trace.Send, 3)}
+	busy, late := []span{in(compute, 100)}, func(work ...span) []span {
+		return slices.Concat([]span{message(mpiRecv, 1, trace.Receive, 0)}, work, []span{message(mpiRecv, 200, trace.Receive, 0)})
+	}
 	for name, ranks := range map[string][][]span{
-		"no work": {first, busy, busy, late()}, "little work": {first, {in(compute, 10)}, {in(compute, 10)}, late(in(compute, 10))},
+		"no work":                     {first, busy, busy, late()},
+		"a trace of work among noise": {first, {in(compute, 85)}, {in(compute, 70)}, late(in(compute, 2)), {in(compute, 80)}, {in(compute, 75)}},
+		"little work":                 {first, {in(compute, 10)}, {in(compute, 10)}, late(in(compute, 10))},
 	} {
 		s := analyseSpans(t, nil, ranks...)
-		if len(s.Findings) != 2 || s.Findings[0].Kind != "time-in-mpi" || s.Findings[1].Kind != "load-imbalance" {
+		if len(s.Findings) != 2 || !strings.Contains(s.Findings[0].Title, "far longer than their data needs") || s.Findings[1].Kind != "load-imbalance" {
 			t.Errorf("%s: got %+v", name, s.Findings)
 		}
 	}

@@ -65,29 +65,32 @@ func (s *study) crowdedCores() string {
 }
 
 // ranksWithoutWork looks for ranks that have nothing to do while most others work. The rules about
-// uneven work miss that, as they compare a function only among the ranks that run it.
+// uneven work compare a function only among the ranks that run it, and lose such a rank in the others' noise.
 func ranksWithoutWork(s *study) []proposal {
 	idle := s.workless()
 	if len(idle) == 0 {
 		return nil
 	}
+	busy := func(f *function) []int { return filter(f.runners, func(rank int) bool { return !has(idle, rank) }) }
 	functions := slices.DeleteFunc(slices.Clone(s.functions), func(f *function) bool {
-		return s.claimed[f.path] || f.onFewRanks || slices.ContainsFunc(idle, func(rank int) bool { return has(f.runners, rank) })
+		return s.claimed[f.path] || 2*len(busy(f)) <= s.Ranks
 	})
 	if len(functions) == 0 {
 		return nil
 	}
 	var changes []replay.Change
 	for _, f := range functions {
-		changes = append(changes, replay.Change{Kind: replay.ScaleWork, Paths: f.paths, Keep: float64(len(f.runners)) / float64(len(f.runners)+len(idle))})
+		n := len(busy(f))
+		changes = append(changes, replay.Change{Kind: replay.ScaleWork, Paths: f.paths, Keep: float64(n) / float64(n+len(idle))})
 	}
 	return s.propose(func(gain float64) *finding {
 		f := greatest(functions, func(f *function) float64 { return f.onPath })
-		found := s.newFinding("load-imbalance", unevenLoad, f.path, f.runners)
-		found.Gain, found.excess, found.despiteStalls = gain, gain, true
-		found.Cost, found.Fix = min(s.waiting, f.mean*float64(len(idle))), s.say("Sharing the work among all ranks")
-		found.Title = s.sayf("There is next to no work on %s, while %s keeps %s busy", s.ranks(idle), s.located(f.path), s.ranks(f.runners))
-		found.Evidence = s.sayf("It takes %s there, %s of the run.", text.Seconds(f.mean), s.share(f.mean))
+		found := s.newFinding("load-imbalance", unevenLoad, f.path, busy(f))
+		mean := meanOver(f.time, found.Ranks)
+		found.Gain, found.excess, found.despiteStalls, found.workless = gain, gain, true, true
+		found.Cost, found.Fix = min(s.waiting, mean*float64(len(idle))), s.say("Sharing the work among all ranks")
+		found.Title = s.sayf("There is next to no work on %s, while %s keeps %s busy", s.ranks(idle), s.located(f.path), s.ranks(found.Ranks))
+		found.Evidence = s.sayf("It takes %s there, %s of the run.", text.Seconds(mean), s.share(mean))
 		found.Advice = s.sayf("Divide the work so that some falls to %s, or run on fewer ranks.", s.ranks(idle))
 		return found
 	}, changes...)

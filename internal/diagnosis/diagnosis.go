@@ -48,6 +48,8 @@ type finding struct {
 	excess float64
 	// despiteStalls marks what is too large and regular to come from ranks sharing cores.
 	despiteStalls bool
+	// workless marks the finding about ranks without work.
+	workless bool
 }
 
 // study is one diagnosis in progress. Times are seconds.

@@ -88,6 +88,9 @@ func (s *study) loadImbalance(f *function, gain float64) *finding {
 	found.Title = s.sayf("%s on %s takes %s elsewhere", s.opening(f.path), s.on(f.slow), times(slow/others))
 	found.Evidence = sentences(s.sayf("It takes %s there, against %s.", text.Seconds(slow), text.Seconds(others)),
 		s.alike(f), s.causedWaiting(found.Cost, f.slow), s.takesOver(f.path))
+	if idle := filter(s.workless(), func(rank int) bool { return has(f.runners, rank) }); len(idle) > 0 {
+		found.Evidence, found.despiteStalls = sentences(found.Evidence, s.sayf("There is next to no work on %s.", s.ranks(idle))), true
+	}
 	found.Advice = sentences(s.balancingAdvice(f), s.orItsNode(f), s.finer(f.path))
 	return found
 }

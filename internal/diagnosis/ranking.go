@@ -97,9 +97,9 @@ func (s *study) discountStalls(findings []*finding) []*finding {
 			dropped = append(dropped, s.sayf("%s in %s (%s)", f.Kind, s.name(f.path), s.share(f.Gain)))
 		}
 	}
-	caveat := s.say("Ranks that lose their cores are held up in their own code too, so other findings may not hold in an undisturbed run.")
+	caveat := s.say("Ranks that stall are held up in their own code too, so other findings may not hold in an undisturbed run.")
 	if len(dropped) > 0 {
-		caveat = s.say("Ranks that lose their cores are held up in their own code too, which can look like other faults. Left out for that reason: ") + list(dropped) + "."
+		caveat = s.say("Ranks that stall are held up in their own code too, which can look like other faults. Left out for that reason: ") + list(dropped) + "."
 	}
 	if len(findings) > 1 {
 		s.note(caveat)

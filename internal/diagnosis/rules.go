@@ -95,6 +95,13 @@ var suppressions = []struct {
 	}},
 	// A rank takes as long as its slowest thread, so what is uneven among threads looks uneven among ranks.
 	{changesWork, amongThreads, func(_ *study, f, by *finding) bool { return f.path == by.path && by.Gain >= fairPart*f.Gain }},
+	// Ranks without work, seen by two rules. The account that stalls cannot fake stays.
+	{unevenLoad | movingLoad, unevenLoad, func(_ *study, f, by *finding) bool {
+		if f.workless {
+			return f.path == by.path && by.despiteStalls && by.Gain >= fairPart*f.Gain
+		}
+		return by.workless && f.path == by.path && !f.despiteStalls && f.Gain <= wellOver*by.Gain && f.Gain >= nearlyAll*by.Gain
+	}},
 	// A master that asks in turn waits for its slow worker, whose finding gives the same advice.
 	{fixedOrder, unevenLoad, func(_ *study, f, by *finding) bool { return by.Gain >= f.Gain }},
 	// The tail of a farm that its master starves.
