@@ -97,3 +97,13 @@ func TestAnIdleThreadHidesNoDeadlock(t *testing.T) {
 		t.Errorf("want a failure:\n%s", said())
 	}
 }
+
+func TestWatchingFollowsAWorker(t *testing.T) {
+	t.Parallel()
+	program := openMPI.compile(t, "testdata/waits/omp-worker/omp-worker.c", "-g", "-O2", "-fopenmp")
+	s := recordRun(t, openMPI, openMPI.launch(t, 3, "-x", "OMP_WAIT_POLICY=passive", program))
+	s.succeed(s.command(testenv.Longpole(t), "watch", s.dir, "--json", "--every", "1s"))
+	if printed := s.stdout.String(); !regexp.MustCompile(`"cause":{"callpath":\["main","time_step",[^]]*"solve_chemistry"`).MatchString(printed) {
+		t.Errorf("no window names the cause:\n%s", printed)
+	}
+}

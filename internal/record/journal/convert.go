@@ -123,7 +123,7 @@ func rehearse(ctx context.Context, in input, hidden []string) (*Follower, error)
 	if err != nil {
 		return nil, err
 	}
-	f.final, f.names.hidden = true, hidden
+	f.final, f.teams.rehearsed, f.names.hidden = true, true, hidden
 	if err := f.start(); err != nil {
 		return nil, err
 	}

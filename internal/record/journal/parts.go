@@ -81,7 +81,7 @@ func Split(job *split.Job) (*trace.Definitions, error) {
 	if err = errors.Join(err, json.Unmarshal(job.Plan, &p)); err != nil {
 		return nil, err
 	}
-	f.final, f.until, f.names.hidden = true, p.Until, p.Hidden
+	f.final, f.teams.rehearsed, f.until, f.names.hidden = true, true, p.Until, p.Hidden
 	f.defs.Processes = make([]trace.Process, p.Ranks)
 	f.defs.addWorld()
 	s := splitter{follower: f, job: job}

@@ -8,8 +8,10 @@ import (
 )
 
 // teams finds the threads of each parallel region. A team's id stands for its threads, and those
-// are known only once all have begun. So the first reading collects them, and only a second has the right ids.
+// are known only once all have begun. So a rehearsal collects them, and the reading after it has the right ids.
 type teams struct {
+	// rehearsed is false for a run that is being followed. Each region is then a team of its own.
+	rehearsed bool
 	// members is indexed by id, and ids finds that by rank and members.
 	members [][]int
 	ids     map[string]int32
@@ -28,8 +30,11 @@ type regionKey struct {
 
 // find takes a thread's begin of a region, and returns the team's id and size.
 func (ts *teams) find(region regionKey, thread, size int) (uint64, int) {
+	if !ts.rehearsed {
+		return region.serial*maxThreads + uint64(region.leader), size
+	}
 	if ts.ids == nil {
-		*ts = teams{ids: map[string]int32{}, forming: map[regionKey][]int{}, formed: map[regionKey]*[regionsPerPage]int32{}}
+		ts.ids, ts.forming, ts.formed = map[string]int32{}, map[regionKey][]int{}, map[regionKey]*[regionsPerPage]int32{}
 	}
 	page := regionKey{region.rank, region.leader, region.serial / regionsPerPage}
 	if ts.formed[page] == nil {

@@ -82,7 +82,9 @@ func (w *watcher) describe(p *profile.Profile, update *result.Update) {
 	update.Waits, _, update.CriticalPath = p.Hotspots()
 	communicates := analysis.InCommunication(p.Tree)
 	for _, peak := range p.Peaks(metric.CriticalPathImbalance) {
-		if peak.Sum >= leastCause*update.Window.Runtime && !communicates[peak.Path] {
+		// A wait for another thread whose cause lies in another window stays on the path.
+		waits := analysis.UseOf(&p.Tree[peak.Path].Region, analysis.Work) == analysis.InThreads
+		if peak.Sum >= leastCause*update.Window.Runtime && !waits && !communicates[peak.Path] {
 			onPath := p.ByRank(profile.Selection{Metrics: []metric.ID{metric.CriticalPath}, Paths: []int{peak.Path}})[0]
 			update.Cause = &result.Hotspot{
 				Place: p.Tree.Place(peak.Path), Seconds: p.At(metric.CriticalPath, peak.Path).Sum, Imbalance: peak.Sum, Ranks: profile.Bearers(onPath),

@@ -99,7 +99,7 @@ func (r *excerptReader) Open(id trace.Rank, stream int) error {
 	t := r.ranks[id].threads[stream]
 	slices.SortFunc(t.earlier, func(a, b *call) int { return cmp.Compare(a.number, b.number) })
 	for _, c := range t.earlier {
-		r.step(step{c.enter, c.place, c})
+		r.step(step{at: c.enter, place: c.place, call: c})
 	}
 	for i, s := range t.steps {
 		// Time outside all regions counts only between records.
@@ -112,6 +112,9 @@ func (r *excerptReader) Open(id trace.Rank, stream int) error {
 
 func (r *excerptReader) step(s step) {
 	r.moveTo(s.at, s.place)
+	if s.meeting != nil {
+		r.events = append(r.events, *s.meeting)
+	}
 	c := s.call
 	if c == nil {
 		return

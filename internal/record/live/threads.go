@@ -65,6 +65,8 @@ type step struct {
 	at    trace.Ticks
 	place *frame
 	call  *call
+	// meeting is an event with other threads of the rank, or nil.
+	meeting *trace.Event
 }
 
 // A call is a communication call.
@@ -127,9 +129,9 @@ func (w *watcher) advance(r *rank, to trace.Ticks, last bool, state *journal.Ran
 func (t *thread) resume(at trace.Ticks) {
 	if t.open != nil {
 		t.open.inWindow = true
-		t.steps = append(t.steps, step{t.open.enter, t.place(), t.open})
+		t.steps = append(t.steps, step{at: t.open.enter, place: t.place(), call: t.open})
 	} else if t.alive {
-		t.steps = append(t.steps, step{at, t.place(), nil})
+		t.steps = append(t.steps, step{at: at, place: t.place()})
 	}
 }
 
@@ -139,19 +141,19 @@ func (t *thread) pause(at trace.Ticks, goesOn bool) {
 		t.open.leave = at
 	}
 	if t.alive {
-		t.steps, t.alive = append(t.steps, step{at, nil, nil}), goesOn
+		t.steps, t.alive = append(t.steps, step{at: at}), goesOn
 	}
 }
 
 func (w *watcher) take(t *thread, e *trace.Event) {
 	if !t.alive {
-		t.alive, t.steps = true, append(t.steps, step{e.Time, t.place(), nil})
+		t.alive, t.steps = true, append(t.steps, step{at: e.Time, place: t.place()})
 	}
 	switch {
 	case e.Kind == trace.Leave:
 		for range t.stack.Closes(e.Region) {
 			if t.stack.Pop(); t.open == nil {
-				t.steps = append(t.steps, step{e.Time, t.place(), nil})
+				t.steps = append(t.steps, step{at: e.Time, place: t.place()})
 			} else if t.stack.Depth() < t.openDepth {
 				w.leave(t, e.Time)
 			}
@@ -162,6 +164,9 @@ func (w *watcher) take(t *thread, e *trace.Event) {
 		w.enter(t, e)
 	case t.open != nil:
 		w.pairing.note(t.open, e)
+	case e.Kind.OfTeams():
+		meeting := *e
+		t.steps = append(t.steps, step{at: e.Time, place: t.place(), meeting: &meeting})
 	}
 }
 
@@ -169,13 +174,13 @@ func (w *watcher) enter(t *thread, e *trace.Event) {
 	traits := w.source.Region(e.Region).Traits
 	if !traits.Has(trace.Communication) {
 		t.stack.Enter(e.Region, &frame{t.place(), e.Region, t.place().level() + 1})
-		t.steps = append(t.steps, step{e.Time, t.place(), nil})
+		t.steps = append(t.steps, step{at: e.Time, place: t.place()})
 		return
 	}
 	t.stack.Enter(e.Region, t.place())
 	t.calls, t.openDepth = t.calls+1, t.stack.Depth()
 	t.open = &call{thread: t, number: t.calls, place: t.place(), region: e.Region, traits: traits, enter: e.Time, begin: e.Time, missing: 1, inWindow: true}
-	t.steps = append(t.steps, step{e.Time, t.place(), t.open})
+	t.steps = append(t.steps, step{at: e.Time, place: t.place(), call: t.open})
 	if traits.Has(trace.Finalize) && t.index == 0 {
 		t.finalized, t.finalizedAt = true, e.Time
 		w.finalizing, w.lastFinalize = w.finalizing+1, max(w.lastFinalize, e.Time)
