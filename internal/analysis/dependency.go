@@ -21,6 +21,8 @@ type Dependency struct {
 	Bytes int64
 	// Feeds is a node to which this one contributes once it is complete, or NoNode. It chains a scan.
 	Feeds RecordKey
+	// Reads is the node that an operation with ReadsElsewhere reads. Ready is then that node's.
+	Reads RecordKey
 }
 
 // NoNode stands for a node that is absent.
@@ -28,6 +30,14 @@ const NoNode RecordKey = -1
 
 // Node is the key of the node.
 func (d *Dependency) Node() RecordKey { return KeyOf(d.Lane, d.Number) }
+
+// ReadNode is the node that the operation reads, if it is a reader.
+func (d *Dependency) ReadNode() RecordKey {
+	if d.Role.Has(ReadsElsewhere) {
+		return d.Reads
+	}
+	return d.Node()
+}
 
 // The tables of dependencies.
 const (
@@ -57,9 +67,11 @@ const (
 	Receiving
 	Sending
 	Gathering
+	// ReadsElsewhere marks an operation that contributes to one node and reads another.
+	ReadsElsewhere
 
 	countShift = iota
-	countBits  = 26
+	countBits  = 24
 )
 
 // Has reports whether any of the flags is set.

@@ -35,9 +35,19 @@ const (
 	FinalizeComm trace.CommID = trace.MaxComms + 1
 )
 
+// CallComm is the pseudo-communicator of all ranks' visits to a collective call that has no record of its own.
+func CallComm(call trace.RegionID) trace.CommID {
+	const half = trace.MaxComms / 2
+	return trace.MaxComms + half + trace.CommID(call%half)
+}
+
 // FirstInstance is a communicator's first blocking or non-blocking collective. The later ones count up from it.
-func FirstInstance(comm trace.CommID, nonBlocking bool) Instance {
-	series := Instance(comm) << 1
+// Operations on handles count apart, as recorders differ in which members have a record of them.
+func FirstInstance(comm trace.CommID, nonBlocking, onHandle bool) Instance {
+	series := Instance(comm) << 2
+	if onHandle {
+		series += 2
+	}
 	if nonBlocking {
 		series++
 	}
@@ -45,7 +55,7 @@ func FirstInstance(comm trace.CommID, nonBlocking bool) Instance {
 }
 
 // Comm is the instance's communicator.
-func (i Instance) Comm() trace.CommID { return trace.CommID(i >> (sequenceBits + 1)) }
+func (i Instance) Comm() trace.CommID { return trace.CommID(i >> (sequenceBits + 2)) }
 
 // NonBlocking reports whether the instance is of a non-blocking collective.
 func (i Instance) NonBlocking() bool { return i>>sequenceBits&1 != 0 }

@@ -52,6 +52,9 @@ func ChannelOf(comm trace.CommID, tag uint32) Channel { return Channel(comm)<<32
 // Comm is the channel's communicator.
 func (c Channel) Comm() trace.CommID { return trace.CommID(c >> 32) }
 
+// Tag is the channel's tag.
+func (c Channel) Tag() uint32 { return uint32(c) }
+
 // OpFlags says what an operation is. One that is neither a start nor a completion was dropped, or is a probe's Enter.
 type OpFlags int64
 

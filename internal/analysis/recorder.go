@@ -26,7 +26,7 @@ func NewRecorder(s *Shard) *Recorder {
 func (r *Recorder) Depend(op, node RecordKey, role Role) *Dependency {
 	d := r.dependencies.Add(r.shard.Bucket(op.Lane()))
 	d.Order, d.Lane, d.Number, d.Role = KeyOf(r.mainOf(op.Lane()), op.Number()), node.Lane(), node.Number(), role
-	d.Begin, d.Ready, d.Bytes, d.Feeds = 0, 0, 0, NoNode
+	d.Begin, d.Ready, d.Bytes, d.Feeds, d.Reads = 0, 0, 0, NoNode, NoNode
 	return d
 }
 

@@ -19,6 +19,8 @@ type Shard struct {
 	Ranks []trace.Rank
 	Defs  *trace.Definitions
 	Scope Scope
+	// Classic is set if the job is limited to the classic kinds of wait.
+	Classic bool
 	// Tree is the job's call tree, and InPhase marks its paths that Scope admits. Paths takes the
 	// shard's own numbering of call paths to Tree's. The three are nil until scan has run.
 	Tree    result.CallTree

@@ -54,6 +54,13 @@ const (
 	IOOperations   ID = 57
 )
 
+// The waits in collectives beyond the classic ones.
+const (
+	WaitNeighbour ID = 65
+	WaitHandle    ID = 66
+	WaitTree      ID = 67
+)
+
 // Count exceeds every ID. It is for the sizes of arrays: loop over All or another iterator.
 const Count = 80
 
@@ -108,6 +115,12 @@ var table = []Info{
 		Title: "non-blocking coll.", Phrase: "a wait for a collective that others had not begun", Cube: Cube{"wait_nonblocking_collective", "Wait for Non-blocking Collective"}},
 	{ID: WaitFile, Name: "wait_file", Class: Optional | Wait, Parent: Time, Unit: Seconds, Call: FileAccess, Colour: "all",
 		Title: "collective I/O", Phrase: "a collective call on a file waited for another rank", Cube: Cube{"mpi_io_wait", "Wait in Collective I/O"}},
+	{ID: WaitNeighbour, Name: "wait_neighbour", Class: Optional | Wait | Pairwise, Parent: Time, Unit: Seconds, Call: Collective, Colour: "late-sender",
+		Title: "neighbourhood", Phrase: "a neighbourhood collective waited for a neighbour", Cube: Cube{"wait_neighbour", "Wait for Neighbour"}},
+	{ID: WaitHandle, Name: "wait_handle", Class: Optional | Wait, Parent: Time, Unit: Seconds, Call: Collective, Colour: "barrier",
+		Title: "create or free", Phrase: "ranks waited to make or free a communicator, window or file", Cube: Cube{"wait_handle", "Wait at Create or Free"}},
+	{ID: WaitTree, Name: "wait_tree", Class: Optional | Wait, Parent: Time, Unit: Seconds, Call: Collective, Colour: "rooted",
+		Title: "tree", Phrase: "a reduction or broadcast waited for a rank on its way", Cube: Cube{"wait_tree", "Wait in Tree"}},
 	{ID: WaitFinalize, Name: "wait_finalize", Class: Wait, Parent: Time, Unit: Seconds, Call: StartOrEnd, Colour: "finalize",
 		Title: "finalize", Phrase: "ranks were done and waited for the last", Cube: Cube{"mpi_finalize_wait", "Wait at Finalize"}},
 	{ID: LateSenderWrongOrder, Name: "late_sender_wrong_order", Class: Detail, Parent: LateSender, Unit: Seconds,

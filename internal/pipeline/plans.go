@@ -81,6 +81,6 @@ func loadPlan(ctx context.Context, r *Runner, job string, at scratch.Range, earl
 func (p *loadedPlan) shard(index int, paths []analysis.PathID) analysis.Shard {
 	return analysis.Shard{
 		Index: index, Layout: p.layout, Ranks: p.layout.RanksOf[index],
-		Defs: p.trace.Definitions(), Scope: p.Scope, Tree: p.Tree, InPhase: p.inPhase, Paths: paths,
+		Defs: p.trace.Definitions(), Scope: p.Scope, Classic: p.Classic, Tree: p.Tree, InPhase: p.inPhase, Paths: paths,
 	}
 }

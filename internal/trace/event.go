@@ -88,7 +88,7 @@ type Collective uint8
 
 // The collective operations.
 const (
-	// OtherCollective, such as creating a communicator, moves bytes but is not analysed.
+	// OtherCollective makes a communicator, a window or a file's handle, or is unknown.
 	OtherCollective Collective = iota
 	Barrier
 	Broadcast
@@ -113,4 +113,14 @@ const (
 	ShutDown
 	// Spawn joins two ranks: its root starts the other, whose first record it is. See Process.Spawned.
 	Spawn
+	// FreeHandle gives up a communicator, a window or a file.
+	FreeHandle
+	// NeighbourExchange stands for a call with the trait MeetsNeighbours. It is in no event.
+	NeighbourExchange
 )
+
+// OnHandle reports whether the operation makes or frees a handle.
+func (c Collective) OnHandle() bool { return c == OtherCollective || c == FreeHandle }
+
+// NeighbourTag, which no program can use, is the tag of the messages that make up a neighbourhood collective.
+const NeighbourTag = 1 << 31

@@ -58,6 +58,10 @@ const (
 	Overhead
 	// SetUp marks work before the library starts or after it ends, in a run that reaches that far. No finding is about it.
 	SetUp
+	// ManagesHandle marks a blocking call in which ranks together make or free a communicator, a window or a file's handle,
+	// and MeetsNeighbours a blocking neighbourhood collective. Many recorders write only their regions.
+	ManagesHandle
+	MeetsNeighbours
 )
 
 // Has reports whether any of the given traits is set.

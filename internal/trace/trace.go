@@ -138,14 +138,27 @@ const NoComm CommID = -1
 // GroupID names a list of ranks.
 type GroupID int32
 
-// NoGroup is the group of a communicator whose collectives are not analysed: one
-// that joins two groups, or that has fewer than two members.
+// NoGroup is the group of a communicator that joins two groups, or that has fewer than two members.
 const NoGroup GroupID = -1
 
 // Comm describes a communicator.
 type Comm struct {
 	Name  string
 	Group GroupID
+	// An inter-communicator has its two groups, one after the other, in Both. The first has FirstSize members, which is 0 for any other.
+	Both      GroupID
+	FirstSize int
+}
+
+// IsInter reports whether the communicator joins two groups.
+func (c *Comm) IsInter() bool { return c.FirstSize > 0 }
+
+// Everyone is the group of all who take part in the communicator's collectives, or NoGroup.
+func (c *Comm) Everyone() GroupID {
+	if c.IsInter() {
+		return c.Both
+	}
+	return c.Group
 }
 
 // Group is an ordered list of distinct ranks.

@@ -29,9 +29,15 @@ func New(ranks int) *Trace {
 	return t
 }
 
+// Divide makes communicator 0 an inter-communicator between so many ranks and the rest.
+func (t *Trace) Divide(first int) *Trace {
+	t.defs.Comms[0] = trace.Comm{Group: trace.NoGroup, FirstSize: first}
+	return t
+}
+
 var calls = map[string]trace.Traits{
 	"Send": trace.AwaitsReceiver, "Wait": trace.AwaitsReceiver, "Test": trace.Polls, "Probe": trace.Probes,
-	"Recv": 0, "Isend": 0, "Irecv": 0, "Collective": 0,
+	"Recv": 0, "Isend": 0, "Irecv": 0, "Collective": 0, "Split": trace.ManagesHandle, "Neighbours": trace.MeetsNeighbours,
 }
 
 var constructs = map[string]trace.Construct{"barrier": trace.ImplicitBarrier, "critical": trace.Critical}

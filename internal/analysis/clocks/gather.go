@@ -167,6 +167,9 @@ func (g *gatherer) collective(members []analysis.Member) {
 func (g *gatherer) complete(members []analysis.Member) bool {
 	first, size := &members[0], len(g.Of)
 	if comm := first.Instance.Comm(); comm < analysis.InitComm {
+		if g.defs.Comms[comm].Group == trace.NoGroup {
+			return false // What the two groups of an inter-communicator need of each other sets no bound here.
+		}
 		size = len(g.defs.Groups[g.defs.Comms[comm].Group].Members)
 	}
 	return len(members) == size && !slices.ContainsFunc(members, func(m analysis.Member) bool { return m.Operation != first.Operation || m.Root != first.Root })

@@ -29,7 +29,7 @@ var Kinds = []Kind{
 	{"message", true, []metric.ID{metric.LateSender, metric.LateReceiver, metric.WaitProbe}, message.Kind},
 	{"collective", true, []metric.ID{
 		metric.WaitBarrier, metric.WaitNxN, metric.WaitAllToAllV, metric.LateBroadcast, metric.EarlyReduce, metric.EarlyScan,
-		metric.WaitNonblockingCollective, metric.WaitFinalize,
+		metric.WaitNonblockingCollective, metric.WaitFinalize, metric.WaitNeighbour, metric.WaitHandle, metric.WaitTree,
 	}, collective.Kind},
 	{"file", false, []metric.ID{metric.WaitFile}, file.Kind},
 	{"team", false, []metric.ID{metric.WaitImplicitBarrier, metric.WaitExplicitBarrier, metric.WaitCritical, metric.WaitLock}, team.Kind},

@@ -87,7 +87,7 @@ func (c *compiler) visit(op *analysis.Op, d *analysis.Dependency) {
 			c.publish(d, role.Contributors(), op)
 		}
 		if op.Flags.Has(analysis.Completes) && (role.Readers() > 0 || role.Has(analysis.Peeks|analysis.Lingers)) {
-			c.needs = append(c.needs, need{role, d.Node(), ready, d.Bytes, op.Row, covered})
+			c.needs = append(c.needs, need{role, d.ReadNode(), ready, d.Bytes, op.Row, covered})
 		}
 		if role.Has(analysis.Spawned) && op.Enter == c.view.First && ready <= op.Leave() {
 			// No step has yet taken the clock to the measured start.

@@ -46,6 +46,8 @@ func (l *Lane) openCall(at trace.Ticks, traits trace.Traits) {
 	case traits.Has(trace.Probes):
 		call.role = trace.Probes
 		l.add(call, at, analysis.IsProbe)
+	case traits.Has(trace.ManagesHandle|trace.MeetsNeighbours) && !l.classic:
+		call.role = traits & (trace.ManagesHandle | trace.MeetsNeighbours)
 	case l.Thread > 0:
 	case traits.Has(trace.Init) && !l.own.Initialises:
 		call.role, l.own.Initialises, l.own.InitEnter = trace.Init, true, at
@@ -58,6 +60,7 @@ func (l *Lane) openCall(at trace.Ticks, traits trace.Traits) {
 func (l *Lane) closeCall(at trace.Ticks) {
 	call := &l.calls[len(l.calls)-1]
 	l.lastEnter, l.lastLeave = call.enter, at
+	implied := false
 	switch call.role {
 	case trace.Probes:
 		l.add(call, at, analysis.IsProbe|blocking)
@@ -68,6 +71,10 @@ func (l *Lane) closeCall(at trace.Ticks) {
 	case trace.Finalize:
 		l.addBoundary(call, at, trace.ShutDown, analysis.FinalizeComm)
 		l.own.Finalized = at
+	case trace.ManagesHandle:
+		implied = l.implyCollective(call, at, trace.OtherCollective)
+	case trace.MeetsNeighbours:
+		implied = l.implyCollective(call, at, trace.NeighbourExchange)
 	}
 	l.calls = l.calls[:len(l.calls)-1]
 	if call.first < 0 {
@@ -77,7 +84,9 @@ func (l *Lane) closeCall(at trace.Ticks) {
 		// A call inside this one has later records, and this one must close after them.
 		l.add(call, at, 0)
 	}
-	l.Paths.nodes[call.path].operates = true
+	if !implied {
+		l.Paths.nodes[call.path].operates = true
+	}
 	l.shortest = min(l.shortest, at-call.enter)
 	l.queue.closeCall(call, at, len(l.calls) == 0)
 }
@@ -114,6 +123,15 @@ func (l *Lane) communicate(e *trace.Event) {
 			node.sent, node.received = node.sent+e.Bytes, node.received+e.Received
 		}
 	}
+}
+
+// implyCollective stands in for the record that a collective call lacks, and reports whether it does.
+func (l *Lane) implyCollective(call *openCall, at trace.Ticks, collective trace.Collective) bool {
+	if call.first >= 0 {
+		return false
+	}
+	l.addBoundary(call, at, collective, analysis.CallComm(l.Paths.nodes[call.path].region))
+	return true
 }
 
 func (l *Lane) addBoundary(call *openCall, at trace.Ticks, collective trace.Collective, comm trace.CommID) {

@@ -20,6 +20,7 @@ type Lane struct {
 	unitOf      [256]uint8
 	shortest    trace.Ticks
 	countsFiles bool
+	classic     bool
 	// calls has an entry for each communication call on the stack.
 	stack trace.Stack[frame]
 	calls []openCall
@@ -63,14 +64,14 @@ type openCall struct {
 	flags                  analysis.OpFlags
 	// first and last are the call's records in the queue. first is -1 until it has one.
 	first, last int64
-	// role is Probes, or Init or Finalize for the main lane's first such call.
+	// role is Probes, ManagesHandle or MeetsNeighbours, or Init or Finalize for the main lane's first such call.
 	role trace.Traits
 }
 
 func newLane(s *analysis.Shard, tr trace.Trace) *Lane {
 	return &Lane{
 		Paths: newPaths(tr, s.Scope.Phase), scope: s.Scope, queue: newRecordQueue(s),
-		timeline: analysis.Timelines.Writer(s.Out, s.ToSelf()), shortest: trace.MaxTicks,
+		timeline: analysis.Timelines.Writer(s.Out, s.ToSelf()), shortest: trace.MaxTicks, classic: s.Classic,
 	}
 }
 

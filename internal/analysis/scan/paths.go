@@ -25,6 +25,7 @@ type pathNode struct {
 	time                   trace.Ticks
 	visits, sent, received int64
 	shardPath              analysis.PathID
+	region                 trace.RegionID
 	traits                 trace.Traits
 	// communicates is set inside a communication call too.
 	communicates bool
@@ -64,7 +65,7 @@ func (p *Paths) addChild(parent analysis.LocalPath, region trace.RegionID) analy
 	traits := p.tree[id].Traits
 	p.localChildren.Put(childKey(int64(parent), region), int64(len(p.nodes)))
 	p.nodes = append(p.nodes, pathNode{
-		shardPath: analysis.PathID(id), traits: traits, use: analysis.UseOf(&p.tree[id].Region, p.nodes[parent].use),
+		shardPath: analysis.PathID(id), region: region, traits: traits, use: analysis.UseOf(&p.tree[id].Region, p.nodes[parent].use),
 		communicates: p.nodes[parent].communicates || traits.Has(trace.Communication|trace.Overhead),
 	})
 	use := &p.nodes[len(p.nodes)-1].files

@@ -40,6 +40,7 @@ func newCommunicators(g *globals, ranks int) *communicators {
 		communicators: &communicators{world: make([]trace.Rank, ranks)},
 		globals:       g,
 		built:         map[uint32]*side{},
+		joined:        map[[2]*side]trace.GroupID{},
 		byMembers:     map[uint64][]trace.GroupID{},
 		seenIn:        make([]*side, ranks),
 	}
@@ -56,6 +57,7 @@ type commBuilder struct {
 	*communicators
 	globals *globals
 	built   map[uint32]*side
+	joined  map[[2]*side]trace.GroupID
 	// byMembers finds groups by a hash of their members.
 	byMembers map[uint64][]trace.GroupID
 	hash      maphash.Hash
@@ -75,8 +77,26 @@ func (b *commBuilder) add(id uint64, def commDef) {
 	if !def.inter && sides.a.sound && len(sides.a.group.Members) > 1 {
 		comm.Group = b.groupID(sides.a)
 	}
+	if def.inter && sides.a.sound && sides.b.sound {
+		b.join(&comm, sides)
+	}
 	b.sides = append(b.sides, row[commSides]{id, sides})
 	b.comms = append(b.comms, comm)
+}
+
+// join gives an inter-communicator its members, unless a group is empty or they share a rank.
+func (b *commBuilder) join(comm *trace.Comm, sides commSides) {
+	key := [2]*side{sides.a, sides.b}
+	both, known := b.joined[key]
+	if first, second := sides.a.group.Members, sides.b.group.Members; !known {
+		if both = trace.NoGroup; len(first) > 0 && len(second) > 0 && !slices.ContainsFunc(first, sides.b.holds) {
+			both = b.groupID(&side{group: trace.NewGroup(slices.Concat(first, second)), id: trace.NoGroup})
+		}
+		b.joined[key] = both
+	}
+	if both != trace.NoGroup {
+		comm.Both, comm.FirstSize = both, len(sides.a.group.Members)
+	}
 }
 
 // side returns nil for a group that is not defined, or whose members are not

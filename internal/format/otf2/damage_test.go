@@ -165,7 +165,7 @@ func TestDamagedDefinitionsThatStillServe(t *testing.T) {
 		"group 9 has a member":                    {e.record(defGroup, 9, -1, u8(4), 3, 1, 1, 7), e.record(defComm, 9, -1, 9, -1)},
 	} {
 		tr := mustOpen(t, e.archive(more).write(t))
-		if wantMentions(t, allDamage(t, tr), mention); len(tr.Definitions().Groups) != 2 {
+		if wantMentions(t, allDamage(t, tr), mention); len(tr.Definitions().Groups) != 3 {
 			t.Errorf("the groups are %v", tr.Definitions().Groups)
 		}
 	}

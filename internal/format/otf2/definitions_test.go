@@ -34,8 +34,8 @@ func TestDefinitions(t *testing.T) {
 			Path: anchor, Format: "OTF2 3.0, Score-P 8.4", TicksPerSecond: 1000,
 			Processes: []trace.Process{{Threads: 1, Auxiliary: 1}, {Threads: 3, Auxiliary: 1}, {Threads: 1, Auxiliary: 1}},
 			Nodes:     []string{"node"},
-			Comms:     []trace.Comm{{Group: 0}, {Group: 1}, {Group: trace.NoGroup}, {Group: trace.NoGroup}, {Name: "node", Group: 1}},
-			Groups:    []trace.Group{trace.NewGroup([]trace.Rank{0, 1, 2}), trace.NewGroup([]trace.Rank{2, 0})},
+			Comms:     []trace.Comm{{Group: 0}, {Group: 1}, {Group: trace.NoGroup}, {Group: trace.NoGroup, Both: 2, FirstSize: 1}, {Name: "node", Group: 1}},
+			Groups:    []trace.Group{trace.NewGroup([]trace.Rank{0, 1, 2}), trace.NewGroup([]trace.Rank{2, 0}), trace.NewGroup([]trace.Rank{1, 2, 0})},
 			Grids:     []trace.Grid{{Sizes: []int{2, 2}, Ranks: []trace.Rank{-1, 2, 0, -1}}},
 			Regions:   tr.(*archive).regions.list,
 		}

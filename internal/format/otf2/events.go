@@ -61,6 +61,7 @@ var collectives = [256]trace.Collective{
 	trace.Barrier, trace.Broadcast, trace.Gather, trace.GatherV, trace.Scatter, trace.ScatterV,
 	trace.AllGather, trace.AllGatherV, trace.AllToAll, trace.AllToAllV, trace.AllToAllW,
 	trace.AllReduce, trace.Reduce, trace.ReduceScatter, trace.Scan, trace.ExScan, trace.ReduceScatterBlock,
+	18: trace.FreeHandle, 20: trace.FreeHandle, 22: trace.FreeHandle,
 }
 
 // maxBytes is more than one call has ever moved. A size above it is an undefined

@@ -22,6 +22,8 @@ const wholeApplication, startAndEnd = -1, -2
 type communicatorRecord struct {
 	listed []trace.Rank
 	flawed bool
+	// firstSize is that of an inter-communicator's first group, which is listed first.
+	firstSize int
 }
 
 type communicator struct {
@@ -56,7 +58,31 @@ func (p *parser) communicator(f []int64) error {
 	return nil
 }
 
+// interCommunicator takes APPLICATION:ID, and for each side a communicator and its leader.
+func (p *parser) interCommunicator(f []int64) error {
+	if len(f) != 6 {
+		return errors.New("the inter-communicator does not name two communicators and their leaders")
+	}
+	p.sides[commKey{f[0] - 1, f[1]}] = [2]int64{f[2], f[4]}
+	return nil
+}
+
+// joinSides defines the inter-communicators whose groups are known, apart and recorded.
+func (r *run) joinSides() {
+	joined := map[commKey]communicatorRecord{}
+	for key, sides := range r.seen.sides {
+		first, second := r.seen.comms[commKey{key.app, sides[0]}], r.seen.comms[commKey{key.app, sides[1]}]
+		both := slices.Concat(first.listed, second.listed)
+		if len(first.listed) > 0 && len(second.listed) > 0 && len(slices.Compact(slices.Sorted(slices.Values(both)))) == len(both) &&
+			!slices.ContainsFunc(both, func(member trace.Rank) bool { return !r.tasks[member].recorded }) {
+			joined[key] = communicatorRecord{listed: both, firstSize: len(first.listed)}
+		}
+	}
+	maps.Copy(r.seen.comms, joined)
+}
+
 func (r *run) defineComms(defs *trace.Definitions) error {
+	r.joinSides()
 	for app, first := range r.firstRank[:len(r.firstRank)-1] {
 		world := communicatorRecord{listed: make([]trace.Rank, r.firstRank[app+1]-first)}
 		for i := range world.listed {
@@ -88,7 +114,11 @@ func (r *run) defineComms(defs *trace.Definitions) error {
 			flawed = append(flawed, key)
 		}
 		r.commIDs[key], r.comms = trace.CommID(len(r.comms)), append(r.comms, c)
-		defs.Comms = append(defs.Comms, trace.Comm{Name: name, Group: groups.Add(ranks)})
+		comm := trace.Comm{Name: name, Group: groups.Add(ranks)}
+		if c.firstSize > 0 {
+			comm.Group, comm.Both, comm.FirstSize = trace.NoGroup, comm.Group, c.firstSize
+		}
+		defs.Comms = append(defs.Comms, comm)
 	}
 	if defs.Groups = groups.All; len(flawed) > 0 {
 		defs.Damage = append(defs.Damage, trace.Damage{Kind: trace.FlawedCommunicator, Message: fmt.Sprintf(
@@ -120,8 +150,8 @@ func (r *run) describeCollective(of trace.Rank, op trace.Collective, details []i
 		key.id = startAndEnd
 	}
 	id, known := r.commIDs[key]
-	// The root of a partial communicator may be among those that were not recorded.
-	if !known || r.comms[id].partial && (scatters(op) || gathers(op)) {
+	// The root of a partial communicator may be among those that were not recorded, and Extrae does not flag an inter-communicator's.
+	if !known || (r.comms[id].partial || r.comms[id].firstSize > 0) && (scatters(op) || gathers(op)) {
 		return e
 	}
 	e.Comm = id

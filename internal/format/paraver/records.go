@@ -118,8 +118,10 @@ func (p *parser) line(line []byte) error {
 		parse = (*parser).message
 	case 'c', 'C':
 		parse = (*parser).communicator
-	case '4', 'i', 'I', 'd':
-		// Old tools' summaries of collectives, and inter-communicators, whose collectives are not analysed.
+	case 'i':
+		parse = (*parser).interCommunicator
+	case '4', 'I', 'd':
+		// Old tools' summaries of collectives, and their other definitions.
 		return nil
 	default:
 		return errNotRecord

@@ -26,6 +26,8 @@ type survey struct {
 	has     contents
 	cutLine bool
 	comms   map[commKey]communicatorRecord
+	// sides has the ids of each inter-communicator's two groups.
+	sides map[commKey][2]int64
 	// index takes a rank to its place in found.
 	index flatmap.Map
 	found []task
@@ -78,7 +80,7 @@ type task struct {
 var noTask = task{first: trace.MaxTicks, firstCall: trace.MaxTicks}
 
 func newSurvey() survey {
-	return survey{cutEnd: trace.MaxTicks, comms: map[commKey]communicatorRecord{}}
+	return survey{cutEnd: trace.MaxTicks, comms: map[commKey]communicatorRecord{}, sides: map[commKey][2]int64{}}
 }
 
 func (s *survey) task(rank trace.Rank) *task {
@@ -114,6 +116,7 @@ func (r *run) merge(part *survey) {
 	s.lastStart, s.lastEnd, s.lastLive = max(s.lastStart, part.lastStart), max(s.lastEnd, part.lastEnd), max(s.lastLive, part.lastLive)
 	s.has, s.cutLine = s.has|part.has, s.cutLine || part.cutLine
 	maps.Copy(s.comms, part.comms)
+	maps.Copy(s.sides, part.sides)
 	for _, more := range part.found {
 		t := &r.tasks[more.rank]
 		t.has, t.stated, t.running = t.has|more.has, t.stated+more.stated, t.running+more.running

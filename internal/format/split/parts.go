@@ -78,6 +78,9 @@ func Join(parts []trace.Trace) (trace.Trace, error) {
 			if comm.Group != trace.NoGroup {
 				comm.Group = groups.Add(p.Defs.Groups[comm.Group].Members)
 			}
+			if comm.IsInter() {
+				comm.Both = groups.Add(p.Defs.Groups[comm.Both].Members)
+			}
 			p.comms = append(p.comms, trace.CommID(number(comms, comm, &d.Comms, comm)))
 		}
 		d.Damage, records, whole.parts = append(d.Damage, p.Defs.Damage...), records+p.Records, append(whole.parts, p)

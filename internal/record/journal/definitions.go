@@ -179,7 +179,13 @@ func (d *definitions) appendComm(name string, local, remote []run) trace.CommID 
 	if len(c.Members) < 2 || len(c.Remote) > 0 {
 		group = trace.NoGroup
 	}
-	d.comms, d.Comms = append(d.comms, c), append(d.Comms, trace.Comm{Name: name, Group: group})
+	def := trace.Comm{Name: name, Group: group}
+	if len(c.Members) > 0 && len(c.Remote) > 0 {
+		if both, disjoint := d.group(slices.Concat(local, remote)); disjoint {
+			def.Both, def.FirstSize = both, len(c.Members)
+		}
+	}
+	d.comms, d.Comms = append(d.comms, c), append(d.Comms, def)
 	return trace.CommID(len(d.comms) - 1)
 }
 

@@ -71,6 +71,8 @@ const (
 	recordStalled
 )
 
+const recordCollectiveOn, opFree = 80, 80
+
 // A cursor reads the fields of records. Once bad, it is empty and yields zeros.
 type cursor struct {
 	data []byte

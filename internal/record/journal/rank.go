@@ -219,6 +219,13 @@ func (j *rankJournal) callRegion(call int) trace.RegionID {
 	return j.calls[call] - 1
 }
 
+func (j *rankJournal) comm(number uint64) trace.CommID {
+	if view, known := j.comms[number]; known {
+		return view.id
+	}
+	return trace.NoComm
+}
+
 // envelope reads a communicator and a position in it.
 func (j *rankJournal) envelope(c *cursor) (trace.CommID, trace.Rank) {
 	number, position := c.number(), c.number()

@@ -159,6 +159,8 @@ func (t *thread) record(c *cursor) {
 		t.leaveAll()
 		t.endThread()
 		t.call.Open, t.call.Exited, t.loop.call.Open = false, true, false
+	case recordCollectiveOn:
+		t.collective.Comm = t.j.comm(c.number())
 	case recordStalled:
 		t.j.stalled += trace.Ticks(c.number())
 	default:
@@ -263,6 +265,9 @@ func (t *thread) communicate(kind uint64, c *cursor) {
 }
 
 func operation(number uint64) trace.Collective {
+	if number == opFree {
+		return trace.FreeHandle
+	}
 	if number > uint64(trace.ExScan) {
 		return trace.OtherCollective
 	}

@@ -28,6 +28,11 @@
     FORMS(X, Alltoallw, Ialltoallw, S) FORMS(X, Allreduce, Iallreduce, S)                           \
     FORMS(X, Reduce_scatter, Ireduce_scatter, S)                                                    \
     FORMS(X, Reduce_scatter_block, Ireduce_scatter_block, S)                                        \
+    FORMS(X, Neighbor_allgather, Ineighbor_allgather, S)                                            \
+    FORMS(X, Neighbor_allgatherv, Ineighbor_allgatherv, S)                                          \
+    FORMS(X, Neighbor_alltoall, Ineighbor_alltoall, S)                                              \
+    FORMS(X, Neighbor_alltoallv, Ineighbor_alltoallv, S)                                            \
+    FORMS(X, Neighbor_alltoallw, Ineighbor_alltoallw, S)                                            \
     FORMS(X, Scan, Iscan, S) FORMS(X, Exscan, Iexscan, S)
 
 #define FORMS(X, blocking, nonblocking, S) X(blocking##S) X(nonblocking##S) X(blocking##_init##S)
@@ -41,9 +46,6 @@
 // The calls of which only the time is recorded.
 #define TIMED_CALLS(X)                                                                              \
     X(Buffer_detach) X(Comm_spawn) X(Comm_spawn_multiple) X(Comm_accept) X(Comm_connect)            \
-    X(Neighbor_allgather) X(Neighbor_allgatherv) X(Neighbor_alltoall) X(Neighbor_alltoallv)         \
-    X(Neighbor_alltoallw) X(Ineighbor_allgather) X(Ineighbor_allgatherv) X(Ineighbor_alltoall)      \
-    X(Ineighbor_alltoallv) X(Ineighbor_alltoallw)                                                   \
     X(Win_create) X(Win_allocate) X(Win_allocate_shared) X(Win_create_dynamic) X(Win_free)          \
     X(Win_fence) X(Win_start) X(Win_complete) X(Win_post) X(Win_wait) X(Win_lock) X(Win_unlock)     \
     X(Win_lock_all) X(Win_unlock_all) X(Win_flush) X(Win_flush_all) X(Win_flush_local)              \

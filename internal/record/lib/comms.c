@@ -130,20 +130,18 @@ const struct comm *find_comm(MPI_Comm handle) {
     return comm ? comm : handle ? add_comm(handle, handle, NO_CALL, 2) : &no_comm;
 }
 
-static struct operation managing(MPI_Comm comm) {
-    return (struct operation){.kind = KIND_COLLECTIVE, .comm = find_comm(comm)->number, .tag = OP_OTHER};
-}
-
-// The call is collective on over, and the identity stems from lineage.
+// The call is collective on over, or on what it makes if that has members whom over lacks. The identity stems from lineage.
 #define CREATOR(name, over, lineage, parameters, arguments)                      \
     int WRAPPER(name)(SPREAD parameters, MPI_Comm *made) {                       \
         ENTER(name, (SPREAD arguments, made));                                   \
-        struct operation operation = managing(over);                             \
-        if (operation.comm) put_blocking(t, &operation);                         \
+        struct operation operation = managing(find_comm(over)->number, OP_OTHER); \
+        put_blocking(t, &operation);                                             \
         release(t);                                                              \
         int result = REAL(name)(SPREAD arguments, made);                         \
-        if (result == MPI_SUCCESS) add_comm(*made, *made, CALL_##name, lineage); \
-        return leave(t, returned(t, result));                                    \
+        const struct comm *child = result == MPI_SUCCESS ? add_comm(*made, *made, CALL_##name, lineage) : &no_comm; \
+        returned(t, result);                                                     \
+        if (!operation.comm || (child->inter && !find_comm(over)->inter)) PUT(t, RECORD_COLLECTIVE_ON, child->number); \
+        return leave(t, result);                                                 \
     }
 #define CHILD(name, parameters, arguments) CREATOR(name, comm, find_comm(comm)->identity, parameters, arguments)
 
@@ -184,7 +182,7 @@ CREATOR(Intercomm_create_from_groups, MPI_COMM_NULL, hash_text(tag),
 #define LATE_COPY(name, parameters, arguments)                                                       \
     int WRAPPER(name)(SPREAD parameters, MPI_Comm *made, MPI_Request *handle) {                      \
         ENTER(name, (SPREAD arguments, made, handle));                                               \
-        struct request request = started(t, managing(comm));                                         \
+        struct request request = started(t, managing(find_comm(comm)->number, OP_OTHER));            \
         int result = DURING(t, REAL(name)(SPREAD arguments, made, handle));                          \
         if (result == MPI_SUCCESS) add_comm(*made, comm, CALL_##name, find_comm(comm)->identity);    \
         return track(t, request, handle, result);                                                    \
@@ -193,11 +191,14 @@ LATE_COPY(Comm_idup, (MPI_Comm comm), (comm))
 LATE_COPY(Comm_idup_with_info, (MPI_Comm comm, MPI_Info info), (comm, info))
 
 // The handle is forgotten first, as another thread may be given it at once.
-#define DESTROYER(name)                                   \
-    int WRAPPER(name)(MPI_Comm *comm) {                   \
-        if (comm && LOAD(recording)) forget(*comm);       \
-        ENTER(name, (comm));                              \
-        return leave(t, DURING(t, REAL(name)(comm)));     \
+#define DESTROYER(name, waits)                                                                       \
+    int WRAPPER(name)(MPI_Comm *comm) {                                                              \
+        bool known = comm && LOAD(recording);                                                        \
+        struct operation operation = managing(known && waits ? find_comm(*comm)->number : 0, OP_FREE); \
+        if (known) forget(*comm);                                                                    \
+        ENTER(name, (comm));                                                                         \
+        if (waits) put_blocking(t, &operation);                                                      \
+        return leave(t, DURING(t, REAL(name)(comm)));                                                \
     }
-DESTROYER(Comm_free)
-DESTROYER(Comm_disconnect)
+DESTROYER(Comm_free, false)
+DESTROYER(Comm_disconnect, true)

@@ -76,6 +76,8 @@ enum record {
     RECORD_TEAM,            // leader, its number for the region, size, place; a member's RECORD_LEAVE in a barrier ends it
     RECORD_JOIN,            //
     RECORD_THREAD,          // its number, whether its creation is recorded
+
+    RECORD_COLLECTIVE_ON = 80, // comm; the open call's collective has turned out to be on this one
 };
 
 // Journals store these numbers.
@@ -96,4 +98,6 @@ enum op {
     OP_OTHER, OP_BARRIER, OP_BCAST, OP_SCATTER, OP_SCATTERV, OP_GATHER, OP_GATHERV, OP_REDUCE,
     OP_ALLGATHER, OP_ALLGATHERV, OP_ALLTOALL, OP_ALLREDUCE, OP_REDUCE_SCATTER,
     OP_REDUCE_SCATTER_BLOCK, OP_ALLTOALLV, OP_ALLTOALLW, OP_SCAN, OP_EXSCAN,
+    // These have numbers of their own.
+    OP_FREE = 80,
 };

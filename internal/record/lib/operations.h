@@ -28,6 +28,8 @@ struct request {
     struct operation operation;
     // id is 0 if the start was not recorded. MPI_Isendrecv has a send as well.
     uint64_t id, send_id;
+    // A neighbourhood collective has an exchange, and a void operation.
+    struct exchange *exchange;
     bool persistent, active, cancelled;
 };
 
@@ -38,8 +40,17 @@ struct request {
 void define_first_comms(void);
 bool has_made_comms(void);
 const struct comm *find_comm(MPI_Comm handle);
+// The operation of a call that makes or frees a handle on a communicator.
+static inline struct operation managing(uint64_t comm, enum op op) { return (struct operation){.kind = KIND_COLLECTIVE, .comm = comm, .tag = op}; }
+
+// neighbours.c. Each does nothing for NULL.
+void start_exchange(struct thread *t, struct exchange *exchange);
+void await_exchange(struct thread *t, const struct exchange *exchange);
+void end_exchange(struct thread *t, struct exchange *exchange, bool done);
 
 // requests.c
+// Returns the first of some request ids in a row.
+uint64_t new_ids(uint64_t count);
 void lock_tables(void);
 void unlock_tables(void);
 uint64_t size_of(MPI_Count count, MPI_Datatype type);

@@ -61,12 +61,13 @@ void put_received(struct thread *t, const struct operation *o, uint64_t id, cons
         id, bytes > 0 ? (uint64_t)bytes : 0);
 }
 
-static uint64_t new_id(void) { return __atomic_add_fetch(&last_id, 1, __ATOMIC_RELAXED); }
+uint64_t new_ids(uint64_t count) { return __atomic_fetch_add(&last_id, count, __ATOMIC_RELAXED) + 1; }
 
 static void start(struct thread *t, struct request *request) {
+    if (request->exchange) start_exchange(t, request->exchange);
     request->active = !request->operation.is_void;
     request->cancelled = false;
-    request->id = request->active && !t->muted ? new_id() : 0;
+    request->id = request->active && !t->muted ? new_ids(1) : 0;
     if (request->id) put_start(t, &request->operation, request->id);
 }
 
@@ -94,8 +95,13 @@ static void put_cancelled(struct thread *t, const struct request *request) {
 }
 
 int track(struct thread *t, struct request request, const MPI_Request *handle, int result) {
-    if (result != MPI_SUCCESS) put_cancelled(t, &request);
-    else if (request.active || request.persistent || request.send_id) remember(&requests, KEY(*handle), &request);
+    if (result != MPI_SUCCESS) {
+        put_cancelled(t, &request);
+        end_exchange(t, request.exchange, false);
+        free(request.exchange);
+    } else if (request.active || request.persistent || request.send_id || request.exchange) {
+        remember(&requests, KEY(*handle), &request);
+    }
     return leave(t, result);
 }
 
@@ -103,6 +109,7 @@ static void put_completion(struct thread *t, const struct request *request, cons
     const struct operation *o = &request->operation;
     int cancelled = 0;
     if (request->send_id) PUT(t, RECORD_SENT, request->send_id);
+    if (request->exchange) end_exchange(t, request->exchange, true);
     if (!request->active) return;
     // Another thread's MPI_Cancel does not find a request that is being waited for.
     if (request->cancelled || (concurrent && o->kind == KIND_RECEIVE)) PMPI_Test_cancelled(status, &cancelled);
@@ -142,6 +149,7 @@ static struct scratch *take_requests(struct thread *t, int count, const MPI_Requ
 
 static void put_awaits(struct thread *t, const struct scratch *s) {
     for (int i = 0, named = 0; i < s->count && named < MAX_AWAITS; i++) {
+        if (s->requests[i] && s->requests[i]->exchange) await_exchange(t, s->requests[i]->exchange);
         if (!s->requests[i] || !s->requests[i]->active) continue;
         put_await(t, &s->requests[i]->operation, s->requests[i]->id);
         named++;
@@ -164,8 +172,12 @@ static void return_requests(struct scratch *s, const MPI_Request *handles) {
     lock_tables();
     for (int i = s->count - 1; i >= 0; i--) {
         if (!s->requests[i]) continue;
-        if (handles[i] == MPI_REQUEST_NULL) free(s->requests[i]);
-        else table_add(&requests, &s->requests[i]->entry, KEY(handles[i]));
+        if (handles[i] == MPI_REQUEST_NULL) {
+            free(s->requests[i]->exchange);
+            free(s->requests[i]);
+        } else {
+            table_add(&requests, &s->requests[i]->entry, KEY(handles[i]));
+        }
     }
     unlock_tables();
 }

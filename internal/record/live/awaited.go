@@ -32,7 +32,7 @@ type reason struct {
 }
 
 // needsAll lists the collectives that no member leaves before all have entered.
-var needsAll = []trace.Collective{trace.Barrier, trace.AllReduce, trace.AllGather, trace.AllToAll}
+var needsAll = []trace.Collective{trace.Barrier, trace.AllReduce, trace.AllGather, trace.AllToAll, trace.OtherCollective}
 
 func newAwaited(w *watcher, states []journal.Rank, long []longCall) *awaited {
 	a := &awaited{w, states, map[envelope]int{}, map[*journal.Await]bool{}}
@@ -66,7 +66,7 @@ func wildcardsOf(receive *journal.Await) (n int) {
 func (a *awaited) answer(receive *journal.Await, inbox []envelope) {
 	for _, e := range inbox {
 		if a.unreceived[e] > 0 && e.comm == receive.Comm &&
-			(receive.Peer == trace.NoRank || receive.Peer == e.from) && (receive.Tag == journal.AnyTag || receive.Tag == int64(e.tag)) {
+			(receive.Peer == trace.NoRank || receive.Peer == e.from) && (receive.Tag == journal.AnyTag && e.tag != trace.NeighbourTag || receive.Tag == int64(e.tag)) {
 			a.unreceived[e]--
 			a.answered[receive] = true
 			return
@@ -90,7 +90,8 @@ func (a *awaited) reasons(c longCall) (reasons []reason) {
 		switch await := &c.Awaits[i]; {
 		case await.Comm == trace.NoComm || a.answered[await]:
 		case await.Kind == trace.CollectiveBegin:
-			instance := instanceID{series{comm: await.Comm}, c.rank.collectives[series{comm: await.Comm}]}
+			blocking := series{comm: await.Comm, onHandle: await.Collective.OnHandle()}
+			instance := instanceID{blocking, c.rank.collectives[blocking]}
 			if o, pending := c.rank.pending.Peek(await.Request); pending && await.Request != 0 {
 				instance = o.instance
 			} else if await.Request != 0 {

@@ -9,10 +9,14 @@ import (
 
 const finalizeComm = analysis.FinalizeComm
 
-// A series is the blocking or the non-blocking collectives of a communicator, which match in order.
+// A series is those collectives of a communicator that match in order, as in analysis.FirstInstance.
 type series struct {
-	comm        trace.CommID
-	nonBlocking bool
+	comm                  trace.CommID
+	nonBlocking, onHandle bool
+}
+
+func seriesOf(e *trace.Event) series {
+	return series{e.Comm, e.Kind != trace.CollectiveEnd, e.Collective.OnHandle()}
 }
 
 type instanceID struct {
@@ -22,15 +26,15 @@ type instanceID struct {
 
 // members is nil for a communicator whose collectives are not analysed.
 func (p *pairing) members(comm trace.CommID) *trace.Group {
-	if comm == trace.NoComm || p.defs.Comms[comm].Group == trace.NoGroup {
+	if comm == trace.NoComm || p.defs.Comms[comm].Everyone() == trace.NoGroup {
 		return nil
 	}
-	return &p.defs.Groups[p.defs.Comms[comm].Group]
+	return &p.defs.Groups[p.defs.Comms[comm].Everyone()]
 }
 
 func (p *pairing) isAnalysed(r *rank, e *trace.Event) bool {
 	group := p.members(e.Comm)
-	if group == nil || e.Collective == trace.OtherCollective {
+	if group == nil {
 		return false
 	}
 	_, isMember := group.Position(r.id)
@@ -45,13 +49,13 @@ func (p *pairing) noteCollective(c *call, e *trace.Event) {
 	case !p.isAnalysed(r, e):
 	case e.Kind == trace.CollectiveEnd:
 		c.collective = p.add(&operation{}, c, &trace.Event{Time: c.begin, Kind: trace.CollectiveBegin})
-		p.add(c.collective, c, e).instance = r.nextInstance(series{comm: e.Comm})
+		p.add(c.collective, c, e).instance = r.nextInstance(seriesOf(e))
 	case e.Kind == trace.CollectiveStart:
-		r.pending.Start(e.Kind, e.Request, p.add(&operation{instance: r.nextInstance(series{e.Comm, true})}, c, e))
+		r.pending.Start(e.Kind, e.Request, p.add(&operation{instance: r.nextInstance(seriesOf(e))}, c, e))
 	default:
 		o, _, _ := r.pending.End(e.Kind, e.Request)
 		if o == nil {
-			o = &operation{instance: r.nextInstance(series{e.Comm, true})}
+			o = &operation{instance: r.nextInstance(seriesOf(e))}
 		}
 		p.complete(c, p.add(o, c, e), !c.traits.Has(trace.Polls))
 		p.join(o)

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"slices"
 	"strings"
 
 	"longpole/internal/trace"
@@ -29,9 +30,13 @@ type commUser struct {
 }
 
 func (g *generator) collective() {
+	if g.oneIn(10) {
+		g.unrecordedCollective()
+		return
+	}
 	op := trace.Collective(g.random.IntN(len(collectiveNames)))
 	if g.oneIn(3) {
-		op = pick(g, trace.Barrier, trace.AllReduce, trace.Broadcast, trace.Reduce, trace.Scan)
+		op = pick(g, trace.Barrier, trace.AllReduce, trace.Broadcast, trace.Reduce, trace.Scan, trace.AllToAllV)
 	}
 	parts := g.parts(op)
 	everyoneWaits := op == trace.Barrier || g.oneIn(2)
@@ -72,6 +77,9 @@ func (g *generator) collective() {
 // parts picks a communicator, a root, and who sends and receives. Some members, or all, may move no byte.
 func (g *generator) parts(op trace.Collective) []*part {
 	comm := g.someComm()
+	if g.oneIn(5) && op != trace.Scan && op != trace.ExScan {
+		comm = evenToOdd
+	}
 	members := g.members[comm]
 	if g.oneIn(20) {
 		comm, members = self, members[:1]
@@ -95,6 +103,35 @@ func (g *generator) parts(op trace.Collective) []*part {
 			Bytes:    size(rank == root || !fromRoot),
 			Received: size(rank == root || fromRoot || root == trace.NoRank),
 		}})
+		if comm == evenToOdd && root != trace.NoRank && rank%2 == root%2 {
+			parts[len(parts)-1].done.Peer = int32(trace.NoRank)
+		}
 	}
 	return parts
+}
+
+// defineInter gives evenToOdd its groups.
+func (g *generator) defineInter(everyone []trace.Rank) {
+	both := slices.Clone(everyone)
+	slices.SortStableFunc(both, func(a, b trace.Rank) int { return int(a%2 - b%2) })
+	inter := &g.defs.Comms[evenToOdd]
+	inter.Both, inter.FirstSize, g.members[evenToOdd] = g.groupOf(both), (len(both)+1)/2, both
+}
+
+// unrecordedCollective is a call of which the trace has only the region. Each member needs the next, or all.
+func (g *generator) unrecordedCollective() {
+	name, members := pick(g, "MPI_Comm_split", "MPI_Neighbor_alltoall"), g.members[pick(g, world, g.someComm())]
+	var parts []*part
+	var last trace.Ticks
+	for _, rank := range members {
+		p := &part{actor: g.actors[rank][0]}
+		p.leave = g.call(p.actor, name)
+		p.begin, last, parts = p.now, max(last, p.now), append(parts, p)
+	}
+	for i, p := range parts {
+		if p.await(parts[(i+1)%len(parts)].begin); name == "MPI_Comm_split" {
+			p.await(last)
+		}
+		p.leave()
+	}
 }

@@ -39,7 +39,7 @@ type requestID struct {
 func atOnce() trace.Ticks { return 0 }
 
 func (g *generator) addChannel() {
-	c := channel{comm: g.someComm(), tag: pick[uint32](g, 0, 0, 1, 70000)}
+	c := channel{comm: g.someComm(), tag: pick[uint32](g, 0, 0, 1, 70000, trace.NeighbourTag)}
 	members := g.members[c.comm]
 	order := g.random.Perm(len(members))
 	c.from, c.to = int(members[order[0]]), int(members[order[1]])

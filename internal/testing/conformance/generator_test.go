@@ -132,6 +132,7 @@ func (g *generator) define() {
 	}
 	g.addComm(everyone)
 	g.defs.Comms = append(g.defs.Comms, trace.Comm{Name: "self", Group: trace.NoGroup}, trace.Comm{Name: "inter", Group: trace.NoGroup})
+	g.defineInter(everyone)
 	for range 3 {
 		var some []trace.Rank
 		for _, rank := range g.random.Perm(g.ranks)[:2+g.random.IntN(g.ranks-1)] {
@@ -144,14 +145,18 @@ func (g *generator) define() {
 	}
 }
 
-func (g *generator) addComm(members []trace.Rank) {
+func (g *generator) groupOf(members []trace.Rank) trace.GroupID {
 	id := slices.IndexFunc(g.defs.Groups, func(other trace.Group) bool { return slices.Equal(other.Members, members) })
 	if id < 0 {
 		id = len(g.defs.Groups)
 		g.defs.Groups = append(g.defs.Groups, trace.NewGroup(members))
 	}
+	return trace.GroupID(id)
+}
+
+func (g *generator) addComm(members []trace.Rank) {
 	g.members[trace.CommID(len(g.defs.Comms))] = members
-	g.defs.Comms = append(g.defs.Comms, trace.Comm{Name: fmt.Sprint("comm ", len(g.defs.Comms)), Group: trace.GroupID(id)})
+	g.defs.Comms = append(g.defs.Comms, trace.Comm{Name: fmt.Sprint("comm ", len(g.defs.Comms)), Group: g.groupOf(members)})
 }
 
 // someComm picks a communicator that has a group.

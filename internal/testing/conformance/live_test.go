@@ -18,7 +18,7 @@ func TestLiveWindowsAddUpToTheWholeRun(t *testing.T) {
 			continue
 		}
 		tried++
-		want, _ := referenceOf(t, p, job.ClassicWaits)
+		want, _ := referenceOf(t, p, job.AllWaits)
 		for _, windows := range []time.Duration{1, 7, 60} {
 			replay := livetest.New(otf2write.Whole{Definitions: &p.defs, Region: p.Region, Events: p.events})
 			sums := map[string]float64{}

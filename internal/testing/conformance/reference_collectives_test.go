@@ -32,7 +32,7 @@ func (r *reference) collectiveWaits(ops []*operation, held heldWaits) {
 	candidates := map[*call][]*wait{}
 	for _, members := range r.instances(ops) {
 		done := members[0].done
-		for _, g := range groups(done.Collective, members) {
+		for _, g := range r.groups(members) {
 			if done.Kind == trace.CollectiveEnd {
 				r.block(g)
 				continue
@@ -49,6 +49,7 @@ func (r *reference) collectiveWaits(ops []*operation, held heldWaits) {
 			held.byCall[c] = w
 		}
 	}
+	r.unrecordedCollectives()
 	if members := r.everyRanksFirst(trace.Init); members != nil {
 		r.block(behindLatest(members, metric.None, metric.InitCompletion))
 	}
@@ -73,8 +74,9 @@ func (r *reference) everyRanksFirst(trait trace.Traits) []*member {
 // instances returns the whole instances, each in communicator order, and counts the others.
 func (r *reference) instances(ops []*operation) [][]*member {
 	type series struct {
-		comm trace.CommID
-		kind trace.Kind
+		comm     trace.CommID
+		kind     trace.Kind
+		onHandle bool
 	}
 	type participant struct {
 		series
@@ -85,10 +87,11 @@ func (r *reference) instances(ops []*operation) [][]*member {
 	seen := map[participant]int{}
 	for _, op := range ops {
 		rank := op.done.thread.rank
-		if op.done.Collective == trace.OtherCollective || !slices.Contains(r.membersOf(op.done.Comm), trace.Rank(rank)) {
+		if op.done.Collective.OnHandle() && (r.classic || op.start.call.traits.Has(trace.Init|trace.Finalize)) ||
+			!slices.Contains(r.membersOf(op.done.Comm), trace.Rank(rank)) {
 			continue
 		}
-		s := series{op.done.Comm, op.done.Kind}
+		s := series{op.done.Comm, op.done.Kind, op.done.Collective.OnHandle()}
 		k := seen[participant{s, rank}]
 		seen[participant{s, rank}]++
 		if k == len(places[s]) {
@@ -100,7 +103,7 @@ func (r *reference) instances(ops []*operation) [][]*member {
 	return filter(all, func(members []*member) bool {
 		lowest := members[0]
 		order := r.membersOf(lowest.done.Comm)
-		if !isWhole(members, order) {
+		if !lowest.done.Collective.OnHandle() && !r.isWhole(members, order) {
 			r.charge(metric.IncompleteCollectives, lowest.start.call, 1)
 			return false
 		}
@@ -113,10 +116,10 @@ func (r *reference) instances(ops []*operation) [][]*member {
 
 // membersOf is empty for a communicator whose collectives are not analysed.
 func (r *reference) membersOf(comm trace.CommID) []trace.Rank {
-	if comm == trace.NoComm || r.defs.Comms[comm].Group == trace.NoGroup {
+	if comm == trace.NoComm || r.defs.Comms[comm].Everyone() == trace.NoGroup || r.classic && r.defs.Comms[comm].IsInter() {
 		return nil
 	}
-	return r.defs.Groups[r.defs.Comms[comm].Group].Members
+	return r.defs.Groups[r.defs.Comms[comm].Everyone()].Members
 }
 
 func beginOf(op *operation) trace.Ticks {
@@ -136,9 +139,14 @@ func hasRoot(op trace.Collective) bool {
 	return slices.Contains([]trace.Collective{trace.Broadcast, trace.Scatter, trace.ScatterV, trace.Reduce, trace.Gather, trace.GatherV}, op)
 }
 
-func isWhole(members []*member, ranks []trace.Rank) bool {
+func (r *reference) isWhole(members []*member, ranks []trace.Rank) bool {
 	first := members[0].done
 	rooted := hasRoot(first.Collective)
+	if rooted && r.defs.Comms[first.Comm].IsInter() {
+		if rooted = false; r.rootAndOtherGroup(members) == nil {
+			return false
+		}
+	}
 	disagrees := func(m *member) bool {
 		return m.done.Collective != first.Collective || rooted && m.done.Peer != first.Peer
 	}
@@ -165,7 +173,7 @@ func earlyReceivers(members []*member, cause *member) []*member {
 	return filter(members, func(m *member) bool { return m.receives() && m.begin < cause.begin })
 }
 
-func groups(op trace.Collective, members []*member) []group {
+func classicGroups(op trace.Collective, members []*member, root *member) []group {
 	if op == trace.Barrier {
 		return []group{behindLatest(members, metric.WaitBarrier, metric.BarrierCompletion)}
 	}
@@ -179,7 +187,7 @@ func groups(op trace.Collective, members []*member) []group {
 	case op == trace.Scan || op == trace.ExScan:
 		found = scanGroups(members)
 	case hasRoot(op):
-		found = rootedGroups(op, members)
+		found = rootedGroups(op, members, root)
 	case op == trace.AllToAllV || op == trace.AllToAllW:
 		if synchronised {
 			return []group{behindLatest(members, metric.WaitAllToAllV, metric.None)}
@@ -192,8 +200,7 @@ func groups(op trace.Collective, members []*member) []group {
 	return filter(found, func(g group) bool { return len(g.others) > 0 })
 }
 
-func rootedGroups(op trace.Collective, members []*member) []group {
-	root := filter(members, func(m *member) bool { return m.rank == int(m.done.Peer) })[0]
+func rootedGroups(op trace.Collective, members []*member, root *member) []group {
 	if op == trace.Broadcast || op == trace.Scatter || op == trace.ScatterV {
 		if root.sends() {
 			return []group{{root, earlyReceivers(members, root), metric.LateBroadcast, metric.None, true}}

@@ -150,7 +150,7 @@ func (r *reference) messageWaits(posted map[*thread][]*operation) heldWaits {
 			}
 			held.received[receive.done.thread] = append(held.received[receive.done.thread], receive)
 			if !receive.done.call.traits.Has(trace.Polls) {
-				offer(metric.LateSender, receive.done, send.start)
+				offer(r.waitForSend(send.start), receive.done, send.start)
 			}
 			if send.done != nil && send.done.call.traits.Has(trace.AwaitsReceiver) && receive.start.call.enter < send.done.call.leave {
 				offer(metric.LateReceiver, send.done, receive.start)
@@ -164,7 +164,9 @@ func (r *reference) messageWaits(posted map[*thread][]*operation) heldWaits {
 		}
 	}
 	for c, waits := range candidates {
-		if slices.ContainsFunc(waits, func(w *wait) bool { return w.kind == metric.LateSender && w.length() > 0 }) {
+		if slices.ContainsFunc(waits, func(w *wait) bool {
+			return (w.kind == metric.LateSender || w.kind == metric.WaitNeighbour) && w.length() > 0
+		}) {
 			waits = filter(waits, func(w *wait) bool { return w.kind != metric.LateReceiver })
 		}
 		if w := longest(waits); w != nil {

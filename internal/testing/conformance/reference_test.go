@@ -13,10 +13,11 @@ import (
 
 // reference holds a whole run in memory, and its metrics in ticks as they are found.
 type reference struct {
-	defs   *trace.Definitions
-	ranks  []*process
-	waits  []*wait
-	values *outcome
+	defs    *trace.Definitions
+	classic bool
+	ranks   []*process
+	waits   []*wait
+	values  *outcome
 	// window is the length of the critical path.
 	window trace.Ticks
 }
@@ -103,7 +104,7 @@ func (p *callPath) callee(region trace.Region) *callPath {
 
 // analyse computes every metric of a trace, and the length of its critical path's window in seconds.
 func analyse(source trace.Trace, waits string) (result *outcome, window float64, err error) {
-	r := &reference{defs: source.Definitions(), values: newOutcome()}
+	r := &reference{defs: source.Definitions(), values: newOutcome(), classic: waits == job.ClassicWaits}
 	if err := r.load(source, waits); err != nil {
 		return nil, 0, err
 	}

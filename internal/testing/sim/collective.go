@@ -71,7 +71,7 @@ func (r *Rank) Reduce(c Comm, root int, bytes int64) {
 
 func (r *Rank) collective(kind collective, c Comm, root int, bytes int64) {
 	e := r.engine
-	if bytes <= 0 && kind.call != callBarrier {
+	if bytes <= 0 && kind.call != callBarrier && kind.call != callCommDup {
 		r.failf("calls %s with %d bytes", callNames[kind.call], bytes)
 	}
 	r.enterCall(kind.call)

@@ -57,7 +57,7 @@ func simulate(p Program, speedups []job.Speedup, balances map[string]*balance, d
 		world[i] = trace.Rank(i)
 		e.addRank()
 	}
-	comms := append([]namedRanks{{"MPI_COMM_WORLD", world}}, p.comms...)
+	comms := append([]namedRanks{{name: "MPI_COMM_WORLD", members: world}}, p.comms...)
 	for _, c := range comms {
 		e.comms = append(e.comms, communicator{group: trace.NewGroup(c.members), entered: make([]int, len(c.members))})
 	}
@@ -110,7 +110,8 @@ func (e *engine) createArchive(dir string, comms []namedRanks) (err error) {
 		return err
 	}
 	for _, c := range comms {
-		e.archive.AddComm(otf2write.Comm{Name: c.name, Members: c.members})
+		first := cmp.Or(c.first, len(c.members))
+		e.archive.AddComm(otf2write.Comm{Name: c.name, Members: c.members[:first], Remote: c.members[first:]})
 	}
 	if e.program.Grid != nil {
 		e.archive.AddGrid(trace.Grid{Sizes: e.program.Grid, Ranks: comms[World].members})

@@ -140,13 +140,17 @@ func (r *Rank) send(c call, m Message, id Request) request {
 	if id != 0 {
 		kind = trace.SendStart
 	}
-	r.enterCall(c)
+	if c != callNeighbour {
+		r.enterCall(c)
+	}
 	r.record(&trace.Event{
 		Time: r.now + r.margin(), Kind: kind, Request: uint64(id),
 		Peer: int32(m.Peer), Comm: trace.CommID(m.Comm), Tag: uint32(m.Tag), Bytes: m.Bytes,
 	})
-	e.messages++
-	e.crossings[bits.Len(r.block^to.block)]++
+	if !r.hidden {
+		e.messages++
+		e.crossings[bits.Len(r.block^to.block)]++
+	}
 	t := to.takePosted(r.id, m)
 	t.source, t.tag, t.value, t.bytes, t.sent = r.id, m.Tag, m.Value, m.Bytes, r.now
 	t.rendezvous = c == callSsend || m.Bytes > e.network.EagerLimit
@@ -259,7 +263,7 @@ func (r *Rank) complete(requests ...request) {
 			leave = max(leave, t.sent+e.network.delivery(t.bytes))
 		}
 	}
-	e.countWaits(r.now, leave, requests)
+	e.countWaits(r.now, leave, requests, r.waitForSender())
 	for _, q := range requests {
 		r.recordCompletion(q, leave-r.margin())
 		e.release(q.transfer)

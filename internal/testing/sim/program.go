@@ -59,6 +59,8 @@ type Program struct {
 type namedRanks struct {
 	name    string
 	members []trace.Rank
+	// first is the size of an inter-communicator's first group.
+	first int
 }
 
 // Comm names a communicator.
@@ -73,7 +75,7 @@ func (p *Program) AddComm(name string, members []int) Comm {
 	for i, m := range members {
 		ranks[i] = trace.Rank(m)
 	}
-	p.comms = append(p.comms, namedRanks{name, ranks})
+	p.comms = append(p.comms, namedRanks{name: name, members: ranks})
 	return Comm(len(p.comms))
 }
 

@@ -30,12 +30,15 @@ const (
 	callAlltoallv
 	callBcast
 	callReduce
+	callCommDup
+	callNeighbour
 	callCount
 )
 
 var callNames = [callCount]string{
 	"MPI_Init", "MPI_Finalize", "MPI_Send", "MPI_Ssend", "MPI_Recv", "MPI_Isend", "MPI_Irecv", "MPI_Wait", "MPI_Waitall",
 	"MPI_Barrier", "MPI_Allreduce", "MPI_Allgather", "MPI_Alltoall", "MPI_Alltoallv", "MPI_Bcast", "MPI_Reduce",
+	"MPI_Comm_dup", "MPI_Neighbor_alltoall",
 }
 
 var mainFunction = Function("main", "main.c", 1)
@@ -71,6 +74,8 @@ type Rank struct {
 	stack []frame
 	// call is the latest MPI call.
 	call call
+	// hidden is set while it passes messages that the trace does not show.
+	hidden bool
 	// job is what the thread is running, or nil if it is free, and team its innermost.
 	job  func(*Rank)
 	team *team
@@ -150,6 +155,9 @@ func (r *Rank) failf(format string, args ...any) {
 }
 
 func (r *Rank) record(e *trace.Event) {
+	if r.hidden {
+		return
+	}
 	r.engine.events++
 	if r.stream != nil {
 		r.stream.Write(e)

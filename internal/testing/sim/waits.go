@@ -24,7 +24,7 @@ func (c *sendCall) awaited(posted trace.Ticks) trace.Ticks {
 
 // countWaits adds up the wait of a call that completes requests. It is one for the
 // latest sender, or failing that, for the latest receive posted during the call.
-func (e *engine) countWaits(enter, leave trace.Ticks, requests []request) {
+func (e *engine) countWaits(enter, leave trace.Ticks, requests []request, forSender metric.ID) {
 	var lateSender trace.Ticks
 	for _, q := range requests {
 		if !q.isSend {
@@ -32,7 +32,7 @@ func (e *engine) countWaits(enter, leave trace.Ticks, requests []request) {
 		}
 	}
 	if lateSender > 0 {
-		e.waits[metric.LateSender] += lateSender
+		e.waits[forSender] += lateSender
 		return
 	}
 	call := sendCall{enter: enter, leave: leave}

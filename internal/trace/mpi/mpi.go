@@ -39,7 +39,7 @@ func IsCall(name string) bool {
 // Region describes the call of a name.
 func Region(name string) trace.Region {
 	call := plain(name)
-	r := trace.Region{Name: name, Traits: trace.Communication | traits[call]}
+	r := trace.Region{Name: name, Traits: trace.Communication | traits[call] | collectiveTraits(call)}
 	switch {
 	case strings.HasPrefix(call, "mpi_file_"):
 		r.Paradigm = trace.IO

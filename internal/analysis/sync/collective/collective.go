@@ -37,6 +37,9 @@ type combiner struct {
 	members []member
 	group   trace.GroupID
 	root    *member
+	// inter is the communicator, if it joins two groups.
+	inter *trace.Comm
+	arrivals
 	// others and outside are scratch space.
 	others  []*member
 	outside *table.Sorter[int64]
@@ -61,9 +64,16 @@ func Combine(s *analysis.Shard) clocks.Faults {
 func (c *combiner) combine(members []member) {
 	analysis.Infer(members)
 	comm, size := members[0].Instance.Comm(), len(c.shard.Defs.Processes)
-	if c.pattern, c.members, c.group = &patterns[members[0].Operation], members, analysis.Everybody; comm < analysis.InitComm {
-		c.group = c.shard.Defs.Comms[comm].Group
+	if c.pattern, c.members, c.group, c.inter = &patterns[members[0].Operation], members, analysis.Everybody, nil; comm < analysis.InitComm {
+		def := &c.shard.Defs.Comms[comm]
+		if c.group = def.Everyone(); def.IsInter() {
+			c.inter = def
+		}
 		size = len(c.shard.Defs.Groups[c.group].Members)
+	}
+	if c.pattern.goesByTimes {
+		c.byTimes(len(members) == size)
+		return
 	}
 	if len(members) == size && c.agree() {
 		if c.pattern.needsNoData || c.latest(func(m *member) bool { return sends(m) || receives(m) }) != nil {
@@ -87,12 +97,15 @@ func (c *combiner) agree() bool {
 	c.root = nil
 	for i := range c.members {
 		m := &c.members[i]
-		if m.Operation != first.Operation || rooted && m.Root != first.Root {
+		if m.Operation != first.Operation || rooted && c.inter == nil && m.Root != first.Root {
 			return false
 		}
 		if rooted && m.Rank == first.Root {
 			c.root = m
 		}
+	}
+	if rooted && c.inter != nil {
+		return c.keepRootAndOtherGroup()
 	}
 	return !rooted || c.root != nil
 }

@@ -1,6 +1,8 @@
 package collective
 
 import (
+	"cmp"
+
 	"longpole/internal/analysis"
 	"longpole/internal/metric"
 	"longpole/internal/trace"
@@ -25,6 +27,15 @@ func count(yes bool) int {
 		return 1
 	}
 	return 0
+}
+
+// link gives a member its parts in two nodes, which are named after other members. Either may be nil.
+func (c *combiner) link(m, signals *member, contributors int, reads *member, readers int, ready trace.Ticks) *analysis.Dependency {
+	d := c.join(m, cmp.Or(signals, reads), ready, contributors, readers)
+	if signals != nil && reads != nil {
+		d.Role, d.Reads = d.Role|analysis.ReadsElsewhere, c.key(reads)
+	}
+	return d
 }
 
 // join gives a member its part in the node that is named after another.

@@ -26,11 +26,13 @@ type mailer struct {
 }
 
 func (m *mailer) Operation(r *scan.Record, key analysis.RecordKey) {
-	if r.Collective == trace.OtherCollective {
+	// Score-P makes and frees the first communicators in the calls that start and end the run, which are collectives already.
+	onHandle := r.Collective.OnHandle()
+	if onHandle && (m.Shard.Classic || m.Paths.Region(analysis.LocalPath(r.Path)).Traits.Has(trace.Init|trace.Finalize)) {
 		return
 	}
 	comm, deferred := r.Channel.Comm(), r.Flags.Has(analysis.Deferred)
-	series := analysis.FirstInstance(comm, deferred)
+	series := analysis.FirstInstance(comm, deferred, onHandle)
 	count := max(0, m.counts.Get(int64(series)))
 	if count == 0 && !m.belongsTo(comm) {
 		return
@@ -53,10 +55,10 @@ func (m *mailer) belongsTo(comm trace.CommID) bool {
 		return true
 	}
 	defs := m.Shard.Defs
-	if comm == trace.NoComm || defs.Comms[comm].Group == trace.NoGroup {
+	if comm == trace.NoComm || defs.Comms[comm].Everyone() == trace.NoGroup || m.Shard.Classic && defs.Comms[comm].IsInter() {
 		return false
 	}
-	_, member := defs.Groups[defs.Comms[comm].Group].Position(m.Rank)
+	_, member := defs.Groups[defs.Comms[comm].Everyone()].Position(m.Rank)
 	return member
 }
 

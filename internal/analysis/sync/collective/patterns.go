@@ -11,6 +11,8 @@ type pattern struct {
 	analyse                     func(*combiner)
 	wait, completion            metric.ID
 	rooted, needsNoData, spawns bool
+	// goesByTimes is set instead of analyse if the operation does not say who needs whom.
+	goesByTimes bool
 }
 
 const none = metric.None
@@ -20,6 +22,8 @@ var (
 	unevenNxN  = pattern{analyse: (*combiner).unevenAllToAll, wait: metric.WaitAllToAllV, completion: none}
 	fromRoot   = pattern{analyse: (*combiner).oneToAll, wait: metric.LateBroadcast, completion: none, rooted: true}
 	towardRoot = pattern{analyse: (*combiner).allToOne, wait: metric.EarlyReduce, completion: none, rooted: true}
+	onHandle   = pattern{wait: metric.WaitHandle, completion: none, goesByTimes: true}
+	inTree     = pattern{wait: metric.WaitTree, completion: none}
 	prefix     = pattern{analyse: (*combiner).scan, wait: metric.EarlyScan, completion: none}
 )
 
@@ -35,13 +39,20 @@ var patterns = [...]pattern{
 	trace.Reduce: towardRoot, trace.Gather: towardRoot, trace.GatherV: towardRoot,
 	trace.Scan: prefix, trace.ExScan: prefix,
 	trace.Spawn: {analyse: (*combiner).spawn, wait: none, completion: none, rooted: true, needsNoData: true, spawns: true},
+
+	trace.OtherCollective: onHandle, trace.FreeHandle: onHandle,
+	trace.NeighbourExchange: {wait: metric.WaitNeighbour, completion: none, goesByTimes: true},
 }
 
 // barrier makes everyone wait for the last to begin. Init and Finalize are no dependencies, unless the run reaches beyond them.
 func (c *combiner) barrier() {
 	cause := c.latest(anyone)
+	if c.inter != nil && !c.overlap(cause) {
+		c.across(anyone, anyone)
+		return
+	}
 	c.meetMutually(cause, c.choose(c.members, cause, anyone))
-	if c.group != analysis.Everybody {
+	if comm := cause.Instance.Comm(); comm != analysis.InitComm && comm != analysis.FinalizeComm {
 		c.depend(cause, anyone, anyone)
 	}
 }
@@ -50,6 +61,8 @@ func (c *combiner) barrier() {
 func (c *combiner) allToAll() {
 	if c.overlap(c.latest(anyone)) {
 		c.barrier()
+	} else if c.inter != nil {
+		c.across(sends, receives)
 	} else if cause := c.latest(sends); cause != nil {
 		c.meetMutually(cause, c.choose(c.members, cause, earlyReceivers(cause)))
 		c.depend(cause, sends, receives)
@@ -67,7 +80,7 @@ func (c *combiner) isRoot(m *member) bool { return m == c.root }
 
 // oneToAll makes receivers wait for the root.
 func (c *combiner) oneToAll() {
-	if sends(c.root) {
+	if sends(c.root) && !c.downTree() {
 		others := c.choose(c.members, c.root, earlyReceivers(c.root))
 		c.meet(c.root, others, earliestEnd(others), analysis.Pair)
 		c.depend(c.root, c.isRoot, func(m *member) bool { return m != c.root && receives(m) })
@@ -89,7 +102,9 @@ func (c *combiner) allToOne() {
 	if c.root.Began() < cause.Began() {
 		c.meet(cause, append(c.others[:0], c.root), min(c.root.Ended(), cause.Ended()), analysis.Pair)
 	}
-	c.depend(cause, sends, c.isRoot)
+	if !c.upTree() {
+		c.depend(cause, sends, c.isRoot)
+	}
 }
 
 // scan makes each member wait for the last sender at or below it. Each sender has a node, which

@@ -11,7 +11,8 @@ import (
 // decide alike, from the same facts, whether the send needs the receive too.
 func (r *resolver) depend(number int64, op *analysis.Op, other *analysis.MessageEnd) {
 	d := r.dependencies.Add()
-	d.Order, d.Begin, d.Ready, d.Feeds = analysis.KeyOf(r.main, number), 0, other.Enter-op.Enter, analysis.NoNode
+	d.Order, d.Begin, d.Ready = analysis.KeyOf(r.main, number), 0, other.Enter-op.Enter
+	d.Feeds, d.Reads = analysis.NoNode, analysis.NoNode
 	if op.Flags.Has(analysis.IsSend) {
 		d.Lane, d.Number, d.Bytes = r.main+trace.Lane(op.Thread), number, op.Bytes
 		d.Role = (analysis.Sending | analysis.Flies | r.handshake(op.Flags, &op.Call, other.Enter)).With(1, 0)
@@ -94,8 +95,11 @@ func (r *resolver) receive(number int64, op *analysis.Op, send *analysis.Message
 	}
 	r.checkOrder(op.Thread, send.Time())
 	if send.Enter > op.Enter && !op.Flags.Has(analysis.Polls) {
-		c := r.callOf(op)
-		r.offer(c, &c.lateSender, metric.LateSender, number, op, send)
+		c, wait := r.callOf(op), metric.LateSender
+		if send.Channel.Tag() == trace.NeighbourTag && !r.shard.Classic {
+			wait = metric.WaitNeighbour
+		}
+		r.offer(c, &c.lateSender, wait, number, op, send)
 	}
 }
 

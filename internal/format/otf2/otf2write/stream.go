@@ -60,7 +60,7 @@ var operationOf = [...]byte{
 	trace.Barrier: 0, trace.Broadcast: 1, trace.Gather: 2, trace.GatherV: 3, trace.Scatter: 4, trace.ScatterV: 5,
 	trace.AllGather: 6, trace.AllGatherV: 7, trace.AllToAll: 8, trace.AllToAllV: 9, trace.AllToAllW: 10,
 	trace.AllReduce: 11, trace.Reduce: 12, trace.ReduceScatter: 13, trace.Scan: 14, trace.ExScan: 15,
-	trace.ReduceScatterBlock: 16, trace.OtherCollective: 17,
+	trace.ReduceScatterBlock: 16, trace.OtherCollective: 17, trace.FreeHandle: 18,
 }
 
 // A Stream takes the events of one thread, in order of time.

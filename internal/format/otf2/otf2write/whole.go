@@ -62,9 +62,13 @@ func (w Whole) Write(dir string) (string, error) {
 	}
 	for id, c := range defs.Comms {
 		comm := Comm{Name: c.Name}
-		if c.Group == trace.NoGroup {
+		switch {
+		case c.IsInter():
+			both := defs.Groups[c.Both].Members
+			comm.Members, comm.Remote = both[:c.FirstSize], both[c.FirstSize:]
+		case c.Group == trace.NoGroup:
 			comm.Members, comm.Remote = w.sides(trace.CommID(id))
-		} else {
+		default:
 			comm.Members = defs.Groups[c.Group].Members
 		}
 		a.AddComm(comm)
@@ -130,8 +134,8 @@ func (w Whole) all(yield func(place, trace.Event) bool) {
 	}
 }
 
-// sides recovers the two groups of an inter-communicator, which the event model
-// drops, from who talks to whom. Both are empty if no rank talks to another.
+// sides recovers the two groups of an inter-communicator whose definition
+// lacks them, from who talks to whom. Both are empty if no rank talks to another.
 func (w Whole) sides(comm trace.CommID) (local, remote []trace.Rank) {
 	peers := map[trace.Rank][]trace.Rank{}
 	for at, e := range w.all {

@@ -47,7 +47,7 @@ func New(run otf2write.Whole) *Replay {
 		sort.SliceStable(all, func(a, b int) bool { return all[a].Time < all[b].Time })
 		for _, e := range all {
 			if e.Kind == trace.CollectiveStart {
-				starts[e.Request], e.Collective = e, trace.OtherCollective
+				starts[e.Request], e.Comm = e, trace.NoComm
 			} else if start := starts[e.Request]; e.Kind == trace.CollectiveDone && start != nil {
 				start.Comm, start.Collective = e.Comm, e.Collective
 			}
