@@ -110,7 +110,11 @@ func (r *run) scenario(whatIf *job.WhatIf) (replay.Scenario, error) {
 		if speedup.Factor <= 0 {
 			return scenario, fmt.Errorf("%q cannot run %g times as fast: the factor must be above 0", speedup.Region, speedup.Factor)
 		}
-		paths, err := r.work(speedup.Region)
+		find, files := r.work, r.isFileCall(speedup.Region)
+		if files {
+			find = r.under
+		}
+		paths, err := find(speedup.Region)
 		if err != nil {
 			return scenario, err
 		}
@@ -118,7 +122,7 @@ func (r *run) scenario(whatIf *job.WhatIf) (replay.Scenario, error) {
 		if err != nil {
 			return scenario, err
 		}
-		scenario.Changes = append(scenario.Changes, replay.Change{Kind: replay.ScaleWork, Paths: paths, Keep: 1 / speedup.Factor, Ranks: ranks})
+		scenario.Changes = append(scenario.Changes, replay.Change{Kind: replay.ScaleWork, Paths: paths, Keep: 1 / speedup.Factor, Ranks: ranks, Files: files})
 	}
 	balances, err := r.balances(whatIf.Balance)
 	scenario.Changes = append(scenario.Changes, balances...)
@@ -146,6 +150,10 @@ func (r *run) balances(regions []string) ([]replay.Change, error) {
 		}
 	}
 	return slices.DeleteFunc(changes, func(c replay.Change) bool { return len(c.Paths) == 0 }), nil
+}
+
+func (r *run) isFileCall(region string) bool {
+	return slices.ContainsFunc(r.Tree, func(node result.CallPath) bool { return node.Paradigm == trace.IO && analysis.Names(region, node.Name) })
 }
 
 // work lists the call paths under a region, and refuses one that a change would leave as it is.

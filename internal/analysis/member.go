@@ -27,7 +27,7 @@ const Members table.Topic[Member] = "members"
 // Instance names one collective operation of a communicator.
 type Instance int64
 
-const sequenceBits = 38
+const sequenceBits = 36
 
 // The pseudo-communicators of the calls that start and end the run.
 const (
@@ -43,11 +43,8 @@ func CallComm(call trace.RegionID) trace.CommID {
 
 // FirstInstance is a communicator's first blocking or non-blocking collective. The later ones count up from it.
 // Operations on handles count apart, as recorders differ in which members have a record of them.
-func FirstInstance(comm trace.CommID, nonBlocking, onHandle bool) Instance {
-	series := Instance(comm) << 2
-	if onHandle {
-		series += 2
-	}
+func FirstInstance(comm trace.CommID, nonBlocking bool, op trace.Collective) Instance {
+	series := Instance(comm)<<3 | Instance(op.Series())<<1
 	if nonBlocking {
 		series++
 	}
@@ -55,7 +52,7 @@ func FirstInstance(comm trace.CommID, nonBlocking, onHandle bool) Instance {
 }
 
 // Comm is the instance's communicator.
-func (i Instance) Comm() trace.CommID { return trace.CommID(i >> (sequenceBits + 2)) }
+func (i Instance) Comm() trace.CommID { return trace.CommID(i >> (sequenceBits + 3)) }
 
 // NonBlocking reports whether the instance is of a non-blocking collective.
 func (i Instance) NonBlocking() bool { return i>>sequenceBits&1 != 0 }

@@ -129,7 +129,7 @@ func needlessBarrier(s *study) []proposal {
 	paths := s.where(func(path int) bool {
 		return s.sum([]int{path}, barrierMetrics...) > 0 && s.At(metric.Time, path).Max >= slight*s.runtime
 	})
-	if oneSided || s.mostOnARank(paths, metric.Time) < s.minGain || s.idle < s.minGain {
+	if oneSided || s.mostOnARank(paths, metric.Time) < s.minGain || s.idle < s.minGain || s.sharesFiles() {
 		return nil
 	}
 	// Barriers cover for each other, so the worst is tried both alone and with the rest.

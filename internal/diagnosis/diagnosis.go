@@ -119,7 +119,7 @@ func (s *study) applyRules() (proposals []proposal, err error) {
 			return !slices.ContainsFunc(waiting, func(other rule) bool { return slices.Contains(r.after, other.name) })
 		})
 		r := waiting[at]
-		if waiting = slices.Delete(waiting, at, at+1); r.ofThreads && !s.hasThreads() || !r.ofThreads && s.Ranks < 2 {
+		if waiting = slices.Delete(waiting, at, at+1); r.ofThreads && !s.hasThreads() || !r.ofThreads && !r.alone && s.Ranks < 2 {
 			continue
 		}
 		if r.measure != nil {

@@ -5,8 +5,8 @@ type rule struct {
 	name string
 	// kinds are those of its findings. docs/findings.md lists each.
 	kinds []string
-	// ofThreads marks a rule about threads, which applies to a run whose threads meet. The others need two ranks.
-	ofThreads bool
+	// ofThreads marks a rule about threads, which applies to a run whose threads meet. The others need two ranks, unless alone is set.
+	ofThreads, alone bool
 	// measure may be nil. It runs a stage that only this rule needs.
 	measure func(*study) error
 	// propose may claim call paths as its own to explain.
@@ -17,7 +17,7 @@ type rule struct {
 
 var (
 	// ofStructure are the rules that know what the work in a team, a farm or a pipeline is for.
-	ofStructure = []string{"thread imbalance", "lock contention", "slow master", "uneven tasks", "slow stage"}
+	ofStructure = []string{"thread imbalance", "lock contention", "slow master", "uneven tasks", "slow stage", "files"}
 	ofPlacement = append([]string{"slow node"}, ofStructure...)
 )
 
@@ -29,6 +29,7 @@ var rules = []rule{
 	{name: "slow master", kinds: []string{"master-bottleneck"}, propose: masterBottleneck},
 	{name: "uneven tasks", kinds: []string{"uneven-tasks"}, propose: unevenTasks},
 	{name: "slow stage", kinds: []string{"pipeline-stage"}, propose: pipelineStage},
+	{name: "files", kinds: []string{"io-on-path", "serial-io", "small-io"}, propose: slowFiles, alone: true},
 	{name: "slow node", kinds: []string{"slow-node"}, propose: slowNode, after: ofStructure},
 	{name: "uneven work", kinds: []string{"load-imbalance", "moving-imbalance", "serialization"}, propose: unevenWork, after: ofPlacement},
 	{name: "work on few ranks", kinds: []string{"load-imbalance", "serialization"}, propose: workOnFewRanks, after: ofPlacement},
@@ -52,6 +53,7 @@ const (
 	movingLoad
 	fewRanksLoad
 	takesTurns
+	fileAccess
 	blocking
 	barrier
 	amongThreads
@@ -59,7 +61,7 @@ const (
 	transfer
 	stall
 
-	changesWork = slowMaster | longTasks | fixedOrder | slowStage | unevenLoad | movingLoad | fewRanksLoad | takesTurns
+	changesWork = slowMaster | longTasks | fixedOrder | slowStage | unevenLoad | movingLoad | fewRanksLoad | takesTurns | fileAccess
 	inCalls     = overhead | transfer | stall
 )
 

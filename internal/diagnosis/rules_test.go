@@ -106,6 +106,9 @@ func examples(t *testing.T) map[string]string {
 	for name, c := range lookalikes {
 		traces[name] = record(t, c.program)
 	}
+	for name, c := range withFiles {
+		traces[name] = record(t, c.program)
+	}
 	for _, pattern := range sim.Patterns {
 		p, err := sim.Build(pattern.Name, sim.Size{Ranks: 8, Events: 4000, Seed: 1})
 		must(t, err)

@@ -56,7 +56,7 @@ func Recognise(p *profile.Profile, edges structure.Edges, stages Stages) (*Shape
 
 var collectiveMetrics = []metric.ID{
 	metric.WaitBarrier, metric.BarrierCompletion, metric.WaitNxN, metric.NxNCompletion, metric.WaitAllToAllV,
-	metric.LateBroadcast, metric.EarlyReduce, metric.EarlyScan, metric.WaitNonblockingCollective, metric.WaitHandle, metric.WaitTree,
+	metric.LateBroadcast, metric.EarlyReduce, metric.EarlyScan, metric.WaitNonblockingCollective, metric.WaitHandle, metric.WaitTree, metric.WaitFile,
 }
 
 // mostCollectives is how often one rank makes the most frequent collective call. Such a call shows by its kind of waiting.

@@ -78,7 +78,7 @@ const (
 	MutexRelease
 	// Object sets Request to the mutex, semaphore or barrier of the call whose Enter follows at once.
 	Object
-	// FileRead and FileWrite set Bytes, and Tag to the number of calls that moved them. See WithFiles.
+	// FileRead and FileWrite set Bytes. They only come from a reader that was asked for them: see WithFiles.
 	FileRead
 	FileWrite
 )
@@ -117,10 +117,24 @@ const (
 	FreeHandle
 	// NeighbourExchange stands for a call with the trait MeetsNeighbours. It is in no event.
 	NeighbourExchange
+	// FileAccess is a collective read of Received bytes or write of Bytes. It has no CollectiveBegin, and its
+	// CollectiveStart sets all the fields of a CollectiveDone. It comes with FileRead and FileWrite.
+	FileAccess
 )
 
 // OnHandle reports whether the operation makes or frees a handle.
 func (c Collective) OnHandle() bool { return c == OtherCollective || c == FreeHandle }
+
+// Series tells apart the operations of a communicator that are numbered separately: 1 is for those on handles, and 2 for those on files.
+func (c Collective) Series() uint8 {
+	switch {
+	case c.OnHandle():
+		return 1
+	case c == FileAccess:
+		return 2
+	}
+	return 0
+}
 
 // NeighbourTag, which no program can use, is the tag of the messages that make up a neighbourhood collective.
 const NeighbourTag = 1 << 31

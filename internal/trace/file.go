@@ -33,3 +33,20 @@ func WithFiles(r Reader) Reader {
 }
 
 func (r *shiftedReader) YieldFiles() { WithFiles(r.Reader) }
+
+// UsesFile reports whether the event is a read, a write or a part of a collective one.
+func (e *Event) UsesFile() bool {
+	return e.Kind == FileRead || e.Kind == FileWrite ||
+		e.Collective == FileAccess && (e.Kind == CollectiveEnd || e.Kind == CollectiveStart || e.Kind == CollectiveDone)
+}
+
+// FileBytes is what an event that UsesFile reads and writes.
+func (e *Event) FileBytes() (read, written int64) {
+	switch e.Kind {
+	case FileRead:
+		return e.Bytes, 0
+	case FileWrite:
+		return 0, e.Bytes
+	}
+	return e.Received, e.Bytes
+}

@@ -62,6 +62,8 @@ const (
 	// and MeetsNeighbours a blocking neighbourhood collective. Many recorders write only their regions.
 	ManagesHandle
 	MeetsNeighbours
+	// SharesFile marks a blocking collective call on a file that is open, or either half of a split one.
+	SharesFile
 )
 
 // Has reports whether any of the given traits is set.

@@ -113,6 +113,9 @@ func (p *Profile) NotAnalysed() []result.UnanalysedTime {
 		seconds[kind] += p.At(metric.Time, path).Sum
 	}
 	seconds[trace.OpenMP] = p.unexplainedThreading()
+	if p.Sum(metric.IOTime) > 0 {
+		seconds[trace.IO] = 0 // Only the classic waits leave it out.
+	}
 	times := []result.UnanalysedTime{}
 	for kind := range trace.Paradigm(trace.Paradigms) {
 		if !kind.Analysed() && seconds[kind] > 0 {

@@ -16,6 +16,8 @@ const (
 	fixedPath pathKind = iota
 	workPath
 	communicationPath
+	// filePath is a call on a file that counts as communication or overhead.
+	filePath
 )
 
 // laneView is what the parts of a replay need to know of one lane after another.
@@ -42,6 +44,8 @@ func newLaneView(s *analysis.Shard) *laneView {
 		case !s.InPhase[path]:
 		case !communicates:
 			v.globalKinds[path] = workPath
+		case s.Tree[path].Paradigm == trace.IO:
+			v.globalKinds[path] = filePath
 		case s.Tree[path].Paradigm.Analysed():
 			v.globalKinds[path] = communicationPath
 		}
@@ -145,7 +149,7 @@ func (l *alteration) choose(v *laneView) {
 
 func (e *effect) apply(change *Change, kind pathKind) {
 	switch {
-	case change.Kind == ScaleWork && kind == workPath, change.Kind == ScaleCommunication && kind == communicationPath:
+	case change.Kind == ScaleWork && (kind == workPath || kind == filePath && change.Files), change.Kind == ScaleCommunication && kind == communicationPath:
 		e.keep = min(e.keep*min(change.Keep, tooLong), tooLong)
 	case change.Kind == Balance && kind == workPath:
 		e.balanced = true

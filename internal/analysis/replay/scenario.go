@@ -60,6 +60,8 @@ type Change struct {
 	Ranks []job.RankRange
 	// Keep is the share of the time that a scaling leaves.
 	Keep float64
+	// Files extends a ScaleWork to the paths that are calls on files, other than their waiting, even if they are MPI's.
+	Files bool
 	// Survey says how to balance. The coordinator fills it in.
 	Survey *Survey
 }

@@ -46,8 +46,8 @@ func (l *Lane) openCall(at trace.Ticks, traits trace.Traits) {
 	case traits.Has(trace.Probes):
 		call.role = trace.Probes
 		l.add(call, at, analysis.IsProbe)
-	case traits.Has(trace.ManagesHandle|trace.MeetsNeighbours) && !l.classic:
-		call.role = traits & (trace.ManagesHandle | trace.MeetsNeighbours)
+	case traits.Has(trace.ManagesHandle|trace.MeetsNeighbours|trace.SharesFile) && !l.classic:
+		call.role = traits & (trace.ManagesHandle | trace.MeetsNeighbours | trace.SharesFile)
 	case l.Thread > 0:
 	case traits.Has(trace.Init) && !l.own.Initialises:
 		call.role, l.own.Initialises, l.own.InitEnter = trace.Init, true, at
@@ -73,6 +73,8 @@ func (l *Lane) closeCall(at trace.Ticks) {
 		l.own.Finalized = at
 	case trace.ManagesHandle:
 		implied = l.implyCollective(call, at, trace.OtherCollective)
+	case trace.SharesFile:
+		implied = l.implyCollective(call, at, trace.FileAccess)
 	case trace.MeetsNeighbours:
 		implied = l.implyCollective(call, at, trace.NeighbourExchange)
 	}

@@ -13,28 +13,29 @@ type fileUse struct {
 	read, written, operations int64
 }
 
-// CountFiles makes the profile have the time and the bytes of I/O.
-func (e *Env) CountFiles() {
-	e.countsFiles = true
-	trace.WithFiles(e.Reader)
-}
-
-// transfer counts bytes once, where the program asked for them.
-func (l *Lane) transfer(e *trace.Event) {
-	use := &l.Paths.nodes[l.Path].files
-	if use.depth > 1 || !l.scope.Holds(e.Time) {
+// useFile takes an event that UsesFile. It counts bytes once, where the program asked for them.
+func (l *Lane) useFile(e *trace.Event) {
+	if l.classic {
 		return
 	}
-	if use.operations += int64(e.Tag); e.Kind == trace.FileRead {
-		use.read += e.Bytes
-	} else {
-		use.written += e.Bytes
+	use := &l.Paths.nodes[l.Path].files
+	if read, written := e.FileBytes(); read+written > 0 && e.Kind != trace.CollectiveDone && use.depth <= 1 && l.scope.Holds(e.Time) {
+		use.read, use.written, use.operations = use.read+read, use.written+written, use.operations+1
+	}
+	if e.Kind == trace.FileRead || e.Kind == trace.FileWrite || len(l.calls) == 0 {
+		return
+	}
+	// Either half of a split collective may be the one that blocks, so each is taken for a call without a record.
+	if e.Kind == trace.CollectiveEnd || l.calls[len(l.calls)-1].role != trace.SharesFile {
+		member := *e
+		member.Bytes, member.Received = 0, 0
+		l.communicate(&member)
 	}
 }
 
 func (sc *scanner) chargeFiles(at analysis.CellKey, node *pathNode) {
 	use := &node.files
-	if use.depth > 0 && sc.countsFiles {
+	if use.depth > 0 && !sc.classic {
 		sc.AddTicks(at, metric.IOTime, node.time)
 	}
 	sc.Add(at, metric.IOBytesRead, use.read)

@@ -14,13 +14,12 @@ type Lane struct {
 	Main  trace.Lane
 	Facts *analysis.Facts
 
-	scope       analysis.Scope
-	queue       *recordQueue
-	timeline    *table.Writer[analysis.Change]
-	unitOf      [256]uint8
-	shortest    trace.Ticks
-	countsFiles bool
-	classic     bool
+	scope    analysis.Scope
+	queue    *recordQueue
+	timeline *table.Writer[analysis.Change]
+	unitOf   [256]uint8
+	shortest trace.Ticks
+	classic  bool
 	// calls has an entry for each communication call on the stack.
 	stack trace.Stack[frame]
 	calls []openCall
@@ -109,10 +108,12 @@ func (l *Lane) consume(events []trace.Event) {
 			for range l.stack.Closes(e.Region) {
 				l.pop(e.Time)
 			}
-		case trace.FileRead, trace.FileWrite:
-			l.transfer(e)
 		default:
-			l.communicate(e)
+			if e.UsesFile() {
+				l.useFile(e)
+			} else {
+				l.communicate(e)
+			}
 		}
 	}
 	l.own.Last = events[len(events)-1].Time

@@ -30,6 +30,7 @@ type archive struct {
 	counters         *counters
 	teamSizes        table[uint32]
 	objectAttributes table[struct{}]
+	handleComms      table[uint32]
 	// origin is the corrected timestamp that becomes time 0.
 	origin uint64
 	// usesLocals says whether the first whole local definition file holds anything, as a lost one then probably did.
@@ -91,6 +92,7 @@ func (a *archive) readDefinitions() (*globals, error) {
 			"group %d has a member that is repeated or is not a rank; its collectives are not analysed", *id).Damage)
 	}
 	a.counters, a.teamSizes, a.objectAttributes = newCounters(g), teamSizes(g), objectAttributes(g)
+	a.handleComms = g.handleComms
 	d.Counters, d.Regions = a.counters.list, a.regions.list
 	d.TicksPerSecond = int64(g.ticksPerSecond)
 	d.Processes, d.Nodes, d.Usage = a.layout.processes, a.layout.nodes, usage(g, &a.layout)

@@ -157,6 +157,8 @@ func (r *reader) decode(kind byte, e *trace.Event) bool {
 		}
 	case eventProbe, eventMrecv, eventImrecvRequest, eventImrecv:
 		return r.decodeMatch(kind, e)
+	case eventIOBegin, eventIOComplete, eventIOCancelled:
+		return r.yieldsFiles && r.decodeFileEvent(kind, e)
 	default:
 		if kind >= firstUnknownEvent {
 			r.unknown, r.unknownKind = r.unknown+1, kind

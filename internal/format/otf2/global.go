@@ -47,6 +47,7 @@ type globals struct {
 	locations      table[locationDef]
 	regions        table[regionDef]
 	contextRegions table[uint32]
+	handleComms    table[uint32]
 	groups         table[groupDef]
 	comms          table[commDef]
 	dimensionSizes table[uint32]
@@ -108,7 +109,7 @@ func readGlobals(system files.System, path string, a *anchor) (*globals, error) 
 		err = corrupt(path, "it has %d definitions, but the anchor file says %d", records, a.definitions)
 	}
 	for _, t := range []interface{ seal() }{
-		&g.threadLists, &g.attributeNames,
+		&g.threadLists, &g.attributeNames, &g.handleComms,
 		&g.texts.spans, &g.nodeNames, &g.locationGroups, &g.locations, &g.regions,
 		&g.contextRegions, &g.groups, &g.comms, &g.dimensionSizes, &g.topologies, &g.metrics,
 	} {
@@ -142,6 +143,9 @@ func (g *globals) define(kind byte, c *cursor) {
 		g.defineRegion(c)
 	case defCallingContext:
 		g.contextRegions.define(c, uint64(c.c32()), c.c32())
+	case defIOHandle:
+		id, _, _, _, _, comm := c.c32(), c.c32(), c.c32(), c.u8(), c.c32(), c.c32()
+		g.handleComms.define(c, uint64(id), comm)
 	case defMetricMember, defMetricClass, defMetricInstance:
 		g.metrics.define(kind, c)
 	case defGroup:

@@ -23,7 +23,7 @@ const (
 
 // locals holds a location's own definition file. One value serves any number of locations in turn.
 type locals struct {
-	mappings [mapContext + 1]table[uint32]
+	mappings [mapIOHandle + 1]table[uint32]
 	offsets  []clockOffset
 	// mayRunBackwards is set if the offsets fall so fast that correcting can swap two times.
 	mayRunBackwards bool
@@ -51,7 +51,7 @@ func (l *locals) read(file *chunkFile, fields *cursor, path string, chunkSize in
 
 func (l *locals) defineMapping(c *cursor) {
 	kind := c.u8()
-	if kind != mapString && kind != mapAttribute && kind != mapRegion && kind != mapMetric && kind != mapComm && kind != mapContext {
+	if kind != mapString && kind != mapAttribute && kind != mapRegion && kind != mapMetric && kind != mapComm && kind != mapContext && kind != mapIOHandle {
 		return
 	}
 	n, sparse := c.count(c.c64()), c.u8()

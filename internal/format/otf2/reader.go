@@ -24,6 +24,7 @@ type reader struct {
 
 	yieldsTeams   bool
 	yieldsSamples bool
+	yieldsFiles   bool
 	values        []metricValue
 
 	stream
@@ -49,6 +50,7 @@ type stream struct {
 	program  trace.RegionID
 	flush    flush
 	matches  matches
+	openIO   map[ioKey]trace.Event
 	records  int64
 	// unknown counts the records of types beyond OTF2 3.2, and unknownKind is the last such type.
 	unknown     int64

@@ -67,7 +67,7 @@ func kindOfEvent(eventType int64) (kind itemKind, matters bool) {
 		return functionItem, true
 	case parallelRegion, threadBarrier, loopEnd, namedLock, unnamedLock, lockAddress, newCall, newParallelRegion, newSync, newLock, newLockAddress:
 		return stepItem, true
-	case application, flushing, tracing, sentSize, receivedSize, isRoot, communicatorID,
+	case application, flushing, tracing, sentSize, receivedSize, isRoot, communicatorID, fileCall, fileBytes, mpiFileBytes,
 		parallelFunction + 100, userFunction + 100, threadFunction + 100, taskFunction + 100, newParallelFunction + 1, newTaskFunction + 1:
 		return detailItem, true
 	}

@@ -256,6 +256,7 @@ func (t *translator) translateCalls(o outline) {
 		}
 		t.call = openCall{activity: t.stack.state(state), since: t.now, until: trace.Ticks(t.state.value)}
 		t.stack.enter(t.now, t.call.activity, nil)
+		t.countFileBytes(t.instant)
 		t.deliver(anyEnd, true)
 	}
 }
@@ -276,6 +277,7 @@ func detailsOf(instant []item, index int, first bool) []item {
 func (t *translator) enterCall(call *item, details []item) {
 	t.call = openCall{activity: t.stack.call(call), eventType: call.which, since: t.now}
 	t.stack.enter(t.now, t.call.activity, details)
+	t.countFileBytes(details)
 	if t.call.collective == trace.OtherCollective {
 		return
 	}

@@ -57,10 +57,10 @@ type reader struct {
 	blob   table.Blob
 	stream Stream
 	// blocks and unread are what is left of the stream. unread lies in rows.
-	blocks         []block
-	rows, unread   []eventRow
-	encoded        []byte
-	teams, samples bool
+	blocks                []block
+	rows, unread          []eventRow
+	encoded               []byte
+	teams, samples, files bool
 }
 
 // YieldTeams implements trace.TeamReader.
@@ -68,6 +68,9 @@ func (r *reader) YieldTeams() { r.teams = true }
 
 // YieldSamples implements trace.Sampler.
 func (r *reader) YieldSamples() { r.samples = true }
+
+// YieldFiles makes the reader a trace.FileReader.
+func (r *reader) YieldFiles() { r.files = true }
 
 func (r *reader) Open(rank trace.Rank, thread int) (err error) {
 	r.stream = StreamOf(rank, thread)
@@ -114,6 +117,11 @@ func (r *reader) load() (err error) {
 	}
 	if !r.samples && len(r.trace.Defs.Counters) > 0 {
 		r.rows = slices.DeleteFunc(r.rows, func(row eventRow) bool { return trace.Kind(row.kind) == trace.Sample })
+	}
+	if !r.files {
+		r.rows = slices.DeleteFunc(r.rows, func(row eventRow) bool {
+			return (&trace.Event{Kind: trace.Kind(row.kind), Collective: trace.Collective(row.kind >> 8)}).UsesFile()
+		})
 	}
 	r.blocks, r.unread = r.blocks[1:], r.rows
 	return err

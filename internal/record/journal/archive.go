@@ -46,6 +46,8 @@ func (c *converter) define() {
 			c.archive.AddRegion(otf2write.Call(r.Name))
 		} else if r.Paradigm == trace.OpenMP {
 			c.archive.AddRegion(otf2write.OfThreads(r))
+		} else if r.Paradigm == trace.IO {
+			c.archive.AddRegion(otf2write.FileCall(r.Name))
 		} else {
 			c.archive.AddRegion(otf2write.Function(r.Name, r.File, r.Line))
 		}

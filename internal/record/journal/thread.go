@@ -155,6 +155,8 @@ func (t *thread) record(c *cursor) {
 		t.add(trace.NewSample(t.now, t.j.f.defs.counter(c.text()), value, step))
 	case recordBlock, recordUnblock, recordPass, recordTask, recordTaskEnd, recordFork, recordTeam, recordJoin, recordThread:
 		t.synchronise(kind, c)
+	case recordFileCall, recordFileBytes:
+		t.useFile(kind, c)
 	case recordThreadEnd:
 		t.leaveAll()
 		t.endThread()
@@ -256,7 +258,9 @@ func (t *thread) communicate(kind uint64, c *cursor) {
 		} else if kind == recordCollective {
 			t.await(trace.CollectiveBegin, &e, tag)
 			t.collective, e.Kind = e, trace.CollectiveBegin
-			t.collective.Kind = trace.CollectiveEnd
+			if t.collective.Kind = trace.CollectiveEnd; e.Collective == trace.FileAccess {
+				return // OTF2 has no such begin for a file.
+			}
 		}
 	}
 	if !c.bad {
@@ -267,6 +271,9 @@ func (t *thread) communicate(kind uint64, c *cursor) {
 func operation(number uint64) trace.Collective {
 	if number == opFree {
 		return trace.FreeHandle
+	}
+	if number == opFileAccess {
+		return trace.FileAccess
 	}
 	if number > uint64(trace.ExScan) {
 		return trace.OtherCollective

@@ -51,16 +51,20 @@
     X(Win_lock_all) X(Win_unlock_all) X(Win_flush) X(Win_flush_all) X(Win_flush_local)              \
     X(Win_flush_local_all) X(Put) X(Get) X(Accumulate) X(Get_accumulate) X(Fetch_and_op)            \
     X(Compare_and_swap) X(Rput) X(Rget) X(Raccumulate) X(Rget_accumulate)                           \
-    X(File_open) X(File_close) X(File_delete) X(File_sync) X(File_set_view) X(File_set_size)        \
-    X(File_preallocate) X(File_set_info) X(File_set_atomicity) X(File_seek_shared)                  \
-    FILE_ACCESS(X, read) FILE_ACCESS(X, write)
+    X(File_delete) X(File_sync) X(File_set_view) X(File_set_size) X(File_preallocate)               \
+    X(File_set_info) X(File_set_atomicity) X(File_seek_shared) FILE_ENDS(X, read) FILE_ENDS(X, write)
 
-#define FILE_ACCESS(X, way)                                                                         \
-    X(File_##way) X(File_##way##_at) X(File_##way##_all) X(File_##way##_at_all)                     \
-    X(File_##way##_shared) X(File_##way##_ordered) X(File_i##way) X(File_i##way##_at)               \
-    X(File_i##way##_all) X(File_i##way##_at_all) X(File_i##way##_shared)                            \
-    X(File_##way##_all_begin) X(File_##way##_all_end) X(File_##way##_at_all_begin)                  \
-    X(File_##way##_at_all_end) X(File_##way##_ordered_begin) X(File_##way##_ordered_end)
+#define FILE_ENDS(X, way) X(File_##way##_all_end) X(File_##way##_at_all_end) X(File_##way##_ordered_end)
+
+#define FILE_CALLS(X)                                                                               \
+    X(File_open) X(File_close) FILE_ACCESS(X, read, ) FILE_ACCESS(X, write, )                       \
+    FILE_ACCESS(X, read, _c) FILE_ACCESS(X, write, _c)
+
+#define FILE_ACCESS(X, way, S)                                                                      \
+    X(File_##way##S) X(File_##way##_at##S) X(File_##way##_all##S) X(File_##way##_at_all##S)         \
+    X(File_##way##_shared##S) X(File_##way##_ordered##S) X(File_i##way##S) X(File_i##way##_at##S)   \
+    X(File_i##way##_all##S) X(File_i##way##_at_all##S) X(File_i##way##_shared##S)                   \
+    X(File_##way##_all_begin##S) X(File_##way##_at_all_begin##S) X(File_##way##_ordered_begin##S)
 
 // The calls that may wait for a buffer to drain, for other ranks or for a name server. They are only timed too.
 #define SERVICE_CALLS(X)                                                                            \
@@ -81,7 +85,7 @@
     X(Dist_graph_create) X(Dist_graph_create_adjacent) X(Intercomm_create) X(Intercomm_merge)       \
     X(Comm_free) X(Comm_disconnect)                                                                 \
     X(Comm_idup_with_info) X(Psend_init) X(Precv_init) COUNTED_CALLS(X, _c)                         \
-    COUNTED_CALLS(X, ) TIMED_CALLS(X)
+    COUNTED_CALLS(X, ) TIMED_CALLS(X) FILE_CALLS(X)
 
 #define AS_ENUMERATOR(name) CALL_##name,
 // NO_CALL stands for a call of the C library that blocks.

@@ -77,6 +77,9 @@ enum record {
     RECORD_JOIN,            //
     RECORD_THREAD,          // its number, whether its creation is recorded
 
+    RECORD_FILE_CALL = 60,  // stack, name; enters a call of the C library
+    RECORD_FILE_BYTES,      // bytes read, bytes written
+
     RECORD_COLLECTIVE_ON = 80, // comm; the open call's collective has turned out to be on this one
 };
 
@@ -100,4 +103,6 @@ enum op {
     OP_REDUCE_SCATTER_BLOCK, OP_ALLTOALLV, OP_ALLTOALLW, OP_SCAN, OP_EXSCAN,
     // These have numbers of their own.
     OP_FREE = 80,
+    // A collective read or write, whose bytes are those written and those read.
+    OP_FILE_ACCESS = 60,
 };

@@ -69,6 +69,7 @@ void start_recording(enum call call, struct site site, uint64_t entered) {
     start_writer();
     leave(t, returned(t, 0));
     shim->hooks = &hooks;
+    STORE(longpole_file_hooks, &file_hooks);
 }
 
 // One form of MPI_Init may call the other.

@@ -1,5 +1,6 @@
 // What the preloaded shim and the recorder know of each other.
 #pragma once
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "calls.h"
@@ -39,6 +40,20 @@ struct hooks {
     void (*end)(const char *name);
     void (*probe)(const char *name, double value, int64_t step, struct site);
 };
+
+// BY_NAME stands for the descriptor in a call that is given a file's name.
+enum { BY_NAME = -1000 };
+
+struct file_hooks {
+    // If begin reports that it has recorded the call, end must follow.
+    bool (*begin)(const char *name, int file, struct site);
+    void (*end)(uint64_t read, uint64_t written);
+    // Says that a descriptor was opened or closed.
+    void (*forget)(int file);
+};
+
+// The shim defines it. It is NULL until the recording starts.
+EXPORT extern const struct file_hooks *longpole_file_hooks;
 
 struct link {
     // The shim sets these.

@@ -156,6 +156,9 @@ void start_usage(struct thread *t);
 void note_usage(struct thread *t);
 void note_all_usage(void);
 
+// posix.c
+extern const struct file_hooks file_hooks;
+
 // clocks.c
 uint64_t clock_id(void);
 void measure_clocks_at_start(void);

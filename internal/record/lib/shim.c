@@ -208,6 +208,4 @@ BLOCKING(int, clock_nanosleep, 1, (clockid_t clock, int flags, const struct time
 BLOCKING(int, poll, timeout != 0, (struct pollfd *files, nfds_t n, int timeout), (files, n, timeout))
 BLOCKING(int, select, !timeout || timeout->tv_sec || timeout->tv_usec,
          (int n, fd_set *in, fd_set *out, fd_set *errors, struct timeval *timeout), (n, in, out, errors, timeout))
-BLOCKING(int, fsync, 1, (int file), (file))
-BLOCKING(int, fdatasync, 1, (int file), (file))
 BLOCKING(int, system, 1, (const char *command), (command))

@@ -59,4 +59,15 @@ static inline uint32_t number_release(struct lock_slot *slot) {
 // Returns a symbol's definition for programs of today. Before glibc 2.36, dlsym may find an older version in the same library.
 void *find_symbol(void *handle, const char *name, const char *version);
 
+// Begins the definition of a function of the C library, in which real_name() is the library's own.
+#define WRAP(type, name, version, parameters)                                        \
+    static type(*real_##name(void)) parameters {                                     \
+        static type(*real) parameters;                                               \
+        if (!PEEK(real)) POKE(real, find_symbol(RTLD_NEXT, #name, version));         \
+        return PEEK(real);                                                           \
+    }                                                                                \
+    EXPORT type wrap_##name parameters __asm__(#name);                               \
+    type wrap_##name parameters
+#define SPREAD(...) __VA_ARGS__
+
 #pragma GCC visibility pop

@@ -22,15 +22,6 @@ void *find_symbol(void *handle, const char *name, const char *version) {
     return found;
 }
 
-#define WRAP(type, name, version, parameters)                                        \
-    static type(*real_##name(void)) parameters {                                     \
-        static type(*real) parameters;                                               \
-        if (!PEEK(real)) POKE(real, find_symbol(RTLD_NEXT, #name, version));         \
-        return PEEK(real);                                                           \
-    }                                                                                \
-    EXPORT type wrap_##name parameters __asm__(#name);                               \
-    type wrap_##name parameters
-#define SPREAD(...) __VA_ARGS__
 #define CONDITIONS "GLIBC_2.3.2"
 
 enum {

@@ -90,7 +90,7 @@ func (a *awaited) reasons(c longCall) (reasons []reason) {
 		switch await := &c.Awaits[i]; {
 		case await.Comm == trace.NoComm || a.answered[await]:
 		case await.Kind == trace.CollectiveBegin:
-			blocking := series{comm: await.Comm, onHandle: await.Collective.OnHandle()}
+			blocking := series{comm: await.Comm, of: await.Collective.Series()}
 			instance := instanceID{blocking, c.rank.collectives[blocking]}
 			if o, pending := c.rank.pending.Peek(await.Request); pending && await.Request != 0 {
 				instance = o.instance

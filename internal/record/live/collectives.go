@@ -11,12 +11,13 @@ const finalizeComm = analysis.FinalizeComm
 
 // A series is those collectives of a communicator that match in order, as in analysis.FirstInstance.
 type series struct {
-	comm                  trace.CommID
-	nonBlocking, onHandle bool
+	comm        trace.CommID
+	nonBlocking bool
+	of          uint8
 }
 
 func seriesOf(e *trace.Event) series {
-	return series{e.Comm, e.Kind != trace.CollectiveEnd, e.Collective.OnHandle()}
+	return series{e.Comm, e.Kind != trace.CollectiveEnd, e.Collective.Series()}
 }
 
 type instanceID struct {

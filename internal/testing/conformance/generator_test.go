@@ -195,6 +195,8 @@ func (g *generator) run() {
 		}
 		a := g.actorOf(g.random.IntN(g.ranks))
 		switch choice := g.random.IntN(20); {
+		case g.oneIn(4 * collectives):
+			g.useFiles()
 		case g.oneIn(collectives):
 			g.collective()
 		case choice < 6:

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"longpole/internal/format/otf2/otf2write"
@@ -20,6 +21,7 @@ type program struct {
 // callTraits is kept apart from the readers' own table, so that each checks the other.
 var callTraits = map[string]trace.Traits{
 	"MPI_Init": trace.Init, "MPI_Init_thread": trace.Init, "MPI_Finalize": trace.Finalize,
+	"MPI_File_write_all": trace.SharesFile, "MPI_File_set_view": trace.SharesFile,
 	"MPI_Probe": trace.Probes, "MPI_Mprobe": trace.Probes,
 	"MPI_Test": trace.Polls, "MPI_Testany": trace.Polls, "MPI_Testall": trace.Polls, "MPI_Testsome": trace.Polls,
 	"MPI_Send": trace.AwaitsReceiver, "MPI_Ssend": trace.AwaitsReceiver,
@@ -64,6 +66,9 @@ func (p *program) Region(id trace.RegionID) trace.Region {
 	} else if call, ok := trace.POSIXCall(region.Name); ok {
 		region = call
 	}
+	if strings.HasPrefix(region.Name, "MPI_File_") || region.Name == "pwrite" {
+		region.Paradigm = trace.IO
+	}
 	return region
 }
 
@@ -80,13 +85,14 @@ func (p *program) write(t *testing.T) string {
 }
 
 type programReader struct {
-	program *program
-	stream  []trace.Event
-	records int
-	teams   bool
+	program      *program
+	stream       []trace.Event
+	records      int
+	teams, files bool
 }
 
 func (r *programReader) YieldTeams() { r.teams = true }
+func (r *programReader) YieldFiles() { r.files = true }
 
 func (r *programReader) Open(rank trace.Rank, stream int) error {
 	events := r.program.events[rank][stream]
@@ -95,6 +101,9 @@ func (r *programReader) Open(rank trace.Rank, stream int) error {
 	r.stream, r.records = filter(events, func(e trace.Event) bool { return e.Kind != trace.Mark && (teams || !e.Kind.OfTeams()) }), len(events)
 	// An Object is an attribute of the next record.
 	r.records -= len(filter(events, func(e trace.Event) bool { return e.Kind == trace.Object }))
+	// A read or a write is two records.
+	r.records += len(filter(events, func(e trace.Event) bool { return e.UsesFile() }))
+	r.stream = filter(r.stream, func(e trace.Event) bool { return r.files || !e.UsesFile() })
 	return nil
 }
 

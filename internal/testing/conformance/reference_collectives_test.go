@@ -74,9 +74,9 @@ func (r *reference) everyRanksFirst(trait trace.Traits) []*member {
 // instances returns the whole instances, each in communicator order, and counts the others.
 func (r *reference) instances(ops []*operation) [][]*member {
 	type series struct {
-		comm     trace.CommID
-		kind     trace.Kind
-		onHandle bool
+		comm trace.CommID
+		kind trace.Kind
+		of   uint8
 	}
 	type participant struct {
 		series
@@ -91,7 +91,7 @@ func (r *reference) instances(ops []*operation) [][]*member {
 			!slices.Contains(r.membersOf(op.done.Comm), trace.Rank(rank)) {
 			continue
 		}
-		s := series{op.done.Comm, op.done.Kind, op.done.Collective.OnHandle()}
+		s := series{op.done.Comm, op.done.Kind, op.done.Collective.Series()}
 		k := seen[participant{s, rank}]
 		seen[participant{s, rank}]++
 		if k == len(places[s]) {
@@ -103,7 +103,7 @@ func (r *reference) instances(ops []*operation) [][]*member {
 	return filter(all, func(members []*member) bool {
 		lowest := members[0]
 		order := r.membersOf(lowest.done.Comm)
-		if !lowest.done.Collective.OnHandle() && !r.isWhole(members, order) {
+		if lowest.done.Collective.Series() == 0 && !r.isWhole(members, order) {
 			r.charge(metric.IncompleteCollectives, lowest.start.call, 1)
 			return false
 		}

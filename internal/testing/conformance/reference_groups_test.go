@@ -23,6 +23,8 @@ func (r *reference) groups(members []*member) []group {
 	done := members[0].done
 	op, inter := done.Collective, r.defs.Comms[done.Comm].IsInter()
 	switch {
+	case op == trace.FileAccess:
+		return inFile(handleGroups(members, len(r.membersOf(done.Comm)), true))
 	case op.OnHandle():
 		creates := !slices.ContainsFunc(members, func(m *member) bool { return m.done.Collective == trace.FreeHandle })
 		return handleGroups(members, len(r.membersOf(done.Comm)), creates)
@@ -142,6 +144,9 @@ func (r *reference) unrecordedCollectives() {
 			if members[0].done.call.traits.Has(trace.ManagesHandle) {
 				found = handleGroups(members, len(r.ranks), false)
 			}
+			if members[0].done.call.traits.Has(trace.SharesFile) {
+				found = inFile(handleGroups(members, len(r.ranks), false))
+			}
 			for _, g := range found {
 				r.block(g)
 			}
@@ -151,7 +156,7 @@ func (r *reference) unrecordedCollectives() {
 
 func (r *reference) endsUnrecordedCollective(rec *record) bool {
 	c := rec.call
-	if r.classic || c == nil || rec != c.last || !c.traits.Has(trace.ManagesHandle|trace.MeetsNeighbours) {
+	if r.classic || c == nil || rec != c.last || !c.traits.Has(trace.ManagesHandle|trace.MeetsNeighbours|trace.SharesFile) {
 		return false
 	}
 	return !slices.ContainsFunc(c.thread.records[c.first.position:rec.position], func(in *record) bool {

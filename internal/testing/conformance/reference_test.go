@@ -86,9 +86,11 @@ type call struct {
 func (th *thread) cell(path *callPath) cell { return cell{path.text, th.rank, th.number} }
 
 type callPath struct {
-	text    string
-	inMPI   bool
-	callees map[string]*callPath
+	text  string
+	inMPI bool
+	// fileCalls counts the calls on files that it passes through.
+	fileCalls int
+	callees   map[string]*callPath
 }
 
 func (p *callPath) callee(region trace.Region) *callPath {
@@ -96,7 +98,10 @@ func (p *callPath) callee(region trace.Region) *callPath {
 		p.callees[region.Name] = &callPath{
 			text:    p.text + spell(region.Name),
 			inMPI:   p.inMPI || region.Traits.Has(trace.Communication),
-			callees: map[string]*callPath{},
+			callees: map[string]*callPath{}, fileCalls: p.fileCalls,
+		}
+		if region.Paradigm == trace.IO {
+			p.callees[region.Name].fileCalls++
 		}
 	}
 	return p.callees[region.Name]
@@ -139,6 +144,9 @@ func (r *reference) load(source trace.Trace, waits string) (err error) {
 	reader := source.NewReader()
 	if waits == job.AllWaits && slices.ContainsFunc(r.defs.Regions, func(r trace.Region) bool { return r.Construct == trace.Parallel || r.Construct.IsPOSIX() }) {
 		trace.WithTeams(reader)
+	}
+	if waits == job.AllWaits {
+		trace.WithFiles(reader)
 	}
 	defer func() { err = errors.Join(err, reader.Close()) }()
 	root := &callPath{callees: map[string]*callPath{}}
@@ -326,9 +334,16 @@ func (r *reference) profile() {
 		for _, th := range p.threads {
 			for path, spent := range th.busy(-trace.MaxTicks, trace.MaxTicks) {
 				r.values.add(metric.Time.Name(), th.cell(path), float64(spent))
+				if path.fileCalls > 0 && !r.classic {
+					r.values.add(metric.IOTime.Name(), th.cell(path), float64(spent))
+				}
 			}
 		}
 		for _, rec := range p.records {
+			if rec.UsesFile() {
+				r.countFileBytes(rec)
+				continue
+			}
 			switch rec.Kind {
 			case trace.Enter:
 				r.charge(metric.Visits, rec.call, 1)

@@ -243,8 +243,8 @@ func (e *engine) truth() Truth {
 		Ranks: len(e.ranks), Events: e.events, Messages: e.messages, Runtime: seconds(e.finished - e.started),
 		Totals: map[string]float64{}, BlockCrossing: map[int]float64{}, Culprit: e.program.Culprit,
 	}
-	for id := range metric.Common {
-		if id.IsWait() {
+	for id := range metric.Waits {
+		if id.IsIn(nil) || e.waits[id] > 0 {
 			truth.Totals[id.Name()] = seconds(e.waits[id])
 		}
 	}

@@ -1,6 +1,7 @@
 package mpi
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,6 +16,9 @@ var handleCalls = strings.Fields(`
 	intercomm_create intercomm_create_from_groups intercomm_merge
 	win_allocate win_allocate_shared win_create win_create_dynamic win_free file_open file_close`)
 
+var sharedFileCall = regexp.MustCompile(
+	`^file_((read|write)(_all|_at_all|_ordered)(_begin|_end)?|sync|preallocate|seek_shared|set_(view|size|info|atomicity))$`)
+
 // collectiveTraits marks the collective calls that a trace may have no record of.
 func collectiveTraits(call string) trace.Traits {
 	switch call = strings.TrimPrefix(call, prefix); {
@@ -22,6 +26,8 @@ func collectiveTraits(call string) trace.Traits {
 		return trace.MeetsNeighbours | trace.AwaitsReceiver
 	case slices.Contains(handleCalls, call):
 		return trace.ManagesHandle
+	case sharedFileCall.MatchString(call):
+		return trace.SharesFile
 	}
 	return 0
 }

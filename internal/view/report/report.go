@@ -83,6 +83,7 @@ func (w writer) sections(passed func(Section)) {
 		passed(AfterWaiting)
 		w.causes()
 		w.threads()
+		w.files()
 		w.unexplainedCalls()
 		w.criticalPath()
 		w.gainCurves()

@@ -66,6 +66,19 @@ func (w writer) causes() {
 	}
 }
 
+func (w writer) files() {
+	spent := w.total(metric.IOTime)
+	if spent <= w.least*w.total(metric.Time) {
+		return
+	}
+	words := fmt.Sprintf(w.Say(": %s over all ranks, %s of their recorded time"), text.Seconds(spent), text.Percent(share(spent, w.total(metric.Time))))
+	if calls := w.total(metric.IOOperations); calls > 0 {
+		words += fmt.Sprintf("; %s read and %s written in %s",
+			text.Bytes(w.total(metric.IOBytesRead)), text.Bytes(w.total(metric.IOBytesWritten)), text.Plural(int64(calls), "call"))
+	}
+	w.Heading("Time in I/O", words)
+}
+
 func (w writer) criticalPath() {
 	if len(w.CriticalPath) == 0 {
 		return

@@ -91,19 +91,18 @@ func (a *arrival) awaited() (node *member, readers int, ready trace.Ticks) {
 	return a.cause.member, a.cause.waiters, a.cause.Began()
 }
 
-// byTimes is for an operation that may or may not synchronise its members. Libraries make a communicator
-// together, so that is a barrier if it looks like one. Any other must also have been left plainly because the last came.
+// byTimes is for an operation that may or may not synchronise its members. Libraries make a communicator and plan
+// a file's access together, so that is a barrier if it looks like one. Any other must also have been left plainly because the last came.
 func (c *combiner) byTimes(whole bool) {
 	last, first := c.latest(anyone), &c.members[0]
-	creates := last.Instance.Comm() < analysis.InitComm
+	together := last.Instance.Comm() < analysis.InitComm
 	for i := range c.members {
 		m := &c.members[i]
-		if creates = creates && trace.Collective(m.Operation) == trace.OtherCollective; later(first, m) {
+		if together = together && trace.Collective(m.Operation) != trace.FreeHandle; later(first, m) {
 			first = m
 		}
 	}
-	onHandle := trace.Collective(last.Operation).OnHandle()
-	if whole && onHandle && c.overlap(last) && (creates || !last.Instance.NonBlocking() && waitedPlainly(first, last, last, first.Began())) {
+	if whole && trace.Collective(last.Operation) != trace.NeighbourExchange && c.overlap(last) && (together || !last.Instance.NonBlocking() && waitedPlainly(first, last, last, first.Began())) {
 		c.barrier()
 		return
 	}

@@ -32,7 +32,7 @@ func (m *mailer) Operation(r *scan.Record, key analysis.RecordKey) {
 		return
 	}
 	comm, deferred := r.Channel.Comm(), r.Flags.Has(analysis.Deferred)
-	series := analysis.FirstInstance(comm, deferred, onHandle)
+	series := analysis.FirstInstance(comm, deferred, r.Collective)
 	count := max(0, m.counts.Get(int64(series)))
 	if count == 0 && !m.belongsTo(comm) {
 		return

@@ -41,6 +41,7 @@ var patterns = [...]pattern{
 	trace.Spawn: {analyse: (*combiner).spawn, wait: none, completion: none, rooted: true, needsNoData: true, spawns: true},
 
 	trace.OtherCollective: onHandle, trace.FreeHandle: onHandle,
+	trace.FileAccess:        {wait: metric.WaitFile, completion: none, goesByTimes: true},
 	trace.NeighbourExchange: {wait: metric.WaitNeighbour, completion: none, goesByTimes: true},
 }
 

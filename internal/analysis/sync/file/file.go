@@ -1,11 +1,14 @@
-// Package file is the unit of I/O. It has the scan count time and bytes, and asks the
-// reader for the collective calls on files, which package collective then combines.
+// Package file is the unit of I/O. It only asks the reader for the events of files: the scan
+// counts their bytes, and package collective combines those that are collective.
 package file
 
-import "longpole/internal/analysis/scan"
+import (
+	"longpole/internal/analysis/scan"
+	"longpole/internal/trace"
+)
 
 // Kind is what the scan does with files.
 var Kind = scan.Kind{New: func(e *scan.Env) scan.Unit {
-	e.CountFiles()
+	trace.WithFiles(e.Reader)
 	return nil
 }}

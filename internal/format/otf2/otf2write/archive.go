@@ -71,6 +71,9 @@ func (c *communicator) position(from, peer trace.Rank) (int, bool) {
 // An Archive is a trace being written. It is not safe for concurrent use. The
 // first error ends all writing, and Err and Close return it.
 type Archive struct {
+	handles   []ioHandle
+	handleIDs map[ioHandle]uint32
+
 	dir     string
 	options Options
 	regions []Region

@@ -140,6 +140,7 @@ func (a *Archive) globalDefinitions() *definitionFile {
 	a.defineGrids(f, world)
 	a.defineProbes(f)
 	a.defineObjects(f)
+	a.defineHandles(f)
 	return f
 }
 

@@ -84,6 +84,8 @@ type Stream struct {
 	// object is an attribute for the next record, if hasObject is set.
 	object    uint64
 	hasObject bool
+	// entered is the region of the last Enter or Leave.
+	entered trace.RegionID
 }
 
 type clockOffset struct{ at, offset trace.Ticks }
@@ -95,12 +97,17 @@ func (s *Stream) Write(e *trace.Event) {
 		s.object, s.hasObject = e.Request, true
 		return
 	}
+	if e.UsesFile() {
+		s.writeFileUse(e)
+		return
+	}
 	s.begin(e.Time, recordOf[e.Kind])
 	switch e.Kind {
 	case trace.Enter, trace.Leave:
 		if uint(e.Region) >= uint(len(s.archive.regions)) {
 			s.failf("region %d is not defined", e.Region)
 		}
+		s.entered = e.Region
 		s.compressed64(uint64(e.Region))
 	case trace.SendDone, trace.ReceivePost, trace.Cancel, trace.Mark:
 		s.compressed64(e.Request)

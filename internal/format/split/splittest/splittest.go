@@ -52,7 +52,7 @@ func Split(t testing.TB, format split.Format, room split.Room, text string, besi
 func Listing(t testing.TB, tr trace.Trace) string {
 	t.Helper()
 	var out strings.Builder
-	reader, batch := trace.WithTeams(tr.NewReader()), make([]trace.Event, 64)
+	reader, batch := trace.WithFiles(trace.WithTeams(tr.NewReader())), make([]trace.Event, 64)
 	for rank, process := range tr.Definitions().Processes {
 		for thread := range min(process.Threads, 64) {
 			Must(t, reader.Open(trace.Rank(rank), thread))

@@ -1,0 +1,31 @@
+package journal
+
+import "longpole/internal/trace"
+
+const (
+	recordFileCall = 60 + iota
+	recordFileBytes
+)
+
+// opFileAccess is the operation of a collective read or write.
+const opFileAccess = 60
+
+func (t *thread) useFile(kind uint64, c *cursor) {
+	if kind == recordFileCall {
+		stack, region := t.stack(c), t.j.f.defs.named(c.text())
+		if !c.bad {
+			t.j.f.defs.Regions[region].Paradigm = trace.IO
+			t.standStill(stack)
+			t.moveTo(t.now, t.path.child(region))
+		}
+		return
+	}
+	e := trace.Event{Time: t.now, Kind: trace.FileRead, Comm: trace.NoComm}
+	read, written := int64(c.number()), int64(c.number())
+	if e.Bytes = read; written > 0 {
+		e.Kind, e.Bytes = trace.FileWrite, written
+	}
+	if !c.bad && e.Bytes > 0 {
+		t.add(e)
+	}
+}
