@@ -81,6 +81,8 @@ const (
 	Finishes
 	// Deferred marks a non-blocking collective.
 	Deferred
+	// Polled marks a call that stands for a loop of polls, which may notice late what it waits for.
+	Polled
 
 	slotShift = iota
 )

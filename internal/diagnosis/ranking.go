@@ -12,7 +12,7 @@ func (s *study) rankFindings(findings []*finding) []*finding {
 	findings = slices.DeleteFunc(findings, func(f *finding) bool { return f.Gain < s.minGain })
 	// Of equal gains, the whole time in calls says least.
 	slices.SortFunc(findings, func(a, b *finding) int {
-		return cmp.Or(cmp.Compare(b.Gain, a.Gain), cmp.Compare(a.class&(transfer|stall), b.class&(transfer|stall)),
+		return cmp.Or(cmp.Compare(b.worth(), a.worth()), cmp.Compare(a.class&(transfer|stall), b.class&(transfer|stall)),
 			cmp.Compare(a.Kind, b.Kind), a.path-b.path, cmp.Compare(a.Title, b.Title))
 	})
 	// From the smallest up, so that a finding gives way only to one that has not given way itself.
@@ -25,6 +25,14 @@ func (s *study) rankFindings(findings []*finding) []*finding {
 	s.markAlternatives(findings)
 	s.tellApart(findings)
 	return findings
+}
+
+// worth is the gain by which a finding is ranked. A barrier may be needed, so it yields to a fix that gains about as much.
+func (f *finding) worth() float64 {
+	if f.is(barrier) {
+		return f.Gain / aboutAll
+	}
+	return f.Gain
 }
 
 // tellApart adds a caller to the titles of findings in one function that is called from several places.

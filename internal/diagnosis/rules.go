@@ -37,6 +37,7 @@ var rules = []rule{
 	{name: "late receiver", kinds: []string{"late-receiver"}, propose: lateReceiver},
 	{name: "message order", kinds: []string{"message-order"}, propose: messageOrder, measure: measureOrder},
 	{name: "small messages", kinds: []string{"small-messages"}, propose: smallMessages},
+	{name: "slow polling", kinds: []string{"slow-polling"}, propose: slowPolling},
 	{name: "needless barrier", kinds: []string{"needless-barrier"}, propose: needlessBarrier},
 	{name: "time in calls", kinds: []string{"time-in-mpi", "hang"}, propose: timeInMPI},
 }

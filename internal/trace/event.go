@@ -81,6 +81,12 @@ const (
 	// FileRead and FileWrite set Bytes. They only come from a reader that was asked for them: see WithFiles.
 	FileRead
 	FileWrite
+	// Idled sets Bytes to the ticks that the thread has just spent asleep or without a core, after a poll that
+	// found nothing. Polled sets nothing: it lies in a call that stands for a loop of polls. See package polling.
+	Idled
+	Polled
+	// Missed sets nothing. From then until its next poll, the thread only makes polls that the trace leaves out.
+	Missed
 )
 
 // Collective is a collective operation. Members of one instance must agree on it.

@@ -64,6 +64,9 @@ const (
 	MeetsNeighbours
 	// SharesFile marks a blocking collective call on a file that is open, or either half of a split one.
 	SharesFile
+	// Repeats marks a call that a program repeats until it finds something, and Peeks such a call that looks for a message.
+	Repeats
+	Peeks
 )
 
 // Has reports whether any of the given traits is set.

@@ -37,6 +37,7 @@ func (t *Trace) Divide(first int) *Trace {
 
 var calls = map[string]trace.Traits{
 	"Send": trace.AwaitsReceiver, "Wait": trace.AwaitsReceiver, "Test": trace.Polls, "Probe": trace.Probes,
+	"Improbe": trace.Repeats | trace.Peeks,
 	"Recv": 0, "Isend": 0, "Irecv": 0, "Collective": 0, "Split": trace.ManagesHandle, "Neighbours": trace.MeetsNeighbours,
 }
 

@@ -12,6 +12,7 @@ import (
 	"longpole/internal/analysis/sync/thread"
 	"longpole/internal/metric"
 	"longpole/internal/table"
+	"longpole/internal/trace/polling"
 )
 
 // Kind is a row of the table.
@@ -32,6 +33,7 @@ var Kinds = []Kind{
 		metric.WaitNonblockingCollective, metric.WaitFinalize, metric.WaitNeighbour, metric.WaitHandle, metric.WaitTree,
 	}, collective.Kind},
 	{"file", false, []metric.ID{metric.WaitFile}, file.Kind},
+	{"polling", false, nil, scan.Kind{Rewrite: polling.NewReader}},
 	{"team", false, []metric.ID{metric.WaitImplicitBarrier, metric.WaitExplicitBarrier, metric.WaitCritical, metric.WaitLock}, team.Kind},
 	{"thread", false, []metric.ID{metric.WaitMutex, metric.WaitThreadBarrier, metric.WaitTasks}, thread.Kind},
 	{"thread start", true, nil, start.Kind},

@@ -13,7 +13,7 @@ func TestEveryWaitHasOneKind(t *testing.T) {
 	var waits []metric.ID
 	owners := map[trace.Kind]string{}
 	for _, kind := range Kinds {
-		if waits = append(waits, kind.Waits...); kind.Name == "" || kind.New == nil {
+		if waits = append(waits, kind.Waits...); kind.Name == "" || (kind.New == nil) == (kind.Rewrite == nil) {
 			t.Errorf("the kind %q is incomplete", kind.Name)
 		}
 		for _, event := range kind.Events {

@@ -109,6 +109,8 @@ func (l *Lane) communicate(e *trace.Event) {
 	if flags == 0 {
 		if e.Kind == trace.CollectiveBegin {
 			call.collectiveBegin = e.Time
+		} else if e.Kind == trace.Polled {
+			l.endLoop(call)
 		}
 		return
 	}
@@ -134,6 +136,16 @@ func (l *Lane) implyCollective(call *openCall, at trace.Ticks, collective trace.
 	}
 	l.addBoundary(call, at, collective, analysis.CallComm(l.Paths.nodes[call.path].region))
 	return true
+}
+
+// endLoop lets the last call of a polling loop wait as its blocking twin does.
+func (l *Lane) endLoop(call *openCall) {
+	if call.flags |= analysis.Polled; call.flags.Has(analysis.Polls) {
+		call.flags = call.flags&^analysis.Polls | analysis.AwaitsReceiver
+	} else if l.Paths.nodes[call.path].traits.Has(trace.Peeks) {
+		call.role = trace.Probes
+		l.add(call, call.enter, analysis.IsProbe)
+	}
 }
 
 func (l *Lane) addBoundary(call *openCall, at trace.Ticks, collective trace.Collective, comm trace.CommID) {

@@ -23,6 +23,8 @@ type Kind struct {
 	Writes table.Topics
 	// New returns its unit for one task, or nil if the trace cannot have the kind.
 	New func(*Env) Unit
+	// Rewrite is for a kind that needs no unit, as it turns its events into those of another kind.
+	Rewrite func(trace.Trace, trace.Reader) trace.Reader
 }
 
 // A Unit turns the operations of one kind into dependencies, or mails them to a stage that does.
@@ -72,6 +74,8 @@ const batchEvents = 512
 
 type scanner struct {
 	Env
+	// events is the Reader as the kinds rewrite it.
+	events   trace.Reader
 	batch    []trace.Event
 	watchers []Watcher
 	infos    []analysis.LaneInfo
@@ -89,8 +93,13 @@ func Run(s *analysis.Shard, tr trace.Trace, kinds []Kind) (Summary, error) {
 		lanes: analysis.LaneInfos.Writer(s.Out, s.ToSelf()), locals: analysis.LocalPaths.Writer(s.Out, s.ToSelf()),
 	}
 	defer sc.Reader.Close() //nolint:errcheck // It was only read.
+	sc.events = sc.Reader
 	for _, kind := range kinds {
-		sc.addUnit(kind)
+		if kind.Rewrite != nil {
+			sc.events = kind.Rewrite(tr, sc.events)
+		} else {
+			sc.addUnit(kind)
+		}
 	}
 	for _, rank := range s.Ranks {
 		if err := sc.scanRank(rank); err != nil {
@@ -151,12 +160,12 @@ func (sc *scanner) scanRank(rank trace.Rank) error {
 }
 
 func (sc *scanner) scanStream(stream int) error {
-	if err := sc.Reader.Open(sc.Rank, stream); err != nil {
+	if err := sc.events.Open(sc.Rank, stream); err != nil {
 		return err
 	}
 	for {
 		sc.Shard.WS.Poll()
-		n, err := sc.Reader.Read(sc.batch)
+		n, err := sc.events.Read(sc.batch)
 		if err != nil {
 			return err
 		}

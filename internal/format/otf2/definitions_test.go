@@ -72,10 +72,10 @@ func TestClassify(t *testing.T) {
 		blind          trace.Paradigm
 	}{
 		{"mpi_ssend__", user, function, mpi | trace.AwaitsReceiver | trace.Synchronous, 0},
-		{"MPI_TESTALL (count)", user, function, mpi | trace.Polls, 0},
+		{"MPI_TESTALL (count)", user, function, mpi | trace.Polls | trace.Repeats, 0},
 		{"MPI_Init_thread()", paradigmMPI, function, mpi | trace.Init, 0},
 		{"MPI_Initialized", paradigmMPI, function, mpi, 0},
-		{"MPI_Iprobe", paradigmMPI, function, mpi, 0},
+		{"MPI_Iprobe", paradigmMPI, function, mpi | trace.Repeats | trace.Peeks, 0},
 		{"MPI_Get_count", paradigmMPI, function, mpi, 0},
 		{"PARALLEL", paradigmMPI, 31, mpi, 0},
 		{"mpi_exchange", paradigmCompiler, function, 0, 0},

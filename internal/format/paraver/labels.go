@@ -18,6 +18,8 @@ type labels struct {
 	// values is indexed by the type of an event, and then by its value.
 	values map[int64]map[int64]string
 	nodes  []string
+	// timesOutsidePolls is set for the old versions of Extrae that give the time between failed polls, not in them.
+	timesOutsidePolls bool
 }
 
 const longestLabel = 1 << 20
@@ -61,7 +63,10 @@ func (l *labels) configuration() func(line string) {
 		case section == "STATES":
 			l.states[number] = rest
 		case section == "EVENT_TYPE":
-			eventType, _, _ := cutNumber(rest)
+			eventType, label, _ := cutNumber(rest)
+			if eventType > firstPollCounter && eventType <= lastPollTime && strings.Contains(label, "outside") {
+				l.timesOutsidePolls = true
+			}
 			if _, matters := kindOfEvent(eventType); matters {
 				if values == nil {
 					values = map[int64]string{}

@@ -77,6 +77,9 @@ func kindOfEvent(eventType int64) (kind itemKind, matters bool) {
 	if pointToPoint <= eventType && eventType <= lastCallType {
 		return callItem, true
 	}
+	if firstPollCounter <= eventType && eventType <= lastPollTime {
+		return detailItem, true
+	}
 	return detailItem, caller < eventType && eventType <= caller+maxCallers || callerLine < eventType && eventType <= callerLine+maxCallers
 }
 
@@ -159,7 +162,7 @@ var states = map[int64]meaning{
 	3:  {region: trace.Region{Name: "Waiting a message", Traits: trace.Communication}, takes: posts | arrivals},
 	4:  {region: trace.Region{Name: "Blocking Send", Traits: trace.Communication | trace.AwaitsReceiver}, takes: sends},
 	5:  {region: trace.Region{Name: "Synchronization", Traits: trace.Overhead, Paradigm: trace.OpenMP}},
-	6:  {region: trace.Region{Name: "Test/Probe", Traits: trace.Communication | trace.Polls}, takes: arrivals},
+	6:  {region: trace.Region{Name: "Test/Probe", Traits: trace.Communication | trace.Polls | trace.Repeats}, takes: arrivals},
 	7:  {region: trace.Region{Name: "Scheduling and Fork/Join", Traits: trace.Overhead, Paradigm: trace.OpenMP}},
 	8:  {region: trace.Region{Name: "Wait/WaitAll", Traits: trace.Communication}, takes: arrivals},
 	9:  {region: trace.Region{Name: "Blocked", Traits: trace.Communication}, takes: arrivals},

@@ -22,6 +22,8 @@ type stack struct {
 	outsideTeam int
 	// since is how far the thread's time has been given to a region.
 	since trace.Ticks
+	// polled is the time before the next call that polls took which are not in the trace.
+	polled trace.Ticks
 	// setUp is the region for all computation before MPI starts or after it ends, and nil in between.
 	setUp *activity
 
@@ -107,6 +109,10 @@ func (s *stack) enter(at trace.Ticks, a *activity, details []item) {
 	callers := s.callers(details)
 	if at > s.since {
 		s.compute(callers, a.before)
+	}
+	if s.polled > 0 {
+		s.out.Write(&trace.Event{Time: at - s.polled, Kind: trace.Missed})
+		s.polled = 0
 	}
 	switch a.collective {
 	case trace.StartUp:

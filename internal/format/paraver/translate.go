@@ -26,6 +26,7 @@ type translator struct {
 	// state is the latest that has begun, and stated how far its states reach.
 	state  item
 	stated trace.Ticks
+	missed missed
 
 	// held is a posting that is not written yet, as it and its arrival may turn out to be one blocking receive.
 	held    item
@@ -100,7 +101,7 @@ func (t *translator) Collect(stream split.Stream, _ int64, items *table.Sorter[i
 	}
 	t.out.Start(split.StreamOf(t.task.rank, stream.Thread()))
 	t.stream, t.now, t.nextRequest = stream, min(items.Peek().time, t.task.end), int64(stream.Thread())<<40
-	t.state, t.stated = item{}, 0
+	t.state, t.stated, t.missed = item{}, 0, missed{}
 	t.stack.start(t.now, stream.Thread() == 0 && t.task.has&hasInit != 0)
 	for batch := items.Batch(); len(batch) > 0; batch = items.Batch() {
 		for _, next := range batch {
@@ -198,6 +199,7 @@ func (t *translator) translateInstant() {
 	}
 	t.translateFrames()
 	t.translateCalls(o)
+	t.noteMisses()
 	if len(t.loose) > 0 {
 		t.stack.work(t.now)
 		t.deliver(anyEnd, true)
@@ -276,6 +278,9 @@ func detailsOf(instant []item, index int, first bool) []item {
 
 func (t *translator) enterCall(call *item, details []item) {
 	t.call = openCall{activity: t.stack.call(call), eventType: call.which, since: t.now}
+	if t.call.region.Traits.Has(trace.Repeats) {
+		t.stack.polled = t.polling()
+	}
 	t.stack.enter(t.now, t.call.activity, details)
 	t.countFileBytes(details)
 	if t.call.collective == trace.OtherCollective {

@@ -6,6 +6,8 @@ import (
 	"longpole/internal/trace"
 )
 
+const recordSpun = 88
+
 // A pollLoop is a run of polls that find nothing, with no other call between them and less work than
 // polling and sleeping. The recorder joins only polls that follow at once, and a stall needs the whole loop.
 type pollLoop struct {
@@ -14,6 +16,9 @@ type pollLoop struct {
 	callers *callPath
 	// polled is when the last poll returned, and idled when the last poll or sleep did.
 	polled, idled trace.Ticks
+	// returned is when the last call did. missed is set from a poll that finds nothing until a call that communicates.
+	returned trace.Ticks
+	missed   bool
 	// credit is the time spent polling and sleeping, less that spent working.
 	credit trace.Ticks
 }
@@ -63,7 +68,7 @@ func (l *pollLoop) miss(poll *Call, callers *callPath, now trace.Ticks) {
 }
 
 func (t *thread) isPolling() bool {
-	return t.call.Open && t.j.f.Region(t.call.Region).Traits.Has(trace.Polls)
+	return t.call.Open && t.j.f.Region(t.call.Region).Traits.Has(trace.Repeats)
 }
 
 // leaveLoop accounts for the call, sleep or pause that ends now. A poll
@@ -72,10 +77,24 @@ func (t *thread) leaveLoop() {
 	switch polling := t.isPolling(); {
 	case polling && len(t.call.Awaits) > 0:
 		t.loop.miss(&t.call, t.callers, t.now)
+		t.loop.missed = true
+	case polling && !t.j.f.Region(t.call.Region).Traits.Has(trace.Polls):
+		if t.loop.missed = false; t.j.f.Region(t.call.Region).Traits.Has(trace.Peeks) {
+			t.add(trace.Event{Time: t.now, Kind: trace.Polled}) // A probe has no other record of its success.
+		}
 	case !polling && !t.asleep:
-		t.loop.call.Open = false
+		t.loop.call.Open, t.loop.missed = false, false
 	}
-	t.loop.idle(t.now)
+	if t.loop.idle(t.now); !t.asleep {
+		t.loop.returned = t.now
+	}
+}
+
+// noteIdle tells the joiner of loops that the thread has not worked since a time.
+func (t *thread) noteIdle(since trace.Ticks) {
+	if t.loop.missed {
+		t.add(trace.Event{Time: t.now, Kind: trace.Idled, Bytes: int64(t.now - since)})
+	}
 }
 
 // waiting is the call or the loop of polls that the thread is in.

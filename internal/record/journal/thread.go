@@ -2,8 +2,10 @@ package journal
 
 import (
 	"math"
+	"slices"
 
 	"longpole/internal/trace"
+	"longpole/internal/trace/polling"
 )
 
 const (
@@ -35,6 +37,9 @@ type thread struct {
 	// callers is the path of the open call.
 	callers *callPath
 	loop    pollLoop
+	// joiner makes one call of a loop, in a recording that is read to its end. spun is set from a recordSpun to its poll.
+	joiner polling.Joiner
+	spun   bool
 	// collective is the event that will end the open call, if its Kind is set.
 	collective trace.Event
 	threading
@@ -42,7 +47,9 @@ type thread struct {
 
 func newThread(j *rankJournal, index int) *thread {
 	root := j.f.names.root
-	return &thread{j: j, index: index, stacks: []*callPath{root}, tracker: tracker{path: root, gap: gap{from: root}}}
+	t := &thread{j: j, index: index, stacks: []*callPath{root}, tracker: tracker{path: root, gap: gap{from: root}}}
+	t.joiner.Run = polling.NewRun(j.f.Region, j.f.defs.TicksPerSecond)
+	return t
 }
 
 func (t *thread) complete() trace.Ticks {
@@ -54,13 +61,23 @@ func (t *thread) complete() trace.Ticks {
 
 func (t *thread) add(e trace.Event) {
 	f := t.j.f
-	if f.events = append(f.events, e); len(f.events) == batchEvents {
+	if f.final {
+		f.events = t.joiner.Take(f.events, &e)
+	} else {
+		f.events = append(f.events, e)
+	}
+	if len(f.events) >= batchEvents {
 		t.flush()
 	}
 }
 
 func (t *thread) flush() {
-	if f := t.j.f; len(f.events) > 0 {
+	f := t.j.f
+	if f.final {
+		// A trace has no such record. Its readers find the loops again, with no time between their polls.
+		f.events = slices.DeleteFunc(f.events, func(e trace.Event) bool { return e.Kind == trace.Polled })
+	}
+	if len(f.events) > 0 {
 		f.emit(t.j.rank, t.index, f.events)
 		f.events = f.events[:0]
 	}
@@ -99,6 +116,7 @@ func (t *thread) finish() {
 		t.last = t.waiting()
 		t.done = true
 		t.leaveAll()
+		t.j.f.events = t.joiner.End(t.j.f.events)
 		t.flush()
 	}
 }
@@ -120,7 +138,10 @@ func (t *thread) record(c *cursor) {
 	case recordEnter:
 		call, stack := c.upTo(max(len(t.j.calls)-1, 0)), t.stack(c)
 		t.standStill(stack)
-		if call > 0 {
+		if t.spun {
+			t.noteIdle(t.loop.returned)
+		}
+		if t.spun = false; call > 0 {
 			t.call = Call{Open: true, Region: t.j.callRegion(call), Entered: t.now, Awaits: t.call.Awaits[:0]}
 			t.callers = t.path
 			t.moveTo(t.now, t.path.child(t.call.Region))
@@ -128,6 +149,8 @@ func (t *thread) record(c *cursor) {
 			t.asleep, t.asleepSince = true, t.now
 			t.noteStart(stack)
 		}
+	case recordSpun:
+		t.spun = true
 	case recordLeave:
 		t.leaveCall()
 	case recordResume:
@@ -207,6 +230,7 @@ func (t *thread) leave() {
 	}
 	if t.asleep {
 		t.gap.from.blocked += t.now - t.asleepSince
+		t.noteIdle(t.asleepSince)
 	}
 	t.closeGap(t.gap.from)
 	t.leaveLoop()
@@ -222,7 +246,7 @@ var awaitKinds = [...]trace.Kind{trace.Send, trace.Receive, trace.CollectiveBegi
 func (t *thread) communicate(kind uint64, c *cursor) {
 	e := trace.Event{Time: t.now}
 	if kind != recordAwait {
-		t.loop.call.Open = false
+		t.loop.call.Open, t.loop.missed = false, false
 	}
 	switch {
 	case !t.inside || kind > recordAwait:

@@ -84,6 +84,7 @@
     X(Comm_split) X(Comm_split_type) X(Cart_create) X(Cart_sub) X(Graph_create)                     \
     X(Dist_graph_create) X(Dist_graph_create_adjacent) X(Intercomm_create) X(Intercomm_merge)       \
     X(Comm_free) X(Comm_disconnect)                                                                 \
+    X(Pready) X(Pready_range) X(Pready_list) X(Parrived)                                            \
     X(Comm_idup_with_info) X(Psend_init) X(Precv_init) COUNTED_CALLS(X, _c)                         \
     COUNTED_CALLS(X, ) TIMED_CALLS(X) FILE_CALLS(X)
 

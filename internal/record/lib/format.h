@@ -81,6 +81,8 @@ enum record {
     RECORD_FILE_BYTES,      // bytes read, bytes written
 
     RECORD_COLLECTIVE_ON = 80, // comm; the open call's collective has turned out to be on this one
+
+    RECORD_SPUN = 88,       // since its last poll, the thread has only been interrupted
 };
 
 // Journals store these numbers.

@@ -44,12 +44,12 @@ static void functions_changed(struct site site) {
     relinquish(t);
 }
 
-// The thread is not left busy, since a signal's handler may jump out of a sleep.
+// The thread is not left busy, since a signal's handler may jump out of a sleep. One after a poll may be waiting, so it is always noted.
 static int blocks(struct site site) {
     if (longpole_thread.hidden) return 0;
     // A thread that is older than the recording has not been heard of yet.
     struct thread *t = !self && longpole_thread.id && LOAD(recording) ? adopt_thread() : self;
-    if (!t || !t->sampled || t->functions_kept || !(t = enter(NO_CALL, site))) return 0;
+    if (!t || ((!t->sampled || t->functions_kept) && !t->missed) || !(t = enter(NO_CALL, site))) return 0;
     relinquish(t);
     return 1;
 }

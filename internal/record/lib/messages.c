@@ -138,11 +138,3 @@ static struct request exchanging(struct thread *t, struct operation send, struct
              (data, count, type, to, tag, from, in_tag, comm))
 
 BOTH_COUNTS(MESSAGES)
-
-// A partitioned transfer counts as one message.
-#define PARTITIONED(name, operation)                                                                           \
-    REQUEST(name, persistent(operation),                                                                       \
-            (void *data, int parts, MPI_Count count, MPI_Datatype type, int peer, int tag, MPI_Comm comm, MPI_Info info), \
-            (data, parts, count, type, peer, tag, comm, info))
-PARTITIONED(Psend_init, sending(parts * count, type, peer, tag, comm))
-PARTITIONED(Precv_init, receiving(peer, tag, comm))

@@ -30,6 +30,8 @@ struct request {
     uint64_t id, send_id;
     // A neighbourhood collective has an exchange, and a void operation.
     struct exchange *exchange;
+    // parts counts the partitions of a send that has any.
+    int64_t parts;
     bool persistent, active, cancelled;
 };
 
@@ -60,6 +62,8 @@ struct operation receiving(int peer, int tag, MPI_Comm comm);
 void put_blocking(struct thread *t, const struct operation *operation);
 void put_received(struct thread *t, const struct operation *operation, uint64_t id, const MPI_Status *status);
 void put_await(struct thread *t, const struct operation *operation, uint64_t id);
+void await_request(struct thread *t, MPI_Request handle);
+void put_start(struct thread *t, const struct operation *operation, uint64_t id);
 // Records a request's start, and returns it for track.
 struct request started(struct thread *t, struct operation operation);
 // Remembers a request under the handle that a call has returned, and leaves the call.
@@ -67,6 +71,9 @@ int track(struct thread *t, struct request request, const MPI_Request *handle, i
 void remember(struct table *table, uint64_t key, const struct request *request);
 // Whether a call's outputs say what it completed. A truncated message has still been received.
 bool has_outcome(int result);
+
+// partitions.c
+void await_partitions(const struct request *request);
 
 static inline uint64_t or_any(int number) { return number < 0 ? 0 : (uint64_t)number + 1; }
 static inline struct request persistent(struct operation operation) {

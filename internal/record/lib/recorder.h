@@ -51,6 +51,9 @@ struct thread {
     uint64_t hold;
     // When a poll finds nothing its end is kept here, since the next may prolong it.
     uint64_t poll_left;
+    // missed is when the last call ended, if it was such a poll, and spins counts those in a row with no time for work between them.
+    // While they are many, the thread's CPU time was cpu at cpu_read.
+    uint64_t missed, spins, cpu, cpu_read;
     // busy is set inside the recorder and MPI, and muted while records are discarded.
     volatile bool busy;
     bool muted;

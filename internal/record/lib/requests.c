@@ -40,7 +40,7 @@ void put_await(struct thread *t, const struct operation *o, uint64_t id) {
     if (!o->is_void) PUT(t, RECORD_AWAIT, o->comm, o->peer, o->tag, id, o->kind);
 }
 
-static void put_start(struct thread *t, const struct operation *o, uint64_t id) {
+void put_start(struct thread *t, const struct operation *o, uint64_t id) {
     if (o->kind == KIND_SEND) PUT(t, RECORD_SEND, o->comm, o->peer, o->tag, id, o->bytes);
     else if (o->kind == KIND_COLLECTIVE) put_collective(t, RECORD_COLLECTIVE, o, id);
     else if (id) PUT(t, RECORD_POST, id);
@@ -68,7 +68,8 @@ static void start(struct thread *t, struct request *request) {
     request->active = !request->operation.is_void;
     request->cancelled = false;
     request->id = request->active && !t->muted ? new_ids(1) : 0;
-    if (request->id) put_start(t, &request->operation, request->id);
+    if (request->id && request->parts > 0) await_partitions(request);
+    else if (request->id) put_start(t, &request->operation, request->id);
 }
 
 struct request started(struct thread *t, struct operation operation) {
@@ -229,6 +230,14 @@ TEST(Testany, (int n, MPI_Request *handles, int *index, int *flag, MPI_Status *s
      n, MPI_STATUS_IGNORE, *flag && *index != MPI_UNDEFINED, index)
 TEST(Testsome, (int n, MPI_Request *handles, int *done, int *indices, MPI_Status *statuses), (n, handles, done, indices, statuses),
      n, MPI_STATUSES_IGNORE, *done, indices)
+
+void await_request(struct thread *t, MPI_Request handle) {
+    lock_tables();
+    const struct request *found = table_find(&requests, KEY(handle));
+    struct request request = found ? *found : (struct request){0};
+    unlock_tables();
+    if (request.active) put_await(t, &request.operation, request.id);
+}
 
 // These complete nothing: the wait or test that must follow does.
 #define PEEK_AT(name, parameters, arguments, count, handles)                                    \

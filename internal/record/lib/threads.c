@@ -9,6 +9,9 @@ enum {
     GRANT = 1024,
     // Polls that are fewer nanoseconds apart than this have no work between them.
     SPIN_GAP = 400,
+    // A thread spins after MANY_SPINS polls that are less than LOOP_GAP apart. Then it reads its CPU time every
+    // CPU_PERIOD, and one that has used less than INTERRUPTION since may only have lost its core or been sampled.
+    MANY_SPINS = 32, LOOP_GAP = 2000, CPU_PERIOD = 100000, INTERRUPTION = 500000,
     MAX_THREADS = 16384,
 };
 // A file system that takes nothing for this long is given up.
@@ -119,6 +122,7 @@ struct thread *enter(enum call call, struct site site) {
     uint64_t stack = stack_of(t, site);
     stamp(t);
     PUT(t, RECORD_ENTER, call, stack);
+    t->missed = 0;
     return t;
 }
 
@@ -154,9 +158,27 @@ bool begin_poll(struct poll *poll) {
     return true;
 }
 
+// Counts a turn of a loop, and reports whether the time since the last only looks like work.
+static bool was_interrupted(struct poll *poll) {
+    struct thread *t = poll->thread;
+    uint64_t gap = poll->entered - t->missed;
+    if (gap < LOOP_GAP) {
+        t->spins++;
+        return false;
+    }
+    if (t->missed && t->spins >= MANY_SPINS) {
+        uint64_t used = read_clock(CLOCK_THREAD_CPUTIME_ID) - t->cpu;
+        // A sample and the writer both take the last poll's end.
+        if (used < INTERRUPTION && (used < gap / 2 || !poll->last_left)) return true;
+    }
+    t->spins = 0;
+    return false;
+}
+
 bool enter_poll(struct poll *poll, bool found) {
     struct thread *t = poll->thread;
     if (t->muted) return false;
+    bool interrupted = was_interrupted(poll);
     if (!found && poll->last_left && poll->entered - poll->last_left < SPIN_GAP) return false;
     put_poll_end(t, poll->last_left);
     if (!found && excluded_calls[poll->call]) {
@@ -165,6 +187,7 @@ bool enter_poll(struct poll *poll, bool found) {
     }
     uint64_t stack = stack_of(t, poll->site);
     put_time(t, poll->entered);
+    if (interrupted) put_mark(t, RECORD_SPUN);
     PUT(t, RECORD_ENTER, poll->call, stack);
     if (found) stamp(t);
     return true;
@@ -172,8 +195,15 @@ bool enter_poll(struct poll *poll, bool found) {
 
 int leave_poll(struct poll *poll, bool found, int result) {
     struct thread *t = poll->thread;
+    t->missed = 0;
     if (found) return leave(t, result);
-    if (!t->muted) STORE(t->poll_left, t->latest = now());
+    if (!t->muted) {
+        if (t->spins >= MANY_SPINS && poll->entered - t->cpu_read > CPU_PERIOD) {
+            t->cpu = read_clock(CLOCK_THREAD_CPUTIME_ID);
+            t->cpu_read = poll->entered;
+        }
+        STORE(t->poll_left, t->missed = t->latest = now());
+    }
     relinquish(t);
     return result;
 }

@@ -80,7 +80,7 @@ func (a *awaited) endsWithOne(c longCall) bool {
 	return a.polls(c) || name == "MPI_Waitany" || name == "MPI_Waitsome"
 }
 
-func (a *awaited) polls(c longCall) bool { return a.source.Region(c.Region).Traits.Has(trace.Polls) }
+func (a *awaited) polls(c longCall) bool { return a.source.Region(c.Region).Traits.Has(trace.Repeats) }
 
 func (a *awaited) reasons(c longCall) (reasons []reason) {
 	if a.source.Region(c.Region).Traits.Has(trace.Finalize) {

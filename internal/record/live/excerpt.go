@@ -79,7 +79,8 @@ func (x *excerpt) NewReader() trace.Reader         { return &excerptReader{excer
 
 func (x *excerpt) Region(id trace.RegionID) trace.Region {
 	region := x.source.Region(id / 2)
-	if id%2 == 1 {
+	// The loops have been joined already.
+	if region.Traits &^= trace.Repeats; id%2 == 1 {
 		region.Traits = trace.Communication | trace.Polls
 	}
 	return region
@@ -124,6 +125,9 @@ func (r *excerptReader) step(s step) {
 		region--
 	}
 	r.events = append(r.events, trace.Event{Time: c.enter, Kind: trace.Enter, Region: region})
+	if c.waits && c.polled {
+		r.events = append(r.events, trace.Event{Time: c.enter, Kind: trace.Polled})
+	}
 	slices.SortFunc(c.records, func(a, b *record) int { return cmp.Compare(a.number, b.number) })
 	for _, record := range c.records {
 		r.events = append(r.events, record.event)

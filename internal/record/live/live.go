@@ -18,6 +18,7 @@ import (
 	"longpole/internal/result"
 	"longpole/internal/text"
 	"longpole/internal/trace"
+	"longpole/internal/trace/polling"
 )
 
 // Source is a recording in progress. A *journal.Follower is one, and documents the methods. No call
@@ -137,7 +138,8 @@ func (w *watcher) hear(id trace.Rank, index int, events []trace.Event) {
 	w.prepare()
 	r := w.ranks[id]
 	for len(r.threads) <= index {
-		r.threads = append(r.threads, newThread(r))
+		t := newThread(r)
+		t.loops.Run, r.threads = polling.NewRun(w.source.Region, w.defs.TicksPerSecond), append(r.threads, t)
 	}
 	r.threads[index].queue = append(r.threads[index].queue, events...)
 }

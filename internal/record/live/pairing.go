@@ -122,6 +122,13 @@ func (p *pairing) note(c *call, e *trace.Event) {
 		r.pending.Start(e.Kind, e.Request, p.post(c, p.add(&operation{}, c, e)))
 	case trace.Receive, trace.ReceiveDone:
 		p.noteReceive(c, e)
+	case trace.Polled:
+		if c.polled = true; c.traits.Has(trace.Polls) {
+			c.traits = c.traits&^trace.Polls | trace.AwaitsReceiver
+		} else if c.traits.Has(trace.Peeks) {
+			c.traits |= trace.Probes
+			p.enter(c)
+		}
 	case trace.Cancel:
 		p.cancel(r, e.Request)
 	case trace.CollectiveBegin, trace.CollectiveEnd, trace.CollectiveStart, trace.CollectiveDone:

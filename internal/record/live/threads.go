@@ -3,6 +3,7 @@ package live
 import (
 	"longpole/internal/record/journal"
 	"longpole/internal/trace"
+	"longpole/internal/trace/polling"
 )
 
 type rank struct {
@@ -19,6 +20,9 @@ type thread struct {
 	index int
 	// queue holds the events beyond the window.
 	queue []trace.Event
+	// loops holds back the events of a loop of polls, and joined has those that it passed on last.
+	loops  polling.Joiner
+	joined []trace.Event
 	// alive is set from the first event to the end of the rank.
 	alive       bool
 	finalized   bool
@@ -77,6 +81,8 @@ type call struct {
 	region       trace.RegionID
 	traits       trace.Traits
 	enter, leave trace.Ticks
+	// polled is set if it stands for a loop of polls. It then has the traits of its blocking twin.
+	polled bool
 	// needs holds the operations that it may have waited for. missing counts those
 	// not yet settled, and the call's own return.
 	needs   []*operation
@@ -109,11 +115,16 @@ func (w *watcher) advance(r *rank, to trace.Ticks, last bool, state *journal.Ran
 		}
 		t := r.threads[next]
 		w.metrics.hear(t, &t.queue[taken[next]])
-		w.take(t, &t.queue[taken[next]])
+		w.takeJoined(t, t.loops.Take(t.joined[:0], &t.queue[taken[next]]))
 		taken[next]++
 	}
 	for i, t := range r.threads {
 		t.queue = t.queue[:copy(t.queue, t.queue[taken[i]:])]
+		if last || state.Ending != journal.Running && len(t.queue) == 0 {
+			w.takeJoined(t, t.loops.End(t.joined[:0]))
+		} else {
+			w.takeJoined(t, t.loops.Pause(t.joined[:0], to))
+		}
 		end := to
 		if state.Ending != journal.Running && len(t.queue) == 0 && t.alive {
 			end = min(to, max(state.Complete, t.steps[len(t.steps)-1].at))
@@ -142,6 +153,13 @@ func (t *thread) pause(at trace.Ticks, goesOn bool) {
 	}
 	if t.alive {
 		t.steps, t.alive = append(t.steps, step{at: at}), goesOn
+	}
+}
+
+func (w *watcher) takeJoined(t *thread, events []trace.Event) {
+	t.joined = events
+	for i := range events {
+		w.take(t, &events[i])
 	}
 }
 

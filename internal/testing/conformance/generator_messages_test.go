@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"longpole/internal/trace"
+	"longpole/internal/trace/mpi"
 )
 
 // A channel is an envelope. Its k-th send matches its k-th receive.
@@ -121,7 +122,9 @@ func (g *generator) receive(c *channel) {
 		records()
 	}
 	if g.oneIn(6) {
-		inCall(pick(g, "MPI_Probe", "MPI_Probe", "MPI_Iprobe"), arrival(), func() {})
+		name, sent := pick(g, "MPI_Probe", "MPI_Probe", "MPI_Iprobe"), arrival()
+		g.spin(a, name, sent)
+		inCall(name, sent, func() {})
 	}
 	switch g.random.IntN(10) {
 	case 0:
@@ -150,6 +153,18 @@ func (g *generator) cancel(c *channel) {
 	g.start(a, e, &request{trace.Event{Kind: trace.Cancel}, atOnce})
 }
 
+// spin makes polls that find nothing until a time, if the name is a poll's. Their times follow from it, so some have work between them.
+func (g *generator) spin(a *actor, name string, until trace.Ticks) {
+	if !callTraits[name].Has(trace.Repeats) || slices.ContainsFunc(a.open, mpi.IsCall) {
+		return
+	}
+	for stream := &g.events[a.rank][a.thread]; a.now < until; a.now += 1 + until%5/4*(a.now%4) {
+		*stream = append(*stream, trace.Event{Time: a.now, Kind: trace.Enter, Region: g.regionID(name)})
+		a.now += (until-a.now)/(2+until%7) + 1
+		*stream = append(*stream, trace.Event{Time: a.now, Kind: trace.Leave, Region: g.regionID(name)})
+	}
+}
+
 // complete ends some of a rank's requests, in any order.
 func (g *generator) complete(a *actor) {
 	chosen := slices.Clone(g.pending[a.rank])
@@ -163,9 +178,11 @@ func (g *generator) complete(a *actor) {
 	if g.oneIn(2) {
 		name, chosen = pick(g, "MPI_Wait", "MPI_Wait", "MPI_Wait", "MPI_Waitany", "MPI_Test", "MPI_Testany"), chosen[:1]
 	}
+	var ready trace.Ticks
 	for _, r := range chosen {
-		r.ready()
+		ready = max(ready, r.ready())
 	}
+	g.spin(a, name, ready)
 	defer g.call(a, name)()
 	for _, r := range chosen {
 		if c := pick(g, g.channels...); g.nested && c.to == a.rank {

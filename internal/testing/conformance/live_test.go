@@ -9,6 +9,7 @@ import (
 	"longpole/internal/metric"
 	"longpole/internal/record/live"
 	"longpole/internal/record/live/livetest"
+	"longpole/internal/trace"
 )
 
 func TestLiveWindowsAddUpToTheWholeRun(t *testing.T) {
@@ -19,8 +20,14 @@ func TestLiveWindowsAddUpToTheWholeRun(t *testing.T) {
 		}
 		tried++
 		want, _ := referenceOf(t, p, job.AllWaits)
+		// The end of a window may end a loop of polls that the whole run lets go on.
+		withoutLoops := func(id trace.RegionID) trace.Region {
+			region := p.Region(id)
+			region.Traits &^= trace.Repeats
+			return region
+		}
 		for _, windows := range []time.Duration{1, 7, 60} {
-			replay := livetest.New(otf2write.Whole{Definitions: &p.defs, Region: p.Region, Events: p.events})
+			replay := livetest.New(otf2write.Whole{Definitions: &p.defs, Region: withoutLoops, Events: p.events})
 			sums := map[string]float64{}
 			for _, u := range replay.Watch(t, live.Options{Window: replay.Length()/windows + 1}) {
 				for name, value := range u.Window.Totals {

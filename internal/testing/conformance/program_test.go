@@ -18,12 +18,14 @@ type program struct {
 	events [][][]trace.Event
 }
 
+const tests = trace.Polls | trace.Repeats
+
 // callTraits is kept apart from the readers' own table, so that each checks the other.
 var callTraits = map[string]trace.Traits{
 	"MPI_Init": trace.Init, "MPI_Init_thread": trace.Init, "MPI_Finalize": trace.Finalize,
 	"MPI_File_write_all": trace.SharesFile, "MPI_File_set_view": trace.SharesFile,
 	"MPI_Probe": trace.Probes, "MPI_Mprobe": trace.Probes,
-	"MPI_Test": trace.Polls, "MPI_Testany": trace.Polls, "MPI_Testall": trace.Polls, "MPI_Testsome": trace.Polls,
+	"MPI_Test": tests, "MPI_Testany": tests, "MPI_Testall": tests, "MPI_Testsome": tests, "MPI_Iprobe": trace.Repeats | trace.Peeks,
 	"MPI_Send": trace.AwaitsReceiver, "MPI_Ssend": trace.AwaitsReceiver,
 	"MPI_Wait": trace.AwaitsReceiver, "MPI_Waitany": trace.AwaitsReceiver,
 	"MPI_Waitall": trace.AwaitsReceiver, "MPI_Waitsome": trace.AwaitsReceiver,

@@ -162,7 +162,11 @@ func (r *reference) load(source trace.Trace, waits string) (err error) {
 			if number < def.Threads {
 				th := &thread{rank: rank, number: number}
 				p.threads = append(p.threads, th)
-				(&walk{thread: th, process: p, source: source, root: root, posixState: posixState{counts: waits == job.AllWaits && hasPOSIXOrTasks(r.defs)}}).follow(events)
+				w := &walk{thread: th, process: p, source: source, root: root, posixState: posixState{counts: waits == job.AllWaits && hasPOSIXOrTasks(r.defs)}}
+				if waits == job.AllWaits {
+					w.endsLoop = joinLoops(events, source)
+				}
+				w.follow(events)
 				p.records = append(p.records, th.records...)
 			}
 		}
@@ -196,6 +200,8 @@ type walk struct {
 	open    []*call
 	// changed is the record at which the call path last changed.
 	changed *record
+	// endsLoop has the places of the Enters of the calls that stand for loops of polls.
+	endsLoop map[int]bool
 	teamState
 	posixState
 }
@@ -211,10 +217,12 @@ func (w *walk) follow(events []trace.Event) {
 		}
 		w.note(trace.Event{Kind: trace.Mark, Time: begin}, nil)
 	}
-	for _, e := range events {
+	for i, e := range events {
 		from, since := w.top(), w.changed
 		if e.Kind == trace.Enter {
-			w.enter(e)
+			if w.enter(e); w.endsLoop[i] {
+				w.top().traits = blockingTwin(w.top().traits)
+			}
 			w.trackTasks(from, since, true)
 		} else if e.Kind >= trace.ThreadCreate && e.Kind <= trace.Object {
 			w.posixEvent(e)

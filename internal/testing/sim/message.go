@@ -264,6 +264,9 @@ func (r *Rank) complete(requests ...request) {
 		}
 	}
 	e.countWaits(r.now, leave, requests, r.waitForSender())
+	if r.call == callTest {
+		r.recordMisses(leave - r.margin())
+	}
 	for _, q := range requests {
 		r.recordCompletion(q, leave-r.margin())
 		e.release(q.transfer)

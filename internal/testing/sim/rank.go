@@ -32,6 +32,7 @@ const (
 	callReduce
 	callCommDup
 	callNeighbour
+	callTest
 	callCount
 )
 
@@ -39,6 +40,7 @@ var callNames = [callCount]string{
 	"MPI_Init", "MPI_Finalize", "MPI_Send", "MPI_Ssend", "MPI_Recv", "MPI_Isend", "MPI_Irecv", "MPI_Wait", "MPI_Waitall",
 	"MPI_Barrier", "MPI_Allreduce", "MPI_Allgather", "MPI_Alltoall", "MPI_Alltoallv", "MPI_Bcast", "MPI_Reduce",
 	"MPI_Comm_dup", "MPI_Neighbor_alltoall",
+	callTest: "MPI_Test",
 }
 
 var mainFunction = Function("main", "main.c", 1)

@@ -50,10 +50,10 @@ func Region(name string) trace.Region {
 }
 
 var traits = map[string]trace.Traits{
-	"mpi_test":        trace.Polls,
-	"mpi_testany":     trace.Polls,
-	"mpi_testall":     trace.Polls,
-	"mpi_testsome":    trace.Polls,
+	"mpi_test":        trace.Polls | trace.Repeats,
+	"mpi_testany":     trace.Polls | trace.Repeats,
+	"mpi_testall":     trace.Polls | trace.Repeats,
+	"mpi_testsome":    trace.Polls | trace.Repeats,
 	"mpi_send":        trace.AwaitsReceiver,
 	"mpi_ssend":       trace.AwaitsReceiver | trace.Synchronous,
 	"mpi_wait":        trace.AwaitsReceiver,
@@ -68,6 +68,14 @@ var traits = map[string]trace.Traits{
 	"mpi_init":        trace.Init,
 	"mpi_init_thread": trace.Init,
 	"mpi_finalize":    trace.Finalize,
+	"mpi_iprobe":      trace.Repeats | trace.Peeks,
+	"mpi_improbe":     trace.Repeats | trace.Peeks,
+	"mpi_parrived":    trace.Repeats,
+
+	"mpi_request_get_status":      trace.Repeats,
+	"mpi_request_get_status_all":  trace.Repeats,
+	"mpi_request_get_status_any":  trace.Repeats,
+	"mpi_request_get_status_some": trace.Repeats,
 }
 
 var oneSidedCalls = []string{

@@ -138,7 +138,7 @@ func StallSentences(s *result.Stall) (sentences []string) {
 }
 
 func polls(b result.Blocked) bool {
-	return len(b.CallPath) > 0 && otf2.DescribeCall(b.CallPath[len(b.CallPath)-1]).Traits.Has(trace.Polls)
+	return len(b.CallPath) > 0 && otf2.DescribeCall(b.CallPath[len(b.CallPath)-1]).Traits.Has(trace.Repeats)
 }
 
 func blockedSentence(b result.Blocked) string {

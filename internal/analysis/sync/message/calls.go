@@ -13,11 +13,16 @@ type call struct {
 	analysis.Call
 	thread int64
 	at     analysis.CellKey
+	// polled is set for a loop of polls, whose end says nothing of the network.
+	polled bool
 
 	lateSender, lateReceiver, probe, offered candidate
 	// awaitsPosting is set for a probe until its thread posts a receive. probeEnd is its Leave's operation.
 	awaitsPosting bool
 	probeEnd      int64
+	// seen is the send that a probe has found, or analysis.NoNode. Its call began at seenAt.
+	seen   analysis.RecordKey
+	seenAt trace.Ticks
 }
 
 // candidate is a wait that starts at the call's Enter. It is absent while length is 0.
@@ -60,7 +65,7 @@ func (r *resolver) callOf(op *analysis.Op) *call {
 	c := &r.open[len(r.open)-1]
 	c.Call, c.thread, c.at = op.Call, op.Thread, r.cellOf(op)
 	c.lateSender.length, c.lateReceiver.length, c.probe.length, c.offered.length = 0, 0, 0, 0
-	c.awaitsPosting = false
+	c.awaitsPosting, c.seen, c.polled = false, analysis.NoNode, op.Flags.Has(analysis.Polled)
 	return c
 }
 
@@ -116,6 +121,10 @@ func (c *call) winner() *candidate {
 }
 
 func (r *resolver) settle(c *call) {
+	if c.seen != analysis.NoNode {
+		role := analysis.Receiving | analysis.Flies | analysis.Peeks
+		r.Depend(analysis.KeyOf(c.at.Lane(), c.probeEnd), c.seen, role).Ready = c.seenAt - c.Enter
+	}
 	w := c.winner()
 	if w.length == 0 {
 		return
@@ -136,7 +145,7 @@ func (r *resolver) settle(c *call) {
 
 // observe notes what a wait for a message shows of the network.
 func (r *resolver) observe(c *call, w *candidate) {
-	if w.length < c.Length {
+	if w.length < c.Length && !c.polled {
 		r.summary.Network.ObserveFlight(w.bytes, c.Length-w.length, w.standard)
 	}
 	if w.standard {

@@ -1,10 +1,13 @@
 package message_test
 
 import (
+	"slices"
 	"testing"
 
 	"longpole/internal/analysis/analysistest"
+	"longpole/internal/analysis/replay"
 	"longpole/internal/metric"
+	"longpole/internal/result"
 	"longpole/internal/trace"
 )
 
@@ -37,7 +40,7 @@ func TestACallHoldsOneWait(t *testing.T) {
 		Expect(t, want{metric.LateSender: {"Wait@0": 30}, metric.LateReceiver: nil})
 }
 
-func TestPollingIsNotWaiting(t *testing.T) {
+func TestASinglePollIsNotWaiting(t *testing.T) {
 	analysistest.New(2).
 		Add(0, "Send", 30, 31, message(trace.Send, 1, 0)).
 		Add(1, "Irecv", 1, 2, message(trace.ReceivePost, 0, 0)).Add(1, "Test", 10, 35, message(trace.ReceiveDone, 0, 0)).
@@ -74,4 +77,18 @@ func TestNonBlockingCollectiveWaitsWhereItCompletes(t *testing.T) {
 		Add(0, "Collective", 1, 2, start).Add(0, "Wait", 10, 32, done).
 		Add(1, "Collective", 30, 31, start).Add(1, "Wait", 31, 32, done).
 		Expect(t, want{metric.WaitNonblockingCollective: {"Wait@0": 20}, metric.WaitBarrier: nil})
+}
+
+func TestALoopOnAMatchingProbeWaitsAndDepends(t *testing.T) {
+	run := analysistest.New(2).
+		Add(0, "work", 0, 30).Add(0, "Send", 30, 31, message(trace.Send, 1, 0)).
+		Add(1, "Improbe", 10, 20).Add(1, "Improbe", 20, 32, message(trace.ReceivePost, 0, 0)).Add(1, "Recv", 32, 33, message(trace.ReceiveDone, 0, 0))
+	run.Expect(t, want{metric.WaitProbe: {"Improbe@1": 20}, metric.Visits: {"work@0": 1, "Send@0": 1, "Improbe@1": 2, "Recv@1": 1}})
+
+	j := analysistest.Analyse(t, run, 1, 1<<20)
+	work := slices.IndexFunc(j.Tree, func(p result.CallPath) bool { return p.Name == "work" })
+	ends, _ := analysistest.Replay(t, j, replay.Scenario{Changes: []replay.Change{{Kind: replay.ScaleWork, Paths: []int{work}, Keep: 0.5}}})
+	if ends[0][0] != 18 {
+		t.Errorf("with half the work the run ends at %v, want 18", ends[0][0])
+	}
 }

@@ -119,9 +119,10 @@ func (r *resolver) answerProbes(posting *analysis.Op, send *analysis.MessageEnd)
 			return false
 		}
 		if c.awaitsPosting = false; send != nil && send.Enter <= c.Leave() {
-			if r.offer(c, &c.probe, metric.WaitProbe, 0, posting, send); returned {
-				role := analysis.Receiving | analysis.Flies | analysis.Peeks
-				r.Depend(analysis.KeyOf(c.at.Lane(), c.probeEnd), r.keyOf(posting.Peer, send), role).Ready = send.Enter - c.Enter
+			r.offer(c, &c.probe, metric.WaitProbe, 0, posting, send)
+			// A matching probe posts the receive itself.
+			if returned || posting.Row == c.Row && !posting.Flags.Has(analysis.Completes) {
+				c.seen, c.seenAt = r.keyOf(posting.Peer, send), send.Enter
 			}
 		}
 		return true

@@ -101,6 +101,9 @@ func (s *Stream) Write(e *trace.Event) {
 		s.writeFileUse(e)
 		return
 	}
+	if e.Kind == trace.Missed {
+		return // OTF2 has no such record.
+	}
 	s.begin(e.Time, recordOf[e.Kind])
 	switch e.Kind {
 	case trace.Enter, trace.Leave:
