@@ -33,6 +33,8 @@ const sequenceBits = 36
 const (
 	InitComm     trace.CommID = trace.MaxComms
 	FinalizeComm trace.CommID = trace.MaxComms + 1
+	// FenceComm is that of the fences in a trace that does not say on which window they are.
+	FenceComm trace.CommID = trace.MaxComms + 2
 )
 
 // CallComm is the pseudo-communicator of all ranks' visits to a collective call that has no record of its own.

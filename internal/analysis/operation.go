@@ -79,10 +79,12 @@ const (
 	Buffered
 	// Finishes marks the start of a request that is completed.
 	Finishes
-	// Deferred marks a non-blocking collective.
+	// Deferred marks an operation whose wait comes as an Offer, as that of a non-blocking collective does.
 	Deferred
 	// Polled marks a call that stands for a loop of polls, which may notice late what it waits for.
 	Polled
+	// IsOneSided marks one on a window.
+	IsOneSided
 
 	slotShift = iota
 )
@@ -91,7 +93,9 @@ const (
 func (f OpFlags) Has(some OpFlags) bool { return f&some != 0 }
 
 // IsLocal reports whether the operation is between the lanes of one rank.
-func (f OpFlags) IsLocal() bool { return !f.Has(IsSend | IsReceive | IsCollective | IsProbe) }
+func (f OpFlags) IsLocal() bool {
+	return !f.Has(IsSend | IsReceive | IsCollective | IsProbe | IsOneSided)
+}
 
 // Blocking reports whether the operation both starts and completes.
 func (f OpFlags) Blocking() bool { return f&(Starts|Completes) == Starts|Completes }

@@ -91,7 +91,7 @@ func (s *study) loadImbalance(f *function, gain float64) *finding {
 	if idle := filter(s.workless(), func(rank int) bool { return has(f.runners, rank) }); len(idle) > 0 {
 		found.Evidence, found.despiteStalls = sentences(found.Evidence, s.sayf("There is next to no work on %s.", s.ranks(idle))), true
 	}
-	found.Advice = sentences(s.balancingAdvice(f), s.orItsNode(f), s.finer(f.path))
+	found.Advice = sentences(s.balancingAdvice(f), s.windowAdvice(found), s.orItsNode(f), s.finer(f.path))
 	return found
 }
 
@@ -293,7 +293,7 @@ func (s *study) isSerialSection(f *function, cost float64) bool {
 func (s *study) extraWork(f *function, gain float64) *finding {
 	found := s.fewRanksFinding("load-imbalance", f, gain, "Making it twice as fast", "and holds up the others")
 	found.Evidence = sentences(found.Evidence, s.causedWaiting(found.Cost, f.runners), s.takesOver(f.path))
-	found.Advice = sentences(s.sayf("Shorten it, share it with the ranks that wait, or give %s less of the other work.", s.ranks(f.runners)), s.finer(f.path))
+	found.Advice = sentences(s.sayf("Shorten it, share it with the ranks that wait, or give %s less of the other work.", s.ranks(f.runners)), s.windowAdvice(found), s.finer(f.path))
 	return found
 }
 
@@ -312,6 +312,10 @@ func (s *study) takingTurns(f *function, gain float64) *finding {
 	switch {
 	case s.isIO(f.path):
 		found.Advice = s.say("Let all ranks read or write at once, each at its own offset, as with MPI-IO.")
+	case s.waitsInTurn(f):
+		found.Evidence = sentences(found.Evidence, s.sayf("Ranks wait %s for a window's lock.", text.Seconds(s.Sum(metric.WaitWindowLock))))
+		found.Advice = "Do less while the lock is held: compute before or after it, update the window with MPI_Accumulate or MPI_Fetch_and_op " +
+			"under a shared lock, or spread the data over more targets."
 	case s.pipeline != nil:
 		found.Advice = "The pipeline spends this long filling and draining: pass more and smaller items through it, or use fewer stages."
 	}

@@ -77,6 +77,7 @@ const (
 	Collective
 	StartOrEnd
 	FileAccess
+	OneSided
 )
 
 // Cube is a metric's name and title in a Cube file. They are Scalasca's where it has the same metric.

@@ -52,6 +52,11 @@ const (
 	IOBytesRead    ID = 55
 	IOBytesWritten ID = 56
 	IOOperations   ID = 57
+	WaitFence      ID = 45
+	LatePost       ID = 46
+	EarlyWait      ID = 47
+	WaitWindowLock ID = 48
+	WaitProgress   ID = 49
 )
 
 // The waits in collectives beyond the classic ones.
@@ -121,6 +126,16 @@ var table = []Info{
 		Title: "create or free", Phrase: "ranks waited to make or free a communicator, window or file", Cube: Cube{"wait_handle", "Wait at Create or Free"}},
 	{ID: WaitTree, Name: "wait_tree", Class: Optional | Wait, Parent: Time, Unit: Seconds, Call: Collective, Colour: "rooted",
 		Title: "tree", Phrase: "a reduction or broadcast waited for a rank on its way", Cube: Cube{"wait_tree", "Wait in Tree"}},
+	{ID: WaitFence, Name: "rma_wait_fence", Class: Optional | Wait, Parent: Time, Unit: Seconds, Call: OneSided, Colour: "barrier",
+		Title: "fence", Phrase: "ranks waited for the last to reach a window's fence", Cube: Cube{"mpi_rma_wait_at_fence", "Wait at Fence"}},
+	{ID: LatePost, Name: "rma_late_post", Class: Optional | Wait | Pairwise, Parent: Time, Unit: Seconds, Call: OneSided, Colour: "late-receiver",
+		Title: "late post", Phrase: "an origin waited for its target to expose the window", Cube: Cube{"mpi_rma_late_post", "Late Post"}},
+	{ID: EarlyWait, Name: "rma_early_wait", Class: Optional | Wait | Pairwise, Parent: Time, Unit: Seconds, Call: OneSided, Colour: "late-sender",
+		Title: "early wait", Phrase: "a target waited for an origin to complete its access", Cube: Cube{"mpi_rma_early_wait", "Early Wait"}},
+	{ID: WaitWindowLock, Name: "rma_wait_lock", Class: Optional | Wait | Pairwise, Parent: Time, Unit: Seconds, Call: OneSided, Colour: "lock",
+		Title: "window lock", Phrase: "a rank waited for another to unlock a window", Cube: Cube{"mpi_rma_lock_contention", "Lock Contention"}},
+	{ID: WaitProgress, Name: "rma_wait_progress", Class: Optional | Wait | Pairwise, Parent: Time, Unit: Seconds, Call: OneSided, Colour: "late-receiver",
+		Title: "target not in MPI", Phrase: "a one-sided call waited for its target to call MPI", Cube: Cube{"mpi_rma_wait_for_progress", "Wait for Progress"}},
 	{ID: WaitFinalize, Name: "wait_finalize", Class: Wait, Parent: Time, Unit: Seconds, Call: StartOrEnd, Colour: "finalize",
 		Title: "finalize", Phrase: "ranks were done and waited for the last", Cube: Cube{"mpi_finalize_wait", "Wait at Finalize"}},
 	{ID: LateSenderWrongOrder, Name: "late_sender_wrong_order", Class: Detail, Parent: LateSender, Unit: Seconds,

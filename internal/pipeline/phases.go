@@ -63,6 +63,13 @@ func (j *Job) FindDependencies(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	for _, stage := range []*Stage[None, None]{&Epochs, &Stalls} {
+		if j.Defs.HasWindows && !j.Classic {
+			if _, err := stage.Run(ctx, j, None{}); err != nil {
+				return err
+			}
+		}
+	}
 	overhead := j.shortestCall % trace.MaxTicks // A run without calls has none.
 	shards, err := Resolve.Run(ctx, j, overhead)
 	var evidence network.Evidence

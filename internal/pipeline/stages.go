@@ -17,6 +17,7 @@ import (
 	"longpole/internal/analysis/structure"
 	"longpole/internal/analysis/sync/collective"
 	"longpole/internal/analysis/sync/message"
+	"longpole/internal/analysis/sync/window"
 	"longpole/internal/result"
 	"longpole/internal/source"
 	"longpole/internal/table"
@@ -64,6 +65,8 @@ var (
 	Sample  = Stage[[]trace.Rank, []analysis.Edge]{Row{"sample", Single, 0, nil, nil}, sample}
 	Scan    = Stage[None, scan.Summary]{Row{"scan", PerShard, 0.36, nil, dependency.ScanWrites()}, scanShard}
 	Combine = Stage[None, clocks.Faults]{Row{"combine", PerShard, 0.04, collective.Reads, collective.Writes}, summarising(collective.Combine)}
+	Epochs  = Stage[None, None]{Row{"epochs", PerShard, 0, window.PairReads, window.PairWrites}, plain(window.Pair)}
+	Stalls  = Stage[None, None]{Row{"stalls", PerShard, 0, window.ProgressReads, window.ProgressWrites}, plain(window.Progress)}
 	Resolve = Stage[trace.Ticks, message.Summary]{Row{"resolve", PerShard, 0.13, message.Reads, message.Writes}, answering(message.Resolve)}
 	Bound   = Stage[clocks.Layout, clocks.Evidence]{Row{"bound", PerShard, 0, clocks.Reads, nil}, answering(clocks.Gather)}
 	Fit     = Row{"fit", OnCoordinator, 0, nil, nil}
@@ -103,7 +106,7 @@ var (
 
 // stages is the table, in the order in which a job first comes to each.
 var stages = []interface{ row() *Row }{
-	&Ingest, &Split, &Plan, &Sample, &Scan, &Combine, &Resolve, &Bound, &Fit,
+	&Ingest, &Split, &Plan, &Sample, &Scan, &Combine, &Epochs, &Stalls, &Resolve, &Bound, &Fit,
 	&Link, &Stitch, &Weigh, &Sweep, &Overview, &Attribute, &Tally, &Summarise,
 	&Traffic, &Diagnose, &Tasks, &Schedule, &Reorder, &Survey, &Compile, &Replay, &Retrace,
 	&Measure, &Evaluate, &Commit,

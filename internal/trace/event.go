@@ -87,6 +87,14 @@ const (
 	Polled
 	// Missed sets nothing. From then until its next poll, the thread only makes polls that the trace leaves out.
 	Missed
+	// These four set Comm to a window, and only come from a reader that was asked for them: see WithWindows.
+	// WindowSync sets Peer. There is one for each rank in the group of a call that opens or closes an epoch, whose Region.Window says which.
+	WindowSync
+	// WindowLock sets Peer, which is NoRank for all ranks, and Tag to Exclusive or 0. WindowUnlock sets Peer likewise.
+	WindowLock
+	WindowUnlock
+	// WindowTransfer sets Peer, Bytes to what goes to it and Received to what comes back.
+	WindowTransfer
 )
 
 // Collective is a collective operation. Members of one instance must agree on it.
@@ -126,6 +134,8 @@ const (
 	// FileAccess is a collective read of Received bytes or write of Bytes. It has no CollectiveBegin, and its
 	// CollectiveStart sets all the fields of a CollectiveDone. It comes with FileRead and FileWrite.
 	FileAccess
+	// Fence is on a window.
+	Fence
 )
 
 // OnHandle reports whether the operation makes or frees a handle.

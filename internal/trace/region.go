@@ -20,6 +20,8 @@ type Region struct {
 	Paradigm Paradigm
 	// Construct is set only where Paradigm is OpenMP. The analysis of teams explains most of such time.
 	Construct Construct
+	// Window is for the scan alone, and is not stored.
+	Window WindowCall
 }
 
 // Source is "file:line" with the file's directory left out, or as much of that as is known.
@@ -67,6 +69,8 @@ const (
 	// Repeats marks a call that a program repeats until it finds something, and Peeks such a call that looks for a message.
 	Repeats
 	Peeks
+	// OnWindow marks a call that has a Region.Window.
+	OnWindow
 )
 
 // Has reports whether any of the given traits is set.

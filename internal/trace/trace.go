@@ -89,6 +89,8 @@ type Definitions struct {
 	ComeAndGo bool
 	// OmitsMessages is set if the ranks communicate, or may, but the trace does not say with whom.
 	OmitsMessages bool
+	// HasWindows is set if the trace records one-sided communication, and not just the time of its calls.
+	HasWindows bool
 	// Processes is indexed by Rank.
 	Processes []Process
 	// Usage is indexed by Rank, or nil if the recorder does not note it.

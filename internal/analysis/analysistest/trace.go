@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"longpole/internal/trace"
+	"longpole/internal/trace/mpi"
 )
 
 // Trace is a run whose ranks all belong to communicator 0. A tick is a second.
@@ -70,7 +71,7 @@ func (t Thread) At(at trace.Ticks, e trace.Event) Thread {
 	return t
 }
 
-// Enter opens a region. The names in calls are communication calls, and those in constructs belong to teams.
+// Enter opens a region. The names in calls and those of MPI are communication calls, and those in constructs belong to teams.
 func (t Thread) Enter(at trace.Ticks, name string) Thread {
 	return t.At(at, trace.Event{Kind: trace.Enter, Region: t.region(name)})
 }
@@ -115,6 +116,9 @@ func (t *Trace) region(name string) trace.RegionID {
 		region := trace.Region{Name: name, Construct: constructs[name]}
 		if traits, isCall := calls[name]; isCall {
 			region.Traits = traits | trace.Communication
+		}
+		if mpi.IsCall(name) {
+			region = mpi.Region(name)
 		}
 		id, t.regions = len(t.regions), append(t.regions, region)
 	}

@@ -10,6 +10,7 @@ import (
 	"longpole/internal/analysis/sync/start"
 	"longpole/internal/analysis/sync/team"
 	"longpole/internal/analysis/sync/thread"
+	"longpole/internal/analysis/sync/window"
 	"longpole/internal/metric"
 	"longpole/internal/table"
 	"longpole/internal/trace/polling"
@@ -36,6 +37,7 @@ var Kinds = []Kind{
 	{"polling", false, nil, scan.Kind{Rewrite: polling.NewReader}},
 	{"team", false, []metric.ID{metric.WaitImplicitBarrier, metric.WaitExplicitBarrier, metric.WaitCritical, metric.WaitLock}, team.Kind},
 	{"thread", false, []metric.ID{metric.WaitMutex, metric.WaitThreadBarrier, metric.WaitTasks}, thread.Kind},
+	{"window", false, []metric.ID{metric.WaitFence, metric.LatePost, metric.EarlyWait, metric.WaitWindowLock, metric.WaitProgress}, window.Kind},
 	{"thread start", true, nil, start.Kind},
 }
 

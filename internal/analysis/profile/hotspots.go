@@ -112,6 +112,11 @@ func (p *Profile) NotAnalysed() []result.UnanalysedTime {
 	for path, kind := range p.Paradigms() {
 		seconds[kind] += p.At(metric.Time, path).Sum
 	}
+	for m := range metric.Waits {
+		if m.Info().Call == metric.OneSided {
+			seconds[trace.OneSided] -= p.Sum(m)
+		}
+	}
 	seconds[trace.OpenMP] = p.unexplainedThreading()
 	if p.Sum(metric.IOTime) > 0 {
 		seconds[trace.IO] = 0 // Only the classic waits leave it out.

@@ -41,6 +41,9 @@ func (l *Lane) openCall(at trace.Ticks, traits trace.Traits) {
 	call := &l.calls[len(l.calls)-1]
 	call.enter, call.collectiveBegin, call.row, call.path = at, at, l.Row(), l.Path
 	call.flags, call.first = callFlags[traits%trace.Probes], -1
+	if at-l.lastLeave >= l.windows.longGap {
+		l.resume(at)
+	}
 	switch {
 	case traits < trace.Probes:
 	case traits.Has(trace.Probes):
@@ -48,6 +51,8 @@ func (l *Lane) openCall(at trace.Ticks, traits trace.Traits) {
 		l.add(call, at, analysis.IsProbe)
 	case traits.Has(trace.ManagesHandle|trace.MeetsNeighbours|trace.SharesFile) && !l.classic:
 		call.role = traits & (trace.ManagesHandle | trace.MeetsNeighbours | trace.SharesFile)
+	case traits.Has(trace.OnWindow):
+		call.role = trace.OnWindow
 	case l.Thread > 0:
 	case traits.Has(trace.Init) && !l.own.Initialises:
 		call.role, l.own.Initialises, l.own.InitEnter = trace.Init, true, at
@@ -64,6 +69,8 @@ func (l *Lane) closeCall(at trace.Ticks) {
 	switch call.role {
 	case trace.Probes:
 		l.add(call, at, analysis.IsProbe|blocking)
+	case trace.OnWindow:
+		l.closeWindowCall(call, at)
 	case trace.Init:
 		l.addBoundary(call, at, trace.StartUp, analysis.InitComm)
 		l.own.Start = at
@@ -90,7 +97,9 @@ func (l *Lane) closeCall(at trace.Ticks) {
 		l.Paths.nodes[call.path].operates = true
 	}
 	l.shortest = min(l.shortest, at-call.enter)
-	l.queue.closeCall(call, at, len(l.calls) == 0)
+	if l.queue.closeCall(call, at, len(l.calls) == 0); call.role == trace.OnWindow && l.windows.unit != nil {
+		l.windows.unit.Returned(at)
+	}
 }
 
 func (l *Lane) communicate(e *trace.Event) {
@@ -111,6 +120,8 @@ func (l *Lane) communicate(e *trace.Event) {
 			call.collectiveBegin = e.Time
 		} else if e.Kind == trace.Polled {
 			l.endLoop(call)
+		} else if e.Kind.OfWindows() {
+			l.noteWindow(call, e)
 		}
 		return
 	}

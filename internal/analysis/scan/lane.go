@@ -21,8 +21,9 @@ type Lane struct {
 	shortest trace.Ticks
 	classic  bool
 	// calls has an entry for each communication call on the stack.
-	stack trace.Stack[frame]
-	calls []openCall
+	stack   trace.Stack[frame]
+	calls   []openCall
+	windows windowState
 	laneState
 }
 
@@ -70,7 +71,7 @@ type openCall struct {
 func newLane(s *analysis.Shard, tr trace.Trace) *Lane {
 	return &Lane{
 		Paths: newPaths(tr, s.Scope.Phase), scope: s.Scope, queue: newRecordQueue(s),
-		timeline: analysis.Timelines.Writer(s.Out, s.ToSelf()), shortest: trace.MaxTicks, classic: s.Classic,
+		timeline: analysis.Timelines.Writer(s.Out, s.ToSelf()), shortest: trace.MaxTicks, classic: s.Classic, windows: windowState{longGap: trace.MaxTicks},
 	}
 }
 

@@ -122,6 +122,7 @@ func (sc *scanner) addUnit(kind Kind) {
 	for _, event := range kind.Events {
 		sc.unitOf[event] = env.unit
 	}
+	sc.watchWindows(unit)
 	if watcher, watches := unit.(Watcher); watches {
 		sc.watchers = append(sc.watchers, watcher)
 	}

@@ -97,6 +97,7 @@ func (a *archive) readDefinitions() (*globals, error) {
 	d.TicksPerSecond = int64(g.ticksPerSecond)
 	d.Processes, d.Nodes, d.Usage = a.layout.processes, a.layout.nodes, usage(g, &a.layout)
 	d.Comms, d.Groups, d.Grids = a.comms.comms, a.comms.groups, grids(g, a.comms)
+	d.HasWindows = len(a.comms.windows) > 0
 	return g, nil
 }
 

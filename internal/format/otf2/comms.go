@@ -12,7 +12,10 @@ type communicators struct {
 	// sides has a row for each MPI communicator, whose index is its CommID.
 	sides table[commSides]
 	// world holds every rank at its own position.
-	world []trace.Rank
+	world   []trace.Rank
+	windows table[windowComm]
+	// partners has the groups of ranks by their ids, in a trace with windows.
+	partners table[[]trace.Rank]
 
 	comms  []trace.Comm
 	groups []trace.Group
@@ -50,6 +53,7 @@ func newCommunicators(g *globals, ranks int) *communicators {
 	for _, r := range g.comms {
 		b.add(r.id, r.value)
 	}
+	b.addWindows()
 	return b.communicators
 }
 

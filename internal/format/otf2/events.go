@@ -163,6 +163,9 @@ func (r *reader) decode(kind byte, e *trace.Event) bool {
 		if kind >= firstUnknownEvent {
 			r.unknown, r.unknownKind = r.unknown+1, kind
 		}
+		if r.isWindowEvent(kind) {
+			return r.decodeWindowEvent(kind, e)
+		}
 		return r.isTeamEvent(kind) && r.decodeTeamEvent(kind, e)
 	}
 	return true

@@ -20,6 +20,7 @@ const (
 	defRegion         = 15
 	defGroup          = 18
 	defComm           = 22
+	defWindow         = 24
 	defCartDimension  = 30
 	defCartTopology   = 31
 	defCartCoordinate = 32
@@ -50,6 +51,7 @@ type globals struct {
 	handleComms    table[uint32]
 	groups         table[groupDef]
 	comms          table[commDef]
+	windows        table[windowDef]
 	dimensionSizes table[uint32]
 	topologies     table[topologyDef]
 	metrics        metricDefs
@@ -109,7 +111,7 @@ func readGlobals(system files.System, path string, a *anchor) (*globals, error) 
 		err = corrupt(path, "it has %d definitions, but the anchor file says %d", records, a.definitions)
 	}
 	for _, t := range []interface{ seal() }{
-		&g.threadLists, &g.attributeNames, &g.handleComms,
+		&g.threadLists, &g.attributeNames, &g.handleComms, &g.windows,
 		&g.texts.spans, &g.nodeNames, &g.locationGroups, &g.locations, &g.regions,
 		&g.contextRegions, &g.groups, &g.comms, &g.dimensionSizes, &g.topologies, &g.metrics,
 	} {
@@ -152,6 +154,8 @@ func (g *globals) define(kind byte, c *cursor) {
 		g.defineGroup(c)
 	case defComm:
 		g.comms.define(c, uint64(c.c32()), commDef{name: c.c32(), group: c.c32()})
+	case defWindow:
+		g.windows.define(c, uint64(c.c32()), windowDef{name: c.c32(), comm: c.c32()})
 	case defInterComm:
 		g.comms.define(c, uint64(c.c32()), commDef{name: c.c32(), group: c.c32(), otherGroup: c.c32(), inter: true})
 	case defCartDimension:
@@ -241,8 +245,8 @@ func (g *globals) check(path string) error {
 	switch {
 	case g.ticksPerSecond == 0 || g.ticksPerSecond > math.MaxInt64:
 		return corrupt(path, "it defines no valid timer resolution")
-	case len(g.comms) > trace.MaxComms:
-		return beyondLimit(path, len(g.comms), "communicators", trace.MaxComms)
+	case len(g.comms)+len(g.windows) > trace.MaxComms:
+		return beyondLimit(path, len(g.comms)+len(g.windows), "communicators", trace.MaxComms)
 	}
 	return nil
 }

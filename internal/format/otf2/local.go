@@ -16,8 +16,10 @@ const (
 	mapString    = 0
 	mapAttribute = 1
 	mapRegion    = 3
+	mapGroup     = 4
 	mapMetric    = 5
 	mapComm      = 6
+	mapWindow    = 8
 	mapContext   = 10
 )
 
@@ -51,7 +53,7 @@ func (l *locals) read(file *chunkFile, fields *cursor, path string, chunkSize in
 
 func (l *locals) defineMapping(c *cursor) {
 	kind := c.u8()
-	if kind != mapString && kind != mapAttribute && kind != mapRegion && kind != mapMetric && kind != mapComm && kind != mapContext && kind != mapIOHandle {
+	if !slices.Contains([]byte{mapString, mapAttribute, mapRegion, mapMetric, mapComm, mapContext, mapIOHandle, mapGroup, mapWindow}, kind) {
 		return
 	}
 	n, sparse := c.count(c.c64()), c.u8()

@@ -23,6 +23,7 @@ type reader struct {
 	lastProgram cachedRegion
 
 	yieldsTeams   bool
+	yieldsWindows bool
 	yieldsSamples bool
 	yieldsFiles   bool
 	values        []metricValue

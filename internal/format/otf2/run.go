@@ -134,7 +134,7 @@ records:
 			eventProgramBegin, eventProgramEnd, eventCollectiveRequest, eventCollectiveDone:
 			break records
 		default:
-			if kind <= eventMeasurement || kind >= eventProbe || size > 8 && lacksLength(kind) || kind == eventMetric && r.sampled || r.isTeamEvent(kind) || r.isFileEvent(kind) {
+			if kind <= eventMeasurement || kind >= eventProbe || size > 8 && lacksLength(kind) || kind == eventMetric && r.sampled || r.isTeamEvent(kind) || r.isFileEvent(kind) || r.isWindowEvent(kind) {
 				break records
 			}
 			r.file.events++

@@ -8,6 +8,7 @@ import (
 
 	"longpole/internal/source/files"
 	"longpole/internal/trace"
+	"longpole/internal/trace/mpi"
 )
 
 // pollBytes is how much of one journal a poll reads, unless a single block is larger.
@@ -205,6 +206,7 @@ func (j *rankJournal) define(d *definition) bool {
 		creator := "communicator"
 		if d.call > 0 {
 			creator = j.callNames[d.call]
+			j.f.defs.HasWindows = j.f.defs.HasWindows || mpi.Region(creator).Paradigm == trace.OneSided
 		}
 		id := j.f.defs.addComm(d, creator)
 		j.comms[d.id] = commView{id, j.f.Reach(id, j.rank)}

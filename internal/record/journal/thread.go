@@ -180,6 +180,8 @@ func (t *thread) record(c *cursor) {
 		t.synchronise(kind, c)
 	case recordFileCall, recordFileBytes:
 		t.useFile(kind, c)
+	case recordWindow:
+		t.useWindow(c)
 	case recordThreadEnd:
 		t.leaveAll()
 		t.endThread()

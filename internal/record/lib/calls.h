@@ -43,14 +43,20 @@
 #define SINCE_MPI_4(...)
 #endif
 
+#define WINDOW_CALLS(X)                                                                             \
+    X(Win_create_dynamic) X(Win_free) X(Win_fence) X(Win_start) X(Win_complete) X(Win_post)         \
+    X(Win_wait) X(Win_test) X(Win_lock) X(Win_unlock) X(Win_lock_all) X(Win_unlock_all)             \
+    X(Fetch_and_op) X(Compare_and_swap) COUNTED_WINDOW_CALLS(X, ) COUNTED_WINDOW_CALLS(X, _c)
+
+#define COUNTED_WINDOW_CALLS(X, S)                                                                  \
+    X(Win_create##S) X(Win_allocate##S) X(Win_allocate_shared##S) X(Put##S) X(Get##S)               \
+    X(Accumulate##S) X(Get_accumulate##S) X(Rput##S) X(Rget##S) X(Raccumulate##S)                   \
+    X(Rget_accumulate##S)
+
 // The calls of which only the time is recorded.
 #define TIMED_CALLS(X)                                                                              \
     X(Buffer_detach) X(Comm_spawn) X(Comm_spawn_multiple) X(Comm_accept) X(Comm_connect)            \
-    X(Win_create) X(Win_allocate) X(Win_allocate_shared) X(Win_create_dynamic) X(Win_free)          \
-    X(Win_fence) X(Win_start) X(Win_complete) X(Win_post) X(Win_wait) X(Win_lock) X(Win_unlock)     \
-    X(Win_lock_all) X(Win_unlock_all) X(Win_flush) X(Win_flush_all) X(Win_flush_local)              \
-    X(Win_flush_local_all) X(Put) X(Get) X(Accumulate) X(Get_accumulate) X(Fetch_and_op)            \
-    X(Compare_and_swap) X(Rput) X(Rget) X(Raccumulate) X(Rget_accumulate)                           \
+    X(Win_flush) X(Win_flush_all) X(Win_flush_local) X(Win_flush_local_all)                         \
     X(File_delete) X(File_sync) X(File_set_view) X(File_set_size) X(File_preallocate)               \
     X(File_set_info) X(File_set_atomicity) X(File_seek_shared) FILE_ENDS(X, read) FILE_ENDS(X, write)
 
@@ -83,7 +89,7 @@
     X(Comm_dup) X(Comm_dup_with_info) X(Comm_idup) X(Comm_create) X(Comm_create_group)              \
     X(Comm_split) X(Comm_split_type) X(Cart_create) X(Cart_sub) X(Graph_create)                     \
     X(Dist_graph_create) X(Dist_graph_create_adjacent) X(Intercomm_create) X(Intercomm_merge)       \
-    X(Comm_free) X(Comm_disconnect)                                                                 \
+    X(Comm_free) X(Comm_disconnect) WINDOW_CALLS(X)                                                 \
     X(Pready) X(Pready_range) X(Pready_list) X(Parrived)                                            \
     X(Comm_idup_with_info) X(Psend_init) X(Precv_init) COUNTED_CALLS(X, _c)                         \
     COUNTED_CALLS(X, ) TIMED_CALLS(X) FILE_CALLS(X)

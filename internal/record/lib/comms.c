@@ -59,7 +59,7 @@ static uint64_t *put_dimensions(uint64_t *at, MPI_Comm handle, enum call call) {
 }
 
 // Defines a communicator with the members of model.
-static void describe(struct comm *comm, MPI_Comm model, enum call call, uint64_t parent) {
+void describe_comm(struct comm *comm, MPI_Comm model, enum call call, uint64_t parent) {
     int inter;
     MPI_Group group;
     PMPI_Comm_test_inter(model, &inter);
@@ -98,7 +98,7 @@ static void forget(MPI_Comm handle) {
 static const struct comm *add_comm(MPI_Comm handle, MPI_Comm model, enum call call, uint64_t parent) {
     struct comm *comm = handle == MPI_COMM_NULL ? NULL : calloc(1, sizeof *comm);
     if (!comm) return &no_comm;
-    describe(comm, model, call, parent);
+    describe_comm(comm, model, call, parent);
     forget(handle);
     lock_tables();
     table_add(&comms, &comm->entry, KEY(handle));

@@ -77,6 +77,8 @@ enum record {
     RECORD_JOIN,            //
     RECORD_THREAD,          // its number, whether its creation is recorded
 
+    RECORD_WINDOW = 45,     // comm, peer or 0 for all, window_event, whether a lock is exclusive or bytes sent, bytes received
+
     RECORD_FILE_CALL = 60,  // stack, name; enters a call of the C library
     RECORD_FILE_BYTES,      // bytes read, bytes written
 
@@ -95,6 +97,8 @@ enum construct {
     CONSTRUCT_pthread_cond_signal, CONSTRUCT_pthread_cond_broadcast, CONSTRUCT_pthread_barrier_wait,
     CONSTRUCT_sem_wait, CONSTRUCT_sem_timedwait, CONSTRUCT_sem_post, CONSTRUCT_futex_wait, CONSTRUCT_futex_wake, CONSTRUCT_create_task,
 };
+
+enum window_event { WINDOW_FENCE, WINDOW_SYNC, WINDOW_LOCK, WINDOW_UNLOCK, WINDOW_TRANSFER };
 
 enum kind { KIND_SEND, KIND_RECEIVE, KIND_COLLECTIVE };
 

@@ -41,6 +41,7 @@ struct request {
 // comms.c
 void define_first_comms(void);
 bool has_made_comms(void);
+void describe_comm(struct comm *comm, MPI_Comm model, enum call call, uint64_t parent);
 const struct comm *find_comm(MPI_Comm handle);
 // The operation of a call that makes or frees a handle on a communicator.
 static inline struct operation managing(uint64_t comm, enum op op) { return (struct operation){.kind = KIND_COLLECTIVE, .comm = comm, .tag = op}; }

@@ -32,7 +32,7 @@ type reason struct {
 }
 
 // needsAll lists the collectives that no member leaves before all have entered.
-var needsAll = []trace.Collective{trace.Barrier, trace.AllReduce, trace.AllGather, trace.AllToAll, trace.OtherCollective}
+var needsAll = []trace.Collective{trace.Barrier, trace.Fence, trace.AllReduce, trace.AllGather, trace.AllToAll, trace.OtherCollective}
 
 func newAwaited(w *watcher, states []journal.Rank, long []longCall) *awaited {
 	a := &awaited{w, states, map[envelope]int{}, map[*journal.Await]bool{}}
@@ -89,6 +89,8 @@ func (a *awaited) reasons(c longCall) (reasons []reason) {
 	for i := range c.Awaits {
 		switch await := &c.Awaits[i]; {
 		case await.Comm == trace.NoComm || a.answered[await]:
+		case await.Kind.OfWindows():
+			reasons = append(reasons, a.onWindow(c, await)...)
 		case await.Kind == trace.CollectiveBegin:
 			blocking := series{comm: await.Comm, of: await.Collective.Series()}
 			instance := instanceID{blocking, c.rank.collectives[blocking]}

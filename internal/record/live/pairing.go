@@ -42,6 +42,7 @@ type pairing struct {
 	busy      []*channel
 	instances map[instanceID][]*operation
 	done      []*call
+	windows   windows
 	// absent holds the ranks that are not recorded, for which nothing must be kept. whole says which communicators have none.
 	absent map[trace.Rank]bool
 	whole  map[trace.CommID]bool
@@ -49,7 +50,7 @@ type pairing struct {
 
 func newPairing(defs *trace.Definitions, patience trace.Ticks) *pairing {
 	return &pairing{
-		defs: defs, patience: patience, channels: map[envelope]*channel{},
+		defs: defs, patience: patience, windows: newWindows(), channels: map[envelope]*channel{},
 		instances: map[instanceID][]*operation{}, absent: map[trace.Rank]bool{}, whole: map[trace.CommID]bool{},
 	}
 }
@@ -133,6 +134,8 @@ func (p *pairing) note(c *call, e *trace.Event) {
 		p.cancel(r, e.Request)
 	case trace.CollectiveBegin, trace.CollectiveEnd, trace.CollectiveStart, trace.CollectiveDone:
 		p.noteCollective(c, e)
+	case trace.WindowSync, trace.WindowLock, trace.WindowUnlock:
+		p.noteWindow(c, e)
 	}
 }
 
@@ -145,6 +148,7 @@ func (p *pairing) complete(c *call, o *operation, mayWait bool) {
 // ready returns the calls that have become ready since it was last asked. After the last window, all are.
 func (p *pairing) ready(now trace.Ticks, last bool) []*call {
 	p.pairMessages(now, last)
+	p.pairLocks(now)
 	if last {
 		for _, ch := range p.channels {
 			p.abandon(ch.sends)

@@ -80,6 +80,7 @@ type call struct {
 	place        *frame
 	region       trace.RegionID
 	traits       trace.Traits
+	window       trace.WindowCall
 	enter, leave trace.Ticks
 	// polled is set if it stands for a loop of polls. It then has the traits of its blocking twin.
 	polled bool
@@ -198,6 +199,9 @@ func (w *watcher) enter(t *thread, e *trace.Event) {
 	t.stack.Enter(e.Region, t.place())
 	t.calls, t.openDepth = t.calls+1, t.stack.Depth()
 	t.open = &call{thread: t, number: t.calls, place: t.place(), region: e.Region, traits: traits, enter: e.Time, begin: e.Time, missing: 1, inWindow: true}
+	if traits.Has(trace.OnWindow) {
+		t.open.window = w.source.Region(e.Region).Window
+	}
 	t.steps = append(t.steps, step{at: e.Time, place: t.place(), call: t.open})
 	if traits.Has(trace.Finalize) && t.index == 0 {
 		t.finalized, t.finalizedAt = true, e.Time

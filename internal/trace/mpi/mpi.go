@@ -44,7 +44,9 @@ func Region(name string) trace.Region {
 	case strings.HasPrefix(call, "mpi_file_"):
 		r.Paradigm = trace.IO
 	case strings.HasPrefix(call, "mpi_win_"), slices.Contains(oneSidedCalls, call):
-		r.Paradigm = trace.OneSided
+		if r.Paradigm, r.Window = trace.OneSided, windowCalls[call]; r.Window != trace.NoWindowCall {
+			r.Traits |= trace.OnWindow
+		}
 	}
 	return r
 }
@@ -54,6 +56,7 @@ var traits = map[string]trace.Traits{
 	"mpi_testany":     trace.Polls | trace.Repeats,
 	"mpi_testall":     trace.Polls | trace.Repeats,
 	"mpi_testsome":    trace.Polls | trace.Repeats,
+	"mpi_win_test":    trace.Polls,
 	"mpi_send":        trace.AwaitsReceiver,
 	"mpi_ssend":       trace.AwaitsReceiver | trace.Synchronous,
 	"mpi_wait":        trace.AwaitsReceiver,

@@ -38,6 +38,7 @@ var patterns = [...]pattern{
 	trace.Broadcast: fromRoot, trace.Scatter: fromRoot, trace.ScatterV: fromRoot,
 	trace.Reduce: towardRoot, trace.Gather: towardRoot, trace.GatherV: towardRoot,
 	trace.Scan: prefix, trace.ExScan: prefix,
+	trace.Fence: {analyse: (*combiner).fence, wait: metric.WaitFence, completion: none, needsNoData: true},
 	trace.Spawn: {analyse: (*combiner).spawn, wait: none, completion: none, rooted: true, needsNoData: true, spawns: true},
 
 	trace.OtherCollective: onHandle, trace.FreeHandle: onHandle,

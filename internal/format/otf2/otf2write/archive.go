@@ -88,6 +88,7 @@ type Archive struct {
 	// contingents has the communicator of each rank's POSIX threads, and hasObjects is set once a call has named its object.
 	contingents map[trace.Rank]uint64
 	hasObjects  bool
+	windows     windows
 	err         error
 }
 

@@ -138,6 +138,7 @@ func (a *Archive) globalDefinitions() *definitionFile {
 	}
 	world := a.defineComms(f)
 	a.defineGrids(f, world)
+	a.defineWindows(f)
 	a.defineProbes(f)
 	a.defineObjects(f)
 	a.defineHandles(f)
@@ -207,6 +208,9 @@ func (a *Archive) defineComms(f *definitionFile) (world uint32) {
 	}
 	// The location of a rank's first thread has the rank's number.
 	f.group(MPI, groupOfLocations, all)
+	for _, group := range a.windows.groups {
+		f.group(MPI, groupOfRanks, group)
+	}
 	for _, paradigm := range []Paradigm{OpenMP, Pthread} {
 		if a.hasTeams(paradigm) {
 			f.group(paradigm, groupOfLocations, a.locations())

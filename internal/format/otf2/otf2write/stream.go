@@ -86,6 +86,9 @@ type Stream struct {
 	hasObject bool
 	// entered is the region of the last Enter or Leave.
 	entered trace.RegionID
+	// partners collects the WindowSync events of one call, of which sync is the last.
+	partners []trace.Rank
+	sync     trace.Event
 }
 
 type clockOffset struct{ at, offset trace.Ticks }
@@ -103,6 +106,10 @@ func (s *Stream) Write(e *trace.Event) {
 	}
 	if e.Kind == trace.Missed {
 		return // OTF2 has no such record.
+	}
+	if e.Kind.OfWindows() || e.Kind == trace.CollectiveEnd && e.Collective == trace.Fence {
+		s.writeWindow(e)
+		return
 	}
 	s.begin(e.Time, recordOf[e.Kind])
 	switch e.Kind {
@@ -199,6 +206,9 @@ func (s *Stream) failf(format string, args ...any) {
 
 // begin writes what comes before an event's length or payload.
 func (s *Stream) begin(t trace.Ticks, record byte) {
+	if len(s.partners) > 0 {
+		s.writeGroupSync()
+	}
 	if len(s.buf) >= s.room {
 		s.makeRoom()
 	}

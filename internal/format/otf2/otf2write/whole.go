@@ -21,7 +21,7 @@ type Whole struct {
 // Load reads all the threads of a trace, for a test to change and write again.
 func Load(t trace.Trace) (whole Whole, err error) {
 	whole = Whole{Definitions: t.Definitions(), Region: t.Region}
-	reader := trace.WithFiles(trace.WithTeams(t.NewReader()))
+	reader := trace.WithWindows(trace.WithFiles(trace.WithTeams(t.NewReader())))
 	defer func() {
 		if closing := reader.Close(); err == nil {
 			err = closing

@@ -1,0 +1,22 @@
+package diagnosis
+
+import "longpole/internal/metric"
+
+// waitsInTurn reports whether a window's lock is why ranks run a function in turn:
+// they then wait for it at least as long as the turns keep the critical path beyond one rank's time.
+func (s *study) waitsInTurn(f *function) bool {
+	var waited float64
+	byRank := s.byRank(s.where(func(path int) bool { return s.At(metric.WaitWindowLock, path).Sum > 0 }), metric.WaitWindowLock)
+	for _, rank := range f.runners {
+		waited += byRank[rank]
+	}
+	return waited >= fairPart*(f.onPath-f.mean)
+}
+
+// windowAdvice adds to that on the uneven work of some ranks, if the others mostly wait for them to call MPI.
+func (s *study) windowAdvice(found *finding) string {
+	if found.Cost == 0 || s.Sum(metric.WaitProgress) < fairPart*found.Cost {
+		return ""
+	}
+	return "One-sided calls return only once their target calls MPI: turn on the library's asynchronous progress, or call MPI_Iprobe during long work."
+}
