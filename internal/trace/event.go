@@ -152,5 +152,6 @@ func (c Collective) Series() uint8 {
 	return 0
 }
 
-// NeighbourTag, which no program can use, is the tag of the messages that make up a neighbourhood collective.
-const NeighbourTag = 1 << 31
+// NeighbourTag is the tag of the messages that make up a neighbourhood collective. No program's tag has the top bit.
+// A partitioned transfer's has, so this one lies far from the small and the round numbers that programs use.
+const NeighbourTag = 0xe9b1_7a35

@@ -39,7 +39,7 @@ func (t *Trace) Divide(first int) *Trace {
 var calls = map[string]trace.Traits{
 	"Send": trace.AwaitsReceiver, "Wait": trace.AwaitsReceiver, "Test": trace.Polls, "Probe": trace.Probes,
 	"Improbe": trace.Repeats | trace.Peeks,
-	"Recv": 0, "Isend": 0, "Irecv": 0, "Collective": 0, "Split": trace.ManagesHandle, "Neighbours": trace.MeetsNeighbours,
+	"Recv":    0, "Isend": 0, "Irecv": 0, "Collective": 0, "Split": trace.ManagesHandle, "Neighbours": trace.MeetsNeighbours,
 }
 
 var constructs = map[string]trace.Construct{"barrier": trace.ImplicitBarrier, "critical": trace.Critical}

@@ -37,12 +37,6 @@
 
 #define FORMS(X, blocking, nonblocking, S) X(blocking##S) X(nonblocking##S) X(blocking##_init##S)
 
-#if MPI_VERSION >= 4
-#define SINCE_MPI_4(...) __VA_ARGS__
-#else
-#define SINCE_MPI_4(...)
-#endif
-
 #define WINDOW_CALLS(X)                                                                             \
     X(Win_create_dynamic) X(Win_free) X(Win_fence) X(Win_start) X(Win_complete) X(Win_post)         \
     X(Win_wait) X(Win_test) X(Win_lock) X(Win_unlock) X(Win_lock_all) X(Win_unlock_all)             \

@@ -2,7 +2,7 @@
 #include "amounts.h"
 
 // As trace.NeighbourTag, plus 1 as in all records.
-#define NEIGHBOUR_TAG ((UINT64_C(1) << 31) + 1)
+#define NEIGHBOUR_TAG (UINT64_C(0xe9b17a35) + 1)
 
 struct exchange {
     // The edges have the request ids from first_id on, which is 0 unless they are under way and recorded.

@@ -66,6 +66,8 @@ static struct thread *enter_window(enum call call, struct site site) {
 #define CREATOR(name, parameters, arguments)                                    \
     int WRAPPER(name)(SPREAD parameters, MPI_Win *made) {                       \
         ENTER_WINDOW(name, (SPREAD arguments, made));                           \
+        struct operation operation = managing(find_comm(comm)->number, OP_OTHER); \
+        put_blocking(t, &operation);                                            \
         release(t);                                                             \
         int result = REAL(name)(SPREAD arguments, made);                        \
         if (result == MPI_SUCCESS) add_window(*made, comm, NUMBER(name));       \
@@ -79,6 +81,8 @@ int WRAPPER(Win_free)(MPI_Win *handle) {
     struct window *window = handle ? table_take(&windows, KEY(*handle)) : NULL;
     unlock_tables();
     if (window) {
+        struct operation operation = managing(window->comm.number, OP_FREE);
+        put_blocking(t, &operation);
         PMPI_Group_free(&window->group);
         free(window->origins.ranks);
         free(window->targets.ranks);

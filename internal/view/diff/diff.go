@@ -76,7 +76,7 @@ func both(a, b *float64) *Pair {
 // unexplained is a mean per rank, and nil for a job that was stored before such time was measured.
 func unexplained(s *result.Summary) *float64 {
 	if s.Unexplained != nil {
-		return new(perRank(s, s.Unexplained.Seconds))
+		return new(s.PerRank(s.Unexplained.Seconds))
 	}
 	if _, measured := s.Totals[metric.Efficiency]; measured {
 		return new(0.0)

@@ -286,7 +286,7 @@ func (u *unit) end(e *epoch, what step, at site, lastFlush trace.Ticks) bool {
 func (u *unit) mail(id epochID, e *epoch) {
 	if id.role == sharedLock {
 		e.Key, e.Done = int64(id.window), e.Close
-		*u.locks.Add(analysis.FirstInstance(id.window, false).Bucket(u.Shard.Layout)) = *e
+		*u.locks.Add(analysis.FirstInstance(id.window, false, trace.Fence).Bucket(u.Shard.Layout)) = *e
 		return
 	}
 	target := id.rank
