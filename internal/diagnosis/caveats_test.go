@@ -56,7 +56,7 @@ func TestFindingsInOneFunctionNameTheirCallers(t *testing.T) {
 		}
 		titles[f.Title] = true
 	}
-	mentions(t, fmt.Sprint(titles), "lag (zoo.c:30), chiefly under ring_sendrecv")
+	mentions(t, fmt.Sprint(titles), "lag (zoo.c:30), chiefly under rootless_collectives", "lag (zoo.c:30), chiefly under grid_shift")
 }
 
 func TestAConstructGivesItsLineOnce(t *testing.T) {

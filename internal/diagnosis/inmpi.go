@@ -12,6 +12,8 @@ const (
 	heavyTransfer, heavyStalls = 0.1, 0.05
 	// A call should take no longer than on a modest network, or than the trace's own best times suggest.
 	modestLatency, modestBandwidth = 20e-6, 1e9
+	// Best times beyond those of the slowest network are stalls themselves.
+	slowestLatency, slowestBandwidth = 10e-3, 1e5
 	// stallFactor is how many times as long as that calls must take for something else to be holding them up.
 	stallFactor = 3
 )
@@ -69,7 +71,7 @@ func (s *study) stalled(paths []int) bool {
 			continue
 		}
 		bytes := s.bytesPerCall(path)
-		best := s.Defs.Seconds(s.network.Overhead + s.network.Flight(int64(bytes)))
+		best := min(s.Defs.Seconds(s.network.Overhead+s.network.Flight(int64(bytes))), slowestLatency+bytes/slowestBandwidth)
 		needed += s.At(metric.Visits, path).Sum * max(best, modestLatency+bytes/modestBandwidth)
 	}
 	return s.inCalls(paths) > stallFactor*needed

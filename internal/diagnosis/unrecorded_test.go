@@ -64,19 +64,37 @@ func TestWorkersStandInForAFirstThreadWithoutRecords(t *testing.T) {
 	near(t, "the prediction", run(t, s.Request).Predicted, 0.16, 1e-9)
 }
 
-func TestWaitingForALostRankIsNoFaultOfTheCalls(t *testing.T) {
-	path := record(t, sim.Program{Ranks: 4, Main: func(r *sim.Rank) {
-		for i := range 300 {
-			work(r, refine, pick(r.ID() == 1, 2*ms, ms), i)
-			r.Allreduce(sim.World, 8)
-		}
-	}})
+func withoutRankOne(t *testing.T, p sim.Program) *result.Summary {
+	t.Helper()
+	path := record(t, p)
 	if err := os.Remove(filepath.Join(filepath.Dir(path), "traces", "1.evt")); err != nil {
 		t.Fatal(err)
 	}
-	findings := run(t, job.Request{Trace: path}).Findings
-	if len(findings) != 1 {
-		t.Fatalf("the findings are %+v", findings)
+	return run(t, job.Request{Trace: path})
+}
+
+func TestWaitingForALostRankIsUnexplained(t *testing.T) {
+	s := withoutRankOne(t, reducing(4, 300, func(r *sim.Rank, i int) { work(r, refine, pick(r.ID() == 1, 2*ms, ms), i) }))
+	if len(s.Findings) > 0 || s.Unexplained == nil || s.Unexplained.Calls[0].Reason != "no-partner" {
+		t.Fatalf("the findings are %+v, and unexplained is %+v", s.Findings, s.Unexplained)
+	}
+	mentions(t, s.Verdict, "the trace is incomplete")
+}
+
+func TestWaitingForOneLostRankOfManyIsNoFaultOfTheCalls(t *testing.T) {
+	findings := withoutRankOne(t, sim.Program{Ranks: 32, Main: func(r *sim.Rank) {
+		for i := range 10 {
+			work(r, refine, pick(r.ID() == 1, 20*ms, ms), i)
+			if r.ID() > 0 {
+				r.Ssend(sim.Message{Bytes: 8})
+			}
+			for peer := 1; r.ID() == 0 && peer < r.Size(); peer++ {
+				r.Recv(sim.Message{Peer: peer})
+			}
+		}
+	}}).Findings
+	if len(findings) == 0 {
+		t.Fatal("there is no finding")
 	}
 	mentions(t, findings[0].Title, "may be waiting for rank 1")
 }

@@ -18,5 +18,5 @@ func (s *study) windowAdvice(found *finding) string {
 	if found.Cost == 0 || s.Sum(metric.WaitProgress) < fairPart*found.Cost {
 		return ""
 	}
-	return "One-sided calls return only once their target calls MPI: turn on the library's asynchronous progress, or call MPI_Iprobe during long work."
+	return s.say("One-sided calls return only once their target calls MPI: turn on the library's asynchronous progress, or call MPI_Iprobe during long work.")
 }

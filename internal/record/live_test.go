@@ -196,7 +196,7 @@ func TestWatchSaysWhenRanksFallSilent(t *testing.T) {
 	journal := filepath.Join(s.dir, "journal", "1-of-2")
 	info, err := os.Stat(journal)
 	check(t, err)
-	check(t, os.Truncate(journal, info.Size()-1))
+	check(t, os.Truncate(journal, info.Size()/2))
 	process, wait, said := s.logged(t, testenv.Longpole(t), "watch", s.dir, "--every", "100ms")
 	eventually(t, "word of rank 1", func() bool { return strings.Contains(said(), "Nothing new comes from rank 1:") })
 	check(t, process.Signal(os.Interrupt))

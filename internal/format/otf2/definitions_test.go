@@ -84,7 +84,7 @@ func TestClassify(t *testing.T) {
 		{"mpiexec_helper", paradigmCompiler, function, 0, 0},
 		{"MPI_Get", user, function, mpi, trace.OneSided},
 		{"MPI_Win_fence", paradigmMPI, function, mpi | trace.OnWindow, trace.OneSided},
-		{"MPI_File_sync", paradigmMPI, function, mpi, trace.IO},
+		{"MPI_File_sync", paradigmMPI, function, mpi | trace.SharesFile, trace.IO},
 		{"fwrite", 22, roleFileIO, 0, trace.IO},
 		{"shmem_barrier_all", paradigmSHMEM, roleBarrier, 0, trace.OneSided},
 		{"!$omp critical @a.c:1", paradigmOpenMP, roleCritical, 0, trace.OpenMP},

@@ -16,7 +16,10 @@ func (g *generator) useFiles() {
 	}
 	var last trace.Ticks
 	for _, p := range parts {
-		p.leave = g.call(p.actor, name)
+		// Readers know such a record by its call, so there always is one.
+		g.compute(p.actor)
+		g.enter(p.actor, name)
+		p.leave = func() { g.leave(p.actor, name) }
 		last = max(last, p.now)
 	}
 	write := func(a *actor) {

@@ -25,12 +25,14 @@ type recipe struct {
 	posix bool
 	// bare runs have records outside any MPI call, and nested ones MPI calls inside others.
 	bare, nested bool
+	// windows has one-sided communication.
+	windows bool
 }
 
 func (r recipe) String() string {
 	text := fmt.Sprintf("seed %d: %d ranks, %d steps", r.seed, r.ranks, r.steps)
-	names := []string{"coarse", "skewed", "damaged", "threads", "teams", "posix", "bare", "nested"}
-	for i, on := range []bool{r.coarse, r.skewed, r.damaged, r.threads, r.teams, r.posix, r.bare, r.nested} {
+	names := []string{"coarse", "skewed", "damaged", "threads", "teams", "posix", "bare", "nested", "windows"}
+	for i, on := range []bool{r.coarse, r.skewed, r.damaged, r.threads, r.teams, r.posix, r.bare, r.nested, r.windows} {
 		if on {
 			text += ", " + names[i]
 		}
@@ -48,6 +50,8 @@ type generator struct {
 	// members lists the ranks of each communicator that has a group.
 	members  map[trace.CommID][]trace.Rank
 	channels []*channel
+	// windowComms stand for windows. Locks on the first are granted before their call returns.
+	windowComms []trace.CommID
 	// pending holds each rank's open requests.
 	pending [][]*request
 	turns   map[any]turn
@@ -97,6 +101,7 @@ func generate(seed uint64) (*program, recipe) {
 		threads: g.oneIn(3), teams: seed&4 != 0, bare: g.oneIn(4), nested: g.oneIn(4),
 	}
 	g.posix = seed&8 != 0 && (g.threads || g.teams)
+	g.windows = !g.threads && !g.teams && !g.bare && !g.nested
 	g.define()
 	g.run()
 	if g.skewed {
@@ -139,6 +144,9 @@ func (g *generator) define() {
 			some = append(some, trace.Rank(rank))
 		}
 		g.addComm(some)
+	}
+	if g.windows {
+		g.defineWindows()
 	}
 	for range 2 + g.random.IntN(4*g.ranks) {
 		g.addChannel()
@@ -195,6 +203,8 @@ func (g *generator) run() {
 		}
 		a := g.actorOf(g.random.IntN(g.ranks))
 		switch choice := g.random.IntN(20); {
+		case g.windows && g.oneIn(6):
+			g.useWindow()
 		case g.oneIn(4 * collectives):
 			g.useFiles()
 		case g.oneIn(collectives):
@@ -364,6 +374,9 @@ func (g *generator) damage() {
 	}
 	for _, events := range slices.Concat(g.events...) {
 		for i := range events {
+			if usesWindow(events[i]) {
+				continue
+			}
 			if g.oneIn(100) {
 				events[i].Peer = int32(trace.NoRank)
 			}

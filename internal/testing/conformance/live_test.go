@@ -12,6 +12,15 @@ import (
 	"longpole/internal/trace"
 )
 
+// withoutLoops has no loops of polls, as the end of a window may end one that the whole run lets go on.
+type withoutLoops struct{ *program }
+
+func (p withoutLoops) Region(id trace.RegionID) trace.Region {
+	region := p.program.Region(id)
+	region.Traits &^= trace.Repeats
+	return region
+}
+
 func TestLiveWindowsAddUpToTheWholeRun(t *testing.T) {
 	for seed, tried := *firstSeed, 0; tried < 60; seed++ {
 		p, made := generate(seed)
@@ -19,15 +28,9 @@ func TestLiveWindowsAddUpToTheWholeRun(t *testing.T) {
 			continue
 		}
 		tried++
-		want, _ := referenceOf(t, p, job.AllWaits)
-		// The end of a window may end a loop of polls that the whole run lets go on.
-		withoutLoops := func(id trace.RegionID) trace.Region {
-			region := p.Region(id)
-			region.Traits &^= trace.Repeats
-			return region
-		}
+		want, _ := referenceOf(t, withoutLoops{p}, job.AllWaits)
 		for _, windows := range []time.Duration{1, 7, 60} {
-			replay := livetest.New(otf2write.Whole{Definitions: &p.defs, Region: withoutLoops, Events: p.events})
+			replay := livetest.New(otf2write.Whole{Definitions: &p.defs, Region: withoutLoops{p}.Region, Events: p.events})
 			sums := map[string]float64{}
 			for _, u := range replay.Watch(t, live.Options{Window: replay.Length()/windows + 1}) {
 				for name, value := range u.Window.Totals {

@@ -73,7 +73,7 @@ func spell(names ...string) string {
 }
 
 // allIDs lists the metrics with cells that the reference computes: those of every run, and the waits in teams and other collectives.
-var allIDs = slices.AppendSeq(slices.Concat(slices.Collect(metric.Common), groupIDs, fileIDs), metric.Of(metric.Wait|metric.Loss))
+var allIDs = slices.AppendSeq(slices.Concat(slices.Collect(metric.Common), groupIDs, fileIDs, windowIDs), metric.Of(metric.Wait|metric.Loss))
 
 // metricNames lists those that keep accepts.
 func metricNames(keep func(metric.ID) bool) []string {

@@ -50,6 +50,7 @@ func (p *program) Definitions() *trace.Definitions {
 	if p.defs.Regions == nil {
 		used := map[trace.RegionID]bool{}
 		for _, e := range slices.Concat(slices.Concat(p.events...)...) {
+			p.defs.HasWindows = p.defs.HasWindows || usesWindow(e)
 			if (e.Kind == trace.Enter || e.Kind == trace.Leave) && !used[e.Region] {
 				used[e.Region] = true
 				p.defs.Regions = append(p.defs.Regions, p.Region(e.Region))
@@ -59,10 +60,17 @@ func (p *program) Definitions() *trace.Definitions {
 	return &p.defs
 }
 
+func usesWindow(e trace.Event) bool {
+	return e.Kind.OfWindows() || e.Kind == trace.CollectiveEnd && e.Collective == trace.Fence
+}
+
 func (p *program) Region(id trace.RegionID) trace.Region {
 	region := trace.Region{Name: p.regions[id]}
 	if mpi.IsCall(region.Name) {
 		region.Traits = trace.Communication | callTraits[region.Name]
+		if region.Window = windowCalls[region.Name]; region.Window != trace.NoWindowCall {
+			region.Traits |= trace.OnWindow
+		}
 	} else if construct, ok := constructs[region.Name]; ok {
 		region.Paradigm, region.Construct = trace.OpenMP, construct
 	} else if call, ok := trace.POSIXCall(region.Name); ok {
@@ -87,14 +95,15 @@ func (p *program) write(t *testing.T) string {
 }
 
 type programReader struct {
-	program      *program
-	stream       []trace.Event
-	records      int
-	teams, files bool
+	program               *program
+	stream                []trace.Event
+	records               int
+	teams, files, windows bool
 }
 
-func (r *programReader) YieldTeams() { r.teams = true }
-func (r *programReader) YieldFiles() { r.files = true }
+func (r *programReader) YieldTeams()   { r.teams = true }
+func (r *programReader) YieldWindows() { r.windows = true }
+func (r *programReader) YieldFiles()   { r.files = true }
 
 func (r *programReader) Open(rank trace.Rank, stream int) error {
 	events := r.program.events[rank][stream]
@@ -105,7 +114,15 @@ func (r *programReader) Open(rank trace.Rank, stream int) error {
 	r.records -= len(filter(events, func(e trace.Event) bool { return e.Kind == trace.Object }))
 	// A read or a write is two records.
 	r.records += len(filter(events, func(e trace.Event) bool { return e.UsesFile() }))
-	r.stream = filter(r.stream, func(e trace.Event) bool { return r.files || !e.UsesFile() })
+	r.stream = filter(r.stream, func(e trace.Event) bool { return (r.files || !e.UsesFile()) && (r.windows || !usesWindow(e)) })
+	// So is a fence, and the partners of an epoch are one.
+	for i, e := range events {
+		if e.Kind == trace.CollectiveEnd && usesWindow(e) {
+			r.records++
+		} else if e.Kind == trace.WindowSync && events[i-1].Kind == trace.WindowSync {
+			r.records--
+		}
+	}
 	return nil
 }
 

@@ -119,7 +119,10 @@ func (r *reference) explain(u *wait) explanation {
 	}
 	e.sum += e.innerSum
 	e.short = ratio(float64(u.lost()), float64(e.sum))
-	if isSplit(u) || slices.Contains([]metric.ID{metric.WaitProbe, metric.WaitNeighbour, metric.WaitCritical, metric.WaitLock, metric.WaitMutex, metric.WaitThreadBarrier, metric.WaitTasks}, u.kind) {
+	if isSplit(u) || slices.Contains([]metric.ID{
+		metric.WaitProbe, metric.WaitNeighbour, metric.WaitCritical, metric.WaitLock, metric.WaitMutex, metric.WaitThreadBarrier, metric.WaitTasks,
+		metric.LatePost, metric.EarlyWait, metric.WaitWindowLock, metric.WaitProgress,
+	}, u.kind) {
 		e.short = min(1, e.short)
 	}
 	return e

@@ -25,6 +25,8 @@ func (r *reference) groups(members []*member) []group {
 	switch {
 	case op == trace.FileAccess:
 		return inFile(handleGroups(members, len(r.membersOf(done.Comm)), true))
+	case op == trace.Fence:
+		return fenceGroups(members)
 	case op.OnHandle():
 		creates := !slices.ContainsFunc(members, func(m *member) bool { return m.done.Collective == trace.FreeHandle })
 		return handleGroups(members, len(r.membersOf(done.Comm)), creates)

@@ -70,6 +70,7 @@ type call struct {
 	region       trace.RegionID
 	traits       trace.Traits
 	construct    trace.Construct
+	window       trace.WindowCall
 	thread       *thread
 	path, outer  *callPath
 	enter, leave trace.Ticks
@@ -117,6 +118,7 @@ func analyse(source trace.Trace, waits string) (result *outcome, window float64,
 	started := r.pairRequests()
 	held := r.messageWaits(r.match(started))
 	r.collectiveWaits(started.collectives, held)
+	r.windowWaits(held)
 	r.addHeld(held)
 	r.threadWaits()
 	r.settle()
@@ -146,7 +148,7 @@ func (r *reference) load(source trace.Trace, waits string) (err error) {
 		trace.WithTeams(reader)
 	}
 	if waits == job.AllWaits {
-		trace.WithFiles(reader)
+		trace.WithWindows(trace.WithFiles(reader))
 	}
 	defer func() { err = errors.Join(err, reader.Close()) }()
 	root := &callPath{callees: map[string]*callPath{}}
@@ -266,7 +268,7 @@ func (w *walk) note(e trace.Event, in *call) *record {
 
 func (w *walk) enter(e trace.Event) {
 	region := w.source.Region(e.Region)
-	c := &call{region: e.Region, traits: region.Traits, construct: region.Construct, path: w.path().callee(region), outer: w.path()}
+	c := &call{region: e.Region, traits: region.Traits, construct: region.Construct, window: region.Window, path: w.path().callee(region), outer: w.path()}
 	w.push(c, e)
 	w.enterBarrier(c)
 	w.enterPOSIX(c)

@@ -37,21 +37,32 @@ func (r *Rank) TreeReduce(bytes int64) {
 	const tag = trace.NeighbourTag + 1
 	r.enterCall(callReduce)
 	r.record(&trace.Event{Time: r.now, Kind: trace.CollectiveBegin})
-	r.hidden = true
-	step := 1
-	for ; r.id&step == 0 && step < r.Size(); step *= 2 {
-		if r.id+step < r.Size() {
-			r.Recv(Message{Peer: r.id + step, Tag: tag})
+	end, wait := trace.Event{Kind: trace.CollectiveEnd, Collective: trace.Reduce, Bytes: bytes}, metric.WaitTree
+	if r.id == 0 {
+		end.Received, wait = bytes, metric.EarlyReduce
+	}
+	r.unseen(wait, func() {
+		step := 1
+		for ; r.id&step == 0 && step < r.Size(); step *= 2 {
+			if r.id+step < r.Size() {
+				r.Recv(Message{Peer: r.id + step, Tag: tag})
+			}
 		}
-	}
-	end := trace.Event{Kind: trace.CollectiveEnd, Collective: trace.Reduce, Bytes: bytes, Received: bytes}
-	if r.id > 0 {
-		r.Send(Message{Peer: r.id - step, Tag: tag, Bytes: bytes})
-		end.Received = 0
-	}
-	r.hidden, r.call, end.Time = false, callReduce, r.now
+		if r.id > 0 {
+			r.Send(Message{Peer: r.id - step, Tag: tag, Bytes: bytes})
+		}
+	})
+	end.Time = r.now
 	r.record(&end)
 	r.leaveCall(r.now)
+}
+
+// unseen passes messages inside the open call, which the trace does not show.
+func (r *Rank) unseen(wait metric.ID, exchange func()) {
+	open := r.call
+	r.hidden, r.hiddenWait = true, wait
+	exchange()
+	r.hidden, r.call = false, open
 }
 
 // waitForSender is the metric of the open call's wait for a message.
@@ -59,10 +70,8 @@ func (r *Rank) waitForSender() metric.ID {
 	switch {
 	case r.call == callNeighbour:
 		return metric.WaitNeighbour
-	case r.hidden && r.id == 0:
-		return metric.EarlyReduce
 	case r.hidden:
-		return metric.WaitTree
+		return r.hiddenWait
 	}
 	return metric.LateSender
 }

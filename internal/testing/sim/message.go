@@ -263,7 +263,9 @@ func (r *Rank) complete(requests ...request) {
 			leave = max(leave, t.sent+e.network.delivery(t.bytes))
 		}
 	}
-	e.countWaits(r.now, leave, requests, r.waitForSender())
+	if wait := r.waitForSender(); wait != metric.None {
+		e.countWaits(r.now, leave, requests, wait)
+	}
 	if r.call == callTest {
 		r.recordMisses(leave - r.margin())
 	}

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"longpole/internal/format/otf2/otf2write"
+	"longpole/internal/metric"
 	"longpole/internal/trace"
 )
 
@@ -33,14 +34,22 @@ const (
 	callCommDup
 	callNeighbour
 	callTest
+	callFence
+	callPut
+	callPost
+	callStart
+	callComplete
+	callWinWait
+	callLock
+	callUnlock
 	callCount
 )
 
 var callNames = [callCount]string{
 	"MPI_Init", "MPI_Finalize", "MPI_Send", "MPI_Ssend", "MPI_Recv", "MPI_Isend", "MPI_Irecv", "MPI_Wait", "MPI_Waitall",
 	"MPI_Barrier", "MPI_Allreduce", "MPI_Allgather", "MPI_Alltoall", "MPI_Alltoallv", "MPI_Bcast", "MPI_Reduce",
-	"MPI_Comm_dup", "MPI_Neighbor_alltoall",
-	callTest: "MPI_Test",
+	"MPI_Comm_dup", "MPI_Neighbor_alltoall", "MPI_Test",
+	"MPI_Win_fence", "MPI_Put", "MPI_Win_post", "MPI_Win_start", "MPI_Win_complete", "MPI_Win_wait", "MPI_Win_lock", "MPI_Win_unlock",
 }
 
 var mainFunction = Function("main", "main.c", 1)
@@ -76,8 +85,9 @@ type Rank struct {
 	stack []frame
 	// call is the latest MPI call.
 	call call
-	// hidden is set while it passes messages that the trace does not show.
-	hidden bool
+	// hidden is set while it passes messages that the trace does not show, and hiddenWait is the metric of its waits for them.
+	hidden     bool
+	hiddenWait metric.ID
 	// job is what the thread is running, or nil if it is free, and team its innermost.
 	job  func(*Rank)
 	team *team

@@ -203,19 +203,28 @@ func (r *Rank) acquire(f *Func, key any, wait metric.ID) {
 }
 
 func (r *Rank) takeLock(key any) (l *lock, waited trace.Ticks) {
-	r.engine.wakeAt(r, r.now)
-	r.sleep()
-	if r.locks[key] == nil {
-		r.locks[key] = &lock{id: uint64(len(r.locks))}
-	}
-	l = r.locks[key]
-	if l.queue = append(l.queue, r); len(l.queue) > 1 {
-		r.sleep()
-	}
+	l = r.lock(key)
+	r.awaitTurn(l)
 	waited = max(0, l.released-r.now)
 	r.resumeAfter(l.released)
 	l.acquisitions++
 	return l, waited
+}
+
+func (p *process) lock(key any) *lock {
+	if p.locks[key] == nil {
+		p.locks[key] = &lock{id: uint64(len(p.locks))}
+	}
+	return p.locks[key]
+}
+
+// awaitTurn queues for a lock, once no other thread can come earlier.
+func (r *Rank) awaitTurn(l *lock) {
+	r.engine.wakeAt(r, r.now)
+	r.sleep()
+	if l.queue = append(l.queue, r); len(l.queue) > 1 {
+		r.sleep()
+	}
 }
 
 // release gives a lock up, and leaves the region in which it does so.
@@ -227,11 +236,15 @@ func (r *Rank) release(key any) {
 
 func (r *Rank) passLock(key any) *lock {
 	l := r.locks[key]
+	r.passOn(l)
+	return l
+}
+
+func (r *Rank) passOn(l *lock) {
 	if l == nil || len(l.queue) == 0 || l.queue[0] != r {
 		r.failf("releases a lock that thread %d does not have", r.thread)
 	}
 	if l.queue, l.released = l.queue[1:], r.now; len(l.queue) > 0 {
 		r.engine.wake(l.queue[0])
 	}
-	return l
 }

@@ -44,8 +44,7 @@ func (l *linker) linkAt(reader, cause *site, at trace.Ticks, m metric.ID) bool {
 	}
 	main := l.shard.Lanes.Main(l.rankOf(reader))
 	*l.offers.Add(l.shard.Bucket(main)) = analysis.Offer{
-		Order: analysis.KeyOf(main, reader.Record.Number()), Metric: m, Cause: cause.Record, Time: at,
-		CauseCall: analysis.Call{Enter: at, Length: cause.Length, Row: cause.Row},
+		Order: analysis.KeyOf(main, reader.Record.Number()), Metric: m, Cause: cause.Record, Time: at, CauseCall: cause.Call,
 	}
 	return true
 }

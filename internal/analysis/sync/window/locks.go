@@ -1,6 +1,8 @@
 package window
 
 import (
+	"cmp"
+
 	"longpole/internal/metric"
 	"longpole/internal/trace"
 )
@@ -9,10 +11,15 @@ import (
 type release struct {
 	site
 	target trace.Rank
+	// turn is the epoch's place in the order in which the locks passed.
+	turn int
 }
 
 // releases keeps the latest unlock of each class on each target.
-type releases map[releaseClass]release
+type releases struct {
+	byClass map[releaseClass]release
+	turns   int
+}
 
 type releaseClass struct {
 	// target is a rank, trace.NoRank for locks on all, or anyTarget.
@@ -22,12 +29,25 @@ type releaseClass struct {
 
 const anyTarget trace.Rank = -2
 
-func (rs releases) add(e *epoch) {
+func (rs *releases) add(e *epoch) {
+	if rs.turns++; rs.byClass == nil {
+		rs.byClass = map[releaseClass]release{}
+	}
 	for _, class := range []releaseClass{{e.Peer, e.Role}, {anyTarget, e.Role}} {
-		if last, known := rs[class]; !known || e.Done.Enter >= last.Enter {
-			rs[class] = release{e.Done, e.Peer}
+		if last, known := rs.byClass[class]; !known || e.Done.Enter >= last.Enter {
+			rs.byClass[class] = release{e.Done, e.Peer, rs.turns}
 		}
 	}
+}
+
+// latest is the last unlock of those that keep an epoch out.
+func (rs *releases) latest(e *epoch) (last release, found bool) {
+	for _, class := range conflicts(e) {
+		if r, known := rs.byClass[class]; known && (!found || cmp.Or(cmp.Compare(r.Enter, last.Enter), r.turn-last.turn) > 0) {
+			last, found = r, true
+		}
+	}
+	return last, found
 }
 
 // conflicts lists the classes of the locks that keep an epoch out.
@@ -55,10 +75,8 @@ func held(e *epoch) int64 {
 func (p *pairer) isLazy() (lazy bool) {
 	earlier := releases{}
 	p.inOrder(granted, func(e *epoch) {
-		for _, class := range conflicts(e) {
-			if last, known := earlier[class]; known && last.Enter > e.Open.Leave() {
-				lazy = true
-			}
+		if last, found := earlier.latest(e); found && last.Enter > e.Open.Leave() {
+			lazy = true
 		}
 		earlier.add(e)
 	})
@@ -66,7 +84,7 @@ func (p *pairer) isLazy() (lazy bool) {
 }
 
 // pairLocks takes a window's epochs in the order in which they got their locks. Each waited for the latest
-// conflicting unlock that began during one of its calls. One that did not wait depends on nothing, as it could have come first.
+// conflicting unlock, if that began during one of its calls. One that did not wait depends on nothing, as it could have come first.
 func (p *pairer) pairLocks() {
 	p.sortByRank()
 	order, earlier := granted, releases{}
@@ -74,19 +92,12 @@ func (p *pairer) pairLocks() {
 		order = held
 	}
 	p.inOrder(order, func(e *epoch) {
-		var cause release
 		var reader *site
-		for _, class := range conflicts(e) {
-			last, known := earlier[class]
-			if !known || reader != nil && last.Enter <= cause.Enter {
-				continue
+		if cause, found := earlier.latest(e); found {
+			if waiter := e.waiter(cause.Enter); waiter != nil && waiter.Enter < cause.Enter {
+				reader = waiter
+				p.waits(reader, &cause.site, metric.WaitWindowLock, max(e.Peer, cause.target))
 			}
-			if waiter := e.waiter(last.Enter); waiter != nil && waiter.Enter < last.Enter {
-				cause, reader = last, waiter
-			}
-		}
-		if reader != nil {
-			p.waits(reader, &cause.site, metric.WaitWindowLock, max(e.Peer, cause.target))
 		}
 		// One that got its lock only in unlocking passed it on at once, so the next waited for the same cause.
 		if reader != &e.Close {

@@ -153,10 +153,15 @@ func (u *unit) needs(call analysis.Call, target place) {
 	}
 }
 
-// reaches does so for a transfer or a flush, in which an epoch may also wait to begin.
-func (u *unit) reaches(call analysis.Call, target place) {
-	if call.Length >= u.long {
+// reaches does so for a transfer or a flush, in which an epoch may also wait to begin. That comes first, and so wins a tie.
+func (u *unit) reaches(call analysis.Call, targets ...place) {
+	if call.Length < u.long {
+		return
+	}
+	for _, target := range targets {
 		u.add(call, continues, target, 0)
+	}
+	for _, target := range targets {
 		u.needs(call, target)
 	}
 }
@@ -167,9 +172,7 @@ func (u *unit) Returns(call analysis.Call, part trace.WindowCall, events []trace
 		u.AddFence(call.Leave())
 	case part == trace.WindowFlush:
 		u.flushed, u.lastFlush = true, call.Enter
-		for i := 0; i < len(u.recent) && call.Length >= u.long; i++ {
-			u.reaches(call, u.recent[i])
-		}
+		u.reaches(call, u.recent...)
 	}
 	for i := range events {
 		switch e, at := &events[i], (place{events[i].Comm, trace.Rank(events[i].Peer)}); {
