@@ -312,7 +312,7 @@ func (s *study) takingTurns(f *function, gain float64) *finding {
 	switch {
 	case s.isIO(f.path):
 		found.Advice = s.say("Let all ranks read or write at once, each at its own offset, as with MPI-IO.")
-	case s.waitsInTurn(f):
+	case s.waitsInTurn(f, found.Cost):
 		found.Evidence = sentences(found.Evidence, s.sayf("Ranks wait %s for a window's lock.", text.Seconds(s.Sum(metric.WaitWindowLock))))
 		found.Advice = "Do less while the lock is held: compute before or after it, update the window with MPI_Accumulate or MPI_Fetch_and_op " +
 			"under a shared lock, or spread the data over more targets."

@@ -13,7 +13,7 @@ const (
 	// A call should take no longer than on a modest network, or than the trace's own best times suggest.
 	modestLatency, modestBandwidth = 20e-6, 1e9
 	// Best times beyond those of the slowest network are stalls themselves.
-	slowestLatency, slowestBandwidth = 10e-3, 1e5
+	slowestLatency, slowestBandwidth = 2e-3, 1e5
 	// stallFactor is how many times as long as that calls must take for something else to be holding them up.
 	stallFactor = 3
 )

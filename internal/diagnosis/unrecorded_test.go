@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"longpole/internal/format/otf2"
 	"longpole/internal/format/otf2/otf2write"
 	"longpole/internal/job"
 	"longpole/internal/metric"
@@ -97,4 +98,25 @@ func TestWaitingForOneLostRankOfManyIsNoFaultOfTheCalls(t *testing.T) {
 		t.Fatal("there is no finding")
 	}
 	mentions(t, findings[0].Title, "may be waiting for rank 1")
+}
+
+func TestAWorkerWaitsBesideAFirstThreadWithoutRecords(t *testing.T) {
+	regions := []trace.Region{{Name: "update"}, otf2.DescribeCall("MPI_Barrier")}
+	thread := func(arrives trace.Ticks) []trace.Event {
+		return append(visits(0, arrives), trace.Event{Time: arrives * ms, Kind: trace.Enter, Region: 1},
+			trace.Event{Time: 50 * ms, Kind: trace.CollectiveEnd, Collective: trace.Barrier, Peer: int32(trace.NoRank)}, trace.Event{Time: 50 * ms, Kind: trace.Leave, Region: 1})
+	}
+	path, err := otf2write.Whole{
+		Definitions: &trace.Definitions{
+			TicksPerSecond: 1e9, Processes: []trace.Process{{Threads: 2}, {Threads: 1}},
+			Comms: []trace.Comm{{Name: "world"}}, Groups: []trace.Group{trace.NewGroup([]trace.Rank{0, 1})},
+		},
+		Region: func(id trace.RegionID) trace.Region { return regions[id] }, Events: [][][]trace.Event{{nil, thread(10)}, {thread(40)}},
+	}.Write(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	totals := run(t, job.NewRequest(path)).Totals
+	near(t, "the wait", totals[metric.WaitBarrier.Name()], 0.03, 1e-9)
+	near(t, "its cost", totals[metric.DelayShortTerm.Name()], 0.03, 1e-9)
 }

@@ -72,12 +72,16 @@ func newHistory(s *analysis.Shard) history {
 	return history{timeline: analysis.Timelines.Table(s.In), waits: table.NewSpill[pastWait](s.WS), copies: table.NewSpill[trace.Ticks](s.WS)}
 }
 
-func (h *history) start(lane trace.Lane, paths int) {
-	h.timeline.Open(int64(lane))
+// start reports whether the lane has any records.
+func (h *history) start(lane trace.Lane, paths int) bool {
+	if h.timeline.Open(int64(lane)); h.timeline.Len() == 0 {
+		return false
+	}
 	h.waits.Reset()
 	h.copies.Reset()
 	h.sums, h.delta = append(h.sums[:0], make([]trace.Ticks, paths)...), append(h.delta[:0], make([]trace.Ticks, paths)...)
 	h.now, h.current, h.waited, h.lastCopy, h.marks, h.ascending = position{}, *h.timeline.At(0), 0, firstRecord.snapshot, 0, true
+	return true
 }
 
 // path is that of the current point's call.

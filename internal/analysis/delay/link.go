@@ -61,11 +61,14 @@ func Link(s *analysis.Shard, observer Observer) {
 		if rank := s.Lanes.Rank(lane); l.parties.open(rank, lane) {
 			l.paths = s.RankPaths(rank, l.paths)
 		}
-		l.history.start(lane, len(l.paths))
+		// A main lane without records still gets copies of its workers' points.
+		recorded := l.history.start(lane, len(l.paths))
 		l.meetings.reset()
 		l.forks.reset(l.parties.hasWorkers())
 		for ; p != nil && p.Record.Lane() == lane; p = points.Peek() {
-			l.visit(p)
+			if recorded {
+				l.visit(p)
+			}
 			points.Next()
 		}
 		for i := range l.inner.Len() {

@@ -111,10 +111,8 @@ func (p *Profile) NotAnalysed() []result.UnanalysedTime {
 	var seconds [trace.Paradigms]float64
 	for path, kind := range p.Paradigms() {
 		seconds[kind] += p.At(metric.Time, path).Sum
-	}
-	for m := range metric.Waits {
-		if m.Info().Call == metric.OneSided {
-			seconds[trace.OneSided] -= p.Sum(m)
+		if kind == trace.OneSided {
+			seconds[kind] -= p.waitingAt(path)
 		}
 	}
 	seconds[trace.OpenMP] = p.unexplainedThreading()

@@ -24,7 +24,7 @@ var remedies = map[string]string{
 	noRecords:               "The trace times the call, and does not say whom it waited for. A recorder that notes its peers would, as longpole record does for communication.",
 	noPartner:               "Its messages or collectives lack their partners. A trace that is whole, and has every send and receive, would show whom it waited for.",
 	trace.GPU.String():      "The work on the GPU is not analysed. A GPU profiler would show which kernel or copy it waited for.",
-	trace.OneSided.String(): "The trace does not show which rank it waited for. Records of the windows, groups and locks would.",
+	trace.OneSided.String(): "No rank was found that it waited for, so it may be the time of the transfers. If the trace lacks records of windows and locks, those would tell.",
 	trace.OpenMP.String():   "The trace does not show which thread it waited for. Records of teams and locks would, as longpole record writes them and --waits all reads them.",
 	trace.Omitted.String():  "The details were left out of the trace. One that is not filtered or summarised would show them.",
 }
@@ -38,10 +38,7 @@ func (p *Profile) UnexplainedByPath() (seconds []float64, reasons []string) {
 		if kind == trace.Ordinary && !node.Traits.Has(trace.Communication) {
 			continue
 		}
-		left := at(metric.Time) - at(metric.ThreadIdle)
-		for m := range metric.Waits {
-			left -= at(m)
-		}
+		left := at(metric.Time) - at(metric.ThreadIdle) - p.waitingAt(path)
 		faults := at(metric.UnmatchedSends) + at(metric.UnmatchedReceives) + at(metric.IncompleteCollectives)
 		switch {
 		case left <= 0, node.Traits.Has(trace.Init | trace.Finalize), kind == trace.IO, node.Construct.NeverBlocks(), node.Construct == trace.Parallel:
@@ -69,6 +66,13 @@ func (p *Profile) UnexplainedByPath() (seconds []float64, reasons []string) {
 		}
 	}
 	return seconds, reasons
+}
+
+func (p *Profile) waitingAt(path int) (seconds float64) {
+	for m := range metric.Waits {
+		seconds += p.At(m, path).Sum
+	}
+	return seconds
 }
 
 // Unexplained sums that up, or is nil if there is none.

@@ -13,6 +13,8 @@ type compiler struct {
 	program
 	// needs are the dependencies of the calls that are open, innermost last.
 	needs []need
+	// handshook is the last node with both ends of a message to which the lane has contributed.
+	handshook analysis.RecordKey
 }
 
 // need is a node that a call cannot return before.
@@ -43,7 +45,7 @@ type threadOp struct {
 
 // Compile writes the programs of the shard's lanes.
 func Compile(s *analysis.Shard, e *Experiment) {
-	c := &compiler{Experiment: e}
+	c := &compiler{Experiment: e, handshook: analysis.NoNode}
 	c.out = programs.StreamWriter(s.Out, table.Address{Shard: analysis.Central}, programMemory(s))
 	c.timeline, c.owed = analysis.Timelines.Cursor(s.In, 0), make([]float64, len(e.Scenarios))
 	c.alterations = newAlterations(s, e.Scenarios)
@@ -99,6 +101,10 @@ func (c *compiler) visit(op *analysis.Op, d *analysis.Dependency) {
 		role, ready, covered := d.Role, d.Ready, !d.Role.Has(analysis.Flies)
 		if c.Network.Handshakes(d) {
 			role, ready, covered = role.With(2, 2), max(ready, d.Begin), op.Flags.Blocking()
+			c.handshook = d.Node()
+		} else if role.Has(analysis.Peeks) && d.ReadNode() == c.handshook {
+			// A matching probe has posted the receive, so it finds the send as the node's second part.
+			role, ready = role|analysis.Handshake, max(ready, op.Enter)
 		}
 		if op.Flags.Has(analysis.Starts) && role.Contributors() > 0 {
 			c.publish(d, role.Contributors(), op)
@@ -171,7 +177,7 @@ func (c *compiler) depend(n *need, op *analysis.Op, open bool) trace.Ticks {
 	}
 	code, flight := depend.with(n.role.Readers()), trace.Ticks(0)
 	if n.role.Has(analysis.Peeks) {
-		code = peek
+		code = peek.with(1 + bit(n.role.Has(analysis.Handshake)))
 	}
 	if n.role.Has(analysis.Flies) {
 		flight = min(c.Network.Flight(n.bytes), op.Leave()-n.ready)

@@ -148,7 +148,7 @@ func (r *runner) unlink(lane int32) {
 
 func (r *runner) depend(lane int32, s *step, clock clock) bool {
 	slot, state, peeks := r.nodes.find(s.node()), &r.lanes[lane], s.Code.opcode() == peek
-	if n := &r.nodes.all[slot]; !n.complete() && (!peeks || n.arrived == 0) {
+	if n := &r.nodes.all[slot]; !n.complete() && (!peeks || int64(n.arrived) < s.Code.count()) {
 		state.blockedOn, state.nextWaiter, n.waiter, n.peeked = slot, n.waiter, lane, n.peeked || peeks
 		if !state.listed {
 			state.listed, r.newlyBlocked = true, append(r.newlyBlocked, lane)

@@ -175,7 +175,7 @@ const (
 	feed
 	// depend waits for a node that has count readers, and for Flight and Offset after it.
 	depend
-	// peek waits for a node's first contribution, and does not count as a reader.
+	// peek waits for so many of a node's contributions, and does not count as a reader.
 	peek
 	// discard is a reader that does not wait, as the node was complete only after the call had returned.
 	discard

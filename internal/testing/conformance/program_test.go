@@ -24,6 +24,7 @@ const tests = trace.Polls | trace.Repeats
 var callTraits = map[string]trace.Traits{
 	"MPI_Init": trace.Init, "MPI_Init_thread": trace.Init, "MPI_Finalize": trace.Finalize,
 	"MPI_File_write_all": trace.SharesFile, "MPI_File_set_view": trace.SharesFile,
+	"MPI_Comm_split": trace.ManagesHandle, "MPI_Comm_dup": trace.ManagesHandle, "MPI_Neighbor_alltoall": trace.MeetsNeighbours | trace.AwaitsReceiver,
 	"MPI_Probe": trace.Probes, "MPI_Mprobe": trace.Probes,
 	"MPI_Test": tests, "MPI_Testany": tests, "MPI_Testall": tests, "MPI_Testsome": tests, "MPI_Iprobe": trace.Repeats | trace.Peeks,
 	"MPI_Send": trace.AwaitsReceiver, "MPI_Ssend": trace.AwaitsReceiver,

@@ -52,7 +52,7 @@ func TestChartsCanBeRead(t *testing.T) {
 	contains(t, "the first spread", s.shown(overview+"/calls"), "most 320 ms (rank 2)")
 	contains(t, "a chosen one", s.shown(overview+"/calls?path=0"), "the whole program over the ranks")
 	for _, page := range []string{"/waiting", "/timeline"} {
-		contains(t, "the legend of "+page, s.get(zoo+page), "</i>late broadcast, early reduce, early scan<")
+		contains(t, "the legend of "+page, s.get(zoo+page), "</i>late broadcast, early reduce, early scan, tree<")
 	}
 }
 
