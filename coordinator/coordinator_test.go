@@ -58,7 +58,7 @@ func TestClassicWaitsLeaveThreadsOut(t *testing.T) {
 
 func TestARequestThatCannotBeMetSaysWhy(t *testing.T) {
 	for words, request := range map[string]job.Request{
-		"nearest names are work": {Phase: "wrok"},
+		"nearest names are work": {Phase: "worc"},
 		"the window starts at":   {Window: &job.Window{From: 80}},
 		"there is no rank 3":     {WhatIf: &job.WhatIf{Speedups: []job.Speedup{{Region: "work", Factor: 2, Ranks: []job.RankRange{{First: 3, Last: 3}}}}}},
 	} {

@@ -48,12 +48,13 @@ func timeInMPI(s *study) []proposal {
 		}
 		found.Evidence = s.sayf("Time inside MPI calls takes %s of the critical path and causes %s of all waiting. %s.",
 			text.Seconds(s.sum(paths, metric.CriticalPath)), text.Percent(profile.Ratio(found.Cost, s.waiting)), example)
-		if hung {
+		switch {
+		case hung:
 			s.wordHang(found, stuck, seconds, path)
-		} else if stalled {
+		case stalled:
 			s.wordStalls(found)
 			found.Evidence = sentences(found.Evidence, s.ownCode())
-		} else {
+		default:
 			found.Title, found.Fix = "Moving data takes much of the run, most of all in "+s.located(s.Tree[path].Parent), "Hiding all transfers behind work"
 			found.Advice = s.say("Send less, overlap the transfers with work by using non-blocking calls, or place ranks that exchange much on the same node.")
 		}

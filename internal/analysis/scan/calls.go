@@ -116,11 +116,12 @@ func (l *Lane) communicate(e *trace.Event) {
 	}
 	call := &l.calls[len(l.calls)-1]
 	if flags == 0 {
-		if e.Kind == trace.CollectiveBegin {
+		switch {
+		case e.Kind == trace.CollectiveBegin:
 			call.collectiveBegin = e.Time
-		} else if e.Kind == trace.Polled {
+		case e.Kind == trace.Polled:
 			l.endLoop(call)
-		} else if e.Kind.OfWindows() {
+		case e.Kind.OfWindows():
 			l.noteWindow(call, e)
 		}
 		return

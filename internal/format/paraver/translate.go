@@ -222,11 +222,12 @@ func (t *translator) translateFrames() {
 		}
 		t.stack.work(t.now)
 		t.stack.guess(t.now, nil)
-		if it.kind == stepItem {
+		switch {
+		case it.kind == stepItem:
 			t.step(it)
-		} else if isThreadCall(it.which) {
+		case isThreadCall(it.which):
 			t.stack.threadCall(t.now, it)
-		} else {
+		default:
 			t.stack.function(t.now, it, t.instant)
 		}
 	}

@@ -42,13 +42,14 @@ func (c *converter) writeArchive(ctx context.Context, dir string) (err error) {
 
 func (c *converter) define() {
 	for _, r := range c.defs.Regions[c.regions:] {
-		if r.Traits.Has(trace.Communication) {
+		switch {
+		case r.Traits.Has(trace.Communication):
 			c.archive.AddRegion(otf2write.Call(r.Name))
-		} else if r.Paradigm == trace.OpenMP {
+		case r.Paradigm == trace.OpenMP:
 			c.archive.AddRegion(otf2write.OfThreads(r))
-		} else if r.Paradigm == trace.IO {
+		case r.Paradigm == trace.IO:
 			c.archive.AddRegion(otf2write.FileCall(r.Name))
-		} else {
+		default:
 			c.archive.AddRegion(otf2write.Function(r.Name, r.File, r.Line))
 		}
 	}

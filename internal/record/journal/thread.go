@@ -312,7 +312,11 @@ func (t *thread) await(kind trace.Kind, e *trace.Event, tag uint64) {
 	if kind == trace.CollectiveBegin {
 		a.Tag, a.Collective = 0, operation(tag)
 	}
-	if len(t.call.Awaits) < MaxAwaits {
-		t.call.Awaits = append(t.call.Awaits, a)
+	t.call.await(a)
+}
+
+func (c *Call) await(a Await) {
+	if len(c.Awaits) < MaxAwaits {
+		c.Awaits = append(c.Awaits, a)
 	}
 }

@@ -277,10 +277,12 @@ func (t *thread) pass(stack *callPath, what *trace.Region, object, number uint64
 		return
 	}
 	t.enterConstruct(stack, what, object)
-	if what.Construct == trace.MutexUnlock {
+	switch what.Construct {
+	case trace.MutexUnlock:
 		t.release(what, object, number)
-	} else if what.Construct == trace.ThreadCall {
+	case trace.ThreadCall:
 		t.add(trace.Event{Time: t.now, Kind: trace.ThreadCreate, Request: number})
+	default:
 	}
 	t.leaveConstruct()
 }

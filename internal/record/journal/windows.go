@@ -4,8 +4,8 @@ import "longpole/internal/trace"
 
 const recordWindow = 45
 
-// windowKinds is indexed by the recorder's enum window_event.
-var windowKinds = [...]trace.Kind{trace.CollectiveEnd, trace.WindowSync, trace.WindowLock, trace.WindowUnlock, trace.WindowTransfer}
+// windowKinds is indexed by the recorder's enum window_event. A Missed is a test that an origin has yet to complete.
+var windowKinds = [...]trace.Kind{trace.CollectiveEnd, trace.WindowSync, trace.WindowLock, trace.WindowUnlock, trace.WindowTransfer, trace.Missed}
 
 func (t *thread) useWindow(c *cursor) {
 	comm, peer := t.j.envelope(c)
@@ -17,8 +17,13 @@ func (t *thread) useWindow(c *cursor) {
 	if c.bad || comm == trace.NoComm {
 		return
 	}
-	t.loop.call.Open = false
 	await := Await{Kind: e.Kind, Comm: comm, Peer: peer}
+	if e.Kind == trace.Missed {
+		await.Kind = trace.WindowSync
+		t.call.await(await)
+		return
+	}
+	t.loop.call.Open, t.loop.missed = false, false
 	switch e.Kind {
 	case trace.CollectiveEnd:
 		e.Collective, await.Kind, await.Collective = trace.Fence, trace.CollectiveBegin, trace.Fence
@@ -34,8 +39,8 @@ func (t *thread) useWindow(c *cursor) {
 	default:
 		e.Bytes, e.Received = int64(first), int64(second)
 	}
-	if (e.Kind == trace.WindowLock || e.Kind == trace.WindowSync && !t.isPolling()) && len(t.call.Awaits) < MaxAwaits {
-		t.call.Awaits = append(t.call.Awaits, await)
+	if e.Kind == trace.WindowLock || e.Kind == trace.WindowSync && !t.isPolling() {
+		t.call.await(await)
 	}
 	t.add(e)
 }

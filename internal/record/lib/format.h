@@ -98,7 +98,7 @@ enum construct {
     CONSTRUCT_sem_wait, CONSTRUCT_sem_timedwait, CONSTRUCT_sem_post, CONSTRUCT_futex_wait, CONSTRUCT_futex_wake, CONSTRUCT_create_task,
 };
 
-enum window_event { WINDOW_FENCE, WINDOW_SYNC, WINDOW_LOCK, WINDOW_UNLOCK, WINDOW_TRANSFER };
+enum window_event { WINDOW_FENCE, WINDOW_SYNC, WINDOW_LOCK, WINDOW_UNLOCK, WINDOW_TRANSFER, WINDOW_MISS };
 
 enum kind { KIND_SEND, KIND_RECEIVE, KIND_COLLECTIVE };
 

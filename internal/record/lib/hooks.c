@@ -59,6 +59,18 @@ static void resumes(void) {
     if (t) leave(t, returned(t, 0));
 }
 
+// A yield at once after a poll that found nothing is part of that poll. One that comes later is a sleep.
+static int yields(int (*real)(void), struct site site) {
+    struct poll poll = {0};
+    if (!self || !self->missed || longpole_thread.hidden || !begin_poll(&poll)) return real();
+    if (follows_at_once(&poll)) return leave_poll(&poll, false, real());
+    STORE(poll.thread->poll_left, poll.last_left);
+    relinquish(poll.thread);
+    int noted = blocks(site), result = real();
+    if (noted) resumes();
+    return result;
+}
+
 static void begin(const char *name, struct site site) {
     struct thread *t = acquire();
     if (!t) return;
@@ -93,4 +105,4 @@ static void probe(const char *name, double value, int64_t step, struct site site
     relinquish(t);
 }
 
-const struct hooks hooks = {functions_changed, blocks, resumes, begin, end, probe};
+const struct hooks hooks = {functions_changed, blocks, resumes, yields, begin, end, probe};

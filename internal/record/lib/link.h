@@ -36,6 +36,7 @@ struct hooks {
     // If blocks returns non-zero, resumes should follow.
     int (*blocks)(struct site);
     void (*resumes)(void);
+    int (*yields)(int (*real)(void), struct site site);
     void (*begin)(const char *name, struct site);
     void (*end)(const char *name);
     void (*probe)(const char *name, double value, int64_t step, struct site);

@@ -260,6 +260,7 @@ struct poll {
     uint64_t entered, last_left;
 };
 bool begin_poll(struct poll *poll);
+bool follows_at_once(const struct poll *poll);
 // Returns false if the poll is left out, or only prolongs the last one.
 bool enter_poll(struct poll *poll, bool found);
 int leave_poll(struct poll *poll, bool found, int result);

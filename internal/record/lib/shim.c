@@ -209,3 +209,10 @@ BLOCKING(int, poll, timeout != 0, (struct pollfd *files, nfds_t n, int timeout),
 BLOCKING(int, select, !timeout || timeout->tv_sec || timeout->tv_usec,
          (int n, fd_set *in, fd_set *out, fd_set *errors, struct timeval *timeout), (n, in, out, errors, timeout))
 BLOCKING(int, system, 1, (const char *command), (command))
+
+EXPORT int blocking_sched_yield(void) __asm__("sched_yield");
+int blocking_sched_yield(void) {
+    static int (*real)(void);
+    if (!real) real = (int (*)(void))dlsym(RTLD_NEXT, "sched_yield");
+    return shared.hooks ? shared.hooks->yields(real, HERE) : real();
+}

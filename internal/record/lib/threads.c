@@ -158,6 +158,8 @@ bool begin_poll(struct poll *poll) {
     return true;
 }
 
+bool follows_at_once(const struct poll *poll) { return poll->last_left && poll->entered - poll->last_left < SPIN_GAP; }
+
 // Counts a turn of a loop, and reports whether the time since the last only looks like work.
 static bool was_interrupted(struct poll *poll) {
     struct thread *t = poll->thread;
@@ -179,7 +181,7 @@ bool enter_poll(struct poll *poll, bool found) {
     struct thread *t = poll->thread;
     if (t->muted) return false;
     bool interrupted = was_interrupted(poll);
-    if (!found && poll->last_left && poll->entered - poll->last_left < SPIN_GAP) return false;
+    if (!found && follows_at_once(poll)) return false;
     put_poll_end(t, poll->last_left);
     if (!found && excluded_calls[poll->call]) {
         t->muted = true;

@@ -36,8 +36,8 @@ static void put_window(struct thread *t, const struct window *window, enum windo
     if (window->comm.number && peer != MPI_PROC_NULL) PUT(t, RECORD_WINDOW, window->comm.number, or_any(peer), event, a, b);
 }
 
-static void put_partners(struct thread *t, const struct window *window, const struct partners *partners) {
-    for (int i = 0; i < partners->count; i++) put_window(t, window, WINDOW_SYNC, partners->ranks[i], 0, 0);
+static void put_partners(struct thread *t, const struct window *window, const struct partners *partners, enum window_event event) {
+    for (int i = 0; i < partners->count; i++) put_window(t, window, event, partners->ranks[i], 0, 0);
 }
 
 static void open_epoch(struct thread *t, struct window *window, struct partners *partners, MPI_Group group) {
@@ -50,7 +50,7 @@ static void open_epoch(struct thread *t, struct window *window, struct partners 
     if (!ranks) return;
     for (int i = 0; i < count; i++) ranks[count + i] = i;
     PMPI_Group_translate_ranks(group, count, ranks + count, window->group, ranks);
-    put_partners(t, window, partners);
+    put_partners(t, window, partners, WINDOW_SYNC);
 }
 
 // These calls can be excluded, and then still hide those that the library makes inside them.
@@ -106,8 +106,8 @@ CREATOR(Win_create_dynamic, (MPI_Info info, MPI_Comm comm), (info, comm))
 ON_WINDOW(Win_fence, EVENT(WINDOW_FENCE, ALL_RANKS, 0, 0), (int mode, MPI_Win win), (mode, win))
 ON_WINDOW(Win_post, open_epoch(t, window, &window->origins, group), (MPI_Group group, int mode, MPI_Win win), (group, mode, win))
 ON_WINDOW(Win_start, open_epoch(t, window, &window->targets, group), (MPI_Group group, int mode, MPI_Win win), (group, mode, win))
-ON_WINDOW(Win_complete, put_partners(t, window, &window->targets), (MPI_Win win), (win))
-ON_WINDOW(Win_wait, put_partners(t, window, &window->origins), (MPI_Win win), (win))
+ON_WINDOW(Win_complete, put_partners(t, window, &window->targets, WINDOW_SYNC), (MPI_Win win), (win))
+ON_WINDOW(Win_wait, put_partners(t, window, &window->origins, WINDOW_SYNC), (MPI_Win win), (win))
 ON_WINDOW(Win_lock, EVENT(WINDOW_LOCK, rank, type == MPI_LOCK_EXCLUSIVE, 0), (int type, int rank, int mode, MPI_Win win), (type, rank, mode, win))
 ON_WINDOW(Win_unlock, EVENT(WINDOW_UNLOCK, rank, 0, 0), (int rank, MPI_Win win), (rank, win))
 ON_WINDOW(Win_lock_all, EVENT(WINDOW_LOCK, ALL_RANKS, 0, 0), (int mode, MPI_Win win), (mode, win))
@@ -117,9 +117,9 @@ int WRAPPER(Win_test)(MPI_Win win, int *flag) {
     POLL(Win_test, (win, flag));
     int result = REAL(Win_test)(win, flag);
     bool found = result == MPI_SUCCESS && *flag;
-    if (enter_poll(&poll, found) && found) {
+    if (enter_poll(&poll, found)) {
         struct window *window = find_window(win);
-        put_partners(t, window, &window->origins);
+        put_partners(t, window, &window->origins, found ? WINDOW_SYNC : WINDOW_MISS);
     }
     return leave_poll(&poll, found, result);
 }

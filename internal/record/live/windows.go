@@ -122,7 +122,7 @@ func (a *awaited) onWindow(c longCall, await *journal.Await) (reasons []reason) 
 		other = trace.WindowComplete
 	}
 	for _, e := range a.pairing.windows.exposures[accessOf(own, await.Comm, c.rank.id, await.Peer)] {
-		if own > trace.WindowPost && own <= trace.WindowComplete && e[own-trace.WindowPost] != nil && e[other-trace.WindowPost] == nil {
+		if own > trace.WindowPost && own <= trace.WindowComplete && (e[own-trace.WindowPost] != nil || own == trace.WindowWait) && e[other-trace.WindowPost] == nil {
 			return []reason{{peer: await.Peer, certain: true}}
 		}
 	}

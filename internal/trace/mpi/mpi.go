@@ -56,7 +56,7 @@ var traits = map[string]trace.Traits{
 	"mpi_testany":     trace.Polls | trace.Repeats,
 	"mpi_testall":     trace.Polls | trace.Repeats,
 	"mpi_testsome":    trace.Polls | trace.Repeats,
-	"mpi_win_test":    trace.Polls,
+	"mpi_win_test":    trace.Polls | trace.Repeats,
 	"mpi_send":        trace.AwaitsReceiver,
 	"mpi_ssend":       trace.AwaitsReceiver | trace.Synchronous,
 	"mpi_wait":        trace.AwaitsReceiver,
