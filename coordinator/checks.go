@@ -13,7 +13,7 @@ import (
 
 // checkScanned refuses a job that has turned out to have nothing to analyse.
 func (r *run) checkScanned() error {
-	if !slices.ContainsFunc(r.Facts, func(f analysis.Facts) bool { return f.Present() }) {
+	if !slices.ContainsFunc(r.RankInfos, func(f analysis.RankInfo) bool { return f.Present() }) {
 		if len(r.Damage) > 0 {
 			return fmt.Errorf("%s has no events that can be read: %s", r.Defs.Path, damageWarnings(r.Damage)[0].Message)
 		}
@@ -28,7 +28,7 @@ func (r *run) checkScanned() error {
 		}
 	}
 	last := -2 * analysis.WholeRun.To
-	for _, f := range r.Facts {
+	for _, f := range r.RankInfos {
 		last = max(last, f.Last)
 	}
 	if r.Scope.From >= last {

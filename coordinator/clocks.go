@@ -26,7 +26,7 @@ func (r *run) correctClocks(ctx context.Context) error {
 	}
 	var fit clocks.Correction
 	err = r.Timed(&pipeline.Fit, func() error {
-		fit = clocks.Fit(evidence, layout, r.Facts)
+		fit = clocks.Fit(evidence, layout, r.RankInfos)
 		return nil
 	})
 	if err != nil {

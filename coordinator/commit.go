@@ -42,7 +42,7 @@ func (r *run) writeTables(s *analysis.Shard, p *profile.Profile, pages result.Pa
 	writeRows(s, critpath.Stints, pages, result.StintTable, func(s *result.Stint) result.Stint { return *s })
 	writeRows(s, critpath.Passages, pages, result.PassageTable, func(p *result.Passage) result.Passage { return *p })
 	table.Check(result.WriteSystem(pages, r.Defs))
-	table.Check(overview.Store(s, overview.Plan(r.Facts, r.ShardOf), pages))
+	table.Check(overview.Store(s, overview.Plan(r.RankInfos, r.ShardOf), pages))
 	return writeTotals(pages, p)
 }
 

@@ -87,7 +87,7 @@ func (r *run) do(ctx context.Context) error {
 		}
 	}
 	if r.request.WhatIf == nil {
-		if err := r.Explain(ctx, r.Facts); err != nil {
+		if err := r.Explain(ctx, r.RankInfos); err != nil {
 			return err
 		}
 	}

@@ -19,9 +19,9 @@ func (r *run) checkIdentity(path string, now job.Identity) error {
 
 // checkTimes is checkIdentity for a what-if whose run has been measured again.
 func (r *run) checkTimes() error {
-	lastOf := make([]trace.Ticks, len(r.Facts))
-	for rank := range r.Facts {
-		lastOf[rank] = r.Facts[rank].Last
+	lastOf := make([]trace.Ticks, len(r.RankInfos))
+	for rank := range r.RankInfos {
+		lastOf[rank] = r.RankInfos[rank].Last
 	}
 	was, now := r.request.WhatIf, r.summary.Identity()
 	now.End = result.RecordedEnd(lastOf, r.Shifts)

@@ -25,8 +25,8 @@ func (r *run) summarise(p *profile.Profile) {
 			s.Spawned++
 		}
 	}
-	for rank := range r.Facts {
-		if !r.Facts[rank].Present() {
+	for rank := range r.RankInfos {
+		if !r.RankInfos[rank].Present() {
 			s.Unrecorded = append(s.Unrecorded, rank)
 		}
 	}
@@ -72,7 +72,7 @@ func damageWarnings(damage []trace.Damage) []result.Warning {
 
 func (r *run) warnUnfinished() {
 	var ranks []int
-	for rank, f := range r.Facts {
+	for rank, f := range r.RankInfos {
 		if f.Initialises && !f.Finalizes {
 			ranks = append(ranks, rank)
 		}

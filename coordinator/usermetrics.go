@@ -32,7 +32,7 @@ func (r *run) checkMetrics() error {
 		return err
 	}
 	first, last := trace.MaxTicks, -trace.MaxTicks
-	for _, f := range r.Facts {
+	for _, f := range r.RankInfos {
 		if f.Present() {
 			first, last = min(first, f.First), max(last, f.Last)
 		}

@@ -179,7 +179,7 @@ func (r *run) tidyRanks(ranges []job.RankRange) ([]job.RankRange, error) {
 		if span.First < 0 || span.First > span.Last {
 			return nil, fmt.Errorf("%d to %d is not a range of ranks", span.First, span.Last)
 		}
-		if last := len(r.Facts) - 1; span.Last > last {
+		if last := len(r.RankInfos) - 1; span.Last > last {
 			return nil, fmt.Errorf("there is no rank %d: %s has ranks 0 to %d", span.Last, r.Defs.Path, last)
 		}
 		for rank := span.First; rank <= span.Last; rank++ {

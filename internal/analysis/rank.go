@@ -2,8 +2,8 @@ package analysis
 
 import "longpole/internal/trace"
 
-// Facts is what the coordinator learns of a rank's thread 0.
-type Facts struct {
+// RankInfo is what the coordinator learns of a rank's thread 0.
+type RankInfo struct {
 	// Recorded is false for a thread without records. The times are then all 0, unless WorkersOnly is set:
 	// then they span the rank's other threads, and Useful is that of the busiest.
 	Recorded, WorkersOnly bool
@@ -27,14 +27,14 @@ type Facts struct {
 	Stuck trace.Ticks
 	// Linked is set if a dependency may touch another lane than the main one.
 	Linked bool
-	Teams  TeamFacts
+	Teams  TeamInfo
 }
 
 // Present reports whether any thread of the rank has records. A rank without any is unknown, not idle.
-func (f *Facts) Present() bool { return f.Recorded || f.WorkersOnly }
+func (f *RankInfo) Present() bool { return f.Recorded || f.WorkersOnly }
 
-// TeamFacts is what the coordinator needs of a rank's threads beside their cells. It is zero without teams.
-type TeamFacts struct {
+// TeamInfo is what the coordinator needs of a rank's threads beside their cells. It is zero without teams.
+type TeamInfo struct {
 	// Workers counts the threads other than thread 0 that join its teams, or teams within those.
 	Workers int
 	// Spent is the time in scope that the workers and thread 0 spend during the run, without the losses of teams.

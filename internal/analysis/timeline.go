@@ -5,8 +5,8 @@ import (
 	"longpole/internal/trace"
 )
 
-// Change is a row of a timeline: from Time on, the lane is in Path. The last row only ends the one before.
-type Change struct {
+// PathChange is a row of a timeline: from Time on, the lane is in Path. The last row only ends the one before.
+type PathChange struct {
 	Time trace.Ticks
 	Path LocalPath
 }
@@ -25,8 +25,8 @@ type LaneInfo struct {
 
 // The tables by lane.
 const (
-	Timelines table.Topic[Change]   = "timelines"
-	LaneInfos table.Topic[LaneInfo] = "lanes"
+	Timelines table.Topic[PathChange] = "timelines"
+	LaneInfos table.Topic[LaneInfo]   = "lanes"
 )
 
 // Info describes a lane of the shard. It is zero for one without records.
@@ -45,7 +45,7 @@ type Segment struct {
 const Segments table.Topic[Segment] = "segments"
 
 // EachSpan visits what a timeline holds between two times, cut off at both.
-func EachSpan(timeline *table.Table[Change], from, to trace.Ticks, visit func(path LocalPath, from, to trace.Ticks)) {
+func EachSpan(timeline *table.Table[PathChange], from, to trace.Ticks, visit func(path LocalPath, from, to trace.Ticks)) {
 	next := max(1, timeline.Search(int64(from)))
 	if next >= timeline.Len() {
 		return

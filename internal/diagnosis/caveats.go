@@ -28,7 +28,7 @@ func (s *study) addCaveats() {
 	}
 	disturbances := s.measurementErrors()
 	s.note(disturbances...)
-	if s.Ranks < len(s.Facts) {
+	if s.Ranks < len(s.RankInfos) {
 		s.note("Nothing was recorded of " + s.ranks(s.summary.Unrecorded) + ". The efficiencies and findings are those of the others.")
 	}
 	s.note(s.noise, s.crowdedCores())
@@ -60,7 +60,7 @@ func (s *study) addCaveats() {
 	switch {
 	case blind > tolerableBlindness:
 		s.summary.Verdict = s.sayf("%s, but %s of the time was not analysed, and may hide what slows the run.", none, text.Percent(blind))
-	case s.incomplete() || s.Ranks < len(s.Facts):
+	case s.incomplete() || s.Ranks < len(s.RankInfos):
 		s.summary.Verdict = none + ", but the trace is incomplete, and what is missing may hide what slows the run."
 	case unexplained > tolerableBlindness:
 		s.summary.Verdict = s.sayf("%s, but %s of the time is unexplained, and may hide what slows the run.", none, text.Percent(unexplained))

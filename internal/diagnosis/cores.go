@@ -44,7 +44,7 @@ func (s *study) wordStalls(found *finding) {
 	default:
 		found.Advice = s.say("The trace does not show why. Possibly the ranks shared cores, or the network was congested or slow.")
 		if len(s.Defs.Nodes) == 1 {
-			found.Advice = s.sayf("The trace does not show why. All %s ran on one node, so one possibility is that they shared cores.", text.Plural(len(s.Facts), s.say("rank")))
+			found.Advice = s.sayf("The trace does not show why. All %s ran on one node, so one possibility is that they shared cores.", text.Plural(len(s.RankInfos), s.say("rank")))
 		}
 		found.Advice += s.say(" Check how the ranks are pinned and what else was running before changing the program")
 		if s.Defs.Usage == nil {
@@ -111,8 +111,8 @@ func (s *study) workless() (ranks []int) {
 		return nil
 	}
 	_, most := s.Useful()
-	for rank := range s.Facts {
-		f := &s.Facts[rank]
+	for rank := range s.RankInfos {
+		f := &s.RankInfos[rank]
 		if f.Present() && s.Defs.Seconds(max(f.Useful, f.Spent[analysis.Work])) < noWork*most && !has(s.Structure.Masters, rank) {
 			ranks = append(ranks, rank)
 		}

@@ -163,7 +163,7 @@ func (s *study) surveyFunctions() []*function {
 	weight := func(f *function) float64 { return max(f.most, f.onPath) }
 	functions = slices.DeleteFunc(functions, func(f *function) bool { return weight(f) < slight*s.runtime })
 	slices.SortStableFunc(functions, func(a, b *function) int { return cmp.Compare(weight(b), weight(a)) })
-	functions = functions[:min(len(functions), mostSurveyed, max(fewestSurveyed, surveyedCells/len(s.Facts)))]
+	functions = functions[:min(len(functions), mostSurveyed, max(fewestSurveyed, surveyedCells/len(s.RankInfos)))]
 	selections := make([]profile.Selection, len(functions))
 	for i, f := range functions {
 		selections[i] = profile.Selection{Metrics: []metric.ID{metric.Time}, Paths: f.paths, Busiest: true}
@@ -201,7 +201,7 @@ func (s *study) spread(f *function) {
 	f.most, f.runners = slices.Max(f.time), nil
 	for rank, time := range f.time {
 		// A rank that enters a function only to find that it has nothing to do there does not run it.
-		if time > runnerShare*f.most || time > traceOfWork*f.most && time > ownShare*s.Defs.Seconds(s.Facts[rank].Useful) {
+		if time > runnerShare*f.most || time > traceOfWork*f.most && time > ownShare*s.Defs.Seconds(s.RankInfos[rank].Useful) {
 			f.runners = append(f.runners, rank)
 		}
 	}

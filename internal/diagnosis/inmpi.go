@@ -80,9 +80,9 @@ func (s *study) stalled(paths []int) bool {
 
 // stuckRanks lists those that never reach Finalize, and says for how long at the end all of them are in one call.
 func (s *study) stuckRanks() (ranks []int, seconds float64) {
-	for rank := range s.Facts {
+	for rank := range s.RankInfos {
 		// Without Init, a recorder would not show Finalize either.
-		if f := &s.Facts[rank]; f.Initialises && !f.Finalizes {
+		if f := &s.RankInfos[rank]; f.Initialises && !f.Finalizes {
 			if ranks = append(ranks, rank); len(ranks) == 1 || s.Defs.Seconds(f.Stuck) < seconds {
 				seconds = s.Defs.Seconds(f.Stuck)
 			}

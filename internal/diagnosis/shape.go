@@ -27,7 +27,7 @@ type Shape struct {
 func Recognise(p *profile.Profile, edges structure.Edges, stages Stages) (*Shape, error) {
 	shape := &Shape{graph: structure.New(p.Defs, edges)}
 	if masters, workers := shape.graph.Star(); masters != nil {
-		roles := make([]farm.Role, len(p.Facts))
+		roles := make([]farm.Role, len(p.RankInfos))
 		for _, rank := range masters {
 			roles[rank] = farm.IsMaster
 		}
@@ -132,9 +132,9 @@ func (s *study) workerIdle() float64 {
 	for _, w := range s.Farm.Workers {
 		life := s.runtime
 		if s.Defs.ComeAndGo {
-			life = s.Defs.Seconds(s.Facts[w.Rank].Active)
+			life = s.Defs.Seconds(s.RankInfos[w.Rank].Active)
 		}
-		useful, lives = useful+s.Defs.Seconds(s.Facts[w.Rank].Useful), lives+life
+		useful, lives = useful+s.Defs.Seconds(s.RankInfos[w.Rank].Useful), lives+life
 	}
 	return max(0, 1-profile.Ratio(useful, lives))
 }

@@ -51,7 +51,7 @@ func (s *study) wholeNodes(ranks []int) (names []string) {
 	nodes = slices.Compact(nodes)
 	residents := 0
 	for rank, process := range s.Defs.Processes {
-		if has(nodes, process.Node) && s.Facts[rank].Present() {
+		if has(nodes, process.Node) && s.RankInfos[rank].Present() {
 			residents++
 		}
 	}

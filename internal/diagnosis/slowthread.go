@@ -66,7 +66,7 @@ func slowThreads(s *study) (proposals []proposal) {
 // heldUpBy lists the ranks on which some call paths hold threads up, unless their time differs among ranks.
 // It gives the thread with the most of that time, and how long the others stand still.
 func (s *study) heldUpBy(paths []int) (ranks []int, slow int, most, waited float64) {
-	byRank := make([][]threadTimes, len(s.Facts))
+	byRank := make([][]threadTimes, len(s.RankInfos))
 	s.Each(func(m metric.ID, cell result.Cell) {
 		threads := &byRank[cell.Rank]
 		*threads = append(*threads, make([]threadTimes, max(0, int(cell.Thread)+1-len(*threads)))...)

@@ -42,7 +42,7 @@ func (s *study) worstCauses(causes []*threadCause, m metric.ID) []*threadCause {
 		return nil
 	}
 	for _, c := range causes {
-		c.lost, c.time = make([]float64, len(s.Facts)), make([]float64, len(s.Facts))
+		c.lost, c.time = make([]float64, len(s.RankInfos)), make([]float64, len(s.RankInfos))
 	}
 	s.Each(func(id metric.ID, cell result.Cell) {
 		for _, c := range causes {
@@ -212,9 +212,9 @@ func serialSections(s *study) (proposals []proposal) {
 	causes, total := s.serialCauses()
 	for _, c := range s.worstCauses(causes, metric.IdleThreads) {
 		// With n threads, n-1 are idle for a time T, and a team would save T(n-1)/n.
-		c.saving = make([]float64, len(s.Facts))
+		c.saving = make([]float64, len(s.RankInfos))
 		for rank, idle := range c.lost {
-			c.saving[rank] = idle / float64(1+s.Facts[rank].Teams.Workers)
+			c.saving[rank] = idle / float64(1+s.RankInfos[rank].Teams.Workers)
 		}
 		proposals = append(proposals, s.propose(func(gain float64) *finding { return s.masterAlone(c, total, gain) }, c.changes()...)...)
 	}

@@ -44,7 +44,7 @@ func link(t *task, _ None) (pages []fragmentPage) {
 }
 
 // stitch chains the shards' fragments into the critical path, fetching only the pages that it passes through.
-func (j *Job) stitch(ctx context.Context, facts []analysis.Facts, directory [][]fragmentPage) error {
+func (j *Job) stitch(ctx context.Context, infos []analysis.RankInfo, directory [][]fragmentPage) error {
 	cache := map[uint64][]critpath.Fragment{}
 	fetch := func(sequence uint64) []critpath.Fragment {
 		if cache[sequence] == nil {
@@ -70,7 +70,7 @@ func (j *Job) stitch(ctx context.Context, facts []analysis.Facts, directory [][]
 	}
 	return j.Timed(&Stitch, func() error {
 		return j.Central(ctx, &Stitch, func(s *analysis.Shard) error {
-			critpath.Stitch(s, facts, lookUp)
+			critpath.Stitch(s, infos, lookUp)
 			return nil
 		})
 	})

@@ -20,8 +20,8 @@ import (
 
 // Found is what the phases so far have told the coordinator.
 type Found struct {
-	// Facts is indexed by rank.
-	Facts                      []analysis.Facts
+	// RankInfos is indexed by rank.
+	RankInfos                  []analysis.RankInfo
 	Events, Messages, Crossing int64
 	Damage                     []trace.Damage
 	Network                    *network.Model
@@ -42,11 +42,11 @@ func (j *Job) ReadTrace(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	j.Found = Found{Facts: make([]analysis.Facts, len(j.ShardOf)), Damage: slices.Clone(j.Defs.Damage), shortestCall: trace.MaxTicks}
+	j.Found = Found{RankInfos: make([]analysis.RankInfo, len(j.ShardOf)), Damage: slices.Clone(j.Defs.Damage), shortestCall: trace.MaxTicks}
 	trees := make([]result.CallTree, len(shards))
 	for i, s := range shards {
 		for own, rank := range j.Layout.RanksOf[i] {
-			j.Facts[rank] = s.Facts[own]
+			j.RankInfos[rank] = s.RankInfos[own]
 		}
 		j.Events, j.Messages, j.Crossing = j.Events+s.Events, j.Messages+s.Messages, j.Crossing+s.Crossing
 		trees[i], j.Damage, j.shortestCall = s.Tree, append(j.Damage, s.Damage...), min(j.shortestCall, s.ShortestCall)
@@ -83,14 +83,14 @@ func (j *Job) FindDependencies(ctx context.Context) error {
 	return err
 }
 
-// Explain finds the critical path from the end that facts give, and beside it the delay costs and the timeline's overview.
-func (j *Job) Explain(ctx context.Context, facts []analysis.Facts) error {
+// Explain finds the critical path from the end that infos give, and beside it the delay costs and the timeline's overview.
+func (j *Job) Explain(ctx context.Context, infos []analysis.RankInfo) error {
 	pages, err := Link.Run(ctx, j, None{})
 	if err != nil {
 		return err
 	}
 	group, both := errgroup.WithContext(ctx)
-	group.Go(func() error { return j.stitch(both, facts, pages) })
+	group.Go(func() error { return j.stitch(both, infos, pages) })
 	group.Go(func() error {
 		disordered, err := Weigh.Run(both, j, None{})
 		if err != nil {
@@ -98,7 +98,7 @@ func (j *Job) Explain(ctx context.Context, facts []analysis.Facts) error {
 		}
 		// The sweep is one task, which leaves the other slots free to draw.
 		group.Go(func() error {
-			_, err := Overview.Run(both, j, overview.Plan(j.Facts, j.ShardOf).Grid)
+			_, err := Overview.Run(both, j, overview.Plan(j.RankInfos, j.ShardOf).Grid)
 			return err
 		})
 		_, err = Sweep.Run(both, j, slices.Concat(disordered...))
@@ -119,8 +119,8 @@ func (j *Job) WithProfile(ctx context.Context, use func(*profile.Profile) error)
 	return j.Central(ctx, &Summarise, func(s *analysis.Shard) error {
 		var p *profile.Profile
 		err := j.Timed(&Summarise, func() error {
-			p = profile.New(j.Defs, j.Layout.Lanes, j.Tree, j.Facts, j.Scope, func(visit func(*analysis.Cell)) {
-				for rank := range j.Facts {
+			p = profile.New(j.Defs, j.Layout.Lanes, j.Tree, j.RankInfos, j.Scope, func(visit func(*analysis.Cell)) {
+				for rank := range j.RankInfos {
 					analysis.Cells.Each(s.In, int64(rank), visit)
 				}
 			})

@@ -91,7 +91,7 @@ func (s *Stage[P, S]) execute(t *task) (_ []byte, err error) {
 // ingest unpacks an archive or converts a trace into scratch, or one part of it, and answers with where that is then.
 func ingest(t *task, packed source.Location) source.Location {
 	r := t.runner
-	unpacked := checked(r.Unpack(t.ctx, packed, t.Assignment.Index, split.Room{TempDir: r.TempDir, Memory: r.Memory, Workers: r.Slots}))
+	unpacked := checked(r.Unpack(t.ctx, packed, t.Assignment.Index, split.Limits{TempDir: r.TempDir, Memory: r.Memory, Workers: r.Slots}))
 	if packed.Name == "" {
 		t.written = unpacked.Archive.Offset + unpacked.Archive.Length
 	}

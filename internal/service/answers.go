@@ -30,7 +30,7 @@ const (
 // answers answers questions about the traces of finished jobs, which come in runs as someone zooms.
 type answers struct {
 	opener *source.Opener
-	room   split.Room
+	room   split.Limits
 	// life bounds opening, which outlasts a question: or else a large archive would be begun again and again.
 	life context.Context
 
@@ -38,7 +38,7 @@ type answers struct {
 	recent *simplelru.LRU[traceName, *keptTrace]
 }
 
-func newAnswers(life context.Context, room split.Room) *answers {
+func newAnswers(life context.Context, room split.Limits) *answers {
 	recent, _ := simplelru.NewLRU(keptTraces, func(_ traceName, kept *keptTrace) { kept.drop() }) // It fails only for a size below 1.
 	return &answers{life: life, room: room, recent: recent}
 }

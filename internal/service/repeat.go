@@ -63,7 +63,7 @@ func (t *term) holdsTraceOf(ctx context.Context, earlier *job.Status, ref string
 	}
 	ctx, cancel := context.WithTimeout(ctx, answerTime/2)
 	defer cancel()
-	tr, release, err := t.opener.Reopen(ctx, ref, was, split.Room{TempDir: t.config.TempDir, Memory: t.config.TaskMemory, Workers: 1})
+	tr, release, err := t.opener.Reopen(ctx, ref, was, split.Limits{TempDir: t.config.TempDir, Memory: t.config.TaskMemory, Workers: 1})
 	if err != nil {
 		return false, ctx.Err() == nil
 	}

@@ -113,7 +113,7 @@ func (w *Worker) work(ctx context.Context, settings bus.Settings) error {
 	tasks.Orphaned = func(id string) { _ = blobs.Remove(id) } // or else the coordinator's sweep does
 
 	traces.Limits.UnpackedBytes = min(opener.Limits().UnpackedBytes, keptUnpacked)
-	questions := newAnswers(ctx, split.Room{TempDir: w.TempDir, Memory: w.TaskMemory, Workers: 1})
+	questions := newAnswers(ctx, split.Limits{TempDir: w.TempDir, Memory: w.TaskMemory, Workers: 1})
 	if questions.opener, err = source.New(traces); err != nil {
 		return fatal{err}
 	}

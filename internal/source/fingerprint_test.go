@@ -50,7 +50,7 @@ func TestATraceWithTheSameSizesIsRefused(t *testing.T) {
 	for _, file := range []string{"traces.otf2", "traces/0.evt", "traces/7.evt"} {
 		run := copyExample(t, t.TempDir())
 		flip(t, filepath.Join(run, file), 12)
-		_, _, err := o.Reopen(t.Context(), run, was, split.Room{})
+		_, _, err := o.Reopen(t.Context(), run, was, split.Limits{})
 		wantError(t, err, run, "no longer the trace", "--trace")
 	}
 }

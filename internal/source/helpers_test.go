@@ -56,11 +56,11 @@ func openAsJob(t testing.TB, o *Opener, ref string) (trace.Trace, error) {
 	if !IsPacked(err) {
 		return tr, err
 	}
-	if at, err = o.Unpack(t.Context(), at, 0, split.Room{}); err != nil {
+	if at, err = o.Unpack(t.Context(), at, 0, split.Limits{}); err != nil {
 		return nil, err
 	}
 	for task := range at.Unsplit() {
-		answer, err := o.Unpack(t.Context(), at, task, split.Room{})
+		answer, err := o.Unpack(t.Context(), at, task, split.Limits{})
 		if err != nil {
 			return nil, err
 		}

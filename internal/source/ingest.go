@@ -34,7 +34,7 @@ type blobSet interface {
 
 // Unpack is a task of an ingest. The first copies the trace in an archive into the job's scratch, and lists the parts of
 // one that must be split. It splits a single part itself. Each further task splits the part of its number, and returns only that.
-func (o *Opener) Unpack(ctx context.Context, at Location, task int, room split.Room) (_ Location, err error) {
+func (o *Opener) Unpack(ctx context.Context, at Location, task int, room split.Limits) (_ Location, err error) {
 	to := jobBlobs{o.config.Scratch, at.Job}
 	if at.Name == "" {
 		if at, err = o.prepare(ctx, at, to); err != nil || len(at.Parts) != 1 {
@@ -47,7 +47,7 @@ func (o *Opener) Unpack(ctx context.Context, at Location, task int, room split.R
 
 // Reopen opens a job's trace once the job is over, and refuses one that is not what it was. It unpacks or
 // splits it into nameless files under room.TempDir, or the system's, which take space until release is called.
-func (o *Opener) Reopen(ctx context.Context, ref string, was job.Identity, room split.Room) (tr trace.Trace, release func(), err error) {
+func (o *Opener) Reopen(ctx context.Context, ref string, was job.Identity, room split.Limits) (tr trace.Trace, release func(), err error) {
 	at, temporary := Location{Ref: ref}, tempBlobs{room.TempDir, map[string]*os.File{}}
 	if tr, err = o.Open(ctx, at); IsPacked(err) {
 		room.Workers = cmp.Or(room.Workers, machine.Cores())
@@ -125,7 +125,7 @@ func (o *Opener) openProgram(path string) (*os.File, error) {
 }
 
 // split sets the part's index and hash.
-func (o *Opener) split(ctx context.Context, at Location, part *Part, to blobSet, room split.Room) (err error) {
+func (o *Opener) split(ctx context.Context, at Location, part *Part, to blobSet, room split.Limits) (err error) {
 	var system files.System
 	if at.Archive.Blob != "" {
 		system, err = readUnpacked(to, at.Archive)

@@ -80,7 +80,7 @@ func TestRefusalsTellNothingOfWhatIsOutside(t *testing.T) {
 	} {
 		ref := s.path(name)
 		_, opening := s.Open(t.Context(), Location{Job: "job", Ref: ref})
-		_, unpacking := s.Unpack(t.Context(), Location{Job: "job", Ref: ref}, 0, split.Room{})
+		_, unpacking := s.Unpack(t.Context(), Location{Job: "job", Ref: ref}, 0, split.Limits{})
 		for _, err := range []error{s.Check(t.Context(), ref), opening, unpacking} {
 			if !errors.Is(err, ErrForbidden) {
 				t.Fatalf("%s: %v", name, err)

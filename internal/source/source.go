@@ -94,7 +94,7 @@ func (at Location) Unsplit() int {
 type OpenFunc func(context.Context, Location) (trace.Trace, error)
 
 // UnpackFunc is Opener.Unpack.
-type UnpackFunc func(context.Context, Location, int, split.Room) (Location, error)
+type UnpackFunc func(context.Context, Location, int, split.Limits) (Location, error)
 
 // An Opener is safe for concurrent use.
 type Opener struct {

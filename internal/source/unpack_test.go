@@ -176,7 +176,7 @@ func TestLostScratchIsNotTakenForDamage(t *testing.T) {
 func TestReopen(t *testing.T) {
 	o, temp := newOpener(t, Config{Anywhere: true}), t.TempDir()
 	for _, ref := range []string{example(t), pack(t, `tar czf $OUT run`, "run.tgz")} {
-		tr, release, err := o.Reopen(t.Context(), ref, job.Identity{}, split.Room{TempDir: temp})
+		tr, release, err := o.Reopen(t.Context(), ref, job.Identity{}, split.Limits{TempDir: temp})
 		isExample(t)(tr, err)
 		if left, _ := os.ReadDir(temp); len(left) > 0 {
 			t.Errorf("a kill would leave %v", left)

@@ -41,7 +41,7 @@ func Analyse(tb testing.TB, tr trace.Trace, shards int, memory int64) *pipeline.
 	j := pipeline.NewLocalJob(tr, shards, memory)
 	check(tb, j.ReadTrace(tb.Context()))
 	check(tb, j.FindDependencies(tb.Context()))
-	check(tb, j.Explain(tb.Context(), j.Facts))
+	check(tb, j.Explain(tb.Context(), j.RankInfos))
 	return j
 }
 

@@ -21,7 +21,7 @@ type Correction struct {
 }
 
 // Fit finds the shifts. It uses up the evidence.
-func Fit(e *Evidence, l Layout, facts []analysis.Facts) Correction {
+func Fit(e *Evidence, l Layout, infos []analysis.RankInfo) Correction {
 	e.tidy(l)
 	bounds := &e.Messages
 	bounds.merge(&e.Collectives)
@@ -44,7 +44,7 @@ func Fit(e *Evidence, l Layout, facts []analysis.Facts) Correction {
 	if fault <= 0 {
 		return Correction{Consistent: consistent}
 	}
-	s := newSystem(l, facts, fault)
+	s := newSystem(l, infos, fault)
 	// The solver only approaches a limit, so it aims a little inside. More would add up along a pipeline.
 	margin := min(narrowest/4, max(fault/1e6, 2))
 	for i := range corridors {
@@ -53,7 +53,7 @@ func Fit(e *Evidence, l Layout, facts []analysis.Facts) Correction {
 	s.anchor(e.Init, fault)
 	s.anchor(e.Finalize, fault)
 	consistent = s.settle(fault, margin) && consistent
-	return s.correction(l, facts, consistent)
+	return s.correction(l, infos, consistent)
 }
 
 // lacksOverlap is by how much some clock left before another came, in both Init and Finalize.
@@ -192,7 +192,7 @@ func median[T cmp.Ordered](values []T) T {
 }
 
 // correction expresses the solution in the time of the median clock, so that a majority which was right stays as it is.
-func (s *system) correction(l Layout, facts []analysis.Facts, consistent bool) Correction {
+func (s *system) correction(l Layout, infos []analysis.RankInfo, consistent bool) Correction {
 	// steepest keeps the order of a rank's events, whatever the bounds say.
 	const steepest = 0.25
 	byClock, offsets, drifts := make([]trace.Shift, l.Count), make([]float64, l.Count), make([]float64, l.Count)
@@ -206,8 +206,8 @@ func (s *system) correction(l Layout, facts []analysis.Facts, consistent bool) C
 	for rank, clock := range l.Of {
 		shift := trace.Shift{Offset: (byClock[clock].Offset - offset) / (1 + drift), Drift: (byClock[clock].Drift - drift) / (1 + drift)}
 		c.Shifts[rank] = shift
-		for _, t := range []trace.Ticks{facts[rank].First, facts[rank].Last} {
-			if facts[rank].Recorded {
+		for _, t := range []trace.Ticks{infos[rank].First, infos[rank].Last} {
+			if infos[rank].Recorded {
 				c.Largest = max(c.Largest, shift.Apply(t)-t, t-shift.Apply(t))
 			}
 		}

@@ -23,7 +23,7 @@ const (
 type world struct {
 	Layout
 	faults []trace.Shift
-	facts  []analysis.Facts
+	infos  []analysis.RankInfo
 	random *rand.Rand
 	// shards share the messages at random.
 	shards []Evidence
@@ -34,7 +34,7 @@ func newWorld(clocks, shards int, fault float64) *world {
 	w := &world{Layout: NewLayout(make([]trace.Process, clocks), map[int]bool{0: true}), random: rand.New(rand.NewPCG(1, 2)), shards: make([]Evidence, shards)}
 	for range clocks {
 		f := trace.Shift{Offset: fault * (2*w.random.Float64() - 1), Drift: fault * (2*w.random.Float64() - 1) / runTime}
-		w.faults, w.facts = append(w.faults, f), append(w.facts, analysis.Facts{Recorded: true, First: f.Apply(0), Last: f.Apply(runTime)})
+		w.faults, w.infos = append(w.faults, f), append(w.infos, analysis.RankInfo{Recorded: true, First: f.Apply(0), Last: f.Apply(runTime)})
 	}
 	return w
 }
@@ -76,7 +76,7 @@ func (w *world) fit() Correction {
 		w.shards[i].tidy(w.Layout)
 		all.Merge(&w.shards[i], w.Layout)
 	}
-	return Fit(&all, w.Layout, w.facts)
+	return Fit(&all, w.Layout, w.infos)
 }
 
 // spread is the most that two corrected clocks differ by, at the start or the end.
@@ -97,7 +97,7 @@ func TestFindsClocksToWithinTheLatency(t *testing.T) {
 		w := newWorld(1024, 3, millisecond)
 		for clock := range w.faults {
 			w.faults[clock].Offset += offset * float64(clock%5)
-			w.facts[clock].First, w.facts[clock].Last = w.faults[clock].Apply(0), w.faults[clock].Apply(runTime)
+			w.infos[clock].First, w.infos[clock].Last = w.faults[clock].Apply(0), w.faults[clock].Apply(runTime)
 		}
 		if c := w.exchange(40).fit(); !c.Consistent || w.spread(c) > latency {
 			t.Errorf("with offsets of %g, the clocks differ by %d ticks; consistent: %v", offset, w.spread(c), c.Consistent)

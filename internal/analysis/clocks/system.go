@@ -54,9 +54,9 @@ func (d *difference) shifted(low, high vector) float64 {
 }
 
 // newSystem starts with the target that no clock moves by much more than some clock is known to be wrong.
-func newSystem(l Layout, facts []analysis.Facts, fault float64) *system {
+func newSystem(l Layout, infos []analysis.RankInfo, fault float64) *system {
 	s := &system{middles: make([]trace.Ticks, l.Count), span: 1, own: make([]matrix, l.Count), pull: make([]vector, l.Count), shifts: make([]vector, l.Count)}
-	for rank, f := range facts {
+	for rank, f := range infos {
 		if f.Recorded {
 			s.middles[l.Of[rank]], s.span = (f.First+f.Last)/2, max(s.span, float64(f.Last-f.First))
 		}

@@ -64,7 +64,7 @@ func (g *grapher) startLane(lane trace.Lane) {
 }
 
 // segment books the time of a segment of the current lane.
-func (g *grapher) segment(timeline *table.Table[analysis.Change], from, to trace.Ticks) {
+func (g *grapher) segment(timeline *table.Table[analysis.PathChange], from, to trace.Ticks) {
 	// The path comes in at the end of a wait and leaves at the start of a call, so both lie just outside.
 	g.site, _ = g.siteIn(timeline, from-1, from)
 	if g.sites[g.site] == 0 {
@@ -88,7 +88,7 @@ func (g *grapher) segment(timeline *table.Table[analysis.Change], from, to trace
 }
 
 // siteIn returns the first communication call between two times, or else the last call path.
-func (g *grapher) siteIn(timeline *table.Table[analysis.Change], from, to trace.Ticks) (site int64, found bool) {
+func (g *grapher) siteIn(timeline *table.Table[analysis.PathChange], from, to trace.Ticks) (site int64, found bool) {
 	analysis.EachSpan(timeline, from, to, func(local analysis.LocalPath, _, _ trace.Ticks) {
 		if path := g.paths[local]; g.sites[site] == 0 {
 			if site, found = g.sites[path], true; site == 0 {

@@ -35,12 +35,12 @@ const (
 
 // Stitch walks the critical path from the end of the run, and sends each shard its legs.
 // Where there is no fragment, such as at the start and where clocks are skewed, it follows single waits.
-func Stitch(s *analysis.Shard, facts []analysis.Facts, fragments Fragments) {
+func Stitch(s *analysis.Shard, infos []analysis.RankInfo, fragments Fragments) {
 	st := &stitcher{
 		shard: s, open: map[int]*hops{}, legs: legs.ShardMailer(s.Out, 0),
 		taken: table.NewSpill[Fragment](s.WS), followed: map[hopID]trace.Ticks{}, pruneAt: minPrune,
 	}
-	spot, ok := end(s.Lanes, facts)
+	spot, ok := end(s.Lanes, infos)
 	for ok {
 		if exit, found := fragments(spot); found {
 			st.addLeg(spot, exit.At, 1)
@@ -50,20 +50,20 @@ func Stitch(s *analysis.Shard, facts []analysis.Facts, fragments Fragments) {
 			st.addLeg(spot, next.At, 0)
 			spot = next
 		} else {
-			spot, ok = st.toStart(spot, facts)
+			spot, ok = st.toStart(spot, infos)
 		}
 	}
 }
 
 // toStart ends the path's stay on a lane that has no more waits. From a spawned rank's start, it passes to the call that spawned it.
-func (st *stitcher) toStart(spot Spot, facts []analysis.Facts) (Spot, bool) {
+func (st *stitcher) toStart(spot Spot, infos []analysis.RankInfo) (Spot, bool) {
 	lanes := st.shard.Lanes
 	rank := lanes.Rank(spot.Lane)
 	if spot.Lane != lanes.Main(rank) {
 		st.addLeg(spot, -trace.MaxTicks, 0)
 		return spot, false
 	}
-	start, process := facts[rank].InitEnter, &st.shard.Defs.Processes[rank]
+	start, process := infos[rank].InitEnter, &st.shard.Defs.Processes[rank]
 	if st.addLeg(spot, start, 0); !process.Spawned {
 		return spot, false
 	}
@@ -71,12 +71,12 @@ func (st *stitcher) toStart(spot Spot, facts []analysis.Facts) (Spot, bool) {
 }
 
 // end is where the walk starts: at the last entry into Finalize if all ranks get there, and else at the last record.
-func end(lanes *trace.Lanes, facts []analysis.Facts) (last Spot, ok bool) {
+func end(lanes *trace.Lanes, infos []analysis.RankInfo) (last Spot, ok bool) {
 	finalized := true
-	for i := range facts {
-		finalized = finalized && facts[i].Finalizes
+	for i := range infos {
+		finalized = finalized && infos[i].Finalizes
 	}
-	for rank, f := range facts {
+	for rank, f := range infos {
 		at := f.Last
 		if finalized {
 			at = f.End

@@ -14,12 +14,12 @@ import (
 // call paths in space. So a copy is made only when as many rows have passed as half its
 // length, and a mark is the last copy plus the few rows after it.
 type history struct {
-	timeline *table.Table[analysis.Change]
+	timeline *table.Table[analysis.PathChange]
 	waits    *table.Spill[pastWait]
 	copies   *table.Spill[trace.Ticks]
 
 	now      position
-	current  analysis.Change
+	current  analysis.PathChange
 	sums     []trace.Ticks
 	waited   trace.Ticks
 	lastCopy snapshot

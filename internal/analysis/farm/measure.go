@@ -42,7 +42,7 @@ type meter struct {
 	*Setup
 	shard        *analysis.Shard
 	communicates []bool
-	timeline     table.Cursor[analysis.Change]
+	timeline     table.Cursor[analysis.PathChange]
 	main         trace.Lane
 	run          analysis.LaneInfo
 	// paths, keep and spent are indexed by local path. keep is 0 for what is not work.

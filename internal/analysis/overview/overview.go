@@ -25,10 +25,10 @@ var (
 )
 
 // Plan lays out the overview of a run.
-func Plan(facts []analysis.Facts, shardOf []int32) *result.Layout {
+func Plan(infos []analysis.RankInfo, shardOf []int32) *result.Layout {
 	layout := &result.Layout{Grid: result.Grid{Group: 1}, ShardOf: shardOf}
 	seen := false
-	for _, f := range facts {
+	for _, f := range infos {
 		layout.LastOf = append(layout.LastOf, f.Last)
 		if !f.Present() {
 			continue
@@ -42,7 +42,7 @@ func Plan(facts []analysis.Facts, shardOf []int32) *result.Layout {
 	span := max(1, layout.Last-layout.From)
 	layout.Width = (span + result.MaxBins - 1) / result.MaxBins
 	layout.Bins = int((span + layout.Width - 1) / layout.Width)
-	for layout.Group*result.MaxRows < len(facts) {
+	for layout.Group*result.MaxRows < len(infos) {
 		layout.Group *= 2
 	}
 	return layout

@@ -13,16 +13,16 @@ const sampledRows = 24
 // sampler finds the call path that fills most of a bin. It is asked about one rank after another, forwards in time.
 type sampler struct {
 	shard    *analysis.Shard
-	timeline *table.Table[analysis.Change]
+	timeline *table.Table[analysis.PathChange]
 	rank     trace.Rank
 	paths    []analysis.PathID
 	// spent is indexed by local path, and is all zero between calls.
 	spent []trace.Ticks
 	// rows is the rest of a block of the timeline, and starts at row number first.
-	rows  []analysis.Change
+	rows  []analysis.PathChange
 	first int64
 	// joined holds rows from both sides of the end of a block.
-	joined []analysis.Change
+	joined []analysis.PathChange
 }
 
 func newSampler(s *analysis.Shard) sampler {
@@ -65,7 +65,7 @@ func (s *sampler) dominant(rank trace.Rank, from, to trace.Ticks) (analysis.Path
 }
 
 // seek returns the row that holds t, or else the first, and up to sampledRows after it.
-func (s *sampler) seek(t trace.Ticks) []analysis.Change {
+func (s *sampler) seek(t trace.Ticks) []analysis.PathChange {
 	if len(s.rows) == 0 || s.rows[len(s.rows)-1].Time <= t {
 		// Stopping short of the last row leaves a span to look at, even if that ends before t.
 		s.first = max(0, min(s.timeline.Search(int64(t))-1, s.timeline.Len()-2))

@@ -8,7 +8,7 @@ import (
 // Span is the run: from the first rank's start to the last rank's end, whatever the scope.
 func (p *Profile) Span() (from, to trace.Ticks) {
 	found := false
-	for _, f := range p.Facts {
+	for _, f := range p.RankInfos {
 		switch {
 		case !f.Present():
 		case !found:
@@ -26,7 +26,7 @@ func (p *Profile) Runtime() float64 {
 		return p.Defs.Seconds(p.Scope.Overlap(p.Span()))
 	}
 	var longest trace.Ticks
-	for _, f := range p.Facts {
+	for _, f := range p.RankInfos {
 		longest = max(longest, f.Active)
 	}
 	return p.Defs.Seconds(longest)
@@ -34,7 +34,7 @@ func (p *Profile) Runtime() float64 {
 
 // Useful is the mean and the greatest time that ranks spent outside communication, in seconds.
 func (p *Profile) Useful() (mean, greatest float64) {
-	for _, f := range p.Facts {
+	for _, f := range p.RankInfos {
 		useful := p.Defs.Seconds(max(0, f.Useful))
 		mean, greatest = mean+useful, max(greatest, useful)
 	}
@@ -43,7 +43,7 @@ func (p *Profile) Useful() (mean, greatest float64) {
 	}
 	// The mean is over the ranks that are alive on average, as one that is not is not idle.
 	var lives float64
-	for _, f := range p.Facts {
+	for _, f := range p.RankInfos {
 		lives += p.Defs.Seconds(f.Active)
 	}
 	mean = Ratio(mean, max(1, Ratio(lives, p.Runtime())))

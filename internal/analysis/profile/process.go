@@ -17,8 +17,8 @@ func (p *Profile) Outside() (o result.Outside) {
 	}
 	var before, after, lastInit, lastLeft trace.Ticks
 	hasStart, hasEnd := true, true
-	for rank := range p.Facts {
-		f := &p.Facts[rank]
+	for rank := range p.RankInfos {
+		f := &p.RankInfos[rank]
 		if !f.Present() {
 			continue
 		}
@@ -58,7 +58,7 @@ func (p *Profile) Cores() *result.Cores {
 	}
 	c, seen, allowed := &result.Cores{}, map[binding]bool{}, make([]big.Int, len(p.Defs.Nodes))
 	for rank, usage := range p.Defs.Usage {
-		if len(usage.Threads) == 0 && p.Facts[rank].Present() {
+		if len(usage.Threads) == 0 && p.RankInfos[rank].Present() {
 			return nil
 		}
 		for _, u := range usage.Threads {

@@ -12,11 +12,11 @@ import (
 // Profile holds a job's sums by call path. It reads the cells again for anything by rank.
 // Its values are in each metric's unit, so times are seconds.
 type Profile struct {
-	Defs  *trace.Definitions
-	Lanes *trace.Lanes
-	Tree  result.CallTree
-	Facts []analysis.Facts
-	Scope analysis.Scope
+	Defs      *trace.Definitions
+	Lanes     *trace.Lanes
+	Tree      result.CallTree
+	RankInfos []analysis.RankInfo
+	Scope     analysis.Scope
 	// Ranks counts the ranks that have records. Every mean and share is among those.
 	Ranks int
 
@@ -36,10 +36,10 @@ type total struct {
 }
 
 // New sums up cells, which must come in the order of their keys and can be asked for many times.
-func New(defs *trace.Definitions, lanes *trace.Lanes, tree result.CallTree, facts []analysis.Facts, scope analysis.Scope, cells func(visit func(*analysis.Cell))) *Profile {
-	p := &Profile{Defs: defs, Lanes: lanes, Tree: tree, Facts: facts, Scope: scope, cells: cells}
-	for i := range facts {
-		if facts[i].Present() {
+func New(defs *trace.Definitions, lanes *trace.Lanes, tree result.CallTree, infos []analysis.RankInfo, scope analysis.Scope, cells func(visit func(*analysis.Cell))) *Profile {
+	p := &Profile{Defs: defs, Lanes: lanes, Tree: tree, RankInfos: infos, Scope: scope, cells: cells}
+	for i := range infos {
+		if infos[i].Present() {
 			p.Ranks++
 		}
 	}
@@ -73,7 +73,7 @@ func New(defs *trace.Definitions, lanes *trace.Lanes, tree result.CallTree, fact
 // counts reports whether a lane can hold its rank up.
 func (p *Profile) counts(lane trace.Lane) bool {
 	rank := p.Lanes.Rank(lane)
-	return lane == p.Lanes.Main(rank) || p.Facts[rank].Linked
+	return lane == p.Lanes.Main(rank) || p.RankInfos[rank].Linked
 }
 
 // laneTime finds the greatest sum on a lane of each rank, and no less than 0. Lanes come in ascending order.
@@ -170,7 +170,7 @@ func (p *Profile) ByRank(selections ...Selection) [][]float64 {
 	}
 	sums, wishes := make([][]float64, len(selections)), make([][]*wish, len(p.Tree))
 	for i, s := range selections {
-		sums[i] = make([]float64, len(p.Facts))
+		sums[i] = make([]float64, len(p.RankInfos))
 		w := &wish{sums: sums[i]}
 		if s.Busiest {
 			w.busiest = &laneTime[float64]{}

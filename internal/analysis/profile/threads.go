@@ -11,7 +11,7 @@ import (
 
 // HasTeams reports whether any rank shares its work among a team of threads.
 func (p *Profile) HasTeams() bool {
-	return slices.ContainsFunc(p.Facts, func(f analysis.Facts) bool { return f.Teams.Workers > 0 })
+	return slices.ContainsFunc(p.RankInfos, func(f analysis.RankInfo) bool { return f.Teams.Workers > 0 })
 }
 
 // addThreadTotals adds the metrics and the efficiencies of a run with teams to those of any run.
@@ -21,7 +21,7 @@ func (p *Profile) addThreadTotals(totals map[string]float64) {
 	}
 	// offered is the time of all threads while their rank is outside communication.
 	var threads, useful, offered float64
-	for _, f := range p.Facts {
+	for _, f := range p.RankInfos {
 		if !f.Present() {
 			continue
 		}
@@ -52,7 +52,7 @@ func (p *Profile) Teams() *result.Teams {
 		return nil
 	}
 	teams := &result.Teams{Losses: []result.Hotspot{}}
-	for _, f := range p.Facts {
+	for _, f := range p.RankInfos {
 		if f.Present() {
 			teams.Threads += 1 + f.Teams.Workers
 		}
@@ -86,7 +86,7 @@ func (p *Profile) unexplainedThreading() float64 {
 			left += trace.Ticks(p.totals[metric.Time][path].sum.Whole)
 		}
 	}
-	for _, f := range p.Facts {
+	for _, f := range p.RankInfos {
 		left -= f.Teams.Explained
 	}
 	return p.Defs.Seconds(max(0, left))

@@ -15,8 +15,8 @@ type Work struct {
 // Add includes a profile.
 func (w *Work) Add(p *Profile) {
 	var useful, threads, running, io, blocked float64
-	for i := range p.Facts {
-		if f := &p.Facts[i]; f.Present() {
+	for i := range p.RankInfos {
+		if f := &p.RankInfos[i]; f.Present() {
 			useful, threads = useful+p.Defs.Seconds(max(0, f.Useful)), threads+float64(f.Working)
 			running += p.Defs.Seconds(f.Spent.Sum() - f.Spent[analysis.InThreads])
 			io, blocked = io+p.Defs.Seconds(f.Spent[analysis.InIO]), blocked+p.Defs.Seconds(f.Spent[analysis.Blocked])

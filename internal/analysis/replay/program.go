@@ -22,8 +22,8 @@ type program struct {
 	cutAt []analysis.Role
 
 	// rows is the unread part of a block of timeline.
-	timeline table.Cursor[analysis.Change]
-	rows     []analysis.Change
+	timeline table.Cursor[analysis.PathChange]
+	rows     []analysis.PathChange
 	path     analysis.LocalPath
 	// now is how far the measured run has been accounted for.
 	now trace.Ticks

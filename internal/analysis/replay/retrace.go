@@ -57,7 +57,7 @@ func Retrace(s *analysis.Shard, e *Experiment) []Stretch {
 }
 
 // takenOnBy is how far a rank has taken on others' work at the edge of a segment. As in Compile, work done during a call comes before it.
-func (v *laneView) takenOnBy(timeline *table.Table[analysis.Change], edge trace.Ticks) trace.Ticks {
+func (v *laneView) takenOnBy(timeline *table.Table[analysis.PathChange], edge trace.Ticks) trace.Ticks {
 	next := timeline.Search(int64(edge))
 	switch {
 	case edge >= v.End || next >= timeline.Len():

@@ -82,7 +82,7 @@ func SurveyShard(s *analysis.Shard, scenarios []Scenario) []Survey {
 					meters[b.number].startLane(b, view, alterations[i].effects)
 				}
 			}
-			analysis.Timelines.EachBlock(s.In, int64(view.lane), func(rows []analysis.Change) {
+			analysis.Timelines.EachBlock(s.In, int64(view.lane), func(rows []analysis.PathChange) {
 				for _, m := range active {
 					m.consume(rows, &view.scope)
 				}
@@ -131,7 +131,7 @@ func (m *meter) startLane(b *balancer, v *laneView, effects []effect) {
 	}
 }
 
-func (m *meter) consume(rows []analysis.Change, scope *analysis.Scope) {
+func (m *meter) consume(rows []analysis.PathChange, scope *analysis.Scope) {
 	weights, weight, since := m.weights, m.weight, m.since
 	for _, row := range rows {
 		next := weights[row.Path]

@@ -9,14 +9,14 @@ import (
 // Lane follows one lane after another through its events. Units may read its exported fields.
 type Lane struct {
 	Paths *Paths
-	// Rank has the lanes from Main on, and Facts is that of its main lane so far.
-	Rank  trace.Rank
-	Main  trace.Lane
-	Facts *analysis.Facts
+	// Rank has the lanes from Main on, and Info is that of its main lane so far.
+	Rank trace.Rank
+	Main trace.Lane
+	Info *analysis.RankInfo
 
 	scope    analysis.Scope
 	queue    *recordQueue
-	timeline *table.Writer[analysis.Change]
+	timeline *table.Writer[analysis.PathChange]
 	unitOf   [256]uint8
 	shortest trace.Ticks
 	classic  bool
@@ -37,8 +37,8 @@ type laneState struct {
 	Taken     int64
 	Continued bool
 
-	// own is Facts for the main lane.
-	own *analysis.Facts
+	// own is Info for the main lane.
+	own *analysis.RankInfo
 	// charged is how far the profile has come, and rows the length of the timeline.
 	charged trace.Ticks
 	rows    int64
@@ -76,25 +76,25 @@ func newLane(s *analysis.Shard, tr trace.Trace) *Lane {
 }
 
 func (l *Lane) startRank(rank trace.Rank, main trace.Lane, threads int) {
-	l.Rank, l.Main, l.Facts = rank, main, &analysis.Facts{}
+	l.Rank, l.Main, l.Info = rank, main, &analysis.RankInfo{}
 	l.Paths.startRank()
 	l.queue.startRank(rank, main, threads)
 }
 
 func (l *Lane) start(thread int64) {
-	l.laneState = laneState{Thread: thread, own: l.Facts, queued: l.queue.records.Len()}
+	l.laneState = laneState{Thread: thread, own: l.Info, queued: l.queue.records.Len()}
 	if thread > 0 {
-		l.own = &analysis.Facts{}
+		l.own = &analysis.RankInfo{}
 	}
 	l.stack.Reset(frame{})
 }
 
 // begin starts the timeline at the time of the first record.
 func (l *Lane) begin(first trace.Ticks) {
-	if l.Began = first; l.Facts.Recorded {
-		l.Began = min(first, l.Facts.First)
+	if l.Began = first; l.Info.Recorded {
+		l.Began = min(first, l.Info.First)
 	}
-	*l.own = analysis.Facts{Recorded: true, First: first, InitEnter: first, Start: first, Last: l.Began}
+	*l.own = analysis.RankInfo{Recorded: true, First: first, InitEnter: first, Start: first, Last: l.Began}
 	l.charged = l.scope.Clip(l.Began)
 	l.timeline.Start(int64(l.Main) + l.Thread)
 	l.change(l.Began, 0)
@@ -175,7 +175,7 @@ func (l *Lane) change(at trace.Ticks, path analysis.LocalPath) {
 	l.Paths.nodes[l.Path].time += clipped - l.charged
 	l.charged, l.Path = clipped, path
 	l.rows++
-	*l.timeline.Add() = analysis.Change{Time: at, Path: path}
+	*l.timeline.Add() = analysis.PathChange{Time: at, Path: path}
 }
 
 func (l *Lane) enter(at trace.Ticks, region trace.RegionID) {

@@ -61,8 +61,8 @@ type Summary struct {
 	Events int64
 	// Tree is in the shard's own numbering.
 	Tree result.CallTree
-	// Facts is in the order of the shard's ranks.
-	Facts []analysis.Facts
+	// RankInfos is in the order of the shard's ranks.
+	RankInfos []analysis.RankInfo
 	// Messages counts the sends with a known receiver, and Crossing those to another shard.
 	Messages, Crossing int64
 	// ShortestCall is among the communication calls with operations, or else trace.MaxTicks.
@@ -143,11 +143,11 @@ func (sc *scanner) scanRank(rank trace.Rank) error {
 	}
 	sc.queue.endRank()
 	sc.countWorking()
-	sc.Summary.Facts = append(sc.Summary.Facts, *sc.Facts)
+	sc.Summary.RankInfos = append(sc.Summary.RankInfos, *sc.Info)
 	for thread, info := range sc.infos {
 		if info.Linked >= 0 {
-			if info.Start, info.Teamed = sc.Facts.Start, int64(min(1, sc.Facts.Teams.Workers)); sc.Facts.Recorded {
-				info.End = sc.Facts.End
+			if info.Start, info.Teamed = sc.Info.Start, int64(min(1, sc.Info.Teams.Workers)); sc.Info.Recorded {
+				info.End = sc.Info.End
 			}
 			sc.lanes.Start(int64(sc.Main) + int64(thread))
 			*sc.lanes.Add() = info
@@ -221,11 +221,11 @@ func (sc *scanner) endLane() {
 		sc.watchers[i].EndLane()
 	}
 	info := analysis.LaneInfo{First: sc.Began, End: sc.own.Last}
-	if sc.Thread == 0 || !sc.Facts.Recorded {
+	if sc.Thread == 0 || !sc.Info.Recorded {
 		info.Ends = 1
 	}
 	if info.Ends != 0 || sc.Operations() > 0 {
-		info.Linked, sc.Facts.Linked = 1, sc.Thread > 0
+		info.Linked, sc.Info.Linked = 1, sc.Thread > 0
 	}
 	sc.infos = append(sc.infos, info)
 	if sc.Thread > 0 {
@@ -248,7 +248,7 @@ func (sc *scanner) endLane() {
 
 // standInForMain lets a lane speak for a main one without records, as task runtimes leave it.
 func (sc *scanner) standInForMain() {
-	f, own := sc.Facts, sc.own
+	f, own := sc.Info, sc.own
 	if f.Recorded {
 		return
 	}

@@ -9,7 +9,7 @@ import (
 // unless it does next to nothing, as one that only joins the others or serves a library would halve the efficiency.
 func (sc *scanner) countWorking() {
 	const nextToNothing = 20
-	f := sc.Facts
+	f := sc.Info
 	if f.Teams.Workers > 0 {
 		f.Working, f.Spent = 1+f.Teams.Workers, f.Teams.Spent
 		return
@@ -38,7 +38,7 @@ func (l *Lane) spentInRun() analysis.Spent {
 	}
 	_, spent := l.Paths.elapsed()
 	life := l.scope.Overlap(l.own.First, l.own.Last)
-	if inRun := l.scope.Overlap(max(l.own.First, l.Facts.Start), min(l.own.Last, l.Facts.End)); l.Facts.Recorded && inRun < life {
+	if inRun := l.scope.Overlap(max(l.own.First, l.Info.Start), min(l.own.Last, l.Info.End)); l.Info.Recorded && inRun < life {
 		for use := range spent {
 			spent[use] = trace.Ticks(float64(spent[use]) * float64(inRun) / float64(life))
 		}

@@ -214,7 +214,7 @@ func (p *program) waited(m metric.ID, from, to int64, wholeOnly bool) (sum float
 // totalsOf is in ticks. It demands a trace without faults.
 func totalsOf(t *testing.T, text string) map[metric.ID]float64 {
 	t.Helper()
-	tr, err := Split(t, paraver.Split, split.Room{}, text, nil)
+	tr, err := Split(t, paraver.Split, split.Limits{}, text, nil)
 	Must(t, err)
 	Listing(t, tr)
 	totals := map[metric.ID]float64{}

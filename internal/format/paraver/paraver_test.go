@@ -44,7 +44,7 @@ VALUES
 
 func read(t testing.TB, text string) trace.Trace {
 	t.Helper()
-	tr, err := Split(t, paraver.Split, split.Room{}, text, map[string]string{".pcf": names, ".row": "LEVEL CPU SIZE 1\n1.a\n\nLEVEL NODE SIZE 2\nleft\nright\n"})
+	tr, err := Split(t, paraver.Split, split.Limits{}, text, map[string]string{".pcf": names, ".row": "LEVEL CPU SIZE 1\n1.a\n\nLEVEL NODE SIZE 2\nleft\nright\n"})
 	Must(t, err)
 	return tr
 }
@@ -155,7 +155,7 @@ func TestNames(t *testing.T) {
 		t.Errorf("got %+v", r)
 	}
 	for _, end := range []string{"\r", "\r\n"} {
-		saved, err := Split(t, paraver.Split, split.Room{}, translations["callers"].text, map[string]string{
+		saved, err := Split(t, paraver.Split, split.Limits{}, translations["callers"].text, map[string]string{
 			".pcf": strings.ReplaceAll(names, "\n", end), ".row": "LEVEL NODE SIZE 2" + end + "left" + end + "right",
 		})
 		Must(t, err)
@@ -163,7 +163,7 @@ func TestNames(t *testing.T) {
 			t.Errorf("with the line end %q: %s on %q", end, got, saved.Definitions().Nodes)
 		}
 	}
-	bare, err := Split(t, paraver.Split, split.Room{}, translations["callers"].text, nil)
+	bare, err := Split(t, paraver.Split, split.Limits{}, translations["callers"].text, nil)
 	Must(t, err)
 	if got := Listing(t, bare); !strings.HasPrefix(got, "0 function 3{ function 4{ work before MPI_Comm_rank{") {
 		t.Errorf("without a .pcf file: %s", got)
@@ -185,7 +185,7 @@ func TestMalformedLines(t *testing.T) {
 		"c:1:2:3:1:2":                 "as many tasks",
 		"#Paraver (":                  "a second trace",
 	} {
-		_, err := Split(t, paraver.Split, split.Room{}, file(9, "11 0:9:1", record, "12 0:9:1"), nil)
+		_, err := Split(t, paraver.Split, split.Limits{}, file(9, "11 0:9:1", record, "12 0:9:1"), nil)
 		if err == nil || !strings.HasPrefix(err.Error(), "run, line 4: ") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", record, err, want)
 		}
@@ -196,7 +196,7 @@ func TestMalformedLines(t *testing.T) {
 		"#Paraver (1/2/26 at 10:00):9:0:1:2(1:1)":         "lists 1",
 		"#Paraver (1/2/26 at 10:00):9:0:1:999999999(1:1)": "limit",
 	} {
-		if _, err := Split(t, paraver.Split, split.Room{}, header+"\n", nil); err == nil || !strings.Contains(err.Error(), "line 1: ") || !strings.Contains(err.Error(), want) {
+		if _, err := Split(t, paraver.Split, split.Limits{}, header+"\n", nil); err == nil || !strings.Contains(err.Error(), "line 1: ") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", header, err, want)
 		}
 	}
@@ -214,7 +214,7 @@ func TestEveryCutIsNoticed(t *testing.T) {
 	whole := file(300, "21 0:40000001:1", "22 50:50000001:2", "21 100:50000001:1", "31 100:200:1:1:2:1:50:290:8:0",
 		"21 200:50000001:0", "22 290:50000001:0", "21 300:40000001:0")
 	for cut := strings.Index(whole, "\n") + 1; cut < len(whole)-1; cut++ {
-		tr, err := Split(t, paraver.Split, split.Room{}, whole[:cut], nil)
+		tr, err := Split(t, paraver.Split, split.Limits{}, whole[:cut], nil)
 		if err != nil && cut < strings.Index(whole, "\n2:1:1:1:1:100") && strings.Contains(err.Error(), "run is truncated") {
 			continue
 		}
@@ -241,7 +241,7 @@ func long() string {
 
 func TestTheRoomChangesNothing(t *testing.T) {
 	text, want := long(), ""
-	for _, room := range []split.Room{{Memory: 1 << 30}, {Memory: 256 << 10}, {Memory: 48 << 20, Workers: 4}} {
+	for _, room := range []split.Limits{{Memory: 1 << 30}, {Memory: 256 << 10}, {Memory: 48 << 20, Workers: 4}} {
 		tr, err := Split(t, paraver.Split, room, text, nil)
 		Must(t, err)
 		got := Listing(t, tr)
@@ -268,7 +268,7 @@ func FuzzSplit(f *testing.F) {
 		f.Add(cutter{}.cut(l.regions(2), 700, 4000), names)
 	}
 	f.Fuzz(func(t *testing.T, text, names string) {
-		tr, err := Split(t, paraver.Split, split.Room{}, text, map[string]string{".pcf": names, ".row": names})
+		tr, err := Split(t, paraver.Split, split.Limits{}, text, map[string]string{".pcf": names, ".row": names})
 		if err == nil {
 			Listing(t, tr)
 		} else if !strings.Contains(err.Error(), "run") {

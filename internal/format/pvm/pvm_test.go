@@ -55,7 +55,7 @@ func file(records ...string) string {
 
 func read(t testing.TB, text string) trace.Trace {
 	t.Helper()
-	tr, err := Split(t, pvm.Split, split.Room{}, text, nil)
+	tr, err := Split(t, pvm.Split, split.Limits{}, text, nil)
 	Must(t, err)
 	return tr
 }
@@ -157,12 +157,12 @@ func TestMalformedLines(t *testing.T) {
 		`#2: "send(0.0)" {};; "send(0.0)" {};;`: "lacks one of the fields",
 		`#2: "send(0.0)" { int "TS"; int "TU"; int "TID"; };; "send(0.0)" { 1, 2, 3 };;`: "lacks the field DST",
 	} {
-		_, err := Split(t, pvm.Split, split.Room{}, start+item+"\n"+`"exit(0.0)" { 1, 2, 3 };;`+"\n", nil)
+		_, err := Split(t, pvm.Split, split.Limits{}, start+item+"\n"+`"exit(0.0)" { 1, 2, 3 };;`+"\n", nil)
 		if err == nil || !strings.HasPrefix(err.Error(), "run, line 8: ") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", item, err, want)
 		}
 	}
-	if _, err := Split(t, pvm.Split, split.Room{}, file("1 0 newtask a -1"), nil); err == nil || !strings.Contains(err.Error(), "trace xpvm") {
+	if _, err := Split(t, pvm.Split, split.Limits{}, file("1 0 newtask a -1"), nil); err == nil || !strings.Contains(err.Error(), "trace xpvm") {
 		t.Errorf("without calls: %v", err)
 	}
 }
@@ -189,7 +189,7 @@ func TestTheRoomChangesNothing(t *testing.T) {
 	}
 	text := file(records...)
 	want := Listing(t, read(t, text))
-	for _, room := range []split.Room{{Memory: 256 << 10}, {Memory: 48 << 20, Workers: 4}} {
+	for _, room := range []split.Limits{{Memory: 256 << 10}, {Memory: 48 << 20, Workers: 4}} {
 		tr, err := Split(t, pvm.Split, room, text, nil)
 		Must(t, err)
 		if got := Listing(t, tr); got != want || strings.Count(got, "send(0)") != 4999 {
@@ -204,7 +204,7 @@ func FuzzSplit(f *testing.F) {
 	}
 	f.Add(file("1 0 joingroup> g", "1 1 joingroup< 0", "1 2 barrier> 2 g", "2 2 barrier> 2 g", "1 3 barrier< 0", "2 3 barrier< 0", "1 4 reduce> g", "1 5 reduce< 0"))
 	f.Fuzz(func(t *testing.T, text string) {
-		tr, err := Split(t, pvm.Split, split.Room{}, text, nil)
+		tr, err := Split(t, pvm.Split, split.Limits{}, text, nil)
 		if err == nil {
 			Listing(t, tr)
 		} else if !strings.Contains(err.Error(), "run") {

@@ -23,8 +23,8 @@ import (
 	"longpole/internal/trace"
 )
 
-// Room is what a split may use. Zero values stand for modest defaults.
-type Room struct {
+// Limits is what a split may use. Zero values stand for modest defaults.
+type Limits struct {
 	// TempDir is a local directory for what outgrows Memory, which is in bytes and for all Workers together.
 	TempDir string
 	Memory  int64
@@ -63,7 +63,7 @@ type Job struct {
 	Records int64
 
 	ctx      context.Context
-	room     Room
+	room     Limits
 	chunks   chunker
 	output   output
 	mutex    sync.Mutex
@@ -71,7 +71,7 @@ type Job struct {
 }
 
 // Run splits a file into out, and returns where in that the index lies, which is at its end.
-func Run(ctx context.Context, format Format, in Input, room Room, out io.Writer) (offset, length int64, err error) {
+func Run(ctx context.Context, format Format, in Input, room Limits, out io.Writer) (offset, length int64, err error) {
 	room.Memory = cmp.Or(room.Memory, defaultMemory)
 	room.Workers = int(max(1, min(int64(room.Workers), room.Memory/leastPerWorker)))
 	in.Text = &lineFeeds{from: in.Text}

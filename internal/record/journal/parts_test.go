@@ -29,7 +29,7 @@ func splitInParts(t testing.TB, dir string) (trace.Trace, error) {
 	for i, part := range parts {
 		var out bytes.Buffer
 		in.Plan = part.Plan
-		offset, length, err := split.Run(t.Context(), Split, in, split.Room{}, &out)
+		offset, length, err := split.Run(t.Context(), Split, in, split.Limits{}, &out)
 		check(t, err)
 		opened[i], err = split.Open(func() (table.Blob, error) { return blob{bytes.NewReader(out.Bytes())}, nil }, offset, length)
 		check(t, err)

@@ -36,7 +36,7 @@ func (w *watcher) analyse(ctx context.Context, x *excerpt, to trace.Ticks, updat
 		func() error { return within(analysis.WholeRun) },
 		func() error { return job.FindDependencies(ctx) },
 		func() error { return within(scope) },
-		func() error { return job.Explain(ctx, w.pathEnd(job.Facts)) },
+		func() error { return job.Explain(ctx, w.pathEnd(job.RankInfos)) },
 		func() error { return w.metrics.takeSpans(ctx, job) },
 	} {
 		if err := step(); err != nil {
@@ -51,9 +51,9 @@ func (w *watcher) analyse(ctx context.Context, x *excerpt, to trace.Ticks, updat
 
 // pathEnd leaves only the rank on which the critical path is taken to run at the window's end. That is
 // the one to have been outside communication latest, and of several the one that has worked most.
-func (w *watcher) pathEnd(facts []analysis.Facts) []analysis.Facts {
+func (w *watcher) pathEnd(infos []analysis.RankInfo) []analysis.RankInfo {
 	best, latest := -1, trace.Ticks(0)
-	for id, f := range facts {
+	for id, f := range infos {
 		if !f.Recorded {
 			continue
 		}
@@ -63,11 +63,11 @@ func (w *watcher) pathEnd(facts []analysis.Facts) []analysis.Facts {
 		} else if t.open != nil {
 			working = t.open.enter
 		}
-		if best < 0 || working > latest || working == latest && f.Useful > facts[best].Useful {
+		if best < 0 || working > latest || working == latest && f.Useful > infos[best].Useful {
 			best, latest = id, working
 		}
 	}
-	only := slices.Clone(facts)
+	only := slices.Clone(infos)
 	for id := range only {
 		only[id].Recorded, only[id].WorkersOnly, only[id].Finalizes = id == best, false, false
 	}
@@ -112,7 +112,7 @@ func (t *totals) add(p *profile.Profile) {
 	if t.useful == nil {
 		t.useful = map[int]float64{}
 	}
-	for id, f := range p.Facts {
+	for id, f := range p.RankInfos {
 		if f.Present() {
 			t.useful[id] += p.Defs.Seconds(f.Useful)
 		}

@@ -164,7 +164,7 @@ func inMemory(t *testing.T, source trace.Trace, waits string, shards int) *outco
 	j.Classic = waits == job.ClassicWaits
 	must(t, j.ReadTrace(t.Context()))
 	must(t, j.FindDependencies(t.Context()))
-	must(t, j.Explain(t.Context(), j.Facts))
+	must(t, j.Explain(t.Context(), j.RankInfos))
 	must(t, j.WithProfile(t.Context(), func(p *profile.Profile) error {
 		p.Each(func(m metric.ID, c result.Cell) {
 			o.add(m.Name(), cell{spell(p.Tree.Names(int(c.Path))...), int(c.Rank), int(c.Thread)}, c.Value)

@@ -57,7 +57,7 @@ func LocalTrace(s *result.Summary, ref, store string) timeline.Source {
 		if err != nil {
 			return nil, err
 		}
-		tr, release, err := opener.Reopen(ctx, ref, s.Identity(), split.Room{})
+		tr, release, err := opener.Reopen(ctx, ref, s.Identity(), split.Limits{})
 		if err != nil {
 			return nil, err
 		}

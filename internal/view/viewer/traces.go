@@ -41,7 +41,7 @@ func (v *Viewer) Trace(s *result.Summary) timeline.Source {
 }
 
 func (t *traces) open(ctx context.Context, opener *source.Opener, ref string, s *result.Summary) error {
-	tr, release, err := opener.Reopen(ctx, ref, s.Identity(), split.Room{TempDir: t.tempDir})
+	tr, release, err := opener.Reopen(ctx, ref, s.Identity(), split.Limits{TempDir: t.tempDir})
 	if err != nil {
 		return err
 	}

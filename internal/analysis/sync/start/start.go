@@ -24,10 +24,10 @@ func (*unit) EndRank()            {}
 
 // EndLane leaves alone a lane that nothing can depend on, or that a fork has started.
 func (u *unit) EndLane() {
-	if u.Thread == 0 || u.Continued || u.Operations() == 0 || !u.Facts.Recorded || u.First() <= u.Began {
+	if u.Thread == 0 || u.Continued || u.Operations() == 0 || !u.Info.Recorded || u.First() <= u.Began {
 		return
 	}
-	at := min(u.First(), u.Facts.Last)
+	at := min(u.First(), u.Info.Last)
 	if at == u.Began {
 		return
 	}

@@ -149,7 +149,7 @@ func (u *unit) settleBarrier(group []arrival) {
 		stop := u.meet(a, last, waitMetrics[u.Paths.Region(a.Path).Construct], partyOf(a.Team), 0)
 		waited, spared = waited+float64(stop-a.Enter), spared+float64(busiest.Work-a.Work)
 		u.charge(a.Record.Lane(), a.Path, metric.ThreadOverhead, u.run.Overlap(stop, a.Leave()))
-		u.facts.Explained += u.recorded(a.Path, a.Enter, a.Leave())
+		u.infos.Explained += u.recorded(a.Path, a.Enter, a.Leave())
 	}
 	imbalance := trace.Ticks(min(waited, spared) / float64(len(group)))
 	u.charge(busiest.Record.Lane(), busiest.Path, metric.ThreadImbalance, u.run.Overlap(last.Enter-imbalance, last.Enter))

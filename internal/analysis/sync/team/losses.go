@@ -8,7 +8,7 @@ import (
 
 // rankLosses is what accounting for a rank's threads needs of all its lanes.
 type rankLosses struct {
-	facts analysis.TeamFacts
+	infos analysis.TeamInfo
 	// run is the job's window, cut to the main lane's run as far as that is known.
 	run analysis.Scope
 	// alone and forked are the main lane's time outside parallel regions, and inside by where it forked them.
@@ -40,12 +40,12 @@ func (b *byPath) add(path analysis.LocalPath, time trace.Ticks) {
 
 // noteRun forgets the time before the end of start-up, and stops counting at shutdown.
 func (u *unit) noteRun() {
-	if u.Facts.Start != u.runStart {
-		u.runStart, u.run.From, u.spent = u.Facts.Start, u.run.Clip(u.Facts.Start), analysis.Spent{}
+	if u.Info.Start != u.runStart {
+		u.runStart, u.run.From, u.spent = u.Info.Start, u.run.Clip(u.Info.Start), analysis.Spent{}
 		u.alone, u.forked, u.overhead = u.alone[:0], u.forked[:0], u.overhead[:0]
 	}
-	if u.Facts.Finalizes {
-		u.run.To = max(u.run.From, u.Shard.Scope.Clip(u.Facts.End))
+	if u.Info.Finalizes {
+		u.run.To = max(u.run.From, u.Shard.Scope.Clip(u.Info.End))
 	}
 }
 
@@ -78,7 +78,7 @@ func (u *unit) advanceInRegion(from, inRun trace.Ticks) {
 	region, spent := u.Paths.Region(u.Path), u.recorded(u.Path, from, u.now)
 	granted := region.Construct.TakesLock() && u.granted&u.depthBit() != 0
 	if granted {
-		u.facts.Explained += spent
+		u.infos.Explained += spent
 	} else if region.Construct == trace.Parallel {
 		u.frames[len(u.frames)-1].ownTime += spent
 	}
@@ -108,7 +108,7 @@ func (u *unit) recorded(path analysis.LocalPath, from, to trace.Ticks) trace.Tic
 func (u *unit) accountRegion(f *frame, region *parallelRegion) {
 	// A recorder that leaves out even the closing barrier hides all waiting in the region's own time.
 	if f.barriers > 0 || f.size == 1 {
-		u.facts.Explained += f.ownTime
+		u.infos.Explained += f.ownTime
 	}
 	if len(u.frames) > 0 || u.Thread == 0 {
 		return
@@ -121,14 +121,14 @@ func (u *unit) accountRegion(f *frame, region *parallelRegion) {
 
 func (u *unit) accountLane() {
 	if u.Thread == 0 {
-		u.run.To = u.run.Clip(u.Facts.End)
+		u.run.To = u.run.Clip(u.Info.End)
 	}
 	if u.Thread == 0 || u.isWorker {
-		u.facts.Spent.Add(u.spent, 1)
+		u.infos.Spent.Add(u.spent, 1)
 	}
 	u.chargeAll(metric.ThreadOverhead, u.overhead)
 	if u.isWorker {
-		u.facts.Workers++
+		u.infos.Workers++
 		u.chargeAll(metric.IdleThreads, u.alone)
 		for path := range u.present {
 			u.present[path] = -u.present[path]

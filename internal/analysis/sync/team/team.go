@@ -297,7 +297,7 @@ func (u *unit) acquire(e *trace.Event) {
 		return
 	}
 	u.granted, u.holding = u.granted|u.depthBit(), true
-	u.facts.Explained += u.recorded(u.Path, u.moved.Enter, u.now)
+	u.infos.Explained += u.recorded(u.Path, u.moved.Enter, u.now)
 	call := analysis.Call{Enter: u.moved.Enter, Length: u.now - u.moved.Enter, Row: u.moved.Row}
 	u.AddOperation(trace.Acquire, u.now, call, u.Path).Request = lockKey(e)
 }
@@ -312,7 +312,7 @@ func (u *unit) EndLane() {
 func (u *unit) EndRank() {
 	if u.regions.Len() > 0 {
 		u.settle()
-		u.Facts.Teams = u.facts
+		u.Info.Teams = u.infos
 		u.out.Start(int64(u.Rank))
 		u.members.Drain(func(key *int64) { *u.out.Add() = *key })
 	}

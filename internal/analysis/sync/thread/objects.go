@@ -200,7 +200,7 @@ func (u *unit) idle(call *step) {
 
 func (u *unit) explain(call *step) {
 	if u.Paths.InPhase(call.Path) {
-		u.Facts.Teams.Explained += u.Shard.Scope.Overlap(call.Enter, call.Leave())
+		u.Info.Teams.Explained += u.Shard.Scope.Overlap(call.Enter, call.Leave())
 	}
 }
 

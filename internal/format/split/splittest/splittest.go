@@ -33,7 +33,7 @@ type blob struct{ *bytes.Reader }
 func (blob) Close() error { return nil }
 
 // Split reads a text named "run" in memory. beside has the other files by their extension.
-func Split(t testing.TB, format split.Format, room split.Room, text string, beside map[string]string) (trace.Trace, error) {
+func Split(t testing.TB, format split.Format, room split.Limits, text string, beside map[string]string) (trace.Trace, error) {
 	in := split.Input{Path: "run", Text: strings.NewReader(text), Beside: func(extension string) (io.ReadCloser, error) {
 		if content, found := beside[extension]; found {
 			return io.NopCloser(strings.NewReader(content)), nil
