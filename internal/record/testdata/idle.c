@@ -3,7 +3,10 @@
 #include <time.h>
 #include <unistd.h>
 
+// A program that yields itself keeps the real call, which the recorder wraps.
+#ifndef YIELDS
 __attribute__((no_instrument_function)) int sched_yield(void) {
     syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){0, 500000}, NULL);
     return 0;
 }
+#endif

@@ -103,7 +103,7 @@ func TestReferenceKeepsInvariants(t *testing.T) {
 // A generator that made only broken or trivial programs would leave the other tests passing.
 func TestRandomProgramsAreValidAndVaried(t *testing.T) {
 	seen := map[string]int{}
-	for seed := range uint64(48) {
+	for seed := range uint64(64) {
 		p, made := generate(seed)
 		result, _ := referenceOf(t, p, job.AllWaits)
 		for name, total := range result.totals {
