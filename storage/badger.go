@@ -3,7 +3,6 @@ package storage
 import (
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 
@@ -14,32 +13,17 @@ import (
 	"go.uber.org/zap"
 )
 
-// options keeps a database to a few MiB of memory. The store's own lock stands in for Badger's.
-// Pages go to the value log, which leaves too few keys to be worth compacting.
+// options are for reading a database, without caches. The store's own lock stands in for Badger's.
 func (s *Store) options(path string) badger.Options {
 	return badger.DefaultOptions(path).
 		WithLogger(badgerLogger{s.log.Named("badger").Sugar()}).
+		WithReadOnly(true).
 		WithBypassLockGuard(true).
 		WithMetricsEnabled(false).
 		WithDetectConflicts(false).
-		WithMemTableSize(1 << 20).
-		WithNumMemtables(2).
-		WithBaseTableSize(1 << 20).
-		WithValueLogFileSize(2 * maxMapped).
-		WithValueThreshold(64).
-		WithNumCompactors(0).
-		WithNumLevelZeroTablesStall(math.MaxInt32).
 		WithCompression(options.None).
 		WithBlockCacheSize(0).
 		WithVerifyValueChecksum(true)
-}
-
-func openBadger(opt badger.Options) (*badger.DB, error) {
-	db, err := badger.Open(opt)
-	if err != nil {
-		return nil, err // db may be half open, and must not be closed
-	}
-	return db, nil
 }
 
 // checkTables verifies the table files that a database's manifest names. It must come

@@ -9,24 +9,21 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/dgraph-io/badger/v4"
-
 	"longpole/internal/job"
 	"longpole/internal/result"
 )
 
 const (
-	// maxMapped is how many bytes of pages pass before a job's database is
-	// closed and opened again. Badger keeps every file mapped, so each page that
-	// it has written or read counts as resident memory until then.
+	// maxMapped is how many bytes of pages are read before a job's database is closed and opened again.
+	// Badger keeps every file mapped, so each page that it has read counts as resident memory until then.
 	maxMapped = 16 << 20
 	// maxPage is the size of the largest page.
 	maxPage = 8 << 20
-	// batchSize is how many bytes of pages are written together.
-	batchSize = 1 << 20
+	// roomStep is how many bytes are written between two looks at the free space.
+	roomStep = 1 << 20
 	// entryOverhead is more than Badger adds to a page and its key.
 	entryOverhead = 128
-	// spareRoom is left free for what Badger writes besides pages.
+	// spareRoom is left free for others, such as a service's queue.
 	spareRoom = 4 << 20
 )
 
@@ -72,16 +69,15 @@ type pageWriter struct {
 	id    string
 	// path is the directory's name until it is published.
 	path string
-	// db is nil until there is something to write.
-	db    *badger.DB
-	batch []*badger.Entry
-	// batched counts the bytes in batch, and mapped those written since db was opened.
-	batched, mapped int64
-	err             error
+	db   *dbWriter
+	// room is how many bytes may be written before the next look at the free space.
+	room int64
+	err  error
 }
 
 func (s *Store) newWriter(ctx context.Context, id string) *pageWriter {
-	return &pageWriter{ctx: ctx, store: s, id: id, path: s.unfinishedPath()}
+	path := s.unfinishedPath()
+	return &pageWriter{ctx: ctx, store: s, id: id, path: path, db: &dbWriter{options: s.options(path)}}
 }
 
 func pageKey(table string, key []byte) []byte { return append([]byte(table+"\x00"), key...) }
@@ -104,59 +100,13 @@ func (w *pageWriter) put(table string, key, page []byte) {
 	if w.err == nil {
 		w.err = w.ctx.Err()
 	}
-	if w.err != nil {
-		return
+	size := int64(len(table) + len(key) + len(page) + entryOverhead)
+	if w.room -= size; w.err == nil && w.room < 0 {
+		w.room, w.err = roomStep, w.store.explain(w.store.checkRoom(size+spareRoom))
 	}
-	entry := badger.NewEntry(pageKey(table, key), page)
-	if len(page) > 0 {
-		entry.UserMeta = hasContent
+	if w.err == nil {
+		w.err = w.store.explain(w.db.put(pageKey(table, key), page))
 	}
-	w.batch = append(w.batch, entry)
-	if w.batched += int64(len(entry.Key) + len(page) + entryOverhead); w.batched >= batchSize {
-		w.err = w.store.explain(w.flush())
-	}
-}
-
-func (w *pageWriter) flush() error {
-	if err := w.store.checkRoom(w.batched + spareRoom); err != nil {
-		return err
-	}
-	if w.db == nil {
-		if err := w.openDB(); err != nil {
-			return err
-		}
-	}
-	batch := w.db.NewWriteBatch()
-	defer batch.Cancel()
-	for _, entry := range w.batch {
-		if err := batch.SetEntry(entry); err != nil {
-			return err
-		}
-	}
-	if err := batch.Flush(); err != nil {
-		return err
-	}
-	w.mapped += w.batched
-	w.batch, w.batched = nil, 0
-	if w.mapped >= maxMapped {
-		return w.closeDB()
-	}
-	return nil
-}
-
-func (w *pageWriter) openDB() (err error) {
-	w.db, err = openBadger(w.store.options(w.path))
-	return err
-}
-
-// closeDB syncs all that was written.
-func (w *pageWriter) closeDB() error {
-	db := w.db
-	if db == nil {
-		return nil
-	}
-	w.db, w.mapped = nil, 0
-	return db.Close()
 }
 
 // finish writes the summary and the seal, and syncs.
@@ -174,11 +124,9 @@ func (w *pageWriter) finish(summary *result.Summary) error {
 	if w.put(ownTable, []byte{sealPage}, seal); w.err != nil {
 		return w.err
 	}
-	if err := errors.Join(w.flush(), w.closeDB()); err != nil {
+	if err := w.db.finish(); err != nil {
 		return w.store.explain(err)
 	}
-	// Badger's megabyte of statistics serves only a database that changes.
-	_ = os.Remove(filepath.Join(w.path, "DISCARD"))
 	return w.store.explain(os.WriteFile(filepath.Join(w.path, headlineFile), seal, 0o600))
 }
 
@@ -199,7 +147,7 @@ func (w *pageWriter) publish() error {
 
 // discard removes what was not published.
 func (w *pageWriter) discard() {
-	_ = w.closeDB()
+	w.db.abandon()
 	_ = os.RemoveAll(w.path) // or else the next Open does
-	w.batch, w.err = nil, errors.New("the commit is over")
+	w.err = errors.New("the commit is over")
 }

@@ -95,11 +95,11 @@ func (db *database) retire() {
 }
 
 func (s *Store) openDatabase(id string) (*database, error) {
-	opt := s.options(s.jobPath(id)).WithReadOnly(true)
+	opt := s.options(s.jobPath(id))
 	if err := checkTables(opt); err != nil {
 		return nil, err
 	}
-	opened, err := openBadger(opt)
+	opened, err := badger.Open(opt)
 	if err != nil {
 		return nil, err
 	}

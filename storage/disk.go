@@ -81,7 +81,7 @@ func readFormat(file *os.File) (found bool, err error) {
 
 // checkMapping tries the kind of mapping that Badger needs. Badger's own errors lose the cause.
 func checkMapping(file *os.File) error {
-	data, err := syscall.Mmap(int(file.Fd()), 0, 1, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_SHARED)
+	data, err := syscall.Mmap(int(file.Fd()), 0, 1, syscall.PROT_READ, syscall.MAP_SHARED)
 	if err != nil {
 		return refused("shared memory mappings", err)
 	}
@@ -92,8 +92,6 @@ func refused(what string, cause error) error {
 	return fmt.Errorf("its file system refuses %s (%s); use --store to name a directory on a local disk", what, cause.Error())
 }
 
-// checkRoom must come before Badger writes. Badger writes through mappings of
-// sparse files, where a full disk is a fault and not an error.
 func (s *Store) checkRoom(size int64) error {
 	free, err := machine.FreeDisk(s.dir)
 	if err != nil {
@@ -102,7 +100,7 @@ func (s *Store) checkRoom(size int64) error {
 	if free < size {
 		return fmt.Errorf("%w: %s free, %s needed", syscall.ENOSPC, humanize.IBytes(uint64(free)), humanize.IBytes(uint64(size)))
 	}
-	return checkQuota(s.jobsPath(), size)
+	return nil
 }
 
 // explain names the store in an error and says what can be done. It passes nil on.

@@ -13,6 +13,8 @@ import (
 
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
+
+	"longpole/internal/result"
 )
 
 // smallDisk mounts a 16 MiB file system. To do so it runs the test again in a
@@ -72,6 +74,28 @@ func TestFullAndReadOnlyDisks(t *testing.T) {
 	wantReadOnly(t, dir, "read-only")
 	_, err = Open(t.Context(), filepath.Join(dir, "other"), zap.NewNop())
 	wantError(t, err, "not writable", "read-only", "--store")
+}
+
+// Another program takes the room just after the commit has found it free.
+func TestDiskThatFillsDuringACommit(t *testing.T) {
+	dir := smallDisk(t)
+	if dir == "" {
+		return
+	}
+	s, filler := open(t, dir), filepath.Join(dir, "filler")
+	for _, room := range []int64{0, 4 << 10, 8 << 10, 12 << 10} {
+		err := s.Commit(t.Context(), summaryOf("job", 0), func(w result.PageWriter) error {
+			must(t, w.PutPage("table", nil, []byte("page")))
+			wantError(t, os.WriteFile(filler, make([]byte, 16<<20), 0o600), "no space")
+			info, err := os.Stat(filler)
+			must(t, err)
+			return os.Truncate(filler, info.Size()-room)
+		})
+		wantError(t, err, dir+" is full")
+		must(t, os.Remove(filler))
+	}
+	must(t, s.Commit(t.Context(), summaryOf("job", 0), pages(10, 64<<10)))
+	checkPages(t, s, "job", 10, 64<<10)
 }
 
 // leaveUnclean adds what a service leaves that is killed during a commit.
