@@ -198,19 +198,22 @@ func (f *faultRun) round(ctx context.Context, random *rand.Rand, faults []fault)
 	for _, next := range faults {
 		hit, err := f.inject(ctx, working, random, next)
 		if err != nil {
-			return used, err
+			return used, errors.Join(err, f.checkRunning())
 		} else if !hit {
 			break
 		}
 		used++
 	}
-	err = <-outcome
+	return used, errors.Join(<-outcome, f.checkRunning())
+}
+
+func (f *faultRun) checkRunning() error {
 	for _, p := range f.Processes() {
 		if !p.Running() {
-			return used, fmt.Errorf("%s has ended by itself:\n%s", p.Name, p.LastWords())
+			return fmt.Errorf("%s has ended by itself:\n%s", p.Name, p.LastWords())
 		}
 	}
-	return used, err
+	return nil
 }
 
 // audit kills everything, and then wants all jobs back and nothing else.

@@ -60,6 +60,24 @@ func TestServeOutlastsAFullDisk(t *testing.T) {
 	}
 }
 
+// A purge that the disk cuts short would deadlock the stream.
+func TestServePurgesNoStreamOnAFullDisk(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	disk := s.smallDisk()
+	serve := s.start("serve", "--workers", "0", "--worker-timeout", "2s")
+	a := s.admin(serve)
+	id := a.submit(otherTrace(), 0)
+	s.await("the job to start", func() bool { return serve.Count("job started") > 0 })
+	s.check(disk.Fill())
+	must(a.Cancel(s.ctx, id))
+	s.await("the purge to be put off", func() bool { return strings.Contains(serve.Log(), "NATS needs room") })
+	s.check(disk.Free())
+	s.start("worker", "--workers", "1")
+	a.wantEnd(a.submit(otherTrace(), 0), job.Done)
+	s.check(s.AwaitClean(s.ctx, s.connect(), ""))
+}
+
 func TestCoordinatorIsUnreadyWhileNATSCannotWrite(t *testing.T) {
 	t.Parallel()
 	s, natsSite := newSite(t), newSite(t)

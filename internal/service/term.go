@@ -148,7 +148,9 @@ func (s *Service) lead(ctx context.Context, lease *bus.Lease) (err error) {
 		return fatal{err}
 	}
 	defer func() { err = errors.Join(err, t.store.Close()) }()
-	if t.blobs, err = openScratch(ctx, c.Scratch, c.Conn, c.S3, c.TempDir, c.Replicas); err != nil {
+	t.blobs, err = openScratch(ctx, c.Scratch, c.Conn,
+		scratch.WithS3(c.S3), scratch.WithCacheDir(c.TempDir), scratch.WithReplicas(c.Replicas), scratch.WithServerDir(c.QueueDir))
+	if err != nil {
 		return err
 	}
 	if t.opener, err = source.New(source.Config{Roots: c.TraceRoots, S3: c.S3, Scratch: t.blobs}); err != nil {
@@ -159,6 +161,7 @@ func (s *Service) lead(ctx context.Context, lease *bus.Lease) (err error) {
 	if t.bus, err = bus.Lead(ctx, c.Conn, c.Replicas, settings, t.log); err != nil {
 		return err
 	}
+	t.bus.ServerDir = c.QueueDir
 	if err := t.recover(); err != nil {
 		return err
 	}

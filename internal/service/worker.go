@@ -92,7 +92,7 @@ func (w *Worker) work(ctx context.Context, settings bus.Settings) error {
 	if _, err := os.Stat(place); err != nil && !scratch.IsRemote(place) {
 		return fatal{fmt.Errorf("this worker cannot reach the coordinator's scratch directory (%w); mount it, or give the coordinator --scratch jetstream", err)}
 	}
-	blobs, err := openScratch(ctx, place, w.Conn, w.S3, w.TempDir, 1)
+	blobs, err := openScratch(ctx, place, w.Conn, scratch.WithS3(w.S3), scratch.WithCacheDir(w.TempDir), scratch.WithReplicas(1))
 	if err != nil {
 		return err
 	}
@@ -153,8 +153,8 @@ func (w *Worker) observe(task bus.Task, took time.Duration, err error) {
 	w.Log.Info("task "+outcome, append(task.LogFields(), zap.Float64("seconds", took.Seconds()), zap.Error(err))...)
 }
 
-func openScratch(ctx context.Context, place string, nc *nats.Conn, settings s3.Settings, tempDir string, replicas int) (scratch.Store, error) {
-	blobs, err := scratch.Open(ctx, place, nc, scratch.WithS3(settings), scratch.WithCacheDir(tempDir), scratch.WithReplicas(replicas))
+func openScratch(ctx context.Context, place string, nc *nats.Conn, with ...scratch.Option) (scratch.Store, error) {
+	blobs, err := scratch.Open(ctx, place, nc, with...)
 	// JetStream refuses a stream while a cluster is short of servers.
 	if err != nil && !bus.Transient(err) && !errors.As(err, new(*jetstream.APIError)) {
 		return nil, fatal{err}

@@ -51,6 +51,8 @@ type Bus struct {
 	Final []error
 	// Orphaned, if set, is called when a task has run on after its job ended, and so may have left blobs.
 	Orphaned func(job string)
+	// ServerDir is on the disk of the NATS server, if that runs in this process.
+	ServerDir string
 
 	js                     jetstream.JetStream
 	tasks, outcomes, pages jetstream.Stream
@@ -154,7 +156,10 @@ func (b *Bus) Forget(ctx context.Context, id string) error {
 	if err := job.CheckID(id); err != nil {
 		return err
 	}
-	err := errors.Join(purge(ctx, b.tasks, "longpole.v1.*."+id+".>"), purge(ctx, b.outcomes, outcomeSubjects+id+".>"), purge(ctx, b.pages, pageSubjects+id))
+	err := errors.Join(
+		streams.Purge(ctx, b.tasks, "longpole.v1.*."+id+".>", b.ServerDir),
+		streams.Purge(ctx, b.outcomes, outcomeSubjects+id+".>", b.ServerDir),
+		streams.Purge(ctx, b.pages, pageSubjects+id, b.ServerDir))
 	if err != nil {
 		return fmt.Errorf("removing job %s from NATS: %w", id, err)
 	}
@@ -174,10 +179,6 @@ func (b *Bus) publish(ctx context.Context, msg *nats.Msg) (seq uint64, err error
 		err = fmt.Errorf("NATS cannot store more (%w); raise the limit that it names, or if its disk is full, use --scratch to name a directory with more room", err)
 	}
 	return seq, err
-}
-
-func purge(ctx context.Context, stream jetstream.Stream, subject string) error {
-	return streams.Retry(ctx, func(ctx context.Context) error { return stream.Purge(ctx, jetstream.WithPurgeSubject(subject)) })
 }
 
 // each visits the messages on a subject from sequence *next on, and moves that past them. It asks the

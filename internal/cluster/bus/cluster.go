@@ -30,6 +30,8 @@ const (
 	minWindow = 4
 	// missedBeats is how long a silent worker is still counted on.
 	missedBeats = 6
+	// missedChecks is how often in a row a stream must fail to answer before it counts as stuck.
+	missedChecks = 3
 )
 
 // shared is what a bus has only in a service, where many jobs share workers that come and go.
@@ -38,6 +40,8 @@ type shared struct {
 	express jetstream.Consumer
 	// largeRuns counts the Runs in progress of jobs that are not small.
 	largeRuns atomic.Int64
+	// unanswered counts the calls of CheckStreams in a row that have timed out.
+	unanswered atomic.Int64
 
 	mutex   sync.Mutex
 	present map[string]Presence
@@ -266,8 +270,8 @@ func (b *Bus) store(ctx context.Context, subject string, value any) error {
 // errStreamFailed matches what NATS answers with when a stream's store returns an error.
 var errStreamFailed = &jetstream.APIError{ErrorCode: 10051}
 
-// CheckStreams returns an error if NATS says that a stream takes no more messages, as after its disk has been full.
-// It gives no answer to a message that it cannot store, but does to a purge, even of nothing.
+// CheckStreams returns an error if a stream takes no more messages or is stuck, as after its disk has been full.
+// NATS gives no answer to a message that it cannot store, but does to a purge, even of nothing.
 func (b *Bus) CheckStreams(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -276,9 +280,16 @@ func (b *Bus) CheckStreams(ctx context.Context) error {
 		if config.Replicas > 1 {
 			continue // Another server takes over.
 		}
-		if err := stream.Purge(ctx, jetstream.WithPurgeSubject(unusedSubject)); errors.Is(err, errStreamFailed) {
+		switch err := stream.Purge(ctx, jetstream.WithPurgeSubject(unusedSubject)); {
+		case errors.Is(err, errStreamFailed):
 			return fmt.Errorf("NATS cannot write its stream %s until it is restarted: %w", config.Name, err)
+		case errors.Is(err, context.DeadlineExceeded) && b.js.Conn().IsConnected():
+			if b.shared.unanswered.Add(1) < missedChecks {
+				return nil
+			}
+			return fmt.Errorf("NATS does not answer for its stream %s, and may need a restart", config.Name)
 		}
 	}
+	b.shared.unanswered.Store(0)
 	return nil
 }

@@ -1,12 +1,15 @@
 package bus
 
 import (
+	"context"
 	"os"
 	"slices"
 	"testing"
 	"time"
 
 	"go.uber.org/zap"
+
+	"longpole/internal/cluster/streams"
 )
 
 // jobLog starts a server on dir, and returns a bus that does not compact by itself.
@@ -39,7 +42,7 @@ func TestDroppedJobsStayDropped(t *testing.T) {
 		must(t, b.SaveJob(ctx, id, 10*i))
 		must(t, b.SaveJob(ctx, id, 10*i+1))
 	}
-	must(t, purge(ctx, b.shared.jobs, jobSubjects+"purged")) // as the first release did
+	must(t, streams.Purge(ctx, b.shared.jobs, jobSubjects+"purged", dir)) // as the first release did
 	must(t, b.compactJobs(ctx, 0))
 	must(t, b.DropJob(ctx, "dropped"))
 	wantJobs(t, dir, "21")
@@ -68,4 +71,17 @@ func TestCompactionYieldsToANewerState(t *testing.T) {
 	must(t, b.DropJob(ctx, "a"))
 	must(t, b.supersede(ctx, old.Subject, old.Sequence, old.Data))
 	wantJobs(t, dir)
+}
+
+func TestStreamThatKeepsTimingOutIsReported(t *testing.T) {
+	b := jobLog(t, t.TempDir())
+	late, cancel := context.WithDeadline(t.Context(), time.Time{})
+	defer cancel()
+	for range 2 {
+		for range missedChecks - 1 {
+			must(t, b.CheckStreams(late))
+		}
+		wantError(t, b.CheckStreams(late), "does not answer for its stream "+jobStream)
+		must(t, b.CheckStreams(t.Context()))
+	}
 }

@@ -170,12 +170,12 @@ func (p *process) attach(ctx context.Context, nc *nats.Conn, dir string) (err er
 	if p.bus, err = bus.New(ctx, nc); err != nil {
 		return err
 	}
-	p.bus.Log, p.env.TempDir = p.Log, dir
+	p.bus.Log, p.bus.ServerDir, p.env.TempDir = p.Log, dir, dir
 	spec := scratch.BlobsIn(dir)
 	if scratch.IsRemote(p.Scratch) {
 		spec = p.Scratch
 	}
-	if p.env.Scratch, err = scratch.Open(ctx, spec, nc); err != nil {
+	if p.env.Scratch, err = scratch.Open(ctx, spec, nc, scratch.WithServerDir(dir)); err != nil {
 		return err
 	}
 	p.opener, err = source.New(source.Config{Anywhere: true, Store: p.Store, Scratch: p.env.Scratch})

@@ -21,6 +21,7 @@ type Option func(*options)
 type options struct {
 	s3         s3.Settings
 	replicas   int
+	serverDir  string
 	cacheDir   string
 	cacheBytes int64
 }
@@ -30,6 +31,9 @@ func WithS3(settings s3.Settings) Option { return func(o *options) { o.s3 = sett
 
 // WithReplicas says on how many servers a new stream is kept.
 func WithReplicas(n int) Option { return func(o *options) { o.replicas = n } }
+
+// WithServerDir names a directory on the disk of a NATS server that runs in this process.
+func WithServerDir(dir string) Option { return func(o *options) { o.serverDir = dir } }
 
 // WithCacheDir names the local directory in which blobs from S3 or JetStream are cached.
 func WithCacheDir(dir string) Option { return func(o *options) { o.cacheDir = dir } }
@@ -52,7 +56,7 @@ func Open(ctx context.Context, spec string, nc *nats.Conn, with ...Option) (Stor
 	case !IsRemote(spec):
 		return NewDir(spec)
 	case spec == JetStream:
-		far, err = newStream(ctx, nc, o.replicas)
+		far, err = newStream(ctx, nc, o)
 	default:
 		far, err = newBucket(ctx, spec, o.s3)
 	}

@@ -27,11 +27,12 @@ const (
 // the steps from one piece's sequence number to the next. It reads through the stream's leader,
 // as a replica may lack what another worker has just written.
 type stream struct {
-	js     jetstream.JetStream
-	stream jetstream.Stream
+	js        jetstream.JetStream
+	stream    jetstream.Stream
+	serverDir string
 }
 
-func newStream(ctx context.Context, nc *nats.Conn, replicas int) (*stream, error) {
+func newStream(ctx context.Context, nc *nats.Conn, o options) (*stream, error) {
 	if nc == nil {
 		return nil, errors.New("there is no connection to NATS")
 	}
@@ -43,12 +44,12 @@ func newStream(ctx context.Context, nc *nats.Conn, replicas int) (*stream, error
 	if err != nil {
 		return nil, err
 	}
-	s := &stream{js: js}
+	s := &stream{js: js, serverDir: o.serverDir}
 	return s, request(ctx, func(ctx context.Context) (err error) {
 		// An operator's settings are kept.
 		if s.stream, err = js.Stream(ctx, streamName); errors.Is(err, jetstream.ErrStreamNotFound) || err == nil && streams.Unsized(s.stream) {
 			s.stream, err = streams.Size(ctx, js, jetstream.StreamConfig{
-				Name: streamName, Subjects: []string{subjects + ">"}, Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, Replicas: replicas,
+				Name: streamName, Subjects: []string{subjects + ">"}, Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, Replicas: o.replicas,
 			})
 		}
 		return err
@@ -112,7 +113,7 @@ func (s *stream) last(ctx context.Context, subject string) (msg *jetstream.RawSt
 }
 
 func (s *stream) purge(ctx context.Context, subject string) error {
-	return request(ctx, func(ctx context.Context) error { return s.stream.Purge(ctx, jetstream.WithPurgeSubject(subject)) })
+	return streams.Purge(ctx, s.stream, subject, s.serverDir)
 }
 
 func (s *stream) remove(ctx context.Context, id string) error { return s.purge(ctx, subjects+id+".>") }

@@ -1,4 +1,4 @@
-// Package streams is what the users of JetStream share: repeating a request, and the size of a new stream.
+// Package streams is what the users of JetStream share: repeating a request, purging, and the size of a new stream.
 package streams
 
 import (
