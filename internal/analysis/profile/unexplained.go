@@ -26,7 +26,7 @@ var remedies = map[string]string{
 	trace.GPU.String():      "The work on the GPU is not analysed. A GPU profiler would show which kernel or copy it waited for.",
 	trace.OneSided.String(): "No rank was found that it waited for, so it may be the time of the transfers. If the trace lacks records of windows and locks, those would tell.",
 	trace.OpenMP.String():   "The trace does not show which thread it waited for. Records of teams and locks would, as longpole record writes them and --waits all reads them.",
-	trace.Omitted.String():  "The details were left out of the trace. One that is not filtered or summarised would show them.",
+	trace.Omitted.String():  "The trace lacks the details. A filter or a summary drops them, and Paraver's format never says which send a wait completes. A whole trace from longpole record would show them.",
 }
 
 // UnexplainedByPath is each call path's time in blocking calls whose cause the trace does not show, and the reason.

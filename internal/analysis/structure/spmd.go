@@ -51,6 +51,8 @@ func (g *Graph) SPMD(collective, data bool) result.Structure {
 		return other("a single rank")
 	case g.count == 0 && g.defs.OmitsMessages:
 		return other("unknown, as the trace leaves out who sends to whom")
+	case g.count == 0 && g.defs.HasWindows:
+		return spmd("one-sided", "with one-sided communication, and no messages")
 	case g.count == 0 && !collective && !data:
 		return other("no communication between the ranks")
 	case g.count == 0:

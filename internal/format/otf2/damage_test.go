@@ -104,7 +104,7 @@ func TestWithoutAnyLocalsOnlyMPICallsKeepTheirNames(t *testing.T) {
 			e.at(1002, eventEnter, region), e.at(1003, eventSend, 1, commSelf, 0, 0))
 	}
 	sound := func() fileSet { return e.archive(nil).with("t/0.evt", call(regionSend)) }
-	const unnamed = "+(unnamed function)@0 +(unnamed function)@1 +MPI_Send@2 *@3"
+	const unnamed = "+(unnamed code)@0 +(unnamed code)@1 +MPI_Send@2 *@3"
 	for name, c := range map[string]struct {
 		archive fileSet
 		want    string

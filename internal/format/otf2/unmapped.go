@@ -12,7 +12,7 @@ import (
 // lost, the same ids name other regions and communicators, and nothing fails. So evidence has to decide.
 
 // unnamedName is the name of every function of an archive that has lost its mapping tables.
-const unnamedName = "(unnamed function)"
+const unnamedName = "(unnamed code)"
 
 // writesLocals reports whether the recorder is one that writes a definition file for every location.
 func (a *anchor) writesLocals() bool { return strings.HasPrefix(a.creator, "Score-P") }
@@ -88,6 +88,6 @@ func (r *reader) doWithoutLocals(location uint64, err error) {
 	case !f.absent:
 		r.note(f.with("the events of its location were read without it"))
 	case a.unmapped:
-		r.note(f.with("without it functions have no names, and communicators cannot be told apart"))
+		r.note(f.with("without it functions have no names and count as one, and communicators cannot be told apart"))
 	}
 }

@@ -60,7 +60,11 @@ func TestWindowsEqualSecondSimulation(t *testing.T) {
 
 // Each delay in rma-8 is a sleep of 120 ms, on a machine with fewer cores than ranks.
 func TestFindsTheWaitsPlantedOnAWindow(t *testing.T) {
-	totals := run(t, job.NewRequest(recorded(t, "rma-8"))).Totals
+	summary := run(t, job.NewRequest(recorded(t, "rma-8")))
+	if got := summary.Structure; got.Pattern != "one-sided" {
+		t.Errorf("the structure is %+v", got)
+	}
+	totals := summary.Totals
 	for wait, planted := range map[metric.ID]float64{
 		metric.WaitHandle: 2 * 7 * 0.12, metric.WaitFence: 3 * 7 * 0.12, metric.LatePost: 3 * 4 * 0.12, metric.EarlyWait: 3 * 4 * 0.12,
 		metric.WaitWindowLock: 7 * 0.09,
