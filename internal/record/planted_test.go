@@ -57,18 +57,18 @@ func testPlantedWait(t *testing.T, file string) {
 	dir := filepath.Dir(file)
 	program := c.MPI.compile(t, filepath.Join(dir, filepath.Base(dir)+".c"), c.CFlags...)
 	for attempt := 1; ; attempt++ {
-		took, faults := c.try(t, program)
+		took, disturbed, faults := c.try(t, program)
 		if len(faults) == 0 {
 			return
 		}
-		// A run that the machine has held up has other waits than the planted ones.
-		if disturbed := took > 1.02*c.Runtime; !disturbed || attempt == 3 {
+		if !disturbed || attempt == 4 {
 			t.Fatalf("in a run of %.3f s, planned as %.3f s:\n%s", took, c.Runtime, strings.Join(faults, "\n"))
 		}
 	}
 }
 
-func (c *plantedWait) try(t *testing.T, program string) (took float64, faults []string) {
+// try calls a run disturbed if the machine may have held it up, so that it has other waits than the planted ones.
+func (c *plantedWait) try(t *testing.T, program string) (took float64, disturbed bool, faults []string) {
 	s := newSession(t)
 	cmd := s.recorder(c.MPI, c.MPI.launch(t, c.Ranks, append(slices.Clone(c.Launch), program)...), "--no-analyze")
 	cmd.Dir = s.home
@@ -89,5 +89,6 @@ func (c *plantedWait) try(t *testing.T, program string) (took float64, faults []
 	if predicted < 0.97*c.FixedRuntime || predicted > 1.03*c.FixedRuntime+lost {
 		faults = append(faults, fmt.Sprintf("the prediction is %.3f s, want %.3f s", predicted, c.FixedRuntime))
 	}
-	return took, faults
+	// A rank with slack can be held up without lengthening the run. That shows only once the culprit is faster.
+	return took, took > 1.02*c.Runtime || predicted > 1.02*c.FixedRuntime, faults
 }
