@@ -101,10 +101,13 @@ func TestEveryLongListOfRanksSurvives(t *testing.T) {
 
 func TestNoDamageMakesOpenDeleteAJob(t *testing.T) {
 	s := open(t, t.TempDir())
-	ids := []string{"000001.sst", "000001.vlog", "MANIFEST", headlineFile}
+	ids := []string{"000001.sst", "000001.vlog", "KEYREGISTRY", "MANIFEST", headlineFile}
 	for i, file := range ids {
 		ids[i] = fmt.Sprint(i)
 		must(t, s.Commit(t.Context(), summaryOf(ids[i], i), pages(20, 800)))
+		if file == "KEYREGISTRY" { // Only jobs of the first release have one.
+			must(t, os.WriteFile(filepath.Join(s.jobPath(ids[i]), file), nil, 0o600))
+		}
 		must(t, os.Truncate(filepath.Join(s.jobPath(ids[i]), file), 8))
 		must(t, os.Truncate(filepath.Join(s.jobPath(ids[i]), headlineFile), 8))
 	}
@@ -117,11 +120,11 @@ func TestNoDamageMakesOpenDeleteAJob(t *testing.T) {
 		t.Fatalf("%d jobs, and the files %v, want %v", len(jobs), after, before)
 	}
 	for _, j := range jobs {
-		if damaged := len(j.Warnings) == 1 && j.Warnings[0].Kind == "damaged"; damaged == (j.Job == "3") || !damaged && j.Ranks != 8 {
+		if damaged := len(j.Warnings) == 1 && j.Warnings[0].Kind == "damaged"; damaged == (j.Job == "4") || !damaged && j.Ranks != 8 {
 			t.Errorf("listed as %+v", j)
 		}
 	}
-	checkPages(t, s, "3", 20, 800)
+	checkPages(t, s, "4", 20, 800)
 }
 
 func TestAnnouncedStoreIsNotWaitedFor(t *testing.T) {
