@@ -99,6 +99,7 @@ type storedRegion struct {
 	Traits     trace.Traits
 	Blind      trace.Paradigm
 	Construct  trace.Construct
+	Code       trace.Code
 }
 
 // WriteCallTree stores the call paths.
@@ -106,7 +107,7 @@ func WriteCallTree(w PageWriter, tree CallTree) error {
 	for first := 0; first < len(tree); first += callPathsPerPage {
 		var stored []storedPath
 		for _, p := range tree[first:min(len(tree), first+callPathsPerPage)] {
-			stored = append(stored, storedPath{p.Parent, storedRegion{p.Name, p.File, p.Line, p.Traits, p.Paradigm, p.Construct}})
+			stored = append(stored, storedPath{p.Parent, storedRegion{p.Name, p.File, p.Line, p.Traits, p.Paradigm, p.Construct, p.Code}})
 		}
 		var page bytes.Buffer
 		// Not JSON, which would alter names that are not UTF-8.
@@ -131,7 +132,7 @@ func ReadCallTree(r PageReader) (CallTree, error) {
 			if r.Blind >= trace.Paradigms {
 				return fmt.Errorf("the stored job is damaged: call path %d has the paradigm %d", len(tree), r.Blind)
 			}
-			tree = append(tree, CallPath{Parent: p.Parent, Region: trace.Region{Name: r.Name, File: r.File, Line: r.Line, Traits: r.Traits, Paradigm: r.Blind, Construct: r.Construct}})
+			tree = append(tree, CallPath{Parent: p.Parent, Region: trace.Region{Name: r.Name, File: r.File, Line: r.Line, Traits: r.Traits, Paradigm: r.Blind, Construct: r.Construct, Code: r.Code}})
 		}
 		return err
 	})

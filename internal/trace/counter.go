@@ -43,3 +43,9 @@ func WithSamples(r Reader) Reader {
 }
 
 func (r *shiftedReader) YieldSamples() { WithSamples(r.Reader) }
+
+// The names of the counters of a thread's cycles and instructions, as PAPI has them. Other recorders' are renamed to these.
+const (
+	CyclesCounter       = "PAPI_TOT_CYC"
+	InstructionsCounter = "PAPI_TOT_INS"
+)

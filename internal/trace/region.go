@@ -1,11 +1,14 @@
 package trace
 
 import (
+	"cmp"
+	"fmt"
 	"path"
 	"strconv"
+	"strings"
 )
 
-// RegionID names a region. Regions with the same name have the same id. Ids are
+// RegionID names a region. Regions with the same Key have the same id. Ids are
 // not negative, and need not be dense.
 type RegionID int32
 
@@ -22,6 +25,63 @@ type Region struct {
 	Construct Construct
 	// Window is for the scan alone, and is not stored.
 	Window WindowCall
+	Code
+}
+
+// Code is what `longpole record` knows of a region's code. It is zero in other traces.
+type Code struct {
+	// CallSite is set for a call whose File and Line are those of the one place where it is made. Without lines, File is like "app+0x1f40".
+	CallSite bool `json:"call_site,omitempty"`
+	// Library names the one that holds a function, as "libz" or "numpy". It is empty for the program's own code.
+	Library string `json:"library,omitempty"`
+	// Sampled is set if the region is known only from stacks. Its visits are then no count of calls.
+	Sampled bool `json:"sampled,omitempty"`
+	// Lines says where in File a function spends its own time, with that of the libraries which it calls. The hottest comes first, and is Line.
+	Lines HotLines `json:"lines,omitempty"`
+}
+
+// HotLines is a list of LineShare, written as "20:0.81 23:0.1" so that regions stay comparable.
+type HotLines string
+
+// LineShare is a line's share of its function's time.
+type LineShare struct {
+	Line  int     `json:"line"`
+	Share float64 `json:"share"`
+}
+
+// With appends a line.
+func (h HotLines) With(l LineShare) HotLines {
+	return HotLines(strings.TrimSpace(fmt.Sprintf("%s %d:%.3f", h, l.Line, l.Share)))
+}
+
+// All leaves out what is no line with a share.
+func (h HotLines) All() (lines []LineShare) {
+	for field := range strings.FieldsSeq(string(h)) {
+		var l LineShare
+		if _, err := fmt.Sscanf(field, "%d:%f", &l.Line, &l.Share); err == nil && l.Line > 0 && l.Share > 0 && l.Share <= 1 {
+			lines = append(lines, l)
+		}
+	}
+	return lines
+}
+
+// RegionKey tells regions apart: by name, and calls also by their site.
+type RegionKey struct {
+	Name, File string
+	Line       int
+}
+
+// Compare orders keys by name, and then by site.
+func (k RegionKey) Compare(other RegionKey) int {
+	return cmp.Or(strings.Compare(k.Name, other.Name), strings.Compare(k.File, other.File), k.Line-other.Line)
+}
+
+// Key identifies the region.
+func (r *Region) Key() RegionKey {
+	if r.CallSite {
+		return RegionKey{r.Name, r.File, r.Line}
+	}
+	return RegionKey{Name: r.Name}
 }
 
 // Source is "file:line" with the file's directory left out, or as much of that as is known.

@@ -81,6 +81,8 @@ type Definitions struct {
 	// Format names the format and the recorder for people, as in "OTF2 3.0, Score-P 8.4".
 	Format         string
 	TicksPerSecond int64
+	// Command is the one that `longpole record` ran, or nil.
+	Command []string
 	// RankWord is what the run's library calls a rank, and Library its name. Both are empty for MPI.
 	RankWord, Library string
 	// RankNames has the library's own name for each rank, unless that is its number.

@@ -7,6 +7,8 @@ const Unknown Ticks = -1
 type Usage struct {
 	// StartUp is the life of its process before the library's Init call, and ShutDown that after Finalize. Each may be Unknown.
 	StartUp, ShutDown Ticks
+	// PeakMemory is the most bytes that it had resident, or 0 if that is unknown.
+	PeakMemory int64
 	// Threads has those that were measured.
 	Threads []ThreadUsage
 }

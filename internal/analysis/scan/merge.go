@@ -2,10 +2,10 @@ package scan
 
 import (
 	"slices"
-	"strings"
 
 	"longpole/internal/analysis"
 	"longpole/internal/result"
+	"longpole/internal/trace"
 )
 
 // MergeTrees unites the shards' call trees, and returns for each where its paths went. The
@@ -13,14 +13,14 @@ import (
 func MergeTrees(trees []result.CallTree) (result.CallTree, [][]analysis.PathID) {
 	type edge struct {
 		parent int
-		name   string
+		region trace.RegionKey
 	}
 	united, children, index := result.CallTree{{}}, [][]int{nil}, map[edge]int{}
 	moved := make([][]analysis.PathID, len(trees))
 	for i, tree := range trees {
 		moved[i] = make([]analysis.PathID, len(tree))
 		for path := 1; path < len(tree); path++ {
-			key := edge{int(moved[i][tree[path].Parent]), tree[path].Name}
+			key := edge{int(moved[i][tree[path].Parent]), tree[path].Key()}
 			id, known := index[key]
 			if !known {
 				id, index[key] = len(united), len(united)
@@ -36,7 +36,7 @@ func MergeTrees(trees []result.CallTree) (result.CallTree, [][]analysis.PathID) 
 		id := stack[len(stack)-1]
 		position[id] = len(ordered)
 		ordered = append(ordered, result.CallPath{Parent: position[united[id].Parent], Region: united[id].Region, Operates: united[id].Operates})
-		slices.SortFunc(children[id], func(a, b int) int { return strings.Compare(united[b].Name, united[a].Name) })
+		slices.SortFunc(children[id], func(a, b int) int { return united[b].Key().Compare(united[a].Key()) })
 		stack = append(stack[:len(stack)-1], children[id]...)
 	}
 	for _, paths := range moved {

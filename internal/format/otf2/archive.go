@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"longpole/internal/format/otf2/otf2write"
 	"longpole/internal/source/files"
 	"longpole/internal/trace"
 )
@@ -97,6 +98,7 @@ func (a *archive) readDefinitions() (*globals, error) {
 	d.TicksPerSecond = int64(g.ticksPerSecond)
 	d.Processes, d.Nodes, d.Usage = a.layout.processes, a.layout.nodes, usage(g, &a.layout)
 	d.Comms, d.Groups, d.Grids = a.comms.comms, a.comms.groups, grids(g, a.comms)
+	d.Command, d.Caveats = notes(g, &a.layout, otf2write.CommandNote), append(d.Caveats, notes(g, &a.layout, otf2write.CaveatNote)...)
 	d.HasWindows = len(a.comms.windows) > 0
 	return g, nil
 }

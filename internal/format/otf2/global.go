@@ -73,8 +73,8 @@ type locationDef struct {
 }
 
 type regionDef struct {
-	name, file, line uint32
-	role, paradigm   uint8
+	name, description, file, line uint32
+	role, paradigm                uint8
 }
 
 type groupDef struct {
@@ -180,8 +180,8 @@ func appendIDs(ids []uint32, c *cursor, n uint8) []uint32 {
 }
 
 func (g *globals) defineRegion(c *cursor) {
-	id, name, _, oldKind, file, line, _ := c.c32(), c.c32(), c.c32(), c.u8(), c.c32(), c.c32(), c.c32()
-	r := regionDef{name: name, file: file, line: line, paradigm: paradigmOfOldKind(oldKind)}
+	id, name, description, oldKind, file, line, _ := c.c32(), c.c32(), c.c32(), c.u8(), c.c32(), c.c32(), c.c32()
+	r := regionDef{name: name, description: description, file: file, line: line, paradigm: paradigmOfOldKind(oldKind)}
 	if c.more() {
 		c.c32() // canonical name
 	}

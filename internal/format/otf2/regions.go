@@ -1,11 +1,13 @@
 package otf2
 
 import (
+	"encoding/json"
 	"math"
 	"slices"
 	"strings"
 	"sync"
 
+	"longpole/internal/format/otf2/otf2write"
 	"longpole/internal/trace"
 )
 
@@ -21,7 +23,7 @@ const (
 // i is the index of the first string that gives its name.
 type regions struct {
 	list     []trace.Region
-	byName   map[string]trace.RegionID
+	byKey    map[trace.RegionKey]trace.RegionID
 	byID     table[trace.RegionID]
 	contexts table[uint32]
 	texts    texts
@@ -35,7 +37,7 @@ type regions struct {
 // newRegions without named keeps only the names of MPI calls.
 func newRegions(g *globals, named bool) *regions {
 	rs := &regions{
-		byName:   make(map[string]trace.RegionID, len(g.regions)),
+		byKey:    make(map[trace.RegionKey]trace.RegionID, len(g.regions)),
 		byID:     make(table[trace.RegionID], len(g.regions)),
 		contexts: g.contextRegions,
 		texts:    g.texts,
@@ -61,6 +63,9 @@ func newRegions(g *globals, named bool) *regions {
 				region.Line = int(r.value.line)
 			}
 		}
+		if named {
+			addCode(&region, text(r.value.description))
+		}
 		rs.byID[i] = row[trace.RegionID]{r.id, rs.add(region)}
 	}
 	implied := func(name string) trace.RegionID { return rs.add(classify(name, paradigmUnknown, 0)) }
@@ -72,17 +77,28 @@ func newRegions(g *globals, named bool) *regions {
 	return rs
 }
 
+// addCode reads the description that `longpole record` gives a region. Any other is ignored.
+func addCode(r *trace.Region, description string) {
+	var d otf2write.Description
+	if encoded, ours := strings.CutPrefix(description, otf2write.DescriptionPrefix); !ours || json.Unmarshal([]byte(encoded), &d) != nil {
+		return
+	}
+	if r.Code = d.Code; d.CallSite {
+		r.File, r.Line = string(d.File), max(0, d.Line)
+	}
+}
+
 // isSourceFile tells a path from the likes of "MPI" and "<unknown source file>".
 func isSourceFile(file string) bool {
 	return strings.ContainsAny(file, "./") && file[0] != '<'
 }
 
-// add merges a region with any other of its name.
+// add merges a region with any other of its key.
 func (rs *regions) add(r trace.Region) trace.RegionID {
-	id, ok := rs.byName[r.Name]
+	id, ok := rs.byKey[r.Key()]
 	if !ok {
 		id = trace.RegionID(len(rs.list))
-		rs.byName[r.Name] = id
+		rs.byKey[r.Key()] = id
 		rs.list = append(rs.list, r)
 	}
 	merged := &rs.list[id]
@@ -116,7 +132,7 @@ func (rs *regions) program(text uint32) trace.RegionID {
 		return rs.unknown
 	}
 	name := rs.programName(s)
-	if id, ok := rs.byName[name]; ok && rs.list[id].Traits == 0 {
+	if id, ok := rs.byKey[trace.RegionKey{Name: name}]; ok && rs.list[id].Traits == 0 {
 		return id
 	}
 	return rs.programs()[name]

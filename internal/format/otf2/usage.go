@@ -25,6 +25,19 @@ func (g *globals) defineProperty(c *cursor) {
 	}
 }
 
+// notes lists the texts that `longpole record` has written under a name.
+func notes(g *globals, l *layout, name string) (texts []string) {
+	if len(l.processes) == 0 || len(l.streams(0)) == 0 {
+		return nil
+	}
+	for _, p := range g.properties[l.streams(0)[0]] {
+		if g.texts.get(p.name) == name {
+			texts = append(texts, g.texts.get(uint32(p.value)))
+		}
+	}
+	return texts
+}
+
 // usage reads the properties that `longpole record` writes. It is nil for another recorder's archive.
 func usage(g *globals, l *layout) (byRank []trace.Usage) {
 	if len(g.properties) == 0 {
@@ -46,6 +59,8 @@ func usage(g *globals, l *layout) (byRank []trace.Usage) {
 					byRank[rank].StartUp = value
 				case "SHUT_DOWN":
 					byRank[rank].ShutDown = value
+				case "PEAK_MEMORY":
+					byRank[rank].PeakMemory = int64(value)
 				case "CPU_TIME":
 					used.Ran = value
 				case "CORE_WAIT":

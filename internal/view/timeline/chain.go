@@ -210,11 +210,12 @@ func (j *Job) Origin(ctx context.Context, source Source, chain *Chain) (*Work, e
 	return origin, nil
 }
 
-// Path finds a call path by its names.
-func (j *Job) Path(names []string) (path int, found bool) {
-	for _, name := range names {
-		if path, found = j.children[child{path, name}]; !found {
-			return 0, false
+// Path finds a call path by its names, and among call sites by its source.
+func (j *Job) Path(place result.Place) (path int, found bool) {
+	for _, name := range place.CallPath {
+		path = cmp.Or(j.children[child{path, trace.RegionKey{Name: name, File: place.Source}}], j.children[child{path, trace.RegionKey{Name: name}}])
+		if found = path > 0; !found {
+			break
 		}
 	}
 	return path, found
@@ -231,7 +232,7 @@ func (j *Job) Moment(ctx context.Context, f *result.Finding) (*result.Wait, erro
 		return nil, err
 	}
 	under := make([]bool, len(j.Tree))
-	if top, found := j.Path(f.CallPath); found {
+	if top, found := j.Path(f.Place); found {
 		for path := top; path < len(under); path++ {
 			under[path] = path == top || under[j.Tree[path].Parent]
 		}

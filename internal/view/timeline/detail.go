@@ -82,7 +82,7 @@ func (r *reading) answer() *Detail {
 	for row, t := range r.tracks {
 		paths := make([]int, len(t.tree))
 		for own := 1; own < len(t.tree); own++ {
-			key := child{paths[t.tree[own].Parent], t.tree[own].Name}
+			key := child{paths[t.tree[own].Parent], t.tree[own].Key()}
 			if paths[own] = children[key]; paths[own] == 0 {
 				paths[own], children[key] = len(d.Tree), len(d.Tree)
 				d.Tree = append(d.Tree, result.CallPath{Parent: key.parent, Region: t.tree[own].Region})

@@ -94,7 +94,7 @@ func (j *Job) adopt(d *Detail, ranks []trace.Rank) error {
 	paths, unknown := make([]int, len(d.Tree)), make([]bool, len(d.Tree))
 	for own := 1; own < len(d.Tree); own++ {
 		caller := paths[d.Tree[own].Parent]
-		if paths[own] = j.children[child{caller, d.Tree[own].Name}]; paths[own] != 0 {
+		if paths[own] = j.children[child{caller, d.Tree[own].Key()}]; paths[own] != 0 {
 			continue
 		}
 		if j.Summary.Fingerprint != "" {

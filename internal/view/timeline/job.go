@@ -9,7 +9,6 @@ import (
 	"math"
 	"slices"
 	"sync"
-	"unicode/utf8"
 
 	"longpole/internal/result"
 	"longpole/internal/trace"
@@ -31,7 +30,7 @@ type Job struct {
 
 type child struct {
 	parent int
-	name   string
+	region trace.RegionKey
 }
 
 // Open loads what every question needs. It keeps pages, and reads the rest from there when asked.
@@ -57,11 +56,12 @@ func Open(summary *result.Summary, pages result.PageReader) (*Job, error) {
 		if parent := j.Tree[path].Parent; parent < 0 || parent >= path {
 			return nil, j.damaged("call tree")
 		}
-		j.children[child{j.Tree[path].Parent, j.Tree[path].Name}] = path
-		// A summary has been through JSON, which replaces each byte that is not UTF-8.
-		if name := j.Tree[path].Name; !utf8.ValidString(name) {
-			if alias := (child{j.Tree[path].Parent, string([]rune(name))}); j.children[alias] == 0 {
-				j.children[alias] = path
+		node := &j.Tree[path]
+		j.children[child{node.Parent, node.Key()}] = path
+		// A summary has only a name and a source, and has been through JSON, which replaces each byte that is not UTF-8.
+		for _, alias := range []trace.RegionKey{{Name: string([]rune(node.Name))}, {Name: node.Name, File: node.Source()}} {
+			if key := (child{node.Parent, alias}); j.children[key] == 0 && (node.CallSite || alias.File == "") {
+				j.children[key] = path
 			}
 		}
 	}

@@ -37,7 +37,7 @@ func (r *request) place(of *run, p result.Place, m metric.ID) place {
 	if of.Tree == nil {
 		return linked
 	}
-	if path, found := of.Path(p.CallPath); found {
+	if path, found := of.Path(p); found {
 		linked.Label = text.CallPath(of.Tree.Names(path), 3)
 		linked.Calls = fmt.Sprintf("%s?metric=%s&path=%d", of.URL("calls"), m.Name(), path)
 		linked.Lines = r.sourceURL(of, path)

@@ -81,6 +81,7 @@ type Archive struct {
 	grids   []trace.Grid
 	probes  []string
 	usage   []trace.Usage
+	notes   [][2]string
 	// streams holds every rank's threads and then its auxiliary streams, from firstStream[rank] on.
 	streams     []Stream
 	firstStream []int

@@ -133,7 +133,7 @@ func (a *Archive) globalDefinitions() *definitionFile {
 	a.defineUsage(f)
 	for id, r := range a.regions {
 		name := f.name(r.Name)
-		f.define(definitionRegion, id, name, f.name(""), byte(0), f.name(r.File), r.Line, r.Line,
+		f.define(definitionRegion, id, name, f.name(r.Description), byte(0), f.name(r.File), r.Line, r.Line,
 			name, byte(r.Role), byte(r.Paradigm), 0)
 	}
 	world := a.defineComms(f)

@@ -1,6 +1,7 @@
 package otf2write
 
 import (
+	"encoding/json"
 	"strings"
 
 	"longpole/internal/trace"
@@ -13,6 +14,30 @@ type Region struct {
 	Line       int
 	Paradigm   Paradigm
 	Role       Role
+	// Description is empty, or from Describe.
+	Description string
+}
+
+// DescriptionPrefix is followed by a Description in JSON.
+const DescriptionPrefix = "longpole "
+
+// Description is what OTF2 has no field for. A call's site is in it, as other tools know an MPI call by its file.
+type Description struct {
+	trace.Code
+	File []byte `json:"file,omitempty"`
+	Line int    `json:"line,omitempty"`
+}
+
+// Describe adds what is known of a region's code.
+func (r Region) Describe(known *trace.Region) Region {
+	if d := (Description{Code: known.Code}); d.Code != (trace.Code{}) {
+		if d.CallSite {
+			d.File, d.Line = []byte(known.File), known.Line
+		}
+		encoded, _ := json.Marshal(d) // It has only texts and numbers.
+		r.Description = DescriptionPrefix + string(encoded)
+	}
+	return r
 }
 
 // Paradigm says which library or tool a region belongs to.
@@ -94,5 +119,5 @@ func regionOf(r trace.Region) Region {
 	case trace.Flush, trace.Unrecorded:
 		region.Paradigm, region.Role = MeasurementSystem, RoleArtificial
 	}
-	return region
+	return region.Describe(&r)
 }
