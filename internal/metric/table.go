@@ -66,6 +66,12 @@ const (
 	WaitTree      ID = 67
 )
 
+// The processor's counters.
+const (
+	Cycles       ID = 70
+	Instructions ID = 71
+)
+
 // Count exceeds every ID. It is for the sizes of arrays: loop over All or another iterator.
 const Count = 80
 
@@ -90,6 +96,10 @@ var table = []Info{
 		Title: "bytes written", Phrase: "to files", Cube: Cube{"io_bytes_written", "Bytes written"}},
 	{ID: IOOperations, Name: "io_operations", Class: Optional | Detail, Parent: None, Unit: Occurrences,
 		Title: "reads and writes", Phrase: "calls that moved data to or from a file", Cube: Cube{"io_operations", "Reads and writes"}},
+	{ID: Cycles, Name: "cycles", Class: Optional | Detail, Parent: None, Unit: Occurrences,
+		Title: "cycles", Phrase: "of the processor, in a call path itself", Cube: Cube{"PAPI_TOT_CYC", "Cycles"}},
+	{ID: Instructions, Name: "instructions", Class: Optional | Detail, Parent: None, Unit: Occurrences,
+		Title: "instructions", Phrase: "completed in a call path itself", Cube: Cube{"PAPI_TOT_INS", "Instructions"}},
 	{ID: UnmatchedSends, Name: "unmatched_sends", Class: Fault, Parent: None, Unit: Occurrences,
 		Title: "unmatched sends", Phrase: "sends with no receive in the trace", Cube: Cube{"unmatched_sends", "Unmatched sends"}},
 	{ID: UnmatchedReceives, Name: "unmatched_receives", Class: Fault, Parent: None, Unit: Occurrences,

@@ -50,6 +50,9 @@ type Summary struct {
 	Unexplained *Unexplained     `json:"unexplained,omitempty"`
 	// Cores is set if the recorder measured their use.
 	Cores *Cores `json:"cores,omitempty"`
+	// PeakMemory and UsefulCounts are set likewise.
+	PeakMemory   *PeakMemory   `json:"peak_memory,omitempty"`
+	UsefulCounts *UsefulCounts `json:"useful_counts,omitempty"`
 	// Waits, Causes and CriticalPath list the call paths with the most waiting,
 	// delay cost and time on the critical path, largest first.
 	Waits        []Hotspot   `json:"waits"`

@@ -44,8 +44,27 @@ func WithSamples(r Reader) Reader {
 
 func (r *shiftedReader) YieldSamples() { WithSamples(r.Reader) }
 
-// The names of the counters of a thread's cycles and instructions, as PAPI has them. Other recorders' are renamed to these.
+// The names of the counters of a thread's cycles and instructions, as PAPI has them, and of a process's most resident bytes.
 const (
 	CyclesCounter       = "PAPI_TOT_CYC"
 	InstructionsCounter = "PAPI_TOT_INS"
+	PeakMemoryCounter   = "ru_maxrss"
 )
+
+// NoCounter stands for one that a trace lacks.
+const NoCounter CounterID = -1
+
+// perfNames has the names under which Score-P records the same counters through perf.
+var perfNames = map[string][]string{CyclesCounter: {"cycles", "cpu-cycles"}, InstructionsCounter: {"instructions"}}
+
+// FindCounter takes one of the three names above. A probe that a program happens to call "cycles" is not taken for a counter.
+func (d *Definitions) FindCounter(name string) CounterID {
+	for _, alias := range append([]string{name}, perfNames[name]...) {
+		for id, c := range d.Counters {
+			if c.Name == alias && (c.Cumulative || name == PeakMemoryCounter) {
+				return CounterID(id)
+			}
+		}
+	}
+	return NoCounter
+}

@@ -28,7 +28,7 @@ type Region struct {
 	Code
 }
 
-// Code is what `longpole record` knows of a region's code. It is zero in other traces.
+// Code is what `longpole record` knows of a region's code. Of other traces, only Paraver's have any: Sampled.
 type Code struct {
 	// CallSite is set for a call whose File and Line are those of the one place where it is made. Without lines, File is like "app+0x1f40".
 	CallSite bool `json:"call_site,omitempty"`

@@ -93,6 +93,8 @@ type Definitions struct {
 	OmitsMessages bool
 	// HasWindows is set if the trace records one-sided communication, and not just the time of its calls.
 	HasWindows bool
+	// CountsPartners is set if a collective's bytes count once for each rank that they go to or come from.
+	CountsPartners bool
 	// Processes is indexed by Rank.
 	Processes []Process
 	// Usage is indexed by Rank, or nil if the recorder does not note it.
@@ -152,6 +154,8 @@ type Comm struct {
 	// An inter-communicator has its two groups, one after the other, in Both. The first has FirstSize members, which is 0 for any other.
 	Both      GroupID
 	FirstSize int
+	// StandIn is set if the reader has made it up, for messages whose communicator the trace does not name.
+	StandIn bool
 }
 
 // IsInter reports whether the communicator joins two groups.

@@ -79,7 +79,7 @@ type Archive struct {
 	regions []Region
 	comms   []communicator
 	grids   []trace.Grid
-	probes  []string
+	series  []trace.Counter
 	usage   []trace.Usage
 	notes   [][2]string
 	// streams holds every rank's threads and then its auxiliary streams, from firstStream[rank] on.

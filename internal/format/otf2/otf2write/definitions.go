@@ -139,7 +139,7 @@ func (a *Archive) globalDefinitions() *definitionFile {
 	world := a.defineComms(f)
 	a.defineGrids(f, world)
 	a.defineWindows(f)
-	a.defineProbes(f)
+	a.defineSeries(f)
 	a.defineObjects(f)
 	a.defineHandles(f)
 	return f

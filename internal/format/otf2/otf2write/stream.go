@@ -93,7 +93,7 @@ type Stream struct {
 
 type clockOffset struct{ at, offset trace.Ticks }
 
-// Write appends an event. Its region, communicator or team must have been added. Peers and roots are ranks
+// Write appends an event. Its region, communicator, counter or team must have been added. Peers and roots are ranks
 // of the whole run. A Mark becomes a test of the event's request, and a Fork asks for Tag threads.
 func (s *Stream) Write(e *trace.Event) {
 	if e.Kind == trace.Object {
@@ -102,6 +102,10 @@ func (s *Stream) Write(e *trace.Event) {
 	}
 	if e.UsesFile() {
 		s.writeFileUse(e)
+		return
+	}
+	if e.Kind == trace.Sample {
+		s.WriteProbe(e)
 		return
 	}
 	if e.Kind == trace.Missed {

@@ -186,3 +186,17 @@ func TestWholeTrace(t *testing.T) {
 	expect(t, printed(t, anchor, "-A"), "Global Offset: 5", "Role: POINT2POINT",
 		`ENTER 0 0 Region: "MPI_Send" <0>`, `MPI_SEND 0 5 Receiver: 0 ("Master thread" <2>), Communicator: "bridge" <1>`)
 }
+
+func TestCountersBesideProbes(t *testing.T) {
+	a := create(t, Options{Processes: []trace.Process{{}}})
+	cycles, residual, instructions := a.AddCounter(trace.CyclesCounter), a.AddProbe("residual"), a.AddCounter(trace.InstructionsCounter)
+	for _, e := range []trace.Event{
+		trace.NewSample(1, cycles, 1<<50+1, trace.NoStep), trace.NewSample(2, residual, 0.5, 7), trace.NewSample(3, instructions, 0, trace.NoStep),
+	} {
+		a.Stream(0, 0).Write(&e)
+	}
+	if err := a.Close(); err != nil {
+		t.Fatal(err)
+	}
+	expect(t, printed(t, a.Anchor(), "-A"), `("PAPI_TOT_CYC" <0>; UINT64; 1125899906842625)`, `("residual.step" <2>; INT64; 7)`, `("PAPI_TOT_INS" <3>; UINT64; 0)`, "Mode: ACCUMULATED_START")
+}
