@@ -11,7 +11,7 @@ const (
 	definitionMetricMember = 19
 	definitionMetricClass  = 20
 
-	typeUint64, typeInt64, typeDouble byte = 4, 8, 10
+	typeInt64, typeDouble byte = 8, 10
 )
 
 // AddProbe defines a probe: a metric class whose members are NAME, the value, and NAME.step. Ids count from 0.
