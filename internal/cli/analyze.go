@@ -54,9 +54,10 @@ func (a *app) run(ctx context.Context, r resources, request job.Request) (*resul
 
 func (a *app) analyzeCommand() *cobra.Command {
 	var (
-		request job.Request
-		limits  resources
-		show    presentation
+		request   job.Request
+		limits    resources
+		show      presentation
+		debugDirs []string
 	)
 	cmd := &cobra.Command{
 		Use:     "analyze TRACE",
@@ -76,6 +77,9 @@ Under srun, all the tasks work on the one job.`,
   longpole analyze scorep-run --memory 2GiB --scratch "$SCRATCH" --json`,
 		Args: arguments("TRACE"),
 		RunE: action(func(ctx context.Context, args []string) (err error) {
+			if err := renameFunctions(args[0], debugDirs); err != nil {
+				return err
+			}
 			if request.Trace, err = traceRef(ctx, args[0]); err != nil {
 				return err
 			}
@@ -89,6 +93,7 @@ Under srun, all the tasks work on the one job.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	addScopeFlags(cmd, &request)
+	addDebugDirFlag(cmd, &debugDirs)
 	show.addFlags(cmd)
 	limits.addFlags(cmd)
 	return cmd

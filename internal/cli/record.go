@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -76,6 +77,7 @@ see files, lines and inlined functions. A run that is killed leaves a trace too.
 	flags.VarP(value(&r.Dir, parseName), "output", "o", "record into `DIR`, which all nodes must see (default: longpole-DATE-TIME)")
 	flags.BoolVar(&r.noAnalyze, "no-analyze", false, "only write the trace")
 	flags.Var(repeated(&r.Exclude, record.CheckPattern), "exclude", "give the time of functions that match `PATTERN` to their callers (repeatable)")
+	addDebugDirFlag(cmd, &r.DebugDirs)
 	flags.Var(value(&r.MaxBytes, parseCap), "max-size", "stop recording before the directory takes `SIZE`, such as 2GiB")
 	flags.BoolVar(&r.NoCallPaths, "no-call-paths", false, "record MPI calls and longpole.h only: no stacks, samples or functions")
 	flags.Var(value(&r.SamplePeriod, parsePeriod), "sample-period", "sample each `TIME` of CPU time, or with 0 never (default: each tick of the kernel)")
@@ -222,6 +224,29 @@ func traceRef(ctx context.Context, arg string) (string, error) {
 		}
 	}
 	return source.Ref(arg)
+}
+
+func addDebugDirFlag(cmd *cobra.Command, to *[]string) {
+	cmd.Flags().Var(repeated(to, parseDebugDir), "debug-dir", "name a recording's functions by the debugging files in `DIR` (repeatable)")
+	completeDirectory(cmd, "debug-dir")
+}
+
+func parseDebugDir(arg string) (string, error) {
+	if info, err := os.Stat(arg); err != nil || !info.IsDir() || strings.Contains(arg, "\n") {
+		return "", errors.New("want a directory that exists")
+	}
+	return filepath.Abs(arg)
+}
+
+// renameFunctions has a recording's trace written anew, if there are debugging files to look for.
+func renameFunctions(recording string, debugDirs []string) error {
+	if len(debugDirs) == 0 {
+		return nil
+	}
+	if !journal.IsRecording(recording) {
+		return fmt.Errorf("--debug-dir needs the directory that longpole record has made, with its %s folder, and %s is none", journal.Subdirectory, recording)
+	}
+	return journal.UseDebugDirs(recording, debugDirs)
 }
 
 func headerCommand() *cobra.Command {

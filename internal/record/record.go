@@ -36,6 +36,8 @@ type Options struct {
 	SamplePeriod time.Duration
 	// Exclude has patterns of functions whose time goes to their callers.
 	Exclude []string
+	// DebugDirs hold separate debugging files.
+	DebugDirs []string
 	// MaxBytes caps the size of Dir, unless it is 0.
 	MaxBytes int64
 
@@ -100,6 +102,11 @@ func (o *Options) prepare(journals string) error {
 	// Of two commands that are given the same directory, one fails here.
 	if err := os.Mkdir(journals, 0o777); err != nil {
 		return err
+	}
+	if len(o.DebugDirs) > 0 {
+		if err := journal.UseDebugDirs(filepath.Dir(journals), o.DebugDirs); err != nil {
+			return err
+		}
 	}
 	if o.MaxBytes > 0 {
 		if err := os.WriteFile(filepath.Join(journals, journal.CapFile), strconv.AppendInt(nil, o.MaxBytes, 10), 0o666); err != nil {

@@ -18,7 +18,7 @@ import (
 type index struct {
 	Defs    trace.Definitions
 	Records int64
-	// Regions is sorted by name. IDs takes the id in a block, which depends on who came first, to a position in it.
+	// Regions is sorted by key. IDs takes the id in a block, which depends on who came first, to a position in it.
 	Regions []trace.Region
 	IDs     []trace.RegionID
 	Blocks  []block
@@ -46,7 +46,7 @@ type output struct {
 	mutex   sync.Mutex
 	to      io.Writer
 	written int64
-	regions map[string]trace.RegionID
+	regions map[trace.RegionKey]trace.RegionID
 	index
 }
 
@@ -55,13 +55,13 @@ func (j *Job) Region(region trace.Region) trace.RegionID {
 	o := &j.output
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	id, known := o.regions[region.Name]
+	id, known := o.regions[region.Key()]
 	if !known {
 		if len(o.Regions) == maxRegions {
 			table.Check(fmt.Errorf("%s has more than %d functions, which is the limit", j.Path, maxRegions))
 		}
 		id = trace.RegionID(len(o.Regions))
-		o.regions[region.Name], o.Regions = id, append(o.Regions, region)
+		o.regions[region.Key()], o.Regions = id, append(o.Regions, region)
 	}
 	kept := &o.Regions[id]
 	kept.Traits, kept.Paradigm = kept.Traits|region.Traits, max(kept.Paradigm, region.Paradigm)
@@ -83,9 +83,9 @@ func (o *output) write(stream Stream, encoded []byte) {
 
 func (o *output) finish(defs *trace.Definitions, records int64) (offset, length int64, err error) {
 	o.Defs, o.Records, o.IDs = *defs, records, make([]trace.RegionID, len(o.Regions))
-	slices.SortFunc(o.Regions, func(a, b trace.Region) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(o.Regions, func(a, b trace.Region) int { return a.Key().Compare(b.Key()) })
 	for position, region := range o.Regions {
-		o.IDs[o.regions[region.Name]] = trace.RegionID(position)
+		o.IDs[o.regions[region.Key()]] = trace.RegionID(position)
 	}
 	slices.SortStableFunc(o.Blocks, func(a, b block) int { return cmp.Compare(a.Stream, b.Stream) })
 	var encoded bytes.Buffer

@@ -50,7 +50,7 @@ func Join(parts []trace.Trace) (trace.Trace, error) {
 	whole := &joined{defs: *parts[0].Definitions()}
 	d := &whole.defs
 	d.Processes, d.Nodes, d.Comms, d.Counters, d.Regions, d.Damage = nil, nil, nil, nil, nil, nil
-	nodes, regions, counters, comms := map[string]int{}, map[string]int{}, map[string]int{}, map[trace.Comm]int{}
+	nodes, regions, counters, comms := map[string]int{}, map[trace.RegionKey]int{}, map[string]int{}, map[trace.Comm]int{}
 	var groups Groups
 	var records int64
 	for i, opened := range parts {
@@ -69,7 +69,7 @@ func Join(parts []trace.Trace) (trace.Trace, error) {
 		}
 		for id, position := range p.IDs {
 			region := p.Regions[position]
-			p.IDs[id] = trace.RegionID(number(regions, region.Name, &d.Regions, region))
+			p.IDs[id] = trace.RegionID(number(regions, region.Key(), &d.Regions, region))
 		}
 		for _, counter := range p.Defs.Counters {
 			p.counters = append(p.counters, trace.CounterID(number(counters, counter.Name, &d.Counters, counter)))

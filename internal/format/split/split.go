@@ -75,7 +75,7 @@ func Run(ctx context.Context, format Format, in Input, room Limits, out io.Write
 	room.Memory = cmp.Or(room.Memory, defaultMemory)
 	room.Workers = int(max(1, min(int64(room.Workers), room.Memory/leastPerWorker)))
 	in.Text = &lineFeeds{from: in.Text}
-	j := &Job{Input: in, ctx: ctx, room: room, output: output{to: out, regions: map[string]trace.RegionID{}}}
+	j := &Job{Input: in, ctx: ctx, room: room, output: output{to: out, regions: map[trace.RegionKey]trace.RegionID{}}}
 	j.chunks = chunker{path: in.Path, from: in.Text, size: int(min(j.memoryEach()/4, largestChunk)), line: 1}
 	defer func() {
 		for _, cleanup := range j.cleanups {

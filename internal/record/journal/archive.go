@@ -36,28 +36,33 @@ func (c *converter) writeArchive(ctx context.Context, dir string) (err error) {
 		c.archive.AddGrid(grid)
 	}
 	c.correctDrift()
+	c.archive.Note(otf2write.CaveatNote, c.defs.Caveats...)
 	c.archive.SetUsage(c.usage())
 	return c.archive.Close()
 }
 
 func (c *converter) define() {
 	for _, r := range c.defs.Regions[c.regions:] {
+		region := otf2write.Function(r.Name, r.File, r.Line)
 		switch {
 		case r.Traits.Has(trace.Communication):
-			c.archive.AddRegion(otf2write.Call(r.Name))
+			region = otf2write.Call(r.Name)
 		case r.Paradigm == trace.OpenMP:
-			c.archive.AddRegion(otf2write.OfThreads(r))
+			region = otf2write.OfThreads(r)
 		case r.Paradigm == trace.IO:
-			c.archive.AddRegion(otf2write.FileCall(r.Name))
-		default:
-			c.archive.AddRegion(otf2write.Function(r.Name, r.File, r.Line))
+			region = otf2write.FileCall(r.Name)
 		}
+		c.archive.AddRegion(region.Describe(&r))
 	}
 	for _, comm := range c.defs.comms[c.comms:] {
 		c.archive.AddComm(comm.Comm)
 	}
 	for _, counter := range c.defs.Counters[c.probes:] {
-		c.archive.AddProbe(counter.Name)
+		if counter.Cumulative {
+			c.archive.AddCounter(counter.Name)
+		} else {
+			c.archive.AddProbe(counter.Name)
+		}
 	}
 	c.regions, c.comms, c.probes = len(c.defs.Regions), len(c.defs.comms), len(c.defs.Counters)
 }

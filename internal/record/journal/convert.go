@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"longpole/internal/trace"
@@ -57,6 +58,13 @@ func Convert(ctx context.Context, dir string) ([]string, error) {
 	return warnings, os.WriteFile(filepath.Join(journals, convertedFile), strconv.AppendInt(nil, size, 10), 0o666)
 }
 
+// UseDebugDirs has the debugging files of the recording in dir looked for in some directories, and its trace written anew.
+func UseDebugDirs(dir string, debugDirs []string) error {
+	journals := filepath.Join(dir, Subdirectory)
+	return errors.Join(os.WriteFile(filepath.Join(journals, debugDirsFile), []byte(strings.Join(debugDirs, "\n")), 0o666),
+		os.RemoveAll(filepath.Join(journals, convertedFile)))
+}
+
 func isConverted(dir string) bool {
 	_, err := os.Stat(filepath.Join(dir, anchorFile))
 	return err == nil && journalSize(dir) <= readNumber(filepath.Join(dir, Subdirectory, convertedFile))
@@ -90,15 +98,12 @@ func sizeOf(dir, pattern string) (total int64) {
 // convertWithin shortens the trace until it fits the cap. The recorder leaves room, so that is rare.
 func convertWithin(ctx context.Context, dir, staging string, maxBytes int64) ([]string, error) {
 	const attempts, margin = 6, 0.9
-	f, err := rehearse(ctx, localInput(dir), nil)
+	f, err := rehearse(ctx, localInput(dir))
 	if err != nil {
 		return nil, err
 	}
-	if wrappers := f.names.sleepWrappers(); len(wrappers) > 0 {
-		if f, err = rehearse(ctx, localInput(dir), wrappers); err != nil {
-			return nil, err
-		}
-	}
+	f.defs.markHotSpots(f.names.hotSpots())
+	f.defs.Caveats = f.names.caveats(func(file string) string { return debugPackage(ctx, file) })
 	for attempt := 1; ; attempt++ {
 		if err := os.RemoveAll(staging); err != nil {
 			return nil, err
@@ -117,8 +122,19 @@ func convertWithin(ctx context.Context, dir, staging string, maxBytes int64) ([]
 }
 
 // rehearse reads a recording to its end and emits nothing. That finds its
-// threads and sleep wrappers, and the samples for its earliest gaps.
-func rehearse(ctx context.Context, in input, hidden []string) (*Follower, error) {
+// threads, sleep wrappers and hot lines, and the samples for its earliest gaps.
+func rehearse(ctx context.Context, in input) (*Follower, error) {
+	f, err := readThrough(ctx, in, nil)
+	if err != nil {
+		return nil, err
+	}
+	if wrappers := f.names.sleepWrappers(); len(wrappers) > 0 {
+		return readThrough(ctx, in, wrappers)
+	}
+	return f, nil
+}
+
+func readThrough(ctx context.Context, in input, hidden []string) (*Follower, error) {
 	f, err := in.follow()
 	if err != nil {
 		return nil, err

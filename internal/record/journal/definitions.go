@@ -2,6 +2,7 @@ package journal
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -19,12 +20,16 @@ const (
 // definition is a record of the stream of definitions. Its kind says which fields are set.
 type definition struct {
 	kind uint64
-	// id is the number of a call or a communicator, or a clock's id.
+	// id is the number of a call, a communicator or a Python function, or a clock's id.
 	id   uint64
 	text []byte
 
-	mapping            mapping
-	fileSize, fileTime int64
+	mapping mapping
+	// size is that of a file or of memory.
+	size, fileTime int64
+
+	line    int
+	blocked blockedRecord
 
 	reading reading
 
@@ -46,9 +51,15 @@ func readDefinition(c *cursor) (d definition) {
 		d.id, d.text = c.number(), c.text()
 	case defineModule:
 		d.mapping = mapping{bias: c.number(), start: c.number(), end: c.number()}
-		d.fileSize, d.fileTime, d.text = int64(c.number()), int64(c.number()), c.text()
-	case defineStartUp, defineShutDown:
+		d.size, d.fileTime, d.text = int64(c.number()), int64(c.number()), c.text()
+	case defineStartUp, defineShutDown, defineSamplePeriod:
 		d.duration = readDuration(c)
+	case definePeakMemory:
+		d.size = int64(c.upTo(math.MaxInt64))
+	case defineCode:
+		d.id, d.line, d.text = c.number(), c.upTo(math.MaxUint32), c.text()
+	case defineBlocked:
+		d.blocked = readBlocked(c)
 	case defineUsage:
 		d.usage = readUsage(c)
 	case defineClock:
@@ -80,7 +91,7 @@ type definitions struct {
 	nodes      map[string]int
 	identities map[uint64]trace.CommID
 	groups     map[string]trace.GroupID
-	regions    map[string]trace.RegionID
+	regions    map[trace.RegionKey]trace.RegionID
 	counters   map[string]trace.CounterID
 	texts      map[string]string
 }
@@ -104,7 +115,7 @@ func newDefinitions(path string) definitions {
 	return definitions{
 		Definitions: trace.Definitions{Path: path, Format: "longpole record", TicksPerSecond: 1e9},
 		nodes:       map[string]int{}, identities: map[uint64]trace.CommID{}, groups: map[string]trace.GroupID{},
-		regions: map[string]trace.RegionID{}, counters: map[string]trace.CounterID{}, texts: map[string]string{},
+		regions: map[trace.RegionKey]trace.RegionID{}, counters: map[string]trace.CounterID{}, texts: map[string]string{},
 	}
 }
 
@@ -218,36 +229,43 @@ func (d *definitions) group(runs []run) (trace.GroupID, bool) {
 // printable keeps out the one byte that OTF2 cannot hold.
 func printable(name string) string { return strings.ReplaceAll(name, "\x00", "?") }
 
-// region returns the id for a name. The first source that is known for it holds.
+// region returns the id for a key. The first source that is known for it holds.
 func (d *definitions) region(r trace.Region) trace.RegionID {
-	id, known := d.regions[r.Name]
+	id, known := d.regions[r.Key()]
 	if !known {
 		id = trace.RegionID(len(d.Regions))
-		d.regions[r.Name] = id
-		r.Name = printable(r.Name)
+		d.regions[r.Key()] = id
+		r.Name, r.File = printable(r.Name), printable(r.File)
 		d.Regions = append(d.Regions, r)
 	} else if old := &d.Regions[id]; old.File == "" && old.Traits == 0 {
-		old.File, old.Line = r.File, r.Line
+		old.File, old.Line = printable(r.File), r.Line
 	}
 	return id
 }
 
-func (d *definitions) call(name string) trace.RegionID { return d.region(otf2.DescribeCall(name)) }
-func (d *definitions) unrecorded() trace.RegionID      { return d.region(otf2.Unrecorded()) }
-
-func (d *definitions) named(name []byte) trace.RegionID {
-	if id, known := d.regions[string(name)]; known {
-		return id
+// calledAt is the region of a call from one place, which may be nil.
+func (d *definitions) calledAt(call trace.Region, at *place) trace.RegionID {
+	if at != nil {
+		call.CallSite, call.File, call.Line = true, at.File, at.Line
 	}
-	return d.region(trace.Region{Name: string(name)})
+	return d.region(call)
 }
 
-func (d *definitions) counter(name []byte) trace.CounterID {
-	id, known := d.counters[string(name)]
+func (d *definitions) unrecorded() trace.RegionID { return d.region(otf2.Unrecorded()) }
+
+// named is a region of longpole.h. It may share its name with a function, whose visits it then gives.
+func (d *definitions) named(name []byte) trace.RegionID {
+	id := d.region(trace.Region{Name: string(name)})
+	d.Regions[id].Sampled = false
+	return id
+}
+
+func (d *definitions) counter(c trace.Counter) trace.CounterID {
+	id, known := d.counters[c.Name]
 	if !known {
 		id = trace.CounterID(len(d.Counters))
-		d.counters[string(name)] = id
-		d.Counters = append(d.Counters, trace.Counter{Name: printable(string(name))})
+		d.counters[c.Name], c.Name = id, printable(c.Name)
+		d.Counters = append(d.Counters, c)
 	}
 	return id
 }

@@ -12,11 +12,9 @@ const opFileAccess = 60
 
 func (t *thread) useFile(kind uint64, c *cursor) {
 	if kind == recordFileCall {
-		stack, region := t.stack(c), t.j.f.defs.named(c.text())
-		if !c.bad {
-			t.j.f.defs.Regions[region].Paradigm = trace.IO
+		if stack, name := t.stack(c), string(c.text()); !c.bad {
 			t.standStill(stack)
-			t.moveTo(t.now, t.path.child(region))
+			t.moveTo(t.now, t.path.child(t.j.f.defs.calledAt(trace.Region{Name: name, Paradigm: trace.IO}, t.named.site)))
 		}
 		return
 	}

@@ -22,6 +22,8 @@ const (
 	ExitedFile = "exited"
 	// ExcludeFile has a pattern on each line, of functions whose time goes to their callers.
 	ExcludeFile = "exclude"
+	// debugDirsFile has a directory with debugging files on each line, if any was given.
+	debugDirsFile = "debug-dirs"
 )
 
 // IsRecording reports whether `longpole record` has made the directory.
@@ -140,8 +142,13 @@ func (in input) follow() (*Follower, error) {
 	}
 	f := &Follower{input: in, until: trace.MaxTicks}
 	f.defs = newDefinitions(files.Dir(in.dir))
-	f.names = newNames(f, strings.FieldsFunc(string(patterns), func(r rune) bool { return r == '\n' }))
+	debugDirs, _ := files.Head(in.files, files.Join(in.dir, debugDirsFile), math.MaxInt32)
+	f.names = newNames(f, linesOf(patterns), linesOf(debugDirs))
 	return f, nil
+}
+
+func linesOf(text []byte) []string {
+	return strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
 }
 
 // Poll emits the events that have been written since the last poll, rank by rank, and leaves a rank

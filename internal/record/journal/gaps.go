@@ -16,15 +16,20 @@ import (
 // pool their samples, and each is shared out as the pool is. A gap with an empty pool goes to the
 // function that holds both its ends.
 type gap struct {
-	open    bool
-	start   trace.Ticks
-	from    *callPath
+	open  bool
+	start trace.Ticks
+	from  *callPath
+	// site is the place of the call that it follows, or nil.
+	site    *place
 	samples []sample
 }
 
+// A sample stands for a weight of time, in which its thread ran or else was blocked.
 type sample struct {
-	at    trace.Ticks
-	stack *callPath
+	at trace.Ticks
+	stack
+	weight  trace.Ticks
+	blocked bool
 }
 
 const (
@@ -39,8 +44,9 @@ const (
 )
 
 type gapKind struct {
-	from, to, scope *callPath
-	magnitude       int
+	from, to, scope  *callPath
+	fromSite, toSite *place
+	magnitude        int
 }
 
 // pool has the latest samples of a kind of gap, with their places in it from 0 to 1.
@@ -53,6 +59,7 @@ type pool struct {
 	parts []part
 }
 
+// A part's share is a sample's weight, until those are added up.
 type part struct {
 	stack        *callPath
 	place, share float64
@@ -81,29 +88,36 @@ func (p *pool) shares() []part {
 	if len(p.parts) > 0 {
 		return p.parts
 	}
+	var all float64
+	for _, s := range p.samples {
+		all += s.share
+	}
 	for _, s := range p.samples {
 		i := slices.IndexFunc(p.parts, func(known part) bool { return known.stack == s.stack })
 		if i < 0 {
 			i, p.parts = len(p.parts), append(p.parts, part{stack: s.stack})
 		}
-		p.parts[i].place += s.place
-		p.parts[i].share += 1 / float64(len(p.samples))
+		p.parts[i].place += s.place * s.share / all
+		p.parts[i].share += s.share / all
 	}
 	slices.SortStableFunc(p.parts, func(a, b part) int { return cmp.Compare(a.place/a.share, b.place/b.share) })
 	return p.parts
 }
 
 func (t *thread) openGap(from *callPath) {
-	t.gap = gap{open: true, start: t.now, from: from, samples: t.gap.samples[:0]}
+	t.gap = gap{open: true, start: t.now, from: from, site: t.named.site, samples: t.gap.samples[:0]}
 }
 
-func (t *thread) sample(stack *callPath) {
+func (t *thread) sample(s sample) {
 	// A stack that could not be unwound says nothing.
-	if !t.gap.open || stack.depth == 0 {
+	if !t.gap.open || s.path.depth == 0 {
 		return
 	}
-	stack.samples++
-	if t.gap.samples = append(t.gap.samples, sample{t.now, stack}); len(t.gap.samples) == manySamples {
+	if s.weight = cmp.Or(s.weight, usualSamplePeriod); !s.blocked {
+		s.path.samples++
+	}
+	t.j.f.names.spend(t.within(s.path), s.site, s.weight)
+	if t.gap.samples = append(t.gap.samples, s); len(t.gap.samples) == manySamples {
 		t.splitGap()
 	}
 }
@@ -118,20 +132,27 @@ func (t *thread) catchUp() {
 func (t *thread) splitGap() {
 	last := t.gap.from
 	if n := len(t.gap.samples); n > 0 {
-		last = t.gap.samples[n-1].stack
+		last = t.gap.samples[n-1].path
 	}
 	t.shareByOwnSamples()
 	t.openGap(last)
 }
 
-// shareByOwnSamples gives each moment to the nearest sample.
+// shareByOwnSamples gives each moment to the nearest sample. Those of blocked time come less often, so with any of them it goes by weight.
 func (t *thread) shareByOwnSamples() {
-	at := t.gap.start
-	for i, s := range t.gap.samples {
-		if i > 0 {
-			at = (t.gap.samples[i-1].at + s.at) / 2
+	g := &t.gap
+	var all, done trace.Ticks
+	for _, s := range g.samples {
+		all += s.weight
+	}
+	byWeight, at := slices.ContainsFunc(g.samples, func(s sample) bool { return s.blocked }), g.start
+	for i, s := range g.samples {
+		if byWeight {
+			at, done = g.start+trace.Ticks(float64(done)/float64(all)*float64(t.now-g.start)), done+s.weight
+		} else if i > 0 {
+			at = (g.samples[i-1].at + s.at) / 2
 		}
-		t.moveTo(at, t.within(s.stack))
+		t.moveTo(min(at, t.now), t.within(s.path))
 	}
 }
 
@@ -168,12 +189,12 @@ func (t *thread) poolSamples(to *callPath, length trace.Ticks) *pool {
 	if t.pools == nil && len(t.gap.samples) == 0 {
 		return nil
 	}
-	exact := gapKind{from: t.gap.from, to: to, magnitude: bits.Len64(uint64(length))}
+	exact := gapKind{from: t.gap.from, to: to, fromSite: t.gap.site, toSite: t.named.site, magnitude: bits.Len64(uint64(length))}
 	if n := len(t.scopes); n > 0 {
 		exact.scope = t.scopes[n-1].path
 	}
 	anyEnd := exact
-	anyEnd.to = nil
+	anyEnd.to, anyEnd.toSite = nil, nil
 	if len(t.gap.samples) > 0 {
 		t.addToPool(exact, length)
 		t.addToPool(anyEnd, length)
@@ -204,6 +225,7 @@ func (t *thread) addToPool(kind gapKind, length trace.Ticks) {
 	// Of more than the pool holds, the last would stand only for the end of the gap.
 	g := &t.gap
 	for i, stride := 0, 1+len(g.samples)/poolSize; i < len(g.samples); i += stride {
-		t.pools[kind].add(part{stack: g.samples[i].stack, place: float64(g.samples[i].at-g.start) / float64(length)})
+		s := &g.samples[i]
+		t.pools[kind].add(part{s.path, float64(s.at-g.start) / float64(length), float64(s.weight)})
 	}
 }

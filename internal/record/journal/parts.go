@@ -28,10 +28,11 @@ func Recognises(head []byte) bool { return bytes.HasPrefix(head, []byte(magic)) 
 
 // plan is what a part needs to know that only all the journals together can tell.
 type plan struct {
-	Ranks            int
-	Until            trace.Ticks
-	Hidden, Warnings []string
-	Journals         []plannedJournal
+	Ranks                     int
+	Until                     trace.Ticks
+	Hidden, Warnings, Caveats []string
+	HotSpots                  []hotSpot
+	Journals                  []plannedJournal
 }
 
 type plannedJournal struct {
@@ -45,12 +46,18 @@ type plannedJournal struct {
 
 // Parts reads a recording through once, and divides its ranks.
 func Parts(ctx context.Context, in split.Input) ([]split.Part, error) {
-	f, err := rehearse(ctx, inputOf(in), nil)
+	f, err := rehearse(ctx, inputOf(in))
 	if err != nil {
 		return nil, err
 	}
+	// Wrappers are no damage, which a plan's warnings become.
+	hidden := f.names.hidden
+	f.names.hidden = nil
 	f.warnOfLosses()
-	whole := plan{Ranks: len(f.journals), Until: f.until, Hidden: f.names.sleepWrappers(), Warnings: f.warnings}
+	whole := plan{
+		Ranks: len(f.journals), Until: f.until, Hidden: hidden, Warnings: f.warnings,
+		HotSpots: f.names.hotSpots(), Caveats: f.names.caveats(func(string) string { return "" }),
+	}
 	var parts []split.Part
 	for journals := range slices.Chunk(f.journals, (len(f.journals)+maxParts-1)/maxParts) {
 		p, path := whole, in.Path
@@ -82,9 +89,9 @@ func Split(job *split.Job) (*trace.Definitions, error) {
 		return nil, err
 	}
 	f.final, f.teams.rehearsed, f.until, f.names.hidden = true, true, p.Until, p.Hidden
-	f.defs.Processes = make([]trace.Process, p.Ranks)
+	f.defs.Processes, f.defs.Caveats = make([]trace.Process, p.Ranks), p.Caveats
 	f.defs.addWorld()
-	s := splitter{follower: f, job: job}
+	s := splitter{follower: f, job: job, hotSpots: p.HotSpots}
 	err = job.Alone(func(ctx context.Context) error {
 		for _, planned := range p.Journals {
 			if err := s.splitRank(ctx, planned); err != nil {
@@ -108,6 +115,7 @@ func Split(job *split.Job) (*trace.Definitions, error) {
 type splitter struct {
 	follower *Follower
 	job      *split.Job
+	hotSpots []hotSpot
 	// regions has the job's id for each of the follower's.
 	regions []trace.RegionID
 }
@@ -127,9 +135,12 @@ func (s *splitter) splitRank(ctx context.Context, p plannedJournal) error {
 		writers[thread].Start(split.StreamOf(p.Rank, thread))
 		defer writers[thread].Finish()
 	}
+	f.defs.markHotSpots(s.hotSpots)
 	for _, region := range f.defs.Regions[len(s.regions):] {
-		if mpi.IsCall(region.Name) { // as the OTF2 reader would have it
-			region = mpi.Region(region.Name)
+		if site := region; mpi.IsCall(region.Name) { // as the OTF2 reader would have it
+			if region = mpi.Region(region.Name); site.CallSite {
+				region.CallSite, region.File, region.Line = true, site.File, site.Line
+			}
 		}
 		s.regions = append(s.regions, s.job.Region(region))
 	}

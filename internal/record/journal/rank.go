@@ -27,10 +27,13 @@ type rankJournal struct {
 	ending Ending
 
 	callNames []string
-	// calls holds each call's region plus 1, once it has been used.
-	calls   []trace.RegionID
-	modules []mapping
-	comms   map[uint64]commView
+	modules   []mapping
+	// codes has Python's functions by their numbers, and pythonFrames what their lines have resolved to.
+	codes        map[uint64]pythonCode
+	pythonFrames map[uint64]frame
+	// samplePeriod is the CPU time that a sample stands for.
+	samplePeriod trace.Ticks
+	comms        map[uint64]commView
 	// readings are rank 0's measurements of the other clocks.
 	readings map[uint64][]reading
 	threads  []*thread
@@ -38,6 +41,7 @@ type rankJournal struct {
 	// startUp and shutDown are nil if unknown.
 	startUp, shutDown *trace.Ticks
 	used              []trace.ThreadUsage
+	peakMemory        int64
 }
 
 // commView is a communicator as one of its members sees it.
@@ -148,11 +152,7 @@ var endings = map[uint32]Ending{streamEnded: Finished, streamCapped: Capped, str
 func (j *rankJournal) decode(b block, c *cursor) bool {
 	switch {
 	case b.stream < maxThreads:
-		for len(j.threads) <= int(b.stream) {
-			j.threads = append(j.threads, newThread(j, len(j.threads)))
-			j.f.defs.Processes[j.rank].Threads = len(j.threads)
-		}
-		j.threads[b.stream].decode(b, c)
+		j.thread(int(b.stream)).decode(b, c)
 	case b.stream == streamDefinitions:
 		for len(c.data) > 0 {
 			if d := readDefinition(c); !c.bad && !j.define(&d) {
@@ -167,6 +167,14 @@ func (j *rankJournal) decode(b block, c *cursor) bool {
 	return !c.bad
 }
 
+func (j *rankJournal) thread(index int) *thread {
+	for len(j.threads) <= index {
+		j.threads = append(j.threads, newThread(j, len(j.threads)))
+		j.f.defs.Processes[j.rank].Threads = len(j.threads)
+	}
+	return j.threads[index]
+}
+
 func (j *rankJournal) end(ending Ending) {
 	j.ending = ending
 	for _, t := range j.threads {
@@ -178,15 +186,29 @@ func (j *rankJournal) define(d *definition) bool {
 	switch d.kind {
 	case defineCall:
 		if len(j.callNames) == 0 {
-			j.callNames, j.calls = []string{""}, []trace.RegionID{0}
+			j.callNames = []string{""}
 		}
 		// The forms for large counts are the same calls to an analysis.
 		j.callNames = append(j.callNames, j.f.defs.intern(strings.TrimSuffix(string(d.text), "_c")))
-		j.calls = append(j.calls, 0)
-		return d.id == uint64(len(j.calls)-1)
+		return d.id == uint64(len(j.callNames)-1)
 	case defineModule:
-		d.mapping.module = j.f.names.module(string(d.text), d.fileSize, d.fileTime)
+		var program string
+		if len(j.modules) > 0 {
+			program = j.modules[0].module.path
+		}
+		d.mapping.module = j.f.names.module(string(d.text), program, d.size, d.fileTime)
 		j.modules = append(j.modules, d.mapping)
+	case defineCode:
+		if j.codes == nil {
+			j.codes, j.pythonFrames = map[uint64]pythonCode{}, map[uint64]frame{}
+		}
+		j.codes[d.id] = newPythonCode(string(d.text), d.line)
+	case defineBlocked:
+		j.thread(d.blocked.thread).noteBlocked(&d.blocked)
+	case defineSamplePeriod:
+		j.samplePeriod = d.duration
+	case definePeakMemory:
+		j.peakMemory = d.size
 	case defineStartUp:
 		j.startUp = new(d.duration)
 	case defineUsage:
@@ -212,13 +234,6 @@ func (j *rankJournal) define(d *definition) bool {
 		j.comms[d.id] = commView{id, j.f.Reach(id, j.rank)}
 	}
 	return true
-}
-
-func (j *rankJournal) callRegion(call int) trace.RegionID {
-	if j.calls[call] == 0 {
-		j.calls[call] = j.f.defs.call(j.callNames[call]) + 1
-	}
-	return j.calls[call] - 1
 }
 
 func (j *rankJournal) comm(number uint64) trace.CommID {

@@ -45,6 +45,15 @@ func (t *thread) within(stack *callPath) *callPath {
 	return s.path.graft(stack, stack.common(s.stack))
 }
 
+func (t *thread) isInstrumented() bool {
+	for i := range slices.Backward(t.scopes) {
+		if t.scopes[i].name == anyFunction {
+			return true
+		}
+	}
+	return false
+}
+
 func (t *thread) moveTo(at trace.Ticks, path *callPath) {
 	if path == t.path {
 		return

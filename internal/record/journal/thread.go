@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"longpole/internal/format/otf2"
 	"longpole/internal/trace"
 	"longpole/internal/trace/polling"
 )
@@ -26,8 +27,10 @@ type thread struct {
 	// last is what it was waiting in then.
 	last Call
 
-	stacks    []*callPath
-	addresses []uint64
+	stacks []knownStack
+	// named is the last of those that a record has referred to.
+	named *knownStack
+	sampling
 	tracker
 
 	// inside is set during an MPI call, a sleep or a pause, when the path stands still.
@@ -45,9 +48,17 @@ type thread struct {
 	threading
 }
 
+// knownStack is one that the journal has defined. region is that of the last call of MPI from there, unless call is 0.
+type knownStack struct {
+	stack
+	call   int
+	region trace.RegionID
+}
+
 func newThread(j *rankJournal, index int) *thread {
 	root := j.f.names.root
-	t := &thread{j: j, index: index, stacks: []*callPath{root}, tracker: tracker{path: root, gap: gap{from: root}}}
+	t := &thread{j: j, index: index, stacks: []knownStack{{stack: stack{path: root}}}, tracker: tracker{path: root, gap: gap{from: root}}}
+	t.named = &t.stacks[0]
 	t.joiner.Run = polling.NewRun(j.f.Region, j.f.defs.TicksPerSecond)
 	return t
 }
@@ -60,6 +71,13 @@ func (t *thread) complete() trace.Ticks {
 }
 
 func (t *thread) add(e trace.Event) {
+	if len(t.readings) > 0 {
+		t.emitReadings(e.Time)
+	}
+	t.put(e)
+}
+
+func (t *thread) put(e trace.Event) {
 	f := t.j.f
 	if f.final {
 		f.events = t.joiner.Take(f.events, &e)
@@ -85,8 +103,9 @@ func (t *thread) flush() {
 
 // advance moves the time on, and ends the thread if that passes the cut.
 func (t *thread) advance(clock int64) {
-	t.now = max(t.now, t.j.ticks(clock))
-	if until := t.j.f.until; t.now > until {
+	now, until := t.j.ticks(clock), t.j.f.until
+	t.takeBlocked(min(now, until))
+	if t.now = max(t.now, now); t.now > until {
 		t.now = until
 		t.finish()
 	}
@@ -128,7 +147,20 @@ func (t *thread) leaveAll() {
 	t.scopes, t.inside, t.asleep, t.gap.from = t.scopes[:0], false, false, t.path
 }
 
-func (t *thread) stack(c *cursor) *callPath { return t.stacks[c.upTo(len(t.stacks)-1)] }
+// stack reads the number of one. Inside instrumented functions it gives only the site, as the path is known.
+func (t *thread) stack(c *cursor) *callPath {
+	if t.named = &t.stacks[c.upTo(len(t.stacks)-1)]; t.isInstrumented() {
+		return t.j.f.names.root
+	}
+	return t.named.path
+}
+
+func (t *thread) callRegion(call int) trace.RegionID {
+	if t.named.call != call {
+		t.named.call, t.named.region = call, t.j.f.defs.calledAt(otf2.DescribeCall(t.j.callNames[call]), t.named.site)
+	}
+	return t.named.region
+}
 
 func (t *thread) record(c *cursor) {
 	switch kind := c.number(); kind {
@@ -136,13 +168,13 @@ func (t *thread) record(c *cursor) {
 		t.clock += int64(c.number())
 		t.advance(t.clock)
 	case recordEnter:
-		call, stack := c.upTo(max(len(t.j.calls)-1, 0)), t.stack(c)
+		call, stack := c.upTo(max(len(t.j.callNames)-1, 0)), t.stack(c)
 		t.standStill(stack)
 		if t.spun {
 			t.noteIdle(t.loop.returned)
 		}
 		if t.spun = false; call > 0 {
-			t.call = Call{Open: true, Region: t.j.callRegion(call), Entered: t.now, Awaits: t.call.Awaits[:0]}
+			t.call = Call{Open: true, Region: t.callRegion(call), Entered: t.now, Awaits: t.call.Awaits[:0]}
 			t.callers = t.path
 			t.moveTo(t.now, t.path.child(t.call.Region))
 		} else {
@@ -161,9 +193,12 @@ func (t *thread) record(c *cursor) {
 	case recordStack:
 		t.defineStack(c)
 	case recordSample:
-		t.addresses = t.addresses[:c.upTo(len(t.addresses))]
-		t.addresses = readAddresses(c, t.addresses)
-		t.sample(t.j.resolve(t.addresses))
+		t.readSample(c)
+	case recordWords:
+		t.words.apply(readWords(c))
+		t.hasWords = true
+	case recordCounters:
+		t.readCounters(c)
 	case recordFunction:
 		t.enterFunction(c.number(), t.stack(c))
 	case recordFunctionEnd:
@@ -175,7 +210,7 @@ func (t *thread) record(c *cursor) {
 	case recordProbe:
 		stack, value, step := t.stack(c), math.Float64frombits(c.number()), int64(c.number())
 		t.passThrough(stack)
-		t.add(trace.NewSample(t.now, t.j.f.defs.counter(c.text()), value, step))
+		t.add(trace.NewSample(t.now, t.j.f.defs.counter(trace.Counter{Name: string(c.text())}), value, step))
 	case recordBlock, recordUnblock, recordPass, recordTask, recordTaskEnd, recordFork, recordTeam, recordJoin, recordThread:
 		t.synchronise(kind, c)
 	case recordFileCall, recordFileBytes:
@@ -205,7 +240,7 @@ func readAddresses(c *cursor, addresses []uint64) []uint64 {
 func (t *thread) defineStack(c *cursor) {
 	var buffer [maxDepth]uint64
 	number := c.upTo(min(len(t.stacks), maxStacks))
-	stack := t.j.resolve(readAddresses(c, buffer[:0]))
+	stack := knownStack{stack: t.j.resolve(readAddresses(c, buffer[:0]))}
 	if number == len(t.stacks) {
 		t.stacks = append(t.stacks, stack)
 	} else if number > 0 {
@@ -232,6 +267,7 @@ func (t *thread) leave() {
 	}
 	if t.asleep {
 		t.gap.from.blocked += t.now - t.asleepSince
+		t.j.f.names.spend(t.path, t.named.site, t.now-t.asleepSince)
 		t.noteIdle(t.asleepSince)
 	}
 	t.closeGap(t.gap.from)

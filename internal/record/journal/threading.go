@@ -1,9 +1,7 @@
 package journal
 
 import (
-	"fmt"
 	"math"
-	"path"
 	"slices"
 	"strings"
 
@@ -117,23 +115,24 @@ func (t *thread) meet(kind uint64, stack *callPath, what *trace.Region, object, 
 // regionOf names a directive as Score-P does. Without debugging information its place is an offset.
 func (t *thread) regionOf(what *trace.Region, address uint64) trace.RegionID {
 	region, at := *what, t.j.mappingOf(address-1)
-	if what.Name[0] != '!' || at == nil || at.module.isRuntime {
+	if what.Name[0] != '!' {
+		return t.j.f.defs.calledAt(region, t.named.site)
+	}
+	if at == nil || at.module.isRuntime {
 		return t.j.f.defs.region(region)
 	}
 	m, key := at.module, directiveAt{what, address - 1 - at.bias}
 	if id, known := m.directives[key]; known {
 		return id
 	}
-	if m.functions == nil {
-		t.j.f.names.open(m)
-	}
-	if m.symbols != nil {
-		region.File, region.Line = m.symbols.Line(key.address)
+	if file := t.j.f.names.symbolsOf(m); file != nil {
+		line := file.EntryLine(key.address)
+		region.File, region.Line = line.File, line.Line
 	}
 	if region.Line > 0 {
 		region.Name += " @" + region.Source()
 	} else {
-		region.Name += fmt.Sprintf(" @%s+%#x", path.Base(m.path), key.address)
+		region.Name += " @" + offsetName(m, key.address)
 	}
 	m.directives[key] = t.j.f.defs.region(region)
 	return m.directives[key]

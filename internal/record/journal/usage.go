@@ -11,6 +11,7 @@ const (
 	defineStartUp = 70 + iota
 	defineShutDown
 	defineUsage
+	definePeakMemory
 )
 
 func readDuration(c *cursor) trace.Ticks { return trace.Ticks(c.upTo(int(trace.MaxTicks >> 4))) }
@@ -56,6 +57,7 @@ func (f *Follower) usage() []trace.Usage {
 		if j.shutDown != nil && f.until == trace.MaxTicks {
 			usage[rank].ShutDown = *j.shutDown
 		}
+		usage[rank].PeakMemory = j.peakMemory
 		usage[rank].Threads = slices.DeleteFunc(slices.Clone(j.used), func(u trace.ThreadUsage) bool { return u.Thread >= len(j.threads) })
 	}
 	return usage

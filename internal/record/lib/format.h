@@ -38,7 +38,16 @@ enum definition {
     DEFINE_START_UP = 70, // nanoseconds from the start of the process to MPI_Init
     DEFINE_SHUT_DOWN,     // nanoseconds from MPI_Finalize to its exit; the only record after an ending
     DEFINE_USAGE,         // stream, a thread's CPU time, its wait for a core, involuntary switches, list of CPUs
+    DEFINE_PEAK_MEMORY,   // the most bytes that have been resident so far
+
+    DEFINE_CODE = 90, // number of a Python function, its first line; its name, a new line and its file
+    // stream, time, nanoseconds that it stands for, address; unless that is 0, for the same stack again: the fields of RECORD_WORDS, count, Python frames
+    DEFINE_BLOCKED,
+    DEFINE_SAMPLE_PERIOD, // nanoseconds of CPU time
 };
+
+// In a stack, a 0 may follow the addresses, and then Python's frames from the outermost on: each a line, above its function's number.
+enum { CODE_BITS = 16 };
 
 // A peer or root is its position in the communicator plus 1, or 0 for any or none. So is a tag.
 // Request 0 is a blocking operation, and stack 0 is unknown.
@@ -85,6 +94,10 @@ enum record {
     RECORD_COLLECTIVE_ON = 80, // comm; the open call's collective has turned out to be on this one
 
     RECORD_SPUN = 88,       // since its last poll, the thread has only been interrupted
+
+    // The next sample's outermost frame has callers, which are to be found among these words of the stack.
+    RECORD_WORDS = 90,      // end of the stack, that frame's stack pointer, count shared with the last, count, pairs of depth and word
+    RECORD_COUNTERS,        // cycles and instructions since the last
 };
 
 // Journals store these numbers.

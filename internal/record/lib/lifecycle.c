@@ -10,6 +10,7 @@ struct link *shim;
 struct settings settings;
 bool has_world, recording, paused, concurrent, excluded_calls[CALLS];
 int world_rank, world_size;
+pid_t recorded_process;
 
 static char *text_setting(const char *name) {
     const char *value = getenv(name);
@@ -35,6 +36,7 @@ void read_settings(void) {
 
 void start_recording(enum call call, struct site site, uint64_t entered) {
     if (!settings.journal) return;
+    recorded_process = getpid();
     MPI_Group world = world_group();
     PMPI_Group_rank(world, &world_rank);
     PMPI_Group_size(world, &world_size);
@@ -61,7 +63,7 @@ void start_recording(enum call call, struct site site, uint64_t entered) {
     if (!t) return;
     put_time(t, entered);
     update_functions(t, (struct site){0});
-    uint64_t stack = stack_of(t, site);
+    uint64_t stack = site_of(t, site);
     PUT(t, RECORD_ENTER, call, stack);
     hold(t);
     // With these in place, the writer is not taken for a thread of the program.

@@ -41,7 +41,7 @@ static bool begin(const char *name, int file, struct site site) {
     int saved_errno = errno;
     bool noted = !t->muted && is_file(file) && !is_excluded(name);
     if (noted) {
-        uint64_t stack = stack_of(t, site);
+        uint64_t stack = site_of(t, site);
         stamp(t);
         PUT_NAMED(t, RECORD_FILE_CALL, name, stack);
     }

@@ -35,11 +35,32 @@
     struct thread *t = enter(NUMBER(name), HERE);   \
     if (!t) return REAL(name) arguments
 
-enum { RING_SIZE = 2 << 20, LONGEST_RECORD = 4096, LONGEST_NAME = 1024, VERDICTS = 1024 };
+enum { RING_SIZE = 2 << 20, LONGEST_RECORD = 4096, LONGEST_NAME = 1024, VERDICTS = 1024, MAX_PYTHON_DEPTH = 64, MAX_WORDS = 4096, PROC_FILE = 8192 };
 
 // A thread's nanoseconds on a core and waiting for one, and its involuntary switches.
 struct usage {
     uint64_t ran, queued, switches;
+};
+
+// Some words of a stack from its end on, each after its depth in words. The first so many are shared with the last listing.
+struct words {
+    int count, shared;
+    uint64_t pairs[2 * MAX_WORDS], piece[2048];
+};
+
+struct counters {
+    int files[2];
+    uint64_t ids[2];
+    struct reading {
+        uint64_t count, enabled, running, cycles, instructions;
+    } last;
+};
+
+// What the writer knows of a thread that it watches: its CPU time at the last look, and whether it was blocked then.
+struct watch {
+    uint64_t cpu;
+    bool has_stack;
+    struct words words;
 };
 
 struct thread {
@@ -57,6 +78,10 @@ struct thread {
     // busy is set inside the recorder and MPI, and muted while records are discarded.
     volatile bool busy;
     bool muted;
+    // stands is set if the last record began a call that may block, so that the stack is known.
+    bool stands;
+    // counters_due is 0 for a thread without counters.
+    uint64_t counters_due;
     struct stack_cache *stacks;
     struct scratch *scratch;
 
@@ -78,6 +103,10 @@ struct thread {
     bool sampled, vacant;
     uintptr_t last_sample[MAX_DEPTH];
     int last_depth;
+    clockid_t cpu_clock;
+    // stack_end is 0 if the stack cannot be read word by word. python is the interpreter's state of the thread, when last seen.
+    uintptr_t stack_start, stack_end, python;
+    struct counters counters;
 
     // regions counts the parallel regions that it has forked, and team is the one that another has forked it for.
     uint64_t regions;
@@ -88,6 +117,9 @@ struct thread {
     // The writer's own.
     uint64_t tail, flush_to;
     struct block block;
+    struct watch watch;
+    // The thread's own.
+    struct words words;
     // A record that passes the end is copied to the start.
     uint8_t ring[RING_SIZE + LONGEST_RECORD];
 };
@@ -105,6 +137,7 @@ extern struct settings settings;
 // has_world is set once MPI_COMM_WORLD exists, which a session does not bring about.
 extern bool has_world, recording, paused, concurrent;
 extern int world_rank, world_size;
+extern pid_t recorded_process;
 extern THREAD_LOCAL struct thread *self;
 extern struct thread *newest_thread;
 
@@ -142,6 +175,29 @@ void prepare_sampling(void);
 void start_sampling(struct thread *t);
 void stop_sampling(struct thread *t);
 
+// words.c
+bool read_safely(void *to, uintptr_t from, size_t size);
+void note_code(uintptr_t start, uintptr_t end);
+void find_stack(struct thread *t);
+// Reports whether it has listed all the words above a stack pointer. If not, the next listing shares none.
+bool list_words(const struct thread *t, uintptr_t pointer, size_t most_bytes, struct words *words);
+
+// blocked.c. The period is 0 if no thread is watched.
+uint64_t watch_period(void);
+void watch_threads(void);
+
+// python.c
+void find_python(void);
+uintptr_t python_state(void);
+// Lists a thread's frames from the innermost on. Those of one that was interrupted may be half made.
+int python_frames(uintptr_t state, bool interrupted, uint64_t frames[MAX_PYTHON_DEPTH]);
+void define_python_code(void);
+
+// counters.c
+void start_counters(struct thread *t);
+void stop_counters(struct thread *t);
+void put_counters(struct thread *t);
+
 // hooks.c and filter.c
 extern const struct hooks hooks;
 extern bool excluded_calls[CALLS];
@@ -153,6 +209,8 @@ bool keeps_function(void *function);
 extern const struct thread_hooks thread_hooks;
 
 // usage.c
+bool read_proc(pid_t thread, const char *name, char text[PROC_FILE]);
+void note_peak_memory(void);
 void note_start_up(uint64_t entered);
 void begin_shut_down(void);
 void start_usage(struct thread *t);
@@ -191,6 +249,9 @@ static inline void put_record(struct thread *t, enum record type, const uint64_t
     if (t->muted || (t->head >= t->granted && !make_room(t))) return;
     uint8_t *start = t->ring + t->head % RING_SIZE, *at = start;
     *at++ = (uint8_t)type;
+    if (type != RECORD_TIME && type != RECORD_SAMPLE && type != RECORD_COUNTERS && type != RECORD_WORDS) {
+        t->stands = type == RECORD_ENTER || type == RECORD_FILE_CALL || type == RECORD_BLOCK;
+    }
     for (int i = 0; i < count; i++) at = put_number(at, numbers[i]);
     if (text) {
         size_t length = strnlen(text, LONGEST_NAME);
@@ -224,6 +285,7 @@ static inline void stamp(struct thread *t) {
     hold(t);
     if (LOAD(t->poll_left)) end_poll(t);
     put_time(t, t->latest = now());
+    if (t->counters_due && t->latest >= t->counters_due) put_counters(t);
 }
 
 // Returns the calling thread, now busy, or NULL if it is busy already or nothing is recorded.
@@ -245,6 +307,8 @@ static inline void relinquish(struct thread *t) {
 // Inside instrumented functions the path is known without the stack.
 static inline bool wants_stacks(struct thread *t) { return settings.call_paths && !t->functions_kept && !t->muted; }
 static inline uint64_t stack_of(struct thread *t, struct site site) { return wants_stacks(t) ? stack_at(t, site) : 0; }
+// A call of MPI or on a file needs it even there, for its line.
+static inline uint64_t site_of(struct thread *t, struct site site) { return settings.call_paths && !t->muted ? stack_at(t, site) : 0; }
 
 // A wrapper calls enter, records what begins, makes the real call in DURING, records what ended, and calls leave.
 struct thread *enter(enum call call, struct site site);

@@ -119,7 +119,7 @@ bool make_room(struct thread *t) {
 struct thread *enter(enum call call, struct site site) {
     struct thread *t = acquire();
     if (!t) return NULL;
-    uint64_t stack = stack_of(t, site);
+    uint64_t stack = site_of(t, site);
     stamp(t);
     PUT(t, RECORD_ENTER, call, stack);
     t->missed = 0;
@@ -187,7 +187,7 @@ bool enter_poll(struct poll *poll, bool found) {
         t->muted = true;
         return false;
     }
-    uint64_t stack = stack_of(t, poll->site);
+    uint64_t stack = site_of(t, poll->site);
     put_time(t, poll->entered);
     if (interrupted) put_mark(t, RECORD_SPUN);
     PUT(t, RECORD_ENTER, poll->call, stack);
@@ -204,6 +204,7 @@ int leave_poll(struct poll *poll, bool found, int result) {
             t->cpu = read_clock(CLOCK_THREAD_CPUTIME_ID);
             t->cpu_read = poll->entered;
         }
+        t->stands = false;
         STORE(t->poll_left, t->missed = t->latest = now());
     }
     relinquish(t);

@@ -8,13 +8,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { PROC_FILE = 8192 };
-
 static pid_t finalized_by;
 static uint64_t finalized_at;
 
 // Plain system calls, so that these are not taken for the program's I/O.
-static bool read_proc(pid_t thread, const char *name, char text[PROC_FILE]) {
+bool read_proc(pid_t thread, const char *name, char text[PROC_FILE]) {
     int saved_errno = errno;
     snprintf(text, PROC_FILE, "/proc/self/task/%d/%s", thread, name);
     long file = syscall(SYS_openat, AT_FDCWD, text, O_RDONLY | O_CLOEXEC);
@@ -89,4 +87,13 @@ void note_usage(struct thread *t) {
 
 void note_all_usage(void) {
     for (struct thread *t = LOAD(newest_thread); t; t = t->older) note_usage(t);
+}
+
+// The writer calls it now and then, so that a rank which is killed for its memory has a figure too.
+void note_peak_memory(void) {
+    static uint64_t noted;
+    char text[PROC_FILE];
+    uint64_t kib = 0;
+    const char *peak = read_proc(recorded_process, "status", text) ? strstr(text, "\nVmHWM:") : NULL;
+    if (peak && sscanf(peak, "%*s %" SCNu64, &kib) == 1 && kib > noted) define(DEFINE_PEAK_MEMORY, (uint64_t[]){1024 * (noted = kib)}, 1, NULL);
 }

@@ -101,6 +101,7 @@ static int define_module(struct dl_phdr_info *object, size_t size, void *unused)
     struct stat file;
     if (end == 0 || *seen == key) return 0;
     *seen = key;
+    note_code(bias + start, bias + end);
     if (!realpath(*object->dlpi_name ? object->dlpi_name : "/proc/self/exe", path) || stat(path, &file) != 0) return 0;
     define(DEFINE_MODULE, (uint64_t[]){bias, bias + start, bias + end, (uint64_t)file.st_size, (uint64_t)file.st_mtime}, 5, path);
     return 0;
@@ -169,14 +170,29 @@ static bool write_round(uint64_t time, bool last) {
     struct thread *newest = LOAD(newest_thread);
     for (struct thread *t = newest; t; t = t->older) survey(t, time, last);
     if (settings.call_paths) define_modules();
+    define_python_code();
+    if (last || rounds % (SECOND / PERIOD) == 0) note_peak_memory();
     bool ok = write_definitions();
     for (struct thread *t = newest; t && ok; t = t->older) ok = write_thread(t);
     return ok && publish();
 }
 
+static bool is_woken_within(uint64_t time) {
+    uint64_t until = read_clock(CLOCK_REALTIME) + time;
+    return sem_timedwait(&wakeup, &(struct timespec){(time_t)(until / SECOND), (long)(until % SECOND)}) == 0;
+}
+
+// It looks for blocked threads meanwhile, at uneven times, so as not to keep step with a program's loop.
 static void await_wakeup(void) {
-    uint64_t until = read_clock(CLOCK_REALTIME) + PERIOD;
-    sem_timedwait(&wakeup, &(struct timespec){(time_t)(until / SECOND), (long)(until % SECOND)});
+    static uint64_t next_look;
+    for (uint64_t time = now(), end = time + PERIOD; time < end; time = now()) {
+        if (watch_period() && time >= next_look) {
+            define_modules();
+            watch_threads();
+            next_look = time + watch_period() / 2 + mix(time, rounds) % watch_period();
+        }
+        if (is_woken_within((watch_period() && next_look < end ? next_look : end) - time)) break;
+    }
     STORE(woken, false);
 }
 

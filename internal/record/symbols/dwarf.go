@@ -22,11 +22,22 @@ type unit struct {
 	parsed    bool
 	functions spans[*instance]
 	files     []*dwarf.LineFile
+	// rows is ordered by address, and among equals as in the file.
+	rows []lineRow
+}
+
+// A lineRow holds up to the next. One with no file ends a sequence.
+type lineRow struct {
+	address uint64
+	file    *dwarf.LineFile
+	line    int
 }
 
 // An instance is a function's code, on its own or inlined.
 type instance struct {
-	offset  dwarf.Offset
+	offset dwarf.Offset
+	// call is where it is inlined.
+	call    Position
 	inlined spans[*instance]
 }
 
@@ -75,40 +86,76 @@ func indexUnits(data *dwarf.Data) *debugInfo {
 	}
 }
 
-func (d *debugInfo) lookup(address uint64) (found []Function) {
+// unitAt returns nil for code without debugging information.
+func (d *debugInfo) unitAt(address uint64) *unit {
 	u := d.byAddress.find(address)
+	if u != nil && !u.parsed {
+		u.parsed = true
+		d.parseLines(u)
+		d.parseFunctions(u)
+	}
+	return u
+}
+
+func (d *debugInfo) lookup(address uint64) (found []Function) {
+	u := d.unitAt(address)
 	if u == nil {
 		return nil
 	}
-	if !u.parsed {
-		d.parse(u)
-	}
 	for i := u.functions.find(address); i != nil; i = i.inlined.find(address) {
+		if len(found) > 0 {
+			found[len(found)-1].At = i.call
+		}
 		found = append(found, d.describe(i.offset))
+	}
+	if len(found) > 0 {
+		found[len(found)-1].At = d.line(address, false)
 	}
 	return found
 }
 
-// line takes the first of the rows for an address. At a function's entry the later ones are those of its statements.
-func (d *debugInfo) line(address uint64) (file string, line int) {
-	u := d.byAddress.find(address)
+// line takes the last of the rows for an address, or the first for an entry. There the later ones are those of the statements.
+func (d *debugInfo) line(address uint64, entry bool) Position {
+	u := d.unitAt(address)
 	if u == nil {
-		return "", 0
+		return Position{}
 	}
-	lines, err := d.data.LineReader(u.entry)
-	if err != nil || lines == nil {
-		return "", 0
+	i := sort.Search(len(u.rows), func(i int) bool { return u.rows[i].address > address }) - 1
+	for entry && i > 0 && u.rows[i-1].address == address && u.rows[i-1].file != nil {
+		i--
 	}
-	for row, last := (dwarf.LineEntry{}), (dwarf.LineEntry{EndSequence: true}); lines.Next(&row) == nil; last = row {
-		if !last.EndSequence && last.File != nil && last.Address <= address && (address < row.Address || address == last.Address) {
-			return last.File.Name, last.Line
-		}
+	if i < 0 || u.rows[i].file == nil {
+		return Position{}
 	}
-	return "", 0
+	return Position{u.rows[i].file.Name, u.rows[i].line}
 }
 
-func (d *debugInfo) parse(u *unit) {
-	u.parsed = true
+func (d *debugInfo) parseLines(u *unit) {
+	lines, err := d.data.LineReader(u.entry)
+	if err != nil || lines == nil {
+		return
+	}
+	for row := (dwarf.LineEntry{}); lines.Next(&row) == nil; {
+		if !row.EndSequence {
+			u.rows = append(u.rows, lineRow{row.Address, row.File, row.Line})
+			continue
+		}
+		// A row at the very end covers nothing, and must not reach into the sequence that starts there.
+		for len(u.rows) > 0 && u.rows[len(u.rows)-1].address == row.Address {
+			u.rows = u.rows[:len(u.rows)-1]
+		}
+		u.rows = append(u.rows, lineRow{address: row.Address})
+	}
+	holds := func(r lineRow) int {
+		if r.file == nil {
+			return 0
+		}
+		return 1
+	}
+	slices.SortStableFunc(u.rows, func(a, b lineRow) int { return cmp.Or(cmp.Compare(a.address, b.address), holds(a)-holds(b)) })
+}
+
+func (d *debugInfo) parseFunctions(u *unit) {
 	r := d.data.Reader()
 	r.Seek(u.entry.Offset)
 	// enclosing has the innermost instance for each open level of entries.
@@ -126,6 +173,7 @@ func (d *debugInfo) parse(u *unit) {
 			u.functions.add(d.data, entry, current)
 		case entry.Tag == dwarf.TagInlinedSubroutine && current != nil:
 			inlined := &instance{offset: entry.Offset}
+			d.complete(&inlined.call, entry, dwarf.AttrCallFile, dwarf.AttrCallLine)
 			current.inlined.add(d.data, entry, inlined)
 			current = inlined
 		}
@@ -153,18 +201,23 @@ func (d *debugInfo) describe(offset dwarf.Offset) (f Function) {
 		if mangled, _ := entry.Val(dwarf.AttrLinkageName).(string); strings.HasPrefix(mangled, "_Z") {
 			f.Name = mangled
 		}
-		if line, ok := entry.Val(dwarf.AttrDeclLine).(int64); ok && f.Line == 0 {
-			f.Line = int(line)
-		}
-		if file, ok := entry.Val(dwarf.AttrDeclFile).(int64); ok && f.File == "" {
-			f.File = d.fileName(offset, file)
-		}
+		d.complete(&f.Begins, entry, dwarf.AttrDeclFile, dwarf.AttrDeclLine)
 		var more bool
 		if offset, more = cmp.Or(entry.Val(dwarf.AttrAbstractOrigin), entry.Val(dwarf.AttrSpecification)).(dwarf.Offset); !more {
 			break
 		}
 	}
 	return f
+}
+
+// complete fills in what is missing of a position from two attributes.
+func (d *debugInfo) complete(p *Position, entry *dwarf.Entry, file, line dwarf.Attr) {
+	if number, ok := entry.Val(line).(int64); ok && p.Line == 0 {
+		p.Line = int(number)
+	}
+	if index, ok := entry.Val(file).(int64); ok && p.File == "" {
+		p.File = d.fileName(entry.Offset, index)
+	}
 }
 
 // fileName looks in the unit that holds the entry, which after link-time optimisation is not the code's.
