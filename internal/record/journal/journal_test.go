@@ -147,6 +147,7 @@ func TestConversionCatchesUpWithAJournalThatHasGrown(t *testing.T) {
 func TestShortGapsAreSharedOutAsTheirPoolIs(t *testing.T) {
 	f, err := Follow(recordingOf(t))
 	check(t, err)
+	f.defs.Regions = make([]trace.Region, 3)
 	main := f.names.root.child(0)
 	first, second := main.child(1), main.child(2)
 	spent, j := map[trace.RegionID]trace.Ticks{}, &rankJournal{f: f}
@@ -165,7 +166,7 @@ func TestShortGapsAreSharedOutAsTheirPoolIs(t *testing.T) {
 			th.passThrough(main)
 			if quarter := gap / 5 % 4; gap%5 == 4 {
 				th.now += quarter*250e3 + 100e3
-				th.sample([]*callPath{first, second, second, second}[quarter])
+				th.sample(sample{at: th.now, stack: stack{path: []*callPath{first, second, second, second}[quarter]}})
 			}
 		}
 		th.now = 2000e6

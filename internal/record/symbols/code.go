@@ -45,7 +45,7 @@ func (f *File) code(address uint64, length int) []byte {
 
 // Main is the address that a program's entry hands to the C library, or 0.
 func (f *File) Main() uint64 {
-	const longestEntry, instruction = 34, 7
+	const longestEntry, instruction = 40, 7
 	code := f.code(f.image.Entry, longestEntry)
 	for i := 0; i+instruction <= len(code); i++ {
 		operand := uint64(int32(binary.LittleEndian.Uint32(code[i+3:])))
