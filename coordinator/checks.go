@@ -1,12 +1,11 @@
 package coordinator
 
 import (
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"longpole/internal/analysis"
+	"longpole/internal/diagnosis/whatif"
 	"longpole/internal/job"
 	"longpole/internal/text"
 )
@@ -22,10 +21,12 @@ func (r *run) checkScanned() error {
 	if err := r.checkIdentity(r.Defs.Path, job.Identity{Events: r.Events}); err != nil {
 		return err
 	}
-	if r.request.Phase != "" {
-		if _, err := r.under(r.request.Phase); err != nil {
-			return err
+	if !slices.Contains(analysis.Under(r.Tree, r.Scope.Phase), true) {
+		var entered []string
+		for _, path := range r.Tree[1:] {
+			entered = append(entered, path.Name)
 		}
+		return whatif.Unknown(r.Scope.Phase, entered, r.Defs.Path)
 	}
 	last := -2 * analysis.WholeRun.To
 	for _, f := range r.RankInfos {
@@ -37,25 +38,11 @@ func (r *run) checkScanned() error {
 	return r.checkMetrics()
 }
 
-// under lists the call paths that pass through a region which the user named.
-func (r *run) under(region string) ([]int, error) {
-	var paths []int
-	for path, marked := range analysis.Under(r.Tree, region) {
-		if marked {
-			paths = append(paths, path)
-		}
+// completePhase puts the name of a region in the place of a part of it.
+func (r *run) completePhase() (err error) {
+	if r.request.Phase != "" {
+		r.request.Phase, err = text.Complete(r.request.Phase, r.Defs.RegionNames())
+		r.summary.Request.Phase = r.request.Phase
 	}
-	if len(paths) > 0 {
-		return paths, nil
-	}
-	var names []string
-	for _, path := range r.Tree[1:] {
-		names = append(names, text.ShortName(path.Name))
-	}
-	slices.Sort(names)
-	message := fmt.Sprintf("no rank of %s enters a region named %q", r.Defs.Path, region)
-	if nearest := text.Nearest(region, slices.Compact(names)); len(nearest) > 0 {
-		message += "; the nearest names are " + strings.Join(nearest, ", ")
-	}
-	return nil, errors.New(message)
+	return err
 }

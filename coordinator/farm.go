@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -8,27 +9,28 @@ import (
 	"longpole/internal/analysis/farm"
 	"longpole/internal/analysis/replay"
 	"longpole/internal/diagnosis"
+	"longpole/internal/job"
 	"longpole/internal/result"
 	"longpole/internal/text"
 	"longpole/internal/trace"
 )
 
-// reschedule answers a what-if that changes the number of workers.
+// reschedule answers a what-if that hands a farm's tasks out anew.
 func (l *stageLauncher) reschedule(shape *diagnosis.Shape, scenario replay.Scenario) (err error) {
 	whatIf, path := l.run.request.WhatIf, l.run.Defs.Path
-	if len(whatIf.Balance) > 0 || whatIf.IdealNetwork || whatIf.Latency != 0 || whatIf.Bandwidth != 0 {
-		return errors.New("--with-workers schedules the tasks anew, and combines only with --speedup: ask about balance or the network in a what-if of its own")
+	if len(whatIf.Balance) > 0 || whatIf.IdealNetwork || whatIf.Latency != 0 || whatIf.Bandwidth != 0 || whatIf.ChangesCalls() {
+		return errors.New("--with-workers and the other changes to a farm schedule its tasks anew, and combine only with --speedup: ask about balance or the network in a what-if of its own")
 	}
 	if shape.Farm == nil {
-		return fmt.Errorf("--with-workers needs a master/worker run, but the structure of %s is: %s", path, shape.Structure.Description)
+		return fmt.Errorf("--with-workers and the other changes to a farm need a master/worker run, but the structure of %s is: %s", path, shape.Structure.Description)
 	}
-	if masters := len(shape.Farm.Pools()); whatIf.Workers < masters {
+	if masters := len(shape.Farm.Pools()); whatIf.Workers > 0 && whatIf.Workers < masters {
 		return fmt.Errorf("%s has %d masters that hand out tasks, so it needs at least as many workers", path, masters)
 	}
 	if l.speedups, err = farmSpeedups(scenario.Changes, shape.Roles); err != nil {
 		return err
 	}
-	return l.predictFarm(shape, whatIf.Workers)
+	return l.predictFarm(shape, whatIf)
 }
 
 func farmSpeedups(changes []replay.Change, roles []farm.Role) (speedups []farm.Speedup, err error) {
@@ -50,10 +52,12 @@ func farmSpeedups(changes []replay.Change, roles []farm.Role) (speedups []farm.S
 // modelTolerance is how far the schedule of the measured run may be from that run before predictions are scaled to it.
 const modelTolerance = 0.02
 
-func (l *stageLauncher) predictFarm(shape *diagnosis.Shape, workers int) error {
+func (l *stageLauncher) predictFarm(shape *diagnosis.Shape, whatIf *job.WhatIf) error {
 	measured, defs := shape.Farm, l.run.Defs
-	asMeasured, asked := farm.Variant{Workers: len(measured.Workers)}, farm.Variant{Workers: workers}
-	answer, err := l.Schedule(&farm.Question{Pools: measured.Pools(), Variants: []farm.Variant{asMeasured, asked}, Useful: len(l.speedups) == 0})
+	asMeasured, asked := farm.Variant{Workers: len(measured.Workers)}, farm.Variant{Workers: cmp.Or(whatIf.Workers, len(measured.Workers)), Even: whatIf.EvenTasks, Faster: whatIf.FasterMaster}
+	// The useful number is that for the tasks and the master as they are.
+	asIs := !whatIf.EvenTasks && whatIf.FasterMaster == 0
+	answer, err := l.Schedule(&farm.Question{Pools: measured.Pools(), Variants: []farm.Variant{asMeasured, asked}, Useful: asIs && len(l.speedups) == 0})
 	if err != nil {
 		return err
 	}
@@ -64,14 +68,19 @@ func (l *stageLauncher) predictFarm(shape *diagnosis.Shape, workers int) error {
 		if err != nil {
 			return err
 		}
-		if answer, err = l.Schedule(&farm.Question{Pools: measured.Pools(), Variants: []farm.Variant{asked}, Useful: true}); err != nil {
+		if answer, err = l.Schedule(&farm.Question{Pools: measured.Pools(), Variants: []farm.Variant{asked}, Useful: asIs}); err != nil {
 			return err
 		}
 		span, saved = defs.Seconds(answer.Spans[0]), faster.Busiest().Saved
 	}
 	begin, end := measured.Span()
 	took := min(defs.Seconds(end-begin), l.profile.Runtime())
-	if modelled > 0 && math.Abs(modelled-took) > modelTolerance*took {
+	switch {
+	case whatIf.FirstFree:
+	case !asIs:
+		// What the master's order of asking costs stays.
+		span += max(0, took-modelled)
+	case modelled > 0 && math.Abs(modelled-took) > modelTolerance*took:
 		span *= took / modelled
 		l.run.summary.Caveats = append(l.run.summary.Caveats, l.run.summary.Sayf(
 			"Giving each task to the first free worker would take %s with the measured workers, but the program took %s. The prediction is scaled to match, and is rough.",

@@ -37,6 +37,9 @@ func (r *run) makePlan(ctx context.Context) error {
 		if err := checkLanes(r.Defs); err != nil {
 			return err
 		}
+		if err := r.completePhase(); err != nil {
+			return err
+		}
 		input = describe(r.Defs)
 		var size int64
 		for rank := range input.Weights {

@@ -10,6 +10,7 @@ import (
 
 	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/replay"
+	"longpole/internal/metric"
 	"longpole/internal/pipeline"
 	"longpole/internal/text"
 	"longpole/internal/trace"
@@ -70,7 +71,7 @@ func strengths(s replay.Scenario) []float64 {
 // replayBatch runs an experiment of up to replay.MaxScenarios.
 func (r *run) replayBatch(ctx context.Context, p *profile.Profile, e replay.Experiment) ([]replay.Outcome, error) {
 	e.Network = r.Network
-	if err := r.survey(ctx, &e); err != nil {
+	if err := r.survey(ctx, p, &e); err != nil {
 		return nil, err
 	}
 	if _, err := pipeline.Compile.Run(ctx, r.Job, &e); err != nil {
@@ -101,20 +102,21 @@ func (r *run) replayBatch(ctx context.Context, p *profile.Profile, e replay.Expe
 }
 
 // survey finds out how the work of each Balance change is spread. It leaves the caller's scenarios as they are.
-func (r *run) survey(ctx context.Context, e *replay.Experiment) error {
+func (r *run) survey(ctx context.Context, p *profile.Profile, e *replay.Experiment) error {
 	var surveys []*replay.Survey
+	var holdsCollectives []bool
 	e.Scenarios = slices.Clone(e.Scenarios)
 	for i := range e.Scenarios {
 		changes := slices.Clone(e.Scenarios[i].Changes)
 		for j := range changes {
 			if changes[j].Kind == replay.Balance {
-				changes[j].Survey = &replay.Survey{Stride: 1}
+				changes[j].Survey = &replay.Survey{Division: replay.Division{Stride: 1}}
 				surveys = append(surveys, changes[j].Survey)
+				holdsCollectives = append(holdsCollectives, p.Over(changes[j].Paths, metric.WaitBarrier, metric.WaitNxN) > 0)
 			}
 		}
 		e.Scenarios[i].Changes = changes
 	}
-	// A second pass is for regions that turn out to have more visits than a survey has rounds.
 	for again := len(surveys) > 0; again; {
 		shards, err := pipeline.Survey.Run(ctx, r.Job, e.Scenarios)
 		if err != nil {
@@ -122,13 +124,11 @@ func (r *run) survey(ctx context.Context, e *replay.Experiment) error {
 		}
 		again = false
 		for i, survey := range surveys {
-			*survey = replay.Survey{Stride: survey.Stride}
+			*survey = replay.Survey{Division: survey.Division}
 			for _, shard := range shards {
 				survey.Merge(&shard[i])
 			}
-			if survey.MostVisits > survey.Stride*replay.MaxRounds {
-				survey.Stride, again = 1+survey.MostVisits/replay.MaxRounds, true
-			}
+			again = survey.Refine(holdsCollectives[i]) || again
 		}
 	}
 	return nil
@@ -138,10 +138,14 @@ func (r *run) sumStretches(stretches []replay.Stretch, outcomes []replay.Outcome
 	// Ordering by rank first makes the sums the same for any split.
 	slices.SortStableFunc(stretches, func(a, b replay.Stretch) int { return cmp.Compare(a.Rank, b.Rank) })
 	type place struct{ scenario, path int }
-	byPlace := map[place][]replay.Stretch{}
+	byPlace, owners := map[place][]replay.Stretch{}, r.Tree.Owners()
 	for _, s := range stretches {
-		key := place{s.Scenario, int(s.Path)}
-		byPlace[key] = append(byPlace[key], s)
+		key := place{s.Scenario, owners[s.Path]}
+		if last := len(byPlace[key]) - 1; last >= 0 && byPlace[key][last].Rank == s.Rank {
+			byPlace[key][last].Ticks += s.Ticks
+		} else {
+			byPlace[key] = append(byPlace[key], s)
+		}
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(byPlace), func(a, b place) int { return a.path - b.path }) {
 		share, seconds := replay.PathShare{Path: key.path}, make([]float64, len(byPlace[key]))
@@ -152,7 +156,6 @@ func (r *run) sumStretches(stretches []replay.Stretch, outcomes []replay.Outcome
 		for _, i := range profile.Bearers(seconds) {
 			share.Ranks = append(share.Ranks, int(byPlace[key][i].Rank))
 		}
-		share.Ranks = slices.Compact(share.Ranks)
 		outcomes[key.scenario].Path = append(outcomes[key.scenario].Path, share)
 	}
 	for _, outcome := range outcomes {

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 
-	"longpole/internal/analysis"
 	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/replay"
 	"longpole/internal/diagnosis"
+	"longpole/internal/diagnosis/whatif"
 	"longpole/internal/job"
 	"longpole/internal/metric"
 	"longpole/internal/result"
@@ -26,7 +26,8 @@ func (r *run) predict(ctx context.Context, p *profile.Profile) error {
 		return err
 	}
 	whatIf := r.request.WhatIf
-	scenario, err := r.scenario(whatIf)
+	paths := whatif.NewPaths(r.Tree, r.Defs.Path)
+	scenario, err := paths.Scenario(whatIf, len(r.RankInfos))
 	if err != nil {
 		return err
 	}
@@ -48,15 +49,44 @@ func (r *run) predict(ctx context.Context, p *profile.Profile) error {
 	l := &stageLauncher{ctx: ctx, run: r, profile: p}
 	return l.withShape(func(shape *diagnosis.Shape) error {
 		r.summary.Structure = shape.Structure
-		if whatIf.Workers > 0 {
+		if whatIf.Reschedules() {
 			return l.reschedule(shape, scenario)
 		}
 		if shape.Farm != nil && len(whatIf.Speedups) > 0 {
 			r.summary.Caveats = append(r.summary.Caveats, r.summary.Sayf(
 				"Each task stays with the worker that ran it. If tasks go to whichever worker is free, --with-workers %d predicts better.", len(shape.Farm.Workers)))
 		}
+		if len(whatIf.AnyOrder) > 0 {
+			return l.predictReordered(e)
+		}
 		return r.predictReplay(ctx, p, e)
 	})
+}
+
+// predictReordered bounds what letting receives return at once would gain by the work that could fill their waits.
+func (l *stageLauncher) predictReordered(e replay.Experiment) error {
+	whatIf, changes := l.run.request.WhatIf, e.Scenarios[0].Changes
+	if len(whatIf.Arguments()) > 2*len(whatIf.AnyOrder) {
+		return errors.New("--any-order combines with no other change: ask about those in a what-if of their own")
+	}
+	var calls []int
+	for _, change := range changes {
+		calls = append(calls, change.Paths...)
+	}
+	slices.Sort(calls)
+	saved, err := diagnosis.Reordered(l.profile, slices.Compact(calls), l)
+	if err != nil {
+		return err
+	}
+	if err := l.run.predictReplay(l.ctx, l.profile, e); err != nil {
+		return err
+	}
+	if least := l.profile.Runtime() - saved; l.run.summary.Predicted < least {
+		l.run.summary.Prediction = &result.Prediction{Predicted: least, PredictedPath: []result.Hotspot{}}
+		l.run.summary.Caveats = append(l.run.summary.Caveats, l.run.summary.Sayf(
+			"The gain is limited by the work that a rank could have done on messages that were there, which is %s.", text.Seconds(saved)))
+	}
+	return nil
 }
 
 // notReplayed are the metrics whose stages a what-if leaves out. Their totals would pass for zeros.
@@ -96,95 +126,9 @@ func (r *run) predictReplay(ctx context.Context, p *profile.Profile, e replay.Ex
 	communication := prediction.Predicted
 	for i, share := range outcomes[0].Path {
 		if communication -= share.Seconds; i < predictedPlaces {
-			prediction.PredictedPath = append(prediction.PredictedPath, result.Hotspot{Place: p.Tree.Place(share.Path), Seconds: share.Seconds, Ranks: share.Ranks})
+			prediction.PredictedPath = append(prediction.PredictedPath, result.Hotspot{Place: p.OwnedPlace(share.Path, metric.Time), Seconds: share.Seconds, Ranks: share.Ranks})
 		}
 	}
 	prediction.PredictedCommunication, r.summary.Prediction = max(0, communication), prediction
 	return nil
-}
-
-// scenario finds the regions and ranks that a what-if names.
-func (r *run) scenario(whatIf *job.WhatIf) (replay.Scenario, error) {
-	scenario := replay.Scenario{IdealNetwork: whatIf.IdealNetwork, Traced: true}
-	for _, speedup := range whatIf.Speedups {
-		if speedup.Factor <= 0 {
-			return scenario, fmt.Errorf("%q cannot run %g times as fast: the factor must be above 0", speedup.Region, speedup.Factor)
-		}
-		find, files := r.work, r.isFileCall(speedup.Region)
-		if files {
-			find = r.under
-		}
-		paths, err := find(speedup.Region)
-		if err != nil {
-			return scenario, err
-		}
-		ranks, err := r.tidyRanks(speedup.Ranks)
-		if err != nil {
-			return scenario, err
-		}
-		scenario.Changes = append(scenario.Changes, replay.Change{Kind: replay.ScaleWork, Paths: paths, Keep: 1 / speedup.Factor, Ranks: ranks, Files: files})
-	}
-	balances, err := r.balances(whatIf.Balance)
-	scenario.Changes = append(scenario.Changes, balances...)
-	return scenario, err
-}
-
-// balances gives each call path to the outermost of the regions on it, as work can be evened out only once.
-func (r *run) balances(regions []string) ([]replay.Change, error) {
-	changes := make([]replay.Change, len(regions))
-	for i, region := range regions {
-		if _, err := r.work(region); err != nil {
-			return nil, err
-		}
-		changes[i].Kind = replay.Balance
-	}
-	// owners holds an index into regions, plus one.
-	owners := make([]int, len(r.Tree))
-	for path := 1; path < len(owners); path++ {
-		node := &r.Tree[path]
-		if owners[path] = owners[node.Parent]; owners[path] == 0 {
-			owners[path] = 1 + slices.IndexFunc(regions, func(region string) bool { return analysis.Names(region, node.Name) })
-		}
-		if owner := owners[path] - 1; owner >= 0 {
-			changes[owner].Paths = append(changes[owner].Paths, path)
-		}
-	}
-	return slices.DeleteFunc(changes, func(c replay.Change) bool { return len(c.Paths) == 0 }), nil
-}
-
-func (r *run) isFileCall(region string) bool {
-	return slices.ContainsFunc(r.Tree, func(node result.CallPath) bool { return node.Paradigm == trace.IO && analysis.Names(region, node.Name) })
-}
-
-// work lists the call paths under a region, and refuses one that a change would leave as it is.
-func (r *run) work(region string) ([]int, error) {
-	if region == "" {
-		return nil, errors.New("a change needs the name of a region")
-	}
-	paths, err := r.under(region)
-	if err != nil {
-		return nil, err
-	}
-	communicates := analysis.InCommunication(r.Tree)
-	if !slices.ContainsFunc(paths, func(path int) bool { return !communicates[path] }) {
-		return nil, fmt.Errorf("%q is a communication call, and only the program's own work can be sped up or balanced: try --ideal-network, --latency or --bandwidth", region)
-	}
-	return paths, nil
-}
-
-// tidyRanks checks ranges of ranks, and returns them ascending and apart.
-func (r *run) tidyRanks(ranges []job.RankRange) ([]job.RankRange, error) {
-	var ranks []int
-	for _, span := range ranges {
-		if span.First < 0 || span.First > span.Last {
-			return nil, fmt.Errorf("%d to %d is not a range of ranks", span.First, span.Last)
-		}
-		if last := len(r.RankInfos) - 1; span.Last > last {
-			return nil, fmt.Errorf("there is no rank %d: %s has ranks 0 to %d", span.Last, r.Defs.Path, last)
-		}
-		for rank := span.First; rank <= span.Last; rank++ {
-			ranks = append(ranks, rank)
-		}
-	}
-	return replay.Ranges(ranks), nil
 }

@@ -26,15 +26,12 @@ func (s *Scope) Overlap(from, to trace.Ticks) trace.Ticks { return max(0, s.Clip
 // Holds reports whether an instant is in the window.
 func (s *Scope) Holds(t trace.Ticks) bool { return t >= s.From && t < s.To }
 
-// Names reports whether a user's word means a region: it is its name, or its name as reports shorten it.
-func Names(word, region string) bool { return word == region || word == text.ShortName(region) }
-
 // Under marks the call paths that pass through the region that word names. An empty word marks all.
 func Under(tree result.CallTree, word string) []bool {
 	marked := make([]bool, len(tree))
 	marked[0] = word == ""
 	for path := 1; path < len(tree); path++ {
-		marked[path] = marked[tree[path].Parent] || Names(word, tree[path].Name)
+		marked[path] = marked[tree[path].Parent] || text.Means(word, tree[path].Name)
 	}
 	return marked
 }

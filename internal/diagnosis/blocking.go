@@ -5,8 +5,9 @@ import (
 	"slices"
 
 	"longpole/internal/analysis/profile"
-	"longpole/internal/analysis/reorder"
 	"longpole/internal/analysis/replay"
+	"longpole/internal/diagnosis/whatif"
+	"longpole/internal/job"
 	"longpole/internal/metric"
 	"longpole/internal/text"
 	"longpole/internal/trace"
@@ -23,10 +24,10 @@ func lateReceiver(s *study) []proposal {
 	return s.propose(func(gain float64) *finding {
 		path := s.top(paths, metric.LateReceiver)
 		found := s.newFinding("late-receiver", blocking, path, profile.Bearers(s.byRank(paths, metric.LateReceiver)))
-		found.Gain, found.Cost, found.Fix = gain, s.sum(paths, metric.LateReceiver), "Letting these sends return at once"
+		found.Gain, found.Cost, found.Fix = gain, s.Over(paths, metric.LateReceiver), "Letting these sends return at once"
 		found.Title = s.sayf("%s blocks on %s until the receive is posted", s.call(path), s.on(found.Ranks))
 		reason, advice := s.whyBlocked(path)
-		found.Evidence = sentences(reason, s.sayf("Senders wait %s in all, %s of all waiting%s.",
+		found.Evidence = sentences(reason, s.sayf("Over the run, all senders together wait %s, %s of all waiting%s.",
 			text.Seconds(found.Cost), text.Percent(found.Cost/s.waiting), elsewhere(paths)))
 		found.Advice = advice
 		return found
@@ -65,22 +66,31 @@ func (s *study) outOfOrder() []int {
 
 // measureOrder runs only if some rank waits long enough in the wrong order.
 func measureOrder(s *study) (err error) {
-	paths := s.outOfOrder()
-	if s.mostOnARank(paths, metric.LateSenderWrongOrder) < s.minGain || s.idle < s.minGain {
-		return nil
+	if paths := s.outOfOrder(); s.mostOnARank(paths, metric.LateSenderWrongOrder) >= s.minGain && s.idle >= s.minGain {
+		s.reordered, err = Reordered(s.Profile, paths, s.stages)
 	}
-	waited := s.byRank(paths, metric.LateSenderWrongOrder)
+	return err
+}
+
+// Reordered is the most that taking messages as they arrive can gain: the work with which a rank
+// could have filled its waits. It examines the ranks that wait longest in the wrong order at some calls.
+func Reordered(p *profile.Profile, calls []int, stages Stages) (seconds float64, err error) {
+	waited := p.ByRank(profile.Selection{Metrics: []metric.ID{metric.LateSenderWrongOrder}, Paths: calls})[0]
 	var ranks []trace.Rank
 	for rank, seconds := range waited {
-		if seconds >= s.minGain {
+		if seconds > 0 {
 			ranks = append(ranks, trace.Rank(rank))
 		}
 	}
-	slices.SortStableFunc(ranks, func(a, b trace.Rank) int { return cmp.Compare(waited[b], waited[a]) })
-	if len(ranks) > 0 {
-		s.savings, err = s.stages.Reorder(ranks[:min(len(ranks), examinedRanks)])
+	if len(ranks) == 0 {
+		return 0, nil
 	}
-	return err
+	slices.SortStableFunc(ranks, func(a, b trace.Rank) int { return cmp.Compare(waited[b], waited[a]) })
+	savings, err := stages.Reorder(ranks[:min(len(ranks), examinedRanks)])
+	for _, saving := range savings {
+		seconds = max(seconds, p.Defs.Seconds(saving.Ticks))
+	}
+	return seconds, err
 }
 
 // messageOrder looks for ranks that wait for one message while they could be working on another.
@@ -90,14 +100,12 @@ func messageOrder(s *study) []proposal {
 		return withoutReplay(func() *finding {
 			found := s.wrongOrder(paths, s.rescheduled.freeGain)
 			found.class, found.Fix = fixedOrder, s.say("Giving each task to the first free worker")
+			found.WhatIf = (&job.WhatIf{FirstFree: true}).Arguments()
 			found.Advice = "The master asks its workers in a fixed order. Receive " + s.inMPI("with MPI_ANY_SOURCE", "from any source") + ", and answer whichever worker is done."
 			return found
 		})
 	}
-	if len(s.savings) == 0 {
-		return nil
-	}
-	saved := s.Defs.Seconds(greatest(s.savings, func(r reorder.Saving) float64 { return float64(r.Ticks) }).Ticks)
+	saved := s.reordered
 	if saved < s.minGain {
 		return nil
 	}
@@ -114,9 +122,9 @@ func messageOrder(s *study) []proposal {
 func (s *study) wrongOrder(paths []int, gain float64) *finding {
 	path := s.top(paths, metric.LateSenderWrongOrder)
 	found := s.newFinding("message-order", blocking, path, profile.Bearers(s.byRank(paths, metric.LateSenderWrongOrder)))
-	found.Gain, found.Cost = gain, s.sum(paths, metric.LateSenderWrongOrder)
+	found.Gain, found.Cost = gain, s.Over(paths, metric.LateSenderWrongOrder)
 	found.Title = s.sayf("%s on %s waits for one message while earlier ones lie unread", s.call(path), s.on(found.Ranks))
-	found.Evidence = s.sayf("Such waits take %s, %s of all waiting%s.", text.Seconds(found.Cost), text.Percent(found.Cost/s.waiting), elsewhere(paths))
+	found.Evidence = s.sayf("Over the run and all ranks, such waits take %s, %s of all waiting%s.", text.Seconds(found.Cost), text.Percent(found.Cost/s.waiting), elsewhere(paths))
 	return found
 }
 
@@ -125,9 +133,9 @@ var barrierMetrics = []metric.ID{metric.WaitBarrier, metric.BarrierCompletion}
 // needlessBarrier removes barriers. Messages carry their own order, so a barrier is needed only for what
 // they do not show, such as one-sided access. One in front of another collective gains nothing, and is not reported.
 func needlessBarrier(s *study) []proposal {
-	oneSided := s.sum(s.where(func(path int) bool { return s.Tree[path].Paradigm == trace.OneSided }), metric.Time, metric.Visits) > 0
+	oneSided := s.Over(s.where(func(path int) bool { return s.Tree[path].Paradigm == trace.OneSided }), metric.Time, metric.Visits) > 0
 	paths := s.where(func(path int) bool {
-		return s.sum([]int{path}, barrierMetrics...) > 0 && s.At(metric.Time, path).Max >= slight*s.runtime
+		return s.Over([]int{path}, barrierMetrics...) > 0 && s.At(metric.Time, path).Max >= slight*s.runtime
 	})
 	if oneSided || s.mostOnARank(paths, metric.Time) < s.minGain || s.idle < s.minGain || s.sharesFiles() {
 		return nil
@@ -150,23 +158,23 @@ func needlessBarrier(s *study) []proposal {
 		if gain < s.minGain {
 			return nil
 		}
-		return s.barrierFinding(worst, removed, gain)
+		return s.barrierFinding(worst, removed, gain).by(whatif.Removing(removed)...)
 	}}}
 }
 
 func withoutBarriers(paths []int) replay.Scenario {
-	return replay.Scenario{Changes: []replay.Change{{Kind: replay.CutCollectives, Paths: paths}, {Kind: replay.ScaleCommunication, Paths: paths}}}
+	return replay.Scenario{Changes: whatif.Removing(paths)}
 }
 
 func (s *study) barrierFinding(worst int, removed []int, gain float64) *finding {
 	found := s.newFinding("needless-barrier", barrier, worst, profile.Bearers(s.byRank(removed, metric.Time)))
-	found.Gain, found.Cost, found.Fix = gain, s.sum(removed, metric.WaitBarrier), "Removing it"
+	found.Gain, found.Cost, found.Fix = gain, s.Over(removed, metric.WaitBarrier), "Removing it"
 	if len(removed) > 1 {
 		found.Fix = "Removing it and " + text.Plural(len(removed)-1, "other barrier")
 	}
 	found.Title = s.call(worst) + s.say(" holds back ranks that could go on")
-	found.Evidence = s.sayf("A rank passes it %s, and spends %s there on average%s. The messages and the other collectives keep their order without it.",
-		howOften(s.visits(worst)), text.Seconds(s.sum(removed, metric.Time)/float64(s.Ranks)), elsewhere(removed))
+	found.Evidence = s.sayf("A rank passes it %s. All those together take %s on the mean rank%s. The messages and the other collectives keep their order without it.",
+		howOften(s.visits(worst)), text.Seconds(s.Over(removed, metric.Time)/float64(s.Ranks)), elsewhere(removed))
 	found.Advice = "Remove it, unless it guards something that the trace does not show, such as a shared file, a timer or a receive from any source."
 	return found
 }

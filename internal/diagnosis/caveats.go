@@ -17,7 +17,7 @@ const (
 	goodEfficiency = 0.9
 )
 
-// addCaveats adds those, and for a run without findings the sentence that stands in for them.
+// addCaveats adds those, and for a run without faults the sentence that says so.
 func (s *study) addCaveats() {
 	if s.runtime == 0 {
 		s.summary.Verdict = "There is no run time to examine."
@@ -41,7 +41,7 @@ func (s *study) addCaveats() {
 	if u := s.summary.Unexplained; u != nil {
 		unexplained = u.Share
 	}
-	if len(s.summary.Findings) > 0 {
+	if len(s.summary.Faults()) > 0 {
 		if blind > tolerableBlindness {
 			s.note(text.Percent(blind) + " of the time was not analysed, and may hide other causes.")
 		}
@@ -50,7 +50,10 @@ func (s *study) addCaveats() {
 		}
 		return
 	}
-	const none = "No single fix was found that gains 2%"
+	none, hot := "No single fix was found that gains 2%", len(s.summary.Findings) > 0
+	if hot {
+		none = "No single fix to the balance or the communication was found that gains 2%"
+	}
 	who, efficiency := s.say("ranks"), 1-s.lost/s.runtime
 	if s.Farm != nil {
 		// A master that has little to do is as it should be.
@@ -76,6 +79,8 @@ func (s *study) addCaveats() {
 		s.summary.Verdict = none + ", but the measurement is too disturbed to rule one out."
 	case s.Ranks == 1:
 		s.summary.Verdict = s.say("With one rank nothing waits, so there is nothing worth fixing in the communication. Only faster code shortens the run.")
+	case hot:
+		s.summary.Verdict = s.sayf("The run is healthy as a parallel program: %s work for %s of it, and there is nothing worth fixing in their balance or communication. Only faster code shortens it.", who, text.Percent(working))
 	default:
 		s.summary.Verdict = s.sayf("There is nothing worth fixing: %s work for %s of the run, and no fault in their balance or communication was found that costs 2%%.", who, text.Percent(working))
 	}
@@ -120,13 +125,13 @@ func (s *study) whereTimeGoes() string {
 	// Shutdown itself lies after the run, but waiting for it does not.
 	within := func(path int) float64 {
 		if s.Tree[path].Traits.Has(trace.Finalize) {
-			return s.sum([]int{path}, waitMetrics...)
+			return s.Over([]int{path}, waitMetrics...)
 		}
 		return s.At(metric.Time, path).Sum
 	}
 	path := greatest(calls, within)
 	lost += s.sayf(", and spends %s in %s.", s.share(within(path)/float64(s.Ranks)), s.call(path))
-	if causes := s.Peaks(metric.DelayShortTerm, metric.DelayLongTerm); len(causes) > 0 && s.isWork(causes[0].Path) && causes[0].Sum >= 0.1*s.waiting {
+	if causes := s.OwnedPeaks(metric.DelayShortTerm, metric.DelayLongTerm); len(causes) > 0 && s.isWork(causes[0].Path) && causes[0].Sum >= 0.1*s.waiting {
 		lost += s.sayf(" The largest cause of waiting is %s, with %s.", s.located(causes[0].Path), text.Percent(causes[0].Sum/s.waiting))
 	}
 	return lost
@@ -135,12 +140,12 @@ func (s *study) whereTimeGoes() string {
 // measurementErrors names the errors of measurement that are as large as the smallest gain.
 func (s *study) measurementErrors() (caveats []string) {
 	smallest := s.minGain
-	if findings := s.summary.Findings; len(findings) > 0 {
+	if findings := s.summary.Faults(); len(findings) > 0 {
 		smallest = findings[len(findings)-1].Gain
 	}
 	flushes := s.where(func(path int) bool { return s.Tree[path].Paradigm == trace.Flush })
-	if s.sum(flushes, metric.Time) >= smallest {
-		if flushed := max(slices.Max(s.byRank(flushes, metric.Time)), s.sum(flushes, metric.CriticalPath)); flushed >= smallest {
+	if s.Over(flushes, metric.Time) >= smallest {
+		if flushed := max(slices.Max(s.byRank(flushes, metric.Time)), s.Over(flushes, metric.CriticalPath)); flushed >= smallest {
 			caveats = append(caveats, s.sayf("Trace buffer flushes held up the run for as much as %s, %s. Record again with a larger buffer or fewer functions.",
 				text.Seconds(flushed), s.asLargeAs(flushed)))
 		}
@@ -160,7 +165,7 @@ func (s *study) measurementErrors() (caveats []string) {
 
 // asLargeAs says which gains an error reaches.
 func (s *study) asLargeAs(seconds float64) string {
-	switch at := slices.IndexFunc(s.summary.Findings, func(f result.Finding) bool { return f.Gain <= seconds }); at {
+	switch at := slices.IndexFunc(s.summary.Faults(), func(f result.Finding) bool { return f.Gain <= seconds }); at {
 	case -1:
 		return "which is as large as a gain worth reporting"
 	case 0:

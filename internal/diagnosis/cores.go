@@ -40,7 +40,10 @@ func (s *study) wordStalls(found *finding) {
 	case c != nil && c.Waited < coreShare*found.Gain:
 		found.class = transfer
 		found.Evidence += s.sayf(" Cores were not short: all threads together waited %s for one.", text.Seconds(c.Waited))
-		found.Advice = "Look at the network, and at what the library does inside these calls, such as packing data, reducing it or making connections."
+		found.Advice = "Look at what the library does inside these calls, such as packing data, reducing it or making connections."
+		if len(s.Defs.Nodes) > 1 {
+			found.Advice += " Look at the network too."
+		}
 	default:
 		found.Advice = s.say("The trace does not show why. Possibly the ranks shared cores, or the network was congested or slow.")
 		if len(s.Defs.Nodes) == 1 {

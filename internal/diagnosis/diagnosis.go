@@ -14,6 +14,7 @@ import (
 	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/reorder"
 	"longpole/internal/analysis/replay"
+	"longpole/internal/diagnosis/whatif"
 	"longpole/internal/job"
 	"longpole/internal/metric"
 	"longpole/internal/result"
@@ -44,12 +45,35 @@ type finding struct {
 	result.Finding
 	class class
 	path  int
+	// paths is the work that it is about, if any. change is what gives its gain.
+	paths  []int
+	change replay.Scenario
 	// excess is the work that the fix takes off the busiest rank.
 	excess float64
 	// despiteStalls marks what is too large and regular to come from ranks sharing cores.
 	despiteStalls bool
 	// workless marks the finding about ranks without work.
 	workless bool
+}
+
+// by notes the changes that give a finding's gain. f may be nil.
+func (f *finding) by(changes ...replay.Change) *finding {
+	if f == nil {
+		return nil
+	}
+	f.change.Changes = changes
+	for _, c := range changes {
+		if c.Kind == replay.ScaleWork || c.Kind == replay.Balance {
+			f.paths = append(f.paths, c.Paths...)
+		}
+	}
+	slices.Sort(f.paths)
+	f.paths = slices.Compact(f.paths)
+	return f
+}
+
+func scaling(paths []int, keep float64) replay.Change {
+	return replay.Change{Kind: replay.ScaleWork, Paths: paths, Keep: keep}
 }
 
 // study is one diagnosis in progress. Times are seconds.
@@ -68,7 +92,8 @@ type study struct {
 	claims                []int
 	functions             []*function
 	rescheduled           rescheduled
-	savings               []reorder.Saving
+	// reordered is the work with which a rank could have filled its waits in the wrong order.
+	reordered float64
 	// idealGain is known once the replay has run.
 	idealGain float64
 	// noise describes a moving imbalance that is too slight to be the program's fault.
@@ -98,7 +123,12 @@ func Diagnose(p *profile.Profile, shape *Shape, model *network.Model, stages Sta
 	if err != nil {
 		return err
 	}
+	paths := whatif.NewPaths(p.Tree, p.Defs.Path)
 	for _, f := range s.rankFindings(findings) {
+		if f.WhatIf == nil {
+			changes := paths.Express(f.change, func(path int) bool { return s.At(metric.Time, path).Sum > 0 })
+			f.WhatIf = changes.Arguments()
+		}
 		summary.Findings = append(summary.Findings, f.Finding)
 	}
 	s.addCaveats()
@@ -110,9 +140,7 @@ func (s *study) applyRules() (proposals []proposal, err error) {
 	if s.runtime == 0 {
 		return nil, nil
 	}
-	if s.Ranks > 1 {
-		s.functions = s.surveyFunctions()
-	}
+	s.functions = s.surveyFunctions()
 	claims := map[string][]int{}
 	for waiting := slices.Clone(rules); len(waiting) > 0; {
 		at := slices.IndexFunc(waiting, func(r rule) bool {
@@ -155,7 +183,7 @@ func (s *study) mostGain(scenario replay.Scenario) (removed float64) {
 	}
 	var selections []profile.Selection
 	for _, c := range scenario.Changes {
-		if c.Kind != replay.ScaleWork && c.Kind != replay.ScaleCommunication && c.Kind != replay.Balance {
+		if c.Kind != replay.ScaleWork && c.Kind != replay.Instant && c.Kind != replay.Balance {
 			return s.runtime
 		}
 		selections = append(selections, profile.Selection{Metrics: []metric.ID{metric.CriticalPath}, Paths: c.Paths})
@@ -171,14 +199,16 @@ func (s *study) mostGain(scenario replay.Scenario) (removed float64) {
 			}
 		}
 	}
-	return removed + s.sum(s.where(s.communicatesInRun), metric.CriticalPath)
+	return removed + s.Over(s.where(s.communicatesInRun), metric.CriticalPath)
 }
 
 // conclude replays the proposals, and gives each its outcomes in turn.
 func (s *study) conclude(proposals []proposal) ([]*finding, error) {
 	var scenarios []replay.Scenario
 	for _, p := range proposals {
-		scenarios = append(scenarios, p.scenarios...)
+		for _, scenario := range p.scenarios {
+			scenarios = append(scenarios, rounded(scenario))
+		}
 	}
 	outcomes, err := s.stages.Replay(scenarios)
 	if err != nil {
@@ -194,11 +224,22 @@ func (s *study) conclude(proposals []proposal) ([]*finding, error) {
 	return findings, nil
 }
 
+// rounded makes a scenario one that a user can type. One with strengths stands for others, and its rule must round those.
+func rounded(scenario replay.Scenario) replay.Scenario {
+	scenario.Changes = slices.Clone(scenario.Changes)
+	for i := range scenario.Changes {
+		if c := &scenario.Changes[i]; c.Kind == replay.ScaleWork && scenario.Strengths == nil {
+			c.Keep = whatif.Round(c.Keep)
+		}
+	}
+	return scenario
+}
+
 // propose is for a finding with one scenario, which is worded only if that gains enough.
 func (s *study) propose(word func(gain float64) *finding, changes ...replay.Change) []proposal {
 	return []proposal{{[]replay.Scenario{{Changes: changes}}, func(outcomes []replay.Outcome) *finding {
 		if gain := outcomes[0].Gains[0]; gain >= s.minGain {
-			return word(gain)
+			return word(gain).by(changes...)
 		}
 		return nil
 	}}}

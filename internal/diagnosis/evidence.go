@@ -9,16 +9,6 @@ import (
 	"longpole/internal/trace"
 )
 
-// sum adds up metrics over call paths.
-func (s *study) sum(paths []int, metrics ...metric.ID) (sum float64) {
-	for _, path := range paths {
-		for _, m := range metrics {
-			sum += s.At(m, path).Sum
-		}
-	}
-	return sum
-}
-
 // mostOnARank bounds what any one rank has of a metric in some call paths, without a pass over the cells.
 func (s *study) mostOnARank(paths []int, m metric.ID) (most float64) {
 	for _, path := range paths {
@@ -39,7 +29,12 @@ func (s *study) where(test func(path int) bool) (paths []int) {
 
 // top is the first of the call paths with the most of some metrics.
 func (s *study) top(paths []int, metrics ...metric.ID) int {
-	return greatest(paths, func(path int) float64 { return s.sum([]int{path}, metrics...) })
+	return greatest(paths, func(path int) float64 { return s.Over([]int{path}, metrics...) })
+}
+
+// topOwner is top with library code counted in its owner.
+func (s *study) topOwner(paths []int, metrics ...metric.ID) int {
+	return s.Owner(greatest(paths, func(path int) float64 { return s.Over(s.Owned(s.Owner(path)), metrics...) }))
 }
 
 // byRank takes a pass over the cells.
@@ -103,13 +98,15 @@ func filter(numbers []int, test func(int) bool) []int {
 	return slices.DeleteFunc(slices.Clone(numbers), func(n int) bool { return !test(n) })
 }
 
-// function is the program's own time in one region, however that was reached, or in several that behave alike.
+// function is the program's own time in one region with the library code under it, however that was reached, or in several that behave alike.
 type function struct {
 	// paths ascends, and path is the one that matters most.
 	paths []int
 	path  int
 	// merged are the other functions that were merged into this one.
 	merged []*function
+	// withCallees marks one that takes in all that it calls. merged then has the largest parts.
+	withCallees bool
 	// time is indexed by rank, and onPath is its part on the critical path.
 	time   []float64
 	onPath float64
@@ -151,8 +148,7 @@ func (s *study) surveyFunctions() []*function {
 	}
 	byName := map[key]*function{}
 	for _, path := range s.where(s.isWork) {
-		visits := s.At(metric.Visits, path)
-		name := key{s.Tree[path].Name, 2*visits.Sum <= visits.Max*float64(s.Ranks)}
+		name := key{s.Tree[s.Owner(path)].Name, s.isOnFewRanks(s.Owner(path))}
 		if byName[name] == nil {
 			byName[name] = &function{}
 			functions = append(functions, byName[name])
@@ -170,13 +166,22 @@ func (s *study) surveyFunctions() []*function {
 	}
 	for i, time := range s.longestOnRank(selections) {
 		f := functions[i]
-		f.time, f.path = time, s.top(f.paths, metric.CriticalPath, metric.DelayShortTerm, metric.DelayLongTerm)
+		f.time, f.path = time, s.topOwner(f.paths, metric.CriticalPath, metric.DelayShortTerm, metric.DelayLongTerm)
 		if f.onPath == 0 {
-			f.path = s.top(f.paths, metric.Time)
+			f.path = s.topOwner(f.paths, metric.Time)
 		}
 		s.spread(f)
 	}
 	return functions
+}
+
+// isOnFewRanks reports whether at most half of the ranks visit a call path. Samples give no count, so there it goes by time.
+func (s *study) isOnFewRanks(path int) bool {
+	if !s.Tree[path].Sampled {
+		visits := s.At(metric.Visits, path)
+		return 2*visits.Sum <= visits.Max*float64(s.Ranks)
+	}
+	return 2*s.Over(s.Owned(path), metric.Time) <= alikeWithin*s.mostOnARank(s.Owned(path), metric.Time)*float64(s.Ranks) && s.Ranks > 2
 }
 
 // longestOnRank takes a rank's part of the critical path where that exceeds its busiest thread's time, as when work moves from thread to thread.
@@ -218,7 +223,11 @@ func (s *study) spread(f *function) {
 
 // split is the mean time on the slow ranks and on the other runners.
 func (f *function) split() (slow, others float64) {
-	return meanOver(f.time, f.slow), meanOver(f.time, filter(f.runners, func(rank int) bool { return !has(f.slow, rank) }))
+	return meanOver(f.time, f.slow), meanOver(f.time, f.others())
+}
+
+func (f *function) others() []int {
+	return filter(f.runners, func(rank int) bool { return !has(f.slow, rank) })
 }
 
 // excess is the time that the busiest rank would shed if the function were spread evenly.
@@ -265,7 +274,7 @@ func (s *study) candidates() []*function {
 		candidates[i] = merge(group)
 	}
 	slices.SortStableFunc(candidates, byBound)
-	return candidates
+	return s.gatherScattered(candidates)
 }
 
 // related reports whether two functions are slow for one reason: on the same ranks,
@@ -279,7 +288,7 @@ func (s *study) related(a, b *function) bool {
 	case s.within(a.path, b.path) || s.within(b.path, a.path):
 		return true
 	case a.onFewRanks:
-		return parentA == parentB && s.At(metric.Visits, a.path).Max == s.At(metric.Visits, b.path).Max
+		return parentA == parentB && (s.Tree[a.path].Sampled || s.visits(a.path) == s.visits(b.path))
 	}
 	return max(a.ratio(), b.ratio()) <= alikeWithin*min(a.ratio(), b.ratio())
 }
@@ -312,6 +321,6 @@ func merge(group []*function) *function {
 // cost is the waiting that some work caused. Waiting at the very end of the run has no recorded
 // cause, so it is counted as far as the excess of the slow ranks could have kept the others waiting.
 func (s *study) cost(paths []int, excess float64) float64 {
-	delay := s.sum(paths, profile.DelayCosts...)
+	delay := s.Over(paths, profile.DelayCosts...)
 	return delay + min(s.Sum(metric.WaitFinalize), max(0, excess*float64(s.Ranks)-delay), max(0, s.waiting-delay))
 }

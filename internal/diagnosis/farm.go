@@ -7,6 +7,7 @@ import (
 
 	"longpole/internal/analysis/farm"
 	"longpole/internal/analysis/profile"
+	"longpole/internal/job"
 	"longpole/internal/metric"
 	"longpole/internal/text"
 	"longpole/internal/trace"
@@ -49,11 +50,12 @@ func masterBottleneck(s *study) []proposal {
 		byMessages := 2*work < busy-once
 		path := s.busiestCaller(masters)
 		if !byMessages {
-			path = greatest(paths, func(path int) float64 { return float64(s.Farm.MasterWork[path]) })
+			path = s.Owner(greatest(paths, func(path int) float64 { return float64(s.Farm.MasterWork[path]) }))
 		}
 		found := s.newFinding("master-bottleneck", slowMaster, path, masters)
 		found.Gain, found.excess, found.despiteStalls = gain, s.Defs.Seconds(busiest.Busy), true
-		if found.Cost = s.sum(paths, profile.DelayCosts...); byMessages {
+		found.paths, found.WhatIf = paths, (&job.WhatIf{FasterMaster: s.rescheduled.faster}).Arguments()
+		if found.Cost = s.Over(paths, profile.DelayCosts...); byMessages {
 			found.Cost = meanOver(s.byRank(s.where(func(int) bool { return true }), profile.DelayCosts...), masters) * float64(len(masters))
 		}
 		s.wordBottleneck(found, path, byMessages)
@@ -116,10 +118,10 @@ func unevenTasks(s *study) []proposal {
 		return nil
 	}
 	return withoutReplay(func() *finding {
-		path := s.top(paths, metric.CriticalPathImbalance, metric.DelayShortTerm, metric.DelayLongTerm)
+		path := s.topOwner(paths, metric.CriticalPathImbalance, metric.DelayShortTerm, metric.DelayLongTerm)
 		found := s.newFinding("uneven-tasks", longTasks, path, s.longWorkers(paths, (mean+longest)/2))
 		found.Gain, found.Fix, found.despiteStalls = s.rescheduled.evenGain, s.say("Making all tasks the same size"), true
-		found.Cost, found.excess = s.cost(paths, found.Gain), found.Gain
+		found.Cost, found.excess, found.WhatIf = s.cost(paths, found.Gain), found.Gain, (&job.WhatIf{EvenTasks: true}).Arguments()
 		found.Title = s.sayf("Long tasks in %s on %s leave the other workers idle", s.located(path), s.on(found.Ranks))
 		found.Evidence = sentences(s.sayf("The longest of %s takes %s, %s the mean. Workers are idle for %s of the run, and the master is busy for %s.",
 			text.Plural(all.Tasks, s.say("task")), text.Seconds(longest), times(longest/mean), text.Percent(s.workerIdle()), text.Percent(s.summary.Structure.Farm.MasterUtilisation)),
@@ -187,10 +189,11 @@ func (s *study) reschedule() error {
 	if err != nil {
 		return err
 	}
+	took := min(s.farmTime(), s.runtime)
 	gain := func(variant int) float64 {
-		return min(s.farmTime(), s.Defs.Seconds(answer.Spans[0])) - s.Defs.Seconds(answer.Spans[variant])
+		return min(took, s.Defs.Seconds(answer.Spans[0])) - s.Defs.Seconds(answer.Spans[variant])
 	}
-	s.rescheduled = rescheduled{freeGain: s.farmTime() - s.Defs.Seconds(answer.Spans[0]), evenGain: gain(1), masterGain: gain(2), faster: faster}
+	s.rescheduled = rescheduled{freeGain: took - s.Defs.Seconds(answer.Spans[0]), evenGain: gain(1), masterGain: gain(2), faster: faster}
 	return nil
 }
 

@@ -17,14 +17,14 @@ var removedShares = []float64{0.1, 0.5, 1}
 
 // gainCurves replays the top call paths of the critical path with more and more of their time removed.
 func (s *study) gainCurves() (proposals []proposal) {
-	for _, peak := range s.Peaks(metric.CriticalPath) {
+	for _, peak := range s.OwnedPeaks(metric.CriticalPath) {
 		if len(proposals) == mostCurves || peak.Sum < curveShare*s.runtime || s.runtime == 0 {
 			break
 		}
 		if !s.isWork(peak.Path) {
 			continue
 		}
-		scenario := replay.Scenario{Changes: []replay.Change{{Kind: replay.ScaleWork, Paths: []int{peak.Path}}}, Strengths: removedShares, Traced: true}
+		scenario := replay.Scenario{Changes: []replay.Change{{Kind: replay.ScaleWork, Paths: s.Owned(peak.Path)}}, Strengths: removedShares, Traced: true}
 		proposals = append(proposals, proposal{[]replay.Scenario{scenario}, func(outcomes []replay.Outcome) *finding {
 			s.addCurve(peak.Path, peak.Sum, outcomes[0])
 			return nil
@@ -34,7 +34,7 @@ func (s *study) gainCurves() (proposals []proposal) {
 }
 
 func (s *study) addCurve(path int, onPath float64, outcome replay.Outcome) {
-	curve := result.GainCurve{Place: s.Tree.Place(path), OnPath: onPath}
+	curve := result.GainCurve{Place: s.OwnedPlace(path, metric.CriticalPath), OnPath: onPath}
 	for i, gain := range outcome.Gains {
 		curve.Points = append(curve.Points, result.GainPoint{Removed: removedShares[i], Gain: max(0, gain)})
 	}
@@ -45,11 +45,11 @@ func (s *study) addCurve(path int, onPath float64, outcome replay.Outcome) {
 	calls := s.runtime - gain
 	for _, share := range outcome.Path {
 		calls -= share.Seconds
-		if growth := share.Seconds - s.At(metric.CriticalPath, share.Path).Sum; growth > most {
+		if growth := share.Seconds - s.Over(s.Owned(share.Path), metric.CriticalPath); growth > most {
 			most, curve.TakesOver = growth, &result.Hotspot{Place: s.Tree.Place(share.Path), Seconds: share.Seconds, Ranks: share.Ranks}
 		}
 	}
-	if growth := calls - s.sum(s.where(s.isExchange), metric.CriticalPath); min(growth, onPath-gain) > max(most, 0.2*onPath) {
+	if growth := calls - s.Over(s.where(s.isExchange), metric.CriticalPath); min(growth, onPath-gain) > max(most, 0.2*onPath) {
 		curve.TakesOver = &result.Hotspot{Place: result.Place{CallPath: []string{"(all communication)"}}, Seconds: calls, Ranks: []int{}}
 	}
 	// With no gain and nothing in its place, the time lies before the run starts.

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"longpole/internal/analysis/profile"
-	"longpole/internal/analysis/replay"
 	"longpole/internal/metric"
 	"longpole/internal/text"
 )
@@ -35,7 +34,7 @@ func (s *study) fileSites() (sites []*fileSite) {
 	for path := 1; path < len(s.Tree); path++ {
 		parent := s.Tree[path].Parent
 		if siteOf[path] = siteOf[parent]; siteOf[path] == nil && s.isIO(path) && !s.communicates[parent] {
-			caller := s.Tree[parent].Name
+			caller := s.Tree[s.Tree.Own(parent)].Name
 			if byCaller[caller] == nil {
 				byCaller[caller] = &fileSite{call: path}
 				sites = append(sites, byCaller[caller])
@@ -81,18 +80,18 @@ func slowFiles(s *study) (proposals []proposal) {
 		switch {
 		case s.isSmallIO(site):
 			word = s.smallIO
-		case site.onPath >= inTurnFactor*site.most && s.sum(site.paths, metric.Time)-s.sum(site.paths, waitMetrics...) < 2*site.onPath:
+		case site.onPath >= inTurnFactor*site.most && s.Over(site.paths, metric.Time)-s.Over(site.paths, waitMetrics...) < 2*site.onPath:
 			word, keep = s.ioInTurn, site.mean/site.onPath
 		case s.Ranks > 1 && len(site.users) <= max(1, s.Ranks/4):
 			word, keep = s.ioOnFewRanks, float64(len(site.users))/float64(s.Ranks)
 		}
 		proposals = append(proposals, s.propose(func(gain float64) *finding {
 			found := s.newFinding("", fileAccess, site.call, site.users)
-			found.Gain, found.Cost, found.UpperBound, found.despiteStalls = gain, s.sum(site.paths, profile.DelayCosts...), true, true
+			found.Gain, found.Cost, found.UpperBound, found.despiteStalls = gain, s.Over(site.paths, profile.DelayCosts...), true, true
 			word(found, site)
 			found.Evidence = sentences(found.Evidence, s.moved(site), s.causedWaiting(found.Cost, nil))
 			return found
-		}, replay.Change{Kind: replay.ScaleWork, Files: true, Paths: site.paths, Keep: keep})...)
+		}, scaling(site.paths, keep))...)
 	}
 	return proposals
 }
@@ -102,12 +101,12 @@ var fileBytes = []metric.ID{metric.IOBytesRead, metric.IOBytesWritten}
 // isSmallIO reports whether most of a site's time follows from many small reads or writes, each perhaps with its seek or sync.
 func (s *study) isSmallIO(site *fileSite) bool {
 	return s.mostOnARank(site.paths, metric.IOOperations) >= manyCalls && s.visits(site.call) >= manyCalls/2 &&
-		s.sum(site.paths, fileBytes...) <= smallAccess*s.sum(site.paths, metric.IOOperations)
+		s.Over(site.paths, fileBytes...) <= smallAccess*s.Over(site.paths, metric.IOOperations)
 }
 
 // access says what a site mostly does.
 func (s *study) access(site *fileSite) (verb, noun string) {
-	switch read, written := s.sum(site.paths, metric.IOBytesRead), s.sum(site.paths, metric.IOBytesWritten); {
+	switch read, written := s.Over(site.paths, metric.IOBytesRead), s.Over(site.paths, metric.IOBytesWritten); {
 	case read > written:
 		return "read", "reads"
 	case written > 0:
@@ -118,22 +117,27 @@ func (s *study) access(site *fileSite) (verb, noun string) {
 
 // moved is empty if the trace has no sizes.
 func (s *study) moved(site *fileSite) string {
-	calls := s.sum(site.paths, metric.IOOperations)
+	calls := s.Over(site.paths, metric.IOOperations)
 	if calls == 0 {
 		return ""
 	}
-	return "The function moves " + text.Bytes(s.sum(site.paths, fileBytes...)) + " in " + text.Plural(int64(calls), "call") + "."
+	moved := "They move " + text.Bytes(s.Over(site.paths, fileBytes...)) + " in " + text.Plural(int64(calls), "call")
+	if len(site.users) > 1 {
+		moved += s.say(", over all ranks")
+	}
+	return moved + "."
 }
 
 func (s *study) onPathFor(site *fileSite) string {
-	return s.sayf("Its calls on files take %s of the critical path, %s of the run.", text.Seconds(site.onPath), s.share(site.onPath))
+	caller := s.name(s.Tree.Own(s.Tree[site.call].Parent))
+	return s.sayf("The calls on files in %s take %s of the critical path, %s of the run.", caller, text.Seconds(site.onPath), s.share(site.onPath))
 }
 
 func (s *study) smallIO(found *finding, site *fileSite) {
 	verb, noun := s.access(site)
-	size := s.sum(site.paths, fileBytes...) / s.sum(site.paths, metric.IOOperations)
+	size := s.Over(site.paths, fileBytes...) / s.Over(site.paths, metric.IOOperations)
 	found.Kind, found.Fix, found.Evidence = "small-io", "Joining them into a few large ones", s.onPathFor(site)
-	found.Title = s.sayf("%s makes many small %s on %s, of %s each", s.opening(s.Tree[site.call].Parent), noun, s.on(site.users), text.Bytes(max(1, size)))
+	found.Title = s.sayf("%s makes many small %s on %s, of %s each", s.opening(s.Tree.Own(s.Tree[site.call].Parent)), noun, s.on(site.users), text.Bytes(max(1, size)))
 	found.Advice = "Keep the data in a buffer and " + verb + " that at once, and do not seek, flush or sync for each piece." +
 		s.inMPI(" With MPI-IO, describe scattered pieces by a file view, and use a collective call.", "")
 }
@@ -142,7 +146,7 @@ func (s *study) ioInTurn(found *finding, site *fileSite) {
 	verb, _ := s.access(site)
 	found.Kind, found.Fix = "serial-io", s.say("Doing it on all ranks at once")
 	found.Title = s.say("Ranks wait their turn for ") + s.call(site.call)
-	found.Evidence = s.sayf("A rank spends %s on files there, but the critical path %s.", text.Seconds(site.mean), text.Seconds(site.onPath))
+	found.Evidence = s.sayf("A rank spends %s on its calls on files there, but the critical path %s.", text.Seconds(site.mean), text.Seconds(site.onPath))
 	found.Advice = s.sayf("Let all ranks %s at once, each at its own offset or in a file of its own%s", verb, s.inMPI(", as MPI_Exscan and MPI-IO allow.", "."))
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/replay"
+	"longpole/internal/diagnosis/whatif"
 	"longpole/internal/metric"
 	"longpole/internal/text"
 )
@@ -35,8 +36,8 @@ func unevenWork(s *study) (proposals []proposal) {
 		scenarios := []replay.Scenario{{Changes: []replay.Change{s.evenOut(f)}}}
 		inTurn := f.onPath >= inTurnFactor*f.most
 		if inTurn {
-			// Run at once, it would be on the critical path for as long as on one rank.
-			scenarios = append(scenarios, replay.Scenario{Changes: []replay.Change{{Kind: replay.ScaleWork, Paths: f.paths, Keep: f.mean / f.onPath}}})
+			// Run at once, it would be on the critical path for as long as on one rank. No rank can gain more than it was idle.
+			scenarios = append(scenarios, replay.Scenario{Changes: []replay.Change{scaling(f.paths, max(f.mean, f.onPath-s.idle)/f.onPath)}})
 		}
 		rivals := s.rivals(f, candidates)
 		if rivals != nil {
@@ -46,18 +47,18 @@ func unevenWork(s *study) (proposals []proposal) {
 			gain, last := outcomes[0].Gains[0], outcomes[len(outcomes)-1].Gains[0]
 			switch {
 			case rivals != nil && s.masked(gain, last):
-				return s.withRivals(s.loadImbalance(f, last), rivals)
+				return s.withRivals(s.loadImbalance(f, last), rivals).by(scenarios[len(scenarios)-1].Changes...)
 			case f.slow != nil && gain >= s.minGain && f.excess() >= fairPart*gain:
-				return s.loadImbalance(f, gain)
+				return s.loadImbalance(f, gain).by(scenarios[0].Changes...)
 			case inTurn && gain < turnsBelow*outcomes[1].Gains[0] && s.wanders(f):
-				return s.wanderingWork(f, outcomes[1].Gains[0])
+				return s.wanderingWork(f, outcomes[1].Gains[0]).by(scenarios[1].Changes...)
 			case inTurn && gain < turnsBelow*outcomes[1].Gains[0]:
-				return s.takingTurns(f, outcomes[1].Gains[0])
+				return s.takingTurns(f, outcomes[1].Gains[0]).by(scenarios[1].Changes...)
 			case gain >= s.minGain && gain < noiseCost*s.runtime && f.onPath < noiseFactor*f.mean:
 				s.noise = cmp.Or(s.noise, s.sayf("The time in %s varies a little from step to step, as with system noise. Waiting for the slowest rank costs %s of the run.",
 					s.located(f.path), s.share(gain)))
 			case gain >= s.minGain:
-				return s.movingImbalance(f, gain)
+				return s.movingImbalance(f, gain).by(scenarios[0].Changes...)
 			}
 			return nil
 		}})
@@ -68,10 +69,12 @@ func unevenWork(s *study) (proposals []proposal) {
 // evenOut is the change that balances a function, or that halves one on few ranks.
 func (s *study) evenOut(f *function) replay.Change {
 	if f.onFewRanks {
-		return replay.Change{Kind: replay.ScaleWork, Paths: f.paths, Keep: 0.5}
+		return scaling(f.paths, 0.5)
 	}
 	change := replay.Change{Kind: replay.Balance, Paths: f.paths}
-	if f.slow == nil {
+	if f.withCallees {
+		change.Paths = s.where(func(path int) bool { return s.within(path, f.path) && (!s.isWork(path) || has(f.paths, path)) })
+	} else if f.slow == nil {
 		change.Paths = s.wholeSteps(f.paths)
 	}
 	if len(f.runners) < len(f.time) {
@@ -86,22 +89,30 @@ func (s *study) loadImbalance(f *function, gain float64) *finding {
 	found.Gain, found.Cost, found.Fix = gain, s.cost(f.paths, f.excess()), "Balancing it"
 	found.excess, found.despiteStalls = f.excess(), slow >= 2*others && (s.visits(f.path) >= 3 || slow-others >= plainExcess*s.runtime)
 	found.Title = s.sayf("%s on %s takes %s elsewhere", s.opening(f.path), s.on(f.slow), times(slow/others))
-	found.Evidence = sentences(s.sayf("It takes %s there, against %s.", text.Seconds(slow), text.Seconds(others)),
-		s.alike(f), s.causedWaiting(found.Cost, f.slow), s.takesOver(f.path))
+	counted, slower := s.moreOrSlower(f)
+	found.Evidence = sentences(s.sayf("Over the run it takes %s there, against %s%s.", text.Seconds(slow), text.Seconds(others), s.eachRank(f)),
+		s.alike(f), counted, s.causedWaiting(found.Cost, f.slow), s.takesOver(f, gain))
 	if idle := filter(s.workless(), func(rank int) bool { return has(f.runners, rank) }); len(idle) > 0 {
 		found.Evidence, found.despiteStalls = sentences(found.Evidence, s.sayf("There is next to no work on %s.", s.ranks(idle))), true
 	}
-	found.Advice = sentences(s.balancingAdvice(f), s.windowAdvice(found), s.orItsNode(f), s.finer(f.path))
+	found.Advice = sentences(cmp.Or(slower, s.balancingAdvice(f)), s.windowAdvice(found), s.orItsNode(f), s.finer(f.path))
 	return found
+}
+
+// eachRank says that times are means, where they could be taken for sums.
+func (s *study) eachRank(f *function) string {
+	if len(f.runners) > 2 || len(f.slow) > 1 {
+		return s.say(", for the mean rank")
+	}
+	return ""
 }
 
 func (s *study) balancingAdvice(f *function) string {
 	ranks, calls := s.ranks(f.slow), s.byRank([]int{f.path}, metric.Visits)
-	others := filter(f.runners, func(rank int) bool { return !has(f.slow, rank) })
-	switch there, elsewhere := meanOver(calls, f.slow), meanOver(calls, others); {
+	switch there, elsewhere := meanOver(calls, f.slow), meanOver(calls, f.others()); {
 	case s.isIO(f.path):
 		return s.sayf("Spread the file access of %s over more ranks, or let it overlap with work.", ranks)
-	case there >= 1.2*elsewhere && elsewhere > 0:
+	case there >= 1.2*elsewhere && elsewhere > 0 && !s.Tree[f.path].Sampled:
 		return s.sayf("It is called %s on %s and %s elsewhere: divide those calls more evenly.",
 			howOften(int64(there)), ranks, howOften(max(1, int64(elsewhere))))
 	case s.Farm != nil:
@@ -141,7 +152,7 @@ func (s *study) withRivals(found *finding, rivals []*function) *finding {
 	var names []string
 	for _, rival := range rivals {
 		names = append(names, s.located(rival.path)+" on "+s.on(rival.slow))
-		found.Cost += s.sum(rival.paths, metric.DelayShortTerm, metric.DelayLongTerm)
+		found.Cost += s.Over(rival.paths, metric.DelayShortTerm, metric.DelayLongTerm)
 	}
 	found.Evidence = sentences(found.Evidence, "Fixing it alone gains next to nothing, as "+list(names)+" would hold the others up as long.")
 	found.Fix += ", and evening out " + list(names) + " too,"
@@ -174,14 +185,14 @@ func (s *study) movingImbalance(f *function, gain float64) *finding {
 // wanders tells extra work that falls to other ranks in each step from work that all ranks do in turn.
 // It comes at most once in a step of the common work, and the others wait for it in the calls of every step.
 func (s *study) wanders(f *function) bool {
-	inSequence := s.sum(f.paths, metric.Visits) * f.onPath / s.sum(f.paths, metric.Time)
+	inSequence := s.Over(f.paths, metric.Visits) * f.onPath / s.Over(f.paths, metric.Time)
 	return slices.ContainsFunc(s.functions, func(common *function) bool {
 		steps := s.visits(common.path)
 		if common.share < commonShare || 2*steps < 3*s.visits(f.path) || inSequence > 1.2*float64(steps) {
 			return false
 		}
 		everyStep := s.where(func(path int) bool { return s.visits(path) >= steps })
-		return s.sum(everyStep, waitMetrics...) >= 0.8*s.cost(f.paths, 0)
+		return s.Over(everyStep, waitMetrics...) >= 0.8*s.cost(f.paths, 0)
 	})
 }
 
@@ -221,7 +232,7 @@ func workOnFewRanks(s *study) (proposals []proposal) {
 		if !f.onFewRanks || f.bound() < s.minGain || len(proposals) == mostCandidates {
 			continue
 		}
-		spread := 1 - f.share
+		spread := 1 - whatif.Round(f.share)
 		scenarios := []replay.Scenario{{Changes: []replay.Change{{Kind: replay.ScaleWork, Paths: f.paths}}, Strengths: []float64{0.5, spread, 1}}}
 		rivals := s.rivals(f, candidates)
 		if s.divideTheRanks(f, rivals) {
@@ -234,12 +245,12 @@ func workOnFewRanks(s *study) (proposals []proposal) {
 			halved, shared, removed := outcomes[0].Gains[0], outcomes[0].Gains[1], outcomes[0].Gains[2]
 			switch {
 			case rivals != nil && s.masked(halved, outcomes[1].Gains[0]):
-				return s.withRivals(s.extraWork(f, outcomes[1].Gains[0]), rivals)
+				return s.withRivals(s.extraWork(f, outcomes[1].Gains[0]), rivals).by(scenarios[1].Changes...)
 			// A gain that is still growing as fast at the end has met no other path. Time before the run starts is on the path but gains nothing.
 			case shared >= s.minGain && removed >= 0.9*2*halved && removed >= 0.5*f.onPath:
-				return s.serialSection(f, shared)
+				return s.serialSection(f, shared).by(scaling(f.paths, f.share))
 			case halved >= s.minGain:
-				return s.extraWork(f, halved)
+				return s.extraWork(f, halved).by(scaling(f.paths, 0.5))
 			}
 			return nil
 		}})
@@ -261,7 +272,7 @@ func (s *study) fewRanksFinding(kind string, f *function, gain float64, fix, eff
 	found := s.newFinding(kind, fewRanksLoad, f.path, f.runners)
 	found.Gain, found.Cost, found.Fix, found.excess, found.despiteStalls = gain, s.cost(f.paths, f.excess()), fix, f.excess(), true
 	found.Title = s.sayf("%s runs only on %s, %s", s.opening(f.path), s.on(f.runners), effect)
-	found.Evidence = sentences(s.sayf("It takes %s, %s of the run.", text.Seconds(f.mean), s.share(f.mean)), s.alike(f))
+	found.Evidence = sentences(s.sayf("In all it takes %s%s, %s of the run.", text.Seconds(f.mean), s.eachRank(f), s.share(f.mean)), s.alike(f))
 	return found
 }
 
@@ -292,14 +303,14 @@ func (s *study) isSerialSection(f *function, cost float64) bool {
 
 func (s *study) extraWork(f *function, gain float64) *finding {
 	found := s.fewRanksFinding("load-imbalance", f, gain, "Making it twice as fast", "and holds up the others")
-	found.Evidence = sentences(found.Evidence, s.causedWaiting(found.Cost, f.runners), s.takesOver(f.path))
+	found.Evidence = sentences(found.Evidence, s.causedWaiting(found.Cost, f.runners), s.takesOver(f, gain))
 	found.Advice = sentences(s.sayf("Shorten it, share it with the ranks that wait, or give %s less of the other work.", s.ranks(f.runners)), s.windowAdvice(found), s.finer(f.path))
 	return found
 }
 
 // takingTurns is the serialization in which every rank runs a function, but not at the same time.
 func (s *study) takingTurns(f *function, gain float64) *finding {
-	if gain = min(gain, s.idle); gain < s.minGain {
+	if gain < s.minGain {
 		return nil
 	}
 	found := s.newFinding("serialization", takesTurns, f.path, f.runners)

@@ -1,10 +1,13 @@
 package diagnosis
 
 import (
+	"slices"
+
 	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/replay"
 	"longpole/internal/metric"
 	"longpole/internal/text"
+	"longpole/internal/trace"
 )
 
 const (
@@ -25,29 +28,28 @@ func timeInMPI(s *study) []proposal {
 	if len(paths) == 0 {
 		return nil
 	}
-	return withoutReplay(func() *finding {
-		stuck, seconds := s.stuckRanks()
-		hung, gain := 2*seconds > s.sum(paths, metric.CriticalPath), s.idealGain
-		if !hung {
-			unexplained, _ := s.UnexplainedByPath()
-			gain -= s.sum(s.where(func(path int) bool { return s.communicates[path] && unexplained[path] > 0 }), metric.CriticalPath)
-			paths = filter(paths, func(path int) bool { return unexplained[path] == 0 })
-		}
-		stalled := s.stalled(paths)
-		if len(paths) == 0 || gain < heavyStalls*s.runtime || !stalled && gain < heavyTransfer*s.runtime {
+	stuck, seconds := s.stuckRanks()
+	hung, scenario := 2*seconds > s.Over(paths, metric.CriticalPath), replay.Scenario{IdealNetwork: true}
+	if unexplained, _ := s.UnexplainedByPath(); !hung && slices.ContainsFunc(s.where(s.communicatesInRun), func(path int) bool { return unexplained[path] > 0 }) {
+		paths = filter(paths, func(path int) bool { return unexplained[path] == 0 })
+		scenario = replay.Scenario{Changes: []replay.Change{{Kind: replay.Instant, Paths: paths}}}
+	}
+	if len(paths) == 0 {
+		return nil
+	}
+	return []proposal{{[]replay.Scenario{scenario}, func(outcomes []replay.Outcome) *finding {
+		gain, stalled := outcomes[0].Gains[0], s.stalled(paths)
+		if gain < heavyStalls*s.runtime || !stalled && gain < heavyTransfer*s.runtime {
 			return nil
 		}
 		path := s.top(paths, metric.CriticalPath)
 		found := s.newFinding("time-in-mpi", transfer, s.Tree[path].Parent, profile.Bearers(s.byRank(paths, metric.Time)))
-		found.Gain, found.Cost, found.UpperBound = gain, s.sum(paths, profile.DelayCosts...), true
-		calls := []int{path}
-		example := s.sayf("%s takes %s a call on average, not counting waits", s.call(path), text.Seconds(profile.Ratio(s.inCalls(calls), s.sum(calls, metric.Visits))))
-		// Recorders count a collective's bytes once for each member, which is no size that its caller knows.
-		if bytes := s.bytesPerCall(path); bytes > 0 && s.sum(calls, collectiveMetrics...) == 0 {
-			example += ", for " + text.Bytes(bytes)
+		found.Gain, found.Cost, found.UpperBound, found.change = gain, s.Over(paths, profile.DelayCosts...), true, scenario
+		if s.Tree[path].CallSite {
+			found.Source = s.Tree[path].Source()
 		}
-		found.Evidence = s.sayf("Time inside MPI calls takes %s of the critical path and causes %s of all waiting. %s.",
-			text.Seconds(s.sum(paths, metric.CriticalPath)), text.Percent(profile.Ratio(found.Cost, s.waiting)), example)
+		found.Evidence = s.sayf("All MPI calls together take %s of the critical path, and cause %s of all waiting. %s",
+			text.Seconds(s.Over(paths, metric.CriticalPath)), text.Percent(profile.Ratio(found.Cost, s.waiting)), s.longestCall(path))
 		switch {
 		case hung:
 			s.wordHang(found, stuck, seconds, path)
@@ -55,11 +57,43 @@ func timeInMPI(s *study) []proposal {
 			s.wordStalls(found)
 			found.Evidence = sentences(found.Evidence, s.ownCode())
 		default:
-			found.Title, found.Fix = "Moving data takes much of the run, most of all in "+s.located(s.Tree[path].Parent), "Hiding all transfers behind work"
-			found.Advice = s.say("Send less, overlap the transfers with work by using non-blocking calls, or place ranks that exchange much on the same node.")
+			s.wordTransfers(found, paths, path)
 		}
 		return found
-	})
+	}}}
+}
+
+// longestCall gives a call's own part of the critical path. Polls that follow each other are recorded as one, so those have no time for a call.
+func (s *study) longestCall(path int) string {
+	calls := []int{path}
+	words := s.sayf("The largest part, %s, is %s", text.Seconds(s.Over(calls, metric.CriticalPath)), s.call(path))
+	if s.Tree[path].Traits.Has(trace.Repeats) {
+		return words + ", which polls."
+	}
+	words += s.sayf(", which takes %s a call on average, not counting waits", text.Seconds(profile.Ratio(s.inCalls(calls), s.Over(calls, metric.Visits))))
+	// Recorders count a collective's bytes once for each member, which is no size that its caller knows.
+	if bytes := s.bytesPerCall(path); bytes > 0 && s.Over(calls, collectiveMetrics...) == 0 {
+		words += ", for " + text.Bytes(bytes)
+	}
+	return words + "."
+}
+
+func (s *study) wordTransfers(found *finding, paths []int, longest int) {
+	polls := filter(paths, func(path int) bool { return s.Tree[path].Traits.Has(trace.Repeats) })
+	if polling := s.Over(polls, metric.CriticalPath); 2*polling > s.Over(paths, metric.CriticalPath) {
+		found.Title, found.Fix = "Polling takes much of the run, most of all "+s.call(s.top(polls, metric.CriticalPath)), "Communicating at no cost"
+		found.Evidence += s.sayf(" Polls take %s of the path, at %s.", text.Seconds(polling), text.Plural(len(polls), "call site"))
+		found.Advice = "Do more work between two polls, and send fewer and larger messages, or block in MPI_Wait where there is nothing else to do."
+		return
+	}
+	found.Title, found.Fix = "Moving data takes much of the run, most of all in "+s.located(s.Tree[longest].Parent), "Hiding all transfers behind work"
+	if s.Tree[longest].CallSite {
+		found.Title = "Moving data takes much of the run, most of all " + s.call(longest)
+	}
+	found.Advice = "Send less, or overlap the transfers with work by using non-blocking calls."
+	if len(s.Defs.Nodes) > 1 {
+		found.Advice += s.say(" Place ranks that exchange much on the same node.")
+	}
 }
 
 // stalled reports whether calls take far longer than they need for their data.
@@ -67,7 +101,7 @@ func (s *study) stalled(paths []int) bool {
 	var needed float64
 	for _, path := range paths {
 		// A collective that all leave together was slow for all alike, which is the network's doing.
-		if call := []int{path}; s.sum(call, metric.WaitNxN, metric.WaitBarrier) > 0 && s.sum(call, metric.NxNCompletion, metric.BarrierCompletion) < 0.02*s.inCalls(call) {
+		if call := []int{path}; s.Over(call, metric.WaitNxN, metric.WaitBarrier) > 0 && s.Over(call, metric.NxNCompletion, metric.BarrierCompletion) < 0.02*s.inCalls(call) {
 			needed += s.inCalls(call)
 			continue
 		}
@@ -115,23 +149,22 @@ const (
 	manyCalls = 200
 )
 
-// smallMessages looks for frequent calls that each move little data. No replay packs messages, so it
-// removes their time and dependencies, and bounds the gain by what an ideal network would give.
+// smallMessages looks for frequent calls that each move little data. No replay packs messages, so it gives them an ideal network.
 func smallMessages(s *study) []proposal {
 	senders, paths := s.smallCalls()
 	if len(senders) == 0 {
 		return nil
 	}
-	onPath, perCall := s.sum(paths, metric.CriticalPath), s.inCalls(paths)/s.sum(paths, metric.Visits)
+	onPath, perCall := s.Over(paths, metric.CriticalPath), s.inCalls(paths)/s.Over(paths, metric.Visits)
 	path, stalled := s.top(senders, metric.Visits), s.stalled(paths)
 	if onPath < s.minGain || stalled && (s.lostPartners() || !s.inBursts(path)) {
 		return nil
 	}
 	return s.propose(func(gain float64) *finding {
 		found := s.newFinding("small-messages", overhead, path, profile.Bearers(s.byRank([]int{path}, metric.Visits)))
-		found.Gain, found.Cost = min(gain, onPath, s.idealGain), s.sum(paths, profile.DelayCosts...)
+		found.Gain, found.Cost = gain, s.Over(paths, profile.DelayCosts...)
 		found.Fix, found.UpperBound = "Packing them into a few messages", true
-		found.Title = s.sayf("%s is called %s times to send %s each", s.call(path),
+		found.Title = s.sayf("%s is called %s times over all ranks, to send %s each", s.call(path),
 			text.Count(int64(s.At(metric.Visits, path).Sum)), text.Bytes(max(1, s.At(metric.BytesSent, path).Sum/s.At(metric.Visits, path).Sum)))
 		found.Evidence = s.sayf("Each call that sends or receives such data costs %s, however little it carries. They take %s of the critical path.",
 			text.Seconds(perCall), text.Seconds(onPath))
@@ -139,13 +172,11 @@ func smallMessages(s *study) []proposal {
 			found.Evidence += s.say(" That is far more than such a message needs. If ranks shared cores, an undisturbed run would gain less.")
 		}
 		found.Advice = s.say("Collect what goes to the same rank in one buffer, or describe it with a derived datatype, and send it at once.")
-		if s.sum([]int{path}, collectiveMetrics...) > 0 {
+		if s.Over([]int{path}, collectiveMetrics...) > 0 {
 			found.Advice = "Put the values of several calls into one array, and make one collective call for all of them."
 		}
 		return found
-	},
-		replay.Change{Kind: replay.ScaleCommunication, Paths: paths},
-		replay.Change{Kind: replay.CutReceives, Paths: paths}, replay.Change{Kind: replay.CutCollectives, Paths: paths})
+	}, replay.Change{Kind: replay.Instant, Paths: paths})
 }
 
 // inBursts reports whether one function sends many tiny messages at a time, which is a fault even where calls stall.
@@ -159,8 +190,8 @@ func (s *study) smallCalls() (senders, all []int) {
 	// traffic is that of the point-to-point calls in one function.
 	type traffic struct{ sent, received, calls float64 }
 	byCaller := map[int]traffic{}
-	isCollective := func(path int) bool { return s.sum([]int{path}, collectiveMetrics...) > 0 }
-	exchanges := filter(s.where(s.isExchange), func(path int) bool { return s.sum([]int{path}, barrierMetrics...) == 0 })
+	isCollective := func(path int) bool { return s.Over([]int{path}, collectiveMetrics...) > 0 }
+	exchanges := filter(s.where(s.isExchange), func(path int) bool { return s.Over([]int{path}, barrierMetrics...) == 0 })
 	for _, path := range filter(exchanges, func(path int) bool { return !isCollective(path) }) {
 		t := byCaller[s.Tree[path].Parent]
 		t.sent, t.received = t.sent+s.At(metric.BytesSent, path).Sum, t.received+s.At(metric.BytesReceived, path).Sum
@@ -187,5 +218,5 @@ func (s *study) bytesPerCall(path int) float64 {
 
 // inCalls is the time in communication calls that is not waiting.
 func (s *study) inCalls(paths []int) float64 {
-	return max(0, s.sum(paths, metric.Time)-s.sum(paths, waitMetrics...))
+	return max(0, s.Over(paths, metric.Time)-s.Over(paths, waitMetrics...))
 }

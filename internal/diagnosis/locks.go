@@ -31,7 +31,7 @@ func lockContention(s *study) (proposals []proposal) {
 			f := s.newFinding("lock-contention", amongThreads, holder, ranks)
 			f.Gain, f.Cost, f.Fix, f.UpperBound, f.despiteStalls = gain, site.Sum, "Running it on all threads at once", true, true
 			f.Title = s.sayf("Threads wait their turn to run %s%s", s.construct(holder), s.onSome(ranks))
-			f.Evidence = s.sayf("They wait for %s in all in %s. The busiest thread of a rank spends %s in it, and all its threads together %s.",
+			f.Evidence = s.sayf("Together they wait for %s in %s. The busiest thread of a rank spends %s in it, and all its threads together %s.",
 				text.Seconds(site.Sum), s.construct(site.Path), text.Seconds(one), text.Seconds(all))
 			f.Advice = "Do less while the lock is held: let each thread work on a copy of its own and combine those at the end, as a reduction does, or give each item its own lock."
 			return f
@@ -49,7 +49,7 @@ func (s *study) lockHolder(site int, ranks []int) (holder int, all, one float64)
 			times := s.ByRank(of, profile.Selection{Metrics: of.Metrics, Paths: of.Paths, Busiest: true})
 			all, one, last = meanOver(times[0], ranks), meanOver(times[1], ranks), holder
 			// Work outside a lock may cause waiting too, but only in turns does it lie on the path for longer than a thread runs it.
-			if s.sum(of.Paths, metric.CriticalPath) >= inTurnOnThreads*one {
+			if s.Over(of.Paths, metric.CriticalPath) >= inTurnOnThreads*one {
 				return holder, all, one
 			}
 		}
@@ -65,15 +65,16 @@ func (s *study) culprit(under int) (path int, found bool) {
 		c := s.Tree[path].Construct
 		return s.within(path, under) && s.isWork(path) && !c.IsBarrier() && c != trace.LockCall && c != trace.TaskWait && !c.NeverBlocks()
 	})
-	if s.sum(paths, profile.DelayCosts...) == 0 {
+	if s.Over(paths, profile.DelayCosts...) == 0 {
 		return under, false
 	}
-	return s.top(paths, profile.DelayCosts...), true
+	return s.topOwner(paths, profile.DelayCosts...), true
 }
 
 // sameFunction lists the call paths in which teams run the same function as in one.
 func (s *study) sameFunction(path int) []int {
 	return s.where(func(other int) bool {
+		other = s.Owner(other)
 		return other == path || s.Tree[other].Name == s.Tree[path].Name && s.Tree[s.Tree[other].Parent].Name == s.Tree[s.Tree[path].Parent].Name
 	})
 }

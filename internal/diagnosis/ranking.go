@@ -7,21 +7,25 @@ import (
 	"longpole/internal/text"
 )
 
-// rankFindings orders findings by gain, and leaves out those that gain little or are suppressed.
+// rankFindings orders findings by gain, with hot spots last, and leaves out those that gain little or are suppressed.
 func (s *study) rankFindings(findings []*finding) []*finding {
 	findings = slices.DeleteFunc(findings, func(f *finding) bool { return f.Gain < s.minGain })
 	// Of equal gains, the whole time in calls says least.
 	slices.SortFunc(findings, func(a, b *finding) int {
-		return cmp.Or(cmp.Compare(b.worth(), a.worth()), cmp.Compare(a.class&(transfer|stall), b.class&(transfer|stall)),
+		return cmp.Or(cmp.Compare(a.class&slowCode, b.class&slowCode), cmp.Compare(b.worth(), a.worth()), cmp.Compare(a.class&(transfer|stall), b.class&(transfer|stall)),
 			cmp.Compare(a.Kind, b.Kind), a.path-b.path, cmp.Compare(a.Title, b.Title))
 	})
 	// From the smallest up, so that a finding gives way only to one that has not given way itself.
-	for i := len(findings) - 1; i >= 0; i-- {
-		if slices.ContainsFunc(findings, func(by *finding) bool { return s.suppresses(by, findings[i]) }) {
-			findings = slices.Delete(findings, i, i+1)
+	suppress := func(of class) {
+		for i := len(findings) - 1; i >= 0; i-- {
+			if findings[i].is(of) && slices.ContainsFunc(findings, func(by *finding) bool { return s.suppresses(by, findings[i]) }) {
+				findings = slices.Delete(findings, i, i+1)
+			}
 		}
 	}
+	suppress(^slowCode)
 	findings = s.discountStalls(findings)
+	suppress(slowCode)
 	s.markAlternatives(findings)
 	s.tellApart(findings)
 	return findings
@@ -109,7 +113,7 @@ func (s *study) discountStalls(findings []*finding) []*finding {
 	if len(dropped) > 0 {
 		caveat = s.say("Ranks that stall are held up in their own code too, which can look like other faults. Left out for that reason: ") + list(dropped) + "."
 	}
-	if len(findings) > 1 {
+	if len(findings) > 1 && !findings[1].is(slowCode) || at > 0 {
 		s.note(caveat)
 	}
 	return kept

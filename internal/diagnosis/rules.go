@@ -40,6 +40,7 @@ var rules = []rule{
 	{name: "slow polling", kinds: []string{"slow-polling"}, propose: slowPolling},
 	{name: "needless barrier", kinds: []string{"needless-barrier"}, propose: needlessBarrier},
 	{name: "time in calls", kinds: []string{"time-in-mpi", "hang"}, propose: timeInMPI},
+	{name: "hot spots", kinds: []string{"hot-spot"}, propose: hotSpots, alone: true},
 }
 
 // class says how a finding's fix wins time, which decides when two findings have one cause. A sum is a set of classes.
@@ -61,6 +62,7 @@ const (
 	overhead
 	transfer
 	stall
+	slowCode
 
 	changesWork = slowMaster | longTasks | fixedOrder | slowStage | unevenLoad | movingLoad | fewRanksLoad | takesTurns | fileAccess
 	inCalls     = overhead | transfer | stall
@@ -114,6 +116,10 @@ var suppressions = []struct {
 	// A barrier that costs its own time, more than waiting in it.
 	{transfer | stall, barrier, func(s *study, f, by *finding) bool {
 		return by.Gain >= fairPart*f.Gain && by.Cost < fairPart*by.Gain*float64(s.Ranks)
+	}},
+	// A function that is slow through a fault of the parallel program.
+	{slowCode, changesWork | amongThreads, func(_ *study, f, by *finding) bool {
+		return by.Gain >= fairPart*f.Gain && (by.path == f.path || has(by.paths, f.path))
 	}},
 	// Blocking sends make transfers follow one another that could run at once.
 	{transfer, blocking, func(s *study, f, by *finding) bool {

@@ -36,7 +36,7 @@ func slowThreads(s *study) (proposals []proposal) {
 		inTeam[path] = inTeam[s.Tree[path].Parent] || s.Tree[path].Construct == trace.Parallel
 	}
 	tried := 0
-	for _, peak := range s.Peaks(metric.CriticalPath) {
+	for _, peak := range s.OwnedPeaks(metric.CriticalPath) {
 		if peak.Sum < s.minGain || len(proposals) == mostThreadCauses || tried == 2*mostThreadCauses {
 			break
 		}
@@ -54,8 +54,8 @@ func slowThreads(s *study) (proposals []proposal) {
 			f := s.newFinding("thread-imbalance", amongThreads, peak.Path, ranks)
 			f.Gain, f.Cost, f.Fix, f.despiteStalls = gain, waited, "Making it twice as fast", true
 			f.Title = s.sayf("%s keeps thread %d busy while other threads wait%s", s.opening(peak.Path), slow, s.onSome(ranks))
-			f.Evidence = sentences(s.sayf("It takes %s there, %s of the run. Threads that have work of their own stand still for %s in all.",
-				text.Seconds(time), s.share(time), text.Seconds(waited)), s.takesOver(peak.Path))
+			f.Evidence = sentences(s.sayf("It takes %s there, %s of the run. Threads that have work of their own stand still for %s, summed over all of them.",
+				text.Seconds(time), s.share(time), text.Seconds(waited)), s.takesOver(&function{path: peak.Path, paths: paths}, gain))
 			f.Advice = sentences("Share it among more threads, move some of its work to those that wait, or shorten it.", s.finer(peak.Path))
 			return f
 		}, replay.Change{Kind: replay.ScaleWork, Paths: paths, Keep: 0.5})...)

@@ -152,7 +152,7 @@ func (s *study) unevenThreads(c *threadCause, construct int, gain float64) *find
 		ranks = filter(ranks, func(rank int) bool { return time[rank] > 0 })
 	}
 	found := s.newFinding("thread-imbalance", amongThreads, c.path, ranks)
-	found.Gain, found.Cost, found.Fix = gain, s.sum(c.paths, metric.WaitImplicitBarrier, metric.WaitExplicitBarrier), "Giving the threads equal work"
+	found.Gain, found.Cost, found.Fix = gain, s.Over(c.paths, metric.WaitImplicitBarrier, metric.WaitExplicitBarrier), "Giving the threads equal work"
 	busiest := "Which thread has the most work varies."
 	if most := slices.Max(c.byThread); most >= 0.7*c.loss {
 		thread := slices.Index(c.byThread, most)
@@ -162,7 +162,7 @@ func (s *study) unevenThreads(c *threadCause, construct int, gain float64) *find
 		found.despiteStalls = meanOver(c.saving, ranks) >= 0.25*meanOver(c.time, ranks)
 	}
 	found.Title = s.sayf("Threads get unequal work in %s%s", s.construct(c.path), s.onSome(ranks))
-	found.Evidence = sentences(busiest, s.sayf("Threads wait for %s in all at the barriers of %s, and equal work would shorten that by %s.",
+	found.Evidence = sentences(busiest, s.sayf("All threads together wait for %s at the barriers of %s, and equal work would shorten that by %s.",
 		text.Seconds(found.Cost), s.parallelRegion(c.path, construct), text.Percent(min(1, profile.Ratio(meanOver(c.saving, ranks), meanOver(c.time, ranks))))))
 	found.Advice = "If a loop's iterations differ in cost, use schedule(dynamic) or schedule(guided). If one thread runs a single or master block, share that work out."
 	return found
@@ -173,7 +173,7 @@ func (s *study) worstTeams(c *threadCause) []int {
 	const little = 0.25
 	ranks, most := profile.Bearers(c.saving), slices.Max(c.saving)
 	worst := filter(ranks, func(rank int) bool { return c.saving[rank] >= little*most })
-	if onPath := s.byRank(c.paths, metric.CriticalPath); meanOver(onPath, worst)*float64(len(worst)) < nearlyAll*s.sum(c.paths, metric.CriticalPath) {
+	if onPath := s.byRank(c.paths, metric.CriticalPath); meanOver(onPath, worst)*float64(len(worst)) < nearlyAll*s.Over(c.paths, metric.CriticalPath) {
 		return ranks
 	}
 	return worst
@@ -236,7 +236,9 @@ func (s *study) serialCauses() (causes []*threadCause, total float64) {
 		split[path] = path == 0 || forks[path] || largestCallee[path] > 0.5*inclusive[path]
 		if path > 0 {
 			inclusive[node.Parent] += inclusive[path]
-			largestCallee[node.Parent] = max(largestCallee[node.Parent], inclusive[path])
+			if s.Owner(path) == path {
+				largestCallee[node.Parent] = max(largestCallee[node.Parent], inclusive[path])
+			}
 			forks[node.Parent] = forks[node.Parent] || forks[path]
 		}
 	}
@@ -244,7 +246,7 @@ func (s *study) serialCauses() (causes []*threadCause, total float64) {
 	byName, head := map[string]*threadCause{}, make([]int, len(s.Tree))
 	for path := range s.Tree {
 		if head[path] = head[s.Tree[path].Parent]; split[head[path]] {
-			head[path] = path
+			head[path] = s.Owner(path)
 		}
 		if own[path] == 0 {
 			continue
@@ -267,7 +269,7 @@ func (s *study) masterAlone(c *threadCause, total, gain float64) *finding {
 	found := s.newFinding("serial-section", amongThreads, c.path, ranks)
 	found.Gain, found.Cost, found.Fix, found.UpperBound, found.despiteStalls = gain, c.loss, "Sharing it among all threads", true, true
 	found.Title = s.sayf("%s runs on the master thread alone%s", s.opening(c.path), s.onSome(ranks))
-	found.Evidence = s.sayf("The other threads are idle for %s in all meanwhile, which is %s of their idle time in the program's own code.",
+	found.Evidence = s.sayf("Meanwhile the other threads together are idle for %s, which is %s of their idle time in the program's own code.",
 		text.Seconds(c.loss), text.Percent(c.loss/total))
 	found.Advice = sentences(s.say("Put its loops in a parallel region if their iterations are independent. Otherwise shorten it, or run more ranks with fewer threads each."), s.finer(c.path))
 	return found

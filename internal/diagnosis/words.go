@@ -28,28 +28,54 @@ func (s *study) name(path int) string {
 	return text.ShortName(s.Tree[path].Name)
 }
 
-// located names a function with its source, as in "refine (solver.c:88)".
-func (s *study) located(path int) string {
-	name, source := s.name(path), s.Tree.Place(path).Source
-	// An OpenMP construct is named after its line already.
-	if source == "" || strings.HasSuffix(name, "@"+source) {
+// withSource names a function with the source of a call path, as in "refine (solver.c:88)".
+func (s *study) withSource(function, path int) string {
+	name, source := s.name(function), s.Tree[s.Tree.Located(path)].Source()
+	// An OpenMP construct is named after its line already, and an offset adds nothing to a name.
+	if at := &s.Tree[s.Tree.Located(path)]; source == "" || strings.HasSuffix(name, "@"+source) || at.CallSite && at.Line == 0 && strings.Contains(name, "+0x") {
 		return name
 	}
 	return name + " (" + text.Safe(source) + ")"
 }
 
-// call names a communication call with its caller, as in "MPI_Send in exchange (halo.c:20)".
-func (s *study) call(path int) string {
-	if caller := s.Tree[path].Parent; caller != 0 {
-		return s.name(path) + " in " + s.located(caller)
+// located names the innermost function of a call path that the user can change, and then the library under it: "save (io.py:20), in libz".
+func (s *study) located(path int) string {
+	if s.Tree[path].CallSite {
+		return s.call(path)
 	}
-	return s.name(path)
+	own := s.Tree.Own(path)
+	switch library := text.Safe(s.OwnedPlace(path, metric.Time).Library); {
+	case own != path:
+		return s.withSource(own, own) + ", in " + s.name(path) + " of " + library
+	case library != "":
+		return s.withSource(own, own) + ", in " + library
+	}
+	return s.withSource(path, path)
 }
 
-// opening is located for the start of a sentence.
+// call names a call with its caller and its line, as in "MPI_Send in exchange (halo.c:20)".
+func (s *study) call(path int) string {
+	caller := s.Tree[path].Parent
+	if caller == 0 {
+		return s.withSource(path, path)
+	}
+	name, own, site := s.name(path), s.Tree.Own(caller), caller
+	if own != caller {
+		name = text.Safe(s.Tree[caller].Library) + "'s " + name
+	}
+	if s.Tree[path].CallSite {
+		site = path
+	}
+	return name + " in " + s.withSource(own, site)
+}
+
+// opening is located for the subject of a sentence.
 func (s *study) opening(path int) string {
 	if path == 0 {
 		return "Code outside all recorded functions"
+	}
+	if s.OwnedPlace(path, metric.Time).Library != "" && !s.Tree[path].CallSite {
+		return s.located(path) + ","
 	}
 	return s.located(path)
 }
@@ -102,16 +128,21 @@ func nonEmpty(all []string) []string {
 
 func (s *study) share(seconds float64) string { return text.Percent(min(1, seconds/s.runtime)) }
 
-// alike names the functions that were merged into one, or is empty.
+// alike says what else a function's figures take in, or which library has most of them. It may be empty.
 func (s *study) alike(f *function) string {
-	if len(f.merged) == 0 {
-		return ""
-	}
 	var names []string
 	for _, other := range f.merged {
 		names = append(names, s.name(other.path))
 	}
-	return "The figures include " + list(names) + ", where the same shows."
+	switch {
+	case f.withCallees:
+		return "That is with all that it calls. The difference is spread over many functions, most of all " + list(names[:fewestScattered]) + "."
+	case len(names) == 1:
+		return s.sayf("These figures also count %s, which is slow on the same ranks.", names[0])
+	case len(names) > 1:
+		return s.sayf("These figures also count %s, which are slow on the same ranks.", list(names))
+	}
+	return s.inLibrary(f.paths)
 }
 
 // causedWaiting says how much waiting a cause led to, and if that is most, where it shows. ranks may be nil.
@@ -125,12 +156,20 @@ func (s *study) causedWaiting(cost float64, ranks []int) string {
 		return blame + "."
 	}
 	site := s.top(s.where(func(int) bool { return true }), waitMetrics...)
-	there := s.sum([]int{site}, waitMetrics...)
+	there := s.Over([]int{site}, waitMetrics...)
 	// Costs are not traced to the calls that waited, but two large parts of all waiting must overlap.
 	if 2*(cost+there-s.waiting) > cost {
-		return blame + ", most of it in " + s.name(site) + s.nonPartners(site, ranks, cost-s.waiting, cost) + "."
+		return blame + ", most of it in " + s.site(site) + s.nonPartners(site, ranks, cost-s.waiting, cost) + "."
 	}
-	return blame + ". The longest waits are in " + s.name(site) + s.nonPartners(site, ranks, 0, there) + "."
+	return blame + ". The longest waits are in " + s.site(site) + s.nonPartners(site, ranks, 0, there) + "."
+}
+
+// site names a call with its line, if it has one of its own.
+func (s *study) site(path int) string {
+	if node := &s.Tree[path]; node.CallSite && node.Line > 0 {
+		return s.withSource(path, path)
+	}
+	return s.name(path)
 }
 
 // nonPartners says so if the waiting at a call on ranks without messages to or from the given ones, plus an offset, is most of a whole.
@@ -150,15 +189,20 @@ func (s *study) nonPartners(site int, ranks []int, offset, whole float64) string
 	return s.say(" on ranks that exchange no messages with ") + s.ranks(ranks)
 }
 
-// takesOver says what limits the gain from shortening a call path, if its gain curve shows that.
-func (s *study) takesOver(path int) string {
+// takesOver says what limits the gain from shortening a function, if the gain curve of its one call path shows that.
+func (s *study) takesOver(f *function, gain float64) string {
+	if len(f.merged) > 0 || s.overCallPaths(f) != "" {
+		return ""
+	}
+	place := s.Tree.Place(f.path)
 	for _, curve := range s.summary.NearCritical {
-		if next := curve.TakesOver; next != nil && slices.Equal(curve.CallPath, s.Tree.Names(path)) && curve.Points[len(curve.Points)-1].Gain < 0.8*curve.OnPath {
+		most := curve.Points[len(curve.Points)-1].Gain
+		if next := curve.TakesOver; next != nil && slices.Equal(curve.CallPath, place.CallPath) && curve.Source == place.Source && gain <= most && most < 0.8*curve.OnPath {
 			rival := "communication"
 			if len(next.Ranks) > 0 {
 				rival = cmp.Or(text.CallPath(next.CallPath, 1), s.name(0)) + " on " + s.on(next.Ranks)
 			}
-			return s.sayf("No change to it alone gains more than %s: then %s sets the pace.", s.share(curve.Points[len(curve.Points)-1].Gain), rival)
+			return s.sayf("No change to it alone gains more than %s: then %s sets the pace.", s.share(most), rival)
 		}
 	}
 	return ""
@@ -169,7 +213,7 @@ func (s *study) isProgram(path int) bool { return path == 0 || s.Tree[path].Pare
 
 // finer adds advice for a culprit that is a whole program. Only MPI's recorders can record functions.
 func (s *study) finer(path int) string {
-	if !s.isProgram(path) {
+	if !s.isProgram(path) || s.Tree[path].Sampled {
 		return ""
 	}
 	return s.inMPI("To see which part of the code it is, record with more functions instrumented.", "To see which part of the code it is, run a profiler on it.")
@@ -188,7 +232,7 @@ func howOften(count int64) string {
 
 // newFinding starts a finding.
 func (s *study) newFinding(kind string, c class, path int, ranks []int) *finding {
-	return &finding{Finding: result.Finding{Kind: kind, Place: s.Tree.Place(path), Ranks: append([]int{}, ranks...)}, class: c, path: path}
+	return &finding{Finding: result.Finding{Kind: kind, Place: s.OwnedPlace(path, metric.Time), Ranks: append([]int{}, ranks...)}, class: c, path: path}
 }
 
 func (s *study) isIO(path int) bool { return s.Tree[path].Paradigm == trace.IO }

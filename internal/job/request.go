@@ -63,8 +63,14 @@ type WhatIf struct {
 	// Identity is that of the job's trace, whatever a submission says.
 	Identity
 	Speedups []Speedup `json:"speedups,omitempty"`
-	// Balance names regions whose work is to be spread evenly over the ranks.
-	Balance      []string `json:"balance,omitempty"`
+	// Balance names regions whose work is to be spread evenly over the ranks, or over those after an @.
+	Balance []string `json:"balance,omitempty"`
+	// These name communication calls. Instant ones take no time but their waiting, and removed ones not even that.
+	Remove  []string `json:"remove,omitempty"`
+	Instant []string `json:"instant,omitempty"`
+	// The sends of Eager calls do not wait for their receives, and AnyOrder calls take messages as they arrive.
+	Eager        []string `json:"eager,omitempty"`
+	AnyOrder     []string `json:"any_order,omitempty"`
 	IdealNetwork bool     `json:"ideal_network,omitempty"`
 	// Latency is added to every message and collective. It may be negative.
 	Latency float64 `json:"latency,omitempty"`
@@ -72,6 +78,10 @@ type WhatIf struct {
 	Bandwidth float64 `json:"bandwidth,omitempty"`
 	// Workers is the number of workers of a master/worker run, or 0 to keep it.
 	Workers int `json:"workers,omitempty"`
+	// FirstFree gives each task to the first free worker, EvenTasks makes all the same size, and FasterMaster divides the master's time.
+	FirstFree    bool `json:"first_free,omitempty"`
+	EvenTasks    bool `json:"even_tasks,omitempty"`
+	FasterMaster int  `json:"faster_master,omitempty"`
 }
 
 // Speedup makes a region and all that it calls, communication aside, Factor times as fast.

@@ -127,11 +127,13 @@ func (r *Request) check() error {
 }
 
 func (w *WhatIf) check() error {
+	regions := slices.Concat(w.Balance, w.Remove, w.Instant, w.Eager, w.AnyOrder)
 	errs := []error{
 		checkText("whatif.trace", w.Trace, maxPath),
 		within("whatif.latency", w.Latency, -maxLatency, maxLatency),
 		within("whatif.workers", float64(w.Workers), 0, maxFarm),
-		within("the number of whatif.speedups and whatif.balance", float64(len(w.Speedups)+len(w.Balance)), 0, maxChanges),
+		within("whatif.faster_master", float64(w.FasterMaster), 0, maxFactor),
+		within("the number of a whatif's changes", float64(len(w.Speedups)+len(regions)), 0, maxChanges),
 	}
 	if CheckID(w.Of) != nil {
 		errs = append(errs, fmt.Errorf("whatif.of is %.80q, which is not a job's id", w.Of))
@@ -139,8 +141,8 @@ func (w *WhatIf) check() error {
 	if w.Bandwidth != 0 {
 		errs = append(errs, within("whatif.bandwidth", w.Bandwidth, 1, maxBandwidth))
 	}
-	for _, region := range w.Balance {
-		errs = append(errs, checkRegion("a region of whatif.balance", region))
+	for _, region := range regions {
+		errs = append(errs, checkRegion("a region of whatif", region))
 	}
 	for _, s := range w.Speedups {
 		errs = append(errs, checkRegion("a speedup's region", s.Region), within("a speedup's factor", s.Factor, minFactor, maxFactor))

@@ -3,6 +3,7 @@
 package result
 
 import (
+	"slices"
 	"time"
 
 	"longpole/internal/job"
@@ -63,7 +64,7 @@ type Summary struct {
 	Teams     *Teams    `json:"teams,omitempty"`
 	Structure Structure `json:"structure"`
 	Findings  []Finding `json:"findings"`
-	// Verdict is a sentence that stands in for the findings when there are none.
+	// Verdict is a sentence that stands in for the findings when there are none, or only hot spots.
 	Verdict string `json:"verdict,omitempty"`
 	// Caveats are sentences on how far the findings can be trusted.
 	Caveats []string `json:"caveats,omitempty"`
@@ -101,8 +102,11 @@ type UnanalysedTime struct {
 type Place struct {
 	// CallPath is empty for time outside every region.
 	CallPath []string `json:"callpath"`
-	// Source is "file:line" of the innermost region of the path that has one, or empty.
+	// Source is "file:line" of the innermost region of the path that has one, or empty. The program's own code comes first.
 	Source string `json:"source,omitempty"`
+	// Library is the one that the place lies in, or that takes most of its time. Unless 0, OwnDepth counts the regions before a library's.
+	Library  string `json:"library,omitempty"`
+	OwnDepth int    `json:"own_depth,omitempty"`
 }
 
 // Hotspot is a call path's part in a metric.
@@ -147,8 +151,23 @@ type Finding struct {
 	Gain float64 `json:"gain"`
 	// Fix names the change that was replayed, as the subject of a sentence: "Balancing it".
 	Fix string `json:"fix"`
+	// WhatIf has the arguments of `longpole whatif` that predict Gain. The jobs of the first release have none.
+	WhatIf []string `json:"whatif,omitempty"`
 	// UpperBound is set if no replay models the fix, so that Gain is that of removing the waits altogether.
 	UpperBound bool `json:"upper_bound,omitempty"`
+	// OneOff is set for a cost that does not grow with the number of steps.
+	OneOff bool `json:"one_off,omitempty"`
+}
+
+// HotSpot is the kind of a finding about code that is only slow, and no fault of the program's parallelism.
+const HotSpot = "hot-spot"
+
+// Faults is the findings before the hot spots.
+func (s *Summary) Faults() []Finding {
+	if at := slices.IndexFunc(s.Findings, func(f Finding) bool { return f.Kind == HotSpot }); at >= 0 {
+		return s.Findings[:at]
+	}
+	return s.Findings
 }
 
 // Clocks describes what shows that the clocks disagree, after any correction.

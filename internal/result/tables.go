@@ -52,15 +52,6 @@ func (t CallTree) InCommunication() []bool {
 	return marked
 }
 
-// Place spells out a call path and finds its source.
-func (t CallTree) Place(path int) Place {
-	place := Place{CallPath: t.Names(path)}
-	for ; path > 0 && place.Source == ""; path = t[path].Parent {
-		place.Source = t[path].Source()
-	}
-	return place
-}
-
 // Cell is a metric's value at one call path, rank and thread, in the metric's unit.
 type Cell struct {
 	Rank, Thread, Path int64

@@ -123,6 +123,15 @@ const FlawedCommunicator = "flawed-communicator"
 // Seconds converts ticks for display.
 func (d *Definitions) Seconds(t Ticks) float64 { return float64(t) / float64(d.TicksPerSecond) }
 
+// RegionNames lists the names of Regions.
+func (d *Definitions) RegionNames() []string {
+	names := make([]string, len(d.Regions))
+	for i := range d.Regions {
+		names[i] = d.Regions[i].Name
+	}
+	return names
+}
+
 // Process describes one rank.
 type Process struct {
 	Node int

@@ -6,6 +6,7 @@ import (
 
 	"longpole/internal/analysis"
 	"longpole/internal/table/flatmap"
+	"longpole/internal/text"
 	"longpole/internal/trace"
 )
 
@@ -45,6 +46,8 @@ type Binding struct {
 	regionIndex flatmap.Map
 	regions     []regionInfo
 	counters    []Regions
+	// names is the file's, with parts of regions' names completed.
+	names []string
 }
 
 // A boundSource is a source in a Meter's terms.
@@ -74,6 +77,14 @@ type regionInfo struct {
 // Bind prepares to measure the part of a run that is in scope. All its meters pass their cells to emit.
 func (f *File) Bind(run Run, scope analysis.Scope, emit func(Cell)) *Binding {
 	b := &Binding{file: f, run: run, scope: scope, emit: emit}
+	defs := run.Definitions()
+	for _, name := range f.names {
+		// Check has refused one that is ambiguous.
+		if whole, err := text.Complete(name, defs.RegionNames()); err == nil && !slices.ContainsFunc(defs.Counters, func(c trace.Counter) bool { return c.Name == name }) {
+			name = whole
+		}
+		b.names = append(b.names, name)
+	}
 	for _, a := range f.axes {
 		b.cuts = append(b.cuts, boundAxis{a.cut, b.named(a.name), max(1, b.ticks(a.slice))})
 	}
@@ -111,12 +122,12 @@ func (b *Binding) Outside() Regions {
 
 // Opens is what a region adds to the set of a call path.
 func (b *Binding) Opens(region string) (opens Regions) {
-	for i, name := range b.file.names {
-		if analysis.Names(name, region) {
+	for i, name := range b.names {
+		if text.Means(name, region) {
 			opens |= 1 << i
 		}
 	}
-	if b.scope.Phase != "" && analysis.Names(b.scope.Phase, region) {
+	if b.scope.Phase != "" && text.Means(b.scope.Phase, region) {
 		opens |= inPhase
 	}
 	return opens

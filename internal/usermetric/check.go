@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"longpole/internal/analysis"
 	"longpole/internal/text"
 	"longpole/internal/trace"
 )
@@ -59,8 +58,12 @@ func (m *mention) find(counters []trace.Counter, regions []trace.Region) error {
 		return nil
 	}
 	if m.wants&aRegion != 0 {
+		whole, err := text.Complete(m.name, (&trace.Definitions{Regions: regions}).RegionNames())
+		if err != nil {
+			return &Error{m.line, fmt.Sprintf("no region is named %.80q", m.name), err.Error()}
+		}
 		for _, region := range regions {
-			if analysis.Names(m.name, region.Name) {
+			if text.Means(whole, region.Name) {
 				return nil
 			}
 			names = append(names, text.ShortName(region.Name))

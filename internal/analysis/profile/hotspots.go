@@ -26,11 +26,7 @@ type Peak struct {
 func (p *Profile) Peaks(metrics ...metric.ID) []Peak {
 	var peaks []Peak
 	for path := range p.Tree {
-		var sum float64
-		for _, m := range metrics {
-			sum += p.At(m, path).Sum
-		}
-		if sum > 0 {
+		if sum := p.Over([]int{path}, metrics...); sum > 0 {
 			peaks = append(peaks, Peak{metrics, path, sum})
 		}
 	}
@@ -46,24 +42,24 @@ func largestFirst(peaks []Peak) []Peak {
 func (p *Profile) Hotspots() (waits, causes, criticalPath []result.Hotspot) {
 	var waiting []Peak
 	for m := range metric.Waits {
-		waiting = append(waiting, p.Peaks(m)...)
+		waiting = append(waiting, p.OwnedPeaks(m)...)
 	}
-	lists := [][]Peak{largestFirst(waiting), p.Peaks(DelayCosts...), p.Peaks(metric.CriticalPath)}
+	lists := [][]Peak{largestFirst(waiting), p.OwnedPeaks(DelayCosts...), p.OwnedPeaks(metric.CriticalPath)}
 	var selections []Selection
 	for i, list := range lists {
 		lists[i] = list[:min(len(list), listLength)]
 		for _, peak := range lists[i] {
-			selections = append(selections, Selection{Metrics: peak.Metrics, Paths: []int{peak.Path}})
+			selections = append(selections, Selection{Metrics: peak.Metrics, Paths: p.Owned(peak.Path)})
 		}
 	}
 	byRank, spots := p.ByRank(selections...), [3][]result.Hotspot{{}, {}, {}}
 	for i, list := range lists {
 		for _, peak := range list {
-			spot := result.Hotspot{Place: p.Tree.Place(peak.Path), Seconds: peak.Sum, Ranks: Bearers(byRank[0])}
+			spot := result.Hotspot{Place: p.OwnedPlace(peak.Path, peak.Metrics...), Seconds: peak.Sum, Ranks: Bearers(byRank[0])}
 			if m := peak.Metrics[0]; m.IsWait() {
 				spot.Metric = m.Name()
 			} else if m == metric.CriticalPath {
-				spot.Imbalance = p.At(metric.CriticalPathImbalance, peak.Path).Sum
+				spot.Imbalance = p.Over(p.Owned(peak.Path), metric.CriticalPathImbalance)
 			}
 			spots[i], byRank = append(spots[i], spot), byRank[1:]
 		}

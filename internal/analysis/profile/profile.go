@@ -26,6 +26,9 @@ type Profile struct {
 	sums   [metric.Count]analysis.Amount
 	// imbalance is, by call path, the share of its time on the critical path that exceeds the mean rank's.
 	imbalance []float64
+	// owners and owned are made on first use.
+	owners []int
+	owned  [][]int
 }
 
 type total struct {

@@ -92,7 +92,7 @@ type alteration struct {
 type effect struct {
 	keep     float64
 	balanced bool
-	// cuts has the roles whose dependencies are ignored.
+	// cuts has the roles whose dependencies are ignored, and Flies if only their flights are.
 	cuts analysis.Role
 }
 
@@ -133,7 +133,7 @@ func (l *alteration) choose(v *laneView) {
 	for i := range l.changes {
 		change := &l.changes[i]
 		// An ideal network leaves no time in communication to scale.
-		if !change.covers(v.rank) || l.ideal && change.Kind == ScaleCommunication {
+		if !change.covers(v.rank) || l.ideal && change.Kind == Instant {
 			continue
 		}
 		if change.Kind == Balance {
@@ -149,7 +149,9 @@ func (l *alteration) choose(v *laneView) {
 
 func (e *effect) apply(change *Change, kind pathKind) {
 	switch {
-	case change.Kind == ScaleWork && (kind == workPath || kind == filePath && change.Files), change.Kind == ScaleCommunication && kind == communicationPath:
+	case change.Kind == Instant && kind == communicationPath:
+		e.keep, e.cuts = 0, e.cuts|analysis.Flies
+	case change.Kind == ScaleWork && (kind == workPath || kind == filePath):
 		e.keep = min(e.keep*min(change.Keep, tooLong), tooLong)
 	case change.Kind == Balance && kind == workPath:
 		e.balanced = true

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 
 	"longpole/internal/analysis"
+	"longpole/internal/trace"
 )
 
 // node is a message or a collective, from its first mention until its last reader has passed.
@@ -159,7 +160,7 @@ func (r *runner) depend(lane int32, s *step, clock clock) bool {
 	state.measured = max(state.measured, s.Time)
 	leads, gap := r.nodes.leadsOf(slot), r.nodes.all[slot].base.plus(s.Offset, s.Flight).less(*clock.base)
 	if s.Cuts != 0 {
-		leads = r.withoutCut(leads, s.Cuts)
+		leads = r.withoutCut(leads, s.Cuts, s.Flight)
 	}
 	var held int64
 	for i, t := range r.nodes.traced {
@@ -183,13 +184,16 @@ func bit(set bool) int64 {
 	return 0
 }
 
-// withoutCut copies a node's leads, so that they hold nothing up in the scenarios that cut the dependency.
-func (r *runner) withoutCut(leads []float64, cuts int64) []float64 {
+// withoutCut copies a node's leads, so that they hold nothing up in the scenarios that cut the dependency, and less in those that cut its flight.
+func (r *runner) withoutCut(leads []float64, cuts int64, flight trace.Ticks) []float64 {
 	r.uncut = append(r.uncut[:0], leads...)
 	for ; cuts != 0; cuts &= cuts - 1 {
-		scenario := bits.TrailingZeros64(uint64(cuts))
+		scenario, saved := bits.TrailingZeros64(uint64(cuts)), math.Inf(1)
+		if scenario >= MaxScenarios {
+			scenario, saved = scenario-MaxScenarios, float64(flight)
+		}
 		for l := r.firstVariant[scenario]; l < r.firstVariant[scenario+1]; l++ {
-			r.uncut[l] = math.Inf(-1)
+			r.uncut[l] -= saved
 		}
 	}
 	return r.uncut

@@ -135,10 +135,11 @@ func (p *program) takeOn(until trace.Ticks) {
 	}
 }
 
-// cuts has a bit for each scenario that cuts a dependency at a call.
+// cuts is the step's for a dependency at a call.
 func (p *program) cuts(role analysis.Role, op *analysis.Op) (scenarios int64) {
 	for i := 0; i < len(p.alterations) && p.cutAt[op.Path].Has(role); i++ {
-		scenarios |= bit(p.alterations[i].effects[op.Path].cuts.Has(role)) << i
+		cut := p.alterations[i].effects[op.Path].cuts & role
+		scenarios |= bit(cut&^analysis.Flies != 0)<<i | bit(cut.Has(analysis.Flies))<<(MaxScenarios+i)
 	}
 	return scenarios
 }

@@ -60,8 +60,6 @@ type Change struct {
 	Ranks []job.RankRange
 	// Keep is the share of the time that a scaling leaves.
 	Keep float64
-	// Files extends a ScaleWork to the paths that are calls on files, other than their waiting, even if they are MPI's.
-	Files bool
 	// Survey says how to balance. The coordinator fills it in.
 	Survey *Survey
 }
@@ -71,11 +69,11 @@ type Kind uint8
 
 // The kinds of change.
 const (
-	// ScaleWork scales the time in the paths, other than in communication calls.
+	// ScaleWork scales the time in the paths, other than in communication calls. Of MPI's calls on files it leaves the waiting.
 	ScaleWork Kind = iota
-	// ScaleCommunication scales the time in the paths that are communication calls, other than their waiting.
-	ScaleCommunication
-	// Balance evens out the same time as ScaleWork over the ranks.
+	// Instant gives an ideal network to the paths that are communication calls.
+	Instant
+	// Balance evens out the time outside communication calls over the ranks.
 	Balance
 	// CutReceives, CutSends and CutCollectives let calls at the paths return without waiting for others.
 	CutReceives
@@ -133,13 +131,14 @@ const (
 
 // The topics that each stage reads and writes.
 var (
-	SurveyReads   = table.Topics{analysis.Timelines, analysis.LocalPaths, analysis.LaneInfos}
+	lanesReads    = table.Topics{analysis.Timelines, analysis.LocalPaths, analysis.LaneInfos}
+	SurveyReads   = analysis.DependencyReads.With(lanesReads...)
 	SurveyWrites  = table.Topics{ownRounds}
-	CompileReads  = analysis.DependencyReads.With(SurveyReads...).With(ownRounds)
+	CompileReads  = SurveyReads.With(ownRounds)
 	CompileWrites = table.Topics{programs}
 	RunReads      = CompileWrites
 	RunWrites     = table.Topics{segments}
-	RetraceReads  = SurveyReads.With(ownRounds, segments)
+	RetraceReads  = lanesReads.With(ownRounds, segments)
 )
 
 // ownRound is one rank's part in a round of a Balance change. Number is the balancer's.
@@ -161,7 +160,7 @@ type step struct {
 	Number int64
 	// Flight is time that an ideal network saves, and Offset any other that is added.
 	Flight, Offset trace.Ticks
-	// Cuts has a bit for each scenario that ignores a dependency.
+	// Cuts has a bit for each scenario that ignores a dependency, and above those one for each that ignores its Flight.
 	Cuts int64
 }
 

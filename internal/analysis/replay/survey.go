@@ -2,6 +2,7 @@ package replay
 
 import (
 	"math"
+	"slices"
 
 	"longpole/internal/analysis"
 	"longpole/internal/trace"
@@ -12,14 +13,25 @@ const MaxRounds = 1 << 16
 
 // Survey is how the work of a Balance change is spread. Merging is commutative and associative.
 type Survey struct {
-	// Stride is the number of visits in a round. It is given, and the rest is found.
-	Stride int64
+	// Division is given, and the rest is found.
+	Division
 	// Ranks counts the ranks that the change covers, and Runners those that visit its paths.
 	Ranks, Runners int64
 	// FewestVisits and MostVisits are among the runners.
 	FewestVisits, MostVisits int64
 	Work                     trace.Ticks
 	Rounds                   []Round
+}
+
+// Division says how a run is cut into the rounds that are evened out.
+type Division struct {
+	// Stride is the number of visits in a round.
+	Stride int64
+	// Unless Members is 0, a visit is instead the time between two collectives in which so many ranks all wait for each other.
+	Members int64
+	// Visits is how many real ones the runners make, if they agree. Compared is set once those have been compared with the collectives.
+	Visits   int64
+	Compared bool
 }
 
 // Round is the same visits on all runners.
@@ -43,6 +55,29 @@ func (s *Survey) Merge(other *Survey) {
 // sum adds work, and stops at the most that ticks can count.
 func sum(a, b trace.Ticks) trace.Ticks { return min(a, math.MaxInt64-b) + b }
 
+// Refine changes the division if another survey will be better. Work is evened out between synchronisations if the ranks visit it
+// unequally often, or if it holds collectives that cut it finer than its visits do. Very many visits are taken several at a time.
+func (s *Survey) Refine(holdsCollectives bool) (again bool) {
+	switch {
+	case s.Compared:
+	case s.Members > 0:
+		// Ranks that have none of the work take their share as it comes, for which any visits are better than none.
+		if s.Compared = true; (!s.inStep() || s.MostVisits <= max(1, s.Visits)) && (s.Visits > 0 || s.sharers() != s.Runners) {
+			s.Members = 0
+			return true
+		}
+	case !s.inStep() || holdsCollectives:
+		if s.Members = max(2, s.sharers()); s.inStep() {
+			s.Visits = s.MostVisits
+		}
+		return true
+	}
+	if again = s.MostVisits > s.Stride*MaxRounds; again {
+		s.Stride = 1 + s.MostVisits/MaxRounds
+	}
+	return again
+}
+
 // inStep reports whether the runners agree on the number of visits. Then each round is evened out; otherwise only their totals are.
 func (s *Survey) inStep() bool { return s.FewestVisits == s.MostVisits }
 
@@ -64,6 +99,7 @@ func SurveyShard(s *analysis.Shard, scenarios []Scenario) []Survey {
 	}
 	meters := make([]meter, len(surveys))
 	var active []*meter
+	var dependencies *analysis.DependencyReader
 	for _, rank := range s.Ranks {
 		active = active[:0]
 		for thread := range s.Lanes.Threads(rank) {
@@ -77,10 +113,16 @@ func SurveyShard(s *analysis.Shard, scenarios []Scenario) []Survey {
 				alterations[i].choose(view)
 				for _, b := range alterations[i].active {
 					if m := &meters[b.number]; first {
-						*m, active = meter{Survey: Survey{Stride: b.all.Stride, Ranks: 1, Rounds: m.Rounds[:0]}, number: b.number}, append(active, m)
+						*m, active = meter{Survey: Survey{Division: b.all.Division, Ranks: 1, Rounds: m.Rounds[:0]}, number: b.number}, append(active, m)
 					}
 					meters[b.number].startLane(b, view, alterations[i].effects)
 				}
+			}
+			if first && slices.ContainsFunc(active, func(m *meter) bool { return m.Members > 0 }) {
+				if dependencies == nil {
+					dependencies = analysis.NewDependencyReader(s)
+				}
+				cutAtCollectives(dependencies, rank, active)
 			}
 			analysis.Timelines.EachBlock(s.In, int64(view.lane), func(rows []analysis.PathChange) {
 				for _, m := range active {
@@ -90,6 +132,9 @@ func SurveyShard(s *analysis.Shard, scenarios []Scenario) []Survey {
 		}
 		out.Start(int64(rank))
 		for _, m := range active {
+			if m.visitors == 0 {
+				m.MostVisits, m.Rounds = 0, m.Rounds[:0]
+			}
 			m.FewestVisits, m.Runners = m.MostVisits, min(1, m.MostVisits)
 			for i := range m.Rounds {
 				m.Rounds[i].Work /= trace.Ticks(m.visitors)
@@ -99,6 +144,25 @@ func SurveyShard(s *analysis.Shard, scenarios []Scenario) []Survey {
 		}
 	}
 	return surveys
+}
+
+// cutAtCollectives sets a rank's rounds in the meters that go by those.
+func cutAtCollectives(dependencies *analysis.DependencyReader, rank trace.Rank, meters []*meter) {
+	for _, m := range meters {
+		if m.Members > 0 {
+			m.begin(-trace.MaxTicks)
+		}
+	}
+	dependencies.Each(rank, func(_ int64, op *analysis.Op, d *analysis.Dependency) {
+		if d == nil || !d.Role.Has(analysis.Gathering) || !op.Flags.Has(analysis.Completes) {
+			return
+		}
+		for _, m := range meters {
+			if m.Members > 0 && min(d.Role.Contributors(), d.Role.Readers()) >= m.Members {
+				m.begin(max(op.Leave(), m.Rounds[len(m.Rounds)-1].Start))
+			}
+		}
+	})
 }
 
 // meter measures one rank's visits of the paths of a Balance change, as scaled. A visit lasts until the lane is in
@@ -157,9 +221,12 @@ func (m *meter) visit(at trace.Ticks) {
 		m.visited = true
 		m.visitors++
 	}
-	if m.visitors > 1 {
-		return
+	if m.visitors == 1 && m.Members == 0 {
+		m.begin(at)
 	}
+}
+
+func (m *meter) begin(at trace.Ticks) {
 	if m.MostVisits == int64(len(m.Rounds))*m.Stride && len(m.Rounds) < MaxRounds {
 		m.Rounds = append(m.Rounds, Round{Start: at})
 	}

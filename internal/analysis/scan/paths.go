@@ -4,6 +4,7 @@ import (
 	"longpole/internal/analysis"
 	"longpole/internal/result"
 	"longpole/internal/table/flatmap"
+	"longpole/internal/text"
 	"longpole/internal/trace"
 )
 
@@ -60,7 +61,7 @@ func (p *Paths) addChild(parent analysis.LocalPath, region trace.RegionID) analy
 		id = int64(len(p.tree))
 		p.children.Put(childKey(shardParent, region), id)
 		p.tree = append(p.tree, result.CallPath{Parent: int(shardParent), Region: p.trace.Region(region)})
-		p.inPhase = append(p.inPhase, p.inPhase[shardParent] || analysis.Names(p.phase, p.tree[id].Name))
+		p.inPhase = append(p.inPhase, p.inPhase[shardParent] || text.Means(p.phase, p.tree[id].Name))
 	}
 	traits := p.tree[id].Traits
 	p.localChildren.Put(childKey(int64(parent), region), int64(len(p.nodes)))

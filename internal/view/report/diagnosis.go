@@ -38,8 +38,14 @@ func (w writer) diagnosis() {
 		return
 	}
 	w.Heading("What to fix", "")
-	shown := w.Findings[:min(len(w.Findings), w.findings)]
-	for i, f := range shown {
+	// The first hot spot is always shown, and stands second to the verdict.
+	faults, more := len(w.Faults()), 0
+	w.Paragraph("  ", sentence(w.Verdict))
+	for i, f := range w.Findings {
+		if i >= w.findings && i != faults {
+			more++
+			continue
+		}
 		label := fmt.Sprintf("  %d. ", i+1)
 		under := strings.Repeat(" ", len(label))
 		if i >= w.explained {
@@ -51,10 +57,9 @@ func (w writer) diagnosis() {
 		w.Strong(under, w.gain(f))
 		w.Paragraph(under, sentence(f.Advice))
 	}
-	if more := len(w.Findings) - len(shown); more > 0 {
-		w.Paragraph("  ", fmt.Sprintf("... and %s, which --full shows.", text.Plural(more, "smaller finding")))
+	if more > 0 {
+		w.Paragraph("  ", fmt.Sprintf("... and %s, which --full shows.", text.Plural(more, "more finding")))
 	}
-	w.Paragraph("  ", sentence(w.Verdict))
 	for _, caveat := range w.Caveats {
 		w.Paragraph("  Note: ", sentence(caveat))
 	}

@@ -18,11 +18,18 @@ import (
 func Changes(what *job.WhatIf, rank string) []string {
 	var words []string
 	for _, s := range what.Speedups {
-		words = append(words, fmt.Sprintf("%s runs %g times as fast%s", text.ShortName(s.Region), s.Factor, onRanks(s.Ranks, rank)))
+		words = append(words, fmt.Sprintf("%s runs %s times as fast%s", selector(s.Region), strconv.FormatFloat(s.Factor, 'f', -1, 64), onRanks(s.Ranks, rank)))
 	}
-	for _, region := range what.Balance {
-		words = append(words, text.ShortName(region)+" is spread evenly over the "+rank+"s")
+	each := func(regions []string, change string) {
+		for _, region := range regions {
+			words = append(words, selector(region)+change)
+		}
 	}
+	each(what.Balance, " is spread evenly over the "+rank+"s")
+	each(what.Remove, " is left out")
+	each(what.Instant, " takes no time but its waiting")
+	each(what.Eager, " does not wait for its receivers")
+	each(what.AnyOrder, " takes messages as they arrive")
 	if what.IdealNetwork {
 		words = append(words, "the network takes no time")
 	}
@@ -39,28 +46,43 @@ func Changes(what *job.WhatIf, rank string) []string {
 	if what.Workers > 0 {
 		words = append(words, "the work goes to "+text.Plural(what.Workers, "worker"))
 	}
+	if what.FirstFree {
+		words = append(words, "work goes to the first free worker")
+	}
+	if what.EvenTasks {
+		words = append(words, "all pieces of work have the same size")
+	}
+	if what.FasterMaster > 0 {
+		words = append(words, fmt.Sprintf("the master is %d times as fast", what.FasterMaster))
+	}
 	if len(words) == 0 {
 		return []string{"nothing changes"}
 	}
 	return words
 }
 
-func onRanks(ranges []job.RankRange, rank string) string {
-	var parts []string
-	for _, r := range ranges {
-		part := strconv.Itoa(r.First)
-		if r.Last > r.First {
-			part += "-" + strconv.Itoa(r.Last)
-		}
-		parts = append(parts, part)
+// selector words a region as the user named it.
+func selector(region string) string {
+	switch {
+	case region == "*":
+		return "all work"
+	case strings.HasPrefix(region, "#"):
+		return "the code of the call paths " + text.Clip(text.Safe(region), 40)
+	case strings.Contains(region, " + ") || strings.Contains(region, text.PathSeparator) || strings.Contains(region, " at "):
+		return text.Safe(region)
 	}
+	return text.ShortName(region)
+}
+
+func onRanks(ranges []job.RankRange, rank string) string {
+	list := strings.ReplaceAll(job.FormatRanks(ranges), ",", ", ")
 	switch {
 	case len(ranges) == 0:
 		return ""
 	case len(ranges) == 1 && ranges[0].First == ranges[0].Last:
-		return " on " + rank + " " + parts[0]
+		return " on " + rank + " " + list
 	}
-	return " on " + rank + "s " + strings.Join(parts, ", ")
+	return " on " + rank + "s " + list
 }
 
 func (w writer) prediction() {

@@ -1,0 +1,73 @@
+package diagnosis
+
+import (
+	"slices"
+
+	"longpole/internal/analysis/profile"
+	"longpole/internal/metric"
+	"longpole/internal/result"
+)
+
+const (
+	// Excess is scattered if fewestScattered causes on the same ranks share it, and the two largest have under scatteredBelow of it.
+	fewestScattered, scatteredBelow = 3, 0.75
+)
+
+// gatherScattered makes one cause of many small ones on the same ranks. A rank that has a greater share
+// of the problem is slower in every function that works on it, and none of those is to blame: their caller is.
+func (s *study) gatherScattered(causes []*function) []*function {
+	if len(causes) == 0 || causes[0].slow == nil {
+		return causes
+	}
+	first := causes[0]
+	alike := slices.DeleteFunc(slices.Clone(causes), func(f *function) bool { return !slices.Equal(f.slow, first.slow) })
+	if len(alike) < fewestScattered {
+		return causes
+	}
+	excess := s.excessUnder(first.slow)
+	caller := first.path
+	for outer := caller; outer > 0; {
+		if outer = s.Tree[outer].Parent; nearlyAll*excess[outer] > excess[caller] {
+			caller = outer
+		}
+	}
+	// Going out has only found how much there is. The innermost call that has nearly all of it says the most.
+	for inner := first.path; inner != caller; inner = s.Tree[inner].Parent {
+		if excess[inner] >= nearlyAll*excess[caller] {
+			caller = inner
+			break
+		}
+	}
+	inside := func(f *function) bool { return s.within(f.path, caller) }
+	alike = slices.DeleteFunc(alike, func(f *function) bool { return !inside(f) })
+	own := func(f *function) float64 { slow, others := f.split(); return slow - others }
+	if len(alike) < fewestScattered || own(alike[0])+own(alike[1]) >= scatteredBelow*excess[caller] {
+		return causes
+	}
+	whole := &function{path: caller, merged: alike, withCallees: true}
+	whole.paths = s.where(func(path int) bool { return s.within(path, caller) && s.isWork(path) && !s.claimed[path] })
+	whole.time = s.longestOnRank([]profile.Selection{{Metrics: []metric.ID{metric.Time}, Paths: whole.paths, Busiest: true}})[0]
+	whole.onPath = s.Over(whole.paths, metric.CriticalPath)
+	if s.spread(whole); !slices.Equal(whole.slow, first.slow) {
+		return causes
+	}
+	return append([]*function{whole}, slices.DeleteFunc(causes, func(f *function) bool { return inside(f) && (f.slow == nil || slices.Equal(f.slow, whole.slow)) })...)
+}
+
+// excessUnder gives for each call path, with its callees, how much longer some ranks work there than the others do.
+func (s *study) excessUnder(ranks []int) []float64 {
+	excess := make([]float64, len(s.Tree))
+	s.Each(func(m metric.ID, cell result.Cell) {
+		switch path := int(cell.Path); {
+		case m != metric.Time || cell.Thread != 0 || !s.isWork(path) || s.claimed[path]:
+		case has(ranks, int(cell.Rank)):
+			excess[path] += cell.Value / float64(len(ranks))
+		default:
+			excess[path] -= cell.Value / float64(s.Ranks-len(ranks))
+		}
+	})
+	for path := len(s.Tree) - 1; path > 0; path-- {
+		excess[s.Tree[path].Parent] += excess[path]
+	}
+	return excess
+}

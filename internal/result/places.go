@@ -1,0 +1,55 @@
+package result
+
+import "longpole/internal/trace"
+
+// Place spells out a call path and finds its source.
+func (t CallTree) Place(path int) Place {
+	place := Place{CallPath: t.Names(path), Source: t[t.Located(path)].Source()}
+	if t[path].CallSite {
+		path = t[path].Parent
+	}
+	if own := t.Own(path); own != path {
+		place.Library, place.OwnDepth = t[path].Library, len(t.Names(own))
+	}
+	return place
+}
+
+// Located is the innermost region of a path that has a source in the program's own code, or else in any. It is 0 if there is none.
+func (t CallTree) Located(path int) (located int) {
+	for ; path > 0; path = t[path].Parent {
+		if t[path].File != "" && t[path].Library == "" {
+			return path
+		} else if t[path].File != "" && located == 0 {
+			located = path
+		}
+	}
+	return located
+}
+
+// Own is the innermost region of a path that is no library's, or the path itself if all are.
+func (t CallTree) Own(path int) int {
+	for own := path; own > 0; own = t[own].Parent {
+		if t[own].Library == "" {
+			return own
+		}
+	}
+	return path
+}
+
+// Owners gives each call path the one whose own time it counts as. That is itself, but for a library's
+// function that only computes: a user can change its caller. One that communicates or forks is a part of the program's structure.
+func (t CallTree) Owners() []int {
+	meets := make([]bool, len(t))
+	for path := len(t) - 1; path > 0; path-- {
+		node := &t[path]
+		meets[path] = meets[path] || node.Traits.Has(trace.Communication) && node.Paradigm != trace.IO || node.Construct == trace.Parallel
+		meets[node.Parent] = meets[node.Parent] || meets[path]
+	}
+	owners := make([]int, len(t))
+	for path := 1; path < len(t); path++ {
+		if owners[path] = path; t[path].Library != "" && t[path].Paradigm == trace.Ordinary && !meets[path] && t[path].Parent != 0 {
+			owners[path] = owners[t[path].Parent]
+		}
+	}
+	return owners
+}
