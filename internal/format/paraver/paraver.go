@@ -53,6 +53,8 @@ type run struct {
 	lostVisits                     int
 	pauses                         []pause
 	retime                         func(trace.Ticks) trace.Ticks
+	// counts is set if the counters are translated.
+	counts bool
 	// callTimes has the time in the regions that may wait for another rank.
 	callTimes map[trace.Region]callTime
 }
@@ -80,7 +82,7 @@ func Split(j *split.Job) (*trace.Definitions, error) {
 		return nil, err
 	}
 	defs := &trace.Definitions{Format: "Paraver", TicksPerSecond: r.ticksPerSecond, Nodes: r.nodeNames()}
-	for _, pass := range []func(*trace.Definitions) error{r.define, r.defineComms, r.preview, r.align, r.findPauses, r.pair, r.translate} {
+	for _, pass := range []func(*trace.Definitions) error{r.define, r.defineCounters, r.defineComms, r.preview, r.align, r.findPauses, r.pair, r.translate} {
 		if err := pass(defs); err != nil {
 			return nil, err
 		}

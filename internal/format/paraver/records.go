@@ -34,6 +34,8 @@ const (
 	stepItem
 	// skipItem takes the collective that begins with it out of the analysis. It has the operation in which, and the communicator in value.
 	skipItem
+	// counterItem has a trace.CounterID in which, and its rise in value.
+	counterItem
 	// These have the ends of a message: see messageItem.
 	sendItem
 	postItem
@@ -230,6 +232,9 @@ func (p *parser) events(f []int64) error {
 		}
 		if kind, matters := kindOfEvent(pairs[0]); matters {
 			p.event(stream, t, item{time: at, kind: kind, which: pairs[0], value: pairs[1]})
+		} else if id := counterOf(pairs[0]); id != trace.NoCounter {
+			t.has |= hasCounters
+			p.items.Post(stream, item{time: at, kind: counterItem, which: int64(id), value: pairs[1]})
 		}
 	}
 	return nil

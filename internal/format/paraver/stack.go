@@ -186,6 +186,7 @@ func (s *stack) name(eventType, value, lineType, line int64) trace.RegionID {
 	id, known := s.named[key]
 	if !known {
 		region := trace.Region{Name: cmp.Or(s.names.label(eventType, value), fmt.Sprintf("function %d", value))}
+		region.Sampled = eventType > caller
 		region.File, region.Line = s.names.source(lineType, line)
 		if value == cutFunction {
 			region.Name = "parallel region that the cut begins in"

@@ -53,6 +53,7 @@ const (
 	hasMessages
 	hasUserFunctions
 	hasCutterComment
+	hasCounters
 )
 
 // task is what the file has of one.

@@ -27,6 +27,7 @@ type translator struct {
 	state  item
 	stated trace.Ticks
 	missed missed
+	totals [len(counters)]float64
 
 	// held is a posting that is not written yet, as it and its arrival may turn out to be one blocking receive.
 	held    item
@@ -100,11 +101,21 @@ func (t *translator) Collect(stream split.Stream, _ int64, items *table.Sorter[i
 		return
 	}
 	t.out.Start(split.StreamOf(t.task.rank, stream.Thread()))
+	for clear(t.totals[:]); items.Peek().kind == counterItem; {
+		t.count(items.Peek())
+		if items.Next(); items.Peek() == nil {
+			return
+		}
+	}
 	t.stream, t.now, t.nextRequest = stream, min(items.Peek().time, t.task.end), int64(stream.Thread())<<40
 	t.state, t.stated, t.missed = item{}, 0, missed{}
 	t.stack.start(t.now, stream.Thread() == 0 && t.task.has&hasInit != 0)
 	for batch := items.Batch(); len(batch) > 0; batch = items.Batch() {
 		for _, next := range batch {
+			if next.kind == counterItem {
+				t.count(&next)
+				continue
+			}
 			if next.time = min(next.time, t.task.end); next.time != t.now || len(t.instant)+len(t.loose) == longestInstant {
 				t.translateInstant()
 				t.now = next.time

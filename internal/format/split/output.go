@@ -65,7 +65,7 @@ func (j *Job) Region(region trace.Region) trace.RegionID {
 	}
 	kept := &o.Regions[id]
 	kept.Traits, kept.Paradigm = kept.Traits|region.Traits, max(kept.Paradigm, region.Paradigm)
-	kept.Construct = max(kept.Construct, region.Construct)
+	kept.Construct, kept.Sampled = max(kept.Construct, region.Construct), kept.Sampled && region.Sampled
 	if region.File != "" && (kept.File == "" || cmp.Or(region.Line-kept.Line, strings.Compare(region.File, kept.File)) < 0) {
 		kept.File, kept.Line = region.File, region.Line
 	}
@@ -106,6 +106,8 @@ type Writer struct {
 	last    eventRow
 	rows    []eventRow
 	encoded []byte
+	// held has the samples that no event has passed yet.
+	held []sample
 }
 
 // NewWriter returns a writer to the job's output.
@@ -119,6 +121,11 @@ func (w *Writer) Start(stream Stream) {
 
 // Finish ends the current stream.
 func (w *Writer) Finish() {
+	w.release(trace.MaxTicks)
+	w.flush()
+}
+
+func (w *Writer) flush() {
 	if len(w.rows) > 0 {
 		w.encoded = table.Encode(w.encoded[:0], w.rows)
 		w.output.write(w.stream, w.encoded)
@@ -150,9 +157,16 @@ func (w *Writer) add(at trace.Ticks, kind int64) {
 	if w.Retime != nil {
 		at = w.Retime(at)
 	}
+	if len(w.held) > 0 {
+		w.release(at)
+	}
 	w.last.time, w.last.kind = max(at, w.last.time), kind
-	if w.rows = append(w.rows, w.last); len(w.rows) == blockEvents {
-		w.Finish()
+	w.append(w.last)
+}
+
+func (w *Writer) append(row eventRow) {
+	if w.rows = append(w.rows, row); len(w.rows) == blockEvents {
+		w.flush()
 	}
 }
 
