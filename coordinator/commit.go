@@ -41,6 +41,8 @@ func (r *run) writeTables(s *analysis.Shard, p *profile.Profile, pages result.Pa
 	writeRows(s, analysis.Edges, pages, result.EdgeTable, func(e *analysis.Edge) result.Edge { return result.Edge(*e) })
 	writeRows(s, critpath.Stints, pages, result.StintTable, func(s *result.Stint) result.Stint { return *s })
 	writeRows(s, critpath.Passages, pages, result.PassageTable, func(p *result.Passage) result.Passage { return *p })
+	table.Check(r.writeSizes(s, pages))
+	table.Check(writeMemory(pages, p))
 	table.Check(result.WriteSystem(pages, r.Defs))
 	table.Check(overview.Store(s, overview.Plan(r.RankInfos, r.ShardOf), pages))
 	return writeTotals(pages, p)
@@ -51,7 +53,11 @@ func writeCells(pages result.PageWriter, p *profile.Profile) error {
 	for m := range metric.All {
 		tables[m] = result.NewRowWriter[result.Cell](pages, result.CellTable(m.Name()))
 	}
-	p.Each(func(m metric.ID, cell result.Cell) { tables[m].Add(cell) })
+	p.Each(func(m metric.ID, cell result.Cell) {
+		if p.Shown(m, int(cell.Path)) {
+			tables[m].Add(cell)
+		}
+	})
 	for m := range metric.All {
 		if err := tables[m].Close(); err != nil {
 			return err
@@ -64,7 +70,7 @@ func writeTotals(pages result.PageWriter, p *profile.Profile) error {
 	for m := range metric.All {
 		totals := result.NewRowWriter[result.Total](pages, result.TotalTable(m.Name()))
 		for path := range p.Tree {
-			if total := p.At(m, path); total.Sum > 0 {
+			if total := p.At(m, path); total.Sum > 0 && p.Shown(m, path) {
 				totals.Add(total)
 			}
 		}

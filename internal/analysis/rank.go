@@ -28,6 +28,9 @@ type RankInfo struct {
 	// Linked is set if a dependency may touch another lane than the main one.
 	Linked bool
 	Teams  TeamInfo
+	// Counted follows Counters. PeakMemory is in bytes, or 0 if no counter gives it.
+	Counted    [len(Counters)]Counted
+	PeakMemory int64
 }
 
 // Present reports whether any thread of the rank has records. A rank without any is unknown, not idle.

@@ -70,6 +70,9 @@ func (j *Job) Publish() error {
 	})
 }
 
+// PathsOf takes a shard's own numbering of call paths to the job's.
+func (j *Job) PathsOf(shard int) []analysis.PathID { return j.paths[shard] }
+
 // Run runs all the stage's tasks, and returns their summaries in the order of the shards.
 func (s *Stage[P, S]) Run(ctx context.Context, j *Job, parameters P) ([]S, error) {
 	began, count := time.Now(), 1

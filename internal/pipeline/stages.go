@@ -101,7 +101,7 @@ var (
 var (
 	Measure  = Stage[measure.Orders, trace.Ticks]{Row{"measure", PerShard, 0, measure.Reads, measure.Writes}, measureShard}
 	Evaluate = Stage[measure.Orders, []byte]{Row{"evaluate", Single, 0, measure.Writes, nil}, evaluate}
-	Commit   = Row{"commit", OnCoordinator, 0.02, overview.Writes.With(critpath.ChargeWrites...).With(analysis.Waits, analysis.Edges), nil}
+	Commit   = Row{"commit", OnCoordinator, 0.02, overview.Writes.With(critpath.ChargeWrites...).With(analysis.Waits, analysis.Edges, scan.Sizes), nil}
 )
 
 // stages is the table, in the order in which a job first comes to each.

@@ -5,7 +5,6 @@ import (
 	"encoding/gob"
 	"fmt"
 	"math/bits"
-	"strconv"
 
 	"longpole/internal/trace"
 )
@@ -33,10 +32,9 @@ const (
 // SizeClass is 0 for no bytes, and otherwise n for the sizes from 2^(n-1) up to 2^n - 1.
 func SizeClass(bytes int64) int { return bits.Len64(uint64(bytes)) }
 
-// Sizes sums up a rank's transfers of one kind and SizeClass, at one call path and on one communicator. Several rows may share all those.
+// Sizes sums up a shard's transfers of one kind and SizeClass, at one call path and on one communicator. Several rows may share all those.
 type Sizes struct {
-	Rank trace.Rank
-	Path int64
+	Shard, Path int64
 	// Comm is a trace.CommID, or trace.NoComm.
 	Comm     int64
 	Transfer Transfer
@@ -44,8 +42,8 @@ type Sizes struct {
 	Count, Bytes, Least, Most int64
 }
 
-// SizeTable names a shard's table of Sizes, which is ordered by rank.
-func SizeTable(shard int) string { return "sizes/" + strconv.Itoa(shard) }
+// SizeTable holds Sizes, by shard.
+const SizeTable = "sizes"
 
 // Communicator describes one that a job's Sizes name.
 type Communicator struct {

@@ -60,6 +60,7 @@ func (p *Profile) Totals() map[string]float64 {
 	for m := range metric.Common {
 		totals[m.Name()] = p.Sum(m)
 	}
+	totals[metric.Visits.Name()] = p.calls()
 	for m := range metric.Of(metric.Optional) {
 		if sum := p.Sum(m); sum > 0 {
 			totals[m.Name()] = sum

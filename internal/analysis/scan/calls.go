@@ -2,6 +2,7 @@ package scan
 
 import (
 	"longpole/internal/analysis"
+	"longpole/internal/result"
 	"longpole/internal/trace"
 )
 
@@ -133,10 +134,13 @@ func (l *Lane) communicate(e *trace.Event) {
 		switch node := &l.Paths.nodes[call.path]; e.Kind {
 		case trace.Send, trace.SendStart:
 			node.sent += e.Bytes
+			l.sizes.add(node.shardPath, result.Sent, e.Comm, e.Bytes)
 		case trace.Receive, trace.ReceiveDone:
 			node.received += e.Bytes
+			l.sizes.add(node.shardPath, result.Received, e.Comm, e.Bytes)
 		case trace.CollectiveEnd, trace.CollectiveDone:
 			node.sent, node.received = node.sent+e.Bytes, node.received+e.Received
+			l.sizes.addCollective(node.shardPath, l.Rank, e)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package scan
 import (
 	"longpole/internal/analysis"
 	"longpole/internal/metric"
+	"longpole/internal/result"
 	"longpole/internal/trace"
 )
 
@@ -21,6 +22,11 @@ func (l *Lane) useFile(e *trace.Event) {
 	use := &l.Paths.nodes[l.Path].files
 	if read, written := e.FileBytes(); read+written > 0 && e.Kind != trace.CollectiveDone && use.depth <= 1 && l.scope.Holds(e.Time) {
 		use.read, use.written, use.operations = use.read+read, use.written+written, use.operations+1
+		comm := e.Comm
+		if e.Kind == trace.FileRead || e.Kind == trace.FileWrite {
+			comm = trace.NoComm
+		}
+		l.sizes.addEither(l.Paths.ID(l.Path), comm, result.Written, result.Read, written, read)
 	}
 	if e.Kind == trace.FileRead || e.Kind == trace.FileWrite || len(l.calls) == 0 {
 		return

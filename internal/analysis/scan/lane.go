@@ -24,6 +24,9 @@ type Lane struct {
 	stack   trace.Stack[frame]
 	calls   []openCall
 	windows windowState
+	sizes   *histograms
+	// counters is nil for a trace without any.
+	counters *counters
 	laneState
 }
 
@@ -70,7 +73,7 @@ type openCall struct {
 
 func newLane(s *analysis.Shard, tr trace.Trace) *Lane {
 	return &Lane{
-		Paths: newPaths(tr, s.Scope.Phase), scope: s.Scope, queue: newRecordQueue(s),
+		Paths: newPaths(tr, s.Scope.Phase), scope: s.Scope, queue: newRecordQueue(s), sizes: newHistograms(s),
 		timeline: analysis.Timelines.Writer(s.Out, s.ToSelf()), shortest: trace.MaxTicks, classic: s.Classic, windows: windowState{longGap: trace.MaxTicks},
 	}
 }
@@ -171,6 +174,9 @@ func (l *Lane) CloseTo(depth int, at trace.Ticks) {
 }
 
 func (l *Lane) change(at trace.Ticks, path analysis.LocalPath) {
+	if l.counters != nil {
+		l.counters.advance(at)
+	}
 	clipped := l.scope.Clip(at)
 	l.Paths.nodes[l.Path].time += clipped - l.charged
 	l.charged, l.Path = clipped, path

@@ -13,7 +13,7 @@ import (
 )
 
 // Writes is the topics that Run writes, beside those of the kinds.
-var Writes = analysis.RecorderWrites.With(analysis.Timelines, analysis.LaneInfos, analysis.LocalPaths, analysis.Operations)
+var Writes = analysis.RecorderWrites.With(analysis.Timelines, analysis.LaneInfos, analysis.LocalPaths, analysis.Operations, Sizes)
 
 // Kind is a kind of synchronisation, as far as the scan needs to know it.
 type Kind struct {
@@ -94,6 +94,9 @@ func Run(s *analysis.Shard, tr trace.Trace, kinds []Kind) (Summary, error) {
 	}
 	defer sc.Reader.Close() //nolint:errcheck // It was only read.
 	sc.events = sc.Reader
+	if sc.counters = newCounters(s, sc.Lane, sc.Reader); sc.counters != nil {
+		sc.events = sc.counters
+	}
 	for _, kind := range kinds {
 		if kind.Rewrite != nil {
 			sc.events = kind.Rewrite(tr, sc.events)
@@ -107,6 +110,7 @@ func Run(s *analysis.Shard, tr trace.Trace, kinds []Kind) (Summary, error) {
 		}
 	}
 	sc.Flush()
+	sc.sizes.flush()
 	sc.Summary.Tree, sc.Summary.ShortestCall = sc.Paths.tree, sc.shortest
 	return *sc.Summary, nil
 }
@@ -143,6 +147,9 @@ func (sc *scanner) scanRank(rank trace.Rank) error {
 	}
 	sc.queue.endRank()
 	sc.countWorking()
+	if sc.counters != nil {
+		sc.counters.endRank()
+	}
 	sc.Summary.RankInfos = append(sc.Summary.RankInfos, *sc.Info)
 	for thread, info := range sc.infos {
 		if info.Linked >= 0 {
@@ -216,7 +223,9 @@ func (sc *scanner) endLane() {
 		sc.infos = append(sc.infos, analysis.LaneInfo{Linked: -1})
 		return
 	}
-	sc.finish()
+	if sc.finish(); sc.counters != nil {
+		sc.counters.endLane(sc)
+	}
 	for i := 0; i < len(sc.watchers) && sc.queue.threaded; i++ {
 		sc.watchers[i].EndLane()
 	}

@@ -2,6 +2,7 @@ package scan
 
 import (
 	"longpole/internal/analysis"
+	"longpole/internal/result"
 	"longpole/internal/trace"
 )
 
@@ -38,6 +39,9 @@ func (l *Lane) resume(at trace.Ticks) {
 }
 
 func (l *Lane) noteWindow(call *openCall, e *trace.Event) {
+	if e.Kind == trace.WindowTransfer && l.scope.Holds(e.Time) {
+		l.sizes.addEither(l.Paths.ID(call.path), trace.NoComm, result.Put, result.Got, e.Bytes, e.Received)
+	}
 	if l.windows.unit != nil && call.role&^trace.OnWindow == 0 {
 		call.role = trace.OnWindow
 		l.windows.events = append(l.windows.events, *e)

@@ -99,6 +99,8 @@ func (a *archive) readDefinitions() (*globals, error) {
 	d.Processes, d.Nodes, d.Usage = a.layout.processes, a.layout.nodes, usage(g, &a.layout)
 	d.Comms, d.Groups, d.Grids = a.comms.comms, a.comms.groups, grids(g, a.comms)
 	d.Command, d.Caveats = notes(g, &a.layout, otf2write.CommandNote), append(d.Caveats, notes(g, &a.layout, otf2write.CaveatNote)...)
+	// Only `longpole record` notes usage, and it counts as Score-P does.
+	d.CountsPartners = strings.HasPrefix(a.anchor.creator, "Score-P") || d.Usage != nil
 	d.HasWindows = len(a.comms.windows) > 0
 	return g, nil
 }

@@ -93,6 +93,7 @@ func (w writer) sections(passed func(Section)) {
 	w.Gap()
 	w.rankNames()
 	w.blindSpots()
+	w.peakMemory()
 	w.cores()
 	w.clocks()
 	w.warnings()
