@@ -51,6 +51,10 @@ func (s *Study) addFactors(jobs []Job) {
 		Name: ComputationScalability, Title: "computation scalability", Depth: 1,
 		meaning: "the same work takes more time, as when it is repeated on each rank or cores share memory bandwidth",
 	}})
+	if s.addCounts(jobs) {
+		s.Factors[len(s.Factors)-1].meaning = ""
+		s.Factors = append(s.Factors, counterFactors...)
+	}
 	for i, job := range jobs {
 		for f := range s.Factors {
 			s.Factors[f].Values = append(s.Factors[f].Values, s.factor(s.Factors[f].Name, job, s.Runs[i]))
@@ -65,6 +69,12 @@ func (s *Study) factor(name string, job Job, r Run) float64 {
 		return overall(job.Summary) * computation
 	case ComputationScalability:
 		return computation
+	case InstructionScalability:
+		return s.Runs[0].Instructions * s.growth(r) / r.Instructions
+	case IPCScalability:
+		return r.IPC / s.Runs[0].IPC
+	case FrequencyScalability:
+		return r.Frequency / s.Runs[0].Frequency
 	case metric.HybridEfficiency:
 		return overall(job.Summary)
 	}

@@ -120,6 +120,11 @@ func (s *Study) Render(style text.Style) string {
 	for _, f := range s.Factors {
 		rows = append(rows, row(strings.Repeat("  ", f.Depth)+f.Title, f.Values, Percent))
 	}
+	if s.Counted() {
+		rows = append(rows,
+			row("instructions per cycle", s.Runs, func(r Run) string { return strconv.FormatFloat(r.IPC, 'f', 2, 64) }),
+			row("frequency, GHz", s.Runs, func(r Run) string { return strconv.FormatFloat(r.Frequency/1e9, 'f', 2, 64) }))
+	}
 	numbers := slices.Repeat([]text.Column{text.Number}, len(s.Runs))
 	page.Table(append([]text.Column{text.Label}, numbers...), row(s.Heading(), s.Runs, s.Label), rows)
 	for _, list := range s.Lists() {
@@ -167,8 +172,12 @@ func (s *Study) CSV() string {
 		{"ranks", func(r Run) float64 { return float64(r.Ranks) }}, {"cores", func(r Run) float64 { return float64(r.Cores) }},
 		{"runtime", func(r Run) float64 { return r.Runtime }}, {"useful", func(r Run) float64 { return r.Useful }},
 		{"speedup", func(r Run) float64 { return r.Speedup }}, {"ideal_speedup", func(r Run) float64 { return r.IdealSpeedup }},
+		{"cycles", func(r Run) float64 { return r.Cycles }}, {"instructions", func(r Run) float64 { return r.Instructions }},
+		{"ipc", func(r Run) float64 { return r.IPC }}, {"frequency", func(r Run) float64 { return r.Frequency }},
 	} {
-		line("run", figure.name, "", row("", s.Runs, func(r Run) string { return number(figure.of(r)) }))
+		if figure.of(s.Runs[0]) > 0 {
+			line("run", figure.name, "", row("", s.Runs, func(r Run) string { return number(figure.of(r)) }))
+		}
 	}
 	for _, f := range s.Factors {
 		line("factor", f.Name, "", row("", f.Values, number))

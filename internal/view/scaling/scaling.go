@@ -57,6 +57,11 @@ type Run struct {
 	Useful       float64 `json:"useful"`
 	Speedup      float64 `json:"speedup"`
 	IdealSpeedup float64 `json:"ideal_speedup"`
+	// These are of the useful time, and are set if all runs have the counters. Frequency is in cycles per second.
+	Cycles       float64 `json:"cycles,omitempty"`
+	Instructions float64 `json:"instructions,omitempty"`
+	IPC          float64 `json:"ipc,omitempty"`
+	Frequency    float64 `json:"frequency,omitempty"`
 }
 
 // ErrSeries marks jobs that do not make a study.

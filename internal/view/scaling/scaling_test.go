@@ -16,6 +16,7 @@ import (
 	"longpole/internal/cluster/local"
 	"longpole/internal/job"
 	"longpole/internal/metric"
+	"longpole/internal/result"
 	"longpole/internal/testing/sim"
 	"longpole/internal/testing/testenv"
 	"longpole/internal/text"
@@ -194,11 +195,42 @@ func TestEPOCHAgreesWithPublishedFactors(t *testing.T) {
 		metric.ParallelEfficiency: {"Parallel efficiency", 0.001}, metric.LoadBalance: {"Load balance", 0.001},
 		metric.CommunicationEfficiency: {"Communication efficiency", 0.001},
 		metric.SerialisationEfficiency: {"Serialization efficiency", 1}, metric.TransferEfficiency: {"Transfer efficiency", 1},
+		scaling.InstructionScalability: {"Instruction scalability", 0.1}, scaling.IPCScalability: {"IPC scalability", 0.1},
+		scaling.FrequencyScalability: {"Frequency scalability", 0.1},
 	} {
 		var percent []float64
 		for _, share := range factor(t, s, name) {
 			percent = append(percent, 100*share)
 		}
 		expectNear(t, name, percent, published[theirs.row], theirs.points)
+	}
+	for i, r := range s.Runs {
+		expectNear(t, "IPC and GHz", []float64{r.IPC, r.Frequency / 1e9}, []float64{published["Average IPC"][i], published["Average frequency (GHz)"][i]}, 0.003)
+		expectNear(t, "the share of the published instructions", []float64{r.Instructions / published["#Useful instructions (total)"][i]}, []float64{1}, 0.001)
+	}
+}
+
+func TestComputationIsSplitOnlyIfAllRunsCounted(t *testing.T) {
+	jobs := simulate(t, func(r *sim.Rank, ranks int) { r.Work(solve, trace.Ticks(ranks)*sim.Second) }, 2, 4)
+	count := func(job int, cycles, instructions, coverage float64) {
+		jobs[job].Summary.UsefulCounts = &result.UsefulCounts{
+			Cycles: result.Counted{Count: cycles * coverage, Coverage: coverage}, Instructions: result.Counted{Count: instructions, Coverage: 1},
+		}
+	}
+	count(0, 8e9, 16e9, 1)
+	count(1, 24e9, 40e9, 0.5)
+	if s := compare(t, scaling.Weak, jobs); s.Counted() || !strings.Contains(strings.Join(s.Notes, " "), "1 job: "+jobs[1].Summary.Job) {
+		t.Errorf("half the cycles gave a split, or the notes are %q", s.Notes)
+	}
+	// The runs work for 4 and 16 s in all, at 2 and 1.5 GHz.
+	count(1, 24e9, 40e9, 0.95)
+	s := compare(t, scaling.Weak, jobs)
+	for name, want := range map[string]float64{
+		scaling.ComputationScalability: 0.5, scaling.InstructionScalability: 0.8, scaling.IPCScalability: 5.0 / 6, scaling.FrequencyScalability: 0.75,
+	} {
+		expectNear(t, name, factor(t, s, name), []float64{1, want}, 1e-4)
+	}
+	if !strings.Contains(s.Outcome(), "lowest factor is frequency, at 75%") {
+		t.Errorf("the outcome is %s", s.Outcome())
 	}
 }
