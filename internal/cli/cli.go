@@ -116,7 +116,7 @@ Each flag can be set by a variable instead: --with-workers by LONGPOLE_WITH_WORK
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log what is going on to standard error")
 	completeDirectory(root, "store")
 	a.addFlags(root)
-	root.AddCommand(a.viewCommand())
+	root.AddCommand(a.viewCommand(), a.profileCommand())
 	root.AddCommand(a.submitCommand(), a.statusCommand(), a.cancelCommand(), a.backupCommand(), a.restoreCommand())
 	root.AddCommand(
 		a.analyzeCommand(), a.whatIfCommand(), a.reportCommand(), a.diffCommand(), a.scalingCommand(),

@@ -3,15 +3,10 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"longpole/internal/text"
 	"longpole/internal/view/scaling"
 	"longpole/internal/view/web"
 )
@@ -20,12 +15,12 @@ var scalingFormats = []string{"text", "json", "csv", "html"}
 
 // scalingRequest holds the flags of scaling.
 type scalingRequest struct {
-	strong, weak, json bool
-	format, output     string
+	document
+	strong, weak bool
 }
 
 func (a *app) scalingCommand() *cobra.Command {
-	r := scalingRequest{output: "-"}
+	var r scalingRequest
 	cmd := &cobra.Command{
 		Use:   "scaling JOB JOB... --strong|--weak",
 		Short: "Show how a program scales over a series of runs, and which call paths do not",
@@ -51,38 +46,15 @@ The jobs may come in any order, and may be job files. The smallest run is the ba
 	flags := cmd.Flags()
 	flags.BoolVar(&r.strong, "strong", false, "all runs solve the same problem")
 	flags.BoolVar(&r.weak, "weak", false, "the problem grows in step with the number of cores")
-	flags.Var(value(&r.format, parseScalingFormat), "format", "write `FORMAT`: text, json, csv or html (default: by the extension of --output, or text)")
-	flags.VarP(value(&r.output, parseName), "output", "o", "write to `FILE`, whole or not at all (default: standard output)")
-	addJSONFlag(cmd, &r.json)
-	must(cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(scalingFormats, cobra.ShellCompDirectiveNoFileComp)))
+	r.addFlags(cmd, scalingFormats)
 	return cmd
 }
 
-func parseScalingFormat(name string) (string, error) {
-	if !slices.Contains(scalingFormats, name) {
-		return "", fmt.Errorf("want one of %s", strings.Join(scalingFormats, ", "))
-	}
-	return name, nil
-}
-
 func (r *scalingRequest) settle() error {
-	extension := strings.ToLower(strings.TrimPrefix(filepath.Ext(r.output), "."))
-	switch {
-	case r.strong == r.weak:
+	if r.strong == r.weak {
 		return errors.New("give either --strong, if all runs solve the same problem, or --weak, if it grows with the number of cores")
-	case r.json && r.format != "" && r.format != "json":
-		return fmt.Errorf("--json contradicts --format %s", r.format)
-	case r.json:
-		r.format = "json"
-	case r.format != "":
-	case extension == "" || extension == "txt":
-		r.format = "text"
-	case slices.Contains(scalingFormats, extension):
-		r.format = extension
-	default:
-		return fmt.Errorf("no format has the extension of %s; name one with --format: %s", r.output, strings.Join(scalingFormats, ", "))
 	}
-	return nil
+	return r.document.settle()
 }
 
 func (a *app) study(ctx context.Context, refs []string, weak bool) (study *scaling.Study, err error) {
@@ -106,15 +78,11 @@ func (a *app) study(ctx context.Context, refs []string, weak bool) (study *scali
 }
 
 func (r *scalingRequest) write(ctx context.Context, study *scaling.Study) error {
-	style := text.Style{}
-	if isStdout(r.output) {
-		style = pageStyle()
-	}
 	var content string
 	var err error
 	switch r.format {
 	case "text":
-		content = study.Render(style)
+		content = study.Render(r.style())
 	case "json":
 		content, err = formatJSON(study)
 	case "html":
@@ -128,8 +96,5 @@ func (r *scalingRequest) write(ctx context.Context, study *scaling.Study) error 
 	if err != nil {
 		return err
 	}
-	return writeOutput(r.output, func(to io.Writer) error {
-		_, err := io.WriteString(interruptible{ctx, to}, content)
-		return err
-	})
+	return r.document.write(ctx, content)
 }
