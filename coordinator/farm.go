@@ -19,10 +19,10 @@ import (
 func (l *stageLauncher) reschedule(shape *diagnosis.Shape, scenario replay.Scenario) (err error) {
 	whatIf, path := l.run.request.WhatIf, l.run.Defs.Path
 	if len(whatIf.Balance) > 0 || whatIf.IdealNetwork || whatIf.Latency != 0 || whatIf.Bandwidth != 0 || whatIf.ChangesCalls() {
-		return errors.New("--with-workers and the other changes to a farm schedule its tasks anew, and combine only with --speedup: ask about balance or the network in a what-if of its own")
+		return errors.New("a change to a farm, such as --with-workers, schedules its tasks anew and combines only with --speedup: ask about balance or the network in a what-if of its own")
 	}
 	if shape.Farm == nil {
-		return fmt.Errorf("--with-workers and the other changes to a farm need a master/worker run, but the structure of %s is: %s", path, shape.Structure.Description)
+		return fmt.Errorf("a change to a farm, such as --with-workers, needs a master/worker run, but the structure of %s is: %s", path, shape.Structure.Description)
 	}
 	if masters := len(shape.Farm.Pools()); whatIf.Workers > 0 && whatIf.Workers < masters {
 		return fmt.Errorf("%s has %d masters that hand out tasks, so it needs at least as many workers", path, masters)

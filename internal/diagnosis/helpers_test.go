@@ -119,11 +119,11 @@ type want struct {
 	ranks          []int
 }
 
-// expect demands these findings in this order, and no others.
+// expect demands these findings in this order, and no others but hot spots.
 func expect(t *testing.T, s *result.Summary, wants ...want) {
 	t.Helper()
-	if len(s.Findings) != len(wants) {
-		t.Errorf("got %d findings, want %v", len(s.Findings), wants)
+	if len(s.Faults()) != len(wants) {
+		t.Errorf("got %d findings, want %v", len(s.Faults()), wants)
 	}
 	expectFirst(t, s, wants...)
 }

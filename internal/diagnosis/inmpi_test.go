@@ -27,8 +27,8 @@ func TestRanksThatSharedCores(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := run(t, job.Request{Trace: testenv.Shared(t, "traces", "recorded", name)})
-			if len(s.Findings) != 1 || s.Findings[0].Kind != "time-in-mpi" || s.Structure.Pattern != pattern {
-				t.Fatalf("got %d findings and the pattern %s", len(s.Findings), s.Structure.Pattern)
+			if len(s.Faults()) != 1 || s.Findings[0].Kind != "time-in-mpi" || s.Structure.Pattern != pattern {
+				t.Fatalf("got %d findings and the pattern %s", len(s.Faults()), s.Structure.Pattern)
 			}
 			f := s.Findings[0]
 			mentions(t, f.Title+f.Advice, "inside MPI calls", "shared cores")

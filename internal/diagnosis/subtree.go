@@ -1,6 +1,7 @@
 package diagnosis
 
 import (
+	"cmp"
 	"slices"
 
 	"longpole/internal/analysis/profile"
@@ -21,6 +22,11 @@ func (s *study) gatherScattered(causes []*function) []*function {
 	}
 	first := causes[0]
 	alike := slices.DeleteFunc(slices.Clone(causes), func(f *function) bool { return !slices.Equal(f.slow, first.slow) })
+	// Among sampled functions it is chance which have merged.
+	if s.Tree[first.path].Sampled {
+		alike = slices.DeleteFunc(slices.Clone(s.functions), func(f *function) bool { return s.claimed[f.path] || !slices.Equal(f.slow, first.slow) })
+		slices.SortStableFunc(alike, func(a, b *function) int { return cmp.Compare(b.excess(), a.excess()) })
+	}
 	if len(alike) < fewestScattered {
 		return causes
 	}
