@@ -6,7 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"go.uber.org/zap"
+
 	"longpole/internal/analysis/profile"
+	"longpole/internal/job"
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/text"
@@ -16,9 +19,11 @@ import (
 // summarise fills in all of the summary that needs no replay.
 func (r *run) summarise(p *profile.Profile) {
 	s := r.summary
+	r.identify()
 	s.RankWord, s.Library, s.RankNames = r.Defs.RankWord, r.Defs.Library, r.Defs.RankNames
 	s.Trace, s.Format, s.Ranks, s.Shards = r.Defs.Path, r.Defs.Format, len(r.Defs.Processes), r.Shards
 	s.Events, s.Messages, s.CrossShard = r.Events, r.Messages, profile.Ratio(float64(r.Crossing), float64(r.Messages))
+	r.config.Log.Debug("ranks split", zap.Int("shards", s.Shards), zap.Float64("cross_shard_share", s.CrossShard))
 	s.TicksPerSecond, s.Fingerprint = r.Defs.TicksPerSecond, r.Defs.Fingerprint
 	for _, process := range r.Defs.Processes {
 		if s.Threads += process.Threads; process.Spawned {
@@ -39,6 +44,15 @@ func (r *run) summarise(p *profile.Profile) {
 	r.warnUnfinished()
 	r.warnUnmatched(p)
 	r.warnClocks()
+}
+
+// identify takes the run's command and name from the trace, which anyone may have written.
+func (r *run) identify() {
+	r.summary.Command = job.StoredCommand(r.Defs.Command)
+	// A what-if would make the name of its analysis ambiguous.
+	if name, err := job.ParseName(r.Defs.Name); err == nil && r.request.WhatIf == nil {
+		r.summary.Name = name
+	}
 }
 
 func (r *run) warn(kind string, count int64, format string, arguments ...any) {

@@ -20,6 +20,9 @@ import (
 // ErrNotFound is matched by the error for a job that is not in the store.
 var ErrNotFound = errors.New("no such job")
 
+// ErrAmbiguous is matched by the error for a name, or the start of an id, that several jobs have.
+var ErrAmbiguous = errors.New("ambiguous")
+
 // headlineFile is a copy of a job's seal, which spares a list from opening every database.
 const headlineFile = "headline.json"
 
@@ -72,13 +75,19 @@ func (s *Store) headline(id string) (*result.Summary, error) {
 	return short, nil
 }
 
-// Find returns the id of the job that ref names: an id, the start of only one id, or "last" for the newest job.
+// Find returns the id of the job that ref names: an id, "last" for the newest job, the name of only one job, or the start of only one id.
 func (s *Store) Find(ref string) (string, error) {
 	switch ref {
 	case "":
-		return "", errors.New(`the job is empty; give an id, the start of one, or "last"`)
+		return "", errors.New(`the job is empty; give a name, an id, the start of one, or "last"`)
 	case "last":
 		return s.newest()
+	}
+	if s.checkStored(ref) == nil {
+		return ref, nil
+	}
+	if id, err := s.named(ref); id != "" || err != nil {
+		return id, err
 	}
 	ids, err := s.ids(ref)
 	switch {
@@ -86,7 +95,7 @@ func (s *Store) Find(ref string) (string, error) {
 		return "", err
 	case len(ids) == 0:
 		return "", s.notFound(ref)
-	case len(ids) == 1 || ids[0] == ref:
+	case len(ids) == 1:
 		return ids[0], nil
 	}
 	const shown = 5
@@ -94,7 +103,22 @@ func (s *Store) Find(ref string) (string, error) {
 	if count > shown {
 		ids = append(ids[:shown], "...")
 	}
-	return "", fmt.Errorf("%q is ambiguous: %d jobs start with it (%s)", ref, count, strings.Join(ids, ", "))
+	return "", fmt.Errorf("%q is %w: %d jobs start with it (%s)", ref, ErrAmbiguous, count, strings.Join(ids, ", "))
+}
+
+// named returns the id of the one job that has a name, or nothing if none has.
+func (s *Store) named(name string) (string, error) {
+	jobs, err := s.Jobs()
+	var ids []string
+	for _, short := range jobs {
+		if short.GivenName() == name {
+			ids = append(ids, short.Job)
+		}
+	}
+	if len(ids) > 1 {
+		return "", fmt.Errorf("%.80q is %w: %s", name, ErrAmbiguous, job.SharedName(ids))
+	}
+	return cmp.Or(ids...), err
 }
 
 func (s *Store) newest() (string, error) {

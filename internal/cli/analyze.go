@@ -38,7 +38,7 @@ func (a *app) run(ctx context.Context, r resources, request job.Request) (*resul
 		return a.runOnServer(ctx, client, request)
 	}
 	options := local.Options{
-		Store: a.store, Scratch: r.scratch, Workers: r.workers, Memory: r.memory,
+		Store: a.store, Name: a.name, Scratch: r.scratch, Workers: r.workers, Memory: r.memory,
 		Step: slurm.FromEnvironment(), Notify: notify,
 		// What goes wrong in a job comes back as its error or its warnings.
 		Log:      a.logger(zap.PanicLevel),
@@ -70,6 +70,7 @@ PVM trace; the directory that holds one; or an archive of it (.tar, .tar.gz,
 A damaged trace is analysed as far as it goes, with warnings.
 Under srun, all the tasks work on the one job.`,
 		Example: `  longpole analyze scorep-run
+  longpole analyze scorep-run --name baseline
   longpole analyze scorep-run --phase solve
   longpole analyze scorep-run --metrics waiting-per-step.metrics
   longpole analyze scorep-run --window 10s:20s --correct-clocks=false
@@ -88,6 +89,7 @@ Under srun, all the tasks work on the one job.`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
+	addNameFlag(cmd, &a.name)
 	addScopeFlags(cmd, &request)
 	show.addFlags(cmd)
 	limits.addFlags(cmd)

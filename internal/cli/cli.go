@@ -90,6 +90,8 @@ func action(run func(ctx context.Context, args []string) error) func(*cobra.Comm
 type app struct {
 	store   string
 	verbose bool
+	// name is for the job that the command makes.
+	name string
 	remote
 }
 
@@ -101,7 +103,7 @@ func newRoot() *cobra.Command {
 		Long: `Longpole reads the trace of an MPI run and says what made it slow, where in the source,
 and how much a fix would gain.
 
-Each analysis is stored as a job. JOB is a job's id, the start of one, or "last".
+Each analysis is stored as a job. JOB is a job's name, its id, the start of that, or "last".
 Each flag can be set by a variable instead: --with-workers by LONGPOLE_WITH_WORKERS, and so on.`,
 		Example: `  longpole analyze scorep-run/traces.otf2
   longpole whatif last --speedup 'solve=2'`,

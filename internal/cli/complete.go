@@ -52,6 +52,13 @@ func (a *app) completeJobs(most int) cobra.CompletionFunc {
 		for _, s := range jobs {
 			offer(s.Job, report.About(s))
 		}
+		offered := map[string]bool{"": true}
+		for _, s := range jobs {
+			if name := s.GivenName(); !offered[name] && name == text.Safe(name) {
+				offered[name] = true
+				offer(name, report.About(s))
+			}
+		}
 		return offers, directive
 	}
 }

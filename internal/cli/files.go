@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"errors"
+	"os"
+	"slices"
 
 	"longpole/internal/result"
 	"longpole/internal/result/jobfile"
@@ -19,7 +21,7 @@ func (a *app) withJobs(ctx context.Context, refs []string, use func(library) err
 	}()
 	others := false
 	for _, ref := range refs {
-		if !jobfile.Is(ref) {
+		if !jobfile.Is(ref) || a.isName(ctx, ref) {
 			others = true
 		} else if files.byRef[ref] == nil {
 			file, err := jobfile.Open(ref)
@@ -36,6 +38,15 @@ func (a *app) withJobs(ctx context.Context, refs []string, use func(library) err
 		files.library = rest
 		return use(files)
 	})
+}
+
+// isName reports whether ref is no file, but the name of a job. That may look like a path, as a branch's name does.
+func (a *app) isName(ctx context.Context, ref string) bool {
+	if _, err := os.Stat(ref); err == nil {
+		return false
+	}
+	jobs, _ := a.list(ctx) // Without a list, the caller says that the file is missing.
+	return slices.ContainsFunc(jobs, func(s *result.Summary) bool { return s.GivenName() == ref })
 }
 
 // fileLibrary puts job files in front of a library, which is nil if only they are asked for.

@@ -60,9 +60,15 @@ func findAnalysis(store library, ref string) (*result.Summary, error) {
 	return analysis, err
 }
 
+func addNameFlag(cmd *cobra.Command, to *string) {
+	cmd.Flags().Var(value(to, job.ParseName), "name", "call the job `NAME`, which then stands for its id")
+}
+
 // listedJob is an entry of `jobs --json`. Its fields are those of the job's summary.
 type listedJob struct {
 	Job       string      `json:"job"`
+	Name      string      `json:"name,omitempty"`
+	Command   []string    `json:"command,omitempty"`
 	Created   time.Time   `json:"created"`
 	Request   job.Request `json:"request"`
 	Trace     string      `json:"trace"`
@@ -75,7 +81,7 @@ type listedJob struct {
 func listed(jobs []*result.Summary) []listedJob {
 	entries := make([]listedJob, len(jobs))
 	for i, s := range jobs {
-		entries[i] = listedJob{s.Job, s.Created, s.Request, s.Trace, s.Ranks, s.Events, s.Runtime, nil}
+		entries[i] = listedJob{s.Job, s.GivenName(), s.Command, s.Created, s.Request, s.Trace, s.Ranks, s.Events, s.Runtime, nil}
 		if s.Prediction != nil {
 			entries[i].Predicted = &s.Predicted
 		}
@@ -87,7 +93,7 @@ func (a *app) jobsCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "jobs",
-		Short: "List the stored jobs, newest first",
+		Short: "List the stored jobs, newest first, each with its what-ifs",
 		Example: `  longpole jobs
   longpole jobs --store results --json`,
 		Args:              arguments(),

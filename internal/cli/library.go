@@ -13,7 +13,7 @@ import (
 
 // library is where commands find jobs: the local store, or a server. A job that it lacks gives storage.ErrNotFound.
 type library interface {
-	// Find turns an id, the start of one, or "last" into an id.
+	// Find turns a name, an id, the start of one, or "last" into an id.
 	Find(ref string) (id string, err error)
 	Summary(id string) (*result.Summary, error)
 	// Tables is also a result.Seeker and a result.Lister.

@@ -64,7 +64,7 @@ see files, lines and inlined functions. A run that is killed leaves a trace too.
 			return arguments("COMMAND")(cmd, args[:min(len(args), 1)])
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			r.Command = args
+			r.Command, r.Name = args, a.name
 			// A server named in the environment does not ask for live results, but these flags do.
 			r.live = r.live || slices.ContainsFunc([]string{"every", "nats", "owner"}, cmd.Flags().Changed) || r.watching.web
 			return a.record(cmd.Context(), r)
@@ -74,6 +74,7 @@ see files, lines and inlined functions. A run that is killed leaves a trace too.
 	flags.SortFlags = false
 	flags.SetInterspersed(false)
 	flags.VarP(value(&r.Dir, parseName), "output", "o", "record into `DIR`, which all nodes must see (default: longpole-DATE-TIME)")
+	addNameFlag(cmd, &a.name)
 	flags.BoolVar(&r.noAnalyze, "no-analyze", false, "only write the trace")
 	flags.Var(repeated(&r.Exclude, record.CheckPattern), "exclude", "give the time of functions that match `PATTERN` to their callers (repeatable)")
 	flags.Var(value(&r.MaxBytes, parseCap), "max-size", "stop recording before the directory takes `SIZE`, such as 2GiB")

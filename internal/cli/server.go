@@ -101,7 +101,7 @@ func (l remoteLibrary) Remove(id string) error { return l.client.Remove(l.ctx, i
 
 // runOnServer has a service do a job. As with a local one, an interrupt ends it.
 func (a *app) runOnServer(ctx context.Context, client *api.Client, request job.Request) (*result.Summary, error) {
-	submission := job.Submission{Request: request}
+	submission := job.Submission{Request: request, Name: a.name}
 	if step := slurm.FromEnvironment(); step != nil {
 		// The tasks of an srun that ask for the same make one job, which the first of them to arrive reports.
 		work, err := json.Marshal(request)

@@ -82,9 +82,9 @@ func (a *app) cancelCommand() *cobra.Command {
 
 // sketch is as much of a job's summary as its status has.
 func sketch(status job.Status) *result.Summary {
-	s := &result.Summary{Job: status.ID, Created: status.Submitted, Request: status.Request, Trace: source.Name(status.Request.Trace)}
+	s := &result.Summary{Job: status.ID, Name: status.Name, Created: status.Submitted, Request: status.Request, Trace: source.Name(status.Request.Trace)}
 	if r := status.Result; r != nil {
-		s.Ranks, s.Events, s.Runtime = r.Ranks, r.Events, r.Runtime
+		s.Ranks, s.Events, s.Runtime, s.Command = r.Ranks, r.Events, r.Runtime, r.Command
 		if r.Predicted != nil {
 			s.Prediction = &result.Prediction{Predicted: *r.Predicted}
 		}
@@ -103,6 +103,8 @@ func sketches(jobs []job.Status) []*result.Summary {
 // servedJob is an entry of `jobs --json` for a service.
 type servedJob struct {
 	listedJob
+	// Name is in both embedded types, so JSON would leave it out.
+	Name  string    `json:"name,omitempty"`
 	State job.State `json:"state"`
 	job.Ticket
 	Error string `json:"error,omitempty"`
@@ -116,7 +118,7 @@ func listServer(ctx context.Context, client *api.Client, asJSON bool) error {
 	case asJSON:
 		entries := make([]servedJob, len(jobs))
 		for i, entry := range listed(sketches(jobs)) {
-			entries[i] = servedJob{entry, jobs[i].State, jobs[i].Ticket, jobs[i].Error}
+			entries[i] = servedJob{entry, entry.Name, jobs[i].State, jobs[i].Ticket, jobs[i].Error}
 		}
 		return printJSON(ctx, entries)
 	case len(jobs) == 0:
@@ -136,7 +138,8 @@ func statusTable(jobs []job.Status) string {
 		_, _ = fmt.Fprintln(table, strings.Join(cells, "\t")) // A strings.Builder cannot fail.
 	}
 	row("JOB", "SUBMITTED", "OWNER", "STATE", "RANKS", "RUN TIME", "NAME", "TRACE")
-	for _, s := range jobs {
+	for _, l := range report.WhatIfsUnder(jobs, func(s job.Status) (string, *job.WhatIf) { return s.ID, s.Request.WhatIf }) {
+		s := l.Job
 		state, ranks, runtime := string(s.State), "", ""
 		if s.State == job.Running {
 			state = fmt.Sprintf("running %.0f%%", 100*s.Progress.Fraction)
@@ -144,7 +147,7 @@ func statusTable(jobs []job.Status) string {
 		if r := s.Result; r != nil {
 			ranks, runtime = text.Count(r.Ranks), text.Seconds(*cmp.Or(r.Predicted, &r.Runtime))
 		}
-		row(s.ID, s.Submitted.Local().Format("2006-01-02 15:04"), s.Owner, state, ranks, runtime, s.Name, report.About(sketch(s)))
+		row(s.ID, s.Submitted.Local().Format("2006-01-02 15:04"), s.Owner, state, ranks, runtime, s.Name, report.Entry(sketch(s), l.Under))
 	}
 	_ = table.Flush()
 	return out.String()

@@ -65,7 +65,7 @@ TRACE is as for analyze. If the service cannot read it, it is uploaded.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.BoolVar(&s.wait, "wait", false, "wait for the job and print its report")
-	flags.Var(value(&s.Name, parseName), "name", "call the job `NAME`")
+	addNameFlag(cmd, &s.Name)
 	flags.Var(setter(s.addLabel), "label", "label the job with `KEY=VALUE` (repeatable)")
 	flags.Var(value(&s.IdempotencyKey, parseName), "key", "make no new job if one of yours has this `KEY`, and fail if that has another trace")
 	flags.BoolVar(&s.upload, "upload", false, "send the trace along, even if the service could read its path")

@@ -144,7 +144,7 @@ func isJobFile(ref string) bool {
 // jobToView finds the job that ref names, or else analyses the trace that it names.
 func (a *app) jobToView(ctx context.Context, ref string, limits resources) (string, error) {
 	_, missing := os.Stat(ref)
-	if missing != nil && job.CheckID(ref) == nil {
+	if missing != nil && job.CheckID(ref) == nil || a.isName(ctx, ref) {
 		var id string
 		err := a.withLibrary(ctx, func(jobs library) (err error) {
 			id, err = jobs.Find(ref)

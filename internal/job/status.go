@@ -54,6 +54,8 @@ type Headline struct {
 	Runtime float64 `json:"runtime"`
 	// Fingerprint is that of the trace, if the job has one.
 	Fingerprint string `json:"fingerprint,omitempty"`
+	// Command is the one that was recorded, if that is known.
+	Command []string `json:"command,omitempty"`
 	// Predicted is set for a what-if job.
 	Predicted *float64 `json:"predicted,omitempty"`
 	// Finding is the title of the best finding.

@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"time"
 
+	"longpole/internal/job"
 	"longpole/internal/record/journal"
 )
 
@@ -26,6 +27,8 @@ const DefaultSamplePeriod = time.Millisecond
 // Options says what to run, and what to record of it.
 type Options struct {
 	Command []string
+	// Name is for the jobs that analyse the recording. It may be empty.
+	Name string
 	// Dir must be new or empty.
 	Dir string
 	// CC and Cache are as for Build.
@@ -99,6 +102,9 @@ func (o *Options) prepare(journals string) error {
 	}
 	// Of two commands that are given the same directory, one fails here.
 	if err := os.Mkdir(journals, 0o777); err != nil {
+		return err
+	}
+	if err := (journal.About{Name: o.Name, Command: job.StoredCommand(o.Command)}).Write(journals); err != nil {
 		return err
 	}
 	if o.MaxBytes > 0 {

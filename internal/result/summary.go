@@ -13,6 +13,9 @@ type Summary struct {
 	Job     string      `json:"job"`
 	Created time.Time   `json:"created"`
 	Request job.Request `json:"request"`
+	// Name is the user's name for the job, and Command the one that `longpole record` ran, less its secrets. Either may be empty.
+	Name    string   `json:"name,omitempty"`
+	Command []string `json:"command,omitempty"`
 	// Ticket is set if a service ran the job.
 	Ticket *job.Ticket `json:"ticket,omitempty"`
 	// Trace is the file that was read, and Format what it turned out to be.

@@ -27,7 +27,7 @@ func (s *Summary) WaitsAndLosses() (waits, losses []Hotspot) {
 	}
 	waits = slices.Clone(s.Waits)
 	for _, loss := range s.Teams.Losses {
-		same := func(h Hotspot) bool { return h.Metric == loss.Metric && slices.Equal(h.CallPath, loss.CallPath) }
+		same := func(h Hotspot) bool { return h.Metric == loss.Metric && h.Same(loss.Place) }
 		if id, _ := metric.ByName(loss.Metric); !id.IsWait() {
 			losses = append(losses, loss)
 		} else if !slices.ContainsFunc(waits, same) {

@@ -58,6 +58,12 @@ func (t *term) find(who job.Principal, ref string) (*entry, error) {
 	if e := t.jobs[ref]; e != nil && who.Sees(e.Owner) {
 		return e, nil
 	}
+	switch ids := t.named(who, ref); {
+	case len(ids) == 1:
+		return t.jobs[ids[0]], nil
+	case len(ids) > 1:
+		return nil, refuse(ErrInvalid, "%.80q is ambiguous: %s", ref, job.SharedName(ids))
+	}
 	var found *entry
 	for id, e := range t.jobs {
 		switch {
@@ -77,6 +83,17 @@ func (t *term) find(who job.Principal, ref string) (*entry, error) {
 		return nil, refuse(ErrNotFound, "no such job %.80q", ref)
 	}
 	return found, nil
+}
+
+// named lists the jobs that have a name, newest first. The caller holds the mutex.
+func (t *term) named(who job.Principal, name string) (ids []string) {
+	for id, e := range t.jobs {
+		if e.Name == name && name != "" && name != "last" && who.Sees(e.Owner) {
+			ids = append(ids, id)
+		}
+	}
+	slices.SortFunc(ids, func(a, b string) int { return byAge(&t.jobs[b].Status, &t.jobs[a].Status) })
+	return ids
 }
 
 // look returns a job's status, and a channel that is closed when that changes.

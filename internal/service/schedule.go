@@ -201,7 +201,8 @@ func (t *term) attempt(ctx context.Context, e *entry) (committed *result.Summary
 		}
 	}
 	config.Commit = func(ctx context.Context, summary *result.Summary, fill func(result.PageWriter) error) error {
-		summary.Job, summary.Ticket = r.ID, &r.Ticket
+		r.Name = cmp.Or(r.Name, summary.Name)
+		summary.Job, summary.Name, summary.Ticket = r.ID, r.Name, &r.Ticket
 		err := t.store.Commit(ctx, summary, func(pages result.PageWriter) error {
 			defer func() { r.Finished = time.Now().UTC() }()
 			return fill(pages)

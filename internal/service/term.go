@@ -272,11 +272,12 @@ func statusOf(s *result.Summary) job.Status {
 		Version: job.Version, ID: s.Job, State: job.Done, Request: s.Request,
 		Ticket:   job.Ticket{Submitted: s.Created, Started: s.Created, Finished: s.Created},
 		Progress: job.Progress{Stage: "commit", Fraction: 1},
-		Result:   &job.Headline{Ranks: s.Ranks, Events: s.Events, Runtime: s.Runtime, Fingerprint: s.Fingerprint},
+		Result:   &job.Headline{Ranks: s.Ranks, Events: s.Events, Runtime: s.Runtime, Fingerprint: s.Fingerprint, Command: s.Command},
 	}
 	if s.Ticket != nil {
 		status.Ticket = *s.Ticket
 	}
+	status.Name = s.GivenName()
 	if s.Prediction != nil {
 		status.Result.Predicted = new(s.Predicted)
 	}

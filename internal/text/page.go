@@ -95,7 +95,7 @@ const (
 	Number
 	// Prose wraps.
 	Prose
-	// Path holds the result of CallPath, and loses callers.
+	// Path holds the result of CallPath, and loses those callers that tell no rows apart.
 	Path
 )
 
@@ -177,11 +177,15 @@ func fitColumns(columns []Column, rows [][]string, room int) (widths []int, fits
 	spare := make([]int, len(columns))
 	excess := -room - len(gutter)
 	for i, column := range columns {
-		least := leastFlexible
-		for _, row := range rows {
+		least, cells := leastFlexible, make([]string, len(rows))
+		for n, row := range rows {
 			cell := Safe(row[i])
+			cells[n] = cell
 			widths[i] = max(widths[i], Width(cell))
 			least = max(least, column.unbreakable(cell, room))
+		}
+		if column == Path {
+			least = max(least, widthApart(cells))
 		}
 		spare[i] = max(0, widths[i]-least)
 		if widths[i] > 0 {

@@ -183,6 +183,53 @@ func TestCallPathAmong(t *testing.T) {
 	}
 }
 
+func TestCallPathAmongLeavesNoTwoAlike(t *testing.T) {
+	for _, c := range []struct {
+		depth      int
+		rows, want string
+	}{
+		{1, "a/wait b/wait", "wait in a|wait in b"},
+		{2, "x/p/send/wait y/p/send/wait x/q/send/wait y/q/send/wait", "send > wait in p in x|send > wait in p in y|send > wait in q in x|send > wait in q in y"},
+		{2, "main/f/wait main/f/f/wait main/f/f/f/wait", "f > wait in main|f > wait in f in main|f > wait in f in f in main"},
+		{3, "main/wait main/f/wait", "wait|f > wait"},
+		{2, "f/_Z4packi f/_Z4packd f/_Z3addi", "f > pack(int)|f > pack(double)|f > add"},
+	} {
+		var rows [][]string
+		for row := range strings.FieldsSeq(c.rows) {
+			rows = append(rows, strings.Split(row, "/"))
+		}
+		var got []string
+		for _, row := range rows {
+			got = append(got, CallPathAmong(row, rows, c.depth))
+		}
+		if strings.Join(got, "|") != c.want {
+			t.Errorf("%s gives %q, want %s", c.rows, got, c.want)
+		}
+	}
+}
+
+func TestANarrowTableKeepsCallPathsApart(t *testing.T) {
+	for _, paths := range [][2]string{
+		{"advec > acc_wait@advec_mom_kernel.f90:254 > cuStreamSynchronize", "advec > acc_wait@advec_mom_kernel.f90:189 > cuStreamSynchronize"},
+		{"solve > exchange_the_halos_of_the_finest_grid_254", "solve > exchange_the_halos_of_the_finest_grid_189"},
+	} {
+		for width := 40; width <= 100; width += 10 {
+			page := NewPage(Style{Width: width})
+			page.Table([]Column{Number, Path, Label}, nil, [][]string{{"1 s", paths[0], "advec_mom_kernel.f90:29"}, {"1 s", paths[1], "advec_mom_kernel.f90:29"}})
+			if got := page.String(); !strings.Contains(got, "254") && !strings.Contains(got, "grid_2") {
+				t.Errorf("at %d columns:\n%s", width, got)
+			}
+		}
+	}
+}
+
+func TestCommand(t *testing.T) {
+	const want = `./app --key=*** 'two words' '' 'it'\''s' '\x1b[2J'`
+	if got := Command([]string{"./app", "--key=***", "two words", "", "it's", "\x1b[2J"}); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
 func TestTableGivesWay(t *testing.T) {
 	for width, want := range map[int]string{
 		80: "  12.6 s  time_step > relay > MPI_Recv  relay.c:33  ranks 3, 5, 9, 11, 20\n",

@@ -83,6 +83,8 @@ type Definitions struct {
 	TicksPerSecond int64
 	// Command is the one that `longpole record` ran, or nil.
 	Command []string
+	// Name is the one that `longpole record --name` gave the run, or empty.
+	Name string
 	// RankWord is what the run's library calls a rank, and Library its name. Both are empty for MPI.
 	RankWord, Library string
 	// RankNames has the library's own name for each rank, unless that is its number.

@@ -30,6 +30,8 @@ import (
 // Options says where a job runs and with what. All but Store have defaults.
 type Options struct {
 	Store string
+	// Name is the job's, in place of any that the trace has.
+	Name string
 	// Scratch is as for scratch.Open.
 	Scratch string
 	Workers int
@@ -209,6 +211,7 @@ func (p *process) sweep(id string) {
 
 // commit holds the store only while it writes, so that other commands can use it meanwhile.
 func (o *Options) commit(ctx context.Context, summary *result.Summary, fill func(result.PageWriter) error) error {
+	summary.Name = cmp.Or(o.Name, summary.Name)
 	store, err := storage.Open(ctx, o.Store, o.Log)
 	if err == nil {
 		_ = TrimUploads(store, o.Store, 0) // The result may fit all the same.

@@ -3,6 +3,7 @@
 package otf2
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -99,6 +100,7 @@ func (a *archive) readDefinitions() (*globals, error) {
 	d.Processes, d.Nodes, d.Usage = a.layout.processes, a.layout.nodes, usage(g, &a.layout)
 	d.Comms, d.Groups, d.Grids = a.comms.comms, a.comms.groups, grids(g, a.comms)
 	d.Command, d.Caveats = notes(g, &a.layout, otf2write.CommandNote), append(d.Caveats, notes(g, &a.layout, otf2write.CaveatNote)...)
+	d.Name = cmp.Or(notes(g, &a.layout, otf2write.NameNote)...)
 	d.HasWindows = len(a.comms.windows) > 0
 	return g, nil
 }

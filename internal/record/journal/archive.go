@@ -25,6 +25,7 @@ func (c *converter) writeArchive(ctx context.Context, dir string) (err error) {
 	if c.archive, err = otf2write.Create(dir, otf2write.Options{Processes: c.defs.Processes, Nodes: c.defs.Nodes, Start: origin}); err != nil {
 		return err
 	}
+	c.noteAbout()
 	for _, j := range c.journals {
 		j.rewind()
 	}

@@ -140,6 +140,7 @@ func (in input) follow() (*Follower, error) {
 	}
 	f := &Follower{input: in, until: trace.MaxTicks}
 	f.defs = newDefinitions(files.Dir(in.dir))
+	f.readAbout()
 	f.names = newNames(f, strings.FieldsFunc(string(patterns), func(r rune) bool { return r == '\n' }))
 	return f, nil
 }

@@ -194,7 +194,7 @@ paths:
   /api/v1/jobs/{job}/diff/{other}:
     parameters:
       - $ref: "#/components/parameters/Analysis"
-      - {name: other, in: path, required: true, description: "Run B, named like run A.", schema: {type: string}}
+      - {name: other, in: path, required: true, description: "Side B. Each side is a job, several with commas between them, or a name, which stands for all the runs that have it.", schema: {type: string}}
     get:
       operationId: getDiff
       summary: What `longpole diff --json` prints
@@ -483,8 +483,10 @@ components:
             events: {type: integer, format: int64}
             runtime: {type: number}
             fingerprint: {type: string}
+            command: {$ref: "#/components/schemas/Command"}
             predicted: {type: number}
             finding: {type: string, description: The title of the best finding.}
+    Command: {type: array, items: {type: string}, description: "The words of the command that longpole record ran, with secrets masked."}
     Names: {type: array, nullable: true, items: {type: string}}
     Ranks: {type: array, nullable: true, items: {type: integer}}
     Summary:
@@ -496,6 +498,8 @@ components:
         job: {type: string}
         created: {type: string, format: date-time}
         request: {$ref: "#/components/schemas/Request"}
+        name: {type: string}
+        command: {$ref: "#/components/schemas/Command"}
         trace: {type: string}
         fingerprint: {type: string, description: "A hash of the trace's content. Absent for a job of the first release."}
         unrecorded_ranks: {type: array, items: {type: integer}, description: "The ranks without any record. Absent if there are none."}
@@ -567,10 +571,11 @@ components:
         gain: {type: number, description: The predicted cut in run time.}
     Diff:
       type: object
-      required: [a, b, runtime, efficiencies, waiting, wait_kinds, waits, critical_path, findings]
+      required: [a, b, notes, runtime, efficiencies, waiting, wait_kinds, waits, critical_path, findings]
       properties:
         a: {$ref: "#/components/schemas/Run"}
         b: {$ref: "#/components/schemas/Run"}
+        notes: {type: array, items: {type: string}, description: Sentences on how far the comparison can be trusted.}
         runtime: {$ref: "#/components/schemas/Pair"}
         start_up: {$ref: "#/components/schemas/Pair"}
         shut_down: {$ref: "#/components/schemas/Pair"}
@@ -586,17 +591,28 @@ components:
             type: object
             required: [status, a, b]
             properties:
-              status: {type: string, enum: [new, gone, changed, unchanged]}
+              status: {type: string, enum: [new, gone, changed, unchanged, intermittent]}
               a: {$ref: "#/components/schemas/Finding"}
               b: {$ref: "#/components/schemas/Finding"}
+              runs_a: {type: integer, description: How many runs of A have it.}
+              runs_b: {type: integer}
     Run:
       type: object
       required: [job, trace, ranks]
-      properties: {job: {type: string}, trace: {type: string}, ranks: {type: integer}}
+      description: One side. job, trace and ranks are those of its first run.
+      properties: {job: {type: string}, trace: {type: string}, ranks: {type: integer}, name: {type: string}, jobs: {type: array, items: {type: string}}}
     Pair:
       type: object
       required: [a, b, change]
-      properties: {a: {type: number}, b: {type: number}, change: {type: number}}
+      properties: {a: {type: number}, b: {type: number}, change: {type: number}, spread: {$ref: "#/components/schemas/Spread"}}
+    Spread:
+      type: object
+      description: Only if a side has several runs. a and b are each side's least and greatest.
+      required: [a, b, exceeded]
+      properties:
+        a: {type: array, items: {type: number}}
+        b: {type: array, items: {type: number}}
+        exceeded: {type: boolean, description: Whether the change lies beyond the spread.}
     Changes:
       type: array
       items:
@@ -606,6 +622,7 @@ components:
           callpath: {$ref: "#/components/schemas/Names"}
           source: {type: string}
           metric: {type: string}
+          spread: {$ref: "#/components/schemas/Spread"}
           a: {type: number}
           b: {type: number}
           change: {type: number}

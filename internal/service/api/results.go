@@ -9,6 +9,7 @@ import (
 	"net/http"
 
 	"longpole/internal/result"
+	"longpole/internal/service"
 	"longpole/internal/text"
 	"longpole/internal/view/diff"
 	"longpole/internal/view/export"
@@ -39,8 +40,12 @@ func (h *handlers) report(w http.ResponseWriter, r *http.Request) error {
 }
 
 // analysis opens the job in a path's wildcard, or if that is a what-if, the one that it replayed.
-func (h *handlers) analysis(r *http.Request, wildcard string) (found export.Job, err error) {
-	status, err := h.service.Status(Principal(r), r.PathValue(wildcard))
+func (h *handlers) analysis(r *http.Request, wildcard string) (export.Job, error) {
+	return h.analysisNamed(r, r.PathValue(wildcard))
+}
+
+func (h *handlers) analysisNamed(r *http.Request, ref string) (found export.Job, err error) {
+	status, err := h.service.Status(Principal(r), ref)
 	if err != nil {
 		return found, err
 	}
@@ -57,17 +62,33 @@ func (h *handlers) analysis(r *http.Request, wildcard string) (found export.Job,
 }
 
 func (h *handlers) diff(w http.ResponseWriter, r *http.Request) error {
-	var runs [2]*diff.Profile
+	jobs, err := h.service.List(Principal(r), service.Filter{})
+	if err != nil {
+		return err
+	}
+	var runs [2][]*diff.Profile
 	for i, wildcard := range []string{"job", "other"} {
-		run, err := h.analysis(r, wildcard)
+		refs, err := diff.Expand(r.PathValue(wildcard), jobs)
 		if err != nil {
-			return err
+			return invalid("%v", err)
 		}
-		if runs[i], err = diff.Load(run.Summary, run.Tables); err != nil {
-			return err
+		for _, ref := range refs {
+			run, err := h.analysisNamed(r, ref)
+			if err != nil {
+				return err
+			}
+			profile, err := diff.Load(run.Summary, run.Tables)
+			if err != nil {
+				return err
+			}
+			runs[i] = append(runs[i], profile)
 		}
 	}
-	return reply(w, http.StatusOK, diff.Compare(runs[0], runs[1]))
+	d, err := diff.Compare(runs[0], runs[1])
+	if err != nil {
+		return invalid("%v", err)
+	}
+	return reply(w, http.StatusOK, d)
 }
 
 func attach(w http.ResponseWriter, contentType, name string) {

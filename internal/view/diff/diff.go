@@ -1,32 +1,28 @@
-// Package diff compares two analysed runs, A before and B after, call path by call path.
+// Package diff compares analysed runs, A before and B after, call path by call path. Each side may have several runs.
 package diff
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
+	"maps"
 	"math"
 	"slices"
 
-	"longpole/internal/job"
 	"longpole/internal/metric"
 	"longpole/internal/result"
-	"longpole/internal/view/report"
+	"longpole/internal/view/align"
 )
 
-const (
-	// mostPlaces bounds each list of call paths.
-	mostPlaces = 50
-	// sameGain is the share of the run time by which a finding's gain may move and count as unchanged.
-	sameGain = 0.01
-)
+// mostPlaces bounds each list of call paths.
+const mostPlaces = 50
 
 // Diff is what `diff --json` prints. Times are seconds, and waiting is a mean per rank.
 type Diff struct {
-	A       Run  `json:"a"`
-	B       Run  `json:"b"`
-	Runtime Pair `json:"runtime"`
-	// StartUp, ShutDown and Unexplained are set if both jobs have them.
+	A Side `json:"a"`
+	B Side `json:"b"`
+	// Notes are sentences on how far the comparison can be trusted.
+	Notes   []string `json:"notes"`
+	Runtime Pair     `json:"runtime"`
+	// StartUp, ShutDown and Unexplained are set if all jobs have them.
 	StartUp      *Pair           `json:"start_up,omitempty"`
 	ShutDown     *Pair           `json:"shut_down,omitempty"`
 	Unexplained  *Pair           `json:"unexplained,omitempty"`
@@ -34,43 +30,14 @@ type Diff struct {
 	Waiting      Pair            `json:"waiting"`
 	// WaitKinds is keyed by metric.
 	WaitKinds map[string]Pair `json:"wait_kinds"`
-	// Waits and CriticalPath list the call paths that changed most, the most first.
+	// Waits and CriticalPath list the call paths that changed most, the most first. Those within the spread come last.
 	Waits        []Change        `json:"waits"`
 	CriticalPath []Change        `json:"critical_path"`
 	Findings     []FindingChange `json:"findings"`
 	// Factors lists the efficiencies that are worth showing.
 	Factors []metric.Factor `json:"-"`
-}
-
-// Run identifies one side.
-type Run struct {
-	Job   string `json:"job"`
-	Trace string `json:"trace"`
-	Ranks int    `json:"ranks"`
-
-	name, scope string
-	// rankWord is "rank" in the words of the run's library.
-	rankWord string
-	// cutShort says that the trace ends before the run did, or lacks part of it.
-	cutShort bool
-	phase    string
-	window   job.Window
-}
-
-// Pair is a figure in both runs. Change is B less A.
-type Pair struct {
-	A      float64 `json:"a"`
-	B      float64 `json:"b"`
-	Change float64 `json:"change"`
-}
-
-func pair(a, b float64) Pair { return Pair{a, b, b - a} }
-
-func both(a, b *float64) *Pair {
-	if a == nil || b == nil {
-		return nil
-	}
-	return new(pair(*a, *b))
+	// whole is the run time with start-up and shut-down.
+	whole Pair
 }
 
 // unexplained is a mean per rank, and nil for a job that was stored before such time was measured.
@@ -90,7 +57,7 @@ type Part struct {
 	Pair
 }
 
-// Outside lists start-up and shut-down, if both jobs have them.
+// Outside lists start-up and shut-down, if all jobs have them.
 func (d *Diff) Outside() (parts []Part) {
 	if d.StartUp != nil {
 		parts = append(parts, Part{"start-up", *d.StartUp})
@@ -101,16 +68,7 @@ func (d *Diff) Outside() (parts []Part) {
 	return parts
 }
 
-// whole is the run time with those.
-func (d *Diff) whole() Pair {
-	whole := d.Runtime
-	for _, part := range d.Outside() {
-		whole = pair(whole.A+part.A, whole.B+part.B)
-	}
-	return whole
-}
-
-// Change is a call path's time in both runs. Place is B's, if B has time there.
+// Change is a call path's time on both sides. Place is B's, if B has the call path.
 type Change struct {
 	result.Place
 	// Metric is the kind of waiting, in a list of waits.
@@ -118,153 +76,166 @@ type Change struct {
 	Pair
 }
 
-// The values of FindingChange.Status.
-const (
-	statusNew       = "new"
-	statusGone      = "gone"
-	statusChanged   = "changed"
-	statusUnchanged = "unchanged"
-)
-
-// FindingChange is a finding of one kind at one call path, in either run or both.
-type FindingChange struct {
-	Status string          `json:"status"`
-	A      *result.Finding `json:"a"`
-	B      *result.Finding `json:"b"`
+// comparison holds the runs of both sides.
+type comparison struct {
+	// runs has A's, and from firstB on B's.
+	runs   []*Profile
+	firstB int
+	*align.Union
+	// seconds has each run's time.
+	seconds map[cell][]float64
 }
 
-// Compare matches two runs, whose rank counts and executables' names may differ.
-func Compare(a, b *Profile) *Diff {
-	m := &matcher{[2]*Profile{a, b}, programRegions(a, b), map[call]key{}}
-	sa, sb := a.Summary, b.Summary
+// cell is a metric at a call path of the united tree.
+type cell struct {
+	metric metric.ID
+	path   int
+}
+
+// Compare matches the runs of two sides, whose rank counts and executables' names may differ. It fails for a side without runs, or with one twice.
+func Compare(a, b []*Profile) (*Diff, error) {
+	sideA, errA := newSide("A", a)
+	sideB, errB := newSide("B", b)
+	if err := cmp.Or(errA, errB); err != nil {
+		return nil, err
+	}
+	c := newComparison(a, b)
 	d := &Diff{
-		A: describe(sa), B: describe(sb),
-		Runtime:      pair(sa.Runtime, sb.Runtime),
-		Efficiencies: map[string]Pair{},
-		Waiting:      pair(sa.PerRank(metric.Waiting(sa.Totals)), sb.PerRank(metric.Waiting(sb.Totals))),
-		WaitKinds:    map[string]Pair{},
-		Waits:        m.changes(metric.ID.IsWait),
-		CriticalPath: m.changes(func(id metric.ID) bool { return id == metric.CriticalPath }),
-		Findings:     m.findings(),
-		Factors:      metric.Factors(sa.Totals, sb.Totals),
+		A: sideA, B: sideB, Notes: []string{},
+		Runtime:      c.figure(func(s *result.Summary) float64 { return s.Runtime }),
+		StartUp:      c.ifKnown(func(s *result.Summary) *float64 { return s.StartUp }),
+		ShutDown:     c.ifKnown(func(s *result.Summary) *float64 { return s.ShutDown }),
+		Unexplained:  c.ifKnown(unexplained),
+		Waiting:      c.figure(func(s *result.Summary) float64 { return s.PerRank(metric.Waiting(s.Totals)) }),
+		Waits:        c.changes(metric.ID.IsWait),
+		CriticalPath: c.changes(func(id metric.ID) bool { return id == metric.CriticalPath }),
 	}
-	d.StartUp, d.ShutDown, d.Unexplained = both(sa.StartUp, sb.StartUp), both(sa.ShutDown, sb.ShutDown), both(unexplained(sa), unexplained(sb))
-	for _, name := range metric.Efficiencies() {
-		inA, okA := metric.Value(sa.Totals, name)
-		inB, okB := metric.Value(sb.Totals, name)
-		if okA && okB {
-			d.Efficiencies[name] = pair(inA, inB)
+	d.whole = c.figure(func(s *result.Summary) float64 {
+		whole := s.Runtime
+		if d.StartUp != nil {
+			whole += *s.StartUp
 		}
-	}
-	for id := range metric.Waits {
-		if id.IsIn(sa.Totals) || id.IsIn(sb.Totals) {
-			d.WaitKinds[id.Name()] = pair(sa.PerRank(sa.Totals[id.Name()]), sb.PerRank(sb.Totals[id.Name()]))
+		if d.ShutDown != nil {
+			whole += *s.ShutDown
 		}
-	}
-	return d
-}
-
-// SlowerByMoreThan reports whether B's run time exceeds A's by more than a share of A's, alone or
-// with start-up and shut-down. A long start-up thus hides no regression of the run.
-func (d *Diff) SlowerByMoreThan(share float64) bool {
-	// A run that is slower by exactly the share must not fail on rounding.
-	const rounding = 1e-12
-	exceeds := func(p Pair) bool { return p.Change > (share+rounding)*p.A }
-	return exceeds(d.Runtime) || exceeds(d.whole())
-}
-
-// Comparable returns why the run times cannot show whether B is a regression, or nil.
-func (d *Diff) Comparable() error {
-	switch {
-	case d.A.Job == d.B.Job:
-		return fmt.Errorf("A and B are both job %s", d.A.Job) //nolint:staticcheck // A is a name.
-	case d.A.phase != d.B.phase || d.A.window != d.B.window:
-		const whole = "the whole run"
-		return fmt.Errorf("the jobs cover different parts of their runs (A: %s; B: %s)", cmp.Or(d.A.scope, whole), cmp.Or(d.B.scope, whole))
-	case d.A.cutShort:
-		return errors.New("the trace of A is cut short")
-	case d.B.cutShort:
-		return errors.New("the trace of B is cut short")
-	}
-	return nil
-}
-
-func describe(s *result.Summary) Run {
-	cutShort := slices.ContainsFunc(s.Warnings, func(w result.Warning) bool {
-		return slices.Contains([]string{"unfinished-run", "truncated-file", "missing-file", "corrupt-file"}, w.Kind)
+		return whole
 	})
-	return Run{s.Job, s.Trace, s.Ranks, report.TraceName(s), report.Scope(s), s.Say("rank"), cutShort, s.Request.Phase, *cmp.Or(s.Request.Window, &job.Window{})}
+	d.Findings = c.findings(d.Runtime)
+	d.addTotals(c)
+	d.addNotes()
+	return d, nil
 }
 
-func (m *matcher) changes(wanted func(metric.ID) bool) []Change {
-	type cell struct {
-		id   metric.ID
-		path key
-	}
-	type row struct {
-		id        metric.ID
-		seconds   [2]float64
-		run, node int
-	}
-	var rows []*row
-	byCell := map[cell]*row{}
-	for run, p := range m.runs {
-		keys := m.treeKeys(run)
-		for id := range metric.All {
-			if !wanted(id) {
-				continue
-			}
-			for _, t := range p.Totals[id] {
-				r := byCell[cell{id, keys[t.Path]}]
-				if r == nil {
-					r = &row{id: id}
-					byCell[cell{id, keys[t.Path]}], rows = r, append(rows, r)
+func newComparison(a, b []*Profile) *comparison {
+	c := &comparison{runs: slices.Concat(a, b), firstB: len(a), seconds: map[cell][]float64{}}
+	c.Union = align.Unite(withoutPrograms(c.runs))
+	for run, p := range c.runs {
+		for id, totals := range p.Totals {
+			for _, t := range totals {
+				at := cell{id, c.Paths[run][t.Path]}
+				if c.seconds[at] == nil {
+					c.seconds[at] = make([]float64, len(c.runs))
 				}
 				if id.IsWait() {
 					t.Sum = p.Summary.PerRank(t.Sum)
 				}
-				r.seconds[run] += t.Sum
-				r.run, r.node = run, int(t.Path)
+				c.seconds[at][run] += t.Sum
 			}
 		}
 	}
-	size := func(r *row) float64 { return math.Abs(r.seconds[1] - r.seconds[0]) }
-	slices.SortStableFunc(rows, func(x, y *row) int {
-		return cmp.Or(cmp.Compare(size(y), size(x)), cmp.Compare(y.seconds[1], x.seconds[1]))
+	return c
+}
+
+func (d *Diff) addTotals(c *comparison) {
+	var totals []map[string]float64
+	for _, run := range c.runs {
+		totals = append(totals, run.Summary.Totals)
+	}
+	d.Factors, d.Efficiencies, d.WaitKinds = metric.Factors(totals...), map[string]Pair{}, map[string]Pair{}
+	for _, name := range metric.Efficiencies() {
+		p := c.ifKnown(func(s *result.Summary) *float64 {
+			if value, known := metric.Value(s.Totals, name); known {
+				return &value
+			}
+			return nil
+		})
+		if p != nil {
+			d.Efficiencies[name] = *p
+		}
+	}
+	for id := range metric.Waits {
+		if slices.ContainsFunc(totals, id.IsIn) {
+			d.WaitKinds[id.Name()] = c.figure(func(s *result.Summary) float64 { return s.PerRank(s.Totals[id.Name()]) })
+		}
+	}
+}
+
+func (c *comparison) pair(byRun []float64) Pair { return pair(byRun[:c.firstB], byRun[c.firstB:]) }
+
+func (c *comparison) figure(of func(*result.Summary) float64) Pair {
+	byRun := make([]float64, len(c.runs))
+	for i, run := range c.runs {
+		byRun[i] = of(run.Summary)
+	}
+	return c.pair(byRun)
+}
+
+// ifKnown is nil unless every run has the figure.
+func (c *comparison) ifKnown(of func(*result.Summary) *float64) *Pair {
+	if slices.ContainsFunc(c.runs, func(run *Profile) bool { return of(run.Summary) == nil }) {
+		return nil
+	}
+	return new(c.figure(func(s *result.Summary) float64 { return *of(s) }))
+}
+
+// SlowerByMoreThan reports whether B's run time exceeds A's by more than a share of A's, and beyond any known
+// spread, alone or with start-up and shut-down. A long start-up thus hides no regression of the run.
+func (d *Diff) SlowerByMoreThan(share float64) bool {
+	// A run that is slower by exactly the share must not fail on rounding.
+	const rounding = 1e-12
+	exceeds := func(p Pair) bool { return !p.WithinSpread() && p.Change > (share+rounding)*p.A }
+	return exceeds(d.Runtime) || exceeds(d.whole)
+}
+
+func (c *comparison) changes(wanted func(metric.ID) bool) []Change {
+	pairs := map[cell]Pair{}
+	for at, byRun := range c.seconds {
+		if wanted(at.metric) {
+			pairs[at] = c.pair(byRun)
+		}
+	}
+	beyond := func(p Pair) float64 {
+		if p.WithinSpread() {
+			return 0
+		}
+		return math.Abs(p.Change)
+	}
+	cells := slices.SortedFunc(maps.Keys(pairs), func(x, y cell) int {
+		p, q := pairs[x], pairs[y]
+		return cmp.Or(cmp.Compare(beyond(q), beyond(p)), cmp.Compare(math.Abs(q.Change), math.Abs(p.Change)), cmp.Compare(q.B, p.B),
+			cmp.Compare(x.path, y.path), cmp.Compare(x.metric.Name(), y.metric.Name()))
 	})
 	changes := []Change{}
-	for _, r := range rows[:min(len(rows), mostPlaces)] {
-		c := Change{Place: m.runs[r.run].Tree.Place(r.node), Pair: pair(r.seconds[0], r.seconds[1])}
-		if r.id.IsWait() {
-			c.Metric = r.id.Name()
+	for _, at := range cells[:min(len(cells), mostPlaces)] {
+		change := Change{Place: c.place(at.path), Pair: pairs[at]}
+		if at.metric.IsWait() {
+			change.Metric = at.metric.Name()
 		}
-		changes = append(changes, c)
+		changes = append(changes, change)
 	}
 	return changes
 }
 
-// findings lists B's in their order, then those that only A has.
-func (m *matcher) findings() []FindingChange {
-	a, b := m.runs[0].Summary, m.runs[1].Summary
-	unmatched := slices.Clone(a.Findings)
-	changes := []FindingChange{}
-	for _, after := range b.Findings {
-		at := slices.IndexFunc(unmatched, func(before result.Finding) bool {
-			return before.Kind == after.Kind && m.pathKey(0, before.CallPath) == m.pathKey(1, after.CallPath)
-		})
-		if at < 0 {
-			changes = append(changes, FindingChange{statusNew, nil, &after})
-			continue
+// place spells out a united call path as the last run that has it does, with its executable's name.
+func (c *comparison) place(united int) result.Place {
+	place := c.Tree.Place(united)
+	for run, paths := range slices.Backward(c.Paths) {
+		for path, at := range slices.Backward(paths) {
+			if at == united {
+				place.CallPath = c.runs[run].Tree.Names(path)
+				return place
+			}
 		}
-		before, status := unmatched[at], statusChanged
-		unmatched = slices.Delete(unmatched, at, at+1)
-		if math.Abs(after.Gain-before.Gain) <= sameGain*max(a.Runtime, b.Runtime) && slices.Equal(before.Ranks, after.Ranks) {
-			status = statusUnchanged
-		}
-		changes = append(changes, FindingChange{status, &before, &after})
 	}
-	for _, before := range unmatched {
-		changes = append(changes, FindingChange{statusGone, &before, nil})
-	}
-	return changes
+	return place
 }

@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -38,6 +39,19 @@ func profile(ranks int, seconds map[string]float64, findings ...result.Finding) 
 	return p
 }
 
+// compare gives each run a job of its own. The first half are A's.
+func compare(t *testing.T, runs ...*Profile) *Diff {
+	t.Helper()
+	for i, run := range runs {
+		run.Summary.Job = fmt.Sprint("job", i)
+	}
+	d, err := Compare(runs[:(len(runs)+1)/2], runs[(len(runs)+1)/2:])
+	if err != nil {
+		t.Fatal(err)
+	}
+	return d
+}
+
 func finding(kind, path string, gain float64, ranks ...int) result.Finding {
 	names := strings.Split(path, "/")
 	return result.Finding{Kind: kind, Title: kind + " in " + names[len(names)-1], Place: result.Place{CallPath: names}, Gain: gain, Ranks: ranks}
@@ -49,8 +63,8 @@ func TestCallPathsMatchWhateverTheExecutable(t *testing.T) {
 	} {
 		a := profile(4, map[string]float64{roots[0] + "solve": 4, roots[0] + "io": 1}, finding("k", roots[0]+"solve", 1))
 		b := profile(4, map[string]float64{roots[1] + "solve": 1, roots[1] + "io": 2}, finding("k", roots[1]+"solve", 1))
-		d := Compare(a, b)
-		if len(d.CriticalPath) != 2 || d.CriticalPath[0].Pair != (Pair{4, 1, -3}) || d.CriticalPath[1].Pair != (Pair{1, 2, 1}) {
+		d := compare(t, a, b)
+		if len(d.CriticalPath) != 2 || d.CriticalPath[0].Pair != (Pair{A: 4, B: 1, Change: -3}) || d.CriticalPath[1].Pair != (Pair{A: 1, B: 2, Change: 1}) {
 			t.Errorf("under %q the path changed by %+v", roots, d.CriticalPath)
 		}
 		if len(d.Findings) != 1 || d.Findings[0].Status != statusUnchanged {
@@ -60,7 +74,7 @@ func TestCallPathsMatchWhateverTheExecutable(t *testing.T) {
 }
 
 func TestTheSameRegionUnderAnotherCallerIsAnotherPath(t *testing.T) {
-	d := Compare(profile(1, map[string]float64{"main/a/pack": 1}), profile(1, map[string]float64{"main/b/pack": 1}))
+	d := compare(t, profile(1, map[string]float64{"main/a/pack": 1}), profile(1, map[string]float64{"main/b/pack": 1}))
 	if len(d.CriticalPath) != 2 {
 		t.Errorf("got %+v, want one path gone and one new", d.CriticalPath)
 	}
@@ -69,7 +83,7 @@ func TestTheSameRegionUnderAnotherCallerIsAnotherPath(t *testing.T) {
 func TestWaitingIsPerRecordedRank(t *testing.T) {
 	whole, partial := profile(2, map[string]float64{"work": 1, "MPI_Recv": 4}), profile(4, map[string]float64{"work": 1, "MPI_Recv": 4})
 	partial.Summary.Unrecorded = []int{1, 3}
-	if got := Compare(whole, partial).Waiting; got.A != 2 || got.B != 2 {
+	if got := compare(t, whole, partial).Waiting; got.A != 2 || got.B != 2 {
 		t.Errorf("the waiting per rank is %+v", got)
 	}
 }
@@ -81,9 +95,13 @@ func TestRender(t *testing.T) {
 		finding("serialization", "v2/main/io", 1.05, 0), finding("load-imbalance", "v2/main/solve", 0.5, 9), finding("small-messages", "v2/main", 0.2))
 	a.Summary.Totals[metric.ParallelEfficiency], b.Summary.Totals[metric.ParallelEfficiency] = 0.8, 0.75
 	b.Summary.Request.Phase, b.Summary.Findings[2].UpperBound = "solve", true
-	const want = `A: heat, 4 ranks, job job
-B: heat, 16 ranks, job job, inside solve
-Note: the two jobs cover different parts of their runs.
+	const want = `A: heat, 4 ranks, job job0
+B: heat, 16 ranks, job job1, inside solve
+Note: The jobs cover different parts of their runs (A: the whole run; B: inside solve), so their
+      times may not be comparable.
+Note: The runs differ in size (A: 4 ranks; B: 16 ranks). Waiting is compared per rank.
+Note: With one run a side, the spread from run to run is unknown, and a small change may be chance.
+      Compare several runs a side to tell.
 
 B's run time is 50% (5.00 s) shorter than A's
                          A       B       change
@@ -92,7 +110,7 @@ B's run time is 50% (5.00 s) shorter than A's
   waiting per rank  2.00 s  1.00 s      -1.00 s
     late sender     2.00 s  1.00 s      -1.00 s
 
-Where waiting changed, per rank
+Where waiting changed, as a mean per rank
        A       B   change
   2.00 s  1.00 s  -1.00 s  late sender  MPI_Recv
 
@@ -101,13 +119,13 @@ Where the critical path changed
   8.00 s  3.00 s  -5.00 s  solve
 
 Findings
-  unchanged  serialization in io. A fix is worth 21% (1.05 s).
-  changed    load-imbalance in solve. A fix is worth 10% (500 ms), and was worth 40% (4.00 s) on
-             rank 2.
-  new        small-messages in main. A fix is worth at most 4.0% (200 ms).
-  gone       needless-barrier in main. A fix was worth 5.0% (500 ms).
+  unchanged  serialization in io. A fix would save 21% (1.05 s).
+  changed    load-imbalance in solve. A fix would save 10% (500 ms), against 40% (4.00 s) in A,
+             where it was on rank 2.
+  new        small-messages in main. A fix would save at most 4.0% (200 ms).
+  gone       needless-barrier in main. A fix would have saved 5.0% (500 ms).
 `
-	if got := Compare(a, b).Render(text.Style{}); got != want {
+	if got := compare(t, a, b).Render(text.Style{}); got != want {
 		t.Errorf("got:\n%s\nwant:\n%s", got, want)
 	}
 }
@@ -117,7 +135,7 @@ func TestSlowerByMoreThan(t *testing.T) {
 		a, b, limit float64
 		want        bool
 	}{{1, 1.05, 0.05, false}, {1, 1.0501, 0.05, true}, {2, 1, 0.05, false}, {1, 1, 0, false}, {0, 1, 0.05, true}, {0, 0, 0, false}} {
-		if got := (&Diff{Runtime: pair(c.a, c.b)}).SlowerByMoreThan(c.limit); got != c.want {
+		if got := (&Diff{Runtime: pair([]float64{c.a}, []float64{c.b})}).SlowerByMoreThan(c.limit); got != c.want {
 			t.Errorf("%+v: got %v", c, got)
 		}
 	}
@@ -140,7 +158,7 @@ func TestTheGateCountsStartUpThatBothJobsHave(t *testing.T) {
 		"they stay":                 {run(1, long, long), run(1, long, long), false},
 		"the run grows behind them": {run(1, long, long), run(2, long, long), true},
 	} {
-		if d := Compare(c.a, c.b); d.SlowerByMoreThan(0.5) != c.fails {
+		if d := compare(t, c.a, c.b); d.SlowerByMoreThan(0.5) != c.fails {
 			t.Errorf("%s: %s", name, d.Outcome())
 		}
 	}

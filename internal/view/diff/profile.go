@@ -1,9 +1,12 @@
 package diff
 
 import (
+	"fmt"
+
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/trace"
+	"longpole/internal/view/align"
 )
 
 // Profile is what a comparison needs of one job.
@@ -27,6 +30,9 @@ func Load(s *result.Summary, tables result.PageReader) (*Profile, error) {
 			continue
 		}
 		err := result.ReadRows(tables, result.TotalTable(id.Name()), func(t result.Total) error {
+			if t.Path < 0 || t.Path >= int64(len(tree)) {
+				return fmt.Errorf("job %s is damaged: %s has a value at call path %d, which is not listed", s.Job, id.Name(), t.Path)
+			}
 			p.Totals[id] = append(p.Totals[id], t)
 			return nil
 		})
@@ -55,14 +61,17 @@ func (p *Profile) root() int {
 	return 0
 }
 
-func (p *Profile) calls(parent int, name string) bool {
+// callee finds a region under a call path, or returns 0.
+func (p *Profile) callee(parent int, name string) int {
 	for path, node := range p.Tree {
 		if path > 0 && node.Parent == parent && node.Name == name {
-			return true
+			return path
 		}
 	}
-	return false
+	return 0
 }
+
+func (p *Profile) calls(parent int, name string) bool { return p.callee(parent, name) > 0 }
 
 // programRegions finds the outermost region of each run that stands in the way of
 // matching call paths, because it is named after the executable. It is 0 for none.
@@ -81,49 +90,19 @@ func programRegions(a, b *Profile) [2]int {
 	return [2]int{}
 }
 
-// key is the same for the call paths of two runs that match. The empty path's is 0.
-type key int
-
-type call struct {
-	caller key
-	name   string
-}
-
-// matcher gives out keys.
-type matcher struct {
-	runs     [2]*Profile
-	programs [2]int
-	known    map[call]key
-}
-
-func (m *matcher) extend(caller key, name string) key {
-	k, ok := m.known[call{caller, name}]
-	if !ok {
-		k = key(len(m.known) + 1)
-		m.known[call{caller, name}] = k
+// withoutPrograms readies runs to be matched, each with the first.
+func withoutPrograms(runs []*Profile) []align.Run {
+	trees := make([]align.Run, len(runs))
+	for i, run := range runs {
+		programs := programRegions(runs[0], run)
+		trees[i] = align.Run{Tree: run.Tree, Program: programs[1]}
+		trees[0].Program = max(trees[0].Program, programs[0])
 	}
-	return k
-}
-
-// treeKeys returns the key of each node of a run's call tree.
-func (m *matcher) treeKeys(run int) []key {
-	tree := m.runs[run].Tree
-	keys := make([]key, len(tree))
-	for path, node := range tree {
-		if path > 0 && path != m.programs[run] {
-			keys[path] = m.extend(keys[node.Parent], node.Name)
+	// The runs of the first one's executable must lose its region too.
+	for i, run := range runs {
+		if first := trees[0].Program; first > 0 && trees[i].Program == 0 {
+			trees[i].Program = run.callee(0, runs[0].Tree[first].Name)
 		}
 	}
-	return keys
-}
-
-func (m *matcher) pathKey(run int, names []string) key {
-	if program := m.programs[run]; program > 0 && len(names) > 0 && names[0] == m.runs[run].Tree[program].Name {
-		names = names[1:]
-	}
-	var k key
-	for _, name := range names {
-		k = m.extend(k, name)
-	}
-	return k
+	return trees
 }

@@ -1,13 +1,16 @@
 package diff
 
 import (
+	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/text"
+	"longpole/internal/view/report"
 )
 
 const (
@@ -21,12 +24,12 @@ func (d *Diff) Render(style text.Style) string {
 	page := text.NewPage(style)
 	page.Paragraph("A: ", d.A.line())
 	page.Paragraph("B: ", d.B.line())
-	if d.A.scope != d.B.scope {
-		page.Paragraph("Note: ", "the two jobs cover different parts of their runs.")
+	for _, note := range d.Notes {
+		page.Paragraph("Note: ", note)
 	}
 	page.Heading(d.Outcome(), "")
-	page.Table([]text.Column{text.Label, text.Number, text.Number, text.Number}, []string{"", "A", "B", "change"}, d.overview())
-	d.places(page, "Where waiting changed", ", per "+d.B.rankWord, d.Waits)
+	d.overview(page)
+	d.places(page, "Where waiting changed", ", as a mean per "+d.B.rankWord(), d.Waits)
 	d.places(page, "Where the critical path changed", "", d.CriticalPath)
 	d.findings(page)
 	return page.String()
@@ -35,8 +38,9 @@ func (d *Diff) Render(style text.Style) string {
 // Outcome says in a sentence how the run time changed, and the time with start-up and shut-down if that tells another story.
 func (d *Diff) Outcome() string {
 	outcome := "B's run time is " + d.Runtime.against()
-	if whole := d.whole(); d.worthARow(whole.Change - d.Runtime.Change) {
-		outcome += "; with start-up and shut-down it is " + whole.against()
+	differs := d.worthARow(d.whole.Change-d.Runtime.Change) || d.Runtime.WithinSpread()
+	if differs && !d.whole.WithinSpread() {
+		outcome += "; with start-up and shut-down it is " + d.whole.against()
 	}
 	return outcome
 }
@@ -48,6 +52,8 @@ func (p Pair) against() string {
 	}
 	amount := text.Seconds(math.Abs(p.Change))
 	switch {
+	case p.WithinSpread():
+		return "the same as A's, within the spread of the runs"
 	case p.Change == 0:
 		return "the same as A's"
 	case p.A > 0:
@@ -56,10 +62,22 @@ func (p Pair) against() string {
 	return fmt.Sprintf("%s %s than A's", amount, direction)
 }
 
-func (r Run) line() string {
-	line := fmt.Sprintf("%s, %s, job %s", r.name, text.Plural(r.Ranks, r.rankWord), r.Job)
-	if r.scope != "" {
-		line += ", " + r.scope
+func size(s *result.Summary) string {
+	if s.Teams != nil {
+		return text.Plural(s.Ranks, s.Say("rank")) + " with " + text.Plural(s.Teams.Threads, "thread")
+	}
+	return text.Plural(s.Ranks, s.Say("rank"))
+}
+
+func (s Side) line() string {
+	title, jobs := report.Title(s.runs[0]), "job "+s.Job
+	if len(s.runs) > 1 {
+		title = text.Plural(len(s.runs), "run") + " of " + cmp.Or(s.Name, strings.Join(s.distinct(report.TraceName), ", "))
+		jobs = "jobs " + strings.Join(s.Jobs, " ")
+	}
+	line := fmt.Sprintf("%s, %s, %s", title, strings.Join(s.distinct(size), " or "), jobs)
+	if scopes := s.distinct(scope); len(scopes) == 1 && scopes[0] != wholeRun {
+		line += ", " + scopes[0]
 	}
 	return line
 }
@@ -67,6 +85,8 @@ func (r Run) line() string {
 func (d *Diff) worthARow(seconds float64) bool {
 	return math.Abs(seconds) > noticeable*max(d.Runtime.A, d.Runtime.B)
 }
+
+const withinSpread = "within spread"
 
 func (p Pair) times() []string {
 	change := text.Seconds(p.Change)
@@ -76,48 +96,70 @@ func (p Pair) times() []string {
 	return []string{text.Seconds(p.A), text.Seconds(p.B), change}
 }
 
-func (d *Diff) overview() [][]string {
-	rows := [][]string{append([]string{"run time"}, d.Runtime.times()...)}
+func (d *Diff) overview(page *text.Page) {
+	var rows [][]string
+	add := func(title string, p Pair, cells []string, word func(float64) string) {
+		if p.WithinSpread() {
+			cells[2] = withinSpread
+		}
+		if s := p.Spread; s != nil {
+			cells = append(cells, d.A.span(s.A, word), d.B.span(s.B, word))
+		}
+		rows = append(rows, append([]string{title}, cells...))
+	}
+	addTime := func(title string, p Pair) { add(title, p, p.times(), text.Seconds) }
+	addTime("run time", d.Runtime)
 	for _, part := range d.Outside() {
 		if d.worthARow(max(part.A, part.B)) {
-			rows = append(rows, append([]string{part.Title}, part.times()...))
+			addTime(part.Title, part.Pair)
 		}
 	}
 	for _, f := range d.Factors {
 		p := d.Efficiencies[f.Name]
 		points := strings.NewReplacer("+0.0", "0.0", "-0.0", "0.0").Replace(fmt.Sprintf("%+.1f points", 100*p.Change))
-		rows = append(rows, []string{strings.Repeat("  ", f.Depth) + f.Title, text.Percent(p.A), text.Percent(p.B), points})
+		add(strings.Repeat("  ", f.Depth)+f.Title, p, []string{text.Percent(p.A), text.Percent(p.B), points}, text.Percent)
 	}
-	rows = append(rows, append([]string{"waiting per " + d.B.rankWord}, d.Waiting.times()...))
+	addTime("waiting per "+d.B.rankWord(), d.Waiting)
 	for id := range metric.Waits {
 		if p := d.WaitKinds[id.Name()]; d.worthARow(max(p.A, p.B)) {
-			rows = append(rows, append([]string{"  " + id.Info().Title}, p.times()...))
+			addTime("  "+id.Info().Title, p)
 		}
 	}
 	if p := d.Unexplained; p != nil && d.worthARow(max(p.A, p.B)) {
-		rows = append(rows, append([]string{"unexplained per " + d.B.rankWord}, p.times()...))
+		addTime("unexplained per "+d.B.rankWord(), *p)
 	}
-	return rows
+	header := []string{"", "A", "B", "change"}
+	if d.Runtime.Spread != nil {
+		header = []string{"median of runs", "A", "B", "change", "range of A", "range of B"}
+	}
+	page.Table(append([]text.Column{text.Label}, slices.Repeat([]text.Column{text.Number}, len(header)-1)...), header, rows)
+}
+
+func (s Side) span(ends [2]float64, word func(float64) string) string {
+	if len(s.runs) == 1 {
+		return "-"
+	}
+	return word(ends[0]) + " to " + word(ends[1])
 }
 
 func (d *Diff) places(page *text.Page, title, unit string, changes []Change) {
-	var rows [][]string
-	var paths [][]string
-	for _, c := range changes[:min(len(changes), mostRows)] {
-		if d.worthARow(c.Change) {
-			paths = append(paths, c.CallPath)
+	changes = slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return c.WithinSpread() || !d.worthARow(c.Change) })
+	changes = changes[:min(len(changes), mostRows)]
+	if len(changes) == 0 {
+		limit := text.Percent(noticeable) + " of the run time"
+		if d.Runtime.Spread != nil {
+			limit = "the spread of the runs and " + limit
 		}
+		page.Heading(title, ": nowhere by more than "+limit+".")
+		return
 	}
-	for _, c := range changes[:len(paths)] {
+	var rows [][]string
+	for _, c := range changes {
 		kind := ""
 		if id, ok := metric.ByName(c.Metric); ok {
 			kind = id.Info().Title
 		}
-		rows = append(rows, append(c.times(), kind, text.CallPathAmong(c.CallPath, paths, 3), c.Source))
-	}
-	if len(rows) == 0 {
-		page.Heading(title, ": nowhere by more than "+text.Percent(noticeable)+" of the run time.")
-		return
+		rows = append(rows, append(c.times(), kind, c.ShortPath(result.PlacesOf(changes), 3), c.Source))
 	}
 	page.Heading(title, unit)
 	page.Table([]text.Column{text.Number, text.Number, text.Number, text.Label, text.Path, text.Label},
@@ -126,28 +168,46 @@ func (d *Diff) places(page *text.Page, title, unit string, changes []Change) {
 
 func (d *Diff) findings(page *text.Page) {
 	if len(d.Findings) == 0 {
-		page.Heading("Findings", ": none in either run.")
+		page.Heading("Findings", ": none on either side.")
 		return
 	}
 	page.Heading("Findings", "")
 	var rows [][]string
 	for _, f := range d.Findings {
-		var words string
-		switch f.Status {
-		case statusGone:
-			words = title(f.A) + " A fix was worth " + gain(f.A, d.Runtime.A) + "."
-		case statusChanged:
-			words = title(f.B) + " A fix is worth " + gain(f.B, d.Runtime.B) + ", and was worth " + gain(f.A, d.Runtime.A)
-			if was := text.NamedRanks(f.A.Ranks); was != text.NamedRanks(f.B.Ranks) {
-				words += " on " + strings.Replace(was, "rank", d.A.rankWord, 1)
-			}
-			words += "."
-		default:
-			words = title(f.B) + " A fix is worth " + gain(f.B, d.Runtime.B) + "."
-		}
-		rows = append(rows, []string{f.Status, words})
+		rows = append(rows, []string{f.Status, d.Describe(f)})
 	}
 	page.Table([]text.Column{text.Label, text.Prose}, nil, rows)
+}
+
+// Describe words a finding with what has become of it.
+func (d *Diff) Describe(f FindingChange) string {
+	var words string
+	switch {
+	case f.B == nil:
+		words = title(f.A) + " A fix would have saved " + gain(f.A, d.Runtime.A) + "."
+	case f.Status == statusChanged:
+		words = title(f.B) + " A fix would save " + gain(f.B, d.Runtime.B) + ", against " + gain(f.A, d.Runtime.A) + " in A" + d.formerly(f)
+	default:
+		words = title(f.B) + " A fix would save " + gain(f.B, d.Runtime.B) + "."
+	}
+	if d.Runtime.Spread != nil && (f.RunsA%len(d.A.runs) != 0 || f.RunsB%len(d.B.runs) != 0) {
+		words += fmt.Sprintf(" Found in %d of A's %s and %d of B's %d.", f.RunsA, text.Plural(len(d.A.runs), "run"), f.RunsB, len(d.B.runs))
+	}
+	return words
+}
+
+// formerly ends a sentence with what else was different about a finding in A.
+func (d *Diff) formerly(f FindingChange) string {
+	function := func(f *result.Finding) string { return text.CallPath(f.CallPath, 1) }
+	switch {
+	case f.A.Title == f.B.Title && function(f.A) != function(f.B):
+		return ", where it showed most in " + function(f.A) + "."
+	case f.A.Kind != f.B.Kind || function(f.A) != function(f.B):
+		return `, where it read "` + title(f.A) + `"`
+	case !slices.Equal(f.A.Ranks, f.B.Ranks) && len(f.A.Ranks) > 0:
+		return ", where it was on " + d.A.runs[0].Say(text.NamedRanks(f.A.Ranks)) + "."
+	}
+	return "."
 }
 
 func title(f *result.Finding) string { return strings.TrimSuffix(f.Title, ".") + "." }

@@ -94,6 +94,9 @@ func (w *cubeWriter) defineProgram(out *bufio.Writer) {
 		if path == 0 {
 			region = trace.Region{Name: outside}
 		}
+		if region.CallSite { // Cube has the site on the call, and one region for all its sites.
+			region.File, region.Line, region.Code = "", 0, trace.Code{}
+		}
 		id, known := ids[region]
 		if !known {
 			id = len(ids)
@@ -110,7 +113,11 @@ func (w *cubeWriter) defineProgram(out *bufio.Writer) {
 	}
 	w.walk(
 		func(path int64) {
-			printf(out, "<cnode id=\"%d\" calleeId=\"%d\">\n", w.exclusive[path], regionOf[path])
+			site := ""
+			if node := w.tree[path]; node.CallSite {
+				site = fmt.Sprintf(` line="%d" mod="%s"`, cmp.Or(max(0, node.Line), -1), xmlText(node.File))
+			}
+			printf(out, "<cnode id=\"%d\"%s calleeId=\"%d\">\n", w.exclusive[path], site, regionOf[path])
 		},
 		func() { out.WriteString("</cnode>\n") })
 }

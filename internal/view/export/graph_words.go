@@ -156,13 +156,17 @@ func (g *graph) drawEdge(e *edge, length float64) drawnEdge {
 		d.lines[0] += " in " + text.Plural(e.count, "round")
 	}
 	paths := heaviestFirst(e.work)
-	for i, path := range paths[:min(len(paths), namedPaths)] {
-		place, seconds := g.tree.Place(int(path)), g.seconds(e.work[path])
+	var places []result.Place
+	for _, path := range paths[:min(len(paths), namedPaths)] {
+		places = append(places, g.tree.Place(int(path)))
+	}
+	for i, place := range places {
+		seconds := g.seconds(e.work[paths[i]])
 		if i == 0 {
 			d.callPath, d.source = fullPath(place.CallPath), text.Safe(place.Source)
 		}
 		if seconds >= namedShare*length {
-			line := text.CallPath(place.CallPath, 1) + " " + text.Seconds(seconds)
+			line := place.ShortPath(places, 1) + " " + text.Seconds(seconds)
 			if place.Source != "" {
 				line += ", " + text.ClipLeft(text.Safe(place.Source), 40)
 			}
@@ -174,7 +178,8 @@ func (g *graph) drawEdge(e *edge, length float64) drawnEdge {
 
 // drawRival puts what would take over from a call path beside the computation that has most of that call path.
 func (g *graph) drawRival(curve result.GainCurve, edges []*edge) []drawnEdge {
-	path, found := g.find(curve.CallPath)
+	node, found := g.tree.Find(curve.Place)
+	path := int64(node)
 	var beside *edge
 	for _, e := range edges {
 		if found && e.work[path] > 0 && (beside == nil || e.work[path] > beside.work[path]) {
@@ -185,7 +190,7 @@ func (g *graph) drawRival(curve result.GainCurve, edges []*edge) []drawnEdge {
 		return nil
 	}
 	rival, gain := curve.TakesOver, curve.Points[len(curve.Points)-1].Gain
-	who := text.CallPath(rival.CallPath, 1) + " takes over"
+	who := rival.ShortPathWithSite([]result.Place{curve.Place}, 1) + " takes over"
 	if len(rival.Ranks) > 0 {
 		who += " on " + g.Summary.Say(text.NamedRanks(rival.Ranks))
 	}
@@ -194,14 +199,4 @@ func (g *graph) drawRival(curve result.GainCurve, edges []*edge) []drawnEdge {
 		callPath: fullPath(rival.CallPath), source: text.Safe(rival.Source), gain: gain,
 		lines: []string{"without " + text.CallPath(curve.CallPath, 1) + ":", who, "the run gains " + text.Seconds(gain)},
 	}}
-}
-
-// find looks up a call path of the summary, whose JSON has replaced the bytes that are not UTF-8.
-func (p *profile) find(names []string) (path int64, found bool) {
-	for node := int64(1); node < int64(len(p.tree)) && len(names) > 0; node++ {
-		if int64(p.tree[node].Parent) == path && string([]rune(p.tree[node].Name)) == string([]rune(names[0])) {
-			path, names = node, names[1:]
-		}
-	}
-	return path, len(names) == 0
 }

@@ -22,9 +22,9 @@ var reportTemplate = sync.OnceValue(func() *template.Template { return template.
 
 func traceTitle(s *result.Summary) string {
 	if scope := report.Scope(s); scope != "" {
-		return report.TraceName(s) + ", " + scope
+		return report.Title(s) + ", " + scope
 	}
-	return report.TraceName(s)
+	return report.Title(s)
 }
 
 // block is one element of the page. Kind names its template.

@@ -42,7 +42,11 @@ func writeJSON(_ context.Context, to *bufio.Writer, job Job, _ Options) error {
 	if err := w.callPaths(); err != nil {
 		return err
 	}
-	w.WriteString("],\n\"metrics\":{")
+	w.WriteByte(']')
+	if err := w.sites(); err != nil {
+		return err
+	}
+	w.WriteString(",\n\"metrics\":{")
 	follows := false
 	for id := range metric.In(s.Totals) {
 		w.openMetric(id.Name(), s.Totals[id.Name()], id.Info().Unit, follows)
@@ -110,6 +114,23 @@ func (w jsonWriter) callPaths() error {
 		}
 	}
 	return nil
+}
+
+// sites lists where each call path's last call is made, if the trace says. Two sites of a call have the same names.
+func (w jsonWriter) sites() error {
+	if !slices.ContainsFunc(w.tree, func(node result.CallPath) bool { return node.CallSite }) {
+		return nil
+	}
+	sites := make([]string, len(w.tree)-w.first)
+	for i, node := range w.tree[w.first:] {
+		if node.CallSite {
+			sites[i] = node.Source()
+		}
+	}
+	encoded, err := json.Marshal(sites)
+	w.WriteString(",\n\"call_sites\":")
+	w.Write(text.SafeJSON(encoded))
+	return err
 }
 
 func (w jsonWriter) openMetric(name string, total float64, unit metric.Unit, follows bool) {

@@ -12,6 +12,7 @@ import (
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/text"
+	"longpole/internal/trace"
 )
 
 // The fields of pprof's profile.proto. Its own package would hold every sample in memory before writing one.
@@ -105,24 +106,27 @@ func (w *pprofWriter) header() {
 		number(mappingHasFunctions, 1).number(mappingHasFiles, 1).number(mappingHasLines, 1))
 }
 
-// regions gives each region a function and a location with the same id.
+// regions gives each region a location with the id of its function. Each site of a call has its own, which pprof sums by name.
 func (w *pprofWriter) regions() {
-	ids := map[string]int64{}
+	ids := map[trace.RegionKey]int64{}
 	w.locations = make([]int64, len(w.tree))
 	for path, node := range w.tree {
-		name := text.Safe(node.Name)
-		if path == 0 {
-			name = outside
+		key := node.Key()
+		if key.Name = text.Safe(key.Name); path == 0 {
+			key.Name = outside
 		}
-		if ids[name] == 0 {
+		if ids[key] == 0 {
 			id, line := int64(len(ids)+1), int64(max(0, node.Line))
-			ids[name] = id
-			w.put(profileFunction, message{}.number(functionID, id).number(functionName, w.string(name)).
-				number(functionFile, w.string(text.Safe(node.File))).number(functionLine, line))
+			ids[key] = id
+			function := message{}.number(functionID, id).number(functionName, w.string(key.Name)).number(functionFile, w.string(text.Safe(node.File)))
+			if !node.CallSite {
+				function = function.number(functionLine, line)
+			}
+			w.put(profileFunction, function)
 			w.put(profileLocation, message{}.number(locationID, id).number(locationMapping, 1).
 				bytes(locationLine, message{}.number(lineFunction, id).number(lineNumber, line)))
 		}
-		w.locations[path] = ids[name]
+		w.locations[path] = ids[key]
 	}
 }
 

@@ -15,13 +15,13 @@ const noticeable = 0.01
 func Outside(s *result.Summary) string {
 	var parts []string
 	if s.StartUp != nil {
-		parts = append(parts, s.Sayf("start-up %s before MPI begins", text.Seconds(*s.StartUp)))
+		parts = append(parts, s.Sayf("%s before MPI starts", text.Seconds(*s.StartUp)))
 	}
 	if s.ShutDown != nil {
-		parts = append(parts, s.Sayf("shut-down %s after MPI ends", text.Seconds(*s.ShutDown)))
+		parts = append(parts, s.Sayf("%s after MPI has ended", text.Seconds(*s.ShutDown)))
 	}
 	if s.InitAndFinalize > 0 {
-		parts = append(parts, s.Sayf("%s in beginning and ending it", text.Seconds(s.InitAndFinalize)))
+		parts = append(parts, s.Sayf("%s to start and end MPI", text.Seconds(s.InitAndFinalize)))
 	}
 	return sentence(strings.Join(parts, ", "))
 }
@@ -29,7 +29,7 @@ func Outside(s *result.Summary) string {
 func (w writer) outside() {
 	matters := func(seconds *float64) bool { return seconds != nil && (w.full || *seconds >= noticeable*w.Runtime) }
 	if matters(w.StartUp) || matters(w.ShutDown) {
-		w.Paragraph("  Beside the run time: ", Outside(w.Summary))
+		w.Paragraph("  Not in the run time: ", Outside(w.Summary))
 	}
 }
 
@@ -40,14 +40,16 @@ func Unexplained(s *result.Summary) string {
 	if u == nil || u.Share < noticeable || len(u.Calls) == 0 {
 		return ""
 	}
-	var calls []string
-	for i, call := range u.Calls[:min(len(u.Calls), named)] {
-		if i == 0 || call.Seconds >= u.Seconds/10 {
-			calls = append(calls, fmt.Sprintf("%s (%s)", text.CallPath(call.CallPath, 2), text.Seconds(call.Seconds)))
-		}
+	shown := 1
+	for shown < min(len(u.Calls), named) && u.Calls[shown].Seconds >= u.Seconds/10 {
+		shown++
 	}
-	return fmt.Sprintf("%s of all time (%s) is blocked for no known cause, most in %s. %s",
-		text.Percent(u.Share), text.Seconds(u.Seconds), strings.Join(calls, ", "), u.Calls[0].Remedy)
+	var calls []string
+	for _, call := range u.Calls[:shown] {
+		calls = append(calls, text.Seconds(call.Seconds)+" in "+call.ShortPathWithSite(result.PlacesOf(u.Calls[:shown]), 2))
+	}
+	return fmt.Sprintf("%s of the recorded time (%s) is blocked for no known cause, such as %s. %s",
+		text.Percent(u.Share), writer{Summary: s}.summed(u.Seconds, true), strings.Join(calls, " and "), u.Calls[0].Remedy)
 }
 
 func (w writer) unexplained() {
@@ -67,15 +69,15 @@ func (w writer) unexplainedCalls() {
 		if i > 0 && remedy == w.Unexplained.Calls[i-1].Remedy {
 			remedy = ""
 		}
-		rows = append(rows, []string{text.Seconds(call.Seconds), w.callPath(call.Place, nil), call.Source, remedy})
+		rows = append(rows, []string{text.Seconds(call.Seconds), call.ShortPath(result.PlacesOf(w.Unexplained.Calls), w.depth()), call.Source, remedy})
 	}
-	w.Heading("Unexplained time", ": "+text.Seconds(w.Unexplained.Seconds)+" in blocking calls whose cause the trace does not show")
+	w.Heading("Unexplained time", ": "+w.summed(w.Unexplained.Seconds, true)+", in blocking calls whose cause the trace does not show")
 	w.Table([]text.Column{text.Number, text.Path, text.Label, text.Prose}, nil, rows)
 }
 
 func (w writer) cores() {
 	if c := w.Cores; w.full && c != nil {
-		w.Paragraph("Cores: ", fmt.Sprintf("%s on %s ran for %s and waited for a core for %s. Involuntary switches: %s.",
-			text.Plural(c.Threads, "thread"), text.Plural(c.CPUs, "CPU"), text.Seconds(c.CPUTime), text.Seconds(c.Waited), text.Count(c.Switches)))
+		w.Paragraph("Cores: ", fmt.Sprintf("%s could use %s. Summed over the threads, they ran for %s, waited for a core for %s, and had it taken away %s.",
+			text.Plural(c.Threads, "thread"), text.Plural(c.CPUs, "CPU"), text.Seconds(c.CPUTime), text.Seconds(c.Waited), text.Plural(c.Switches, "time")))
 	}
 }

@@ -17,18 +17,18 @@ var blindTitles = map[string]string{
 	trace.GPU.String():        "GPU calls",
 	trace.OneSided.String():   "one-sided calls",
 	trace.IO.String():         "I/O",
-	trace.Flush.String():      "trace buffer flushes",
-	trace.Unrecorded.String(): "measurement off",
-	trace.Omitted.String():    "details left out of the trace",
+	trace.Flush.String():      "the recorder writing its buffers",
+	trace.Unrecorded.String(): "time with recording switched off",
+	trace.Omitted.String():    "calls whose details the trace lacks",
 }
 
 func (w writer) blindSpots() {
 	var parts []string
 	for _, b := range w.NotAnalysed {
-		parts = append(parts, fmt.Sprintf("%s %s (%s)", cmp.Or(blindTitles[b.Kind], b.Kind), text.Percent(b.Share), text.Seconds(b.Seconds)))
+		parts = append(parts, fmt.Sprintf("%s, %s of the recorded time (%s)", cmp.Or(blindTitles[b.Kind], b.Kind), text.Percent(b.Share), w.summed(b.Seconds, true)))
 	}
 	if len(parts) > 0 {
-		w.Paragraph("Not analysed: ", strings.Join(parts, ", ")+" of all time. It may hide more waiting.")
+		w.Paragraph("Not analysed: ", strings.Join(parts, "; ")+". Any waiting there is not counted.")
 	}
 }
 
@@ -38,11 +38,11 @@ func ClockCorrection(s *result.Summary) string {
 	if !c.Corrected() {
 		return ""
 	}
-	left := "none does now"
+	left := "the correction leaves none"
 	if count := c.Violations + c.EarlyCalls; count > 0 {
-		left = fmt.Sprintf("now %s, by up to %s", text.Count(count), text.Seconds(max(c.Worst, c.EarlyWorst)))
+		left = fmt.Sprintf("the correction leaves %s, by up to %s", text.Count(count), text.Seconds(max(c.Worst, c.EarlyWorst)))
 	}
-	return fmt.Sprintf("corrected %s by up to %s. Until then, %s; %s.", text.Plural(c.Correction.Clocks, "clock"),
+	return fmt.Sprintf("corrected %s by up to %s. As recorded, %s; %s.", text.Plural(c.Correction.Clocks, "clock"),
 		text.Seconds(c.Correction.LargestShift), text.ClockFaults(c.Correction.ViolationsBefore, c.Correction.EarlyCallsBefore), left)
 }
 
@@ -50,7 +50,7 @@ func (w writer) clocks() {
 	if c := w.Clocks; c.Corrected() {
 		w.Paragraph("Clocks: ", ClockCorrection(w.Summary))
 	} else if c != nil && c.Violations+c.EarlyCalls > 0 {
-		note := fmt.Sprintf("%s, by up to %s (sum %s).",
+		note := fmt.Sprintf("%s, by up to %s (%s in all).",
 			text.ClockFaults(c.Violations, c.EarlyCalls), text.Seconds(max(c.Worst, c.EarlyWorst)), text.Seconds(c.Sum+c.EarlySum))
 		if !w.Request.CorrectClocks {
 			note += " Try --correct-clocks."
@@ -68,7 +68,7 @@ func (w writer) warnings() {
 		}
 	}
 	if len(kinds) > 0 {
-		w.Paragraph("Warnings: ", strings.Join(kinds, ", ")+".")
+		w.Paragraph("Warnings: ", strings.Join(kinds, ", ")+". longpole prints them in full on standard error.")
 	}
 }
 
@@ -82,21 +82,17 @@ func (w writer) stages() {
 			s.Stage, text.Count(s.Tasks), text.Seconds(s.Wall), text.Seconds(s.CPU), text.Bytes(s.NATSBytes), text.Bytes(s.ScratchBytes),
 		})
 	}
-	w.Heading("What this job took", " to read "+w.Trace)
+	w.Heading("What longpole itself took", " to analyse "+w.Trace)
 	w.Table([]text.Column{text.Label, text.Number, text.Number, text.Number, text.Number, text.Number},
 		[]string{"stage", "tasks", "wall", "CPU", "NATS", "scratch"}, rows)
 }
 
 func (w writer) footer() {
-	split := text.Plural(w.Shards, "shard")
-	if w.Shards > 1 && w.Messages > 0 {
-		split += "; " + text.Percent(w.CrossShard) + " of messages cross shards"
-	}
 	if w.Job == "" {
-		w.Paragraph("", fmt.Sprintf("This job was not stored (%s).", split))
+		w.Paragraph("", "This job was not stored.")
 		return
 	}
-	w.Paragraph("", fmt.Sprintf("Stored as job %s (%s).", w.Job, split))
+	w.Paragraph("", "Stored as job "+w.Job+".")
 	if next := w.nextStep(); next != "" {
 		w.Verbatim("Next: longpole " + next)
 	}

@@ -130,9 +130,21 @@ func (w writer) title() {
 		size = append(size, text.Plural(w.Threads, "thread"))
 	}
 	size = append(size, text.Plural(w.Events, "event"), text.Plural(w.Messages, "message"))
-	w.Heading(TraceName(w.Summary), ": "+strings.Join(size, ", "))
+	w.Heading(Title(w.Summary), ": "+strings.Join(size, ", "))
+	w.command()
 	if scope := Scope(w.Summary); scope != "" {
 		w.Paragraph("", "All figures cover only the time "+scope+".")
+	}
+}
+
+func (w writer) command() {
+	const label = "Command: "
+	switch command := text.Command(w.Command); {
+	case command == "":
+	case w.full:
+		w.Paragraph(label, command)
+	default:
+		w.Paragraph(label, clipMiddle(command, text.PageWidth-len(label)))
 	}
 }
 
@@ -149,16 +161,23 @@ func (w writer) timed(seconds float64) string {
 	return fmt.Sprintf("%s (%s)", text.Percent(share(seconds, w.Runtime)), text.Seconds(seconds))
 }
 
-// callPath names p so that it cannot be taken for another of the listed call paths.
-func (w writer) callPath(p result.Place, among []result.Hotspot) string {
-	var others [][]string
-	for _, h := range among {
-		others = append(others, h.CallPath)
-	}
+// depth is how many regions of a call path a table shows.
+func (w writer) depth() int {
 	if w.full {
-		return text.CallPathAmong(p.CallPath, others, 8)
+		return 8
 	}
-	return text.CallPathAmong(p.CallPath, others, 3)
+	return 3
+}
+
+// summed gives a sum over the ranks, or over their threads, so that it cannot be taken for the time of one.
+func (w writer) summed(seconds float64, threads bool) string {
+	switch {
+	case threads && w.Threads > w.Ranks:
+		return text.Seconds(seconds) + " summed over " + text.Plural(w.Threads, "thread")
+	case w.Recorded() > 1:
+		return text.Seconds(seconds) + " summed over " + text.Plural(w.Recorded(), w.Say("rank"))
+	}
+	return text.Seconds(seconds)
 }
 
 // who names ranks. A brief report only counts those too scattered to list in a column.
@@ -192,7 +211,7 @@ func (w writer) hotspots(hotspots []result.Hotspot, total float64) {
 	for _, h := range hotspots {
 		rows = append(rows, []string{
 			text.Seconds(h.Seconds), text.Percent(share(h.Seconds, total)), waitTitle(h.Metric),
-			w.callPath(h.Place, hotspots), h.Source, w.who(h.Ranks),
+			h.ShortPath(result.PlacesOf(hotspots), w.depth()), h.Source, w.who(h.Ranks),
 		})
 	}
 	w.Table([]text.Column{text.Number, text.Number, text.Label, text.Path, text.Label, text.Prose}, nil, rows)

@@ -26,9 +26,9 @@ func (w writer) threads() {
 	if w.Teams == nil || lost <= 0 {
 		return
 	}
-	rest := fmt.Sprintf(": %s over all threads", text.Seconds(lost))
+	rest := ": " + w.summed(lost, true)
 	if waiting := metric.ThreadWaiting(w.Totals); waiting > 0 {
-		rest += fmt.Sprintf(", of which %s is listed as waiting", text.Seconds(waiting))
+		rest += fmt.Sprintf(", of which %s is among the waiting above", text.Seconds(waiting))
 	}
 	w.Heading("Time lost by threads", rest)
 	_, losses := w.WaitsAndLosses()
@@ -41,7 +41,7 @@ func (w writer) threads() {
 			rows = append(rows, []string{text.Seconds(w.total(id)), text.Percent(w.total(id) / lost), id.Info().Title, id.Info().Phrase})
 		}
 		w.Table([]text.Column{text.Number, text.Number, text.Label, text.Prose}, nil, rows)
-		w.Heading("Where threads lost it", "")
+		w.Heading("Where threads lost it", ", summed over threads")
 	}
 	w.hotspots(losses, lost)
 }
@@ -49,7 +49,7 @@ func (w writer) threads() {
 // masterOnly ends the heading of the critical path of a job that did not follow forks.
 func (w writer) masterOnly() string {
 	if w.MastersOnly() {
-		return "; master threads only"
+		return w.Say(", on the ranks' main threads only")
 	}
 	return ""
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"longpole/internal/metric"
+	"longpole/internal/result"
 	"longpole/internal/text"
 )
 
@@ -24,12 +25,8 @@ func (w writer) waiting() {
 		w.Heading("Time lost to waiting", ": none found.")
 		return
 	}
-	who := w.Say("ranks")
-	if metric.ThreadWaiting(w.Totals) > 0 {
-		who = "threads"
-	}
-	w.Heading("Time lost to waiting", fmt.Sprintf(": %s over all %s, %s of their recorded time",
-		text.Seconds(waiting), who, text.Percent(share(waiting, w.total(metric.Time)))))
+	w.Heading("Time lost to waiting", fmt.Sprintf(": %s, %s of the recorded time",
+		w.summed(waiting, true), text.Percent(share(waiting, w.total(metric.Time)))))
 	var kinds []metric.ID
 	for id := range metric.Waits {
 		if w.total(id) > 0 && w.total(id) >= w.least*waiting {
@@ -49,7 +46,7 @@ func (w writer) waiting() {
 	}
 	w.Table([]text.Column{text.Number, text.Number, text.Label, text.Prose}, nil, rows)
 	if waits, _ := w.WaitsAndLosses(); len(waits) > 0 {
-		w.Heading("Where it was lost", "")
+		w.Heading("Where it was lost", w.Say(": the calls that waited, summed over ranks"))
 		w.hotspots(waits, waiting)
 	}
 }
@@ -61,7 +58,7 @@ func (w writer) causes() {
 		if traced < metric.Waiting(w.Totals) {
 			title = "What caused the " + text.Seconds(traced) + w.Say(" of waiting between ranks")
 		}
-		w.Heading(title, ": the work that others waited for, directly or through further waits")
+		w.Heading(title, w.Say(": the work that others waited for, with the waiting that it caused, summed over ranks"))
 		w.hotspots(w.Causes, traced)
 	}
 }
@@ -71,7 +68,7 @@ func (w writer) files() {
 	if spent <= w.least*w.total(metric.Time) {
 		return
 	}
-	words := fmt.Sprintf(w.Say(": %s over all ranks, %s of their recorded time"), text.Seconds(spent), text.Percent(share(spent, w.total(metric.Time))))
+	words := fmt.Sprintf(": %s, %s of the recorded time", w.summed(spent, true), text.Percent(share(spent, w.total(metric.Time))))
 	if calls := w.total(metric.IOOperations); calls > 0 {
 		words += fmt.Sprintf("; %s read and %s written in %s",
 			text.Bytes(w.total(metric.IOBytesRead)), text.Bytes(w.total(metric.IOBytesWritten)), text.Plural(int64(calls), "call"))
@@ -103,27 +100,33 @@ func (w writer) gainCurves() {
 		}
 		columns, header = append(columns, text.Number), append(header, removed+" cut")
 	}
-	columns, header = append(columns, text.Prose), append(header, "what takes over")
-	var rows [][]string
+	columns, header = append(columns, text.Prose), append(header, "next bottleneck")
+	var curves []result.GainCurve
 	for i, curve := range w.NearCritical {
 		if i == w.curves || (i > 0 && curve.OnPath < w.least*w.total(metric.CriticalPath)) {
 			break
 		}
+		curves = append(curves, curve)
+	}
+	// A call path reads here as it does in the table above.
+	among := append(result.PlacesOf(curves), result.PlacesOf(w.top(w.CriticalPath, w.total(metric.CriticalPath)))...)
+	var rows [][]string
+	for _, curve := range curves {
 		row := make([]string, len(columns))
-		row[0] = w.callPath(curve.Place, w.top(w.CriticalPath, w.total(metric.CriticalPath)))
+		row[0] = curve.ShortPathWithSite(among, w.depth())
 		for n, point := range curve.Points[:min(len(curve.Points), len(columns)-2)] {
 			row[1+n] = text.Percent(share(point.Gain, w.Runtime))
 		}
-		row[len(row)-1] = "nothing"
+		row[len(row)-1] = "none"
 		if next := curve.TakesOver; next != nil {
-			row[len(row)-1] = text.CallPath(next.CallPath, 1)
+			row[len(row)-1] = next.ShortPathWithSite(among, 1)
 			if len(next.Ranks) > 0 {
 				row[len(row)-1] += " on " + w.who(next.Ranks)
 			}
 		}
 		rows = append(rows, row)
 	}
-	w.Heading("Run time saved", " if a part of the critical path had its time cut"+w.fixedTasks())
+	w.Heading("Run time saved", " by cutting the time of one call path"+w.fixedTasks())
 	w.Table(columns, header, rows)
 }
 
@@ -132,5 +135,5 @@ func (w writer) fixedTasks() string {
 	if w.Structure.Farm == nil {
 		return ""
 	}
-	return w.Say(", and each task kept its worker")
+	return w.Say(", if each task stays with its worker")
 }

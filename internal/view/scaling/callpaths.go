@@ -8,6 +8,7 @@ import (
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/trace"
+	"longpole/internal/view/align"
 )
 
 // noticeable is the share of a run's time by which a call path must miss its ideal to have stopped scaling.
@@ -25,59 +26,60 @@ type Laggard struct {
 	From int `json:"from_cores"`
 }
 
-// profiles unites the call trees of a study's runs by name.
+// profiles holds the times of a study's runs in one call tree.
 type profiles struct {
-	tree     result.CallTree
-	children map[call]int
-	// program is the name of the base's outermost region, which stands for that of every run.
-	program string
-	// mean and critical are indexed by run and then by call path. A path that a run lacks may lie beyond the end.
+	*align.Union
+	// mean and critical are indexed by run and then by call path.
 	mean, critical [][]float64
 }
 
-type call struct {
-	parent int
-	name   string
-}
-
 func (s *Study) addLaggards(jobs []Job) error {
-	p := &profiles{tree: result.CallTree{{}}, children: map[call]int{}}
-	for _, job := range jobs {
-		if err := p.add(job); err != nil {
+	runs, times := make([]align.Run, len(jobs)), make([]pathTimes, len(jobs))
+	for i, job := range jobs {
+		var err error
+		if runs[i].Tree, times[i], err = load(job); err != nil {
 			return fmt.Errorf("job %s: %w", job.Summary.Job, err)
 		}
 	}
-	s.CallPaths, s.CriticalPath = s.laggards(p.tree, p.mean), s.laggards(p.tree, p.critical)
+	renamePrograms(runs, times)
+	p := &profiles{Union: align.Unite(runs)}
+	for i, job := range jobs {
+		p.add(job.Summary, runs[i].Tree, p.Paths[i], times[i])
+	}
+	s.CallPaths, s.CriticalPath = s.laggards(p.Tree, p.mean), s.laggards(p.Tree, p.critical)
 	if p.mostlyNew() {
 		s.Notes = append(s.Notes, "Most of the largest run's work is in call paths that the smallest lacks. Are these one program, recorded with one filter?")
 	}
 	return nil
 }
 
-func (p *profiles) add(job Job) error {
-	tree, err := result.ReadCallTree(job.Tables)
-	if err != nil {
-		return err
+// pathTimes is indexed by a run's own call paths.
+type pathTimes struct{ time, onPath, finalize []float64 }
+
+func load(job Job) (tree result.CallTree, times pathTimes, err error) {
+	if tree, err = result.ReadCallTree(job.Tables); err != nil {
+		return nil, times, err
 	}
 	var sums [3][]float64
 	for i, m := range []metric.ID{metric.Time, metric.CriticalPath, metric.WaitFinalize} {
 		if sums[i], err = onMasters(job, m, len(tree)); err != nil {
-			return err
+			return nil, times, err
 		}
 	}
-	time, onPath, finalize := sums[0], sums[1], sums[2]
-	united := p.unite(tree, time)
-	mean, critical, outside := make([]float64, len(p.tree)), make([]float64, len(p.tree)), make([]bool, len(tree))
+	return tree, pathTimes{sums[0], sums[1], sums[2]}, nil
+}
+
+func (p *profiles) add(s *result.Summary, tree result.CallTree, united []int, t pathTimes) {
+	mean, critical, outside := make([]float64, len(p.Tree)), make([]float64, len(p.Tree)), make([]bool, len(tree))
 	for path, node := range tree {
 		// Start-up and shutdown are no part of the run time, but waiting for the last rank to finish is.
 		if outside[path] = outside[node.Parent] || node.Traits.Has(trace.Init|trace.Finalize); outside[path] {
-			time[path], onPath[path] = finalize[path], 0
+			t.time[path], t.onPath[path] = t.finalize[path], 0
 		}
-		mean[united[path]] += job.Summary.PerRank(time[path])
-		critical[united[path]] += onPath[path]
+		mean[united[path]] += s.PerRank(t.time[path])
+		critical[united[path]] += t.onPath[path]
 	}
 	p.mean, p.critical = append(p.mean, mean), append(p.critical, critical)
-	return nil
 }
 
 // onMasters sums a metric over every rank's thread 0, by call path.
@@ -101,24 +103,19 @@ func onMasters(job Job, m metric.ID, paths int) ([]float64, error) {
 	})
 }
 
-// unite returns where each of a run's call paths lies in the united tree.
-func (p *profiles) unite(tree result.CallTree, time []float64) []int {
-	united, program := make([]int, len(tree)), programOf(tree, time)
-	if program > 0 && len(p.mean) == 0 {
-		p.program = tree[program].Name
-	}
-	for path := 1; path < len(tree); path++ {
-		key := call{united[tree[path].Parent], tree[path].Name}
-		if _, known := p.children[key]; !known && path == program && p.program != "" {
-			key.name = p.program
+// renamePrograms gives the region around each run the name of the base's, unless the base has an outermost one of its name.
+func renamePrograms(runs []align.Run, times []pathTimes) {
+	base := runs[0].Tree
+	baseProgram := programOf(base, times[0].time)
+	for i, run := range runs {
+		program := programOf(run.Tree, times[i].time)
+		if baseProgram == 0 || program == 0 {
+			continue
 		}
-		if _, known := p.children[key]; !known {
-			p.children[key] = len(p.tree)
-			p.tree = append(p.tree, result.CallPath{Parent: key.parent, Region: tree[path].Region})
+		if _, known := base.Find(result.Place{CallPath: run.Tree.Names(program)}); !known {
+			run.Tree[program].Name = base[baseProgram].Name
 		}
-		united[path] = p.children[key]
 	}
-	return united
 }
 
 // programOf finds the region around all of a run, or returns 0. It is named after
@@ -139,10 +136,14 @@ func programOf(tree result.CallTree, time []float64) int {
 // mostlyNew reports whether the base lacks the call paths that hold most of the last run's work.
 func (p *profiles) mostlyNew() bool {
 	var balance float64
+	inBase := make([]bool, len(p.Tree))
+	for _, path := range p.Paths[0] {
+		inBase[path] = true
+	}
 	for path, time := range p.mean[len(p.mean)-1] {
 		switch {
-		case p.tree[path].Traits.Has(trace.Communication):
-		case path >= len(p.mean[0]):
+		case p.Tree[path].Traits.Has(trace.Communication):
+		case !inBase[path]:
 			balance += time
 		default:
 			balance -= time
@@ -156,9 +157,7 @@ func (s *Study) laggards(tree result.CallTree, byRun [][]float64) []Laggard {
 	excess := func(run int) float64 { return seconds[run] - s.Ideal(seconds[0], s.Runs[run]) }
 	for path := range tree {
 		for run, times := range byRun {
-			if seconds[run] = 0; path < len(times) {
-				seconds[run] = times[path]
-			}
+			seconds[run] = times[path]
 		}
 		last := len(byRun) - 1
 		from := last + 1

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"longpole/internal/result"
 	"longpole/internal/text"
 )
 
@@ -25,7 +26,7 @@ func (s *Study) Title() string {
 // Outcome says how the largest run does, and why.
 func (s *Study) Outcome() string {
 	last, global := s.Largest(), s.Factors[0].Last()
-	outcome := fmt.Sprintf("On %s the speed-up is %s of an ideal %s, and global efficiency is %s.",
+	outcome := fmt.Sprintf("On %s the speed-up is %s, where %s would be ideal, and global efficiency is %s.",
 		text.Plural(last.Cores, s.Unit()), Times(last.Speedup), Times(last.IdealSpeedup), text.Percent(global))
 	causes := slices.DeleteFunc(slices.Clone(s.Factors), func(f Factor) bool { return !f.IsCause() })
 	if worst := slices.MinFunc(causes, func(a, b Factor) int { return cmp.Compare(a.Last(), b.Last()) }); global < efficient {
@@ -72,29 +73,27 @@ type List struct {
 // NamedLaggard has a short name that tells it from the others of its list.
 type NamedLaggard struct {
 	Laggard
-	Name string
+	// Name goes beside the source, and NameAlone where that is not shown.
+	Name, NameAlone string
 }
 
 // Lists words both kinds of laggard.
 func (s *Study) Lists() []List {
 	return []List{
-		newList("Call paths that stop scaling", s.say("the mean rank's time"), s.CallPaths),
-		newList("On the critical path", "the time that sets the run time", s.CriticalPath),
+		newList("Call paths that stop scaling", s.say("the average rank's time in each run"), s.CallPaths),
+		newList("On the critical path", "the time on it in each run", s.CriticalPath),
 	}
 }
 
 func newList(title, what string, all []Laggard) List {
 	if len(all) == 0 {
-		return List{Title: title, Phrase: "none misses its ideal time by 1% of the run"}
+		return List{Title: title, Phrase: "none falls short of perfect scaling by 1% of the run time"}
 	}
 	shown := all[:min(len(all), listed)]
-	list := List{Title: title, Phrase: what + ", and its excess over the ideal", More: len(all) - len(shown)}
-	var paths [][]string
+	list := List{Title: title, Phrase: what + ". Excess is the largest run's time beyond perfect scaling, and from is the size at which it sets in", More: len(all) - len(shown)}
+	among := result.PlacesOf(shown)
 	for _, l := range shown {
-		paths = append(paths, l.CallPath)
-	}
-	for _, l := range shown {
-		list.Rows = append(list.Rows, NamedLaggard{l, text.CallPathAmong(l.CallPath, paths, 2)})
+		list.Rows = append(list.Rows, NamedLaggard{l, l.ShortPath(among, 2), l.ShortPathWithSite(among, 2)})
 	}
 	return list
 }
@@ -129,8 +128,15 @@ func (s *Study) Render(style text.Style) string {
 	for _, note := range s.Notes {
 		page.Paragraph("Note: ", note)
 	}
-	page.Paragraph("Jobs: ", strings.Join(row("", s.Runs, func(r Run) string { return r.Job })[1:], " "))
+	page.Paragraph("Jobs: ", strings.Join(row("", s.Runs, Run.called)[1:], " "))
 	return page.String()
+}
+
+func (r Run) called() string {
+	if r.Name == "" {
+		return r.Job
+	}
+	return r.Job + " (" + r.Name + ")"
 }
 
 // renderList leaves out the runs in the middle of a long series, where the names need the room.

@@ -48,6 +48,7 @@ type Study struct {
 // Run is one job of a study. Times are seconds.
 type Run struct {
 	Job   string `json:"job"`
+	Name  string `json:"name,omitempty"`
 	Trace string `json:"trace"`
 	Ranks int    `json:"ranks"`
 	// Cores counts the ranks and the threads that join their teams.
@@ -75,7 +76,7 @@ func Compare(mode Mode, jobs []Job) (*Study, error) {
 	s := &Study{Mode: mode, Notes: []string{}, say: base.Say}
 	for _, job := range jobs {
 		j := job.Summary
-		r := Run{Job: j.Job, Trace: j.Trace, Ranks: j.Ranks, Cores: cores(j), Runtime: j.Runtime}
+		r := Run{Job: j.Job, Name: j.GivenName(), Trace: j.Trace, Ranks: j.Ranks, Cores: cores(j), Runtime: j.Runtime}
 		r.Useful, r.IdealSpeedup = overall(j)*j.Runtime*float64(r.Cores), float64(r.Cores)/float64(cores(base))
 		r.Speedup = base.Runtime / j.Runtime * s.growth(r)
 		s.Runs = append(s.Runs, r)
@@ -101,7 +102,7 @@ func check(jobs []Job) error {
 	}
 	first, last := jobs[0].Summary, jobs[len(jobs)-1].Summary
 	if cores(first) == cores(last) && first.Ranks == last.Ranks {
-		return fmt.Errorf("%w: all have %s; diff compares two runs of one size", ErrSeries, text.Plural(first.Ranks, first.Say("rank")))
+		return fmt.Errorf("%w: all have %s; diff compares runs of one size", ErrSeries, text.Plural(first.Ranks, first.Say("rank")))
 	}
 	return nil
 }

@@ -171,7 +171,11 @@ func (r *recorder) enter(e *trace.Event) {
 	if path < 0 {
 		path = int64(len(r.track.tree))
 		r.children.Put(key, path)
-		r.track.tree = append(r.track.tree, result.CallPath{Parent: int(parent), Region: trace.Region{Name: r.trace.Region(e.Region).Name}})
+		// Only what tells regions apart is sent back.
+		region := r.trace.Region(e.Region)
+		id := region.Key()
+		region = trace.Region{Name: id.Name, File: id.File, Line: id.Line, Code: trace.Code{CallSite: region.CallSite}}
+		r.track.tree = append(r.track.tree, result.CallPath{Parent: int(parent), Region: region})
 	}
 	r.change(e.Time, path)
 	r.stack.Enter(e.Region, frame{path: path, enter: e.Time})

@@ -123,6 +123,9 @@ func (w *treeWalk) title(path int) string {
 	if path == 0 {
 		return "whole program"
 	}
+	if node := w.Tree[path]; node.CallSite && node.File != "" {
+		return w.name(path) + " (" + text.Safe(node.Source()) + ")"
+	}
 	return w.name(path)
 }
 

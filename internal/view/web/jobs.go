@@ -2,23 +2,19 @@ package web
 
 import (
 	"cmp"
-	"math"
 	"net/http"
 	"path"
 	"strings"
 
 	"longpole/internal/job"
-	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/source"
 	"longpole/internal/text"
-	"longpole/internal/view/diff"
 	"longpole/internal/view/report"
 )
 
 func init() {
 	routes["GET /{$}"] = (*request).jobs
-	routes["GET /compare"] = (*request).compare
 	routes["GET /jobs/{job}"] = (*request).job
 	routes["POST /jobs/{job}/cancel"] = (*request).cancel
 	routes["POST /jobs/{job}/delete"] = (*request).remove
@@ -28,6 +24,8 @@ func init() {
 type listed struct {
 	job.Status
 	Title string
+	// Under is set for a what-if that follows its analysis.
+	Under bool
 }
 
 func list(status job.Status) listed {
@@ -35,7 +33,7 @@ func list(status job.Status) listed {
 	if base := path.Base(status.Request.Trace); !strings.HasPrefix(base, "traces.") {
 		name = base
 	}
-	return listed{status, text.Safe(cmp.Or(status.Name, name))}
+	return listed{Status: status, Title: text.Safe(cmp.Or(status.Name, name))}
 }
 
 // Change words what a what-if job assumes.
@@ -76,8 +74,12 @@ func (r *request) jobs() error {
 		// Busy is set while any of Jobs may change.
 		Busy bool
 	}{Upload: UploadPath}
-	for _, status := range all[skip:min(len(all), skip+jobsPerPage)] {
-		body.Jobs, body.Busy = append(body.Jobs, list(status)), body.Busy || !status.State.Ended()
+	// Each page is ordered by itself, so that a new what-if of an old job is still on the first.
+	shown := all[skip:min(len(all), skip+jobsPerPage)]
+	for _, l := range report.WhatIfsUnder(shown, func(s job.Status) (string, *job.WhatIf) { return s.ID, s.Request.WhatIf }) {
+		entry := list(l.Job)
+		entry.Under = l.Under
+		body.Jobs, body.Busy = append(body.Jobs, entry), body.Busy || !l.Job.State.Ended()
 	}
 	if skip+jobsPerPage < len(all) {
 		body.Older = skip + jobsPerPage
@@ -113,69 +115,4 @@ func (r *request) remove() error {
 		return err
 	}
 	return r.redirect("/")
-}
-
-// compared is a figure in two runs.
-type compared struct {
-	Label, Note string
-	diff.Pair
-	// Most is the value that fills a bar.
-	Most float64
-}
-
-func (r *request) compare() error {
-	refs := r.URL.Query()["job"]
-	if len(refs) != 2 {
-		return refuse(http.StatusBadRequest, "choose exactly two jobs to compare")
-	}
-	var body struct {
-		*diff.Diff
-		Runs                          [2]*run
-		Efficiencies, Waits, Critical []compared
-		Runtime                       []compared
-	}
-	var profiles [2]*diff.Profile
-	for i, ref := range refs {
-		opened, err := r.open(ref)
-		if err == nil {
-			profiles[i], err = diff.Load(opened.Summary, opened.tables)
-		}
-		if err != nil {
-			return err
-		}
-		body.Runs[i] = opened
-	}
-	d := diff.Compare(profiles[0], profiles[1])
-	most := max(d.Runtime.A, d.Runtime.B)
-	body.Diff, body.Runtime = d, []compared{{"run time", "", d.Runtime, most}, {"waiting", "mean per rank", d.Waiting, most}}
-	for _, part := range d.Outside() {
-		body.Runtime = append(body.Runtime, compared{part.Title, "beside the run time", part.Pair, max(most, part.A, part.B)})
-	}
-	for _, f := range d.Factors {
-		body.Efficiencies = append(body.Efficiencies, compared{f.Title, "", d.Efficiencies[f.Name], 1})
-	}
-	body.Waits, body.Critical = changes(d.Waits, most), changes(d.CriticalPath, most)
-	return r.render(http.StatusOK, page{Template: "compare", Title: "Comparison", Body: body})
-}
-
-func changes(all []diff.Change, most float64) (rows []compared) {
-	for _, c := range all[:min(len(all), listedHotspots)] {
-		if math.Abs(c.Change) < leastShare*most {
-			continue
-		}
-		note := text.Safe(c.Source)
-		if m, ok := metric.ByName(c.Metric); ok {
-			note = m.Info().Title
-		}
-		rows = append(rows, compared{text.CallPath(c.CallPath, 4), note, c.Pair, most})
-	}
-	return rows
-}
-
-// Shift words a change in seconds, with its sign.
-func (c compared) Shift() string {
-	if c.Change < 0 {
-		return "−" + text.Seconds(-c.Change)
-	}
-	return "+" + text.Seconds(c.Change)
 }

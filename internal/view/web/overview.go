@@ -32,13 +32,17 @@ func efficienciesOf(s *result.Summary) (found []efficiency) {
 // place is a call path with its links, which are empty where there is nothing to show.
 type place struct{ Label, Source, Calls, Lines string }
 
-func (r *request) place(of *run, p result.Place, m metric.ID) place {
-	linked := place{Label: text.CallPath(p.CallPath, 3), Source: text.Safe(p.Source)}
+// place labels p apart from the others of its list.
+func (r *request) place(of *run, p result.Place, m metric.ID, among ...result.Place) place {
+	linked := place{Label: p.ShortPath(among, 3), Source: text.Safe(p.Source)}
 	if of.Tree == nil {
 		return linked
 	}
 	if path, found := of.Path(p); found {
-		linked.Label = text.CallPath(of.Tree.Names(path), 3)
+		// The tree has the names as they were, with any bytes that the summary's JSON has replaced.
+		if exact := of.Tree.Place(path); !slices.Equal(exact.CallPath, p.CallPath) {
+			linked.Label = exact.ShortPath(slices.DeleteFunc(slices.Clone(among), p.Same), 3)
+		}
 		linked.Calls = fmt.Sprintf("%s?metric=%s&path=%d", of.URL("calls"), m.Name(), path)
 		linked.Lines = r.sourceURL(of, path)
 	}
@@ -61,10 +65,11 @@ const listedHotspots = 8
 
 // hotspots lists the largest of some call paths' parts in a total, down to a hundredth of it.
 func (r *request) hotspots(of *run, all []result.Hotspot, m metric.ID, total float64) (rows []hotspot) {
-	for i, h := range all[:min(len(all), listedHotspots)] {
-		if i > 0 && h.Seconds < total/100 {
-			break
-		}
+	shown := min(len(all), 1)
+	for shown < min(len(all), listedHotspots) && all[shown].Seconds >= total/100 {
+		shown++
+	}
+	for _, h := range all[:shown] {
 		row := hotspot{Colour: "accent", Who: text.NamedRanks(h.Ranks), Seconds: h.Seconds, Share: share(h.Seconds, total)}
 		if len(h.Ranks) == of.Summary.Ranks && len(h.Ranks) > 1 {
 			row.Who = "all ranks"
@@ -73,7 +78,7 @@ func (r *request) hotspots(of *run, all []result.Hotspot, m metric.ID, total flo
 		if kind, ok := metric.ByName(h.Metric); ok && (kind.IsWait() || kind.IsThreadLoss()) {
 			m, row.Kind, row.Colour = kind, kind.Info().Title, waitColour(kind)
 		}
-		row.Where = r.place(of, h.Place, m)
+		row.Where = r.place(of, h.Place, m, result.PlacesOf(all[:shown])...)
 		rows = append(rows, row)
 	}
 	return rows
@@ -159,7 +164,7 @@ func (r *request) overview(of *run) (err error) {
 		return err
 	}
 	for i, f := range s.Findings {
-		body.Findings = append(body.Findings, finding{f, r.place(of, f.Place, metric.Time), of.URL(fmt.Sprint("findings/", i+1))})
+		body.Findings = append(body.Findings, finding{f, r.place(of, f.Place, metric.Time, result.PlacesOf(s.Findings)...), of.URL(fmt.Sprint("findings/", i+1))})
 	}
 	waits, losses := s.WaitsAndLosses()
 	body.Waits = r.hotspots(of, waits, metric.Time, body.Waiting)

@@ -108,7 +108,7 @@ func newScalingBody(s *scaling.Study) scalingBody {
 	for _, list := range s.Lists() {
 		var lines []series
 		for _, l := range list.Rows[:min(len(list.Rows), seriesColours)] {
-			lines = append(lines, line(l.Name, func(i int) float64 { return (l.Seconds[i] - s.Ideal(l.Seconds[0], s.Runs[i])) / s.Runs[i].Runtime }))
+			lines = append(lines, line(l.NameAlone, func(i int) float64 { return (l.Seconds[i] - s.Ideal(l.Seconds[0], s.Runs[i])) / s.Runs[i].Runtime }))
 		}
 		body.Laggards = append(body.Laggards, laggardList{list, lineChart(size, axis{Title: "excess, as a share of the run time", Format: text.Percent}, lines...)})
 	}

@@ -109,7 +109,7 @@ func statusOf(err error) int {
 		status int
 	}{
 		{service.ErrNotFound, http.StatusNotFound}, {storage.ErrNotFound, http.StatusNotFound}, {result.ErrNoOverview, http.StatusNotFound},
-		{service.ErrInvalid, http.StatusBadRequest}, {service.ErrWrongState, http.StatusConflict},
+		{service.ErrInvalid, http.StatusBadRequest}, {storage.ErrAmbiguous, http.StatusBadRequest}, {service.ErrWrongState, http.StatusConflict},
 		{service.ErrTraceGone, http.StatusGone}, {service.ErrQueueFull, http.StatusTooManyRequests},
 		{service.ErrNotLeader, http.StatusServiceUnavailable}, {service.ErrUnavailable, http.StatusServiceUnavailable},
 	} {

@@ -14,9 +14,10 @@ func (a *Archive) Note(name string, texts ...string) {
 	}
 }
 
-// The names of the notes: the words of the recorded command, and sentences for the report.
+// The names of the notes: the words of the recorded command, the run's name, and sentences for the report.
 const (
 	CommandNote = "LONGPOLE::COMMAND"
+	NameNote    = "LONGPOLE::NAME"
 	CaveatNote  = "LONGPOLE::CAVEAT"
 )
 
