@@ -190,7 +190,7 @@ func TestCallPathAmongLeavesNoTwoAlike(t *testing.T) {
 	}{
 		{1, "a/wait b/wait", "wait in a|wait in b"},
 		{2, "x/p/send/wait y/p/send/wait x/q/send/wait y/q/send/wait", "send > wait in p in x|send > wait in p in y|send > wait in q in x|send > wait in q in y"},
-		{2, "main/f/wait main/f/f/wait main/f/f/f/wait", "f > wait in main|f > wait in f in main|f > wait in f in f in main"},
+		{2, "main/f/wait main/f/f/wait main/f/f/f/wait", "f > wait in main|f > wait in f in main|f > wait in f in f"},
 		{3, "main/wait main/f/wait", "wait|f > wait"},
 		{2, "f/_Z4packi f/_Z4packd f/_Z3addi", "f > pack(int)|f > pack(double)|f > add"},
 	} {

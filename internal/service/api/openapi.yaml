@@ -333,12 +333,12 @@ components:
   securitySchemes:
     bearer: {type: http, scheme: bearer}
   parameters:
-    Job: {name: job, in: path, required: true, description: "An id, the start of only one id, or `last`.", schema: {type: string}}
+    Job: {name: job, in: path, required: true, description: "An id, `last`, the name of only one job, or the start of only one id.", schema: {type: string}}
     Analysis:
       name: job
       in: path
       required: true
-      description: An id, the start of only one id, or `last`. A what-if job stands for the analysis that it replayed.
+      description: An id, `last`, the name of only one job, or the start of only one id. A what-if job stands for the analysis that it replayed.
       schema: {type: string}
     Metric: {name: metric, in: path, required: true, example: late_sender, schema: {type: string}}
     Rank: {name: rank, in: query, description: Only this rank's rows., schema: {type: integer, minimum: 0}}

@@ -222,4 +222,9 @@ func checkPredictionAndUpload(s *site, at string, summary *result.Summary) {
 	if d.A.Job != summary.Job || d.B.Job != sent.ID || d.Runtime != (diff.Pair{A: summary.Runtime, B: summary.Runtime}) {
 		s.Errorf("the diff is %+v", d)
 	}
+	s.do(200, ada, "GET /api/v1/jobs/"+guess.ID+","+sent.ID+"/diff/"+sent.ID, "").into(s, &d)
+	if len(d.A.Jobs) != 2 || !d.Runtime.WithinSpread() {
+		s.Errorf("the diff of several runs is %+v", d)
+	}
+	s.do(400, ada, "GET /api/v1/jobs/"+sent.ID+","+sent.ID+"/diff/"+sent.ID, "")
 }

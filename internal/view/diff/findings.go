@@ -16,7 +16,7 @@ const (
 	statusGone      = "gone"
 	statusChanged   = "changed"
 	statusUnchanged = "unchanged"
-	// statusIntermittent is for a finding that some runs of one side have, but not all, and none of the other.
+	// statusIntermittent is for a finding that only some runs have, and that has not clearly changed.
 	statusIntermittent = "intermittent"
 )
 
@@ -187,6 +187,8 @@ func (c *comparison) findings(runtime Pair) []FindingChange {
 			change.Status = statusIntermittent
 		case !gain.WithinSpread() && math.Abs(gain.Change) > sameGain*max(runtime.A, runtime.B), recast(a, b):
 			change.Status = statusChanged
+		case len(x) < len(c.runs):
+			change.Status = statusIntermittent
 		}
 		changes = append(changes, change)
 	}

@@ -53,7 +53,7 @@ func (p Pair) against() string {
 	amount := text.Seconds(math.Abs(p.Change))
 	switch {
 	case p.WithinSpread():
-		return "the same as A's, within the spread of the runs"
+		return "not clearly different from A's: the change lies within the spread of the runs"
 	case p.Change == 0:
 		return "the same as A's"
 	case p.A > 0:

@@ -15,13 +15,13 @@ const noticeable = 0.01
 func Outside(s *result.Summary) string {
 	var parts []string
 	if s.StartUp != nil {
-		parts = append(parts, s.Sayf("%s before MPI starts", text.Seconds(*s.StartUp)))
+		parts = append(parts, "start-up "+text.Seconds(*s.StartUp))
 	}
 	if s.ShutDown != nil {
-		parts = append(parts, s.Sayf("%s after MPI has ended", text.Seconds(*s.ShutDown)))
+		parts = append(parts, "shut-down "+text.Seconds(*s.ShutDown))
 	}
 	if s.InitAndFinalize > 0 {
-		parts = append(parts, s.Sayf("%s to start and end MPI", text.Seconds(s.InitAndFinalize)))
+		parts = append(parts, s.Sayf("starting and ending MPI %s", text.Seconds(s.InitAndFinalize)))
 	}
 	return sentence(strings.Join(parts, ", "))
 }
@@ -48,8 +48,8 @@ func Unexplained(s *result.Summary) string {
 	for _, call := range u.Calls[:shown] {
 		calls = append(calls, text.Seconds(call.Seconds)+" in "+call.ShortPathWithSite(result.PlacesOf(u.Calls[:shown]), 2))
 	}
-	return fmt.Sprintf("%s of the recorded time (%s) is blocked for no known cause, such as %s. %s",
-		text.Percent(u.Share), writer{Summary: s}.summed(u.Seconds, true), strings.Join(calls, " and "), u.Calls[0].Remedy)
+	return fmt.Sprintf("%s of all time (%s) is blocked for no known cause, including %s. %s",
+		text.Percent(u.Share), writer{Summary: s}.summed(u.Seconds, true), strings.Join(calls, ", "), u.Calls[0].Remedy)
 }
 
 func (w writer) unexplained() {

@@ -37,6 +37,7 @@ func WhatIfsUnder[T any](jobs []T, identify func(T) (id string, whatIf *job.What
 	for _, j := range jobs {
 		if id, what := identify(j); what == nil {
 			list = append(append(list, Listed[T]{Job: j}), whatIfs[id]...)
+			delete(whatIfs, id) // A job file may be listed beside its stored job.
 		} else if !analyses[what.Of] {
 			list = append(list, Listed[T]{Job: j})
 		}

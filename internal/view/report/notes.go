@@ -25,10 +25,10 @@ var blindTitles = map[string]string{
 func (w writer) blindSpots() {
 	var parts []string
 	for _, b := range w.NotAnalysed {
-		parts = append(parts, fmt.Sprintf("%s, %s of the recorded time (%s)", cmp.Or(blindTitles[b.Kind], b.Kind), text.Percent(b.Share), w.summed(b.Seconds, true)))
+		parts = append(parts, fmt.Sprintf("%s, %s of all time (%s)", cmp.Or(blindTitles[b.Kind], b.Kind), text.Percent(b.Share), w.summed(b.Seconds, true)))
 	}
 	if len(parts) > 0 {
-		w.Paragraph("Not analysed: ", strings.Join(parts, "; ")+". Any waiting there is not counted.")
+		w.Paragraph("Not analysed: ", strings.Join(parts, "; ")+". It may hide more waiting.")
 	}
 }
 
@@ -67,9 +67,14 @@ func (w writer) warnings() {
 			kinds = append(kinds, warning.Kind)
 		}
 	}
-	if len(kinds) > 0 {
-		w.Paragraph("Warnings: ", strings.Join(kinds, ", ")+". longpole prints them in full on standard error.")
+	if len(kinds) == 0 {
+		return
 	}
+	words := strings.Join(kinds, ", ")
+	if _, printed := w.Layout.(*text.Page); printed { // Web pages show the warnings themselves.
+		words += " (explained on standard error)"
+	}
+	w.Paragraph("Warnings: ", words+".")
 }
 
 func (w writer) stages() {

@@ -68,8 +68,30 @@ func TestScatteredRanksAreCountedUnlessFull(t *testing.T) {
 	}
 }
 
+func TestCallSitesAreToldApart(t *testing.T) {
+	s := imbalanced()
+	first, second := at("halo.c:413", "exchange", "MPI_Waitall"), at("halo.c:476", "exchange", "MPI_Waitall")
+	s.Unexplained = &result.Unexplained{Seconds: 3, Share: 0.1, Calls: []result.UnexplainedCall{{Place: first, Seconds: 2}, {Place: second, Seconds: 1}}}
+	if got, want := Unexplained(s), "2.00 s in exchange > MPI_Waitall (halo.c:413), 1.00 s in exchange > MPI_Waitall (halo.c:476)"; !strings.Contains(got, want) {
+		t.Errorf("got %q, want %q in it", got, want)
+	}
+}
+
+func TestALongCommandKeepsBothEnds(t *testing.T) {
+	s := imbalanced()
+	s.Name, s.Command = "baseline", strings.Fields("mpirun -np 8 "+strings.Repeat("-x A=1 ", 30)+"./app large.in")
+	head := strings.Split(Brief(s, text.Style{}), "\n")
+	if !strings.HasPrefix(head[0], "baseline (") || !strings.HasPrefix(head[1], "Command: mpirun -np 8") || !strings.HasSuffix(head[1], "./app large.in") {
+		t.Errorf("the report starts with %q", head[:2])
+	}
+	if got := strings.Count(Full(s, text.Style{}), "A=1"); got != 30 {
+		t.Errorf("the full report has %d of 30 arguments", got)
+	}
+}
+
 func TestNoTextActsOnTheTerminal(t *testing.T) {
 	for _, s := range []*result.Summary{farm(), crowded(), predicted()} {
+		s.Command = []string{"./app"}
 		appendToStrings(reflect.ValueOf(s), "\x1b[2J\u202e\xff\r")
 		all := Brief(s, text.Style{}) + Full(s, text.Style{Width: 40}) + Jobs([]*result.Summary{s}, time.UTC)
 		for line := range strings.SplitSeq(all, "\n") {

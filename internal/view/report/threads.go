@@ -49,7 +49,7 @@ func (w writer) threads() {
 // masterOnly ends the heading of the critical path of a job that did not follow forks.
 func (w writer) masterOnly() string {
 	if w.MastersOnly() {
-		return w.Say(", on the ranks' main threads only")
+		return "; master threads only"
 	}
 	return ""
 }

@@ -81,8 +81,17 @@ type NamedLaggard struct {
 func (s *Study) Lists() []List {
 	return []List{
 		newList("Call paths that stop scaling", s.say("the average rank's time in each run"), s.CallPaths),
-		newList("On the critical path", "the time on it in each run", s.CriticalPath),
+		newList("On the critical path", "the time that sets the run time, in each run", s.CriticalPath),
 	}
+}
+
+// Legend explains the last columns of the lists, or is empty if they have no rows.
+func (s *Study) Legend() string {
+	if len(s.CallPaths)+len(s.CriticalPath) == 0 {
+		return ""
+	}
+	return fmt.Sprintf(`"excess" is the time on %s beyond what perfect scaling would give, and "of run" its share of that run time. `+
+		`"from" is the number of %ss at which the call path begins to lag.`, text.Plural(s.Largest().Cores, s.Unit()), s.Unit())
 }
 
 func newList(title, what string, all []Laggard) List {
@@ -90,7 +99,7 @@ func newList(title, what string, all []Laggard) List {
 		return List{Title: title, Phrase: "none falls short of perfect scaling by 1% of the run time"}
 	}
 	shown := all[:min(len(all), listed)]
-	list := List{Title: title, Phrase: what + ". Excess is the largest run's time beyond perfect scaling, and from is the size at which it sets in", More: len(all) - len(shown)}
+	list := List{Title: title, Phrase: what, More: len(all) - len(shown)}
 	among := result.PlacesOf(shown)
 	for _, l := range shown {
 		list.Rows = append(list.Rows, NamedLaggard{l, l.ShortPath(among, 2), l.ShortPathWithSite(among, 2)})
@@ -124,7 +133,9 @@ func (s *Study) Render(style text.Style) string {
 	for _, list := range s.Lists() {
 		s.renderList(page, list)
 	}
-	page.Gap()
+	if page.Gap(); s.Legend() != "" {
+		page.Paragraph("", s.Legend())
+	}
 	for _, note := range s.Notes {
 		page.Paragraph("Note: ", note)
 	}
