@@ -67,7 +67,6 @@ func addNameFlag(cmd *cobra.Command, to *string) {
 // listedJob is an entry of `jobs --json`. Its fields are those of the job's summary.
 type listedJob struct {
 	Job       string      `json:"job"`
-	Name      string      `json:"name,omitempty"`
 	Command   []string    `json:"command,omitempty"`
 	Created   time.Time   `json:"created"`
 	Request   job.Request `json:"request"`
@@ -78,10 +77,16 @@ type listedJob struct {
 	Predicted *float64    `json:"predicted,omitempty"`
 }
 
-func listed(jobs []*result.Summary) []listedJob {
-	entries := make([]listedJob, len(jobs))
+// namedJob adds what a service's job has in its ticket.
+type namedJob struct {
+	listedJob
+	Name string `json:"name,omitempty"`
+}
+
+func listed(jobs []*result.Summary) []namedJob {
+	entries := make([]namedJob, len(jobs))
 	for i, s := range jobs {
-		entries[i] = listedJob{s.Job, s.GivenName(), s.Command, s.Created, s.Request, s.Trace, s.Ranks, s.Events, s.Runtime, nil}
+		entries[i] = namedJob{listedJob{s.Job, s.Command, s.Created, s.Request, s.Trace, s.Ranks, s.Events, s.Runtime, nil}, s.GivenName()}
 		if s.Prediction != nil {
 			entries[i].Predicted = &s.Predicted
 		}

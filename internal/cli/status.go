@@ -103,8 +103,6 @@ func sketches(jobs []job.Status) []*result.Summary {
 // servedJob is an entry of `jobs --json` for a service.
 type servedJob struct {
 	listedJob
-	// Name is in both embedded types, so JSON would leave it out.
-	Name  string    `json:"name,omitempty"`
 	State job.State `json:"state"`
 	job.Ticket
 	Error string `json:"error,omitempty"`
@@ -118,7 +116,7 @@ func listServer(ctx context.Context, client *api.Client, asJSON bool) error {
 	case asJSON:
 		entries := make([]servedJob, len(jobs))
 		for i, entry := range listed(sketches(jobs)) {
-			entries[i] = servedJob{entry, entry.Name, jobs[i].State, jobs[i].Ticket, jobs[i].Error}
+			entries[i] = servedJob{entry.listedJob, jobs[i].State, jobs[i].Ticket, jobs[i].Error}
 		}
 		return printJSON(ctx, entries)
 	case len(jobs) == 0:

@@ -108,12 +108,12 @@ func (w writer) gainCurves() {
 		}
 		curves = append(curves, curve)
 	}
-	// A call path reads here as it does in the table above.
+	// A row must not pass for another call path of the table above either.
 	among := append(result.PlacesOf(curves), result.PlacesOf(w.top(w.CriticalPath, w.total(metric.CriticalPath)))...)
 	var rows [][]string
 	for _, curve := range curves {
 		row := make([]string, len(columns))
-		row[0] = curve.ShortPathWithSite(among, w.depth())
+		row[0] = curve.ShortPathWithSite(among, 3)
 		for n, point := range curve.Points[:min(len(curve.Points), len(columns)-2)] {
 			row[1+n] = text.Percent(share(point.Gain, w.Runtime))
 		}
