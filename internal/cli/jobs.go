@@ -60,9 +60,14 @@ func findAnalysis(store library, ref string) (*result.Summary, error) {
 	return analysis, err
 }
 
+func addNameFlag(cmd *cobra.Command, to *string) {
+	cmd.Flags().Var(value(to, job.ParseName), "name", "call the job `NAME`, which then stands for its id")
+}
+
 // listedJob is an entry of `jobs --json`. Its fields are those of the job's summary.
 type listedJob struct {
 	Job       string      `json:"job"`
+	Command   []string    `json:"command,omitempty"`
 	Created   time.Time   `json:"created"`
 	Request   job.Request `json:"request"`
 	Trace     string      `json:"trace"`
@@ -72,10 +77,16 @@ type listedJob struct {
 	Predicted *float64    `json:"predicted,omitempty"`
 }
 
-func listed(jobs []*result.Summary) []listedJob {
-	entries := make([]listedJob, len(jobs))
+// namedJob adds what a service's job has in its ticket.
+type namedJob struct {
+	listedJob
+	Name string `json:"name,omitempty"`
+}
+
+func listed(jobs []*result.Summary) []namedJob {
+	entries := make([]namedJob, len(jobs))
 	for i, s := range jobs {
-		entries[i] = listedJob{s.Job, s.Created, s.Request, s.Trace, s.Ranks, s.Events, s.Runtime, nil}
+		entries[i] = namedJob{listedJob{s.Job, s.Command, s.Created, s.Request, s.Trace, s.Ranks, s.Events, s.Runtime, nil}, s.GivenName()}
 		if s.Prediction != nil {
 			entries[i].Predicted = &s.Predicted
 		}
@@ -87,7 +98,7 @@ func (a *app) jobsCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "jobs",
-		Short: "List the stored jobs, newest first",
+		Short: "List the stored jobs, newest first, each with its what-ifs",
 		Example: `  longpole jobs
   longpole jobs --store results --json`,
 		Args:              arguments(),

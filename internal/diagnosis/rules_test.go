@@ -165,7 +165,7 @@ func TestAnyNumberOfScenariosButNoneThatCannotGain(t *testing.T) {
 		if gain, replayed := gains[i]; replayed != (keep < 0.98) {
 			t.Errorf("keeping %g was replayed: %v", keep, replayed)
 		} else if replayed {
-			near(t, fmt.Sprint("the gain of keeping ", keep), gain, 0.1*(1-keep), 0.001)
+			near(t, fmt.Sprint("the gain of keeping ", keep), gain, 0.1*(1-keep), 0.005)
 		}
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"time"
 
+	"longpole/internal/job"
 	"longpole/internal/record/journal"
 )
 
@@ -26,6 +27,8 @@ const DefaultSamplePeriod = time.Millisecond
 // Options says what to run, and what to record of it.
 type Options struct {
 	Command []string
+	// Name is for the jobs that analyse the recording. It may be empty.
+	Name string
 	// Dir must be new or empty.
 	Dir string
 	// CC and Cache are as for Build.
@@ -107,6 +110,9 @@ func (o *Options) prepare(journals string) error {
 		if err := journal.UseDebugDirs(filepath.Dir(journals), o.DebugDirs); err != nil {
 			return err
 		}
+	}
+	if err := (journal.About{Name: o.Name, Command: job.StoredCommand(o.Command)}).Write(journals); err != nil {
+		return err
 	}
 	if o.MaxBytes > 0 {
 		if err := os.WriteFile(filepath.Join(journals, journal.CapFile), strconv.AppendInt(nil, o.MaxBytes, 10), 0o666); err != nil {

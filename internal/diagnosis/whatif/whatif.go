@@ -4,8 +4,8 @@ package whatif
 
 import (
 	"fmt"
+	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"longpole/internal/analysis/replay"
@@ -129,12 +129,17 @@ func (p *Paths) balances(regions []string, ranks int) (changes []replay.Change, 
 // mostFactor stands for removing all the time.
 const mostFactor = 1e6
 
+// factorOf keeps three digits of the factor's distance from 1, or of the factor itself if those are fewer.
 func factorOf(keep float64) float64 {
-	factor, _ := strconv.ParseFloat(strconv.FormatFloat(min(1/keep, mostFactor), 'g', 4, 64), 64) // It is a number.
-	return factor
+	factor := min(1/keep, mostFactor)
+	if factor == 1 {
+		return 1
+	}
+	unit := math.Pow(10, 2-math.Floor(math.Log10(min(factor, math.Abs(factor-1)))))
+	return math.Round(factor*max(1, unit)) / max(1, unit)
 }
 
-// Round returns the nearest share of time to keep whose speed-up can be written in four digits.
+// Round returns the nearest share of time to keep whose speed-up is a short number.
 func Round(keep float64) float64 { return 1 / factorOf(keep) }
 
 // Express is the reverse of Scenario, for changes whose Keep is rounded. takesTime says where a speed-up has any effect.

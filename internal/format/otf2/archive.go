@@ -3,6 +3,7 @@
 package otf2
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -101,6 +102,7 @@ func (a *archive) readDefinitions() (*globals, error) {
 	d.Command, d.Caveats = notes(g, &a.layout, otf2write.CommandNote), append(d.Caveats, notes(g, &a.layout, otf2write.CaveatNote)...)
 	// Only `longpole record` notes usage, and it counts as Score-P does.
 	d.CountsPartners = strings.HasPrefix(a.anchor.creator, "Score-P") || d.Usage != nil
+	d.Name = cmp.Or(notes(g, &a.layout, otf2write.NameNote)...)
 	d.HasWindows = len(a.comms.windows) > 0
 	return g, nil
 }

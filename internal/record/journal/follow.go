@@ -144,6 +144,7 @@ func (in input) follow() (*Follower, error) {
 	f.defs = newDefinitions(files.Dir(in.dir))
 	debugDirs, _ := files.Head(in.files, files.Join(in.dir, debugDirsFile), math.MaxInt32)
 	f.names = newNames(f, linesOf(patterns), linesOf(debugDirs))
+	f.readAbout()
 	return f, nil
 }
 

@@ -26,9 +26,9 @@ func (w writer) threads() {
 	if w.Teams == nil || lost <= 0 {
 		return
 	}
-	rest := fmt.Sprintf(": %s over all threads", text.Seconds(lost))
+	rest := ": " + w.summed(lost, true)
 	if waiting := metric.ThreadWaiting(w.Totals); waiting > 0 {
-		rest += fmt.Sprintf(", of which %s is listed as waiting", text.Seconds(waiting))
+		rest += fmt.Sprintf(", of which %s is among the waiting above", text.Seconds(waiting))
 	}
 	w.Heading("Time lost by threads", rest)
 	_, losses := w.WaitsAndLosses()
@@ -41,7 +41,7 @@ func (w writer) threads() {
 			rows = append(rows, []string{text.Seconds(w.total(id)), text.Percent(w.total(id) / lost), id.Info().Title, id.Info().Phrase})
 		}
 		w.Table([]text.Column{text.Number, text.Number, text.Label, text.Prose}, nil, rows)
-		w.Heading("Where threads lost it", "")
+		w.Heading("Where threads lost it", ", summed over threads")
 	}
 	w.hotspots(losses, lost)
 }
