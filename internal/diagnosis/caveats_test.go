@@ -48,15 +48,9 @@ func TestUnmatchedMessagesAreNotBlamedOnSharedCores(t *testing.T) {
 	mentions(t, fmt.Sprint(s.Caveats), "The trace is incomplete")
 }
 
-func TestFindingsInOneFunctionNameTheirCallers(t *testing.T) {
-	titles := map[string]bool{}
-	for _, f := range run(t, recorded(t, "zoo-8")).Findings {
-		if titles[f.Title] {
-			t.Errorf("two findings are called %q", f.Title)
-		}
-		titles[f.Title] = true
-	}
-	mentions(t, fmt.Sprint(titles), "lag (zoo.c:30), chiefly under rootless_collectives", "lag (zoo.c:30), chiefly under grid_shift")
+// In each of its tests another rank is late, and between two barriers.
+func TestAnImbalanceThatMovesBetweenCallers(t *testing.T) {
+	expectFirst(t, run(t, recorded(t, "zoo-8")), want{"moving-imbalance", "lag", nil})
 }
 
 func TestAConstructGivesItsLineOnce(t *testing.T) {

@@ -48,6 +48,8 @@ type finding struct {
 	// paths is the work that it is about, if any. change is what gives its gain.
 	paths  []int
 	change replay.Scenario
+	// limit is a last sentence of evidence, on what keeps the gain from being greater.
+	limit string
 	// excess is the work that the fix takes off the busiest rank.
 	excess float64
 	// despiteStalls marks what is too large and regular to come from ranks sharing cores.
@@ -217,6 +219,7 @@ func (s *study) conclude(proposals []proposal) ([]*finding, error) {
 	var findings []*finding
 	for _, p := range proposals {
 		if f := p.conclude(outcomes[:len(p.scenarios)]); f != nil {
+			f.Evidence = sentences(f.Evidence, f.limit)
 			findings = append(findings, f)
 		}
 		outcomes = outcomes[len(p.scenarios):]

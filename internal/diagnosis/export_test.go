@@ -7,6 +7,7 @@ import (
 
 	"longpole/internal/analysis/replay"
 	"longpole/internal/metric"
+	"longpole/internal/result"
 )
 
 // Kinds lists those of all rules.
@@ -97,5 +98,15 @@ func TestRulesNameOnlyOthersAndNoCycle(t *testing.T) {
 	}
 	for name := range byName {
 		follow(name)
+	}
+}
+
+func TestFindingsInOneFunctionNameTheirCallers(t *testing.T) {
+	under := func(caller string) *finding {
+		return &finding{Finding: result.Finding{Title: "lag is slow", Place: result.Place{CallPath: []string{"main", caller, "wait", "lag"}}}}
+	}
+	findings := []*finding{under("shift"), under("reduce")}
+	if new(study).tellApart(findings); findings[0].Title != "lag is slow, chiefly under shift" || findings[1].Title != "lag is slow, chiefly under reduce" {
+		t.Errorf("the titles are %q and %q", findings[0].Title, findings[1].Title)
 	}
 }

@@ -77,7 +77,7 @@ func (s *study) evenOut(f *function) replay.Change {
 	} else if f.slow == nil {
 		change.Paths = s.wholeSteps(f.paths)
 	}
-	if len(f.runners) < len(f.time) {
+	if len(f.runners) < s.Ranks {
 		change.Ranks = replay.Ranges(f.runners)
 	}
 	return change
@@ -91,7 +91,8 @@ func (s *study) loadImbalance(f *function, gain float64) *finding {
 	found.Title = s.sayf("%s on %s takes %s elsewhere", s.opening(f.path), s.on(f.slow), times(slow/others))
 	counted, slower := s.moreOrSlower(f)
 	found.Evidence = sentences(s.sayf("Over the run it takes %s there, against %s%s.", text.Seconds(slow), text.Seconds(others), s.eachRank(f)),
-		s.alike(f), counted, s.causedWaiting(found.Cost, f.slow), s.takesOver(f, gain))
+		s.alike(f), counted, s.causedWaiting(found.Cost, f.slow))
+	found.limit = s.takesOver(f, gain)
 	if idle := filter(s.workless(), func(rank int) bool { return has(f.runners, rank) }); len(idle) > 0 {
 		found.Evidence, found.despiteStalls = sentences(found.Evidence, s.sayf("There is next to no work on %s.", s.ranks(idle))), true
 	}
@@ -154,7 +155,8 @@ func (s *study) withRivals(found *finding, rivals []*function) *finding {
 		names = append(names, s.located(rival.path)+" on "+s.on(rival.slow))
 		found.Cost += s.Over(rival.paths, metric.DelayShortTerm, metric.DelayLongTerm)
 	}
-	found.Evidence = sentences(found.Evidence, "Fixing it alone gains next to nothing, as "+list(names)+" would hold the others up as long.")
+	found.limit = found.Fix + " alone gains next to nothing, as " + list(names) + " would hold the others up as long."
+
 	found.Fix += ", and evening out " + list(names) + " too,"
 	return found
 }
@@ -303,7 +305,8 @@ func (s *study) isSerialSection(f *function, cost float64) bool {
 
 func (s *study) extraWork(f *function, gain float64) *finding {
 	found := s.fewRanksFinding("load-imbalance", f, gain, "Making it twice as fast", "and holds up the others")
-	found.Evidence = sentences(found.Evidence, s.causedWaiting(found.Cost, f.runners), s.takesOver(f, gain))
+	found.Evidence = sentences(found.Evidence, s.causedWaiting(found.Cost, f.runners))
+	found.limit = s.takesOver(f, gain)
 	found.Advice = sentences(s.sayf("Shorten it, share it with the ranks that wait, or give %s less of the other work.", s.ranks(f.runners)), s.windowAdvice(found), s.finer(f.path))
 	return found
 }

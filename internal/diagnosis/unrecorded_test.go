@@ -76,7 +76,7 @@ func withoutRankOne(t *testing.T, p sim.Program) *result.Summary {
 
 func TestWaitingForALostRankIsUnexplained(t *testing.T) {
 	s := withoutRankOne(t, reducing(4, 300, func(r *sim.Rank, i int) { work(r, refine, pick(r.ID() == 1, 2*ms, ms), i) }))
-	if len(s.Findings) > 0 || s.Unexplained == nil || s.Unexplained.Calls[0].Reason != "no-partner" {
+	if len(s.Faults()) > 0 || s.Unexplained == nil || s.Unexplained.Calls[0].Reason != "no-partner" {
 		t.Fatalf("the findings are %+v, and unexplained is %+v", s.Findings, s.Unexplained)
 	}
 	mentions(t, s.Verdict, "the trace is incomplete")

@@ -194,10 +194,9 @@ func (s *study) takesOver(f *function, gain float64) string {
 	if len(f.merged) > 0 || s.overCallPaths(f) != "" {
 		return ""
 	}
-	place := s.Tree.Place(f.path)
 	for _, curve := range s.summary.NearCritical {
 		most := curve.Points[len(curve.Points)-1].Gain
-		if next := curve.TakesOver; next != nil && slices.Equal(curve.CallPath, place.CallPath) && curve.Source == place.Source && gain <= most && most < 0.8*curve.OnPath {
+		if next := curve.TakesOver; next != nil && curve.Same(s.Tree.Place(f.path)) && gain <= most && most < 0.8*curve.OnPath {
 			rival := "communication"
 			if len(next.Ranks) > 0 {
 				rival = cmp.Or(text.CallPath(next.CallPath, 1), s.name(0)) + " on " + s.on(next.Ranks)

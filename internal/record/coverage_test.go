@@ -221,7 +221,7 @@ func TestPython(t *testing.T) {
 			}
 			r := expectSound(t, recordRun(t, m, m.launch(t, 2, python, "testdata/swap.py")))
 			expectVisits(t, r.profile(t, 0), map[string]int{
-				"MPI_Init_thread": 1, "swap/MPI_Sendrecv_replace": 1, "MPI_Mrecv": 1, "MPI_Allgatherv": 1, "MPI_Finalize": 1,
+				"swap.py/MPI_Init_thread": 1, "swap.py/swap/MPI_Sendrecv_replace": 1, "swap.py/MPI_Mrecv": 1, "swap.py/MPI_Allgatherv": 1, "MPI_Finalize": 1,
 			})
 		})
 	}

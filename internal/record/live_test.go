@@ -111,7 +111,7 @@ func TestADeadlockShowsInTheTerminalOnThePageAndOnNATS(t *testing.T) {
 
 	message, err := heard.NextMsg(time.Minute)
 	check(t, err)
-	if stall := decode(t, message.Data).Stall; len(stall.Cycle) != 2 || stall.Cycle[1].Source != "cases.c:31" {
+	if stall := decode(t, message.Data).Stall; len(stall.Cycle) != 2 || stall.Cycle[1].Source != "cases.c:36" {
 		t.Errorf("NATS says %s", message.Data)
 	}
 	jar, err := cookiejar.New(nil)

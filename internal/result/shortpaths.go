@@ -24,12 +24,31 @@ func (p Place) Same(other Place) bool {
 }
 
 // ShortPath is text.CallPathAmong for one row of a list that also shows each row's source.
+// It leaves out the functions of a library, unless only those tell two rows apart.
 func (p Place) ShortPath(among []Place, depth int) string {
+	names := Place.outsideLibrary
+	if slices.ContainsFunc(among, func(other Place) bool {
+		return other.Source == p.Source && !other.Same(p) && slices.Equal(other.outsideLibrary(), p.outsideLibrary())
+	}) {
+		names = func(p Place) []string { return p.CallPath }
+	}
 	rows := make([][]string, len(among))
 	for i, other := range among {
-		rows[i] = other.CallPath
+		rows[i] = names(other)
 	}
-	return text.CallPathAmong(p.CallPath, rows, depth)
+	short := text.CallPathAmong(names(p), rows, depth)
+	if p.Library != "" && p.OwnDepth == 0 {
+		short += ", in " + text.Safe(p.Library)
+	}
+	return short
+}
+
+// outsideLibrary puts a library's name in the place of its functions, but for the last of the path.
+func (p Place) outsideLibrary() []string {
+	if p.OwnDepth <= 0 || p.OwnDepth >= len(p.CallPath) {
+		return p.CallPath
+	}
+	return slices.Concat(p.CallPath[:p.OwnDepth], []string{p.Library}, p.CallPath[len(p.CallPath)-1:])
 }
 
 // ShortPathWithSite is ShortPath for a list that shows no sources. It adds p's if nothing else tells it from another row.

@@ -2,6 +2,7 @@ package whatif
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"longpole/internal/analysis/replay"
@@ -25,7 +26,7 @@ func (p *Paths) Selector(paths []int, matters func(path int) bool) string {
 		}
 		term, chosen := p.termFor(p.widest(path, matters, fits), path, fits)
 		if terms = append(terms, term); chosen == nil || len(terms) > mostTerms {
-			return numbers(paths)
+			return p.numbers(paths)
 		}
 		for _, path := range chosen {
 			covered[path] = true
@@ -33,7 +34,7 @@ func (p *Paths) Selector(paths []int, matters func(path int) bool) string {
 	}
 	selector := strings.Join(terms, union)
 	if chosen, err := p.Select(selector); err != nil || !fits(chosen) {
-		return numbers(paths) // A name has been taken for a part of the syntax.
+		return p.numbers(paths) // A name has been taken for a part of the syntax.
 	}
 	return selector
 }
@@ -82,4 +83,11 @@ func (p *Paths) termFor(head, path int, fits func([]int) bool) (term string, cho
 	return "", nil
 }
 
-func numbers(paths []int) string { return idsPrefix + job.FormatRanks(replay.Ranges(paths)) }
+// numbers repeats one for as long as a region has that very name.
+func (p *Paths) numbers(paths []int) string {
+	selector := idsPrefix + job.FormatRanks(replay.Ranges(paths))
+	for p.isName(selector) {
+		selector += "," + strconv.Itoa(paths[0])
+	}
+	return selector
+}

@@ -52,7 +52,7 @@ func readDefinition(c *cursor) (d definition) {
 	case defineModule:
 		d.mapping = mapping{bias: c.number(), start: c.number(), end: c.number()}
 		d.size, d.fileTime, d.text = int64(c.number()), int64(c.number()), c.text()
-	case defineStartUp, defineShutDown, defineSamplePeriod:
+	case defineStartUp, defineShutDown:
 		d.duration = readDuration(c)
 	case definePeakMemory:
 		d.size = int64(c.upTo(math.MaxInt64))

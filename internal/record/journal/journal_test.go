@@ -187,6 +187,8 @@ func FuzzConvert(f *testing.F) {
 	f.Add(sender[headerSize:])
 	f.Add(blockOf(0, 0, fields(recordStack, 1, 1, 77, recordSample, 0, 1, 77, recordFunction, 5, 1, recordPause, 0, recordFunctionEnd,
 		recordResume, recordEnter, 0, 1, recordCollective, 1, 1, 2, 0, 8, 8, recordThreadEnd, recordRegionEnd, "x")))
+	f.Add(slices.Concat(blockOf(streamDefinitions, 0, fields(defineCode, 1, 3, "f\n/a.py", definePeakMemory, 9, defineBlocked, 0, 2000, 10, 77, 4096, 2048, 0, 1, 3, 77, 1, 65537)),
+		blockOf(0, 3000, fields(recordTime, 1000, recordRegion, 0, "r", recordCounters, 5, 6, recordWeight, 9, recordWords, 4096, 2048, 0, 1, 3, 77, recordSample, 0, 3, 77, 0, 65537))))
 	for i := headerSize; i < len(sender); i += 7 {
 		damaged := slices.Clone(sender)
 		damaged[i] ^= 0x93

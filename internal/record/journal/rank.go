@@ -31,8 +31,6 @@ type rankJournal struct {
 	// codes has Python's functions by their numbers, and pythonFrames what their lines have resolved to.
 	codes        map[uint64]pythonCode
 	pythonFrames map[uint64]frame
-	// samplePeriod is the CPU time that a sample stands for.
-	samplePeriod trace.Ticks
 	comms        map[uint64]commView
 	// readings are rank 0's measurements of the other clocks.
 	readings map[uint64][]reading
@@ -205,8 +203,6 @@ func (j *rankJournal) define(d *definition) bool {
 		j.codes[d.id] = newPythonCode(string(d.text), d.line)
 	case defineBlocked:
 		j.thread(d.blocked.thread).noteBlocked(&d.blocked)
-	case defineSamplePeriod:
-		j.samplePeriod = d.duration
 	case definePeakMemory:
 		j.peakMemory = d.size
 	case defineStartUp:

@@ -9,12 +9,12 @@ import (
 const (
 	defineCode = 90 + iota
 	defineBlocked
-	defineSamplePeriod
 )
 
 const (
 	recordWords = 90 + iota
 	recordCounters
+	recordWeight
 )
 
 // usualSamplePeriod is taken for a journal that does not say.
@@ -26,6 +26,8 @@ type sampling struct {
 	addresses []uint64
 	words     stackWords
 	hasWords  bool
+	// weight is the CPU time that a sample stands for.
+	weight trace.Ticks
 
 	// blocked has the samples that the recorder took from outside, which come ahead of the thread's own records.
 	blocked      []sample
@@ -90,7 +92,7 @@ func (t *thread) readSample(c *cursor) {
 		}
 	}
 	t.hasWords = false
-	t.sample(sample{t.now, t.j.resolve(addresses), t.j.samplePeriod, false})
+	t.sample(sample{t.now, t.j.resolve(addresses), t.weight, false})
 }
 
 // counterReading has a thread's totals.

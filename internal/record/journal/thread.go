@@ -197,6 +197,8 @@ func (t *thread) record(c *cursor) {
 	case recordWords:
 		t.words.apply(readWords(c))
 		t.hasWords = true
+	case recordWeight:
+		t.weight = readDuration(c)
 	case recordCounters:
 		t.readCounters(c)
 	case recordFunction:

@@ -43,7 +43,6 @@ enum definition {
     DEFINE_CODE = 90, // number of a Python function, its first line; its name, a new line and its file
     // stream, time, nanoseconds that it stands for, address; unless that is 0, for the same stack again: the fields of RECORD_WORDS, count, Python frames
     DEFINE_BLOCKED,
-    DEFINE_SAMPLE_PERIOD, // nanoseconds of CPU time
 };
 
 // In a stack, a 0 may follow the addresses, and then Python's frames from the outermost on: each a line, above its function's number.
@@ -98,6 +97,7 @@ enum record {
     // The next sample's outermost frame has callers, which are to be found among these words of the stack.
     RECORD_WORDS = 90,      // end of the stack, that frame's stack pointer, count shared with the last, count, pairs of depth and word
     RECORD_COUNTERS,        // cycles and instructions since the last
+    RECORD_WEIGHT,          // nanoseconds of CPU time that each sample from now on stands for
 };
 
 // Journals store these numbers.

@@ -103,6 +103,7 @@ struct thread {
     bool sampled, vacant;
     uintptr_t last_sample[MAX_DEPTH];
     int last_depth;
+    uint64_t last_weight;
     clockid_t cpu_clock;
     // stack_end is 0 if the stack cannot be read word by word. python is the interpreter's state of the thread, when last seen.
     uintptr_t stack_start, stack_end, python;
@@ -249,7 +250,7 @@ static inline void put_record(struct thread *t, enum record type, const uint64_t
     if (t->muted || (t->head >= t->granted && !make_room(t))) return;
     uint8_t *start = t->ring + t->head % RING_SIZE, *at = start;
     *at++ = (uint8_t)type;
-    if (type != RECORD_TIME && type != RECORD_SAMPLE && type != RECORD_COUNTERS && type != RECORD_WORDS) {
+    if (type != RECORD_TIME && type != RECORD_SAMPLE && type != RECORD_COUNTERS && type != RECORD_WORDS && type != RECORD_WEIGHT) {
         t->stands = type == RECORD_ENTER || type == RECORD_FILE_CALL || type == RECORD_BLOCK;
     }
     for (int i = 0; i < count; i++) at = put_number(at, numbers[i]);

@@ -182,13 +182,14 @@ static void put_words(struct thread *t, uintptr_t pointer) {
     } while (done < words->count);
 }
 
-static void put_sample(struct thread *t) {
+static void put_sample(struct thread *t, uint64_t weight) {
     struct walk walk;
     struct python_walk python;
     unwind(&walk, UINTPTR_MAX);
     if (walk.depth == 0) return;
     walk_python(t, true, &python);
     stamp(t);
+    if (weight != t->last_weight) PUT(t, RECORD_WEIGHT, t->last_weight = weight);
     if (!walk.whole && walk.depth < MAX_DEPTH / 2) put_words(t, walk.pointer[walk.depth - 1]);
     uint64_t numbers[2 + MAX_DEPTH], *stack = numbers + 2;
     int depth = spell(&walk, &python, stack), shared = 0;
@@ -200,12 +201,13 @@ static void put_sample(struct thread *t) {
     put_record(t, RECORD_SAMPLE, numbers + shared, 2 + depth - shared, NULL);
 }
 
-static void on_tick(int signal) {
-    (void)signal;
+// The kernel looks at the timer only at its ticks, which a thread that shares its core may miss. It counts the periods that have passed.
+static void on_tick(int signal, siginfo_t *info, void *context) {
+    (void)signal, (void)context;
     int saved_errno = errno;
     struct thread *t = self && !longpole_thread.hidden ? acquire() : NULL;
     if (t) {
-        if (wants_stacks(t)) put_sample(t);
+        if (wants_stacks(t) && info->si_code == SI_TIMER) put_sample(t, (1 + (uint64_t)info->si_overrun) * settings.sample_period);
         relinquish(t);
     }
     errno = saved_errno;
@@ -221,15 +223,10 @@ void prepare_sampling(void) {
     struct walk walk;
     unwind(&walk, 0);
 
-    struct sigaction tick = {.sa_handler = on_tick, .sa_flags = SA_RESTART}, before;
+    struct sigaction tick = {.sa_sigaction = on_tick, .sa_flags = SA_RESTART | SA_SIGINFO}, before;
     sigaction(SAMPLE_SIGNAL, NULL, &before);
     if (before.sa_handler != SIG_DFL) settings.sample_period = 0;
-    if (!settings.sample_period) return;
-    sigaction(SAMPLE_SIGNAL, &tick, NULL);
-    // Samples come no faster than the kernel's ticks.
-    struct timespec least = {0};
-    clock_getres(CLOCK_MONOTONIC_COARSE, &least);
-    define(DEFINE_SAMPLE_PERIOD, (uint64_t[]){settings.sample_period > (uint64_t)least.tv_nsec ? settings.sample_period : (uint64_t)least.tv_nsec}, 1, NULL);
+    if (settings.sample_period) sigaction(SAMPLE_SIGNAL, &tick, NULL);
 }
 
 void start_sampling(struct thread *t) {

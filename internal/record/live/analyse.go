@@ -81,13 +81,14 @@ func (w *watcher) describe(p *profile.Profile, update *result.Update) {
 	update.Window, update.SoFar = window.stretch(), w.totals.stretch()
 	update.Waits, _, update.CriticalPath = p.Hotspots()
 	communicates := analysis.InCommunication(p.Tree)
-	for _, peak := range p.Peaks(metric.CriticalPathImbalance) {
+	for _, peak := range p.OwnedPeaks(metric.CriticalPathImbalance) {
 		// A wait for another thread whose cause lies in another window stays on the path.
 		waits := analysis.UseOf(&p.Tree[peak.Path].Region, analysis.Work) == analysis.InThreads
 		if peak.Sum >= leastCause*update.Window.Runtime && !waits && !communicates[peak.Path] {
-			onPath := p.ByRank(profile.Selection{Metrics: []metric.ID{metric.CriticalPath}, Paths: []int{peak.Path}})[0]
+			onPath := p.ByRank(profile.Selection{Metrics: []metric.ID{metric.CriticalPath}, Paths: p.Owned(peak.Path)})[0]
 			update.Cause = &result.Hotspot{
-				Place: p.Tree.Place(peak.Path), Seconds: p.At(metric.CriticalPath, peak.Path).Sum, Imbalance: peak.Sum, Ranks: profile.Bearers(onPath),
+				Place: p.OwnedPlace(peak.Path, metric.CriticalPath), Seconds: p.Over(p.Owned(peak.Path), metric.CriticalPath),
+				Imbalance: peak.Sum, Ranks: profile.Bearers(onPath),
 			}
 			break
 		}

@@ -449,10 +449,17 @@ components:
                 type: array
                 items: {type: object, required: [first, last], properties: {first: {type: integer}, last: {type: integer}}}
         balance: {type: array, items: {type: string}, description: Regions whose work is spread evenly.}
+        remove: {type: array, items: {type: string}, description: Communication calls that are left out.}
+        instant: {type: array, items: {type: string}, description: Calls that take no time but their waiting.}
+        eager: {type: array, items: {type: string}, description: Calls whose sends do not wait for their receives.}
+        any_order: {type: array, items: {type: string}, description: Calls that take messages as they arrive.}
         ideal_network: {type: boolean}
         latency: {type: number, description: Added to each message and collective.}
         bandwidth: {type: number, description: In bytes a second.}
         workers: {type: integer, description: Of a master/worker run.}
+        first_free: {type: boolean, description: Each task goes to the first free worker.}
+        even_tasks: {type: boolean, description: All tasks have the same size.}
+        faster_master: {type: integer, description: How many times as fast the master is.}
     Status:
       type: object
       required: [version, job, state, owner, submitted, request, progress]

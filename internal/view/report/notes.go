@@ -103,53 +103,28 @@ func (w writer) footer() {
 	}
 }
 
-// nextStep suggests the command most likely to tell the reader something new.
+// nextStep suggests the what-if of the first finding. Where that is too long to read, it refers to it.
 func (w writer) nextStep() string {
-	whatIf := "whatif " + w.Job
+	const longest = 100
 	switch {
-	case w.Prediction != nil:
+	case w.Prediction != nil, w.full && (len(w.Findings) == 0 || len(w.Findings[0].WhatIf) == 0):
 		return ""
-	case len(w.Findings) == 0 && w.full:
-		return ""
-	case len(w.Findings) == 0:
+	case len(w.Findings) == 0 || len(w.Findings[0].WhatIf) == 0:
 		return "report " + w.Job + " --full"
 	case w.Findings[0].Kind == "hang":
 		return "view " + w.Job
-	case w.Structure.Farm != nil && w.Structure.Farm.Limit == "workers":
-		return fmt.Sprintf("%s --with-workers %d", whatIf, 2*w.Structure.Farm.Workers)
-	case w.Findings[0].Kind == "time-in-mpi" || w.Findings[0].Kind == "small-messages":
-		return whatIf + " --ideal-network"
 	}
-	if region := w.regionToSpeedUp(); region != "" {
-		whatIf += " --speedup " + shellQuote(region+"=2")
-		// A starved farm dealt its tasks unevenly, which a faster master would not.
-		if farm := w.Structure.Farm; farm != nil && w.Findings[0].Kind == "master-bottleneck" {
-			whatIf += fmt.Sprintf(" --with-workers %d", farm.Workers)
-		}
-		return whatIf
+	command := "whatif " + w.Job
+	for _, argument := range w.Findings[0].WhatIf {
+		command += " " + shellQuote(argument)
 	}
-	return whatIf + " --ideal-network"
+	if len(command) > longest || command != text.Safe(command) {
+		return "whatif " + w.Job + " --finding 1"
+	}
+	return command
 }
 
-// regionToSpeedUp picks the first finding's region or else the critical path's, if a user can type it and change it.
-func (w writer) regionToSpeedUp() string {
-	places := []result.Place{w.Findings[0].Place}
-	if len(w.NearCritical) > 0 {
-		places = append(places, w.NearCritical[0].Place)
-	}
-	for _, place := range places {
-		if len(place.CallPath) == 0 {
-			continue
-		}
-		name := place.CallPath[len(place.CallPath)-1]
-		if name != "" && name == text.Safe(name) && !w.IsLibraryCall(name) {
-			return text.ShortName(name)
-		}
-	}
-	return ""
-}
-
-var shellWord = regexp.MustCompile(`^\w[\w=:.]*$`)
+var shellWord = regexp.MustCompile(`^[\w-][\w=:.@,+-]*$`)
 
 func shellQuote(s string) string {
 	if shellWord.MatchString(s) {

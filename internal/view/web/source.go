@@ -21,17 +21,9 @@ const (
 	maxSearched = 200_000
 )
 
-// located is the innermost call of a path whose file is known, or 0.
-func (r *run) located(callPath int) int {
-	for callPath > 0 && r.Tree[callPath].File == "" {
-		callPath = r.Tree[callPath].Parent
-	}
-	return callPath
-}
-
 // sourceURL is empty if there are no lines to show.
 func (r *request) sourceURL(of *run, callPath int) string {
-	if callPath = of.located(callPath); r.Source == nil || callPath == 0 {
+	if callPath = of.Tree.Located(callPath); r.Source == nil || callPath == 0 {
 		return ""
 	}
 	return fmt.Sprintf("%s/%d#L%d", of.URL("source"), callPath, of.Tree[callPath].Line)
@@ -58,15 +50,23 @@ func (r *request) source(of *run) error {
 	type line struct {
 		Number int
 		Text   string
+		// Share is of the function's own time, for a hot line.
+		Share float64
 	}
 	body := struct {
 		File, Function string
 		Line           int
+		Hot, CallSite  bool
 		Lines          []line
-	}{File: text.Safe(name), Function: of.name(callPath), Line: region.Line}
+	}{File: text.Safe(name), Function: of.name(callPath), Line: region.Line, Hot: region.Lines != "", CallSite: region.CallSite}
 	for words := range strings.Lines(string(content)) {
 		words = strings.ReplaceAll(strings.TrimRight(words, "\r\n"), "\t", "    ")
-		body.Lines = append(body.Lines, line{len(body.Lines) + 1, text.Safe(words)})
+		body.Lines = append(body.Lines, line{Number: len(body.Lines) + 1, Text: text.Safe(words)})
+	}
+	for _, hot := range region.Lines.All() {
+		if hot.Line <= len(body.Lines) {
+			body.Lines[hot.Line-1].Share = hot.Share
+		}
 	}
 	return r.render(http.StatusOK, page{Template: "source", Title: body.File, Run: of, Body: body})
 }
