@@ -31,7 +31,7 @@ func (r *run) checkScanned() error {
 	for _, f := range r.RankInfos {
 		last = max(last, f.Last)
 	}
-	if r.Scope.From >= last {
+	if r.request.Window != nil && r.Scope.From >= last {
 		return fmt.Errorf("the window starts at %s, but %s ends at %s", text.Seconds(r.request.Window.From), r.Defs.Path, text.Seconds(r.Defs.Seconds(last)))
 	}
 	return r.checkMetrics()

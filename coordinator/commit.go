@@ -41,6 +41,9 @@ func (r *run) writeTables(s *analysis.Shard, p *profile.Profile, pages result.Pa
 	writeRows(s, analysis.Edges, pages, result.EdgeTable, func(e *analysis.Edge) result.Edge { return result.Edge(*e) })
 	writeRows(s, critpath.Stints, pages, result.StintTable, func(s *result.Stint) result.Stint { return *s })
 	writeRows(s, critpath.Passages, pages, result.PassageTable, func(p *result.Passage) result.Passage { return *p })
+	if r.summary.Steps != nil {
+		table.Check(writeSteps(s, pages))
+	}
 	table.Check(result.WriteSystem(pages, r.Defs))
 	table.Check(overview.Store(s, overview.Plan(r.RankInfos, r.ShardOf), pages))
 	return writeTotals(pages, p)

@@ -59,6 +59,8 @@ type run struct {
 	config  Config
 	request job.Request
 	summary *result.Summary
+	// loop is nil unless the run has steps.
+	loop *mainLoop
 }
 
 // workers runs tasks over the bus.
@@ -75,6 +77,9 @@ func (w workers) Run(ctx context.Context, assignments []pipeline.Assignment, don
 }
 
 func (r *run) do(ctx context.Context) error {
+	if err := r.request.CheckSteps(); err != nil {
+		return err
+	}
 	if err := r.makePlan(ctx); err != nil {
 		return err
 	}
@@ -85,6 +90,9 @@ func (r *run) do(ctx context.Context) error {
 		if err := r.correctClocks(ctx); err != nil {
 			return err
 		}
+	}
+	if err := r.keepToSteps(ctx); err != nil {
+		return err
 	}
 	if r.request.WhatIf == nil {
 		if err := r.Explain(ctx, r.RankInfos); err != nil {
@@ -120,6 +128,9 @@ func (r *run) conclude(ctx context.Context, p *profile.Profile) error {
 		}
 		r.summary.Stages = r.Costs()
 		return r.config.Commit(ctx, r.summary, func(result.PageWriter) error { return nil })
+	}
+	if err := r.describeSteps(ctx, p); err != nil {
+		return err
 	}
 	if err := r.Timed(&pipeline.Diagnose, func() error { return r.diagnose(ctx, p) }); err != nil {
 		return err

@@ -19,6 +19,7 @@ import (
 func (r *run) diagnose(ctx context.Context, p *profile.Profile) error {
 	l := &stageLauncher{ctx: ctx, run: r, profile: p}
 	return l.withShape(func(shape *diagnosis.Shape) error {
+		r.dropStepsOfTasks(p, shape.Farm)
 		return diagnosis.Diagnose(p, shape, r.Network, l, r.summary)
 	})
 }

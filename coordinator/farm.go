@@ -28,6 +28,10 @@ func (l *stageLauncher) reschedule(shape *diagnosis.Shape, scenario replay.Scena
 	if l.speedups, err = farmSpeedups(scenario.Changes, shape.Roles); err != nil {
 		return err
 	}
+	if shape.Farm.Rounds() > 0 && whatIf.Workers != len(shape.Farm.Workers) {
+		l.run.summary.Caveats = append(l.run.summary.Caveats, l.run.summary.Sayf(
+			"The master is taken to hand out the same tasks in rounds of %d, one to each worker. If a round needs the results of the one before, its work must be divided anew to gain from more workers.", whatIf.Workers))
+	}
 	return l.predictFarm(shape, whatIf.Workers)
 }
 

@@ -22,13 +22,7 @@ func (r *run) checkMetrics() error {
 	if err != nil {
 		return err
 	}
-	regions := r.Defs.Regions
-	if len(regions) == 0 && r.Tree != nil {
-		for _, path := range r.Tree[1:] {
-			regions = append(regions, path.Region)
-		}
-	}
-	if err := file.Check(r.Defs, regions); err != nil {
+	if err := file.Check(r.Defs, r.regions()); err != nil {
 		return err
 	}
 	first, last := trace.MaxTicks, -trace.MaxTicks
@@ -40,6 +34,17 @@ func (r *run) checkMetrics() error {
 	return file.CheckSlices(r.Defs.Seconds(last-first), len(r.Defs.Processes))
 }
 
+// regions is empty until they are known.
+func (r *run) regions() []trace.Region {
+	regions := r.Defs.Regions
+	if len(regions) == 0 && r.Tree != nil {
+		for _, path := range r.Tree[1:] {
+			regions = append(regions, path.Region)
+		}
+	}
+	return regions
+}
+
 // measure adds the results of the job's metrics file to the summary.
 func (r *run) measure(ctx context.Context) error {
 	if r.request.Metrics == "" {
@@ -47,6 +52,13 @@ func (r *run) measure(ctx context.Context) error {
 	}
 	orders := measure.Orders{Text: r.request.Metrics, Totals: maps.Clone(r.summary.Totals)}
 	orders.Totals[usermetric.Runtime] = r.summary.Runtime
+	file, err := usermetric.Parse(r.request.Metrics)
+	if err != nil {
+		return err
+	}
+	if orders.Loop, err = file.NeedsLoop(r.Defs, r.regions(), r.loop != nil); err != nil {
+		return err
+	}
 	seen, err := pipeline.Measure.Run(ctx, r.Job, orders)
 	if err != nil {
 		return err

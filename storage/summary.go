@@ -48,6 +48,7 @@ func headline(full *result.Summary) *result.Summary {
 // detach copies a summary so far that its lists of ranks can be replaced.
 func detach(original *result.Summary) *result.Summary {
 	s := *original
+	s.Structure.Groups = slices.Clone(s.Structure.Groups)
 	s.Waits, s.Causes, s.CriticalPath = slices.Clone(s.Waits), slices.Clone(s.Causes), slices.Clone(s.CriticalPath)
 	s.Findings, s.NearCritical = slices.Clone(s.Findings), slices.Clone(s.NearCritical)
 	for i, curve := range s.NearCritical {
@@ -82,7 +83,11 @@ func rankLists(s *result.Summary) []*[]int {
 			lists = append(lists, &curve.TakesOver.Ranks)
 		}
 	}
-	return append(lists, &s.Unrecorded)
+	lists = append(lists, &s.Unrecorded)
+	for i := range s.Structure.Groups {
+		lists = append(lists, &s.Structure.Groups[i].Ranks)
+	}
+	return lists
 }
 
 func (w *pageWriter) putSummary(summary *result.Summary) error {

@@ -98,6 +98,8 @@ func addScopeFlags(cmd *cobra.Command, request *job.Request) {
 	flags := cmd.Flags()
 	flags.Var(value(&request.Phase, parseName), "phase", "report only the time inside `REGION`")
 	flags.Var(value(&request.Window, job.ParseWindow), "window", "report only the time `FROM:TO` since the trace's start, such as 2s:5s or 2s:")
+	flags.Var(value(&request.Steps, job.ParseSteps), "steps", "report only the steps `FIRST:LAST` of the main loop, such as 10:20 or 10:")
+	cmd.MarkFlagsMutuallyExclusive("window", "steps")
 	flags.BoolVar(&request.CorrectClocks, "correct-clocks", true, "correct clocks that disagree; =false keeps the recorded times")
 	flags.Var(value(&request.Waits, job.ParseWaits), "waits", "the `KINDS` of wait to follow: all, which is the default, or classic for only MPI's messages and collectives")
 	flags.Var(value(&request.Metrics, readMetrics), "metrics", "also compute the metrics and alerts that `FILE` defines")

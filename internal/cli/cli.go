@@ -117,6 +117,7 @@ Each flag can be set by a variable instead: --with-workers by LONGPOLE_WITH_WORK
 	completeDirectory(root, "store")
 	a.addFlags(root)
 	root.AddCommand(a.viewCommand())
+	root.AddCommand(a.stepsCommand())
 	root.AddCommand(a.submitCommand(), a.statusCommand(), a.cancelCommand(), a.backupCommand(), a.restoreCommand())
 	root.AddCommand(
 		a.analyzeCommand(), a.whatIfCommand(), a.reportCommand(), a.diffCommand(), a.scalingCommand(),

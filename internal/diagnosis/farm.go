@@ -125,7 +125,9 @@ func unevenTasks(s *study) []proposal {
 			text.Plural(all.Tasks, s.say("task")), text.Seconds(longest), times(longest/mean), text.Percent(s.workerIdle()), text.Percent(s.summary.Structure.Farm.MasterUtilisation)),
 			s.causedWaiting(found.Cost, nil))
 		found.Advice = s.say("Hand out the longest tasks first, so that short ones fill the end, or split them.")
-		if longest >= s.Defs.Seconds(all.Work)/float64(len(s.Farm.Workers)) {
+		if s.Farm.Rounds() > 0 {
+			found.Advice = s.say("Each round lasts as long as its longest task. Make the tasks of a round the same size, or if they need not wait for the round before, give each worker its next as soon as it is free.")
+		} else if longest >= s.Defs.Seconds(all.Work)/float64(len(s.Farm.Workers)) {
 			found.Advice = s.sayf("Split the long tasks: in any order, and with any number of workers, the run lasts at least %s. Until then, start them first.", text.Seconds(longest))
 		}
 		return found
@@ -204,7 +206,7 @@ func (s *study) workersEach() float64 {
 	return float64(len(s.Farm.Workers)) / float64(len(s.Farm.Pools()))
 }
 
-// rounds is how often the farm runs dry, as all its workers meet in a collective or end.
+// rounds is how often the farm runs dry, as all its workers meet in a collective, answer or end.
 func (s *study) rounds() float64 {
-	return 1 + float64(s.Farm.Total().Collectives)/float64(len(s.Farm.Workers))
+	return max(float64(s.Farm.Rounds()), 1+float64(s.Farm.Total().Collectives)/float64(len(s.Farm.Workers)))
 }

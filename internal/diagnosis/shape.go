@@ -42,14 +42,22 @@ func Recognise(p *profile.Profile, edges structure.Edges, stages Stages) (*Shape
 			shape.Farm, shape.Roles = f, roles
 			shape.Structure = result.Structure{Kind: result.MasterWorker, Masters: masters, Description: fmt.Sprintf(
 				"master/worker, with %s handing out tasks", text.NamedRanks(masters))}
+			if rounds := f.Rounds(); rounds > 0 {
+				shape.Structure.Description += fmt.Sprintf(", one to each worker in each of %s", text.Plural(rounds, "round"))
+			}
 			return shape, nil
 		}
 	}
 	collectives := mostCollectives(p)
 	if shape.pipeline = shape.graph.Pipeline(collectives); shape.pipeline != nil {
 		shape.Structure = describePipeline(shape.pipeline)
-	} else {
-		shape.Structure = shape.graph.SPMD(collectives > 0, p.Sum(metric.BytesSent) > 0)
+		return shape, nil
+	}
+	if shape.Structure = shape.graph.SPMD(collectives > 0, p.Sum(metric.BytesSent) > 0); shape.Structure.Kind != result.SPMD {
+		return shape, nil
+	}
+	if groups := structure.Groups(p); groups != nil {
+		shape.Structure = result.Structure{Kind: result.Groups, Groups: groups, Description: fmt.Sprintf("%d groups of ranks with different jobs", len(groups))}
 	}
 	return shape, nil
 }
@@ -97,7 +105,7 @@ func (s *study) describe() result.Structure {
 	}
 	all, workers := s.Farm.Total(), len(s.Farm.Workers)
 	described.Farm = &result.Farm{
-		Workers: workers, Tasks: all.Tasks, Limit: "workers",
+		Workers: workers, Tasks: all.Tasks, Rounds: s.Farm.Rounds(), Limit: "workers",
 		ShortestTask: s.Defs.Seconds(all.Shortest), MeanTask: s.meanTask(), LongestTask: s.Defs.Seconds(all.Longest),
 		MasterUtilisation: min(1, profile.Ratio(s.Defs.Seconds(s.Farm.Busiest().Busy), s.runtime)),
 		WorkerIdle:        s.workerIdle(),

@@ -19,6 +19,8 @@ type Request struct {
 	Phase string `json:"phase,omitempty"`
 	// Window restricts the result to the time between two instants.
 	Window *Window `json:"window,omitempty"`
+	// Steps restricts the result to the time of some steps of the main loop.
+	Steps *StepRange `json:"steps,omitempty"`
 	// CorrectClocks corrects the clocks if they disagree. It is true in a new request that does not say, and
 	// false in a stored one that does not, so it is always written.
 	CorrectClocks bool `json:"correct_clocks"`

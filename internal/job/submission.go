@@ -37,7 +37,7 @@ const (
 )
 
 // Submission asks a service for a job. Only Trace is needed, or else WhatIf: a
-// what-if job takes its trace, phase, window and clocks from the job that it is of.
+// what-if job takes its trace, phase, window, steps and clocks from the job that it is of.
 type Submission struct {
 	// Version is 0 for 1.
 	Version int `json:"version,omitempty"`
@@ -104,7 +104,7 @@ func (s *Submission) Check() error {
 }
 
 func (r *Request) check() error {
-	errs := []error{checkText("trace", r.Trace, maxPath), within("shards", float64(r.Shards), 0, MaxShards)}
+	errs := []error{checkText("trace", r.Trace, maxPath), within("shards", float64(r.Shards), 0, MaxShards), r.CheckSteps()}
 	if r.WhatIf != nil {
 		errs = append(errs, r.WhatIf.check())
 	} else if r.Trace == "" {

@@ -4,6 +4,7 @@ package result
 const (
 	MasterWorker = "master-worker"
 	Pipeline     = "pipeline"
+	Groups       = "groups"
 	SPMD         = "spmd"
 	Other        = "other"
 )
@@ -19,12 +20,27 @@ type Structure struct {
 	// Pattern names an SPMD run's neighbour pattern.
 	Pattern string `json:"pattern,omitempty"`
 	Farm    *Farm  `json:"farm,omitempty"`
+	// Groups is ordered by their lowest ranks.
+	Groups []Group `json:"groups,omitempty"`
+}
+
+// Group is ranks with a job of their own.
+type Group struct {
+	// Ranks ascends.
+	Ranks []int `json:"ranks"`
+	// Function marks the job. It is the last of the Place's call path.
+	Function string `json:"function"`
+	Place
+	// Busy is the mean rank's time outside communication.
+	Busy float64 `json:"busy"`
 }
 
 // Farm describes the tasks of a master/worker run.
 type Farm struct {
-	Workers      int     `json:"workers"`
-	Tasks        int64   `json:"tasks"`
+	Workers int   `json:"workers"`
+	Tasks   int64 `json:"tasks"`
+	// Rounds is set if the master hands each worker one task, and collects all before the next.
+	Rounds       int64   `json:"rounds,omitempty"`
 	ShortestTask float64 `json:"shortest_task"`
 	MeanTask     float64 `json:"mean_task"`
 	LongestTask  float64 `json:"longest_task"`

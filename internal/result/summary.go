@@ -59,7 +59,9 @@ type Summary struct {
 	// Teams is set for a run with teams of threads.
 	Teams     *Teams    `json:"teams,omitempty"`
 	Structure Structure `json:"structure"`
-	Findings  []Finding `json:"findings"`
+	// Steps is set if the run has a certain main loop.
+	Steps    *Steps    `json:"steps,omitempty"`
+	Findings []Finding `json:"findings"`
 	// Verdict is a sentence that stands in for the findings when there are none.
 	Verdict string `json:"verdict,omitempty"`
 	// Caveats are sentences on how far the findings can be trusted.

@@ -28,6 +28,8 @@ const (
 	// untilMark ends a step at each probe, or each exit from a region.
 	untilMark
 	byTime
+	// byLoop follows the steps of the main loop. Only a Binding has it: see Binding.UseLoop.
+	byLoop
 )
 
 // String says what a step is.
@@ -53,7 +55,7 @@ var (
 )
 
 func parseAxis(s *statement) (axis, error) {
-	const forms = `write per REGION, per PROBE, per end of PROBE, per 100ms or per run; put a name with spaces in "quotes"`
+	const forms = `write per step, per REGION, per PROBE, per end of PROBE, per 100ms or per run; put a name with spaces in "quotes"`
 	words := strings.TrimSuffix(s.body, ":")
 	if words == "run" {
 		return axis{}, nil

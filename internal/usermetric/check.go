@@ -17,6 +17,8 @@ type mention struct {
 	wants wanted
 	rank  int
 	slice float64
+	// perStep marks the line "per step", which needs no region or probe of that name.
+	perStep bool
 }
 
 type wanted uint8
@@ -38,7 +40,7 @@ func (f *File) Check(defs *trace.Definitions, regions []trace.Region) error {
 		if size := len(defs.Processes); m.rank >= size {
 			return &Error{m.line, fmt.Sprintf("the run has no rank %d", m.rank), fmt.Sprintf("its ranks are 0..%d, and size - 1 is the last of any run", size-1)}
 		}
-		if m.name == "" || m.wants&aRegion != 0 && len(regions) == 0 {
+		if m.name == "" || m.perStep || m.wants&aRegion != 0 && len(regions) == 0 {
 			continue
 		}
 		if err := m.find(defs.Counters, regions); err != nil {
@@ -50,6 +52,7 @@ func (f *File) Check(defs *trace.Definitions, regions []trace.Region) error {
 
 func (m *mention) find(counters []trace.Counter, regions []trace.Region) error {
 	var names []string
+	sampled := false
 	if m.wants&aCounter != 0 {
 		for _, counter := range counters {
 			names = append(names, counter.Name)
@@ -60,11 +63,19 @@ func (m *mention) find(counters []trace.Counter, regions []trace.Region) error {
 	}
 	if m.wants&aRegion != 0 {
 		for _, region := range regions {
-			if analysis.Names(m.name, region.Name) {
+			switch {
+			case !analysis.Names(m.name, region.Name):
+			case region.Sampled && m.wants == regionOrCounter:
+				sampled = true
+			default:
 				return nil
 			}
 			names = append(names, text.ShortName(region.Name))
 		}
+	}
+	if sampled {
+		return &Error{m.line, fmt.Sprintf("%.80s is known only from samples of the stack, which do not show where one call of it ends and the next begins", m.name),
+			"write per step for the steps of the main loop, or mark it with longpole_begin from longpole.h"}
 	}
 	suggestion := "it has none at all: record with probes from longpole.h, or with hardware counters"
 	if len(names) > 0 {

@@ -52,7 +52,7 @@ func newCompiler(statements []*statement) *compiler {
 func (c *compiler) statement(s *statement) (out *output, err error) {
 	if c.current = s; s.keyword == "per" {
 		c.axis, err = parseAxis(s)
-		c.mentions = append(c.mentions, mention{line: s.line, name: c.axis.name, slice: c.axis.slice, wants: regionOrCounter})
+		c.mentions = append(c.mentions, mention{line: s.line, name: c.axis.name, slice: c.axis.slice, wants: regionOrCounter, perStep: c.axis == perStep})
 		return nil, err
 	}
 	if earlier := c.defined[s.name]; earlier != nil {

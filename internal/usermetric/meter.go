@@ -20,6 +20,7 @@ type Meter struct {
 	started, running bool
 	// marks counts the occurrences of each name.
 	marks [maxNames]int64
+	loopSteps
 	sums
 }
 
@@ -50,6 +51,7 @@ type frame struct {
 func (b *Binding) Meter(rank trace.Rank) *Meter {
 	m := &Meter{Binding: b, rank: rank, now: -trace.MaxTicks}
 	m.history = []interval{{open: b.Outside(), shared: b.Outside()}}
+	m.nextBound = math.MaxInt64
 	m.thread(0)
 	return m
 }
@@ -101,9 +103,11 @@ func (m *Meter) advance(to trace.Ticks) {
 		m.openStep(0, 0)
 	}
 	for m.running && m.nextSlice <= to {
+		m.cutLoop(m.nextSlice + 1)
 		m.now = m.nextSlice
 		m.cutSlices()
 	}
+	m.cutLoop(to)
 	m.now = max(m.now, to)
 }
 
@@ -165,6 +169,9 @@ func (m *Meter) move(t *thread, open Regions) {
 
 func (m *Meter) enter(t *thread, region trace.RegionID) {
 	info := m.region(region)
+	if m.isMain(t) {
+		m.cutLoop(m.now + 1)
+	}
 	if m.isMain(t) && (info.opens != 0 || info.traits != 0) {
 		m.chargeTime()
 	}

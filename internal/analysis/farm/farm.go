@@ -68,6 +68,13 @@ type Master struct {
 	Saved trace.Ticks
 	// Sends counts its messages to workers, and Replies those to the worker that it had heard from last.
 	Sends, Replies int64
+	// Rounds counts the times that it had heard back from all of several workers before it sent again, or ended.
+	// Collecting is its time between the first answer of each and the last.
+	Rounds     int64
+	Collecting trace.Ticks
+	// Meanwhile is its work between a send and the next receive, and Collectives counts those after its first message.
+	Meanwhile   trace.Ticks
+	Collectives int64
 }
 
 // Worker sums up a worker's tasks.
@@ -154,11 +161,43 @@ func (f *Farm) EvenCounts() bool {
 	return slices.MaxFunc(f.Workers, byTasks).Tasks-slices.MinFunc(f.Workers, byTasks).Tasks <= 1
 }
 
+// InRounds reports whether a master hands each of its workers one task, and collects all before the next.
+func (f *Farm) InRounds(m Master) bool {
+	most := f.mostTasks(m)
+	// Greetings at the start and farewells at the end may each look like a round.
+	return most > 1 && m.Rounds >= most && m.Rounds <= most+2
+}
+
+func (f *Farm) mostTasks(m Master) (most int64) {
+	for _, w := range f.Workers {
+		if w.Master == m.Rank {
+			most = max(most, w.Tasks)
+		}
+	}
+	return most
+}
+
+// Rounds is their number if the busiest master works in rounds, and else 0.
+func (f *Farm) Rounds() int64 {
+	m := f.Busiest()
+	if m.Busy < 0 || !f.InRounds(m) {
+		return 0
+	}
+	return f.mostTasks(m)
+}
+
 // Genuine tells a farm from an SPMD code whose messages all pass one rank. That meets in
 // collectives as often as it gets messages, or its centre takes an equal part in each step.
 func (f *Farm) Genuine() bool {
 	all := f.Total()
-	if all.Tasks < 2 || 2*all.Collectives >= all.Tasks {
+	if all.Tasks < 2 {
+		return false
+	}
+	meets := 2*all.Collectives >= all.Tasks
+	// In rounds, a master may do much before and after the tasks, and hold a collective for each. It does not work beside them.
+	if m := f.Busiest(); f.InRounds(m) && 3*m.Meanwhile*trace.Ticks(len(f.Workers)) <= all.Work {
+		return !meets || m.Collectives*int64(len(f.Workers)) >= all.Collectives
+	} else if meets {
 		return false
 	}
 	var shared trace.Ticks
@@ -192,6 +231,9 @@ type dispatch struct {
 	Before, Service trace.Ticks
 	// Meets is 1 if it took part in a collective.
 	Meets int64
+	// Collecting is the part of Service before the last answer of a round, and Ends is 1 if it had that.
+	Collecting trace.Ticks
+	Ends       int64
 }
 
 // task is what a worker did with a message.

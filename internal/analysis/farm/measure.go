@@ -27,7 +27,7 @@ func Measure(s *analysis.Shard, setup *Setup) Farm {
 		case IsMaster:
 			m.open(rank)
 			dispatchRows.Start(int64(rank))
-			w := masterWalk{meter: m, out: dispatchRows, Master: Master{Rank: rank}, heard: trace.NoRank}
+			w := masterWalk{meter: m, out: dispatchRows, Master: Master{Rank: rank}, heard: trace.NoRank, awaited: map[trace.Rank]bool{}}
 			reader.Each(rank, w.visit)
 			m.report(f.MasterWork)
 			w.finish()

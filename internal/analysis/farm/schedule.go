@@ -25,6 +25,9 @@ type Pool struct {
 	// Weight decides its share of the workers.
 	Weight   float64
 	MeanTask trace.Ticks
+	// InRounds is set for a master that works in rounds, and Answer is then its time for each answer.
+	InRounds bool
+	Answer   trace.Ticks
 }
 
 // Variant is a farm that might have been.
@@ -53,6 +56,9 @@ func (f *Farm) Pools() []Pool {
 	for _, m := range f.Masters {
 		if load := f.Handed[m.Rank]; load.Tasks > 0 {
 			pool := Pool{Master: m.Rank, Begin: m.Begin - begin, Weight: workers[m.Rank], MeanTask: load.Work / trace.Ticks(load.Tasks)}
+			if pool.InRounds = f.InRounds(m); pool.InRounds {
+				pool.Answer = m.Collecting / trace.Ticks(max(1, load.Tasks-m.Rounds))
+			}
 			if shared {
 				pool.Weight = float64(1 + load.Work)
 			}
@@ -123,6 +129,7 @@ func (c *scheduler) join(s *analysis.Shard) {
 				carried.Before += d.Before
 			}
 			carried.Service, carried.Meets = carried.Service+d.Service, carried.Meets|d.Meets
+			carried.Collecting, carried.Ends = carried.Collecting+d.Collecting, carried.Ends|d.Ends
 			for sorted.Peek() != nil && sorted.Peek().Send < d.Send {
 				sorted.Next()
 			}
@@ -146,7 +153,12 @@ func (c *scheduler) span(v Variant) trace.Ticks {
 	left := v.Workers
 	for i, pool := range c.pools {
 		workers := max(1, min(int(math.Round(float64(left)*pool.Weight/weight)), left-(len(c.pools)-1-i)))
-		span = max(span, pool.Begin+c.serve(first, c.ends[i], Variant{workers, v.Even, max(1, v.Faster)}, pool.MeanTask))
+		own := Variant{workers, v.Even, max(1, v.Faster)}
+		if pool.InRounds {
+			span = max(span, pool.Begin+c.serveRounds(first, c.ends[i], own, &pool))
+		} else {
+			span = max(span, pool.Begin+c.serve(first, c.ends[i], own, pool.MeanTask))
+		}
 		first, left, weight = c.ends[i], left-workers, weight-pool.Weight
 	}
 	return span
@@ -184,4 +196,27 @@ func (c *scheduler) serve(first, end int64, v Variant, meanTask trace.Ticks) tra
 		done = max(done, free)
 	}
 	return max(now, done)
+}
+
+// serveRounds is serve for a master that collects all answers once each worker has a task. With other workers, its rounds have another size.
+func (c *scheduler) serveRounds(first, end int64, v Variant, pool *Pool) (now trace.Ticks) {
+	faster := trace.Ticks(v.Faster)
+	c.asking = c.asking[:0]
+	for i := first; i < end; i++ {
+		t := *c.turns.At(i)
+		if t.Work < 0 || len(c.asking) == v.Workers {
+			for len(c.asking) > 0 {
+				now = max(now, trace.Ticks(c.asking.Pop().Key)) + pool.Answer/faster
+			}
+		}
+		// The answers are paid for above, wherever they now fall.
+		if now += (t.Before + max(0, t.Service-t.Collecting-trace.Ticks(t.Ends)*pool.Answer)) / faster; t.Work < 0 {
+			continue
+		}
+		if v.Even {
+			t.Work = pool.MeanTask
+		}
+		c.asking.Push(int64(now+t.Out+t.Work+t.Back), i, 0)
+	}
+	return now
 }

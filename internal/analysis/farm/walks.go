@@ -107,6 +107,9 @@ type masterWalk struct {
 	// ready is when the partners of the open call were, and involved whether any is a worker.
 	ready    trace.Ticks
 	involved bool
+	// awaited holds the workers that have not answered, and several is set once it has held more than one.
+	awaited map[trace.Rank]bool
+	several bool
 }
 
 func (m *masterWalk) visit(number int64, op *analysis.Op, d *analysis.Dependency) {
@@ -114,7 +117,7 @@ func (m *masterWalk) visit(number int64, op *analysis.Op, d *analysis.Dependency
 		return
 	}
 	if meets(op) && m.started {
-		m.next.Meets, m.listening = 1, true
+		m.next.Meets, m.listening, m.Collectives = 1, true, m.Collectives+1
 	}
 	receives, sends := m.exchange(op, d, IsWorker)
 	if m.isWith(op, d, IsWorker) && (m.started || receives || sends) {
@@ -126,13 +129,24 @@ func (m *masterWalk) visit(number int64, op *analysis.Op, d *analysis.Dependency
 	}
 	if receives {
 		m.heard, m.unanswered, m.next.Send = op.Peer, true, analysis.KeyOf(m.main, number)
+		m.collect(op.Peer)
 	}
 	if sends {
+		m.awaited[op.Peer] = true
+		m.several = m.several || len(m.awaited) > 1
 		if m.Sends++; op.Peer == m.heard {
 			m.Replies++
 		}
 		m.next.Send = analysis.KeyOf(m.main, number)
 		*m.out.Add(), m.next, m.listening, m.unanswered = m.next, dispatch{}, false, false
+	}
+}
+
+// collect notes an answer, which may end a round.
+func (m *masterWalk) collect(worker trace.Rank) {
+	if delete(m.awaited, worker); len(m.awaited) == 0 && m.several {
+		m.next.Collecting, m.next.Ends, m.several = m.next.Service, 1, false
+		m.Rounds, m.Collecting = m.Rounds+1, m.Collecting+m.next.Service
 	}
 }
 
@@ -146,7 +160,10 @@ func (m *masterWalk) exchangeWith(op *analysis.Op, d *analysis.Dependency, recei
 	if !m.started {
 		m.started, m.Begin, m.Saved = true, max(op.Enter, m.ready), m.skipTo(op.Enter)
 	}
-	m.charge(m.workUntil(op.Enter))
+	work := m.workUntil(op.Enter)
+	if m.charge(work); receives && !m.unanswered {
+		m.Meanwhile += work
+	}
 	m.involved, m.listening = true, m.listening || receives
 }
 

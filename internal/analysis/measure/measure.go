@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"longpole/internal/analysis"
+	"longpole/internal/analysis/steps"
 	"longpole/internal/metric"
 	"longpole/internal/table"
 	"longpole/internal/trace"
@@ -18,7 +19,7 @@ const cells table.Topic[usermetric.Cell] = "user cells"
 
 // The topics that Shard reads, and those that it writes for Evaluate.
 var (
-	Reads  = table.Topics{analysis.Waits, analysis.Segments, analysis.Cells}
+	Reads  = table.Topics{analysis.Waits, analysis.Segments, analysis.Cells, steps.Bounds}
 	Writes = table.Topics{cells}
 )
 
@@ -28,6 +29,8 @@ type Orders struct {
 	Text string
 	// Totals is as for usermetric.File.Evaluate.
 	Totals map[string]float64
+	// Loop is set if "per step" means the steps of the main loop.
+	Loop bool
 }
 
 // maxStreams bounds the files of one rank that are open at once.
@@ -59,6 +62,9 @@ func Shard(s *analysis.Shard, tr trace.Trace, orders Orders) (trace.Ticks, error
 		spans: table.NewSorter[usermetric.Span](s.WS),
 	}
 	defer m.close()
+	if orders.Loop {
+		m.binding.UseLoop()
+	}
 	m.open = append(m.open, m.binding.Outside())
 	for _, path := range s.Tree[1:] {
 		m.open = append(m.open, m.open[path.Parent]|m.binding.Opens(path.Name))
@@ -82,6 +88,7 @@ func (m *measurer) measure(rank trace.Rank) error {
 	}
 	m.sortSpans(rank)
 	meter := m.binding.Meter(rank)
+	meter.Follow(new(steps.Bounds.Cursor(m.shard.In, int64(rank))))
 	for len(due) > 0 {
 		index := due[0].Value
 		due.Pop()

@@ -19,6 +19,8 @@ type Profile struct {
 	Scope     analysis.Scope
 	// Ranks counts the ranks that have records. Every mean and share is among those.
 	Ranks int
+	// OutsideSteps is indexed by call path, or nil if the run has no steps. See ShareOutsideSteps.
+	OutsideSteps []float64
 
 	cells func(visit func(*analysis.Cell))
 	// totals is indexed by metric and call path. A metric without cells has none.

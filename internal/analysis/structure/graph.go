@@ -1,5 +1,5 @@
-// Package structure recognises the shape of a run from who sends to whom. It never
-// sees a name, and holds a few numbers for each rank however many edges there are.
+// Package structure recognises the shape of a run from who sends to whom, and from where ranks work.
+// Names play no part, and it holds a few numbers for each rank however many edges there are.
 package structure
 
 import (

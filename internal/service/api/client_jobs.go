@@ -47,6 +47,9 @@ func (c *Client) UploadKnown(ctx context.Context, s job.Submission, archive Arch
 	if s.Waits != "" {
 		q.Set("waits", s.Waits)
 	}
+	if s.Steps != nil {
+		q.Set("steps", s.Steps.String())
+	}
 	if s.Metrics != "" {
 		q.Set("metrics", s.Metrics)
 	}

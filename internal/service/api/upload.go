@@ -56,7 +56,7 @@ func refuseMidway(w http.ResponseWriter, r *http.Request, refusal error) {
 }
 
 func uploadSubmission(r *http.Request) (s job.Submission, err error) {
-	q := parseQuery(r, "filename", "name", "label", "phase", "window", "correct_clocks", "waits", "metrics", "shards", "whatif")
+	q := parseQuery(r, "filename", "name", "label", "phase", "window", "steps", "correct_clocks", "waits", "metrics", "shards", "whatif")
 	s = job.Submission{Name: q.Get("name"), Labels: q.labels(), IdempotencyKey: r.Header.Get(keyHeader), Request: job.Request{
 		Trace: q.Get("filename"), Phase: q.Get("phase"), Shards: q.number("shards", 0, 0, job.MaxShards), CorrectClocks: !q.Has("correct_clocks") || q.flag("correct_clocks"),
 		Waits: q.Get("waits"), Metrics: q.Get("metrics"),
@@ -67,6 +67,11 @@ func uploadSubmission(r *http.Request) (s job.Submission, err error) {
 	if q.Has("window") {
 		if s.Window, err = job.ParseWindow(q.Get("window")); err != nil {
 			q.fail("window: %v", err)
+		}
+	}
+	if q.Has("steps") {
+		if s.Steps, err = job.ParseSteps(q.Get("steps")); err != nil {
+			q.fail("steps: %v", err)
 		}
 	}
 	if q.Has("whatif") {

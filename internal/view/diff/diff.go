@@ -178,7 +178,7 @@ func (d *Diff) Comparable() error {
 	switch {
 	case d.A.Job == d.B.Job:
 		return fmt.Errorf("A and B are both job %s", d.A.Job) //nolint:staticcheck // A is a name.
-	case d.A.phase != d.B.phase || d.A.window != d.B.window:
+	case d.A.scope != d.B.scope || d.A.phase != d.B.phase || d.A.window != d.B.window:
 		const whole = "the whole run"
 		return fmt.Errorf("the jobs cover different parts of their runs (A: %s; B: %s)", cmp.Or(d.A.scope, whole), cmp.Or(d.B.scope, whole))
 	case d.A.cutShort:

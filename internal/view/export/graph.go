@@ -163,7 +163,7 @@ func (g *graph) addHandovers(ws *table.Workspace) error {
 		}
 		from, fromRank, started = g.nodes[g.place(rank, a.stint.Left)], a.stint.Rank, true
 	})
-	if request := g.Summary.Request; from != nil && request.Window == nil && request.Phase == "" {
+	if from != nil && g.Summary.Window() == nil && g.Summary.Request.Phase == "" {
 		from.last = true
 	}
 	return nil

@@ -155,7 +155,7 @@ func (p *profile) chartOfWaiting() (*chart, error) {
 	if slices.ContainsFunc(values, func(v []float64) bool { return v[2] > 0 }) {
 		c.Series = append(c.Series, series{"for other threads", "threads"})
 	}
-	if p.Summary.Request.Window != nil || p.Summary.Request.Phase != "" {
+	if p.Summary.Window() != nil || p.Summary.Request.Phase != "" {
 		c.Note = "This chart covers the whole run."
 	}
 	c.plot(values, 1, 0, func(i int) string { return at(i*group) + ": " + text.Percent(values[i][0]+values[i][1]+values[i][2]) })

@@ -81,7 +81,7 @@ func chooseWindow(run *timeline.Job, o Options) (w timeline.Window, err error) {
 			w.Ranks = append(w.Ranks, trace.Rank(rank))
 		}
 	}
-	asked := cmp.Or(o.Window, run.Summary.Request.Window, &job.Window{})
+	asked := cmp.Or(o.Window, run.Summary.Window(), &job.Window{})
 	if w.From, w.To = run.Ticks(asked.From), run.Layout.Last+1; asked.To > 0 {
 		w.To = min(w.To, max(w.From+1, run.Ticks(asked.To)))
 	}

@@ -88,6 +88,9 @@ func (w writer) structure() {
 		return
 	}
 	w.Heading("Structure", ": "+sentence(description))
+	for _, g := range w.Structure.Groups {
+		w.Paragraph("  ", fmt.Sprintf("%s: %s, busy for %s of the run.", text.ShortName(g.Function), w.who(g.Ranks), text.Percent(share(g.Busy, w.Runtime))))
+	}
 	if f := w.Structure.Farm; f != nil {
 		w.Paragraph("  ", fmt.Sprintf(
 			"%s ran %s of %s to %s (mean %s). The master was busy for %s of the run, and the workers idle for %s. %s",

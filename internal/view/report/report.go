@@ -79,6 +79,7 @@ func (w writer) sections(passed func(Section)) {
 		passed(AfterEfficiency)
 		w.diagnosis()
 		w.structure()
+		w.steps()
 		w.waiting()
 		passed(AfterWaiting)
 		w.causes()
@@ -120,6 +121,9 @@ func Scope(s *result.Summary) string {
 			end = fmt.Sprintf("%g s", window.To)
 		}
 		parts = append(parts, fmt.Sprintf("from %g s to %s", window.From, end))
+	}
+	if s.Request.Steps != nil {
+		parts = append(parts, stepScope(s.Request.Steps))
 	}
 	return strings.Join(parts, ", ")
 }

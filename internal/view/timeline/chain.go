@@ -273,7 +273,7 @@ func (j *Job) wasUnder(stored []pixel, w *result.Wait, under []bool) bool {
 // Extent is the time that the job is about: its window, or else the run without its start-up and shut-down.
 func (j *Job) Extent() (from, to trace.Ticks) {
 	from, to = j.Layout.Began, j.Layout.Ended
-	if w := j.Summary.Request.Window; w != nil {
+	if w := j.Summary.Window(); w != nil {
 		if from = max(from, j.Ticks(w.From)); w.To > 0 {
 			to = min(to, j.Ticks(w.To))
 		}

@@ -1,0 +1,204 @@
+package steps
+
+import (
+	"cmp"
+	"slices"
+
+	"longpole/internal/analysis"
+	"longpole/internal/table"
+	"longpole/internal/trace"
+)
+
+// mostOffers bounds the markers of one witness.
+const mostOffers = 4
+
+// Find looks for the main loop on those of the witnesses that are in the shard, whatever the job's scope.
+func Find(s *analysis.Shard, witnesses []trace.Rank) (found []Marker) {
+	out := marks.Writer(s.Out, table.Address{Shard: analysis.Everyone})
+	for _, rank := range s.Ranks {
+		if !slices.Contains(witnesses, rank) {
+			continue
+		}
+		q := readSequence(s, rank)
+		for i, r := range q.mainLoop() {
+			m := Marker{Rank: rank, Steps: r.beats, Table: int64(rank)*mostOffers + int64(i)}
+			path, isFunction := q.stepFunction(r)
+			m.Path, m.Visits = q.ids[path], q.visits[path]
+			out.Start(m.Table)
+			q.eachBeat(r, func(_ int64, c *call) {
+				visit := c.Visit
+				if isFunction {
+					visit = r.skipped + out.Len()
+				}
+				*out.Add() = mark{visit, c.Time}
+			})
+			found = append(found, m)
+		}
+		q.calls.Reset()
+	}
+	return found
+}
+
+// mostOfAStep is the share of a loop's time that a function must have to count as its body.
+const mostOfAStep = 0.8
+
+// stepFunction finds the outermost function that is called once for each beat and has most of the time. Failing that, it gives the beat's call.
+func (q *sequence) stepFunction(r *rhythm) (path analysis.LocalPath, found bool) {
+	path = q.symbols[r.symbol].path
+	for caller := q.parent[path]; caller > 0; caller = q.parent[caller] {
+		if !q.node(caller).Sampled && q.visits[caller] == r.skipped+r.beats && float64(q.inside[caller]) >= mostOfAStep*r.span() {
+			path, found = caller, true
+		}
+	}
+	return path, found
+}
+
+// mainLoop returns the rhythm of the steps, and then those of the loops around them. It returns none if it is not sure.
+func (q *sequence) mainLoop() []*rhythm {
+	levels := q.levels(q.longest(q.rhythms()))
+	if len(levels) == 0 {
+		return nil
+	}
+	chosen := 0
+	for i := 1; i < len(levels); i++ {
+		switch q.relate(levels[chosen].best, levels[i].witness) {
+		case encloses:
+			chosen = i
+		case unclear:
+			return nil
+		case accompanies:
+		}
+	}
+	var offers []*rhythm
+	for _, l := range levels[chosen:min(len(levels), chosen+mostOffers)] {
+		offers = append(offers, l.best)
+	}
+	return offers
+}
+
+// leastSpan is the share of the run below which no loop is the main one.
+const leastSpan = 0.05
+
+// occurrences says how often a phrase comes, and between which calls.
+type occurrences struct {
+	phrase
+	count, first, last int64
+}
+
+// phrases lists those that recur over some of the run: single symbols first, and then by when they first come.
+func (q *sequence) phrases() []occurrences {
+	const mostPhrases = 1 << 13
+	var all []occurrences
+	index := map[phrase]int{}
+	note := func(o occurrences) int {
+		i, known := index[o.phrase]
+		switch {
+		case known:
+			all[i].count, all[i].first, all[i].last = all[i].count+o.count, min(all[i].first, o.first), max(all[i].last, o.last)
+		case len(all) < mostPhrases || o.length < lookAhead:
+			i, index[o.phrase], all = len(all), len(all), append(all, o)
+		}
+		return i
+	}
+	// A symbol mostly begins the phrase that it began last time, which saves looking it up.
+	latest := make([]int, len(q.symbols))
+	q.each(0, q.calls.Len(), func(first int64, calls []call) {
+		for i := range calls {
+			c, number := &calls[i], first+int64(i)
+			if at := latest[c.Symbol]; at < len(all) && all[at].begins(c) {
+				all[at].count, all[at].last = all[at].count+1, number
+			} else {
+				latest[c.Symbol] = note(occurrences{phraseAt(c, lookAhead), 1, number, number})
+			}
+		}
+	})
+	for _, o := range slices.Clone(all) {
+		for length := int64(2); length < lookAhead; length *= 2 {
+			note(occurrences{phraseAt(&call{Symbol: o.symbol, Ahead: o.ahead}, length), o.count, o.first, o.last})
+		}
+	}
+	for id, s := range q.symbols {
+		all = append(all, occurrences{phrase{int64(id), 1, uint64(byte(id))}, s.count, s.first, s.last})
+	}
+	all = slices.DeleteFunc(all, func(o occurrences) bool {
+		from := q.calls.At(o.first).Time
+		return o.count < fewestSteps || float64(q.calls.At(o.last).Time-from) < leastSpan*float64(q.run.End-q.run.Start)
+	})
+	slices.SortFunc(all, func(a, b occurrences) int {
+		return cmp.Or(cmp.Compare(min(a.length, 2), min(b.length, 2)), cmp.Compare(a.first, b.first), cmp.Compare(a.length, b.length))
+	})
+	return all
+}
+
+// rhythms tries the phrases. Those that come as often as each other are mostly of one loop, so the earliest stands for the rest.
+func (q *sequence) rhythms() (found []*rhythm) {
+	const triesOfACount, mostTries = 3, 96
+	tries, total := map[int64]int{}, 0
+	var settled []occurrences
+	for _, o := range q.phrases() {
+		known := slices.ContainsFunc(settled, func(s occurrences) bool { return s.count == o.count && s.first <= o.first && o.first < s.last })
+		if known || tries[o.count] == triesOfACount || total == mostTries {
+			continue
+		}
+		r := &rhythm{phrase: o.phrase, first: o.first, last: o.last}
+		q.each(o.first, o.first+o.length, func(_ int64, calls []call) {
+			r.redundant = r.redundant || o.length > 1 && slices.ContainsFunc(calls, func(c call) bool { return 2*q.symbols[c.Symbol].count < 3*o.count })
+		})
+		// All that a redundant phrase can add is an earlier place in the step.
+		if r.redundant && !slices.ContainsFunc(settled, func(s occurrences) bool { return s.count == o.count }) {
+			continue
+		}
+		if tries[o.count], total = tries[o.count]+1, total+1; q.settle(r) {
+			found, settled = append(found, r), append(settled, o)
+		}
+	}
+	return found
+}
+
+// longest keeps the rhythms of the loop that lasts longest, unless the run is as much about something else.
+func (q *sequence) longest(rhythms []*rhythm) []*rhythm {
+	if len(rhythms) == 0 {
+		return nil
+	}
+	main := slices.MaxFunc(rhythms, func(a, b *rhythm) int { return cmp.Compare(a.span(), b.span()) })
+	rival := slices.ContainsFunc(rhythms, func(r *rhythm) bool { return (r.last < main.first || r.first > main.last) && 2*r.span() > main.span() })
+	// A short loop is the main one only if the rest of the run hardly communicates, as in a long start-up.
+	if rival || 2*main.span() < float64(q.run.End-q.run.Start) && 2*(main.last-main.first) < q.calls.Len() {
+		return nil
+	}
+	return slices.DeleteFunc(rhythms, func(r *rhythm) bool { return r.span() < 0.7*main.span() })
+}
+
+// A level is the rhythms with about as many beats. best marks its rounds, and witness shows how it differs from finer ones.
+type level struct{ best, witness *rhythm }
+
+// levels goes from the finest to the coarsest.
+func (q *sequence) levels(rhythms []*rhythm) (levels []level) {
+	slices.SortStableFunc(rhythms, func(a, b *rhythm) int { return cmp.Compare(b.beats, a.beats) })
+	// Some calls are left out of some steps, and others added. The right count is the one that most symbols share.
+	votes := func(r *rhythm) (n int) {
+		for id, s := range q.symbols {
+			if r.usual[id] && s.count%r.beats == 0 {
+				n++
+			}
+		}
+		return n
+	}
+	for len(rhythms) > 0 {
+		end := 1
+		for end < len(rhythms) && 3*rhythms[end].beats > 2*rhythms[0].beats {
+			end++
+		}
+		best := slices.MaxFunc(rhythms[:end], func(a, b *rhythm) int {
+			return cmp.Or(votes(a)-votes(b), cmp.Compare(a.beats, b.beats), cmp.Compare(b.first, a.first))
+		})
+		witness := best
+		for _, r := range rhythms[:end] {
+			if r.beats == best.beats && r.length < witness.length {
+				witness = r
+			}
+		}
+		levels, rhythms = append(levels, level{best, witness}), rhythms[end:]
+	}
+	return levels
+}

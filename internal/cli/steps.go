@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"longpole/internal/job"
+	"longpole/internal/result"
+	"longpole/internal/view/report"
+)
+
+func (a *app) stepsCommand() *cobra.Command {
+	var (
+		wanted *job.StepRange
+		asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use:   "steps JOB",
+		Short: "List the steps of a job's main loop, with their times and slowest ranks",
+		Example: `  longpole steps last --steps 10:20
+  longpole steps last --json`,
+		Args:              arguments("JOB"),
+		ValidArgsFunction: a.completeJobs(1),
+		RunE: action(func(ctx context.Context, args []string) error {
+			var summary *result.Summary
+			var rows []report.StepRow
+			err := a.withJobs(ctx, args, func(jobs library) (err error) {
+				if summary, err = findAnalysis(jobs, args[0]); err == nil {
+					rows, err = report.ReadSteps(summary, jobs.Tables(summary.Job), wanted)
+				}
+				return err
+			})
+			switch {
+			case err != nil:
+				return err
+			case asJSON:
+				return printJSON(ctx, rows)
+			}
+			return printText(ctx, report.StepTable(summary, rows, pageStyle()))
+		}),
+	}
+	cmd.Flags().Var(value(&wanted, job.ParseSteps), "steps", "list only the steps `FIRST:LAST`, such as 10:20")
+	addJSONFlag(cmd, &asJSON)
+	return cmd
+}

@@ -1,0 +1,62 @@
+package usermetric
+
+import (
+	"math"
+	"slices"
+
+	"longpole/internal/table"
+	"longpole/internal/trace"
+)
+
+// perStep means the steps of the main loop, unless the run has a probe, or a region with real visits, of that name.
+var perStep = axis{cut: fromMark, name: "step"}
+
+// NeedsLoop reports whether the file goes by the steps of the main loop. That is an error unless one was found.
+func (f *File) NeedsLoop(defs *trace.Definitions, regions []trace.Region, found bool) (bool, error) {
+	i := slices.IndexFunc(f.mentions, func(m mention) bool { return m.perStep })
+	if i < 0 || !slices.Contains(f.axes, perStep) || f.mentions[i].find(defs.Counters, regions) == nil {
+		return false, nil
+	}
+	if !found {
+		return false, &Error{f.mentions[i].line, "no main loop was found in the run, so it has no steps",
+			"write per end of CALL for an MPI call that ends each step, or per 100ms, or mark the steps with longpole.h"}
+	}
+	return true, nil
+}
+
+// UseLoop makes "per step" go by what each Meter is given to Follow.
+func (b *Binding) UseLoop() {
+	if a := slices.Index(b.file.axes, perStep); a >= 0 {
+		b.cuts[a] = boundAxis{cut: byLoop}
+	}
+}
+
+// loopSteps is a Meter's place among the steps of the main loop.
+type loopSteps struct {
+	bounds    *table.Cursor[trace.Ticks]
+	nextBound trace.Ticks
+	loopStep  int64
+}
+
+// Follow takes the times at which the rank's steps begin, and then that at which the last ends. It comes before any event.
+func (m *Meter) Follow(bounds *table.Cursor[trace.Ticks]) {
+	if first := bounds.Peek(); first != nil && slices.ContainsFunc(m.cuts, func(c boundAxis) bool { return c.cut == byLoop }) {
+		m.bounds, m.nextBound = bounds, *first
+	}
+}
+
+// cutLoop passes the bounds before a time. One at that very time waits for the next call, as what ends then is of the step before.
+func (m *Meter) cutLoop(before trace.Ticks) {
+	for m.running && m.nextBound < before {
+		a := slices.IndexFunc(m.cuts, func(c boundAxis) bool { return c.cut == byLoop })
+		m.now = max(m.now, m.nextBound)
+		m.bounds.Next()
+		if next := m.bounds.Peek(); next != nil {
+			m.nextBound, m.loopStep = *next, m.loopStep+1
+			m.openStep(a, m.loopStep)
+		} else {
+			m.nextBound = math.MaxInt64
+			m.closeStep(a)
+		}
+	}
+}

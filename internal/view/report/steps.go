@@ -1,0 +1,134 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"longpole/internal/job"
+	"longpole/internal/result"
+	"longpole/internal/text"
+	"longpole/internal/trace"
+)
+
+func stepScope(s *job.StepRange) string {
+	switch s.Last {
+	case 0:
+		return fmt.Sprintf("from step %d on", s.First)
+	case s.First:
+		return fmt.Sprintf("in step %d", s.First)
+	}
+	return fmt.Sprintf("in steps %d to %d", s.First, s.Last)
+}
+
+func (w writer) steps() {
+	s := w.Steps
+	if s == nil || w.Request.Phase != "" {
+		return
+	}
+	w.Heading("Steps", ": "+w.stepTimes())
+	if w.rows > 2 {
+		w.Paragraph("  ", w.stepChanges())
+	}
+}
+
+func (w writer) stepTimes() string {
+	s := w.Steps
+	count := text.Count(s.Count)
+	if s.Count < s.Total {
+		count += " of " + text.Count(s.Total)
+	}
+	marker := text.CallPath(s.Marker.CallPath, 2)
+	if w.full && s.Marker.Source != "" {
+		marker += " (" + s.Marker.Source + ")"
+	}
+	words := fmt.Sprintf("%s in %s, marked by %s", count, text.Seconds(s.Time), marker)
+	if w.Window() == nil {
+		words += fmt.Sprintf("; %s before the first, %s after the last", text.Seconds(s.StartUp), text.Seconds(s.ShutDown))
+	}
+	return words + "."
+}
+
+func (w writer) stepChanges() string {
+	s := w.Steps
+	var words []string
+	if s.Count > 1 {
+		words = append(words, fmt.Sprintf("A typical one takes %s, and the longest (step %d) %s.", text.Seconds(s.Typical), s.Slowest.Step, text.Seconds(s.Slowest.Time)))
+	}
+	switch t := s.Trend; {
+	case t == nil:
+	case t.Kind == result.NoTrend:
+		words = append(words, "They show no trend.")
+	default:
+		words = append(words, fmt.Sprintf("They get %s: from %s in the first third to %s in the last.", t.Kind, text.Seconds(t.Early), text.Seconds(t.Late)))
+	}
+	b := s.Imbalance
+	uneven := text.Plural(b.Steps, "uneven step")
+	switch {
+	case w.Recorded() < 2:
+	case b.Kind == result.Even:
+		words = append(words, w.Say("No rank lags behind the others."))
+	case b.RankSteps == s.Count:
+		words = append(words, w.Sayf("Rank %d is the slowest in every step.", b.Rank))
+	case b.RankSteps == b.Steps:
+		words = append(words, w.Sayf("Rank %d is the slowest in the %s.", b.Rank, uneven))
+	case b.Kind == result.SameRank:
+		words = append(words, w.Sayf("Rank %d is the slowest in %s of the %s.", b.Rank, text.Count(b.RankSteps), uneven))
+	case b.Kind == result.SameRanks:
+		words = append(words, w.Sayf("The same ranks are slow throughout; rank %d is the slowest in %s of the %s.", b.Rank, text.Count(b.RankSteps), uneven))
+	default:
+		words = append(words, w.Sayf("The slowest rank changes: none is that in more than %s of the %s.", text.Count(b.RankSteps), uneven))
+	}
+	return strings.Join(words, " ")
+}
+
+// StepRow is a result.Step in seconds.
+type StepRow struct {
+	Step        int64   `json:"step"`
+	From        float64 `json:"from"`
+	Time        float64 `json:"time"`
+	Waiting     float64 `json:"waiting"`
+	SlowestRank int     `json:"slowest_rank"`
+	MostWork    float64 `json:"most_work"`
+	MeanWork    float64 `json:"mean_work"`
+}
+
+// ReadSteps loads a job's table of steps. wanted may be nil for all.
+func ReadSteps(s *result.Summary, tables result.PageReader, wanted *job.StepRange) (rows []StepRow, err error) {
+	if s.Steps == nil {
+		return nil, fmt.Errorf("job %s has no steps: its run has no certain main loop, it covers a phase or no whole step, or an earlier release made it", s.Job)
+	}
+	wanted = cmp.Or(wanted, &job.StepRange{First: 1})
+	seconds := func(t trace.Ticks) float64 { return float64(t) / float64(s.TicksPerSecond) }
+	err = result.ReadRowsFrom(tables, result.StepTable, wanted.First, func(step result.Step) error {
+		if !wanted.Holds(step.Number) {
+			return result.ErrStop
+		}
+		rows = append(rows, StepRow{step.Number, seconds(step.From), seconds(step.To - step.From), seconds(step.Waiting), int(step.Slowest), seconds(step.MostWork), seconds(step.MeanWork)})
+		return nil
+	})
+	if err == nil && rows == nil {
+		err = fmt.Errorf("job %s has only steps %d to %d", s.Job, s.Steps.First, s.Steps.First+s.Steps.Count-1)
+	}
+	return rows, err
+}
+
+// StepTable lists steps under what the report says of them all.
+func StepTable(s *result.Summary, steps []StepRow, style text.Style) string {
+	page := text.NewPage(style)
+	w := writer{page, s, everything}
+	w.Heading("Steps", ": "+w.stepTimes())
+	w.Paragraph("  ", w.stepChanges())
+	w.Gap()
+	rows := make([][]string, len(steps))
+	for i, step := range steps {
+		rows[i] = []string{
+			fmt.Sprint(step.Step), text.Seconds(step.From), text.Seconds(step.Time), text.Seconds(s.PerRank(step.Waiting)),
+			text.Seconds(step.MeanWork), text.Seconds(step.MostWork), fmt.Sprint(step.SlowestRank),
+		}
+	}
+	number := text.Number
+	w.Table([]text.Column{number, number, number, number, number, number, number},
+		[]string{"step", "begins at", "time", "mean waiting", "mean work", "most work", s.Say("on rank")}, rows)
+	return page.String()
+}
