@@ -7,6 +7,7 @@ import (
 	"longpole/internal/analysis/critpath"
 	"longpole/internal/analysis/overview"
 	"longpole/internal/analysis/profile"
+	"longpole/internal/analysis/steps"
 	"longpole/internal/metric"
 	"longpole/internal/pipeline"
 	"longpole/internal/result"
@@ -42,7 +43,7 @@ func (r *run) writeTables(s *analysis.Shard, p *profile.Profile, pages result.Pa
 	writeRows(s, critpath.Stints, pages, result.StintTable, func(s *result.Stint) result.Stint { return *s })
 	writeRows(s, critpath.Passages, pages, result.PassageTable, func(p *result.Passage) result.Passage { return *p })
 	if r.summary.Steps != nil {
-		table.Check(writeSteps(s, pages))
+		table.Check(steps.Store(s, pages))
 	}
 	table.Check(result.WriteSystem(pages, r.Defs))
 	table.Check(overview.Store(s, overview.Plan(r.RankInfos, r.ShardOf), pages))

@@ -5,13 +5,12 @@ import (
 	"fmt"
 	"slices"
 
-	"longpole/internal/analysis"
 	"longpole/internal/analysis/farm"
 	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/steps"
 	"longpole/internal/pipeline"
-	"longpole/internal/result"
 	"longpole/internal/text"
+	"longpole/internal/trace"
 )
 
 // mainLoop is what the stages of steps have found.
@@ -23,7 +22,18 @@ type mainLoop struct {
 
 // findLoop returns nil if the run has no certain main loop.
 func (r *run) findLoop(ctx context.Context) (*mainLoop, error) {
+	const fewRanks, manyEvents = 128, 1 << 21
 	witnesses := steps.Witnesses(r.RankInfos)
+	// In a long run of few ranks the search is a notable part of the job. One witness will do if every rank bears it out.
+	if len(witnesses) > 1 && len(r.RankInfos) < fewRanks && r.Events > manyEvents {
+		if loop, err := r.askWitnesses(ctx, witnesses[:1]); err != nil || loop != nil && loop.Marked == loop.Ranks {
+			return loop, err
+		}
+	}
+	return r.askWitnesses(ctx, witnesses)
+}
+
+func (r *run) askWitnesses(ctx context.Context, witnesses []trace.Rank) (*mainLoop, error) {
 	markers, err := pipeline.Loop.Run(ctx, r.Job, witnesses)
 	if err != nil {
 		return nil, err
@@ -32,9 +42,10 @@ func (r *run) findLoop(ctx context.Context) (*mainLoop, error) {
 	if loop.Loop == nil {
 		return nil, nil
 	}
-	shards, err := pipeline.Cut.Run(ctx, r.Job, loop.Loop)
-	for _, cuts := range shards {
-		loop.Merge(cuts)
+	loop.Cuts, err = r.cut(ctx, loop.Loop)
+	if err == nil && loop.Marked < loop.Ranks && loop.Spares != nil {
+		loop.Markers = slices.Concat(loop.Spares, loop.Markers)
+		loop.Cuts, err = r.cut(ctx, loop.Loop)
 	}
 	if err != nil || !loop.Shared() {
 		return nil, err
@@ -45,6 +56,14 @@ func (r *run) findLoop(ctx context.Context) (*mainLoop, error) {
 	}
 	loop.Summary = sums[0]
 	return loop, nil
+}
+
+func (r *run) cut(ctx context.Context, loop *steps.Loop) (all steps.Cuts, err error) {
+	shards, err := pipeline.Cut.Run(ctx, r.Job, loop)
+	for _, cuts := range shards {
+		all.Merge(cuts)
+	}
+	return all, err
 }
 
 // keepToSteps narrows the scope to the steps that were asked for. As the scan charges only what is in scope, it reads the trace again.
@@ -71,14 +90,19 @@ func (r *run) describeSteps(ctx context.Context, p *profile.Profile) (err error)
 	if r.loop, err = r.findLoop(ctx); r.loop == nil {
 		return err
 	}
-	p.OutsideSteps = make([]float64, len(r.Tree))
-	for path, time := range r.loop.Outside {
-		p.OutsideSteps[path] = r.Defs.Seconds(time)
-	}
+	p.OutsideSteps = r.loop.OutsideSeconds(r.Defs, len(r.Tree))
 	// The steps' figures know no phase, and would pass for its own.
 	if described := r.loop.Steps; described.Count > 0 && (r.request.Phase == "" || r.request.Steps != nil) {
+		shards, err := pipeline.StepWaits.Run(ctx, r.Job, pipeline.None{})
+		if err != nil {
+			return err
+		}
+		var waiting trace.Ticks
+		for _, ticks := range shards {
+			waiting += ticks
+		}
 		from, to := p.Span()
-		described.Marker = r.Tree.Place(int(r.loop.Markers[0].Path))
+		described.Marker, described.Waiting = r.Tree.Place(int(r.loop.Markers[0].Path)), r.Defs.Seconds(waiting)
 		described.StartUp, described.ShutDown = r.Defs.Seconds(r.Scope.Overlap(from, r.loop.From)), r.Defs.Seconds(r.Scope.Overlap(r.loop.To, to))
 		r.summary.Steps = &described
 	}
@@ -90,10 +114,4 @@ func (r *run) dropStepsOfTasks(p *profile.Profile, f *farm.Farm) {
 	if f != nil && f.Rounds() == 0 && r.request.Steps == nil {
 		r.loop, r.summary.Steps, p.OutsideSteps = nil, nil, nil
 	}
-}
-
-func writeSteps(s *analysis.Shard, pages result.PageWriter) error {
-	out := result.NewRowWriter[result.Step](pages, result.StepTable)
-	steps.Rows.Each(s.In, 0, func(step *result.Step) { out.Add(*step) })
-	return out.Close()
 }

@@ -34,7 +34,7 @@ type Op struct {
 	Path   LocalPath
 	Flags  OpFlags
 	Thread int64
-	// Peer, Channel and Bytes describe a message at both its start and its completion.
+	// Peer, Channel and Bytes describe a message at both its start and its completion. The start of a collective has a Channel too.
 	Peer    trace.Rank
 	Channel Channel
 	Bytes   int64

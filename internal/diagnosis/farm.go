@@ -142,7 +142,9 @@ func (s *study) slowWorkers() bool {
 	busiest := greatest(s.Farm.Workers, func(w farm.Worker) float64 { return float64(w.Work) })
 	usual := s.meanTask() * float64(busiest.Tasks)
 	excess := s.Defs.Seconds(busiest.Work) - usual
-	return s.Farm.EvenCounts() && excess > slowerBy*usual && fairPart*excess > s.rounds()*(s.Defs.Seconds(all.Longest)-s.meanTask())
+	tails := s.rounds() * (s.Defs.Seconds(all.Longest) - s.meanTask())
+	// In rounds of one task each, a slow worker's tasks are all the long ones.
+	return s.Farm.EvenCounts() && excess > slowerBy*usual && (fairPart*excess > tails || s.Farm.Rounds() > 0 && 2*excess > tails)
 }
 
 // longWorkers lists the workers with a task of some length, or if any of those held up the run, only these.

@@ -87,9 +87,10 @@ var (
 
 // The stages that find the main loop, and measure its steps.
 var (
-	Loop  = Stage[[]trace.Rank, []steps.Marker]{Row{"loop", PerShard, 0, steps.FindReads, steps.FindWrites}, answering(steps.Find)}
-	Cut   = Stage[*steps.Loop, steps.Cuts]{Row{"cut", PerShard, 0, steps.CutReads, steps.CutWrites}, answering(steps.Cut)}
-	Steps = Stage[steps.Totals, steps.Summary]{Row{"steps", Single, 0, steps.SumReads, steps.SumWrites}, answering(steps.Sum)}
+	Loop      = Stage[[]trace.Rank, []steps.Marker]{Row{"loop", PerShard, 0, steps.FindReads, steps.FindWrites}, answering(steps.Find)}
+	Cut       = Stage[*steps.Loop, steps.Cuts]{Row{"cut", PerShard, 0, steps.CutReads, steps.CutWrites}, answering(steps.Cut)}
+	Steps     = Stage[steps.Totals, steps.Summary]{Row{"steps", Single, 0, steps.SumReads, steps.SumWrites}, answering(steps.Sum)}
+	StepWaits = Stage[None, trace.Ticks]{Row{"step-waits", PerShard, 0, steps.WaitReads, steps.WaitWrites}, summarising(steps.Wait)}
 )
 
 // The stages of a diagnosis or a prediction. Each that Diagnose calls for runs only if cheaper evidence does.
@@ -109,14 +110,14 @@ var (
 var (
 	Measure  = Stage[measure.Orders, trace.Ticks]{Row{"measure", PerShard, 0, measure.Reads, measure.Writes}, measureShard}
 	Evaluate = Stage[measure.Orders, []byte]{Row{"evaluate", Single, 0, measure.Writes, nil}, evaluate}
-	Commit   = Row{"commit", OnCoordinator, 0.02, overview.Writes.With(critpath.ChargeWrites...).With(analysis.Waits, analysis.Edges, steps.Rows), nil}
+	Commit   = Row{"commit", OnCoordinator, 0.02, overview.Writes.With(critpath.ChargeWrites...).With(analysis.Waits, analysis.Edges).With(steps.StoreReads...), nil}
 )
 
 // stages is the table, in the order in which a job first comes to each.
 var stages = []interface{ row() *Row }{
 	&Ingest, &Split, &Plan, &Sample, &Scan, &Combine, &Epochs, &Stalls, &Resolve, &Bound, &Fit,
 	&Link, &Stitch, &Weigh, &Sweep, &Overview, &Attribute, &Tally, &Summarise,
-	&Loop, &Cut, &Steps,
+	&Loop, &Cut, &Steps, &StepWaits,
 	&Traffic, &Diagnose, &Tasks, &Schedule, &Reorder, &Survey, &Compile, &Replay, &Retrace,
 	&Measure, &Evaluate, &Commit,
 }

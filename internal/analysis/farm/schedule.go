@@ -200,7 +200,7 @@ func (c *scheduler) serve(first, end int64, v Variant, meanTask trace.Ticks) tra
 
 // serveRounds is serve for a master that collects all answers once each worker has a task. With other workers, its rounds have another size.
 func (c *scheduler) serveRounds(first, end int64, v Variant, pool *Pool) (now trace.Ticks) {
-	faster := trace.Ticks(v.Faster)
+	faster, between := trace.Ticks(v.Faster), c.betweenRounds(first, end, pool)
 	c.asking = c.asking[:0]
 	for i := first; i < end; i++ {
 		t := *c.turns.At(i)
@@ -208,15 +208,35 @@ func (c *scheduler) serveRounds(first, end int64, v Variant, pool *Pool) (now tr
 			for len(c.asking) > 0 {
 				now = max(now, trace.Ticks(c.asking.Pop().Key)) + pool.Answer/faster
 			}
+			if t.Work >= 0 {
+				now += between / faster
+			}
 		}
-		// The answers are paid for above, wherever they now fall.
-		if now += (t.Before + max(0, t.Service-t.Collecting-trace.Ticks(t.Ends)*pool.Answer)) / faster; t.Work < 0 {
+		if t.Work < 0 {
+			now += t.handing(pool) / faster
 			continue
 		}
+		now += max(0, t.handing(pool)-trace.Ticks(t.Ends)*between) / faster
 		if v.Even {
 			t.Work = pool.MeanTask
 		}
 		c.asking.Push(int64(now+t.Out+t.Work+t.Back), i, 0)
 	}
 	return now
+}
+
+// handing is the master's time in a turn, without that for the answers.
+func (t *turn) handing(pool *Pool) trace.Ticks {
+	return t.Before + max(0, t.Service-t.Collecting-trace.Ticks(t.Ends)*pool.Answer)
+}
+
+// betweenRounds is how much longer the master takes over the first task of a round than over another.
+func (c *scheduler) betweenRounds(first, end int64, pool *Pool) trace.Ticks {
+	var time, count [2]trace.Ticks
+	for i := first + 1; i < end; i++ {
+		if t := c.turns.At(i); t.Work >= 0 {
+			time[t.Ends], count[t.Ends] = time[t.Ends]+t.handing(pool), count[t.Ends]+1
+		}
+	}
+	return max(0, time[1]/max(1, count[1])-time[0]/max(1, count[0]))
 }

@@ -167,6 +167,8 @@ func (q *recordQueue) emit(r *Record) {
 		if op.Peer, q.bytes = trace.Rank(r.Peer), r.Bytes; r.Flags.Has(analysis.Starts) {
 			op.Channel = r.Channel
 		}
+	} else if r.Flags.Has(analysis.IsCollective) && r.Flags.Has(analysis.Starts) {
+		op.Channel = analysis.ChannelOf(r.Channel.Comm(), 0)
 	}
 	op.Bytes = q.bytes
 	if r.unit != noUnit && r.Flags.Has(analysis.Starts) {

@@ -17,10 +17,10 @@ type call struct {
 	Ahead uint64
 }
 
-// A symbol stands for the calls that look the same: those of one call path that send to one rank, or to none.
+// A symbol stands for the calls that look the same: those of one call path that send to one rank, meet in one communicator, or do neither.
 type symbol struct {
-	path  analysis.LocalPath
-	sends bool
+	path         analysis.LocalPath
+	sends, meets bool
 	// first and last are numbers of calls.
 	count, first, last int64
 }
@@ -35,19 +35,20 @@ const (
 type sequence struct {
 	*localPaths
 	shard   *analysis.Shard
+	main    trace.Lane
 	run     analysis.LaneInfo
 	calls   *table.Spill[call]
 	symbols []symbol
 	index   flatmap.Map
 	ahead   uint64
-	// visits and inside are indexed by local path. inside is the time with that of the callees.
+	// visits and inside are indexed by local path. inside is the work with that of the callees.
 	visits []int64
 	inside []trace.Ticks
 }
 
 func readSequence(s *analysis.Shard, rank trace.Rank) *sequence {
 	main := s.Lanes.Main(rank)
-	q := &sequence{localPaths: newLocalPaths(s), shard: s, run: s.Info(main), calls: table.NewSpill[call](s.WS)}
+	q := &sequence{localPaths: newLocalPaths(s), shard: s, main: main, run: s.Info(main), calls: table.NewSpill[call](s.WS)}
 	q.open(s, rank)
 	q.visits, q.inside = make([]int64, len(q.ids)), make([]trace.Ticks, len(q.ids))
 	operations := analysis.Operations.Cursor(s.In, int64(rank))
@@ -56,7 +57,8 @@ func readSequence(s *analysis.Shard, rank trace.Rank) *sequence {
 	previous := analysis.PathChange{Time: q.run.First}
 	analysis.Timelines.EachBlock(s.In, int64(main), func(changes []analysis.PathChange) {
 		for _, now := range changes {
-			if q.inside[previous.Path] += now.Time - previous.Time; !q.communicates[previous.Path] {
+			if !q.communicates[previous.Path] {
+				q.inside[previous.Path] += now.Time - previous.Time
 				work += now.Time - previous.Time
 			}
 			if q.enters(previous.Path, now.Path) {
@@ -99,10 +101,13 @@ func (q *sequence) take(at analysis.PathChange, work trace.Ticks, op *analysis.O
 	if traits.Has(trace.Init|trace.Finalize|trace.Repeats) || op == nil && !q.shard.Defs.OmitsMessages && !traits.Has(trace.OnWindow) {
 		return
 	}
-	key, sends := int64(at.Path)<<32, op != nil && op.Flags.Has(analysis.IsSend)
-	id := int64(-1)
-	if sends {
+	key, id := int64(at.Path)<<32, int64(-1)
+	sends, meets := op != nil && op.Flags.Has(analysis.IsSend), op != nil && op.Flags.Has(analysis.IsCollective)
+	if sends || meets {
 		to := key | int64(uint32(op.Peer+2))
+		if meets {
+			to = key | int64(uint32(op.Channel.Comm()+2))
+		}
 		if id = q.index.Get(to); id < 0 && len(q.symbols) < mostSymbols {
 			key = to
 		}
@@ -112,7 +117,7 @@ func (q *sequence) take(at analysis.PathChange, work trace.Ticks, op *analysis.O
 	}
 	number := q.calls.Len()
 	if id < 0 {
-		id, q.symbols = int64(len(q.symbols)), append(q.symbols, symbol{path: at.Path, sends: sends, first: number})
+		id, q.symbols = int64(len(q.symbols)), append(q.symbols, symbol{path: at.Path, sends: sends, meets: meets, first: number})
 		q.index.Put(key, id)
 	}
 	q.symbols[id].count, q.symbols[id].last = q.symbols[id].count+1, number

@@ -2,7 +2,6 @@ package steps
 
 import (
 	"longpole/internal/analysis"
-	"longpole/internal/metric"
 	"longpole/internal/table"
 	"longpole/internal/trace"
 )
@@ -28,20 +27,29 @@ func (c *Cuts) Merge(other Cuts) {
 	}
 }
 
+// OutsideSeconds is Outside for each of a job's call paths.
+func (c *Cuts) OutsideSeconds(defs *trace.Definitions, paths int) []float64 {
+	seconds := make([]float64, paths)
+	for path, time := range c.Outside {
+		seconds[path] = defs.Seconds(time)
+	}
+	return seconds
+}
+
 // Shared reports whether enough ranks have the loop for it to be the run's.
 func (c *Cuts) Shared() bool { return c.Marked > 0 && 4*c.Marked >= c.Ranks }
 
 // partial is a step on some ranks. From and To are the latest among those with marks.
 type partial struct {
-	From, To                trace.Ticks
-	Waiting, Work, MostWork trace.Ticks
-	Slowest                 trace.Rank
+	From, To       trace.Ticks
+	Work, MostWork trace.Ticks
+	Slowest        trace.Rank
 }
 
 var noRanks = partial{From: -2 * trace.MaxTicks, To: -2 * trace.MaxTicks, MostWork: -1}
 
 func (p *partial) merge(other *partial) {
-	p.From, p.To, p.Waiting, p.Work = max(p.From, other.From), max(p.To, other.To), p.Waiting+other.Waiting, p.Work+other.Work
+	p.From, p.To, p.Work = max(p.From, other.From), max(p.To, other.To), p.Work+other.Work
 	if other.MostWork > p.MostWork || other.MostWork == p.MostWork && other.Slowest < p.Slowest {
 		p.MostWork, p.Slowest = other.MostWork, other.Slowest
 	}
@@ -53,8 +61,8 @@ type instant struct{ Time, Work trace.Ticks }
 // visit is one of the marker. Free is when the lane last left a communication call, or the marker.
 type visit struct{ Enter, Free instant }
 
-// life is the time from a call path's first use to the end of its last.
-type life struct{ from, to trace.Ticks }
+// life runs from a call path's first use to the end of its last. time is its own.
+type life struct{ from, to, time trace.Ticks }
 
 type cutter struct {
 	*localPaths
@@ -62,7 +70,6 @@ type cutter struct {
 	cuts     Cuts
 	timeline *table.Table[analysis.PathChange]
 	marks    table.Cursor[mark]
-	waits    table.Cursor[analysis.Wait]
 	out      *table.Writer[trace.Ticks]
 	steps    *table.Spill[partial]
 
@@ -77,7 +84,7 @@ type cutter struct {
 func Cut(s *analysis.Shard, loop *Loop) Cuts {
 	c := &cutter{
 		localPaths: newLocalPaths(s), shard: s, cuts: Cuts{Outside: map[analysis.PathID]trace.Ticks{}},
-		timeline: analysis.Timelines.Table(s.In), marks: marks.Cursor(s.In, 0), waits: analysis.Waits.Cursor(s.In, int64(s.Index)),
+		timeline: analysis.Timelines.Table(s.In), marks: marks.Cursor(s.In, 0),
 		out: Bounds.Writer(s.Out, s.ToSelf()), steps: table.NewSpill[partial](s.WS), visits: table.NewSpill[visit](s.WS), bounds: table.NewSpill[instant](s.WS),
 	}
 	for range loop.Count() {
@@ -114,7 +121,6 @@ func (c *cutter) cutRank(rank trace.Rank, loop *Loop) {
 		c.followTimes(&loop.Markers[0])
 	}
 	c.addSteps(rank, marked)
-	c.addWaits(rank)
 	first, end := c.bounds.At(0).Time, c.bounds.At(c.bounds.Len()-1).Time
 	for thread := range c.shard.Lanes.Threads(rank) {
 		charge := func(path analysis.LocalPath, from, to trace.Ticks) {
@@ -158,7 +164,7 @@ func (c *cutter) followMarks(m *Marker) bool {
 		}
 		e.add(c.visits.At(i))
 	}
-	first, end, workComesFirst := c.ends(&e, path)
+	first, end, workComesFirst := c.ends(&e, path, m.Collective)
 	c.marks.Open(m.Table)
 	for range m.Steps {
 		if v := c.visits.At(own()); workComesFirst {
@@ -190,7 +196,7 @@ func (c *cutter) readVisits(marker analysis.LocalPath) {
 	for block := range c.timeline.Blocks() {
 		for _, now := range c.timeline.Block(block) {
 			l := &lives[previous.Path]
-			if l.from, l.to = min(l.from, previous.Time), now.Time; communicates[previous.Path] {
+			if l.from, l.to, l.time = min(l.from, previous.Time), now.Time, l.time+now.Time-previous.Time; communicates[previous.Path] {
 				free = instant{now.Time, work}
 			} else if work += now.Time - previous.Time; previous.Path == marker && now.Path < marker {
 				free = instant{now.Time, work}
@@ -224,20 +230,19 @@ func (e *edges) add(v *visit) {
 //
 // The gap between two steps' calls belongs to one or the other. At the loop's ends it shows which: a gap's worth of the
 // loop's code comes before the first mark, or after the last call. Call paths that the loop never uses bound both.
-func (c *cutter) ends(e *edges, marker analysis.LocalPath) (first, end instant, workComesFirst bool) {
+func (c *cutter) ends(e *edges, marker analysis.LocalPath, collective bool) (first, end instant, workComesFirst bool) {
 	first, end = e.first.Enter, e.last.Enter
 	gap, step := e.gaps/trace.Ticks(e.count-1), (end.Time-first.Time)/trace.Ticks(e.count-1)
 	from, to := max(e.first.Free.Time, c.run.Start), min(end.Time+e.longestStep+step/2, c.run.End)
 	for path, l := range c.lives {
-		// A sample may catch any short function for the first or the last time. What a step's own function calls is part of it.
-		if c.shard.Tree[c.ids[path]].Sampled && 2*(l.to-l.from) < step || !c.communicates[marker] && c.isUnder(analysis.LocalPath(path), marker) {
-			continue
-		}
-		if l.from > l.to {
-			continue
-		} else if l.to <= first.Time {
+		switch {
+		case l.from > l.to:
+		case !c.communicates[path] && 2*l.time < e.longestStep:
+			// A sample may catch any short function for the first or the last time.
+		case !c.communicates[marker] && c.isUnder(analysis.LocalPath(path), marker):
+		case l.to <= first.Time:
 			from = max(from, l.to)
-		} else if l.from > end.Time {
+		case l.from > end.Time:
 			to = min(to, l.from)
 		}
 	}
@@ -248,8 +253,11 @@ func (c *cutter) ends(e *edges, marker analysis.LocalPath) (first, end instant, 
 		}
 	})
 	before, after := min(max(0, first.Time-from), e.longestGap), min(max(0, to-free), e.longestGap)
-	// Of two times that could each be the whole gap, the shorter is start-up or shut-down.
-	if workComesFirst = before >= after && c.communicates[marker]; workComesFirst {
+	// The last step may make further calls, which split its gap.
+	trailing := c.moved(end, free+after).Work - end.Work - (end.Work-first.Work-e.gaps)/trace.Ticks(e.count-1)
+	leads, trails := min(before, gap), min(max(after, trailing), gap)
+	// If either could be the whole gap, the other is start-up or shut-down. A collective mostly ends a step, and an exchange begins one.
+	if workComesFirst = c.communicates[marker] && (leads > 2*trails || collective && 2*leads >= trails); workComesFirst {
 		after = min(after, max(0, gap-before))
 	} else {
 		before = min(before, max(0, gap-after))
@@ -302,23 +310,4 @@ func (c *cutter) addSteps(rank trace.Rank, marked bool) {
 		*c.out.Add(), from = to.Time, to
 	}
 	c.cuts.Work, c.cuts.MostWork = c.cuts.Work+inScope, max(c.cuts.MostWork, inScope)
-}
-
-// addWaits gives each step its part of the waits of all the rank's lanes.
-func (c *cutter) addWaits(rank trace.Rank) {
-	var step int64
-	for w := c.waits.Peek(); w != nil && c.shard.Lanes.Rank(w.Lane) <= rank; w = c.waits.Peek() {
-		if w.Metric != metric.None && w.Metric.IsWait() && c.shard.Lanes.Rank(w.Lane) == rank {
-			for step > 0 && c.bounds.At(step).Time > w.Start {
-				step--
-			}
-			for ; step < c.steps.Len(); step++ {
-				span := analysis.Scope{From: c.bounds.At(step).Time, To: c.bounds.At(step + 1).Time}
-				if c.steps.Edit(step).Waiting += span.Overlap(w.Start, w.Stop()); span.To >= w.Stop() {
-					break
-				}
-			}
-		}
-		c.waits.Next()
-	}
 }

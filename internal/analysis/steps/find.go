@@ -21,7 +21,7 @@ func Find(s *analysis.Shard, witnesses []trace.Rank) (found []Marker) {
 		}
 		q := readSequence(s, rank)
 		for i, r := range q.mainLoop() {
-			m := Marker{Rank: rank, Steps: r.beats, Table: int64(rank)*mostOffers + int64(i)}
+			m := Marker{Rank: rank, Steps: r.beats, Collective: q.symbols[r.symbol].meets, Table: int64(rank)*mostOffers + int64(i)}
 			path, isFunction := q.stepFunction(r)
 			m.Path, m.Visits = q.ids[path], q.visits[path]
 			out.Start(m.Table)
@@ -39,21 +39,54 @@ func Find(s *analysis.Shard, witnesses []trace.Rank) (found []Marker) {
 	return found
 }
 
-// mostOfAStep is the share of a loop's time that a function must have to count as its body.
-const mostOfAStep = 0.8
-
-// stepFunction finds the outermost function that is called once for each beat and has most of the time. Failing that, it gives the beat's call.
-func (q *sequence) stepFunction(r *rhythm) (path analysis.LocalPath, found bool) {
-	path = q.symbols[r.symbol].path
-	for caller := q.parent[path]; caller > 0; caller = q.parent[caller] {
-		if !q.node(caller).Sampled && q.visits[caller] == r.skipped+r.beats && float64(q.inside[caller]) >= mostOfAStep*r.span() {
-			path, found = caller, true
-		}
-	}
-	return path, found
+// isBody reports whether a function has four fifths of a loop's work.
+func (q *sequence) isBody(function analysis.LocalPath, r *rhythm) bool {
+	_, work := r.work.between(0, len(r.work))
+	return work > 0 && float64(q.inside[function])/float64(r.beats) >= 0.8*float64(work)/float64(r.beats-1)
 }
 
-// mainLoop returns the rhythm of the steps, and then those of the loops around them. It returns none if it is not sure.
+// stepFunction finds the outermost function that is called once for each beat, communicates and has most of the work.
+// Failing that, it gives the beat's call.
+func (q *sequence) stepFunction(r *rhythm) (path analysis.LocalPath, found bool) {
+	for _, s := range q.symbols {
+		for caller := q.parent[s.path]; caller > 0; caller = q.parent[caller] {
+			if (!found || caller < path) && !q.node(caller).Sampled && q.visits[caller] == r.skipped+r.beats && q.isBody(caller, r) {
+				path, found = caller, true
+			}
+		}
+	}
+	if !found || !q.calledForEach(path, r) {
+		return q.symbols[r.symbol].path, false
+	}
+	return path, true
+}
+
+func (q *sequence) hasStepFunction(r *rhythm) bool {
+	_, found := q.stepFunction(r)
+	return found
+}
+
+// calledForEach reports whether a function is entered once between each beat and the one before.
+func (q *sequence) calledForEach(function analysis.LocalPath, r *rhythm) bool {
+	timeline := analysis.Timelines.Cursor(q.shard.In, int64(q.main))
+	var path analysis.LocalPath
+	visits, beats, each := int64(0), r.skipped, true
+	q.eachBeat(r, func(_ int64, c *call) {
+		for next := timeline.Peek(); next != nil && next.Time <= c.Time; next = timeline.Peek() {
+			if next.Path == function && q.enters(path, function) {
+				visits++
+			}
+			path = next.Path
+			timeline.Next()
+		}
+		beats++
+		each = each && visits == beats
+	})
+	return each
+}
+
+// mainLoop returns the rhythm of the steps, perhaps a plainer one with as many beats, and then those of the loops around them.
+// It returns none if it is not sure.
 func (q *sequence) mainLoop() []*rhythm {
 	levels := q.levels(q.longest(q.rhythms()))
 	if len(levels) == 0 {
@@ -69,11 +102,36 @@ func (q *sequence) mainLoop() []*rhythm {
 		case accompanies:
 		}
 	}
-	var offers []*rhythm
-	for _, l := range levels[chosen:min(len(levels), chosen+mostOffers)] {
+	if !levels[chosen].certain(levels[0].best) && !q.hasStepFunction(levels[chosen].best) {
+		return nil
+	}
+	offers := []*rhythm{q.joinRepeats(levels[chosen].best)}
+	if l := levels[chosen]; l.witness != l.best && offers[0] == l.best {
+		offers = append(offers, l.witness)
+	}
+	for _, l := range levels[chosen+1:] {
 		offers = append(offers, l.best)
 	}
-	return offers
+	return offers[:min(len(offers), mostOffers)]
+}
+
+// joinRepeats makes one round of the few that lie in each call of a function, if that has most of the work and none is called for each round.
+func (q *sequence) joinRepeats(r *rhythm) *rhythm {
+	for caller := q.parent[q.symbols[r.symbol].path]; caller > 0 && r.pause == 0 && r.skipped == 0; caller = q.parent[caller] {
+		visits := q.visits[caller]
+		if q.node(caller).Sampled || !q.isBody(caller, r) {
+			continue
+		}
+		if visits < fewestSteps || visits >= r.beats || r.beats%visits != 0 || r.beats > mostRepeats*visits {
+			break
+		}
+		joined := *r
+		joined.stride = max(1, r.stride) * r.beats / visits
+		if q.measure(&joined); q.calledForEach(caller, &joined) {
+			return &joined
+		}
+	}
+	return r
 }
 
 // leastSpan is the share of the run below which no loop is the main one.
@@ -137,6 +195,9 @@ func (q *sequence) rhythms() (found []*rhythm) {
 	var settled []occurrences
 	for _, o := range q.phrases() {
 		known := slices.ContainsFunc(settled, func(s occurrences) bool { return s.count == o.count && s.first <= o.first && o.first < s.last })
+		known = known || o.length > 1 && slices.ContainsFunc(found, func(r *rhythm) bool {
+			return r.length == 1 && r.pause == 0 && r.first <= o.first && o.count <= r.beats && o.count >= r.beats-r.beats/100
+		})
 		if known || tries[o.count] == triesOfACount || total == mostTries {
 			continue
 		}
@@ -163,22 +224,36 @@ func (q *sequence) longest(rhythms []*rhythm) []*rhythm {
 	main := slices.MaxFunc(rhythms, func(a, b *rhythm) int { return cmp.Compare(a.span(), b.span()) })
 	rival := slices.ContainsFunc(rhythms, func(r *rhythm) bool { return (r.last < main.first || r.first > main.last) && 2*r.span() > main.span() })
 	// A short loop is the main one only if the rest of the run hardly communicates, as in a long start-up.
-	if rival || 2*main.span() < float64(q.run.End-q.run.Start) && 2*(main.last-main.first) < q.calls.Len() {
+	share := main.span() / float64(q.run.End-q.run.Start)
+	if rival || share < leastSpan || share < 0.5 && 3*(main.last-main.first) < 2*q.calls.Len() {
 		return nil
 	}
 	return slices.DeleteFunc(rhythms, func(r *rhythm) bool { return r.span() < 0.7*main.span() })
 }
 
 // A level is the rhythms with about as many beats. best marks its rounds, and witness shows how it differs from finer ones.
-type level struct{ best, witness *rhythm }
+type level struct {
+	best, witness *rhythm
+	// spread is by how much their counts differ.
+	spread int64
+}
+
+// certain reports whether the count can be trusted. Rounds that differ must begin with a call of their
+// own, or else consist of rounds that do not, as any phrase recurs now and then in a varied sequence.
+func (l *level) certain(finest *rhythm) bool {
+	r := l.witness
+	return r.mostly(r.sameCalls) ||
+		r.length == 1 && r.pause == 0 && (r != finest || r.mostly(r.sameSymbols) || 5*r.usualCalls >= 4*(r.last-r.first)) ||
+		finest.mostly(finest.sameCalls) && l.spread <= 1
+}
 
 // levels goes from the finest to the coarsest.
 func (q *sequence) levels(rhythms []*rhythm) (levels []level) {
 	slices.SortStableFunc(rhythms, func(a, b *rhythm) int { return cmp.Compare(b.beats, a.beats) })
-	// Some calls are left out of some steps, and others added. The right count is the one that most symbols share.
+	// Some calls are left out of some steps, and others added. The right count is the one that most symbols share, or that makes all rounds alike.
 	votes := func(r *rhythm) (n int) {
 		for id, s := range q.symbols {
-			if r.usual[id] && s.count%r.beats == 0 {
+			if r.usual[id] && (s.count%r.beats == 0 || s.count%(r.skipped+r.beats) == 0) {
 				n++
 			}
 		}
@@ -190,15 +265,28 @@ func (q *sequence) levels(rhythms []*rhythm) (levels []level) {
 			end++
 		}
 		best := slices.MaxFunc(rhythms[:end], func(a, b *rhythm) int {
-			return cmp.Or(votes(a)-votes(b), cmp.Compare(a.beats, b.beats), cmp.Compare(b.first, a.first))
+			return cmp.Or(votes(a)-votes(b), cmp.Compare(min(1, b.beats-1-b.sameSymbols), min(1, a.beats-1-a.sameSymbols)), cmp.Compare(a.beats, b.beats), cmp.Compare(b.first, a.first))
 		})
+		for _, r := range rhythms[:end] {
+			if q.fillsGaps(r, best) {
+				best = r
+			}
+		}
 		witness := best
 		for _, r := range rhythms[:end] {
 			if r.beats == best.beats && r.length < witness.length {
 				witness = r
 			}
 		}
-		levels, rhythms = append(levels, level{best, witness}), rhythms[end:]
+		levels, rhythms = append(levels, level{best, witness, rhythms[0].beats - rhythms[end-1].beats}), rhythms[end:]
 	}
 	return levels
+}
+
+// fillsGaps reports whether a call of another function also comes in steps that lack a rhythm's beat, and not just twice in some.
+func (q *sequence) fillsGaps(r, gapped *rhythm) bool {
+	more := r.beats - gapped.beats
+	empty, _ := r.work.between(0, r.work.median()-3)
+	return more > 2 && 2*empty < more && r.length == 1 && r.pause == 0 &&
+		(gapped.length > 1 && gapped.redundant || q.parent[q.symbols[r.symbol].path] != q.parent[q.symbols[gapped.symbol].path])
 }

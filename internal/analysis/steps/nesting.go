@@ -11,21 +11,23 @@ const (
 	unclear
 )
 
+// A step repeats a call up to mostRepeats times, and a solver that no call path shows takes up to longestUnseen iterations.
+const mostRepeats, longestUnseen = 4, 64
+
 // relate weighs the evidence. The calls alone cannot tell ten iterations in each step from output in every tenth, so it also
 // goes by where they are made, and by the round numbers that people choose for what happens now and then.
 func (q *sequence) relate(inner, outer *rhythm) relation {
-	const mostRepeats = 4
 	n := q.nest(inner, outer)
-	if outer.redundant || !n.covers || !n.fixed && !n.steady {
+	caller, callee := q.caller(q.symbols[inner.symbol].path, q.symbols[outer.symbol].path)
+	calledForIt := outer.length == 1 && !q.communicates[callee] && !q.node(callee).Sampled && q.visits[callee] == outer.skipped+outer.beats
+	if outer.redundant || !n.covers || !n.fixed && !n.steady && !calledForIt || outer.length > 1 && !inner.mostly(inner.sameSymbols) {
 		return accompanies
 	}
-	caller, callee := q.caller(q.symbols[inner.symbol].path, q.symbols[outer.symbol].path)
 	if outer.length > 1 {
 		caller, _ = q.stepFunction(inner)
-		callee = q.symbols[inner.symbol].path
 	}
 	// Both come from a function that is the finer loop's body.
-	if !q.communicates[caller] && 4*q.visits[caller] >= 3*inner.beats && float64(q.inside[caller]) >= mostOfAStep*inner.span() {
+	if !q.communicates[caller] && 4*q.visits[caller] >= 3*inner.beats && q.isBody(caller, inner) {
 		return accompanies
 	}
 	var nested, sideBySide bool
@@ -34,17 +36,21 @@ func (q *sequence) relate(inner, outer *rhythm) relation {
 		sideBySide = !calledAgain && !q.communicates[callee] && 2*q.visits[callee] >= 3*outer.beats && 4*q.visits[callee] >= inner.beats
 		nested = !sideBySide && (calledAgain || !q.communicates[callee])
 	}
-	mostly := func(count int64) bool { return 5*count >= 3*(inner.beats-1) }
 	var isStep bool
 	switch {
 	case outer.length > 1 && !n.fixed:
-		isStep = mostly(inner.sameCalls) && outer.beats >= fewRounds
-	case !mostly(inner.sameSymbols):
+		isStep = inner.mostly(inner.sameCalls) && outer.beats >= fewRounds
+	case !inner.mostly(inner.sameSymbols) && n.usual != 2:
 		isStep = true
 	case n.fixed && n.usual%5 == 0:
 		isStep = nested && q.sendsOnceIn(outer)
+	case outer.length > 1 && abs(inner.beats-n.usual*outer.beats) > n.usual/2:
+		// The phrase misses some rounds, so it would miscount them.
+		if n.usual <= longestUnseen {
+			return unclear
+		}
 	case n.fixed:
-		isStep = n.usual <= mostRepeats || !sideBySide
+		isStep = !sideBySide || n.usual <= mostRepeats && inner.beats == n.usual*outer.beats
 	case !sideBySide:
 		isStep = nested || outer.beats >= fewRounds
 	case outer.beats >= fewRounds && !q.replaces(inner, outer):

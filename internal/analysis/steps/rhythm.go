@@ -3,6 +3,7 @@ package steps
 import (
 	"math"
 	"math/bits"
+	"sync"
 
 	"longpole/internal/trace"
 )
@@ -36,10 +37,9 @@ type rhythm struct {
 
 // rounds describes what lies between the beats.
 type rounds struct {
-	beats    int64
-	from, to trace.Ticks
-	calls    histogram
-	work     histogram
+	beats             int64
+	from, to          trace.Ticks
+	calls, time, work histogram
 	// sameSymbols counts about the most rounds that hold one set of symbols, and sameCalls those that are as long too.
 	sameSymbols, sameCalls int64
 	// usual marks the symbols that most rounds have, and usualCalls counts their calls.
@@ -49,6 +49,9 @@ type rounds struct {
 
 // span is how long the rounds last, with one after the last beat.
 func (r *rounds) span() float64 { return float64(r.to-r.from) * float64(r.beats) / float64(r.beats-1) }
+
+// mostly reports whether so many are most of the rounds.
+func (r *rounds) mostly(count int64) bool { return 5*count >= 3*(r.beats-1) }
 
 // beater tells which of a sequence's calls are beats. It must see them in order, from the first beat on.
 type beater struct {
@@ -95,6 +98,7 @@ func (q *sequence) measure(r *rhythm) {
 				} else {
 					r.calls.add(number - last)
 					r.work.add(int64(c.Work - before.Work))
+					r.time.add(int64(c.Time - before.Time))
 					sets.add(set)
 					contents.add(set + uint64(number-last))
 				}
@@ -130,39 +134,50 @@ const (
 // settle measures a rhythm, joins its bursts and trims its ends. It reports whether the rounds are then alike enough to be steps.
 func (q *sequence) settle(r *rhythm) bool {
 	q.measure(r)
-	if pause, bursts := r.bursts(); bursts {
-		q.joinBursts(r, pause)
+	if pause, bursts := q.bursts(r); bursts {
+		if !q.joinBursts(r, pause) {
+			return false
+		}
 		q.measure(r)
 	}
 	if r.beats >= fewestSteps && q.trim(r) {
 		q.measure(r)
 	}
-	if _, bursts := r.bursts(); bursts || r.beats < fewestSteps {
+	if _, bursts := q.bursts(r); bursts || r.beats < fewestSteps {
 		return false
 	}
 	count, calls, median := r.beats-1, r.last-r.first, r.calls.median()
 	alike, _ := r.calls.between(median-2, median+2)
 	// A very long round now and then means that this loop is one of several inside another.
 	_, inLong := r.calls.between(median+4, len(r.calls))
-	return 10*alike >= 7*count && 3*inLong <= calls && 5*r.usualCalls >= 2*calls && (r.beats >= fewRounds || r.sameSymbols == count)
+	short, inShort := r.time.between(0, r.time.median()+3)
+	matters := 20*inShort >= int64(r.to-r.from) || q.substantial(short, inShort)
+	return 10*alike >= 7*count && 3*inLong <= calls && matters && 5*r.usualCalls >= 2*calls && (r.beats >= fewRounds || r.sameSymbols == count)
+}
+
+// substantial reports whether some rounds last too long to be mere gaps between calls, however little of the run they are.
+func (q *sequence) substantial(rounds, ticks int64) bool {
+	const seconds = 0.001
+	return q.shard.Defs.Seconds(trace.Ticks(ticks)) >= seconds*float64(rounds)
 }
 
 // bursts reports whether calls follow each other with next to no work, between pauses of at least so much.
 // Quick rounds that are nearly all and have some of the work are steps, of which a few also write output.
-func (r *rounds) bursts() (pause trace.Ticks, found bool) {
+func (q *sequence) bursts(r *rhythm) (pause trace.Ticks, found bool) {
 	const leastOctaves = 3
 	split, octaves := r.work.split()
 	quick, work := r.work.between(0, split-1)
 	_, all := r.work.between(0, len(r.work))
 	share := float64(work) / float64(max(1, all))
-	if octaves < leastOctaves || 3*quick < r.beats-1 || share >= 0.12 || share >= 0.03 && 9*quick >= 7*(r.beats-1) {
+	if octaves < leastOctaves || 3*quick < r.beats-1 || share >= 0.12 || (share >= 0.03 || q.substantial(quick, work)) && 9*quick >= 7*(r.beats-1) {
 		return 0, false
 	}
 	return 1 << (split - 1), true
 }
 
 // joinBursts goes by their length if that is fixed, as a rank that loses its core makes a pause too.
-func (q *sequence) joinBursts(r *rhythm, pause trace.Ticks) {
+// It reports false if their length varies, and pauses cannot be told from the gaps within them.
+func (q *sequence) joinBursts(r *rhythm, pause trace.Ticks) bool {
 	var lengths commonest
 	var length uint64
 	var work trace.Ticks
@@ -175,9 +190,12 @@ func (q *sequence) joinBursts(r *rhythm, pause trace.Ticks) {
 	})
 	if usual, count := lengths.top(); usual > 1 && 5*count >= 4*lengths.all && r.beats%int64(usual) == 0 {
 		r.stride = int64(usual)
-	} else {
-		r.pause = pause
+		return true
 	}
+	r.pause = pause
+	octave := bits.Len64(uint64(pause))
+	near, _ := r.work.between(octave-1, octave)
+	return r.length == 1 && 20*near <= lengths.all
 }
 
 // trim takes off the beats of start-up and shut-down, such as a first exchange or a step to warm up, and reports whether there were any.
@@ -192,18 +210,14 @@ func (q *sequence) trim(r *rhythm) bool {
 			tail = append(tail[:0], tail[len(tail)-looked:]...)
 		}
 	})
-	// later marks the symbols that still come once the loop is surely under way.
-	surely := head[min(len(head)-1, int(r.beats/3)+1)]
-	later := make([]bool, len(q.symbols))
-	q.each(surely, r.last+1, func(_ int64, calls []call) {
-		for i := range calls {
-			later[calls[i].Symbol] = true
-		}
-	})
-	first, last := r.first, r.last
+	surely := head[min(len(head)-1, int(r.beats+1)/3)]
+	beyond := r.last + 1
+	ofLoop := sync.OnceValue(func() []bool { return q.ofLoop(surely, beyond) })
+	// Among rounds that differ anyway, one that lacks some calls is nothing special.
+	first, last, alike := r.first, r.last, 2*r.sameSymbols >= r.beats-2
 	for i, passed := 0, 0; head[i] < surely && passed < 2; i++ {
 		// One round that looks like a step may be the one to warm up.
-		if whole, foreign := q.examine(r, head[i], head[i+1], later); !whole && passed == 0 || foreign {
+		if balance, foreign := q.examine(r, head[i], head[i+1], ofLoop); balance <= 0 && passed == 0 && alike || foreign {
 			r.first, r.skipped, passed = head[i+1], int64(i+1), 0
 		} else {
 			passed++
@@ -211,28 +225,55 @@ func (q *sequence) trim(r *rhythm) bool {
 	}
 	end := r.last + 2*(r.last-first)/(r.beats-1) + 1
 	for i := len(tail) - 1; i > 0 && tail[i] > surely && len(tail)-i < looked; i-- {
-		// The last beat has no whole round after it if it comes late in its step. Then the round before it must be one.
-		if after, _ := q.examine(r, tail[i], end, later); after || !q.beginsRound(r) {
-			if whole, foreign := q.examine(r, tail[i-1], tail[i], later); after || whole && !foreign {
-				break
-			}
+		// A beat that comes late in its step has no whole round after it, but one before it.
+		after, _ := q.examine(r, tail[i], end, nil)
+		if before, _ := q.examine(r, tail[i-1], tail[i], nil); !alike || after > 0 || before >= 0 && !q.beginsRound(r) {
+			break
 		}
 		r.last, end = tail[i-1], tail[i]
 	}
 	return r.first != first || r.last != last
 }
 
-// beginsRound reports whether none of the usual symbols comes just before the first beat.
-func (q *sequence) beginsRound(r *rhythm) bool {
-	return r.first == 0 || !r.usual[q.calls.At(r.first-1).Symbol]
-}
-
-// examine reports whether some calls have most of a rhythm's usual symbols, and whether they have any that are not known.
-func (q *sequence) examine(r *rhythm, first, end int64, known []bool) (whole, foreign bool) {
-	seen, balance := make([]bool, len(q.symbols)), 0
+// ofLoop marks the symbols of some calls, and those in the functions that their loop calls, where a first step may do more than the rest.
+func (q *sequence) ofLoop(first, end int64) []bool {
+	marked, used := make([]bool, len(q.symbols)), make([]bool, len(q.ids))
 	q.each(first, end, func(_ int64, calls []call) {
 		for i := range calls {
-			seen[calls[i].Symbol], foreign = true, foreign || !known[calls[i].Symbol]
+			marked[calls[i].Symbol] = true
+		}
+	})
+	loop := q.symbols[q.calls.At(first).Symbol].path
+	for id, s := range q.symbols {
+		if marked[id] {
+			loop, _ = q.caller(loop, s.path)
+			for path := s.path; path > 0; path = q.parent[path] {
+				used[path] = true
+			}
+		}
+	}
+	for id, s := range q.symbols {
+		path := q.parent[s.path]
+		for path > loop && !used[path] {
+			path = q.parent[path]
+		}
+		marked[id] = marked[id] || path > loop
+	}
+	return marked
+}
+
+// beginsRound reports whether no other usual symbol comes just before the first beat.
+func (q *sequence) beginsRound(r *rhythm) bool {
+	before := q.calls.At(max(0, r.first-1)).Symbol
+	return before == r.symbol || !r.usual[before]
+}
+
+// examine counts how many more of a rhythm's usual symbols some calls have than they lack, and reports whether they have any others that are not known, if asked.
+func (q *sequence) examine(r *rhythm, first, end int64, known func() []bool) (balance int, foreign bool) {
+	seen := make([]bool, len(q.symbols))
+	q.each(first, end, func(_ int64, calls []call) {
+		for i := range calls {
+			seen[calls[i].Symbol], foreign = true, foreign || known != nil && !r.usual[calls[i].Symbol] && !known()[calls[i].Symbol]
 		}
 	})
 	for id, usual := range r.usual {
@@ -242,7 +283,7 @@ func (q *sequence) examine(r *rhythm, first, end int64, known []bool) (whole, fo
 			balance--
 		}
 	}
-	return balance >= 0, foreign
+	return balance, foreign
 }
 
 // histogram counts and adds up values by their number of bits, which is their octave.

@@ -1,8 +1,8 @@
 // Package steps finds a run's main loop from its repeating communication, and measures each step.
 //
 // Find looks for the loop on a few ranks, and Agree picks the one that they share. Cut then divides every rank's
-// time at the loop's marks, and Sum merges the shards' steps. Only Find and Agree infer anything: a Loop whose
-// marker is a region that the user named would be cut in the same way.
+// time at the loop's marks, Sum merges the shards' steps, and Wait finds the waiting in each. Only Find and Agree
+// infer anything: a Loop whose marker is a region that the user named would be cut in the same way.
 package steps
 
 import (
@@ -22,18 +22,23 @@ const (
 	partials table.Topic[partial] = "partial steps"
 	// Bounds is by rank: when each of its steps begins, and then when the last one ends.
 	Bounds table.Topic[trace.Ticks] = "step bounds"
-	// Rows is central: the steps in the job's scope.
-	Rows table.Topic[result.Step] = "steps"
+	// rows is for everyone: the steps in the job's scope, without their waiting.
+	rows table.Topic[result.Step] = "steps"
+	// waiting is central, by shard: a stream with a number for each of those.
+	waiting table.Topic[trace.Ticks] = "waiting by step"
 )
 
-// The topics of the three stages.
+// The topics of the stages.
 var (
 	FindReads  = table.Topics{analysis.Timelines, analysis.Operations, analysis.LocalPaths, analysis.LaneInfos}
 	FindWrites = table.Topics{marks}
-	CutReads   = table.Topics{marks, analysis.Timelines, analysis.LocalPaths, analysis.LaneInfos, analysis.Waits}
+	CutReads   = table.Topics{marks, analysis.Timelines, analysis.LocalPaths, analysis.LaneInfos}
 	CutWrites  = table.Topics{partials, Bounds}
 	SumReads   = table.Topics{partials}
-	SumWrites  = table.Topics{Rows}
+	SumWrites  = table.Topics{rows}
+	WaitReads  = table.Topics{rows, analysis.Waits}
+	WaitWrites = table.Topics{waiting}
+	StoreReads = table.Topics{rows, waiting}
 )
 
 // A Marker is a call path, some of whose visits on one rank mark the steps.
@@ -43,6 +48,8 @@ type Marker struct {
 	// Steps counts the marks, and Visits all of the rank's visits.
 	Steps, Visits int64
 	Table         int64
+	// Collective is set if the call that showed the loop is one.
+	Collective bool
 }
 
 // mark is a visit of a marker, counted from 0, and about when it was.
@@ -52,7 +59,11 @@ type mark struct {
 }
 
 // Loop is a run's main loop. It has several markers if ranks have different jobs, all with as many steps.
-type Loop struct{ Markers []Marker }
+type Loop struct {
+	Markers []Marker
+	// Spares mark a later place in each step, with a call that more ranks may make alike.
+	Spares []Marker
+}
 
 // Count is the number of steps.
 func (l *Loop) Count() int64 { return l.Markers[0].Steps }
@@ -95,19 +106,25 @@ func Agree(witnesses []trace.Rank, found []Marker) *Loop {
 	}
 	for _, offer := range offers {
 		if 2*len(sharing(offer[0].Steps, 1)) > len(offers) {
-			return &Loop{sharing(offer[0].Steps, mostOffers)}
+			loop := &Loop{Markers: sharing(offer[0].Steps, mostOffers)}
+			for _, o := range offers {
+				if len(o) > 1 && o[0].Steps == loop.Count() && o[1].Steps == loop.Count() {
+					loop.Spares = append(loop.Spares, o[1])
+				}
+			}
+			return loop
 		}
 	}
 	// A run that was cut short has one step more on some ranks.
 	const fewestToDiffer = 10
 	first := offers[0][0]
 	if first.Steps >= fewestToDiffer && !slices.ContainsFunc(offers, func(o []Marker) bool { return abs(o[0].Steps-first.Steps) > 1 }) {
-		return &Loop{[]Marker{first}}
+		return &Loop{Markers: []Marker{first}}
 	}
 	// Coupled solvers take steps of their own between those that they share.
 	for _, m := range offers[0] {
 		if markers := sharing(m.Steps, mostOffers); len(markers) == len(offers) {
-			return &Loop{markers}
+			return &Loop{Markers: markers}
 		}
 	}
 	return nil

@@ -20,7 +20,7 @@ type Totals struct {
 	MostWork, Work trace.Ticks
 }
 
-// Summary is of the steps that Sum keeps. The marker, start-up and shut-down are left to the coordinator.
+// Summary is of the steps that Sum keeps. The marker, waiting, start-up and shut-down are left to the coordinator.
 type Summary struct {
 	Steps    result.Steps
 	From, To trace.Ticks
@@ -29,17 +29,17 @@ type Summary struct {
 // unevenBy is how far the slowest rank of an uneven step is behind the mean, as a share of the step.
 const unevenBy = 0.05
 
-// Sum merges the shards' steps, and writes the Rows.
+// Sum merges the shards' steps, and writes those that it keeps.
 func Sum(s *analysis.Shard, totals Totals) (sum Summary) {
-	out, lengths := Rows.Writer(s.Out, table.Address{Shard: analysis.Central}), table.NewSorter[timed](s.WS)
+	out, lengths := rows.Writer(s.Out, table.Address{Shard: analysis.Everyone}), table.NewSorter[timed](s.WS)
 	all, slowest := &sum.Steps, make([]int64, len(s.Defs.Processes))
-	var waiting, longest trace.Ticks
+	var longest trace.Ticks
 	var behind float64
 	eachStep(s, totals.Count, func(number int64, p *partial) {
 		if p.From < s.Scope.From || p.To > s.Scope.To || totals.Wanted != nil && !totals.Wanted.Holds(number) {
 			return
 		}
-		step := result.Step{Number: number, From: p.From, To: p.To, Waiting: p.Waiting, Slowest: p.Slowest, MostWork: p.MostWork, MeanWork: p.Work / trace.Ticks(totals.Ranks)}
+		step := result.Step{Number: number, From: p.From, To: p.To, Slowest: p.Slowest, MostWork: p.MostWork, MeanWork: p.Work / trace.Ticks(totals.Ranks)}
 		length := step.To - step.From
 		if all.Count++; all.Count == 1 {
 			all.First, sum.From = number, step.From
@@ -51,14 +51,14 @@ func Sum(s *analysis.Shard, totals Totals) (sum Summary) {
 			slowest[step.Slowest]++
 			all.Imbalance.Steps++
 		}
-		sum.To, waiting, behind = step.To, waiting+step.Waiting, behind+float64(step.MostWork-step.MeanWork)
+		sum.To, behind = step.To, behind+float64(step.MostWork-step.MeanWork)
 		*out.Add(), *lengths.Add() = step, timed{length, all.Count - 1}
 	})
 	if all.Count == 0 {
 		return sum
 	}
 	seconds := s.Defs.Seconds
-	all.Total, all.From, all.To, all.Time, all.Waiting = totals.Count, seconds(sum.From), seconds(sum.To), seconds(sum.To-sum.From), seconds(waiting)
+	all.Total, all.From, all.To, all.Time = totals.Count, seconds(sum.From), seconds(sum.To), seconds(sum.To-sum.From)
 	all.Slowest.Time = seconds(longest)
 	describeLengths(all, lengths, s.Defs)
 	describeImbalance(all, slowest, float64(totals.MostWork-totals.Work/trace.Ticks(totals.Ranks))/max(1, behind))
@@ -66,20 +66,11 @@ func Sum(s *analysis.Shard, totals Totals) (sum Summary) {
 }
 
 func eachStep(s *analysis.Shard, count int64, visit func(number int64, p *partial)) {
-	sources, unread := make([]table.Source[partial], s.Count), make([][]partial, s.Count)
-	for shard := range sources {
-		sources[shard] = partials.Stream(s.In, int64(shard), streamBytes(s))
-	}
+	shards := openAbreast(s, partials)
 	for i := range count {
+		s.WS.Poll()
 		step := noRanks
-		for shard, source := range sources {
-			if len(unread[shard]) == 0 {
-				s.WS.Poll()
-				unread[shard] = source()
-			}
-			step.merge(&unread[shard][0])
-			unread[shard] = unread[shard][1:]
-		}
+		shards.next(step.merge)
 		visit(i+1, &step)
 	}
 }

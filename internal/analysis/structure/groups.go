@@ -1,6 +1,8 @@
 package structure
 
 import (
+	"slices"
+
 	"longpole/internal/analysis"
 	"longpole/internal/analysis/profile"
 	"longpole/internal/metric"
@@ -16,17 +18,17 @@ const (
 	leastBusy = 0.05
 )
 
-// crew is a group in the making. Its work is by call path, and summed over its ranks.
+// crew is a group in the making. Its work, and all its time, are by call path and summed over its ranks.
 type crew struct {
-	ranks []int
-	work  []float64
-	total float64
+	ranks      []int
+	work, time []float64
+	total      float64
 }
 
-// spent is a rank's own time in a call path.
+// spent is a rank's own time in a call path, and the part that is work.
 type spent struct {
-	path    int
-	seconds float64
+	path       int
+	time, work float64
 }
 
 // Groups finds groups of ranks that do nearly all their work in call paths of their own. It returns nil unless
@@ -38,21 +40,23 @@ func Groups(p *profile.Profile) []result.Group {
 	}
 	var groups []result.Group
 	var busiest, together float64
+	overlap := false
 	for _, c := range crews {
 		g := result.Group{Ranks: c.ranks}
 		for _, rank := range c.ranks {
 			g.Busy += p.Defs.Seconds(max(0, p.RankInfos[rank].Useful)) / float64(len(c.ranks))
 		}
 		job := c.job(p.Tree, crews)
-		if job == 0 || 2*c.inFiles(p.Tree) > c.total {
+		if job == 0 || 2*c.inFiles(p.Tree) > c.total || slices.ContainsFunc(groups, func(g result.Group) bool { return g.Function == p.Tree[job].Name }) {
 			return nil
 		}
+		overlap = overlap || c.hasSlack(p)
 		g.Place, g.Function = p.Tree.Place(job), p.Tree[job].Name
 		groups, busiest, together = append(groups, g), max(busiest, g.Busy), together+g.Busy
 	}
 	for _, g := range groups {
 		// One rank beside many is a master or does their output if it is rank 0, and runs a serial section if they take turns with it.
-		serves := len(g.Ranks) == 1 && (g.Ranks[0] == 0 && p.Ranks > len(groups) || together <= p.Runtime())
+		serves := len(g.Ranks) == 1 && (g.Ranks[0] == 0 && p.Ranks > len(groups) || together <= p.Runtime() && !overlap)
 		if serves || g.Busy < leastBusy*busiest {
 			return nil
 		}
@@ -76,14 +80,14 @@ func sortIntoCrews(p *profile.Profile) (crews []*crew) {
 		}
 	}
 	p.Each(func(m metric.ID, c result.Cell) {
-		if m != metric.Time || c.Thread != 0 || counted[c.Path] == 0 {
+		if m != metric.Time || c.Thread != 0 {
 			return
 		}
 		if int(c.Rank) != rank {
 			place()
 			rank, own = int(c.Rank), own[:0]
 		}
-		own = append(own, spent{int(c.Path), counted[c.Path] * c.Value})
+		own = append(own, spent{int(c.Path), c.Value, counted[c.Path] * c.Value})
 	})
 	if place(); !distinct {
 		return nil
@@ -96,13 +100,16 @@ func sortIntoCrews(p *profile.Profile) (crews []*crew) {
 func join(crews []*crew, rank int, own []spent, paths int) (_ []*crew, distinct bool) {
 	var total float64
 	for _, s := range own {
-		total += s.seconds
+		total += s.work
+	}
+	if total == 0 {
+		return crews, true
 	}
 	var home *crew
 	for _, c := range crews {
 		size, shared := float64(len(c.ranks)), 0.0
 		for _, s := range own {
-			shared += min(s.seconds, c.work[s.path]/size)
+			shared += min(s.work, c.work[s.path]/size)
 		}
 		if shared /= min(total, c.total/size); shared >= sameJob && home == nil {
 			home = c
@@ -111,25 +118,25 @@ func join(crews []*crew, rank int, own []spent, paths int) (_ []*crew, distinct 
 		}
 	}
 	if home == nil {
-		home = &crew{work: make([]float64, paths)}
+		home = &crew{work: make([]float64, paths), time: make([]float64, paths)}
 		crews = append(crews, home)
 	}
 	home.ranks, home.total = append(home.ranks, rank), home.total+total
 	for _, s := range own {
-		home.work[s.path] += s.seconds
+		home.work[s.path], home.time[s.path] = home.work[s.path]+s.work, home.time[s.path]+s.time
 	}
 	return crews, len(crews) <= mostGroups
 }
 
-// job is the call path with most of the crew's work among those in which the others do next to none, the outermost of equals. It may be 0.
+// job is the call path with most of the crew's work among those in which the others spend next to no time, the outermost of equals. It may be 0.
 func (c *crew) job(tree result.CallTree, crews []*crew) (job int) {
 	own, others := make([]float64, len(tree)), make([]float64, len(tree))
 	for path := len(tree) - 1; path > 0; path-- {
 		for _, other := range crews {
-			if mean := other.work[path] / float64(len(other.ranks)); other == c {
-				own[path] += mean
+			if size := float64(len(other.ranks)); other == c {
+				own[path] += c.work[path] / size
 			} else {
-				others[path] += mean
+				others[path] += other.time[path] / size
 			}
 		}
 		if parent := tree[path].Parent; parent > 0 {
@@ -139,7 +146,19 @@ func (c *crew) job(tree result.CallTree, crews []*crew) (job int) {
 			job = path
 		}
 	}
+	if own[job] < leastBusy*c.total/float64(len(c.ranks)) {
+		return 0
+	}
 	return job
+}
+
+// hasSlack reports whether most of the crew's work lies beside the critical path. Unlike busy times, that shows even when calls stall.
+func (c *crew) hasSlack(p *profile.Profile) bool {
+	var onPath float64
+	for path, work := range c.work {
+		onPath += min(work/float64(len(c.ranks)), p.At(metric.CriticalPath, path).Sum)
+	}
+	return p.Sum(metric.CriticalPath) > 0 && 2*onPath < c.total/float64(len(c.ranks))
 }
 
 func (c *crew) inFiles(tree result.CallTree) (seconds float64) {

@@ -73,6 +73,7 @@ paths:
         - $ref: "#/components/parameters/Label"
         - {name: phase, in: query, schema: {type: string}}
         - {name: window, in: query, description: "FROM:TO, as for the command line.", schema: {type: string}}
+        - {name: steps, in: query, description: "FIRST:LAST, as for the command line.", schema: {type: string}}
         - {name: correct_clocks, in: query, schema: {type: boolean, default: true}}
         - {name: waits, in: query, schema: {type: string, enum: [all, classic], default: all}}
         - {name: metrics, in: query, description: The text of a metrics file., schema: {type: string}}
@@ -402,6 +403,7 @@ components:
         shards: {type: integer, minimum: 0, maximum: 4096}
         phase: {type: string}
         window: {$ref: "#/components/schemas/Window"}
+        steps: {$ref: "#/components/schemas/Steps"}
         correct_clocks: {type: boolean, default: true, description: Corrects the clocks if they disagree. False keeps the recorded times.}
         waits: {type: string, enum: [all, classic], default: all, description: "The kinds of wait to follow. Classic is only MPI's messages and collectives."}
         metrics: {type: string, description: The text of a metrics file.}
@@ -417,10 +419,18 @@ components:
         shards: {type: integer}
         phase: {type: string}
         window: {$ref: "#/components/schemas/Window"}
+        steps: {$ref: "#/components/schemas/Steps"}
         correct_clocks: {type: boolean}
         waits: {type: string, enum: [all, classic]}
         metrics: {type: string, description: The text of a metrics file.}
         whatif: {$ref: "#/components/schemas/WhatIf"}
+    Steps:
+      type: object
+      description: Steps of the main loop, counted from 1. Both ends are included, and without last they run to the end.
+      required: [first]
+      properties:
+        first: {type: integer, minimum: 1}
+        last: {type: integer, minimum: 0}
     Window:
       type: object
       description: Counted from the start of the trace.

@@ -26,39 +26,40 @@ func (w writer) steps() {
 	if s == nil || w.Request.Phase != "" {
 		return
 	}
-	w.Heading("Steps", ": "+w.stepTimes())
-	if w.rows > 2 {
-		w.Paragraph("  ", w.stepChanges())
-	}
-}
-
-func (w writer) stepTimes() string {
-	s := w.Steps
 	count := text.Count(s.Count)
 	if s.Count < s.Total {
 		count += " of " + text.Count(s.Total)
 	}
+	times := fmt.Sprintf(": %s in %s", count, text.Seconds(s.Time))
+	if w.Window() == nil {
+		times += fmt.Sprintf(", after %s of start-up and before %s of shut-down", text.Seconds(s.StartUp), text.Seconds(s.ShutDown))
+	}
+	w.Heading("Steps", times+".")
+	words := w.stepChanges()
+	if w.rows > 2 {
+		words = append([]string{w.stepTimes()}, words...)
+	}
+	w.Paragraph("  ", strings.Join(words, " "))
+}
+
+func (w writer) stepTimes() string {
+	s := w.Steps
 	marker := text.CallPath(s.Marker.CallPath, 2)
 	if w.full && s.Marker.Source != "" {
 		marker += " (" + s.Marker.Source + ")"
 	}
-	words := fmt.Sprintf("%s in %s, marked by %s", count, text.Seconds(s.Time), marker)
-	if w.Window() == nil {
-		words += fmt.Sprintf("; %s before the first, %s after the last", text.Seconds(s.StartUp), text.Seconds(s.ShutDown))
+	if s.Count == 1 {
+		return fmt.Sprintf("It is marked by %s.", marker)
 	}
-	return words + "."
+	return fmt.Sprintf("Each is marked by %s. A typical one takes %s, and the longest (step %d) %s.", marker, text.Seconds(s.Typical), s.Slowest.Step, text.Seconds(s.Slowest.Time))
 }
 
-func (w writer) stepChanges() string {
+func (w writer) stepChanges() (words []string) {
 	s := w.Steps
-	var words []string
-	if s.Count > 1 {
-		words = append(words, fmt.Sprintf("A typical one takes %s, and the longest (step %d) %s.", text.Seconds(s.Typical), s.Slowest.Step, text.Seconds(s.Slowest.Time)))
-	}
 	switch t := s.Trend; {
 	case t == nil:
 	case t.Kind == result.NoTrend:
-		words = append(words, "They show no trend.")
+		words = append(words, "They get neither slower nor faster.")
 	default:
 		words = append(words, fmt.Sprintf("They get %s: from %s in the first third to %s in the last.", t.Kind, text.Seconds(t.Early), text.Seconds(t.Late)))
 	}
@@ -77,9 +78,9 @@ func (w writer) stepChanges() string {
 	case b.Kind == result.SameRanks:
 		words = append(words, w.Sayf("The same ranks are slow throughout; rank %d is the slowest in %s of the %s.", b.Rank, text.Count(b.RankSteps), uneven))
 	default:
-		words = append(words, w.Sayf("The slowest rank changes: none is that in more than %s of the %s.", text.Count(b.RankSteps), uneven))
+		words = append(words, w.Sayf("The slow rank changes: none is the slowest in more than %s of the %s.", text.Count(b.RankSteps), uneven))
 	}
-	return strings.Join(words, " ")
+	return words
 }
 
 // StepRow is a result.Step in seconds.
@@ -117,8 +118,7 @@ func ReadSteps(s *result.Summary, tables result.PageReader, wanted *job.StepRang
 func StepTable(s *result.Summary, steps []StepRow, style text.Style) string {
 	page := text.NewPage(style)
 	w := writer{page, s, everything}
-	w.Heading("Steps", ": "+w.stepTimes())
-	w.Paragraph("  ", w.stepChanges())
+	w.steps()
 	w.Gap()
 	rows := make([][]string, len(steps))
 	for i, step := range steps {
