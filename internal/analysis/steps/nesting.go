@@ -39,8 +39,9 @@ func (q *sequence) relate(inner, outer *rhythm) relation {
 	var isStep bool
 	switch {
 	case outer.length > 1 && !n.fixed:
-		isStep = inner.mostly(inner.sameCalls) && outer.beats >= fewRounds
-	case !inner.mostly(inner.sameSymbols) && n.usual != 2:
+		// Each true outer round makes one inner round differ from the rest.
+		isStep = inner.mostly(inner.sameCalls) && outer.beats >= fewRounds && inner.beats-inner.sameCalls >= outer.beats-1
+	case !inner.mostly(inner.sameSymbols) && n.usual != 2 && (!sideBySide || !q.hasStepFunction(inner)):
 		isStep = true
 	case n.fixed && n.usual%5 == 0:
 		isStep = nested && q.sendsOnceIn(outer)
@@ -50,7 +51,7 @@ func (q *sequence) relate(inner, outer *rhythm) relation {
 			return unclear
 		}
 	case n.fixed:
-		isStep = !sideBySide || n.usual <= mostRepeats && inner.beats == n.usual*outer.beats
+		isStep = !sideBySide || n.usual <= mostRepeats && inner.beats == n.usual*outer.beats && !q.hasStepFunction(inner)
 	case !sideBySide:
 		isStep = nested || outer.beats >= fewRounds
 	case outer.beats >= fewRounds && !q.replaces(inner, outer):
