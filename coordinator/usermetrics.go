@@ -50,7 +50,7 @@ func (r *run) measure(ctx context.Context) error {
 	if r.request.Metrics == "" {
 		return nil
 	}
-	orders := measure.Orders{Text: r.request.Metrics, Totals: maps.Clone(r.summary.Totals)}
+	orders := measure.Orders{Text: r.request.Metrics, Totals: maps.Clone(r.summary.Totals), Steps: r.request.Steps}
 	orders.Totals[usermetric.Runtime] = r.summary.Runtime
 	file, err := usermetric.Parse(r.request.Metrics)
 	if err != nil {

@@ -10,6 +10,18 @@ import (
 	"longpole/internal/view/report"
 )
 
+// addStepsFlag also checks it against --window at once, as record would otherwise run its program first.
+func addStepsFlag(cmd *cobra.Command, request *job.Request) {
+	cmd.Flags().Var(value(&request.Steps, job.ParseSteps), "steps", "report only the steps `FIRST:LAST` of the main loop, such as 10:20 or 10:")
+	prepare := cmd.PreRunE
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
+		if err := request.CheckSteps(); err != nil || prepare == nil {
+			return err
+		}
+		return prepare(cmd, args)
+	}
+}
+
 func (a *app) stepsCommand() *cobra.Command {
 	var (
 		wanted *job.StepRange

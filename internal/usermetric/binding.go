@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"longpole/internal/analysis"
+	"longpole/internal/job"
 	"longpole/internal/table/flatmap"
 	"longpole/internal/trace"
 )
@@ -41,6 +42,8 @@ type Binding struct {
 	// byAxis lists each axis's bound in the order of their slots.
 	byAxis [maxAxes][]boundSource
 	cuts   []boundAxis
+	// wanted is nil for all steps of the main loop.
+	wanted *job.StepRange
 
 	regionIndex flatmap.Map
 	regions     []regionInfo

@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 
+	"longpole/internal/analysis"
+	"longpole/internal/job"
 	"longpole/internal/table"
 	"longpole/internal/trace"
 )
@@ -24,10 +26,22 @@ func (f *File) NeedsLoop(defs *trace.Definitions, regions []trace.Region, found 
 	return true, nil
 }
 
-// UseLoop makes "per step" go by what each Meter is given to Follow.
-func (b *Binding) UseLoop() {
-	if a := slices.Index(b.file.axes, perStep); a >= 0 {
-		b.cuts[a] = boundAxis{cut: byLoop}
+// UseLoop makes "per step" go by what each Meter is given to Follow. If only some steps are wanted, it measures
+// those whole, as a rank's own steps begin and end a little apart from the job's scope.
+func (b *Binding) UseLoop(wanted *job.StepRange) {
+	a := slices.Index(b.file.axes, perStep)
+	if a < 0 {
+		return
+	}
+	if b.cuts[a], b.wanted = (boundAxis{cut: byLoop}), wanted; wanted == nil {
+		return
+	}
+	for _, sources := range append(b.bound[:], b.byAxis[a]) {
+		for i := range sources {
+			if s := &sources[i]; s.axis == a {
+				s.window = analysis.Scope{From: b.ticks(s.from), To: b.ticks(s.to)}
+			}
+		}
 	}
 }
 
@@ -51,12 +65,11 @@ func (m *Meter) cutLoop(before trace.Ticks) {
 		a := slices.IndexFunc(m.cuts, func(c boundAxis) bool { return c.cut == byLoop })
 		m.now = max(m.now, m.nextBound)
 		m.bounds.Next()
-		if next := m.bounds.Peek(); next != nil {
-			m.nextBound, m.loopStep = *next, m.loopStep+1
-			m.openStep(a, m.loopStep)
-		} else {
+		m.closeStep(a)
+		if next := m.bounds.Peek(); next == nil {
 			m.nextBound = math.MaxInt64
-			m.closeStep(a)
+		} else if m.nextBound, m.loopStep = *next, m.loopStep+1; m.wanted == nil || m.wanted.Holds(m.loopStep) {
+			m.openStep(a, m.loopStep)
 		}
 	}
 }

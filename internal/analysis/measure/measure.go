@@ -8,6 +8,7 @@ import (
 
 	"longpole/internal/analysis"
 	"longpole/internal/analysis/steps"
+	"longpole/internal/job"
 	"longpole/internal/metric"
 	"longpole/internal/table"
 	"longpole/internal/trace"
@@ -29,8 +30,9 @@ type Orders struct {
 	Text string
 	// Totals is as for usermetric.File.Evaluate.
 	Totals map[string]float64
-	// Loop is set if "per step" means the steps of the main loop.
-	Loop bool
+	// Loop is set if "per step" means the steps of the main loop, and Steps if only some.
+	Loop  bool
+	Steps *job.StepRange
 }
 
 // maxStreams bounds the files of one rank that are open at once.
@@ -63,7 +65,7 @@ func Shard(s *analysis.Shard, tr trace.Trace, orders Orders) (trace.Ticks, error
 	}
 	defer m.close()
 	if orders.Loop {
-		m.binding.UseLoop()
+		m.binding.UseLoop(orders.Steps)
 	}
 	m.open = append(m.open, m.binding.Outside())
 	for _, path := range s.Tree[1:] {

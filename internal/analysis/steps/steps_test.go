@@ -409,6 +409,19 @@ func TestMetricsPerStep(t *testing.T) {
 	}
 }
 
+func TestMetricsOfSomeStepsCoverThoseWhole(t *testing.T) {
+	path := record(t, false, func(c code) {
+		for step := range 30 {
+			c.exchange("halo")
+			c.work("relax", trace.Ticks(1+c.ID())*ms, step)
+		}
+	})
+	m := run(t, job.Request{Trace: path, Steps: &job.StepRange{First: 5, Last: 9}, Metrics: "per step\nsent = messages_sent"}).Metrics[0]
+	if m.Count != 4*5 || m.Steps[0].First != 5 || m.Lowest.Value != 2 || m.Highest.Value != 2 {
+		t.Errorf("there are %d values from %+v to %+v", m.Count, m.Lowest, m.Highest)
+	}
+}
+
 func TestShareOutsideSteps(t *testing.T) {
 	tr, err := format.Open(record(t, false, func(c code) {
 		c.work("plan", 50*ms)

@@ -33,6 +33,7 @@ func TestRefusals(t *testing.T) {
 		{400, "POST /api/v1/uploads", "", "empty"},
 		{400, "POST /api/v1/uploads?filename=notes.txt", "some notes", "notes.txt"},
 		{400, "POST /api/v1/uploads?window=2:1", "", "window"},
+		{400, "POST /api/v1/uploads?steps=2:1", "", "steps"},
 		{400, "POST /api/v1/uploads?label=x", "", "KEY=VALUE"},
 		{400, "POST " + at + "/whatif", `{"balanec": ["x"]}`, "balanec"},
 		{400, "POST " + at + "/whatif", `{} {}`, "more follows"},

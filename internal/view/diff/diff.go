@@ -55,6 +55,7 @@ type Run struct {
 	cutShort bool
 	phase    string
 	window   job.Window
+	steps    job.StepRange
 }
 
 // Pair is a figure in both runs. Change is B less A.
@@ -178,7 +179,7 @@ func (d *Diff) Comparable() error {
 	switch {
 	case d.A.Job == d.B.Job:
 		return fmt.Errorf("A and B are both job %s", d.A.Job) //nolint:staticcheck // A is a name.
-	case d.A.scope != d.B.scope || d.A.phase != d.B.phase || d.A.window != d.B.window:
+	case d.A.phase != d.B.phase || d.A.window != d.B.window || d.A.steps != d.B.steps:
 		const whole = "the whole run"
 		return fmt.Errorf("the jobs cover different parts of their runs (A: %s; B: %s)", cmp.Or(d.A.scope, whole), cmp.Or(d.B.scope, whole))
 	case d.A.cutShort:
@@ -193,7 +194,7 @@ func describe(s *result.Summary) Run {
 	cutShort := slices.ContainsFunc(s.Warnings, func(w result.Warning) bool {
 		return slices.Contains([]string{"unfinished-run", "truncated-file", "missing-file", "corrupt-file"}, w.Kind)
 	})
-	return Run{s.Job, s.Trace, s.Ranks, report.TraceName(s), report.Scope(s), s.Say("rank"), cutShort, s.Request.Phase, *cmp.Or(s.Request.Window, &job.Window{})}
+	return Run{s.Job, s.Trace, s.Ranks, report.TraceName(s), report.Scope(s), s.Say("rank"), cutShort, s.Request.Phase, *cmp.Or(s.Request.Window, &job.Window{}), *cmp.Or(s.Request.Steps, &job.StepRange{})}
 }
 
 func (m *matcher) changes(wanted func(metric.ID) bool) []Change {
