@@ -7,6 +7,7 @@ import (
 	"longpole/internal/analysis/critpath"
 	"longpole/internal/analysis/overview"
 	"longpole/internal/analysis/profile"
+	"longpole/internal/analysis/steps"
 	"longpole/internal/metric"
 	"longpole/internal/pipeline"
 	"longpole/internal/result"
@@ -43,6 +44,9 @@ func (r *run) writeTables(s *analysis.Shard, p *profile.Profile, pages result.Pa
 	writeRows(s, critpath.Passages, pages, result.PassageTable, func(p *result.Passage) result.Passage { return *p })
 	table.Check(r.writeSizes(s, pages))
 	table.Check(writeMemory(pages, p))
+	if r.summary.Steps != nil {
+		table.Check(steps.Store(s, pages))
+	}
 	table.Check(result.WriteSystem(pages, r.Defs))
 	table.Check(overview.Store(s, overview.Plan(r.RankInfos, r.ShardOf), pages))
 	return writeTotals(pages, p)

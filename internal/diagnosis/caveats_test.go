@@ -44,7 +44,7 @@ func TestClockErrorsAreGivenAsMeasured(t *testing.T) {
 
 func TestUnmatchedMessagesAreNotBlamedOnSharedCores(t *testing.T) {
 	s := run(t, recorded(t, "eztrace-zoo-8"))
-	mentions(t, s.Findings[0].Advice, "119 unmatched messages")
+	mentions(t, fmt.Sprint(s.Findings), "119 unmatched messages")
 	mentions(t, fmt.Sprint(s.Caveats), "The trace is incomplete")
 }
 

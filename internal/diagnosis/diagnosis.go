@@ -127,7 +127,7 @@ func Diagnose(p *profile.Profile, shape *Shape, model *network.Model, stages Sta
 	}
 	paths := whatif.NewPaths(p.Tree, p.Defs.Path)
 	for _, f := range s.rankFindings(findings) {
-		if f.WhatIf == nil {
+		if s.markOneOff(f); f.WhatIf == nil {
 			changes := paths.Express(f.change, func(path int) bool { return s.At(metric.Time, path).Sum > 0 })
 			f.WhatIf = changes.Arguments()
 		}

@@ -127,7 +127,9 @@ func unevenTasks(s *study) []proposal {
 			text.Plural(all.Tasks, s.say("task")), text.Seconds(longest), times(longest/mean), text.Percent(s.workerIdle()), text.Percent(s.summary.Structure.Farm.MasterUtilisation)),
 			s.causedWaiting(found.Cost, nil))
 		found.Advice = s.say("Hand out the longest tasks first, so that short ones fill the end, or split them.")
-		if longest >= s.Defs.Seconds(all.Work)/float64(len(s.Farm.Workers)) {
+		if s.Farm.Rounds() > 0 {
+			found.Advice = s.say("Each round lasts as long as its longest task. Make the tasks of a round the same size, or if they need not wait for the round before, give each worker its next as soon as it is free.")
+		} else if longest >= s.Defs.Seconds(all.Work)/float64(len(s.Farm.Workers)) {
 			found.Advice = s.sayf("Split the long tasks: in any order, and with any number of workers, the run lasts at least %s. Until then, start them first.", text.Seconds(longest))
 		}
 		return found
@@ -142,7 +144,9 @@ func (s *study) slowWorkers() bool {
 	busiest := greatest(s.Farm.Workers, func(w farm.Worker) float64 { return float64(w.Work) })
 	usual := s.meanTask() * float64(busiest.Tasks)
 	excess := s.Defs.Seconds(busiest.Work) - usual
-	return s.Farm.EvenCounts() && excess > slowerBy*usual && fairPart*excess > s.rounds()*(s.Defs.Seconds(all.Longest)-s.meanTask())
+	tails := s.rounds() * (s.Defs.Seconds(all.Longest) - s.meanTask())
+	// In rounds of one task each, a slow worker's tasks are all the long ones.
+	return s.Farm.EvenCounts() && excess > slowerBy*usual && (fairPart*excess > tails || s.Farm.Rounds() > 0 && 2*excess > tails)
 }
 
 // longWorkers lists the workers with a task of some length, or if any of those held up the run, only these.
@@ -207,7 +211,7 @@ func (s *study) workersEach() float64 {
 	return float64(len(s.Farm.Workers)) / float64(len(s.Farm.Pools()))
 }
 
-// rounds is how often the farm runs dry, as all its workers meet in a collective or end.
+// rounds is how often the farm runs dry, as all its workers meet in a collective, answer or end.
 func (s *study) rounds() float64 {
-	return 1 + float64(s.Farm.Total().Collectives)/float64(len(s.Farm.Workers))
+	return max(float64(s.Farm.Rounds()), 1+float64(s.Farm.Total().Collectives)/float64(len(s.Farm.Workers)))
 }

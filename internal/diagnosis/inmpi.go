@@ -45,6 +45,9 @@ func timeInMPI(s *study) []proposal {
 		path := s.top(paths, metric.CriticalPath)
 		found := s.newFinding("time-in-mpi", transfer, s.Tree[path].Parent, profile.Bearers(s.byRank(paths, metric.Time)))
 		found.Gain, found.Cost, found.UpperBound, found.change = gain, s.Over(paths, profile.DelayCosts...), true, scenario
+		if 2*s.At(metric.CriticalPath, path).Sum > s.Over(paths, metric.CriticalPath) {
+			found.paths = []int{path}
+		}
 		if s.Tree[path].CallSite {
 			found.Source = s.Tree[path].Source()
 		}

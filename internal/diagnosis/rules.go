@@ -16,8 +16,8 @@ type rule struct {
 }
 
 var (
-	// ofStructure are the rules that know what the work in a team, a farm or a pipeline is for.
-	ofStructure = []string{"thread imbalance", "lock contention", "slow master", "uneven tasks", "slow stage", "files"}
+	// ofStructure are the rules that know what the work in a team, a farm, a pipeline or a group is for.
+	ofStructure = []string{"thread imbalance", "lock contention", "slow master", "uneven tasks", "slow stage", "uneven groups", "files"}
 	ofPlacement = append([]string{"slow node"}, ofStructure...)
 )
 
@@ -29,6 +29,7 @@ var rules = []rule{
 	{name: "slow master", kinds: []string{"master-bottleneck"}, propose: masterBottleneck},
 	{name: "uneven tasks", kinds: []string{"uneven-tasks"}, propose: unevenTasks},
 	{name: "slow stage", kinds: []string{"pipeline-stage"}, propose: pipelineStage},
+	{name: "uneven groups", kinds: []string{"load-imbalance"}, propose: unevenGroups, after: []string{"files"}},
 	{name: "files", kinds: []string{"io-on-path", "serial-io", "small-io"}, propose: slowFiles, alone: true},
 	{name: "slow node", kinds: []string{"slow-node"}, propose: slowNode, after: ofStructure},
 	{name: "uneven work", kinds: []string{"load-imbalance", "moving-imbalance", "serialization"}, propose: unevenWork, after: ofPlacement},

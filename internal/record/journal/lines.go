@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"os/exec"
-	"path"
 	"slices"
 	"strings"
 
@@ -97,7 +96,7 @@ func (n *names) caveats(packageOf func(file string) string) (caveats []string) {
 		if m.symbols == nil || m.symbols.HasLines() || m.spent == 0 || fairPart*m.spent < all {
 			continue
 		}
-		name := path.Base(file)
+		name := m.shortName()
 		if !m.symbols.IsStripped() {
 			caveats = append(caveats, name+" has no line numbers, so places in it are given as offsets. Compile it with -g.")
 			continue

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -81,8 +82,13 @@ func (n *names) isExcluded(name string) bool {
 	})
 }
 
+// fileTags are what a file's name says of its version and platform.
+var fileTags = regexp.MustCompile(`(\.so)(\.\d+)+$|\.(?:cpython-|abi3)[^/]*$`)
+
+func (m *module) shortName() string { return fileTags.ReplaceAllString(path.Base(m.path), "$1") }
+
 func offsetName(m *module, address uint64) string {
-	return fmt.Sprintf("%s+%#x", path.Base(m.path), address)
+	return fmt.Sprintf("%s+%#x", m.shortName(), address)
 }
 
 // functionsAt lists the function at an address of a module, and those inlined there. One without a symbol is named by its start.

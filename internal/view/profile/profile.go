@@ -74,7 +74,7 @@ type Function struct {
 	Code
 	Figures
 	// WithLibraries is the own time of a function of the program with that of the library code under it, if there is any.
-	// Libraries divides the latter by the library that the function called, the most first.
+	// Libraries divides the latter by library, the most first.
 	WithLibraries *Spread       `json:"with_libraries,omitempty"`
 	Libraries     []LibraryTime `json:"libraries,omitempty"`
 	Lines         []Line        `json:"lines,omitempty"`
@@ -126,9 +126,7 @@ type builder struct {
 	function  []int
 	outermost []bool
 	// owner is the innermost path of the program's own code around one in a library, and else the path itself.
-	// entry is the library through which the owner came there.
 	owner []int
-	entry []string
 	nodes []Figures
 	sites
 }
@@ -166,7 +164,7 @@ func (b *builder) readTree() (err error) {
 		return fmt.Errorf("job %s is damaged: it has no call paths", b.Job)
 	}
 	n := len(b.tree)
-	b.function, b.outermost, b.owner, b.entry, b.nodes = make([]int, n), make([]bool, n), make([]int, n), make([]string, n), make([]Figures, n)
+	b.function, b.outermost, b.owner, b.nodes = make([]int, n), make([]bool, n), make([]int, n), make([]Figures, n)
 	b.Functions = append(b.Functions, Function{})
 	byKey := map[trace.RegionKey]int{}
 	for path := 1; path < n; path++ {
@@ -181,7 +179,7 @@ func (b *builder) readTree() (err error) {
 		}
 		b.function[path], b.owner[path] = byKey[node.Key()], path
 		if caller := b.owner[node.Parent]; node.Library != "" && caller != 0 && !node.Traits.Has(trace.Communication) {
-			b.owner[path], b.entry[path] = caller, cmp.Or(b.entry[node.Parent], node.Library)
+			b.owner[path] = caller
 		} else if node.Library != "" {
 			b.owner[path] = 0
 		}
@@ -281,11 +279,11 @@ func (f *Figures) ran() bool { return f.Inclusive.Most > 0 || f.Calls != nil && 
 func (b *builder) listFunctions() {
 	for path := range b.tree {
 		b.count(&b.Functions[b.function[path]].Figures, path, path == 0 || b.outermost[path])
-		if seconds := b.summary.PerRank(b.totals[metric.Time][path]); b.entry[path] != "" && seconds > 0 {
+		if seconds := b.summary.PerRank(b.totals[metric.Time][path]); b.owner[path] != path && b.tree[path].Library != "" && seconds > 0 {
 			f := &b.Functions[b.function[b.owner[path]]]
-			i := slices.IndexFunc(f.Libraries, func(l LibraryTime) bool { return l.Library == b.entry[path] })
+			i := slices.IndexFunc(f.Libraries, func(l LibraryTime) bool { return l.Library == b.tree[path].Library })
 			if i < 0 {
-				i, f.Libraries = len(f.Libraries), append(f.Libraries, LibraryTime{Library: b.entry[path]})
+				i, f.Libraries = len(f.Libraries), append(f.Libraries, LibraryTime{Library: b.tree[path].Library})
 			}
 			f.Libraries[i].Seconds += seconds
 		}
