@@ -25,7 +25,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(generateCommand(), benchCommand(), recordCommand(), faultsCommand(), loadCommand(), workersCommand())
+	root.AddCommand(generateCommand(), benchCommand(), recordCommand(), appsCommand(), faultsCommand(), loadCommand(), workersCommand())
 	return root
 }
 

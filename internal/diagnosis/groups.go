@@ -87,9 +87,9 @@ func (s *study) wordGroups(found *finding, busiest result.Group, culprit *functi
 		split = append(split, s.sayf("%s %s instead of %s", job, text.Plural(int64(sizes[i]), s.say("rank")), text.Count(len(g.Ranks))))
 	}
 	slices.Sort(others)
-	found.Title = s.sayf("%s on %s holds up %s, whose job is another", s.opening(culprit.path), s.ranks(busiest.Ranks), s.ranks(others))
+	found.Title = s.sayf("%s on %s holds up the other job, on %s", s.opening(culprit.path), s.ranks(busiest.Ranks), s.ranks(others))
 	found.Evidence = sentences(s.sayf("The groups are busy for unequal parts of the run: %s.", list(loads)),
-		s.sayf("%s takes %s on each of its ranks.", s.name(culprit.path), text.Seconds(culprit.mean)), s.causedWaiting(found.Cost, nil))
+		s.sayf("In all, %s takes %s%s.", s.name(culprit.path), text.Seconds(culprit.mean), s.eachRank(culprit)), s.causedWaiting(found.Cost, nil))
 	found.Fix, found.Advice = s.say("Dividing the ranks by the work"), s.sayf("Change the split of the ranks: give %s.", list(split))
 	if !whole {
 		found.Fix = s.say("Sharing the jobs among all ranks")

@@ -51,7 +51,9 @@ func (s *study) hotSpot(f *function, gain float64) *finding {
 	found.Evidence = sentences(s.sayf("It takes %s of the critical path%s, %s of the run.", text.Seconds(f.onPath), s.overCallPaths(f), s.share(f.onPath)),
 		s.inLibrary(f.paths), s.hotLines(f.path), s.instructionRate(f.paths), s.takesOver(f, gain))
 	found.Advice = "Do less in it, run it less often, or make its loops faster."
-	if library := s.LibraryUnder(f.paths, metric.CriticalPath); library.Name != "" {
+	if library := s.Tree[f.path].Library; library != "" {
+		found.Advice = s.sayf("Look for a setting of %s that does less of this, or a faster build of it.", text.Safe(library))
+	} else if library := s.LibraryUnder(f.paths, metric.CriticalPath); library.Name != "" {
 		found.Advice = s.sayf("Call %s less often or on less data, choose a cheaper setting of it, or use a faster build of it.", text.Safe(library.Name))
 	}
 	return found
@@ -68,7 +70,7 @@ func (s *study) overCallPaths(f *function) string {
 // inLibrary is empty unless libraries take half of the time.
 func (s *study) inLibrary(paths []int) string {
 	library, all := s.LibraryUnder(paths, metric.Time), s.Over(paths, metric.Time)
-	if library.Name == "" {
+	if library.Name == "" || library.Name == s.Tree[s.Owner(paths[0])].Library {
 		return ""
 	}
 	return s.sayf("%s of that is in %s, most of all in %s.", text.Percent(library.Time/all), text.Safe(library.Name), text.ShortName(library.Function))
@@ -78,7 +80,7 @@ func (s *study) inLibrary(paths []int) string {
 func (s *study) hotLines(path int) string {
 	const named, notable = 3, 0.1
 	var words []string
-	for _, l := range s.Tree[s.Tree.Own(path)].Lines.All() {
+	for _, l := range s.Tree[path].Lines.All() {
 		if l.Share >= notable && len(words) < named {
 			words = append(words, s.sayf("%d (%s)", l.Line, text.Percent(l.Share)))
 		}

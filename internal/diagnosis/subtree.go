@@ -10,17 +10,19 @@ import (
 )
 
 const (
-	// Excess is scattered if fewestScattered causes on the same ranks share it, and the two largest have under scatteredBelow of it.
+	// Excess is scattered if fewestScattered causes on the same ranks share it, and the largest has under scatteredBelow of it.
+	// Where the functions were timed exactly, that holds for the two largest together.
 	fewestScattered, scatteredBelow = 3, 0.75
 )
 
 // gatherScattered makes one cause of many small ones on the same ranks. A rank that has a greater share
 // of the problem is slower in every function that works on it, and none of those is to blame: their caller is.
 func (s *study) gatherScattered(causes []*function) []*function {
-	if len(causes) == 0 || causes[0].slow == nil {
+	at := slices.IndexFunc(causes, func(f *function) bool { return f.slow != nil })
+	if at < 0 {
 		return causes
 	}
-	first := causes[0]
+	first := causes[at]
 	alike := slices.DeleteFunc(slices.Clone(causes), func(f *function) bool { return !slices.Equal(f.slow, first.slow) })
 	// Among sampled functions it is chance which have merged.
 	if s.Tree[first.path].Sampled {
@@ -47,7 +49,14 @@ func (s *study) gatherScattered(causes []*function) []*function {
 	inside := func(f *function) bool { return s.within(f.path, caller) }
 	alike = slices.DeleteFunc(alike, func(f *function) bool { return !inside(f) })
 	own := func(f *function) float64 { slow, others := f.split(); return slow - others }
-	if len(alike) < fewestScattered || own(alike[0])+own(alike[1]) >= scatteredBelow*excess[caller] {
+	if len(alike) < fewestScattered {
+		return causes
+	}
+	largest := own(alike[0])
+	if !s.Tree[first.path].Sampled {
+		largest += own(alike[1])
+	}
+	if largest >= scatteredBelow*excess[caller] {
 		return causes
 	}
 	whole := &function{path: caller, merged: alike, withCallees: true}

@@ -96,10 +96,21 @@ func (s *study) noteThreadLosses() {
 		}
 	}
 	note("OpenMP's overhead takes %s of the threads' time, the largest part in %s. Threads shared cores, or parallel regions are too short.", metric.ThreadOverhead)
-	if !slices.ContainsFunc(s.summary.Findings, func(f result.Finding) bool { return f.Kind == "lock-contention" }) {
+	if !slices.ContainsFunc(s.summary.Findings, func(f result.Finding) bool { return f.Kind == "lock-contention" }) && !s.locksOnce() {
 		note("Threads wait for locks for %s of their time, longest in %s. A reduction or a lock for each item may avoid that.", lockWaits...)
 	}
 	note("Threads are left out of parallel regions for %s of their time, longest in %s.", metric.LimitedParallelism)
+}
+
+// locksOnce reports whether the waiting for locks is caused by a one-off cost, which other locks would not cure.
+func (s *study) locksOnce() bool {
+	sites := s.Peaks(lockWaits...)
+	if len(sites) == 0 {
+		return false
+	}
+	around := s.Tree[sites[0].Path].Parent
+	why, _ := s.knownOneOff(s.where(func(path int) bool { return s.within(path, around) && s.isWork(path) && s.computes(path) }))
+	return why != ""
 }
 
 // construct names a directive by the function that holds it, as its own name already has its source.

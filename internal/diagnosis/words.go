@@ -35,18 +35,22 @@ func (s *study) withSource(function, path int) string {
 	if at := &s.Tree[s.Tree.Located(path)]; source == "" || strings.HasSuffix(name, "@"+source) || at.CallSite && at.Line == 0 && strings.Contains(name, "+0x") {
 		return name
 	}
+	// The body of a script is named after its file.
+	if strings.HasPrefix(source, name+":") {
+		return text.Safe(source)
+	}
 	return name + " (" + text.Safe(source) + ")"
 }
 
 // located names the innermost function of a call path that the user can change, and then the library under it: "save (io.py:20), in libz".
 func (s *study) located(path int) string {
-	if s.Tree[path].CallSite {
+	if s.Tree[path].IsCall() {
 		return s.call(path)
 	}
 	own := s.Tree.Own(path)
 	switch library := text.Safe(s.OwnedPlace(path, metric.Time).Library); {
 	case own != path:
-		return s.withSource(own, own) + ", in " + s.name(path) + " of " + library
+		return s.withSource(own, path) + ", in " + s.name(path) + " of " + library
 	case library != "":
 		return s.withSource(own, own) + ", in " + library
 	}
@@ -63,7 +67,7 @@ func (s *study) call(path int) string {
 	if own != caller {
 		name = text.Safe(s.Tree[caller].Library) + "'s " + name
 	}
-	if s.Tree[path].CallSite {
+	if s.Tree[path].IsCall() {
 		site = path
 	}
 	return name + " in " + s.withSource(own, site)
@@ -74,7 +78,7 @@ func (s *study) opening(path int) string {
 	if path == 0 {
 		return "Code outside all recorded functions"
 	}
-	if s.OwnedPlace(path, metric.Time).Library != "" && !s.Tree[path].CallSite {
+	if s.OwnedPlace(path, metric.Time).Library != "" && !s.Tree[path].IsCall() {
 		return s.located(path) + ","
 	}
 	return s.located(path)
@@ -166,7 +170,7 @@ func (s *study) causedWaiting(cost float64, ranks []int) string {
 
 // site names a call with its line, if it has one of its own.
 func (s *study) site(path int) string {
-	if node := &s.Tree[path]; node.CallSite && node.Line > 0 {
+	if node := &s.Tree[path]; node.IsCall() && node.Line > 0 {
 		return s.withSource(path, path)
 	}
 	return s.name(path)

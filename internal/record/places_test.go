@@ -203,6 +203,16 @@ func TestCountersAreSharedAmongFunctions(t *testing.T) {
 	}
 }
 
+// timeIn is the own time of a function that meet calls through a decorator, however deep it recurs.
+func timeIn(profile map[string]usage, function string) (time trace.Ticks) {
+	for path, u := range profile {
+		if regexp.MustCompile(`^frames.py/[\w.]*wrapper/meet/[\w.]*wrapper/` + function + `$`).MatchString(path) {
+			time += u.time
+		}
+	}
+	return time
+}
+
 func TestPythonFrames(t *testing.T) {
 	const source = "testdata/frames.py"
 	// .ci/install-pythons gives these names.
@@ -224,7 +234,7 @@ func TestPythonFrames(t *testing.T) {
 					t.Errorf("%s is %+v", name, got)
 				}
 			}
-			if profile := r.profile(t, 0); profile["frames.py/meet/spin"].time < 150e6 {
+			if profile := r.profile(t, 0); timeIn(profile, "spin") < 150e6 {
 				t.Errorf("the profile is %v", profile)
 			}
 			title := fmt.Sprintf("squeeze (frames.py:%d), in libz, is a hot spot", lineOf(t, source, "compresses"))

@@ -30,7 +30,8 @@ type Region struct {
 
 // Code is what `longpole record` knows of a region's code. Of other traces, only Paraver's have any: Sampled.
 type Code struct {
-	// CallSite is set for a call whose File and Line are those of the one place where it is made. Without lines, File is like "app+0x1f40".
+	// CallSite is set for a call, also of a library's function, whose File and Line are those of the one place where it is made.
+	// Without lines, File is like "app+0x1f40".
 	CallSite bool `json:"call_site,omitempty"`
 	// Library names the one that holds a function, as "libz" or "numpy". It is empty for the program's own code.
 	Library string `json:"library,omitempty"`
@@ -39,6 +40,9 @@ type Code struct {
 	// Lines says where in File a function spends its own time, with that of the libraries which it calls. The hottest comes first, and is Line.
 	Lines HotLines `json:"lines,omitempty"`
 }
+
+// IsCall tells a recorded call at one site from a library's function that the program calls there.
+func (c *Code) IsCall() bool { return c.CallSite && c.Library == "" }
 
 // HotLines is a list of LineShare, written as "20:0.81 23:0.1" so that regions stay comparable.
 type HotLines string

@@ -19,11 +19,15 @@ type balancer struct {
 	own  Survey
 	// round is the own round at the time last asked about, and taken counts the rounds that takeOn has passed.
 	round, taken int
+	// fillsWaits lets a rank do the work that it gains where it waited, instead of stretching its own. Its own may lie
+	// between other messages than the excess does, and would then hold its partners up. waitRound is the round for that.
+	fillsWaits bool
+	waitRound  int
 }
 
 // start reads what the survey found of the rank.
 func (b *balancer) start(rounds *table.Table[ownRound]) {
-	b.own, b.round, b.taken = Survey{Rounds: b.own.Rounds[:0]}, 0, 0
+	b.own, b.round, b.taken, b.waitRound = Survey{Rounds: b.own.Rounds[:0]}, 0, 0, 0
 	for i, end := rounds.Search(b.number-1), rounds.Search(b.number); i < end; i++ {
 		round := rounds.At(i).Round
 		b.own.Rounds, b.own.Work, b.own.Runners = append(b.own.Rounds, round), sum(b.own.Work, round.Work), 1
@@ -37,12 +41,35 @@ func (b *balancer) factor(at trace.Ticks) float64 {
 		for b.round+1 < len(b.own.Rounds) && b.own.Rounds[b.round+1].Start <= at {
 			b.round++
 		}
-		all, own = b.all.Rounds[b.round].Work, b.own.Rounds[b.round].Work
+		if all, own = b.all.Rounds[b.round].Work, b.own.Rounds[b.round].Work; b.filling(b.round) > 0 {
+			return 1
+		}
 	}
 	if own == 0 {
 		return 1
 	}
 	return float64(all) / float64(b.all.sharers()) / float64(own)
+}
+
+// filling is the work that the rank does in a round for each tick that it waited, or 0 if its own work is scaled.
+func (b *balancer) filling(round int) float64 {
+	own := &b.own.Rounds[round]
+	gained := float64(b.all.Rounds[round].Work)/float64(b.all.sharers()) - float64(own.Work)
+	if !b.fillsWaits || own.Work == 0 || gained <= 0 || 2*float64(own.Waited) < gained {
+		return 0
+	}
+	return gained / float64(own.Waited)
+}
+
+// fill returns the work that comes before a call in which the rank waited.
+func (b *balancer) fill(call, waited trace.Ticks) float64 {
+	if len(b.own.Rounds) == 0 || !b.all.inStep() {
+		return 0
+	}
+	for b.waitRound+1 < len(b.own.Rounds) && b.own.Rounds[b.waitRound+1].Start <= call {
+		b.waitRound++
+	}
+	return b.filling(b.waitRound) * float64(waited)
 }
 
 // mayTakeOn is false if takeOn would always return 0.

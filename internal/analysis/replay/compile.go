@@ -98,6 +98,9 @@ func (c *compiler) endLane() {
 
 func (c *compiler) visit(op *analysis.Op, d *analysis.Dependency) {
 	if d != nil {
+		if c.fills != 0 && op.Flags.Has(analysis.Completes) {
+			c.fill(op.Enter, waitedIn(op, d, &c.view.shard.Scope))
+		}
 		role, ready, covered := d.Role, d.Ready, !d.Role.Has(analysis.Flies)
 		if c.Network.Handshakes(d) {
 			role, ready, covered = role.With(2, 2), max(ready, d.Begin), op.Flags.Blocking()

@@ -18,6 +18,8 @@ type program struct {
 	// pulled has, by local path, a bit for each scenario that alters its time, and spreads one for each that may add work.
 	pulled  []uint32
 	spreads uint32
+	// fills has one for each that may put work into waits.
+	fills uint32
 	// cutAt has, by local path, the roles that any scenario cuts.
 	cutAt []analysis.Role
 
@@ -42,6 +44,7 @@ type program struct {
 func (p *program) start(v *laneView) {
 	p.out.Start(int64(v.lane))
 	p.view, p.pulled, p.spreads = v, append(p.pulled[:0], make([]uint32, len(v.paths))...), 0
+	p.fills = 0
 	p.cutAt = append(p.cutAt[:0], make([]analysis.Role, len(v.paths))...)
 	for i := range p.alterations {
 		l := &p.alterations[i]
@@ -54,6 +57,11 @@ func (p *program) start(v *laneView) {
 		}
 		if slices.ContainsFunc(l.active, (*balancer).mayTakeOn) {
 			p.spreads |= 1 << i
+		}
+		for _, b := range l.active {
+			if b.fillsWaits = b.all.Members > 0; b.fillsWaits {
+				p.fills |= 1 << i
+			}
 		}
 	}
 	p.timeline.Open(int64(v.lane))
@@ -132,6 +140,17 @@ func (p *program) takeOn(until trace.Ticks) {
 				p.owing |= 1 << i
 			}
 		}
+	}
+}
+
+// fill adds the work that balancing puts before a call in which the lane waited.
+func (p *program) fill(call, waited trace.Ticks) {
+	for left := p.fills; left != 0 && waited > 0 && !p.finished; left &= left - 1 {
+		i := bits.TrailingZeros32(left)
+		for _, b := range p.alterations[i].active {
+			p.owed[i] += b.fill(call, waited)
+		}
+		p.owing |= 1 << i
 	}
 }
 

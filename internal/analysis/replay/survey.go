@@ -35,7 +35,11 @@ type Division struct {
 }
 
 // Round is the same visits on all runners.
-type Round struct{ Start, Work trace.Ticks }
+type Round struct {
+	Start, Work trace.Ticks
+	// Waited is one rank's waiting for others in a round between collectives.
+	Waited trace.Ticks
+}
 
 // Merge adds the survey of other ranks.
 func (s *Survey) Merge(other *Survey) {
@@ -48,7 +52,7 @@ func (s *Survey) Merge(other *Survey) {
 		if i == len(s.Rounds) {
 			s.Rounds = append(s.Rounds, Round{Start: round.Start})
 		}
-		s.Rounds[i] = Round{min(s.Rounds[i].Start, round.Start), sum(s.Rounds[i].Work, round.Work)}
+		s.Rounds[i] = Round{Start: min(s.Rounds[i].Start, round.Start), Work: sum(s.Rounds[i].Work, round.Work)}
 	}
 }
 
@@ -64,6 +68,9 @@ func (s *Survey) Refine(holdsCollectives bool) (again bool) {
 		// Ranks that have none of the work take their share as it comes, for which any visits are better than none.
 		if s.Compared = true; (!s.inStep() || s.MostVisits <= max(1, s.Visits)) && (s.Visits > 0 || s.sharers() != s.Runners) {
 			s.Members = 0
+			return true
+		} else if !s.inStep() {
+			s.Members = math.MaxInt64 // The whole run is one round.
 			return true
 		}
 	case !s.inStep() || holdsCollectives:
@@ -122,7 +129,7 @@ func SurveyShard(s *analysis.Shard, scenarios []Scenario) []Survey {
 				if dependencies == nil {
 					dependencies = analysis.NewDependencyReader(s)
 				}
-				cutAtCollectives(dependencies, rank, active)
+				cutAtCollectives(dependencies, rank, &s.Scope, active)
 			}
 			analysis.Timelines.EachBlock(s.In, int64(view.lane), func(rows []analysis.PathChange) {
 				for _, m := range active {
@@ -147,22 +154,35 @@ func SurveyShard(s *analysis.Shard, scenarios []Scenario) []Survey {
 }
 
 // cutAtCollectives sets a rank's rounds in the meters that go by those.
-func cutAtCollectives(dependencies *analysis.DependencyReader, rank trace.Rank, meters []*meter) {
+func cutAtCollectives(dependencies *analysis.DependencyReader, rank trace.Rank, scope *analysis.Scope, meters []*meter) {
 	for _, m := range meters {
 		if m.Members > 0 {
 			m.begin(-trace.MaxTicks)
 		}
 	}
 	dependencies.Each(rank, func(_ int64, op *analysis.Op, d *analysis.Dependency) {
-		if d == nil || !d.Role.Has(analysis.Gathering) || !op.Flags.Has(analysis.Completes) {
+		if d == nil || !op.Flags.Has(analysis.Completes) {
 			return
 		}
 		for _, m := range meters {
-			if m.Members > 0 && min(d.Role.Contributors(), d.Role.Readers()) >= m.Members {
-				m.begin(max(op.Leave(), m.Rounds[len(m.Rounds)-1].Start))
+			if m.Members == 0 {
+				continue
+			}
+			round := &m.Rounds[len(m.Rounds)-1]
+			round.Waited = sum(round.Waited, waitedIn(op, d, scope))
+			if d.Role.Has(analysis.Gathering) && min(d.Role.Contributors(), d.Role.Readers()) >= m.Members {
+				m.begin(max(op.Leave(), round.Start))
 			}
 		}
 	})
+}
+
+// waitedIn is how long a rank's main lane stood in a call for another rank.
+func waitedIn(op *analysis.Op, d *analysis.Dependency, scope *analysis.Scope) trace.Ticks {
+	if op.Thread != 0 || op.Flags.IsLocal() || d.Role.Readers() == 0 || d.Ready > op.Leave() {
+		return 0
+	}
+	return scope.Overlap(op.Enter, d.Ready)
 }
 
 // meter measures one rank's visits of the paths of a Balance change, as scaled. A visit lasts until the lane is in

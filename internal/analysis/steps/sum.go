@@ -84,7 +84,7 @@ type timed struct {
 // describeLengths finds the median, and compares the first third of the steps with the last. For a trend their
 // medians must differ by a tenth, their middle halves must not overlap, and the middle third must lie between.
 func describeLengths(all *result.Steps, lengths *table.Sorter[timed], defs *trace.Definitions) {
-	const fewestForTrend, leastChange = 9, 1.1
+	const fewestForTrend, leastChange, leastOfLoop = 9, 1.1, 0.04
 	third := all.Count / 3
 	sizes := [3]int64{third, all.Count - 2*third, third}
 	var seen [3]int64
@@ -111,7 +111,9 @@ func describeLengths(all *result.Steps, lengths *table.Sorter[timed], defs *trac
 	}
 	rises := func(low, high [3]float64) bool {
 		middle := quartiles[1][1]
-		return high[1] > leastChange*low[1] && high[0] > low[2] && middle >= low[0] && middle <= high[2]
+		// Where a few long steps make up the loop, how the others change is of no account.
+		matters := (high[1]-low[1])*float64(all.Count) >= leastOfLoop*all.Time
+		return matters && high[1] > leastChange*low[1] && high[0] > low[2] && middle >= low[0] && middle <= high[2]
 	}
 	all.Trend = &result.StepTrend{Kind: result.NoTrend, Early: quartiles[0][1], Late: quartiles[2][1]}
 	if rises(quartiles[0], quartiles[2]) {

@@ -246,7 +246,7 @@ func (d *definitions) region(r trace.Region) trace.RegionID {
 // calledAt is the region of a call from one place, which may be nil.
 func (d *definitions) calledAt(call trace.Region, at *place) trace.RegionID {
 	if at != nil {
-		call.CallSite, call.File, call.Line = true, at.File, at.Line
+		call.CallSite, call.File, call.Line, call.Lines = true, at.File, at.Line, ""
 	}
 	return d.region(call)
 }

@@ -19,8 +19,8 @@ type gap struct {
 	open  bool
 	start trace.Ticks
 	from  *callPath
-	// site is the place of the call that it follows, or nil.
-	site    *place
+	// after is the hash of the stack that it follows.
+	after   uint64
 	samples []sample
 }
 
@@ -39,14 +39,17 @@ const (
 	fewSamples, poolSize = 8, 64
 	// A function gets no shorter a part of a gap than this, on average.
 	shortestPart trace.Ticks = 5000
+	// sampleCost is about what a tick, its signal and the unwinding take on a virtual machine.
+	sampleCost trace.Ticks = 100e3
 	// patience is how far a gap may hold back a rank that is being followed.
 	patience trace.Ticks = 250e6
 )
 
 type gapKind struct {
-	from, to, scope  *callPath
-	fromSite, toSite *place
-	magnitude        int
+	from, to, scope *callPath
+	// The hashes tell apart the lines that each function on the stacks has got to.
+	after, before uint64
+	magnitude     int
 }
 
 // pool has the latest samples of a kind of gap, with their places in it from 0 to 1.
@@ -105,7 +108,7 @@ func (p *pool) shares() []part {
 }
 
 func (t *thread) openGap(from *callPath) {
-	t.gap = gap{open: true, start: t.now, from: from, site: t.named.site, samples: t.gap.samples[:0]}
+	t.gap = gap{open: true, start: t.now, from: from, after: t.named.hash, samples: t.gap.samples[:0]}
 }
 
 func (t *thread) sample(s sample) {
@@ -184,23 +187,29 @@ func (t *thread) closeGap(to *callPath) {
 	}
 }
 
+// magnitudeOf classes a gap by its length. A sample makes its gap longer by an amount that cannot be measured, so
+// gaps that are not far longer than that are all one class. Otherwise each class would get the samples of shorter work.
+func magnitudeOf(length trace.Ticks, samples int) int {
+	return bits.Len64(uint64(max(length-trace.Ticks(samples)*sampleCost, 4*sampleCost)))
+}
+
 // poolSamples adds the gap's samples to its pools, and returns the one to share it out by, or nil.
 func (t *thread) poolSamples(to *callPath, length trace.Ticks) *pool {
 	if t.pools == nil && len(t.gap.samples) == 0 {
 		return nil
 	}
-	exact := gapKind{from: t.gap.from, to: to, fromSite: t.gap.site, toSite: t.named.site, magnitude: bits.Len64(uint64(length))}
+	exact := gapKind{from: t.gap.from, to: to, after: t.gap.after, before: t.named.hash, magnitude: magnitudeOf(length, len(t.gap.samples))}
 	if n := len(t.scopes); n > 0 {
 		exact.scope = t.scopes[n-1].path
 	}
 	anyEnd := exact
-	anyEnd.to, anyEnd.toSite = nil, nil
+	anyEnd.to, anyEnd.before = nil, 0
 	if len(t.gap.samples) > 0 {
 		t.addToPool(exact, length)
 		t.addToPool(anyEnd, length)
 	}
 	own := t.pools[exact]
-	if own.size() >= fewSamples || length < shortestPart {
+	if own.size() >= fewSamples || length < sampleCost {
 		return own
 	}
 	// A gap that is a little longer or shorter than usual, or that ends elsewhere, is still the usual work.

@@ -182,6 +182,36 @@ func TestShortGapsAreSharedOutAsTheirPoolIs(t *testing.T) {
 	}
 }
 
+func TestASampleDoesNotMoveItsGapAmongLongerOnes(t *testing.T) {
+	f, err := Follow(recordingOf(t))
+	check(t, err)
+	f.defs.Regions = make([]trace.Region, 3)
+	main := f.names.root.child(0)
+	spent, j := map[trace.RegionID]trace.Ticks{}, &rankJournal{f: f}
+	f.emit = func(_ trace.Rank, _ int, events []trace.Event) {
+		for _, e := range events {
+			spent[e.Region] += map[trace.Kind]trace.Ticks{trace.Enter: -e.Time, trace.Leave: e.Time}[e.Kind]
+		}
+	}
+	// Nine gaps of 10 us in one function follow each of 100 us in another. A sample comes after 4 ms of work, and takes 90 us.
+	th, untilSample := newThread(j, 0), trace.Ticks(4e6)
+	for gap := range 200_000 {
+		th.passThrough(main)
+		length, in := trace.Ticks(10e3), main.child(1)
+		if gap%10 == 0 {
+			length, in = 100e3, main.child(2)
+		}
+		if th.now, untilSample = th.now+length, untilSample-length; untilSample <= 0 {
+			th.sample(sample{at: th.now, stack: stack{path: in}})
+			th.now, untilSample = th.now+90e3, untilSample+4e6+7919
+		}
+	}
+	th.finish()
+	if share := float64(spent[2]) / float64(spent[0]); share < 0.48 || share > 0.58 {
+		t.Errorf("the longer function has %.2f of the time, want 10/19", share)
+	}
+}
+
 func FuzzConvert(f *testing.F) {
 	sender, receiver := oneMessage(f)
 	f.Add(sender[headerSize:])

@@ -140,8 +140,9 @@ func (n *names) framesAt(m *module, address uint64) []frame {
 	return frames
 }
 
-// stackBuilder makes a path in which no function repeats.
+// stackBuilder makes a path in which recursion is folded.
 type stackBuilder struct {
+	defs *definitions
 	stack
 	// fork is the depth at which a team was forked, or -1. Nothing is folded into that path, as the team's other threads lack it.
 	fork int
@@ -158,8 +159,16 @@ func (b *stackBuilder) push(f frame) {
 	if f.region == noRegion || f.unnamed && f.library != "" && f.library == b.library {
 		return
 	}
+	if f.library != "" && b.library == "" && b.hasOwn && b.site.Line > 0 {
+		f.region = b.defs.calledAt(b.defs.Regions[f.region], b.site)
+	}
 	// Recursion would make a new path of each depth.
-	if earlier := b.path.find(f.region); earlier != nil && earlier.depth > b.fork {
+	earlier := b.path.find(f.region)
+	// A decorator stands between many callers and callees, and folding there would lose them. So in Python a call itself must repeat.
+	for f.at.module == nil && earlier != nil && earlier != b.path && earlier.parent.region != b.path.region {
+		earlier = earlier.parent.find(f.region)
+	}
+	if earlier != nil && earlier.depth > b.fork {
 		b.path = earlier
 	} else {
 		b.path = b.path.child(f.region)
@@ -169,7 +178,7 @@ func (b *stackBuilder) push(f frame) {
 
 // resolve takes a stack as the journal has it: return addresses from the outermost on, and after a 0 Python's frames.
 func (j *rankJournal) resolve(addresses []uint64) stack {
-	b := stackBuilder{stack: stack{path: j.f.names.root}, fork: -1}
+	b := stackBuilder{defs: &j.f.defs, stack: stack{path: j.f.names.root}, fork: -1}
 	if at := slices.Index(addresses, 0); at >= 0 {
 		outer, inner := j.aroundInterpreter(addresses[:at])
 		j.pushNative(&b, outer)

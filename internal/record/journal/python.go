@@ -20,6 +20,7 @@ type pythonCode struct {
 
 var (
 	inSitePackages = regexp.MustCompile(`/(?:site|dist)-packages/([^/.]+)`)
+	generated      = regexp.MustCompile(`^<(frozen |shim>|__array_function__)`)
 	inStandard     = regexp.MustCompile(`/lib(?:64)?/python\d[^/]*/(?:lib-dynload/)?([^/.]+)`)
 )
 
@@ -67,7 +68,7 @@ func (j *rankJournal) pythonFrame(encoded uint64) (f frame, visible bool) {
 		return f, false
 	}
 	n, file := j.f.names, code.Begins.File
-	if !strings.HasPrefix(file, "<frozen") && file != "<shim>" && !slices.Contains([]string{"mpi4py", "runpy", "importlib", "threading"}, code.library) && !n.isExcluded(code.Name) {
+	if !generated.MatchString(file) && !slices.Contains([]string{"mpi4py", "runpy", "importlib", "threading"}, code.library) && !n.isExcluded(code.Name) {
 		f = frame{region: noRegion, library: code.library, at: n.place(symbols.Position{File: file, Line: int(encoded >> codeBits)}, nil)}
 		if code.Name != "" {
 			f.region = n.regionOf(code.Function, code.library)

@@ -51,6 +51,7 @@ type thread struct {
 // knownStack is one that the journal has defined. region is that of the last call of MPI from there, unless call is 0.
 type knownStack struct {
 	stack
+	hash   uint64
 	call   int
 	region trace.RegionID
 }
@@ -242,7 +243,12 @@ func readAddresses(c *cursor, addresses []uint64) []uint64 {
 func (t *thread) defineStack(c *cursor) {
 	var buffer [maxDepth]uint64
 	number := c.upTo(min(len(t.stacks), maxStacks))
-	stack := knownStack{stack: t.j.resolve(readAddresses(c, buffer[:0]))}
+	addresses := readAddresses(c, buffer[:0])
+	stack := knownStack{stack: t.j.resolve(addresses)}
+	for _, address := range addresses {
+		const prime = 1099511628211 // FNV's
+		stack.hash = (stack.hash ^ address) * prime
+	}
 	if number == len(t.stacks) {
 		t.stacks = append(t.stacks, stack)
 	} else if number > 0 {

@@ -9,7 +9,16 @@ library = ctypes.CDLL("libmpi.so.40", ctypes.RTLD_GLOBAL)
 world = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.in_dll(library, "ompi_mpi_comm_world")))
 
 
-def spin() -> None:
+def logged(function):
+    def wrapper(*arguments):
+        return function(*arguments)
+    return wrapper
+
+
+@logged
+def spin(depth: int = 3) -> None:
+    if depth > 0:
+        return spin(depth - 1)
     end = time.thread_time() + 0.2
     while time.thread_time() < end: sum([i * i for i in range(5000)])  # spins
 
@@ -24,6 +33,7 @@ def größe() -> None:
     select.epoll().poll(0.3)  # blocks
 
 
+@logged
 def meet() -> None:
     library.MPI_Barrier(world)  # first
     spin()

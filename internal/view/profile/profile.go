@@ -168,7 +168,10 @@ func (b *builder) readTree() (err error) {
 	b.Functions = append(b.Functions, Function{})
 	byKey := map[trace.RegionKey]int{}
 	for path := 1; path < n; path++ {
-		node := &b.tree[path]
+		node := b.tree[path]
+		if node.CallSite && !node.IsCall() { // A library's function is one, wherever it is called.
+			node.CallSite, node.File, node.Line = false, "", 0
+		}
 		if byKey[node.Key()] == 0 {
 			byKey[node.Key()] = len(b.Functions)
 			b.Functions = append(b.Functions, Function{Code: codeOf(&node.Region)})

@@ -94,7 +94,15 @@ func clipMiddle(command string, width int) string {
 	if text.Width(command) <= width {
 		return command
 	}
-	return strings.TrimSuffix(text.Clip(command, width/3), "...") + text.ClipLeft(command, width-width/3+len("..."))
+	head, tail := strings.TrimSuffix(text.Clip(command, width/3), "..."), strings.TrimPrefix(text.ClipLeft(command, width-width/3), "...")
+	// Whole words are left out, unless one fills a part.
+	if at := strings.LastIndexByte(head, ' '); at > 0 {
+		head = head[:at+1]
+	}
+	if at := strings.IndexByte(tail, ' '); at >= 0 {
+		tail = tail[at:]
+	}
+	return head + "..." + tail
 }
 
 func assumed(s *result.Summary) string {
