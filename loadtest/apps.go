@@ -80,12 +80,12 @@ var apps = []app{
 		timers: []timer{{`most (\S+)`, "meep::fields::update_dfts", 1}, {`curl (\S+)`, "meep::fields::step_db", 1}},
 	},
 	{
-		name: "water", program: "GPAW", first: `^hot-spot .* water.py:7, in \w+ of gpaw`,
+		name: "water", program: "GPAW", first: `^hot-spot|takes [\d.]+% longer`, has: []string{`water.py:7, in \w+ of gpaw, is a hot spot`},
 		timers: []timer{{`\n Davidson: +(\S+)`, "gpaw.Eigensolver.iterate", 1}, {`\n Density: +(\S+)`, "gpaw.Density.update", 1}},
 	},
 	{
 		name: "silicon", program: "Elk", first: `^load-imbalance \[0\]`,
-		timers: []timer{{`first-variational eigenvalue equation *: +(\S+)`, "elk-lapw+0x1f1c40", 1}},
+		timers: []timer{{`matrix set up *: +(\S+)\s+first-variational eigenvalue equation *: +(\S+)`, "elk-lapw+0x1f1cc0", 1}},
 	},
 }
 
@@ -191,12 +191,17 @@ func (a *app) wrong(r *appRun) string {
 	return ""
 }
 
-// greatestPrinted is NaN if the program has printed no such number.
+// greatestPrinted adds up the numbers of each match. It is NaN if the program has printed no such number.
 func greatestPrinted(printed, pattern string) float64 {
 	greatest := math.NaN()
 	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(printed, -1) {
-		if value, err := strconv.ParseFloat(match[1], 64); err == nil && !(value < greatest) {
-			greatest = value
+		var sum float64
+		for _, number := range match[1:] {
+			value, _ := strconv.ParseFloat(number, 64) // Without it, the figure is missed.
+			sum += value
+		}
+		if !(sum < greatest) {
+			greatest = sum
 		}
 	}
 	return greatest

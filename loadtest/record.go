@@ -39,7 +39,7 @@ var recorderRows = []struct {
 	run  func(*recorderBench) error
 }{
 	{"pingpong", (*recorderBench).pingPong}, {"compute", (*recorderBench).compute}, {"threads", (*recorderBench).threads},
-	{"loop", (*recorderBench).closeLoop}, {"live", (*recorderBench).liveDelay},
+	{"python", (*recorderBench).python}, {"loop", (*recorderBench).closeLoop}, {"live", (*recorderBench).liveDelay},
 }
 
 func recordCommand() *cobra.Command {
@@ -55,6 +55,7 @@ Rows:
   pingpong  time added to each call of a ping-pong
   compute   slowdown of a compute-bound solver
   threads   the same for two threads, of OpenMP and of POSIX
+  python    the same for a Python program, which needs mpi4py and h5py
   loop      the predicted and the measured gain of the tutorial's fix
   live      how far record --live is behind the program`,
 		Example: "  go run ./loadtest record",
@@ -66,7 +67,7 @@ Rows:
 	flags := cmd.Flags()
 	flags.StringVar(&o.longpole, "longpole", "", "binary to measure (default: build ./cmd/longpole)")
 	flags.StringVar(&solver, "solver", "examples/reactor/reactor.c", "the tutorial's solver")
-	flags.StringSliceVar(&o.rows, "rows", []string{"pingpong", "compute", "threads", "loop", "live"}, "rows to run")
+	flags.StringSliceVar(&o.rows, "rows", []string{"pingpong", "compute", "threads", "python", "loop", "live"}, "rows to run")
 	flags.IntVar(&o.runs, "runs", 41, "runs of each command, taken in turns")
 	return cmd
 }
@@ -120,7 +121,7 @@ func (b *recorderBench) recorded(command []string, flags ...string) []string {
 	return slices.Concat([]string{b.longpole, "record", "--no-analyze", "--cache", b.work, "-o", "recording"}, flags, []string{"--"}, command)
 }
 
-var ownTime = regexp.MustCompile(`after ([\d.]+) s`)
+var ownTime = regexp.MustCompile(`(?:after|total) ([\d.]+)`)
 
 // timeOnce runs a command in an empty directory, and returns the time that it prints.
 func (b *recorderBench) timeOnce(args []string) (float64, error) {
@@ -226,6 +227,20 @@ func (b *recorderBench) threads() error {
 		slowdown := pairedRatio(times[1], times[0]) - 1
 		b.verdict(kind.name, "under 2% slower", fmt.Sprintf("%+.1f%%", 100*slowdown), slowdown < 0.02)
 	}
+	return nil
+}
+
+func (b *recorderBench) python() error {
+	if err := os.CopyFS(b.work, appFiles); err != nil {
+		return err
+	}
+	command := onTwoCores("-x", "OPENBLAS_NUM_THREADS=1", "/usr/bin/python3", "../apps/heat.py", "before")
+	times, err := b.compare("heat.py", nil, variant{"untraced", command}, variant{"record", b.recorded(command)})
+	if err != nil {
+		return err
+	}
+	slowdown := pairedRatio(times[1], times[0]) - 1
+	b.verdict("heat.py", "under 3% slower", fmt.Sprintf("%+.1f%%", 100*slowdown), slowdown < 0.03)
 	return nil
 }
 

@@ -88,7 +88,12 @@ func (s *study) loadImbalance(f *function, gain float64) *finding {
 	found := s.newFinding("load-imbalance", unevenLoad, f.path, f.slow)
 	found.Gain, found.Cost, found.Fix = gain, s.cost(f.paths, f.excess()), "Balancing it"
 	found.excess, found.despiteStalls = f.excess(), slow >= 2*others && (s.visits(f.path) >= 3 || slow-others >= plainExcess*s.runtime)
-	found.Title = s.sayf("%s on %s takes %s elsewhere", s.opening(f.path), s.on(f.slow), times(slow/others))
+	subject := s.opening(f.path)
+	if f.withCallees && f.path > 0 && s.Tree[f.path].Library == "" {
+		// What its own time goes to says nothing of its callees'.
+		subject, found.Library = s.withSource(f.path, f.path), ""
+	}
+	found.Title = s.sayf("%s on %s takes %s elsewhere", subject, s.on(f.slow), times(slow/others))
 	counted, slower := s.moreOrSlower(f)
 	found.Evidence = sentences(s.sayf("Over the run it takes %s there, against %s%s.", text.Seconds(slow), text.Seconds(others), s.eachRank(f)),
 		s.alike(f), counted, s.causedWaiting(found.Cost, f.slow))
