@@ -104,7 +104,7 @@ func (r *run) replayBatch(ctx context.Context, p *profile.Profile, e replay.Expe
 // survey finds out how the work of each Balance change is spread. It leaves the caller's scenarios as they are.
 func (r *run) survey(ctx context.Context, p *profile.Profile, e *replay.Experiment) error {
 	var surveys []*replay.Survey
-	var holdsCollectives []bool
+	var communicates []bool
 	e.Scenarios = slices.Clone(e.Scenarios)
 	for i := range e.Scenarios {
 		changes := slices.Clone(e.Scenarios[i].Changes)
@@ -112,7 +112,7 @@ func (r *run) survey(ctx context.Context, p *profile.Profile, e *replay.Experime
 			if changes[j].Kind == replay.Balance {
 				changes[j].Survey = &replay.Survey{Division: replay.Division{Stride: 1}}
 				surveys = append(surveys, changes[j].Survey)
-				holdsCollectives = append(holdsCollectives, p.Over(changes[j].Paths, metric.WaitBarrier, metric.WaitNxN) > 0)
+				communicates = append(communicates, p.Over(changes[j].Paths, slices.Collect(metric.Waits)...) > 0)
 			}
 		}
 		e.Scenarios[i].Changes = changes
@@ -128,7 +128,7 @@ func (r *run) survey(ctx context.Context, p *profile.Profile, e *replay.Experime
 			for _, shard := range shards {
 				survey.Merge(&shard[i])
 			}
-			again = survey.Refine(holdsCollectives[i]) || again
+			again = survey.Refine(communicates[i]) || again
 		}
 	}
 	return nil

@@ -80,7 +80,7 @@ var apps = []app{
 		timers: []timer{{`most (\S+)`, "meep::fields::update_dfts", 1}, {`curl (\S+)`, "meep::fields::step_db", 1}},
 	},
 	{
-		name: "water", program: "GPAW", first: `^hot-spot|takes [\d.]+% longer`, has: []string{`water.py:7, in \w+ of gpaw, is a hot spot`},
+		name: "water", program: "GPAW", first: `^hot-spot|^load-imbalance|^serialization`, has: []string{`water.py:7, in [\w.]+ of gpaw, is a hot spot`},
 		timers: []timer{{`\n Davidson: +(\S+)`, "gpaw.Eigensolver.iterate", 1}, {`\n Density: +(\S+)`, "gpaw.Density.update", 1}},
 	},
 	{

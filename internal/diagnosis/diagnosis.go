@@ -54,8 +54,8 @@ type finding struct {
 	excess float64
 	// despiteStalls marks what is too large and regular to come from ranks sharing cores.
 	despiteStalls bool
-	// workless marks the finding about ranks without work.
-	workless bool
+	// workless marks the finding about ranks without work, and withCallees one about all that a function calls.
+	workless, withCallees bool
 }
 
 // by notes the changes that give a finding's gain. f may be nil.

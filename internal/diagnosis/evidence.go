@@ -285,6 +285,8 @@ func (s *study) related(a, b *function) bool {
 	}
 	parentA, parentB := s.Tree[a.path].Parent, s.Tree[b.path].Parent
 	switch {
+	case min(a.path, b.path) == 0 && s.Tree[max(a.path, b.path)].Sampled:
+		return false // A stack that has no function is no caller of the others.
 	case s.within(a.path, b.path) || s.within(b.path, a.path):
 		return true
 	case a.onFewRanks:

@@ -19,15 +19,15 @@ func unevenGroups(s *study) []proposal {
 	own := slices.DeleteFunc(slices.Clone(s.functions), func(f *function) bool {
 		return s.claimed[f.path] || slices.ContainsFunc(f.runners, func(rank int) bool { return !has(busiest.Ranks, rank) })
 	})
+	sizes, whole := bestSplit(groups)
+	if len(own) == 0 || busiest.Busy < alikeWithin*slices.MinFunc(groups, compareBusy).Busy {
+		return nil
+	}
 	// That a job runs on few ranks is no fault here.
 	for _, f := range s.functions {
 		if f.onFewRanks && !s.claimed[f.path] && s.ShareOutsideSteps(f.paths...) < nearlyAll {
 			s.claim(f.paths)
 		}
-	}
-	sizes, whole := bestSplit(groups)
-	if len(own) == 0 || busiest.Busy < alikeWithin*slices.MinFunc(groups, compareBusy).Busy {
-		return nil
 	}
 	var changes []replay.Change
 	for i, g := range groups {

@@ -8,6 +8,7 @@ import (
 	"longpole/internal/analysis/replay"
 	"longpole/internal/diagnosis/whatif"
 	"longpole/internal/metric"
+	"longpole/internal/result"
 	"longpole/internal/text"
 )
 
@@ -48,7 +49,7 @@ func unevenWork(s *study) (proposals []proposal) {
 			switch {
 			case rivals != nil && s.masked(gain, last):
 				return s.withRivals(s.loadImbalance(f, last), rivals).by(scenarios[len(scenarios)-1].Changes...)
-			case f.slow != nil && gain >= s.minGain && f.excess() >= fairPart*gain:
+			case f.slow != nil && gain >= s.minGain && (f.excess() >= fairPart*gain || s.slowestInEachStep(f)):
 				return s.loadImbalance(f, gain).by(scenarios[0].Changes...)
 			case inTurn && gain < turnsBelow*outcomes[1].Gains[0] && s.wanders(f):
 				return s.wanderingWork(f, outcomes[1].Gains[0]).by(scenarios[1].Changes...)
@@ -64,6 +65,14 @@ func unevenWork(s *study) (proposals []proposal) {
 		}})
 	}
 	return proposals
+}
+
+// slowestInEachStep reports whether a function is the reason why the steps always wait for one rank. Its excess may
+// then still be small against the gain, as that rank can be early in one part of a step and the later in another.
+func (s *study) slowestInEachStep(f *function) bool {
+	steps := s.summary.Steps
+	return steps != nil && steps.Imbalance.Kind == result.SameRank && slices.Equal(f.slow, []int{steps.Imbalance.Rank}) &&
+		s.Over(f.paths, profile.DelayCosts...) >= fairPart*s.waiting
 }
 
 // evenOut is the change that balances a function, or that halves one on few ranks.
@@ -89,6 +98,7 @@ func (s *study) loadImbalance(f *function, gain float64) *finding {
 	found.Gain, found.Cost, found.Fix = gain, s.cost(f.paths, f.excess()), "Balancing it"
 	found.excess, found.despiteStalls = f.excess(), slow >= 2*others && (s.visits(f.path) >= 3 || slow-others >= plainExcess*s.runtime)
 	subject := s.opening(f.path)
+	found.withCallees = f.withCallees
 	if f.withCallees && f.path > 0 && s.Tree[f.path].Library == "" {
 		// What its own time goes to says nothing of its callees'.
 		subject, found.Library = s.withSource(f.path, f.path), ""
@@ -101,7 +111,7 @@ func (s *study) loadImbalance(f *function, gain float64) *finding {
 	if idle := filter(s.workless(), func(rank int) bool { return has(f.runners, rank) }); len(idle) > 0 {
 		found.Evidence, found.despiteStalls = sentences(found.Evidence, s.sayf("There is next to no work on %s.", s.ranks(idle))), true
 	}
-	found.Advice = sentences(cmp.Or(slower, s.balancingAdvice(f)), s.windowAdvice(found), s.orItsNode(f), s.finer(f.path))
+	found.Advice = sentences(cmp.Or(slower, s.balancingAdvice(f)), s.windowAdvice(found), cmp.Or(s.orItsNode(f), s.orItsCore(f)), s.finer(f.path))
 	return found
 }
 

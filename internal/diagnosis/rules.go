@@ -120,7 +120,7 @@ var suppressions = []struct {
 	}},
 	// A function that is slow through a fault of the parallel program.
 	{slowCode, changesWork | amongThreads, func(_ *study, f, by *finding) bool {
-		return by.Gain >= fairPart*f.Gain && (by.path == f.path || has(by.paths, f.path))
+		return by.Gain >= fairPart*f.Gain && (by.path == f.path || has(by.paths, f.path) && !by.withCallees)
 	}},
 	// Blocking sends make transfers follow one another that could run at once.
 	{transfer, blocking, func(s *study, f, by *finding) bool {

@@ -120,6 +120,7 @@ func examples(t *testing.T) map[string]string {
 	traces["slow node"] = record(t, slowNode)
 	traces["transfers"] = record(t, steps(4, 5, func(r *sim.Rank, _ int) { swap(r, 8<<20, ring(r)...) }))
 	traces["slow polling"] = onPaper(t, 2, 1, oversleeps)
+	traces["groups"] = record(t, twoModels(8, 4))
 	return traces
 }
 

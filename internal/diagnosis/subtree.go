@@ -48,25 +48,41 @@ func (s *study) gatherScattered(causes []*function) []*function {
 	}
 	inside := func(f *function) bool { return s.within(f.path, caller) }
 	alike = slices.DeleteFunc(alike, func(f *function) bool { return !inside(f) })
-	own := func(f *function) float64 { slow, others := f.split(); return slow - others }
 	if len(alike) < fewestScattered {
-		return causes
-	}
-	largest := own(alike[0])
-	if !s.Tree[first.path].Sampled {
-		largest += own(alike[1])
-	}
-	if largest >= scatteredBelow*excess[caller] {
 		return causes
 	}
 	whole := &function{path: caller, merged: alike, withCallees: true}
 	whole.paths = s.where(func(path int) bool { return s.within(path, caller) && s.isWork(path) && !s.claimed[path] })
 	whole.time = s.longestOnRank([]profile.Selection{{Metrics: []metric.ID{metric.Time}, Paths: whole.paths, Busiest: true}})[0]
 	whole.onPath = s.Over(whole.paths, metric.CriticalPath)
-	if s.spread(whole); !slices.Equal(whole.slow, first.slow) {
+	if s.spread(whole); !slices.Equal(whole.slow, first.slow) || !s.isScattered(whole) {
 		return causes
 	}
-	return append([]*function{whole}, slices.DeleteFunc(causes, func(f *function) bool { return inside(f) && (f.slow == nil || slices.Equal(f.slow, whole.slow)) })...)
+	return append([]*function{whole}, slices.DeleteFunc(causes, func(f *function) bool {
+		return inside(f) && (f.slow == nil || slices.Equal(f.slow, whole.slow) || f.excess() < fairPart*whole.excess())
+	})...)
+}
+
+// orItsCore is advice for a rank that is a little slower in nearly all that it does, where no counter tells why.
+func (s *study) orItsCore(f *function) string {
+	const little = 1.3
+	if !f.withCallees || f.ratio() > little || f.mean < mostOf*(s.runtime-s.lost) || s.Sum(metric.Instructions) > 0 {
+		return ""
+	}
+	return "If it has no more of the problem than the others, its core was slower: record again, and see whether the same one is."
+}
+
+// isScattered reports whether a caller's excess is not that of its largest part.
+func (s *study) isScattered(whole *function) bool {
+	slow, others := whole.split()
+	largest, largestElsewhere := whole.merged[0].split()
+	if !s.Tree[whole.merged[0].path].Sampled {
+		second, secondElsewhere := whole.merged[1].split()
+		return largest+second-largestElsewhere-secondElsewhere < scatteredBelow*(slow-others)
+	}
+	// A kernel that has most of the time has most of the excess, but all the rest is then as much slower.
+	rest := profile.Ratio(slow-largest, others-largestElsewhere)
+	return largest-largestElsewhere < scatteredBelow*(slow-others) || rest-1 >= fairPart*(whole.merged[0].ratio()-1) && slow-largest >= notableLoss*slow
 }
 
 // excessUnder gives for each call path, with its callees, how much longer some ranks work there than the others do.

@@ -216,7 +216,7 @@ func (s *study) isProgram(path int) bool { return path == 0 || s.Tree[path].Pare
 
 // finer adds advice for a culprit that is a whole program. Only MPI's recorders can record functions.
 func (s *study) finer(path int) string {
-	if !s.isProgram(path) || s.Tree[path].Sampled {
+	if !s.isProgram(path) || slices.ContainsFunc(s.Tree, func(node result.CallPath) bool { return node.Sampled }) {
 		return ""
 	}
 	return s.inMPI("To see which part of the code it is, record with more functions instrumented.", "To see which part of the code it is, run a profiler on it.")

@@ -59,7 +59,7 @@ func (p *program) start(v *laneView) {
 			p.spreads |= 1 << i
 		}
 		for _, b := range l.active {
-			if b.fillsWaits = b.all.Members > 0; b.fillsWaits {
+			if b.fillsWaits = b.all.By != byVisits; b.fillsWaits {
 				p.fills |= 1 << i
 			}
 		}

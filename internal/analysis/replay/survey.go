@@ -27,17 +27,29 @@ type Survey struct {
 type Division struct {
 	// Stride is the number of visits in a round.
 	Stride int64
-	// Unless Members is 0, a visit is instead the time between two collectives in which so many ranks all wait for each other.
+	// Unless By is byVisits, a visit is the time between two synchronisations. A collective is one if it has so many Members.
+	By      boundary
 	Members int64
-	// Visits is how many real ones the runners make, if they agree. Compared is set once those have been compared with the collectives.
-	Visits   int64
-	Compared bool
+	// Visits is how many real ones the runners make, if they agree. Chosen is set once By is final.
+	Visits int64
+	Chosen bool
 }
+
+// boundary is where rounds end. Those after the first are tried in this order, until the runners agree on their number.
+type boundary uint8
+
+const (
+	byVisits boundary = iota
+	// byCalls is after each call that can wait for another rank, and byCollectives after those in which all wait for each other.
+	byCalls
+	byCollectives
+	wholeRun
+)
 
 // Round is the same visits on all runners.
 type Round struct {
 	Start, Work trace.Ticks
-	// Waited is one rank's waiting for others in a round between collectives.
+	// Waited is one rank's waiting for others in a round between synchronisations.
 	Waited trace.Ticks
 }
 
@@ -59,25 +71,27 @@ func (s *Survey) Merge(other *Survey) {
 // sum adds work, and stops at the most that ticks can count.
 func sum(a, b trace.Ticks) trace.Ticks { return min(a, math.MaxInt64-b) + b }
 
-// Refine changes the division if another survey will be better. Work is evened out between synchronisations if the ranks visit it
-// unequally often, or if it holds collectives that cut it finer than its visits do. Very many visits are taken several at a time.
-func (s *Survey) Refine(holdsCollectives bool) (again bool) {
+// Refine changes the division if another survey will be better. Work is evened out between synchronisations if the ranks visit
+// it unequally often, or if it communicates and those cut it finer than its visits do. Very many visits are taken several at a time.
+func (s *Survey) Refine(communicates bool) (again bool) {
 	switch {
-	case s.Compared:
-	case s.Members > 0:
-		// Ranks that have none of the work take their share as it comes, for which any visits are better than none.
-		if s.Compared = true; (!s.inStep() || s.MostVisits <= max(1, s.Visits)) && (s.Visits > 0 || s.sharers() != s.Runners) {
-			s.Members = 0
-			return true
-		} else if !s.inStep() {
-			s.Members = math.MaxInt64 // The whole run is one round.
-			return true
-		}
-	case !s.inStep() || holdsCollectives:
-		if s.Members = max(2, s.sharers()); s.inStep() {
+	case s.Chosen:
+	case s.By == byVisits && s.inStep() && !communicates:
+		s.Chosen = true
+	case s.By == byVisits:
+		if s.By, s.Members = byCalls, max(2, s.sharers()); s.inStep() {
 			s.Visits = s.MostVisits
 		}
 		return true
+	case !s.inStep():
+		s.By++
+		return true
+	// Ranks that have none of the work take their share as it comes, for which any visits are better than one round.
+	case s.MostVisits < s.Visits || s.MostVisits == 1 && s.sharers() != s.Runners:
+		s.By, s.Chosen = byVisits, true
+		return true
+	default:
+		s.Chosen = true
 	}
 	if again = s.MostVisits > s.Stride*MaxRounds; again {
 		s.Stride = 1 + s.MostVisits/MaxRounds
@@ -125,11 +139,11 @@ func SurveyShard(s *analysis.Shard, scenarios []Scenario) []Survey {
 					meters[b.number].startLane(b, view, alterations[i].effects)
 				}
 			}
-			if first && slices.ContainsFunc(active, func(m *meter) bool { return m.Members > 0 }) {
+			if first && slices.ContainsFunc(active, func(m *meter) bool { return m.By != byVisits }) {
 				if dependencies == nil {
 					dependencies = analysis.NewDependencyReader(s)
 				}
-				cutAtCollectives(dependencies, rank, &s.Scope, active)
+				cutAtCalls(dependencies, rank, &s.Scope, active)
 			}
 			analysis.Timelines.EachBlock(s.In, int64(view.lane), func(rows []analysis.PathChange) {
 				for _, m := range active {
@@ -153,27 +167,39 @@ func SurveyShard(s *analysis.Shard, scenarios []Scenario) []Survey {
 	return surveys
 }
 
-// cutAtCollectives sets a rank's rounds in the meters that go by those.
-func cutAtCollectives(dependencies *analysis.DependencyReader, rank trace.Rank, scope *analysis.Scope, meters []*meter) {
+// cutAtCalls sets a rank's rounds in the meters that go by synchronisations.
+func cutAtCalls(dependencies *analysis.DependencyReader, rank trace.Rank, scope *analysis.Scope, meters []*meter) {
 	for _, m := range meters {
-		if m.Members > 0 {
+		if m.By != byVisits {
 			m.begin(-trace.MaxTicks)
 		}
 	}
+	// waited is the waiting in the open call, which can wait if meets is set. members is that of its largest collective.
+	var waited trace.Ticks
+	var meets bool
+	var members int64
 	dependencies.Each(rank, func(_ int64, op *analysis.Op, d *analysis.Dependency) {
-		if d == nil || !op.Flags.Has(analysis.Completes) {
+		if op.Thread != 0 || op.Flags.IsLocal() {
+			return
+		}
+		if d != nil && op.Flags.Has(analysis.Completes) && d.Role.Readers() > 0 {
+			if waited, meets = sum(waited, waitedIn(op, d, scope)), true; d.Role.Has(analysis.Gathering) {
+				members = max(members, min(d.Role.Contributors(), d.Role.Readers()))
+			}
+		}
+		if !meets || !op.Flags.Has(analysis.Closes) {
 			return
 		}
 		for _, m := range meters {
-			if m.Members == 0 {
+			if m.By == byVisits {
 				continue
 			}
 			round := &m.Rounds[len(m.Rounds)-1]
-			round.Waited = sum(round.Waited, waitedIn(op, d, scope))
-			if d.Role.Has(analysis.Gathering) && min(d.Role.Contributors(), d.Role.Readers()) >= m.Members {
+			if round.Waited = sum(round.Waited, waited); m.By == byCalls || m.By == byCollectives && members >= m.Members {
 				m.begin(max(op.Leave(), round.Start))
 			}
 		}
+		waited, meets, members = 0, false, 0
 	})
 }
 
@@ -241,7 +267,7 @@ func (m *meter) visit(at trace.Ticks) {
 		m.visited = true
 		m.visitors++
 	}
-	if m.visitors == 1 && m.Members == 0 {
+	if m.visitors == 1 && m.By == byVisits {
 		m.begin(at)
 	}
 }

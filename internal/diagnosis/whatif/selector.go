@@ -33,7 +33,7 @@ func (p *Paths) Selector(paths []int, matters func(path int) bool) string {
 		}
 	}
 	selector := strings.Join(terms, union)
-	if chosen, err := p.Select(selector); err != nil || !fits(chosen) {
+	if chosen, err := p.Select(selector); err != nil || !fits(chosen) || slices.ContainsFunc(paths, func(path int) bool { return matters(path) && !has(chosen, path) }) {
 		return p.numbers(paths) // A name has been taken for a part of the syntax.
 	}
 	return selector
