@@ -6,7 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"go.uber.org/zap"
 	"longpole/internal/analysis/analysistest"
+
 	"longpole/internal/job"
 	"longpole/internal/pipeline"
 	"longpole/internal/result"
@@ -22,7 +24,7 @@ func (discardedPages) PutPage(string, []byte, []byte) error { return nil }
 func runLocally(t *testing.T, tr trace.Trace, request job.Request) (*result.Summary, error) {
 	t.Helper()
 	r := &run{Job: pipeline.NewLocalJob(tr, 1, 1<<20), request: request, summary: &result.Summary{Request: request}, config: Config{
-		Slots: 2, Open: func(context.Context, source.Location) (trace.Trace, error) { return tr, nil },
+		Log: zap.NewNop(), Slots: 2, Open: func(context.Context, source.Location) (trace.Trace, error) { return tr, nil },
 		Commit: func(_ context.Context, _ *result.Summary, fill func(result.PageWriter) error) error {
 			return fill(discardedPages{})
 		},

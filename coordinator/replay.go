@@ -112,7 +112,9 @@ func (r *run) survey(ctx context.Context, p *profile.Profile, e *replay.Experime
 			if changes[j].Kind == replay.Balance {
 				changes[j].Survey = &replay.Survey{Division: replay.Division{Stride: 1}}
 				surveys = append(surveys, changes[j].Survey)
-				communicates = append(communicates, p.Over(changes[j].Paths, slices.Collect(metric.Waits)...) > 0)
+				communicates = append(communicates, slices.ContainsFunc(changes[j].Paths, func(path int) bool {
+					return r.Tree[path].Traits.Has(trace.Communication) && p.Over([]int{path}, slices.Collect(metric.Waits)...) > 0
+				}))
 			}
 		}
 		e.Scenarios[i].Changes = changes

@@ -20,7 +20,8 @@ func unevenGroups(s *study) []proposal {
 		return s.claimed[f.path] || slices.ContainsFunc(f.runners, func(rank int) bool { return !has(busiest.Ranks, rank) })
 	})
 	sizes, whole := bestSplit(groups)
-	if len(own) == 0 || busiest.Busy < alikeWithin*slices.MinFunc(groups, compareBusy).Busy {
+	// Groups that take turns gain nothing from another split.
+	if len(own) == 0 || busiest.Busy < nearlyAll*s.runtime || busiest.Busy < alikeWithin*slices.MinFunc(groups, compareBusy).Busy {
 		return nil
 	}
 	// That a job runs on few ranks is no fault here.

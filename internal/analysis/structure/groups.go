@@ -35,7 +35,8 @@ type spent struct {
 // every rank that works belongs clearly to one. It makes one pass over the cells.
 func Groups(p *profile.Profile) []result.Group {
 	crews := sortIntoCrews(p)
-	if len(crews) < 2 {
+	// Several ranks that each do something else are a chain or a graph of tasks.
+	if len(crews) < 2 || len(crews) > 2 && !slices.ContainsFunc(crews, func(c *crew) bool { return len(c.ranks) > 1 }) {
 		return nil
 	}
 	var groups []result.Group

@@ -31,7 +31,7 @@ func TestDefinitions(t *testing.T) {
 		anchor := f.write(t)
 		tr := mustOpen(t, anchor)
 		want := &trace.Definitions{
-			Path: anchor, Format: "OTF2 3.0, Score-P 8.4", TicksPerSecond: 1000,
+			Path: anchor, Format: "OTF2 3.0, Score-P 8.4", TicksPerSecond: 1000, CountsPartners: true,
 			Processes: []trace.Process{{Threads: 1, Auxiliary: 1}, {Threads: 3, Auxiliary: 1}, {Threads: 1, Auxiliary: 1}},
 			Nodes:     []string{"node"},
 			Comms:     []trace.Comm{{Group: 0}, {Group: 1}, {Group: trace.NoGroup}, {Group: trace.NoGroup, Both: 2, FirstSize: 1}, {Name: "node", Group: 1}},

@@ -373,7 +373,7 @@ func TestFilteredTraces(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := analyse(t, p.filtered(keep))
 			if len(s.NotAnalysed) != 1 || s.NotAnalysed[0].Kind != trace.Omitted.String() || s.NotAnalysed[0].Share < 0.3 || len(s.Warnings) > 0 ||
-				strings.Contains(s.Structure.Description, "no communication") || slices.ContainsFunc(s.Findings, func(f result.Finding) bool { return !slices.Equal(f.Ranks, []int{2}) }) {
+				strings.Contains(s.Structure.Description, "no communication") || slices.ContainsFunc(s.Faults(), func(f result.Finding) bool { return !slices.Equal(f.Ranks, []int{2}) }) {
 				t.Errorf("got %+v, %q and %+v", s.NotAnalysed, s.Structure.Description, s.Findings)
 			}
 		})

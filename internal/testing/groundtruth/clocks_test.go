@@ -104,7 +104,7 @@ func TestSpoiltClocksAreMended(t *testing.T) {
 			path := recorded(t, name)
 			sound := correct(t, path)
 			wantUntouched(t, sound)
-			if (len(sound.Findings) == 0) != (name == "balanced-8") && seed < planted {
+			if (len(sound.Faults()) == 0) != (name == "balanced-8") && seed < planted {
 				t.Errorf("the first finding is %s", firstFinding(sound))
 			}
 			for _, declared := range []bool{true, false} {

@@ -139,7 +139,7 @@ func TestThreadsThatShareTheWorkEvenlyGetNoFinding(t *testing.T) {
 		}
 	}}, t.TempDir())
 	must(t, err)
-	if got := run(t, job.NewRequest(truth.Trace)); len(got.Findings) > 0 || len(got.NotAnalysed) > 0 {
+	if got := run(t, job.NewRequest(truth.Trace)); len(got.Faults()) > 0 || len(got.NotAnalysed) > 0 {
 		t.Errorf("the findings are %+v, and not analysed is %v", got.Findings, got.NotAnalysed)
 	}
 }

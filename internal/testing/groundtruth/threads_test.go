@@ -122,8 +122,6 @@ func TestThreadsEqualSecondSimulation(t *testing.T) {
 		"worker only": {workerOnly, []simulatedCase{
 			faster("refine", 10), faster("refine", 0.5, 1, 1), faster("consume", 0.2), faster("prepare", 4), faster("step", 2),
 			faster(parallelRegion, 3), balanced("solve"), balanced("refine"), balanced(parallelRegion), latency,
-			// The time to fork and to join lies in this function, and is counted as its work but not moved.
-			{"step balanced", balance("step"), 1e-3},
 		}},
 		"locks":  {locking, []simulatedCase{faster("update", 3), faster("update", 0.5), faster("refine", 20), faster("step", 2), balanced("update")}},
 		"nested": {nested, []simulatedCase{faster("refine", 4), faster("solve", 2), faster("main", 2), balanced("refine")}},

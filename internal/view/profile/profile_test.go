@@ -224,13 +224,13 @@ func TestRecording(t *testing.T) {
 	p, err := profile.New(summary, tables)
 	must(t, err)
 	f := function(t, p, "checkpoint")
-	expect(t, "a sampled function", fmt.Sprint(f.Calls, f.Own.Mean, f.WithLibraries.Mean, f.Libraries, f.Lines), "<nil> 2 8 [{libz 6}] [{20 0.75 6} {23 0.25 2}]")
+	expect(t, "a sampled function", fmt.Sprint(f.Calls, f.Own.Mean, f.WithLibraries.Mean, f.Libraries, f.Lines), "<nil> 2 8 [{libc 4} {libz 2}] [{20 0.75 6} {23 0.25 2}]")
 	for i, want := range []string{"heat.py:413 32 [{collective 8 15 2 16 8 8}]", "heat.py:414 64 [{collective 16 31 2 32 16 16}]"} {
 		expect(t, "a site", fmt.Sprintf("%s %d %v", p.MPI[i].Source(), p.MPI[i].BytesSent, p.MPI[i].Sizes), want)
 	}
 	expect(t, "memory", *p.Memory, "{{2 1048576 2097152 3145728 1 4194304} [{0 1048576} {1 3145728}]}")
 	page := strings.Join(strings.Fields(p.Render(text.Style{}, profile.Options{})+p.Render(text.Style{}, profile.Options{Views: []profile.View{profile.Lines}})), " ")
-	for _, words := range []string{"4.00 s memcpy libc", "checkpoint heat.py:20 (75% in libz)", "2.00 s 25% checkpoint heat.py:23", "Peak memory: 3.0 MiB on rank 1"} {
+	for _, words := range []string{"4.00 s memcpy libc", "checkpoint heat.py:20 (50% in libc, 25% in libz)", "2.00 s 25% checkpoint heat.py:23", "Peak memory: 3.0 MiB on rank 1"} {
 		if !strings.Contains(page, words) {
 			t.Errorf("%q is not in %s", words, page)
 		}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -123,23 +124,23 @@ func appendToStrings(v reflect.Value, suffix string) {
 
 func TestNextStepCanBePasted(t *testing.T) {
 	for region, want := range map[string]string{
-		"it's $(late)":           `--speedup 'it'\''s $(late)=2'`,
-		"void Mesh::refine(int)": "--speedup Mesh::refine=2",
-		"MPI_Barrier":            "--speedup refine=2",
-		"two\nlines":             "--speedup refine=2",
+		"it's $(late)":              `--speedup 'it'\''s $(late)=2'`,
+		"Mesh::refine":              "--speedup Mesh::refine=2",
+		"two\nlines":                "--finding 1",
+		strings.Repeat("long", 100): "--finding 1",
 	} {
 		s := imbalanced()
-		s.Findings[0].Place = at("", region)
+		s.Findings[0].WhatIf = []string{"--speedup", region + "=2"}
 		if got := Brief(s, text.Style{Width: 40}); !strings.HasSuffix(got, "Next: longpole whatif k3f9x2ab "+want+"\n") {
 			t.Errorf("for %q, want %s in:\n%s", region, want, got)
 		}
 	}
 }
 
-func TestAStarvedFarmIsScheduledAnewNext(t *testing.T) {
-	s := farm()
-	s.Structure.Farm.Limit, s.Findings[0].Kind = "master", "master-bottleneck"
-	if got := Brief(s, text.Style{}); !strings.HasSuffix(got, "--speedup refine=2 --with-workers 7\n") {
+func TestAHotSpotIsOnTheFirstScreenHoweverManyFaults(t *testing.T) {
+	s := imbalanced()
+	s.Findings = append(slices.Repeat(s.Findings, 12), result.Finding{Kind: result.HotSpot, Title: "smooth is a hot spot", Gain: 1})
+	if got := Brief(s, text.Style{}); !strings.Contains(got, "13. smooth is a hot spot") || strings.Count(got, "\n") > screenHeight {
 		t.Errorf("got:\n%s", got)
 	}
 }

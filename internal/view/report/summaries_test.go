@@ -46,7 +46,7 @@ func imbalanced() *result.Summary {
 		},
 		Structure: result.Structure{Kind: result.SPMD, Description: "SPMD, joined by collectives"},
 		Findings: []result.Finding{{
-			Kind: "load-imbalance", Place: refine, Ranks: []int{2}, Cost: 26, Gain: 1.2, Fix: "Balancing it",
+			Kind: "load-imbalance", Place: refine, Ranks: []int{2}, Cost: 26, Gain: 1.2, Fix: "Balancing it", WhatIf: []string{"--balance", "refine"},
 			Title:    "refine (solver.c:88) on rank 2 takes 2.9 times as long as elsewhere",
 			Evidence: "It causes 90% of all waiting, most of it in MPI_Allreduce on ranks that never talk to rank 2.",
 			Advice:   "Move some of rank 2's cells to other ranks.",

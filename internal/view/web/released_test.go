@@ -117,6 +117,12 @@ func TestWhatTheFirstReleaseStoredOpensWhole(t *testing.T) {
 	}
 }
 
+// byCallPath leaves out of an export the sources, which are now those of the calls, and the visits of the program, which were no count of calls.
+func byCallPath(csv string) string {
+	csv = regexp.MustCompile(`(?m)^visits,\d+,"\[ring]",.*\n`).ReplaceAllString(csv, "")
+	return regexp.MustCompile(`(?m)^(\w+),\d+,("[^"]*","[^"]*"),"[^"]*"`).ReplaceAllString(csv, "$1,$2")
+}
+
 func TestAJournalOfTheFirstReleaseOpensWhole(t *testing.T) {
 	inRelease(t)
 	jobs, dir := newStore(t), t.TempDir()
@@ -125,7 +131,7 @@ func TestAJournalOfTheFirstReleaseOpensWhole(t *testing.T) {
 	check(t, os.WriteFile(metrics, []byte(`highest = max(probe("sum"), ranks, steps)`), 0o600))
 	overview := jobs.analyze(dir, "--metrics", metrics)
 	contains(t, "the report", jobs.run("report", "last", "--full"), "2 ranks, 4 threads, 136 events, 6 messages", "highest  5")
-	if got := jobs.run("export", "last", "--format", "csv", "--metric", "visits,late_sender"); got != releasedAnswer(t, "recording.csv") {
+	if got := jobs.run("export", "last", "--format", "csv", "--metric", "visits,late_sender"); byCallPath(got) != byCallPath(releasedAnswer(t, "recording.csv")) {
 		t.Errorf("the calls and waits differ from the release's:\n%s", got)
 	}
 	for _, format := range export.Names() {

@@ -119,7 +119,7 @@ func TestSerialSection(t *testing.T) {
 }
 
 func TestBalancedTeamsGetTheAllClear(t *testing.T) {
-	if o := balanced().analyse(t); len(o.Findings)+len(o.Caveats) > 0 || !strings.Contains(o.Verdict, "nothing worth fixing") {
+	if o := balanced().analyse(t); len(o.Faults())+len(o.Caveats) > 0 || !strings.Contains(o.Verdict, "nothing worth fixing") {
 		t.Errorf("got %+v, %q and %q", o.Findings, o.Verdict, o.Caveats)
 	}
 }
@@ -128,7 +128,7 @@ func TestLateStartIsNoImbalance(t *testing.T) {
 	p := balanced()
 	p.late = func(_, thread int) int { return 400 * thread }
 	o := p.analyse(t)
-	if len(o.Findings) > 0 || !strings.Contains(o.Verdict, "not used well") || len(o.Caveats) != 1 || !strings.Contains(o.Caveats[0], "overhead") {
+	if len(o.Faults()) > 0 || !strings.Contains(o.Verdict, "not used well") || len(o.Caveats) != 1 || !strings.Contains(o.Caveats[0], "overhead") {
 		t.Errorf("got %+v, %q and %q", o.Findings, o.Verdict, o.Caveats)
 	}
 }
