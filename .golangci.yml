@@ -66,6 +66,7 @@ linters:
             - longpole/internal/job
             - longpole/internal/result
             - longpole/internal/analysis
+            - longpole/internal/diagnosis
             - longpole/internal/usermetric
         kinds:
           files: ["**/internal/analysis/scan/**", "**/internal/analysis/critpath/**", "**/internal/analysis/delay/**", "**/internal/analysis/replay/**", "!$test", "!**/*test/*.go"]

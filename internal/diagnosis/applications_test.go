@@ -163,7 +163,7 @@ func TestCountersTellMoreWorkFromSlowerWork(t *testing.T) {
 }
 
 func TestSmallCollectivesAreNotBlamedForMessages(t *testing.T) {
-	s := analyse(t, steps(2, 10, func(r *sim.Rank, i int) {
+	s := analyse(t, steps(2, 10, func(r *sim.Rank, _ int) {
 		for range 25 {
 			r.Allreduce(sim.World, 8)
 		}

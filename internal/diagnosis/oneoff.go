@@ -74,6 +74,6 @@ func (s *study) knownOneOff(paths []int) (why, cure string) {
 // inSteps reports whether call paths run in the steps, and not only in the first few.
 func (s *study) inSteps(paths []int) bool {
 	return s.ShareOutsideSteps(paths...) < fairPart && slices.ContainsFunc(paths, func(path int) bool {
-		return 2*s.visits(path) >= int64(s.summary.Steps.Count)
+		return 2*s.visits(path) >= s.summary.Steps.Count
 	})
 }

@@ -30,8 +30,8 @@ type Region struct {
 
 // Code is what `longpole record` knows of a region's code. Of other traces, only Paraver's have any: Sampled.
 type Code struct {
-	// CallSite is set for a call, also of a library's function, whose File and Line are those of the one place where it is made.
-	// Without lines, File is like "app+0x1f40".
+	// CallSite is set for a call, also of a library's function, whose File and Line are those of the one
+	// place where it is made. Without lines, File is like "app+0x1f40".
 	CallSite bool `json:"call_site,omitempty"`
 	// Library names the one that holds a function, as "libz" or "numpy". It is empty for the program's own code.
 	Library string `json:"library,omitempty"`
