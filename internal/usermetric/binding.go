@@ -75,6 +75,8 @@ type regionInfo struct {
 	opens, marks Regions
 	traits       trace.Traits
 	parallel     bool
+	// sampled is set if entries into the region are no calls.
+	sampled bool
 }
 
 // Bind prepares to measure the part of a run that is in scope. All its meters pass their cells to emit.
@@ -140,7 +142,7 @@ func (b *Binding) region(id trace.RegionID) regionInfo {
 	i := b.regionIndex.Get(int64(id))
 	if i < 0 {
 		region := b.run.Region(id)
-		info := regionInfo{opens: b.Opens(region.Name), traits: region.Traits, parallel: region.Construct == trace.Parallel}
+		info := regionInfo{opens: b.Opens(region.Name), traits: region.Traits, parallel: region.Construct == trace.Parallel, sampled: region.Sampled}
 		info.marks = info.opens &^ inPhase
 		for counter := range b.run.Definitions().Counters {
 			info.marks &^= b.counter(trace.CounterID(counter))

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"longpole/internal/analysis"
 	"longpole/internal/trace"
 )
 
@@ -25,5 +26,16 @@ func TestSampledFunctionsHaveNoVisits(t *testing.T) {
 	}
 	if needs, err := f.NeedsLoop(defs, []trace.Region{{Name: "step"}}, false); needs || err != nil {
 		t.Errorf("a recorded region named step is passed over: %v", err)
+	}
+}
+
+func TestVisitsLeaveOutSampledFunctions(t *testing.T) {
+	s := newScript(1)
+	p := &pen{script: s}
+	p.in("solve", 1, func() { p.send(0, 1) }, func() { p.send(0, 1) })
+	s.defs.Regions[0].Sampled = true
+	got := s.evaluate(mustParse(t, `x = sum(visits.inside("solve"), ranks)`), analysis.Scope{To: trace.MaxTicks}, 1)
+	if x := got.Metrics[0].Value; x == nil || *x != 2 {
+		t.Errorf("two sends in a sampled function give %+v", got.Metrics[0])
 	}
 }

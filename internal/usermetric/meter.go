@@ -188,7 +188,9 @@ func (m *Meter) enter(t *thread, region trace.RegionID) {
 			m.note(probeStart, t, 1<<name, m.marks[name], float64(m.now))
 		}
 	}
-	m.count(visits, t, trace.NoRank, 1)
+	if !info.sampled {
+		m.count(visits, t, trace.NoRank, 1)
+	}
 	if info.marks != 0 {
 		m.note(regionCalls, t, info.marks, 0, 1)
 	}
