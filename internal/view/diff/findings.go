@@ -177,6 +177,9 @@ func (c *comparison) findings(runtime Pair) []FindingChange {
 				b = append(b, f)
 			}
 		}
+		if a == nil && c.hiddenIn(b, 0, c.firstB) || b == nil && c.hiddenIn(a, c.firstB, len(c.runs)) {
+			continue
+		}
 		change, gain := FindingChange{statusUnchanged, a.typical(), b.typical(), len(a), len(b)}, c.pair(gains)
 		switch {
 		case a == nil && len(b) == len(c.runs)-c.firstB:
@@ -193,6 +196,17 @@ func (c *comparison) findings(runtime Pair) []FindingChange {
 		changes = append(changes, change)
 	}
 	return changes
+}
+
+// hiddenIn reports whether a cause is a hot spot that one of the runs from first up to end would not list, as it has
+// another finding in that function. To fix that finding does not make the hot spot new.
+func (c *comparison) hiddenIn(x cause, first, end int) bool {
+	if x[0].Kind != result.HotSpot || x[0].path < 0 {
+		return false
+	}
+	return slices.ContainsFunc(slices.Concat(c.causes(first, end)...), func(f sighting) bool {
+		return f.Kind != result.HotSpot && f.path >= 0 && c.Tree[f.path].Name == c.Tree[x[0].path].Name
+	})
 }
 
 // typical is the finding with the median gain, or nil.

@@ -167,3 +167,15 @@ func TestExpand(t *testing.T) {
 		}
 	}
 }
+
+func TestAFixDoesNotMakeItsFunctionANewHotSpot(t *testing.T) {
+	paths := map[string]float64{"main/react": 3, "main/output": 1}
+	uneven := profile(2, paths, finding("load-imbalance", "main/react", 1, 1))
+	even := profile(2, paths, finding(result.HotSpot, "main/react", 1.5, 0, 1), finding(result.HotSpot, "main/output", 0.5, 0, 1))
+	if d := compare(t, uneven, even); statuses(d) != "new gone" || !slices.Contains(d.Findings[0].B.CallPath, "output") {
+		t.Errorf("the fix gives %s", statuses(d))
+	}
+	if got := statuses(compare(t, even, uneven)); got != "new gone" {
+		t.Errorf("undoing it gives %s", got)
+	}
+}
