@@ -32,7 +32,7 @@ func (w writer) steps() {
 	}
 	times := fmt.Sprintf(": %s in %s", count, text.Seconds(s.Time))
 	if w.Window() == nil {
-		times += fmt.Sprintf(", after %s of start-up and before %s of shut-down", text.Seconds(s.StartUp), text.Seconds(s.ShutDown))
+		times += fmt.Sprintf(". The run time also has %s of start-up and %s of shut-down", text.Seconds(s.StartUp), text.Seconds(s.ShutDown))
 	}
 	w.Heading("Steps", times+".")
 	words := w.stepChanges()
