@@ -80,7 +80,7 @@ func (p *Profile) Render(style text.Style, o Options) string {
 func (w writer) say(phrase string) string { return w.summary.Say(phrase) }
 
 func (w writer) title() {
-	w.Heading(report.TraceName(w.summary), fmt.Sprintf(": %s, run time %s", text.Plural(w.Ranks, w.say("rank")), text.Seconds(w.Runtime)))
+	w.Heading(report.Title(w.summary), fmt.Sprintf(": %s, run time %s", text.Plural(w.Ranks, w.say("rank")), text.Seconds(w.Runtime)))
 	if w.Scope != "" {
 		w.Paragraph("", "All figures cover only the time "+w.Scope+".")
 	}
