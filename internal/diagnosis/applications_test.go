@@ -32,6 +32,18 @@ func TestABalancedHotSpot(t *testing.T) {
 	}
 }
 
+func TestAHotSpotWithTwoCallersSaysThatItsGainIsOfBoth(t *testing.T) {
+	s := analyse(t, reducing(4, 10, func(r *sim.Rank, i int) {
+		for _, caller := range []*sim.Func{refine, smooth} {
+			r.Enter(caller)
+			work(r, relax, 5*ms, i)
+			r.Leave()
+		}
+	}))
+	expectFirst(t, s, want{"hot-spot", "relax", nil})
+	mentions(t, s.Findings[0].Fix, "for all its callers")
+}
+
 func TestAHotSpotComesAfterASmallerFault(t *testing.T) {
 	s := analyse(t, reducing(4, 10, func(r *sim.Rank, i int) {
 		work(r, relax, 10*ms, i)

@@ -121,7 +121,7 @@ func (s *study) moved(site *fileSite) string {
 	if calls == 0 {
 		return ""
 	}
-	moved := "They move " + text.Bytes(s.Over(site.paths, fileBytes...)) + " in " + text.Plural(int64(calls), "call")
+	moved := "This I/O moves " + text.Bytes(s.Over(site.paths, fileBytes...)) + " in " + text.Plural(int64(calls), "call")
 	if len(site.users) > 1 {
 		moved += s.say(", over all ranks")
 	}

@@ -47,6 +47,10 @@ func (s *study) computes(path int) bool {
 func (s *study) hotSpot(f *function, gain float64) *finding {
 	found := s.newFinding(result.HotSpot, slowCode, f.path, f.runners)
 	found.Gain, found.Fix, found.despiteStalls, found.paths = gain, "Making it twice as fast", true, f.paths
+	// A brief report has no evidence, and its table of gains has a smaller figure for one call path.
+	if s.overCallPaths(f) != "" {
+		found.Fix += ", for all its callers,"
+	}
 	found.Title = s.sayf("%s is a hot spot%s", s.opening(f.path), s.onSome(f.runners))
 	found.Evidence = sentences(s.sayf("It takes %s of the critical path%s, %s of the run.", text.Seconds(f.onPath), s.overCallPaths(f), s.share(f.onPath)),
 		s.inLibrary(f.paths), s.hotLines(f.path), s.instructionRate(f.paths), s.takesOver(f, gain))

@@ -173,7 +173,7 @@ func (s *study) unevenThreads(c *threadCause, construct int, gain float64) *find
 		found.despiteStalls = meanOver(c.saving, ranks) >= 0.25*meanOver(c.time, ranks)
 	}
 	found.Title = s.sayf("Threads get unequal work in %s%s", s.construct(c.path), s.onSome(ranks))
-	found.Evidence = sentences(busiest, s.sayf("All threads together wait for %s at the barriers of %s, and equal work would shorten that by %s.",
+	found.Evidence = sentences(busiest, s.sayf("All threads together wait for %s at the barriers of %s. Equal work would make that region %s shorter.",
 		text.Seconds(found.Cost), s.parallelRegion(c.path, construct), text.Percent(min(1, profile.Ratio(meanOver(c.saving, ranks), meanOver(c.time, ranks))))))
 	found.Advice = "If a loop's iterations differ in cost, use schedule(dynamic) or schedule(guided). If one thread runs a single or master block, share that work out."
 	return found

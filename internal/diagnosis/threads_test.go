@@ -39,7 +39,7 @@ func TestAFunctionOnOneWorker(t *testing.T) {
 				}
 			}))
 			expect(t, s, want{"thread-imbalance", "refine", c.ranks})
-			mentions(t, s.Findings[0].Evidence, "only on thread 2")
+			mentions(t, s.Findings[0].Evidence, "only on thread 2", "would make that region")
 			near(t, "the gain", s.Findings[0].Gain, 20*0.015, 0.05)
 		})
 	}
