@@ -44,7 +44,7 @@ const (
 	Cancel
 	// CollectiveBegin sets nothing.
 	CollectiveBegin
-	// CollectiveEnd sets Collective, Comm, Peer, Bytes and Received.
+	// CollectiveEnd sets Collective, Comm, Peer, Bytes and Received, and Request if the communicator is Numbered.
 	CollectiveEnd
 	// CollectiveStart begins a non-blocking collective. It sets Request.
 	CollectiveStart
@@ -95,6 +95,21 @@ const (
 	WindowUnlock
 	// WindowTransfer sets Peer, Bytes to what goes to it and Received to what comes back.
 	WindowTransfer
+	// These are for ranks with Queues. Launch sets Request to a number from 1 to 2^62 that no other Launch of its rank has.
+	// It follows the Enter of the call that submits work, or stands alone where no call was recorded.
+	Launch
+	// WorkBegin and WorkEnd enclose each piece of a queue's work, with its regions. WorkBegin sets Request
+	// to that of its Launch, which may have several pieces, or to 0 if the trace lacks that.
+	WorkBegin
+	WorkEnd
+	// RecordEvent marks what has been submitted to a stream so far, and StreamWait makes a stream's later work wait for
+	// the latest such mark. Both set Request to the event, below 2^62, and Peer to the stream's thread, or NoRank if that is unknown.
+	RecordEvent
+	StreamWait
+	// JoinCommunication sets nothing. It is a StreamWait without names that is taken to make later work wait for communication kernels.
+	JoinCommunication
+	// Synchronise follows the Enter of a call that blocks until some work is done. It sets Tag to a Cover, and what that needs.
+	Synchronise
 )
 
 // Collective is a collective operation. Members of one instance must agree on it.

@@ -15,6 +15,8 @@ type Lanes struct {
 	// first has each rank's main lane, and then the number of lanes.
 	first  []int32
 	rankOf []int32
+	// queues counts each rank's. It is nil if none has any.
+	queues []int32
 }
 
 // NewLanes numbers the threads of the processes, which must not be more than MaxLanes.
@@ -25,6 +27,12 @@ func NewLanes(processes []Process) *Lanes {
 			l.rankOf = append(l.rankOf, int32(rank))
 		}
 		l.first = append(l.first, int32(len(l.rankOf)))
+		if len(process.Queues) > 0 {
+			if l.queues == nil {
+				l.queues = make([]int32, len(processes))
+			}
+			l.queues[rank] = int32(len(process.Queues))
+		}
 	}
 	return l
 }
@@ -43,3 +51,11 @@ func (l *Lanes) Rank(lane Lane) Rank { return Rank(l.rankOf[lane]) }
 
 // Thread is a lane's number within its rank.
 func (l *Lanes) Thread(lane Lane) int64 { return int64(lane - l.Main(l.Rank(lane))) }
+
+// IsQueue reports whether a lane is one of its rank's Queues.
+func (l *Lanes) IsQueue(lane Lane) bool {
+	return l.queues != nil && int32(lane) >= l.first[l.rankOf[lane]+1]-l.queues[l.rankOf[lane]]
+}
+
+// HasQueues reports whether a lane's rank has any.
+func (l *Lanes) HasQueues(lane Lane) bool { return l.queues != nil && l.queues[l.rankOf[lane]] > 0 }

@@ -161,8 +161,11 @@ const (
 	Unrecorded Paradigm = 6
 	// Omitted is time whose states, messages or partners were left out of the trace, as by a filter.
 	Omitted Paradigm = 7
+	// Kernel is work on a GPU, and Copy a transfer by it. A kernel with the trait Communication is a call such as NCCL's.
+	Kernel Paradigm = 8
+	Copy   Paradigm = 9
 	// Paradigms exceeds them all.
-	Paradigms = 8
+	Paradigms = 10
 )
 
 var paradigms = [Paradigms]struct {
@@ -171,6 +174,7 @@ var paradigms = [Paradigms]struct {
 }{
 	Ordinary: {"", true}, OpenMP: {"openmp", false}, GPU: {"gpu", false}, OneSided: {"one-sided", false},
 	IO: {"io", false}, Flush: {"buffer-flush", false}, Unrecorded: {"measurement-off", false}, Omitted: {"omitted", false},
+	Kernel: {"gpu-kernel", true}, Copy: {"gpu-copy", true},
 }
 
 // String is the name used in JSON.

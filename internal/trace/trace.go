@@ -91,6 +91,10 @@ type Definitions struct {
 	RankNames []string
 	// ComeAndGo is set if ranks may start and end at any time, so that one is idle only while it lives.
 	ComeAndGo bool
+	// Excerpt is set if a profiler recorded only a stretch of the run, which so has no calls that start and end it.
+	Excerpt bool
+	// StepRegion names the region of which each visit by thread 0 is a step, or is empty.
+	StepRegion string
 	// OmitsMessages is set if the ranks communicate, or may, but the trace does not say with whom.
 	OmitsMessages bool
 	// HasWindows is set if the trace records one-sided communication, and not just the time of its calls.
@@ -137,10 +141,14 @@ func (d *Definitions) RegionNames() []string {
 // Process describes one rank.
 type Process struct {
 	Node int
-	// Threads is at least 1.
+	// Threads is at least 1, and counts all lanes. The last are the Queues, and thread 0 is none of those.
 	Threads int
-	// Auxiliary counts streams, such as a GPU's, whose records are counted but not analysed.
+	Queues  []Queue
+	// Auxiliary counts streams, such as a counter's, whose records are counted but not analysed.
 	Auxiliary int
+	// Recorded is for an Excerpt: from the start of thread 0's first step to the end of its last, or without
+	// steps from the rank's first record to thread 0's last. It is zero for a rank without records.
+	Recorded Span
 	// Spawned is set if Parent, a lower rank, started this one during the run.
 	Spawned bool
 	Parent  Rank
@@ -167,6 +175,8 @@ type Comm struct {
 	FirstSize int
 	// StandIn is set if the reader has made it up, for messages whose communicator the trace does not name.
 	StandIn bool
+	// Numbered is set if its collectives are all blocking and say which they are, by a number below 2^36 that no rank gives twice.
+	Numbered bool
 }
 
 // IsInter reports whether the communicator joins two groups.

@@ -38,6 +38,9 @@ func (m *mailer) Operation(r *scan.Record, key analysis.RecordKey) {
 		return
 	}
 	m.counts.Put(int64(series), count+1)
+	if comm < analysis.InitComm && m.Shard.Defs.Comms[comm].Numbered {
+		count = int64(r.Request)
+	}
 	begin, end := r.OtherEnd, r.Time
 	if deferred {
 		begin, end = end, begin
