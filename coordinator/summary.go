@@ -38,7 +38,7 @@ func (r *run) summarise(p *profile.Profile) {
 	s.Runtime, s.Totals, s.NotAnalysed = p.Runtime(), p.Totals(), p.NotAnalysed()
 	s.Waits, s.Causes, s.CriticalPath = p.Hotspots()
 	s.Teams, s.Outside, s.Cores, s.Unexplained = p.Teams(), p.Outside(), p.Cores(), p.Unexplained()
-	s.PeakMemory, s.UsefulCounts = result.SumUpMemory(p.PeakMemory()), p.UsefulCounts()
+	s.PeakMemory, s.UsefulCounts, s.GPUs = result.SumUpMemory(p.PeakMemory()), p.UsefulCounts(), p.GPUs()
 	s.NearCritical, s.Findings = []result.GainCurve{}, []result.Finding{}
 	s.Warnings = append(s.Warnings, damageWarnings(r.Damage)...)
 	s.Caveats = append(s.Caveats, r.Defs.Caveats...)

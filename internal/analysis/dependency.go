@@ -69,6 +69,8 @@ const (
 	Gathering
 	// ReadsElsewhere marks an operation that contributes to one node and reads another.
 	ReadsElsewhere
+	// Synchronising marks a call of the host's that needs a GPU's work.
+	Synchronising
 
 	countShift = iota
 	countBits  = 24

@@ -11,10 +11,10 @@ type RankInfo struct {
 	First, Last trace.Ticks
 	// InitEnter and Start are the Enter and Leave of the Init call, or else First.
 	InitEnter, Start trace.Ticks
-	// End is the Enter of the Finalize call, or else Last.
+	// End is the Enter of the Finalize call, or else when the last step, or thread 0, and the work that it launched are done.
 	End                    trace.Ticks
 	Initialises, Finalizes bool
-	// LastThread is the thread with the last record if WorkersOnly is set, and else 0.
+	// LastThread is the thread on which the run ends. It is 0 unless WorkersOnly is set, or a queue works for longest.
 	LastThread int64
 	// Active is the time in scope from Start to End, and Useful its part outside communication calls.
 	Active, Useful trace.Ticks
@@ -28,6 +28,7 @@ type RankInfo struct {
 	// Linked is set if a dependency may touch another lane than the main one.
 	Linked bool
 	Teams  TeamInfo
+	GPUs   GPUInfo
 	// Counted follows Counters. PeakMemory is in bytes, or 0 if no counter gives it.
 	Counted    [len(Counters)]Counted
 	PeakMemory int64
@@ -44,4 +45,11 @@ type TeamInfo struct {
 	Spent Spent
 	// Explained is the time in scope in the threading runtime's regions whose waiting is known.
 	Explained trace.Ticks
+}
+
+// GPUInfo adds up the time in scope of a rank's GPUs during the run. A rank with any is Useful unless they only communicate.
+type GPUInfo struct {
+	Count int
+	// Communication is the GPUs' or the main lane's while no kernel computes. Copy is what neither hides.
+	Compute, Communication, Copy trace.Ticks
 }

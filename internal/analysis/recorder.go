@@ -79,6 +79,10 @@ func (r *Recorder) point(at *Site, record, partner RecordKey, flags PointFlags, 
 	p := r.points.Add(r.shard.Bucket(lane))
 	p.Record, p.Partner, p.Row, p.Skip = record, partner, at.Row, at.Skip
 	p.Stop, p.Length, p.Flags, p.Party = m.Stop, length, flags, m.Party
+	if r.shard.OnChain(lane) {
+		r.moveToChain(p, at, m.Path)
+		return
+	}
 	main := r.mainOf(lane)
 	if main == lane || m.Party.IsTeam() || m.Party == Pair && r.mainOf(partner.Lane()) == main {
 		return

@@ -65,9 +65,14 @@ const (
 	Joins
 	// Copied marks the main lane's copy of another lane's point with another rank.
 	Copied
+	// Unweighed marks a point that only the critical path needs, and Moved its copy for the rank's chain. That has the
+	// call's Enter as its Row, and the time of parting as its Skip. Both have the wait's call path among their flags.
+	Unweighed
+	Moved
 
-	metricShift = iota
-	threadShift = metricShift + pathShift
+	metricShift   = iota
+	threadShift   = metricShift + pathShift
+	waitPathShift = threadShift + 14
 )
 
 // Has reports whether any of the flags is set.
@@ -77,7 +82,13 @@ func (f PointFlags) Has(some PointFlags) bool { return f&some != 0 }
 func (f PointFlags) Metric() metric.ID { return metric.ID(f>>metricShift&metricMask) + metric.None }
 
 // Thread is the one whose point this is a copy of.
-func (f PointFlags) Thread() int64 { return int64(f >> threadShift) }
+func (f PointFlags) Thread() int64 { return int64(f>>threadShift) % MaxThreads }
+
+// Path is that of an Unweighed or Moved wait, in the numbering of its shard.
+func (f PointFlags) Path() PathID { return PathID(f >> waitPathShift) }
+
+// WithPath adds a call path to flags that have none.
+func (f PointFlags) WithPath(path PathID) PointFlags { return f | PointFlags(path)<<waitPathShift }
 
 // Party is the set of partners at a synchronisation point: a group of ranks less any outsiders, or a team of lanes.
 type Party int64

@@ -12,6 +12,9 @@ const (
 	ThreadsFactor      = "thread_efficiency"
 	IOEfficiency       = "io_efficiency"
 	BlockingEfficiency = "blocking_efficiency"
+	// In a run with GPUs, work is what those compute, and these two take the place of the three above.
+	GPUBusyEfficiency = "gpu_busy_efficiency"
+	GPUCopyEfficiency = "gpu_copy_efficiency"
 )
 
 // Factor is an efficiency as the views show it. It is the product of those one deeper below it.
@@ -34,15 +37,20 @@ var factors = []Factor{
 	{ThreadOverheadEfficiency, "overhead", "low if forking, joining and synchronising take long", 2},
 	{IOEfficiency, "I/O", "low if much of the time outside MPI goes to files", 1},
 	{BlockingEfficiency, "other blocking", "low if much of the time outside MPI goes to a GPU's calls or the like", 1},
+	{GPUBusyEfficiency, "GPU busy", "low if GPUs idle until the host gives them work", 1},
+	{GPUCopyEfficiency, "GPU copies", "low if no kernel runs while data is copied", 1},
 }
 
 // Factors is the tree of efficiencies, as far as it says something of some runs, given by their totals. Most lose nothing
 // to threads, files or a GPU. Then the headline is the parallel efficiency, and all time outside MPI is work.
 func Factors(runs ...map[string]float64) (tree []Factor) {
 	const slight = 0.0005
-	plain := true
+	plain, ofThreads := true, false
 	for _, f := range factors {
-		known, matters := true, f.Depth != 1 || f.Name == ParallelEfficiency
+		known, matters := true, f.Depth != 1 || f.Name == ParallelEfficiency || f.Name == GPUBusyEfficiency
+		if ofThreads = f.Name == ThreadsFactor || ofThreads && f.Depth > 1; ofThreads && slices.ContainsFunc(runs, HasGPUs) {
+			continue
+		}
 		for _, totals := range runs {
 			value, has := Value(totals, f.Name)
 			known, matters = known && has, matters || math.Abs(value-1) > slight || f.Name == ThreadsFactor && HasTeams(totals)

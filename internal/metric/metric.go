@@ -62,6 +62,8 @@ const (
 	Split
 	// TeamsOnly marks a metric that only a run with teams of threads has.
 	TeamsOnly
+	// GPUsOnly marks a metric that only a run with GPUs has.
+	GPUsOnly
 	// Optional marks a metric that a run's totals have only if it is above 0.
 	Optional
 )
@@ -139,7 +141,7 @@ func In(totals map[string]float64) iter.Seq[ID] {
 
 // IsIn reports whether a run with these totals has the metric.
 func (id ID) IsIn(totals map[string]float64) bool {
-	return (!id.Is(TeamsOnly) || HasTeams(totals)) && (!id.Is(Optional) || totals[id.Name()] > 0)
+	return (!id.Is(TeamsOnly) || HasTeams(totals)) && (!id.Is(GPUsOnly) || HasGPUs(totals)) && (!id.Is(Optional) || totals[id.Name()] > 0)
 }
 
 func where(keep func(ID) bool) iter.Seq[ID] {
@@ -199,5 +201,11 @@ func Traced(totals map[string]float64) float64 {
 // HasTeams reports whether the totals are those of a run with teams of threads.
 func HasTeams(totals map[string]float64) bool {
 	_, ok := totals[HybridEfficiency]
+	return ok
+}
+
+// HasGPUs reports whether the totals are those of a run whose GPUs were recorded.
+func HasGPUs(totals map[string]float64) bool {
+	_, ok := totals[GPUCompute.Name()]
 	return ok
 }

@@ -72,6 +72,16 @@ const (
 	Instructions ID = 71
 )
 
+// The time of GPUs, and the host's waiting for them.
+const (
+	GPUCompute              ID = 72
+	GPUExposedCommunication ID = 73
+	GPUExposedCopy          ID = 74
+	GPUIdle                 ID = 75
+	GPUSynchronisation      ID = 76
+	GPUUnexplained          ID = 77
+)
+
 // Count exceeds every ID. It is for the sizes of arrays: loop over All or another iterator.
 const Count = 80
 
@@ -198,4 +208,16 @@ var table = []Info{
 		Title: "thread barrier", Phrase: "threads waited for the last in pthread_barrier_wait", Cube: Cube{"pthread_wait_barrier", "Wait at Thread Barrier"}},
 	{ID: ThreadIdle, Name: "pthread_idle", Class: Optional | Detail, Parent: None, Unit: Seconds,
 		Title: "idle in thread calls", Phrase: "on a condition or a semaphore, or in a join", Cube: Cube{"pthread_idle", "Idle in thread calls"}},
+	{ID: GPUCompute, Name: "gpu_compute", Class: GPUsOnly | Detail, Parent: None, Unit: Seconds,
+		Title: "GPU computing", Phrase: "a kernel ran that does not communicate", Cube: Cube{"gpu_compute", "GPU computing"}},
+	{ID: GPUExposedCommunication, Name: "gpu_exposed_communication", Class: GPUsOnly | Detail, Parent: None, Unit: Seconds,
+		Title: "exposed communication", Phrase: "a GPU only communicated, or waited to", Cube: Cube{"gpu_exposed_communication", "Exposed communication"}},
+	{ID: GPUExposedCopy, Name: "gpu_exposed_copy", Class: GPUsOnly | Detail, Parent: None, Unit: Seconds,
+		Title: "exposed copies", Phrase: "a GPU only copied", Cube: Cube{"gpu_exposed_copy", "Exposed copies"}},
+	{ID: GPUIdle, Name: "gpu_idle", Class: GPUsOnly | Detail, Parent: None, Unit: Seconds,
+		Title: "GPU idle", Phrase: "a GPU had nothing to run, before this work", Cube: Cube{"gpu_idle", "GPU idle"}},
+	{ID: GPUSynchronisation, Name: "gpu_synchronisation", Class: GPUsOnly | Detail, Parent: None, Unit: Seconds,
+		Title: "waiting for the GPU", Phrase: "a call of the host's waited for a kernel or a copy", Cube: Cube{"gpu_synchronisation", "Waiting for the GPU"}},
+	{ID: GPUUnexplained, Name: "gpu_unexplained", Class: GPUsOnly | Detail, Parent: None, Unit: Seconds,
+		Title: "unexplained GPU delay", Phrase: "work started or a call returned late, for no known cause", Cube: Cube{"gpu_unexplained", "Unexplained GPU delay"}},
 }

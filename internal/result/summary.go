@@ -63,6 +63,8 @@ type Summary struct {
 	Causes       []Hotspot   `json:"causes"`
 	CriticalPath []Hotspot   `json:"critical_path"`
 	NearCritical []GainCurve `json:"near_critical"`
+	// GPUs is set for a run whose GPUs were recorded.
+	GPUs *GPUs `json:"gpus,omitempty"`
 	// Teams is set for a run with teams of threads.
 	Teams     *Teams    `json:"teams,omitempty"`
 	Structure Structure `json:"structure"`

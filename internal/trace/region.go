@@ -21,7 +21,7 @@ type Region struct {
 	Line     int
 	Traits   Traits
 	Paradigm Paradigm
-	// Construct is set only where Paradigm is OpenMP. The analysis of teams explains most of such time.
+	// Construct is set where Paradigm is OpenMP, and the analysis of teams explains most of such time. A GPU's query is a RuntimeCall.
 	Construct Construct
 	// Window is for the scan alone, and is not stored.
 	Window WindowCall

@@ -33,17 +33,20 @@ func Charge(s *analysis.Shard, ledger *analysis.Ledger) {
 
 	out := analysis.Segments.Writer(s.Out, s.ToCentral())
 	timeline, graph := analysis.Timelines.Table(s.In), newGrapher(s, ledger)
+	start := -trace.MaxTicks
 	segments.Drain(func(segment *numbered) {
 		lane := segment.key.Lane()
 		if lane != graph.lane {
 			graph.startLane(lane)
-			timeline.Open(int64(lane))
+			if timeline.Open(int64(lane)); s.Defs.Excerpt {
+				start = s.Info(lane).Start
+			}
 		}
 		// The walk does not know when a lane other than the main one begins.
 		if segment.from == -trace.MaxTicks {
 			segment.from = timeline.At(0).Time
 		}
-		if segment.from < segment.to {
+		if segment.from = max(segment.from, start); segment.from < segment.to {
 			*out.Add() = analysis.Segment{Lane: lane, From: segment.from, To: segment.to}
 			graph.segment(timeline, segment.from, segment.to)
 		}

@@ -39,7 +39,7 @@ var (
 	BuilderWrites = table.Topics{hopTable}
 	StitchReads   = BuilderWrites
 	StitchWrites  = table.Topics{legs}
-	ChargeReads   = table.Topics{legs, hopTable, analysis.Timelines, analysis.LocalPaths}
+	ChargeReads   = table.Topics{legs, hopTable, analysis.Timelines, analysis.LocalPaths, analysis.LaneInfos}
 	ChargeWrites  = table.Topics{analysis.Segments, Stints, Passages}
 )
 

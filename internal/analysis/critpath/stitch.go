@@ -70,16 +70,16 @@ func (st *stitcher) toStart(spot Spot, infos []analysis.RankInfo) (Spot, bool) {
 	return Spot{lanes.Main(process.Parent), min(start, spot.At)}, true
 }
 
-// end is where the walk starts: at the last entry into Finalize if all ranks get there, and else at the last record.
+// end is where the walk starts: at the last entry into Finalize if all ranks get there, and else where the last rank's run ends.
 func end(lanes *trace.Lanes, infos []analysis.RankInfo) (last Spot, ok bool) {
 	finalized := true
 	for i := range infos {
 		finalized = finalized && infos[i].Finalizes
 	}
 	for rank, f := range infos {
-		at := f.Last
-		if finalized {
-			at = f.End
+		at := f.End
+		if f.Finalizes && !finalized {
+			at = f.Last
 		}
 		if f.Present() && (!ok || at > last.At) {
 			last, ok = Spot{lanes.Main(trace.Rank(rank)) + trace.Lane(f.LastThread), at}, true

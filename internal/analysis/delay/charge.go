@@ -31,7 +31,7 @@ func Charge(s *analysis.Shard, ledger *analysis.Ledger) {
 			lost += chargeDelays(s, ledger, in, done, rows, metric.DelayLongTerm, share)
 			done += int64(len(rows))
 		}
-		at := analysis.CellAt(lane, in.Path)
+		at := in.Path.cell(lane)
 		if in.Sum == 0 {
 			ledger.AddFloat(at, metric.DelayUnexplained, inherited.Cost)
 		}

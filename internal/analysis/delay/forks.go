@@ -49,7 +49,7 @@ func (l *linker) visitCopy(p *analysis.Point) {
 		return
 	}
 	if p.Flags.Has(analysis.Caused) {
-		l.replyForWorker(p, p.Partner, ofCause)
+		l.replyForWorker(p, analysis.KeyOf(l.shard.Weighed(p.Partner.Lane()), p.Partner.Number()), ofCause)
 	} else if p.Flags.Has(analysis.Waited) {
 		l.replyForWorker(p, analysis.KeyOf(l.parties.main+trace.Lane(p.Flags.Thread()), p.Record.Number()), ofWaiter)
 	}

@@ -14,9 +14,10 @@ import (
 // call paths in space. So a copy is made only when as many rows have passed as half its
 // length, and a mark is the last copy plus the few rows after it.
 type history struct {
-	timeline *table.Table[analysis.PathChange]
-	waits    *table.Spill[pastWait]
-	copies   *table.Spill[trace.Ticks]
+	// timeline is lanes or chains.
+	timeline, lanes, chains *table.Table[analysis.PathChange]
+	waits                   *table.Spill[pastWait]
+	copies                  *table.Spill[trace.Ticks]
 
 	now      position
 	current  analysis.PathChange
@@ -69,12 +70,20 @@ type localWork struct {
 }
 
 func newHistory(s *analysis.Shard) history {
-	return history{timeline: analysis.Timelines.Table(s.In), waits: table.NewSpill[pastWait](s.WS), copies: table.NewSpill[trace.Ticks](s.WS)}
+	return history{
+		lanes: analysis.Timelines.Table(s.In), chains: analysis.Chains.Table(s.In),
+		waits: table.NewSpill[pastWait](s.WS), copies: table.NewSpill[trace.Ticks](s.WS),
+	}
 }
 
 // start reports whether the lane has any records.
-func (h *history) start(lane trace.Lane, paths int) bool {
-	if h.timeline.Open(int64(lane)); h.timeline.Len() == 0 {
+func (h *history) start(s *analysis.Shard, lane trace.Lane, paths int) bool {
+	if s.OnChain(lane) {
+		h.timeline = h.chains.Open(int64(s.Lanes.Rank(lane)))
+	} else {
+		h.timeline = h.lanes.Open(int64(lane))
+	}
+	if h.timeline.Len() == 0 {
 		return false
 	}
 	h.waits.Reset()
@@ -118,12 +127,12 @@ func (h *history) addTime(sums []trace.Ticks, from, to int64) {
 	}
 }
 
-func (h *history) addWait(stop, length trace.Ticks) {
+func (h *history) addWait(stop, length trace.Ticks, path analysis.LocalPath) {
 	if h.now.waits > 0 && stop <= h.waits.At(h.now.waits-1).stop {
 		h.ascending = false
 	}
-	*h.waits.Add() = pastWait{stop, length, h.path()}
-	h.sums[h.path()] -= length
+	*h.waits.Add() = pastWait{stop, length, path}
+	h.sums[path] -= length
 	h.waited += length
 	h.now.waits++
 }

@@ -24,6 +24,7 @@ type linker struct {
 	meetings meetings
 	forks    forks
 	paths    []analysis.PathID
+	chain    chain
 
 	waits      *table.Writer[analysis.Wait]
 	intervals  *table.Writer[interval]
@@ -53,6 +54,7 @@ func Link(s *analysis.Shard, observer Observer) {
 		causeWork: causeWork.ShardMailer(s.Out, s.Index), replies: replies.BucketMailer(s.Out, s.Index),
 		inner: table.NewSpill[waitRange](s.WS), sentWork: make([]int64, s.Count), publishedFor: -1,
 	}
+	l.chain.waits = movedWaits.Writer(s.Out, s.ToSelf())
 	l.meetings = newMeetings(&l.parties)
 	l.forks = forks{settled: newMeetings(&l.parties), pending: table.NewSpill[meeting](s.WS)}
 	inner, points := innerWaits.Writer(s.Out, s.ToSelf()), analysis.Points.Sorted(s.In)
@@ -62,11 +64,14 @@ func Link(s *analysis.Shard, observer Observer) {
 			l.paths = s.RankPaths(rank, l.paths)
 		}
 		// A main lane without records still gets copies of its workers' points.
-		recorded := l.history.start(lane, len(l.paths))
+		recorded := l.history.start(s, lane, len(l.paths))
+		l.openChain(lane)
 		l.meetings.reset()
 		l.forks.reset(l.parties.hasWorkers())
 		for ; p != nil && p.Record.Lane() == lane; p = points.Peek() {
-			if recorded {
+			if p.Flags.Has(analysis.Unweighed) {
+				l.passUnweighed(p)
+			} else if recorded {
 				l.visit(p)
 			}
 			points.Next()
@@ -85,21 +90,26 @@ func (l *linker) visit(p *analysis.Point) {
 		return
 	}
 	skip := p.Skip
-	if p.Row == analysis.AtTime {
+	switch {
+	case p.Flags.Has(analysis.Moved):
+		skip = l.visitMoved(p)
+	case p.Row == analysis.AtTime:
 		skip = l.history.seekTime(p.Skip)
-	} else {
+	default:
 		l.history.seek(p.Row)
 	}
 	switch {
+	case p.Flags.Has(analysis.Moved):
 	case p.Flags.Has(analysis.Caused):
 		l.reply(p)
+		l.observer.Caused(p.Partner.Lane(), p.Stop)
 	case p.Flags.Has(analysis.Waited):
 		l.wait(p)
 	}
 	if !p.Flags.Has(analysis.MeetsPartner | analysis.MeetsParty) {
 		return
 	}
-	m := meeting{l.history.mark(skip), p.Partner.Lane(), p.Party}
+	m := meeting{l.history.mark(skip), l.shard.Weighed(p.Partner.Lane()), p.Party}
 	if l.meetings.add(&m); p.Flags.Has(analysis.Begins) {
 		l.meetings.begin(m.mark, p.Flags.Has(analysis.Inherits))
 	}
@@ -110,7 +120,7 @@ func (l *linker) visit(p *analysis.Point) {
 
 // since finds where the current lane's interval with a partner begins.
 func (l *linker) since(partner trace.Lane) (*mark, intervalFlags) {
-	since, flags := l.meetings.last(partner)
+	since, flags := l.meetings.last(l.shard.Weighed(partner))
 	if l.forks.active && l.parties.isRemote(partner) {
 		if settled, _ := l.forks.settled.last(partner); settled.serial > since.serial {
 			return settled, 0
@@ -122,30 +132,34 @@ func (l *linker) since(partner trace.Lane) (*mark, intervalFlags) {
 // isWork is false outside every region on a lane other than the main one, where that is idle.
 func (l *linker) isWork(w localWork) bool { return w.path != 0 || l.parties.lane == l.parties.main }
 
-func (l *linker) wait(p *analysis.Point) {
+// describeWaiter stores the current lane's work since it last met the cause of a wait.
+func (l *linker) describeWaiter(p *analysis.Point, more intervalFlags) {
 	since, flags := l.since(p.Partner.Lane())
 	var entries int64
 	for _, w := range l.history.workSince(since) {
 		if l.isWork(w) {
-			*l.waiterWork.Add() = work{l.paths[w.path], w.time}
+			*l.waiterWork.Add() = work{place(l.paths[w.path]), w.time}
 			entries++
 		}
 	}
-	*l.intervals.Add() = interval{entries, flags}
+	*l.intervals.Add() = interval{entries, flags | more}
+}
+
+func (l *linker) wait(p *analysis.Point) {
+	l.describeWaiter(p, 0)
 	w := l.waits.Add()
 	w.Lane, w.Start, w.Length = p.Record.Lane(), p.Stop-p.Length, p.Length
 	w.Cause, w.Metric, w.Path = p.Partner.Lane(), p.Flags.Metric(), l.paths[l.history.path()]
-	l.history.addWait(p.Stop, p.Length)
+	l.history.addWait(p.Stop, p.Length, l.history.path())
 	l.observer.Waited(w)
 }
 
 func (l *linker) reply(p *analysis.Point) {
 	waiter := p.Partner.Lane()
 	since, flags := l.since(waiter)
-	r := l.newReply(p.Partner|1, flags, l.publishOnce(p.Record, since, l.shard.Home(waiter)))
+	r := l.newReply(analysis.KeyOf(l.shard.Weighed(waiter), p.Partner.Number())|1, flags, l.publishOnce(p.Record, since, l.shard.Home(waiter)))
 	l.history.describeInnerWaits(since, l.history.now.waits, l.history.waited, p.Stop, r)
 	l.noteInner(r)
-	l.observer.Caused(waiter, p.Stop)
 }
 
 func (l *linker) newReply(waiter analysis.RecordKey, flags intervalFlags, vector vectorRef) *reply {
@@ -194,7 +208,7 @@ func (l *linker) publish(vector []localWork, home int) vectorRef {
 	ref := vectorRef{offset: l.sentWork[home]}
 	for _, w := range vector {
 		if l.isWork(w) {
-			*l.causeWork.Add(home) = work{l.paths[w.path], w.time}
+			*l.causeWork.Add(home) = work{placeOf(l.paths[w.path], l.chain.thread(w.path)), w.time}
 			ref.entries++
 		}
 	}

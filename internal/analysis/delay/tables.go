@@ -11,9 +11,10 @@ import (
 
 // A lane's waits are numbered from 0 in the order of their points, and a wait's key has that number.
 const (
-	// The first two are in the order of analysis.Waits.
+	// The first two are in the order of analysis.Waits, with the moved ones among them.
 	intervals  table.Topic[interval]  = "waiters' intervals"
 	waiterWork table.Topic[work]      = "waiters' work"
+	movedWaits table.Topic[movedWait] = "moved waits" // one for each interval that is moved
 	replies    table.Topic[reply]     = "replies"
 	causeWork  table.Topic[work]      = "causes' work"
 	innerWaits table.Topic[waitRange] = "inner waits" // ascending and apart
@@ -28,8 +29,8 @@ const (
 
 // The topics that each stage reads and writes.
 var (
-	LinkReads   = table.Topics{analysis.Points, analysis.Timelines, analysis.LocalPaths, analysis.Outsiders, analysis.TeamMembers}
-	LinkWrites  = table.Topics{analysis.Waits, intervals, waiterWork, replies, causeWork, innerWaits}
+	LinkReads   = table.Topics{analysis.Points, analysis.Timelines, analysis.LocalPaths, analysis.Outsiders, analysis.TeamMembers, analysis.Chains, analysis.ChainThreads, analysis.LaneInfos}
+	LinkWrites  = table.Topics{analysis.Waits, intervals, waiterWork, movedWaits, replies, causeWork, innerWaits}
 	WeighReads  = LinkWrites
 	WeighWrites = table.Topics{analysis.Charges, inheritors, delays, covers, sweepRecords}
 	SweepReads  = table.Topics{sweepRecords}
@@ -39,8 +40,29 @@ var (
 
 // work is an entry of a sparse vector of time by call path.
 type work struct {
-	Path analysis.PathID
+	Path place
 	Time trace.Ticks
+}
+
+// place is a call path, and on a chain also the thread that ran it.
+type place int64
+
+func placeOf(path analysis.PathID, thread int64) place {
+	return place(thread*analysis.MaxPaths + int64(path))
+}
+
+func (p place) path() analysis.PathID { return analysis.PathID(p & (analysis.MaxPaths - 1)) }
+
+// cell is the place's, given the lane that is weighed.
+func (p place) cell(lane trace.Lane) analysis.CellKey {
+	return analysis.CellAt(lane+trace.Lane(p/analysis.MaxPaths), p.path())
+}
+
+// movedWait is a wait as its rank's chain has it.
+type movedWait struct {
+	analysis.Wait
+	// Held is its part on the chain. Early is the time by which it began before the run, which Wait leaves out.
+	Held, Early trace.Ticks
 }
 
 // interval describes the waiter's side of a wait.
@@ -59,6 +81,9 @@ const (
 	ofCause
 	// tied is set if an inner wait stops on the same tick as the wait.
 	tied
+	// unweighed marks the interval of a wait that has no reply, and moved that of one which is not among analysis.Waits.
+	unweighed
+	moved
 )
 
 // reply describes the cause's interval for one wait, or a main lane's part of either interval.
@@ -82,7 +107,7 @@ type waitRange struct {
 // inheritor is a wait that is an inner wait of some other. No others can inherit a cost.
 type inheritor struct {
 	Wait  analysis.RecordKey
-	Path  analysis.PathID
+	Path  place
 	Cause trace.Lane
 	// MainEntries of its Entries delays, the first, are those of the cause's main lane.
 	Entries, MainEntries int64

@@ -13,6 +13,7 @@ type weigher struct {
 	shard      *analysis.Shard
 	ledger     *analysis.Ledger
 	waits      table.Cursor[analysis.Wait]
+	moved      table.Cursor[movedWait]
 	intervals  table.Cursor[interval]
 	waiterWork table.Cursor[work]
 	inner      table.Cursor[waitRange]
@@ -50,7 +51,7 @@ type part struct {
 func Weigh(s *analysis.Shard) (disordered []trace.Lane) {
 	w := &weigher{
 		shard: s, ledger: analysis.NewLedger(s, analysis.Charges), waits: analysis.Waits.Cursor(s.In, int64(s.Index)),
-		intervals: intervals.Cursor(s.In, 0), waiterWork: waiterWork.Cursor(s.In, 0), inner: innerWaits.Cursor(s.In, 0),
+		moved: movedWaits.Cursor(s.In, 0), intervals: intervals.Cursor(s.In, 0), waiterWork: waiterWork.Cursor(s.In, 0), inner: innerWaits.Cursor(s.In, 0),
 		causeWork: causeWork.Table(s.In).Open(0), workFrom: make([]int64, s.Count),
 		inheritors: inheritors.Writer(s.Out, s.ToSelf()), delays: delays.Writer(s.Out, s.ToSelf()),
 		covers: covers.BucketMailer(s.Out, s.Index), records: table.NewSorter[sweepRecord](s.WS),
@@ -98,10 +99,29 @@ func (w *weigher) take(r *reply, vector []work) {
 		if r.Flags&continues == 0 || w.causePart.Waiter|1 != r.Waiter {
 			w.causePart.Count, w.causePart.InnerTime, w.causePart.LateTime, w.causePart.Flags, w.causePart.work = 0, 0, 0, 0, w.causePart.work[:0]
 		}
-		w.loadOwn(r.Waiter)
-		w.weigh(w.waits.Peek(), r, vector)
+		for ; w.intervals.Peek().Flags&unweighed != 0; w.intervals.Next() {
+			w.waits.Peek()
+			w.waits.Next()
+		}
+		isMoved := w.intervals.Peek().Flags&moved != 0
+		if w.loadOwn(r.Waiter); isMoved {
+			w.weighMoved(r, vector)
+			return
+		}
+		wait := w.waits.Peek()
+		w.weigh(wait, wait.Lane, wait.Length, r, vector)
 		w.waits.Next()
 	}
+}
+
+// weighMoved blames nobody for the time before the run, in which a rank waited for another's profiler.
+func (w *weigher) weighMoved(r *reply, vector []work) {
+	wait := w.moved.Peek()
+	if wait.Metric != metric.None {
+		w.ledger.AddTicks(analysis.CellAt(wait.Lane, wait.Path), metric.DelayUnexplained, w.shard.InScope(wait.Path, wait.Start-wait.Early, wait.Start))
+	}
+	w.weigh(&wait.Wait, w.shard.Weighed(wait.Lane), wait.Held, r, vector)
+	w.moved.Next()
 }
 
 func (w *weigher) loadOwn(waiter analysis.RecordKey) {
@@ -111,8 +131,8 @@ func (w *weigher) loadOwn(waiter analysis.RecordKey) {
 	w.ownPaths = w.ownPaths[:0]
 	add := func(vector []work) {
 		for _, entry := range vector {
-			w.own[entry.Path] += entry.Time
-			w.ownPaths = append(w.ownPaths, entry.Path)
+			w.own[entry.Path.path()] += entry.Time
+			w.ownPaths = append(w.ownPaths, entry.Path.path())
 		}
 	}
 	own := *w.intervals.Peek()
@@ -129,19 +149,20 @@ func (w *weigher) loadOwn(waiter analysis.RecordKey) {
 // compare adds to excess, by call path, how much more the cause worked than the waiter has left to set against it.
 func (w *weigher) compare(vector []work) (sum trace.Ticks) {
 	for _, entry := range vector {
-		more := entry.Time - w.own[entry.Path]
-		if w.own[entry.Path] = max(0, -more); more > 0 {
+		more := entry.Time - w.own[entry.Path.path()]
+		if w.own[entry.Path.path()] = max(0, -more); more > 0 {
 			w.excess, sum = append(w.excess, work{entry.Path, more}), sum+more
 		}
 	}
 	return sum
 }
 
-func (w *weigher) weigh(wait *analysis.Wait, r *reply, vector []work) {
-	if wait.Lane != w.lane {
-		w.lane, w.number, w.latestStop = wait.Lane, 0, math.MinInt64
+// weigh takes a wait as one of a lane, which it held up for a time.
+func (w *weigher) weigh(wait *analysis.Wait, lane trace.Lane, held trace.Ticks, r *reply, vector []work) {
+	if lane != w.lane {
+		w.lane, w.number, w.latestStop = lane, 0, math.MinInt64
 	}
-	in := inheritor{Wait: analysis.KeyOf(wait.Lane, w.number), Path: wait.Path, Cause: wait.Cause}
+	in := inheritor{Wait: analysis.KeyOf(lane, w.number), Path: placeOf(wait.Path, int64(wait.Lane-lane)), Cause: w.shard.Weighed(wait.Cause)}
 	var delay, inner trace.Ticks
 	// Nothing explains a wait in Finalize.
 	if w.excess = w.excess[:0]; wait.Metric != metric.WaitFinalize {
@@ -168,10 +189,10 @@ func (w *weigher) weigh(wait *analysis.Wait, r *reply, vector []work) {
 		w.ledger.AddTicks(at, metric.WaitTerminal, in.Split)
 	}
 	if inherits || inner > 0 {
-		w.passOn(wait, &in, r, inner > 0, s.whole)
+		w.passOn(wait, held, &in, r, inner > 0, s.whole)
 	}
-	if last := len(w.disordered) - 1; wait.Stop() <= w.latestStop && (last < 0 || w.disordered[last] != wait.Lane) {
-		w.disordered = append(w.disordered, wait.Lane)
+	if last := len(w.disordered) - 1; wait.Stop() <= w.latestStop && (last < 0 || w.disordered[last] != lane) {
+		w.disordered = append(w.disordered, lane)
 	}
 	w.latestStop = max(w.latestStop, wait.Stop())
 	w.number++
@@ -189,13 +210,13 @@ func (w *weigher) isInner() bool {
 }
 
 // passOn hands the sweep a wait that gives cost to others, or may inherit some.
-func (w *weigher) passOn(wait *analysis.Wait, in *inheritor, r *reply, gives bool, share float64) {
+func (w *weigher) passOn(wait *analysis.Wait, held trace.Ticks, in *inheritor, r *reply, gives bool, share float64) {
 	record := w.records.Add()
-	*record = sweepRecord{Order: -wait.Stop(), Wait: in.Wait, Length: wait.Length}
+	*record = sweepRecord{Order: -wait.Stop(), Wait: in.Wait, Length: held}
 	if !gives {
 		return
 	}
-	record.Inner[0] = waitRange{wait.Cause, r.First, r.Count}
+	record.Inner[0] = waitRange{in.Cause, r.First, r.Count}
 	if main := &w.causePart; main.Count > 0 {
 		record.Inner[1] = waitRange{mainOf(w.shard, wait.Cause), main.First, main.Count}
 	}
@@ -246,8 +267,8 @@ func chargeDelays(s *analysis.Shard, ledger *analysis.Ledger, in *inheritor, fir
 		if first+int64(i) < in.MainEntries {
 			lane = mainOf(s, lane)
 		}
-		if s.InPhase[delay.Path] {
-			ledger.AddFloat(analysis.CellAt(lane, delay.Path), m, share*float64(delay.Time))
+		if s.InPhase[delay.Path.path()] {
+			ledger.AddFloat(delay.Path.cell(lane), m, share*float64(delay.Time))
 		} else {
 			lost += delay.Time
 		}

@@ -7,6 +7,7 @@ import (
 	"longpole/internal/analysis/sync/collective"
 	"longpole/internal/analysis/sync/file"
 	"longpole/internal/analysis/sync/message"
+	"longpole/internal/analysis/sync/queue"
 	"longpole/internal/analysis/sync/start"
 	"longpole/internal/analysis/sync/team"
 	"longpole/internal/analysis/sync/thread"
@@ -38,6 +39,7 @@ var Kinds = []Kind{
 	{"team", false, []metric.ID{metric.WaitImplicitBarrier, metric.WaitExplicitBarrier, metric.WaitCritical, metric.WaitLock}, team.Kind},
 	{"thread", false, []metric.ID{metric.WaitMutex, metric.WaitThreadBarrier, metric.WaitTasks}, thread.Kind},
 	{"window", false, []metric.ID{metric.WaitFence, metric.LatePost, metric.EarlyWait, metric.WaitWindowLock, metric.WaitProgress}, window.Kind},
+	{"queue", true, nil, queue.Kind},
 	{"thread start", true, nil, start.Kind},
 }
 

@@ -66,6 +66,11 @@ func (p *Profile) Totals() map[string]float64 {
 			totals[m.Name()] = sum
 		}
 	}
+	for m := range metric.Of(metric.GPUsOnly) {
+		if p.HasGPUs() {
+			totals[m.Name()] = p.Sum(m)
+		}
+	}
 	if p.HasTeams() {
 		p.addThreadTotals(totals)
 	}

@@ -112,6 +112,9 @@ func (p *Profile) NotAnalysed() []result.UnanalysedTime {
 		}
 	}
 	seconds[trace.OpenMP] = p.unexplainedThreading()
+	if p.HasGPUs() {
+		seconds[trace.GPU] = p.Sum(metric.GPUUnexplained)
+	}
 	if p.Sum(metric.IOTime) > 0 {
 		seconds[trace.IO] = 0 // Only the classic waits leave it out.
 	}

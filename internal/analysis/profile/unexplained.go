@@ -17,12 +17,14 @@ const (
 const (
 	noRecords = "no-records"
 	noPartner = "no-partner"
+	gpuDelay  = "gpu-delay"
 )
 
 // remedies says what would explain the time, by reason.
 var remedies = map[string]string{
 	noRecords:               "The trace times the call, and does not say whom it waited for. A recorder that notes its peers would, as longpole record does for communication.",
 	noPartner:               "Its messages or collectives lack their partners. A trace that is whole, and has every send and receive, would show whom it waited for.",
+	gpuDelay:                "No kernel or copy ended just before it went on. It may have waited inside a graph, for work that was not recorded, or for another process on its GPU.",
 	trace.GPU.String():      "The work on the GPU is not analysed. A GPU profiler would show which kernel or copy it waited for.",
 	trace.OneSided.String(): "No rank was found that it waited for, so it may be the time of the transfers. If the trace lacks records of windows and locks, those would tell.",
 	trace.OpenMP.String():   "The trace does not show which thread it waited for. Records of teams and locks would, as longpole record writes them and --waits all reads them.",
@@ -32,10 +34,14 @@ var remedies = map[string]string{
 // UnexplainedByPath is each call path's time in blocking calls whose cause the trace does not show, and the reason.
 func (p *Profile) UnexplainedByPath() (seconds []float64, reasons []string) {
 	seconds, reasons = make([]float64, len(p.Tree)), make([]string, len(p.Tree))
-	communicates, inThreads := p.Tree.InCommunication(), 0.0
+	communicates, inThreads, hasGPUs := p.Tree.InCommunication(), 0.0, p.HasGPUs()
 	for path, kind := range p.Paradigms() {
 		node, at := &p.Tree[path], func(m metric.ID) float64 { return p.At(m, path).Sum }
-		if kind == trace.Ordinary && !node.Traits.Has(trace.Communication) {
+		if stalled := at(metric.GPUUnexplained); stalled > 0 {
+			seconds[path], reasons[path] = stalled, gpuDelay
+			continue
+		}
+		if kind == trace.GPU && hasGPUs || kind.Analysed() && !node.Traits.Has(trace.Communication) {
 			continue
 		}
 		left := at(metric.Time) - at(metric.ThreadIdle) - p.waitingAt(path)

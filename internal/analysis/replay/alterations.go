@@ -73,6 +73,10 @@ func (v *laneView) open(lane trace.Lane) *laneView {
 	return v
 }
 
+func (v *laneView) isKernel(path analysis.LocalPath) bool {
+	return v.shard.Tree[v.paths[path]].Paradigm == trace.Kernel
+}
+
 // alteration is what one scenario does to one lane after another.
 type alteration struct {
 	changes []Change
@@ -140,9 +144,15 @@ func (l *alteration) choose(v *laneView) {
 			l.active = append(l.active, &l.balancers[i])
 		}
 		for local, path := range v.paths {
-			if l.marks[i][path] {
-				l.effects[local].apply(change, v.kinds[local])
+			if !l.marks[i][path] {
+				continue
 			}
+			kind := v.kinds[local]
+			// A communication kernel's transfer gets faster if it is named itself, and not with the code around it.
+			if change.Kind == ScaleWork && kind == communicationPath && !l.ideal && v.isKernel(analysis.LocalPath(local)) && !l.marks[i][v.shard.Tree[path].Parent] {
+				kind = workPath
+			}
+			l.effects[local].apply(change, kind)
 		}
 	}
 }
@@ -160,7 +170,7 @@ func (e *effect) apply(change *Change, kind pathKind) {
 	}
 }
 
-var cutRoles = map[Kind]analysis.Role{CutReceives: analysis.Receiving, CutSends: analysis.Sending, CutCollectives: analysis.Gathering}
+var cutRoles = map[Kind]analysis.Role{CutReceives: analysis.Receiving, CutSends: analysis.Sending, CutCollectives: analysis.Gathering, CutSynchronisations: analysis.Synchronising}
 
 // factor scales the time in a call path from an instant on. Ask about ascending instants.
 func (l *alteration) factor(path analysis.LocalPath, at trace.Ticks) float64 {

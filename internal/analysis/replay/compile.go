@@ -123,7 +123,7 @@ func (c *compiler) visit(op *analysis.Op, d *analysis.Dependency) {
 	if op.Flags.Has(analysis.Closes) && len(c.needs) > 0 {
 		c.closeCall(op)
 	}
-	if op.Flags.IsLocal() && op.Flags.Blocking() && op.Length > 0 {
+	if op.Flags.IsLocal() && op.Flags.Blocking() && op.Flags.Has(analysis.Closes) && op.Length > 0 {
 		// What is left of a fork, a join or getting a lock is the runtime's, though it lies in the program's call path.
 		c.advance(op.Enter)
 		c.keep(op.Leave())
@@ -154,7 +154,7 @@ func (c *compiler) closeCall(op *analysis.Op) {
 	if c.takeOn(op.Leave()); !covered {
 		c.advance(min(c.now+c.Network.Overhead, op.Leave()))
 	}
-	open := c.view.kinds[op.Path] == communicationPath && c.view.scope.Overlap(op.Enter-1, op.Leave()) > 0
+	open := (c.view.kinds[op.Path] == communicationPath || needs[0].role.Has(analysis.Synchronising)) && c.view.scope.Overlap(op.Enter-1, op.Leave()) > 0
 	until := c.now
 	for i := range needs {
 		if n := &needs[i]; n.role.Readers() > 0 || n.role.Has(analysis.Peeks) {
@@ -182,7 +182,8 @@ func (c *compiler) depend(n *need, op *analysis.Op, open bool) trace.Ticks {
 	if n.role.Has(analysis.Peeks) {
 		code = peek.with(1 + bit(n.role.Has(analysis.Handshake)))
 	}
-	if n.role.Has(analysis.Flies) {
+	// A kernel moves its data itself.
+	if n.role.Has(analysis.Flies) && !c.view.isKernel(op.Path) {
 		flight = min(c.Network.Flight(n.bytes), op.Leave()-n.ready)
 	}
 	s := c.addFor(code, n.node)

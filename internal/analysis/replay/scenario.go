@@ -79,6 +79,8 @@ const (
 	CutReceives
 	CutSends
 	CutCollectives
+	// CutSynchronisations lets the host's calls at the paths return without waiting for a GPU.
+	CutSynchronisations
 )
 
 func (c *Change) covers(rank trace.Rank) bool {

@@ -27,6 +27,8 @@ type Lane struct {
 	sizes   *histograms
 	// counters is nil for a trace without any.
 	counters *counters
+	// ends has the rank's threads that the run has to finish, each with its end.
+	ends map[int64]trace.Ticks
 	laneState
 }
 
@@ -52,6 +54,9 @@ type laneState struct {
 	spentBefore, spent analysis.Spent
 	// lastEnter and lastLeave are those of the communication call that returned last.
 	lastEnter, lastLeave trace.Ticks
+	// ended is set once the lane has passed its bounds.
+	bounds bounds
+	ended  bool
 }
 
 type frame struct {
@@ -75,12 +80,14 @@ func newLane(s *analysis.Shard, tr trace.Trace) *Lane {
 	return &Lane{
 		Paths: newPaths(tr, s.Scope.Phase), scope: s.Scope, queue: newRecordQueue(s), sizes: newHistograms(s),
 		timeline: analysis.Timelines.Writer(s.Out, s.ToSelf()), shortest: trace.MaxTicks, classic: s.Classic, windows: windowState{longGap: trace.MaxTicks},
+		ends: map[int64]trace.Ticks{},
 	}
 }
 
 func (l *Lane) startRank(rank trace.Rank, main trace.Lane, threads int) {
 	l.Rank, l.Main, l.Info = rank, main, &analysis.RankInfo{}
 	l.Paths.startRank()
+	clear(l.ends)
 	l.queue.startRank(rank, main, threads)
 }
 
@@ -128,8 +135,8 @@ func (l *Lane) finish() {
 	last := l.own.Last
 	l.CloseTo(0, last)
 	l.change(last, 0)
-	if !l.own.Finalizes {
-		if l.endRun(last); l.lastLeave == last {
+	if !l.own.Finalizes && !l.ended {
+		if l.endRun(last); l.lastLeave == last && !l.bounds.ends {
 			l.own.Stuck = l.scope.Overlap(l.lastEnter, l.lastLeave)
 		}
 	}

@@ -38,6 +38,9 @@ type recordQueue struct {
 	out     *table.Writer[analysis.Op]
 	// units is indexed by Record.unit.
 	units []Unit
+	// settler is the one at settles, or nil.
+	settler Settler
+	settles uint8
 
 	rank trace.Rank
 	main trace.Lane
@@ -86,6 +89,9 @@ func (q *recordQueue) closeCall(call *openCall, at trace.Ticks, outermost bool) 
 
 func (q *recordQueue) endRank() {
 	if q.threaded {
+		if q.settler != nil {
+			q.settler.EndLanes()
+		}
 		q.interleave()
 	}
 	q.pair()
@@ -101,7 +107,18 @@ func (q *recordQueue) interleave() {
 		*q.sorter.Add() = *q.records.At(i)
 	}
 	q.records.Reset()
-	q.sorter.Drain(func(r *Record) { *q.records.Add() = *r })
+	q.sorter.Drain(func(r *Record) {
+		if q.settler == nil || r.unit != q.settles {
+			*q.records.Add() = *r
+			return
+		}
+		for left := q.settler.Copies(r); left > 0; left-- {
+			copied := q.records.Add()
+			if *copied = *r; left > 1 {
+				copied.Flags &^= analysis.Closes
+			}
+		}
+	})
 }
 
 func (q *recordQueue) pair() {

@@ -46,6 +46,15 @@ type Watcher interface {
 	EndLane()
 }
 
+// A Settler is a Watcher that learns only from all lanes what its records stand for.
+type Settler interface {
+	Watcher
+	// EndLanes follows a rank's last lane.
+	EndLanes()
+	// Copies says how many operations of one call a record becomes, which may be none.
+	Copies(*Record) int64
+}
+
 // Env is what a unit works with.
 type Env struct {
 	*Lane
@@ -78,6 +87,8 @@ type scanner struct {
 	events   trace.Reader
 	batch    []trace.Event
 	watchers []Watcher
+	// runStart is that of an excerpt.
+	runStart trace.Ticks
 	infos    []analysis.LaneInfo
 	// byLane has an entry for each of the rank's lanes with records.
 	byLane []analysis.Spent
@@ -93,7 +104,9 @@ func Run(s *analysis.Shard, tr trace.Trace, kinds []Kind) (Summary, error) {
 		lanes: analysis.LaneInfos.Writer(s.Out, s.ToSelf()), locals: analysis.LocalPaths.Writer(s.Out, s.ToSelf()),
 	}
 	defer sc.Reader.Close() //nolint:errcheck // It was only read.
-	sc.events = sc.Reader
+	if sc.events = sc.Reader; s.Defs.Excerpt {
+		sc.runStart = trace.RunStart(tr)
+	}
 	if sc.counters = newCounters(s, sc.Lane, sc.Reader); sc.counters != nil {
 		sc.events = sc.counters
 	}
@@ -127,6 +140,9 @@ func (sc *scanner) addUnit(kind Kind) {
 		sc.unitOf[event] = env.unit
 	}
 	sc.watchWindows(unit)
+	if settler, settles := unit.(Settler); settles {
+		sc.queue.settler, sc.queue.settles = settler, env.unit
+	}
 	if watcher, watches := unit.(Watcher); watches {
 		sc.watchers = append(sc.watchers, watcher)
 	}
@@ -137,13 +153,19 @@ func (sc *scanner) scanRank(rank trace.Rank) error {
 	sc.startRank(rank, sc.Shard.Lanes.Main(rank), process.Threads)
 	sc.infos, sc.byLane = sc.infos[:0], sc.byLane[:0]
 	for stream := range process.Threads + process.Auxiliary {
-		sc.start(int64(stream))
+		if sc.start(int64(stream)); stream == 0 && sc.Shard.Defs.Excerpt && process.Recorded != (trace.Span{}) {
+			sc.bounds = bounds{trace.Span{From: sc.runStart, To: trace.Recorded(sc.Paths.trace, rank).To}, true, true}
+		}
 		if err := sc.scanStream(stream); err != nil {
 			return err
 		}
 		if stream < process.Threads {
 			sc.endLane()
 		}
+	}
+	sc.ends[0] = sc.Info.End
+	if !sc.Info.Recorded {
+		clear(sc.ends)
 	}
 	sc.queue.endRank()
 	sc.countWorking()
@@ -155,6 +177,9 @@ func (sc *scanner) scanRank(rank trace.Rank) error {
 		if info.Linked >= 0 {
 			if info.Start, info.Teamed = sc.Info.Start, int64(min(1, sc.Info.Teams.Workers)); sc.Info.Recorded {
 				info.End = sc.Info.End
+			}
+			if at, ends := sc.ends[int64(thread)]; ends {
+				info.End, info.Ends = at, 1
 			}
 			sc.lanes.Start(int64(sc.Main) + int64(thread))
 			*sc.lanes.Add() = info
@@ -197,11 +222,18 @@ func (sc *scanner) take(events []trace.Event) {
 	if !sc.own.Recorded {
 		sc.begin(events[0].Time)
 	}
-	if !sc.queue.threaded {
+	if !sc.queue.threaded && !sc.bounds.ends {
 		sc.consume(events)
 		return
 	}
 	for i := range events {
+		if sc.bounds.ends {
+			sc.pass(events[i].Time)
+		}
+		if !sc.queue.threaded {
+			sc.consume(events[i : i+1])
+			continue
+		}
 		for _, w := range sc.watchers {
 			w.Before(&events[i])
 		}
@@ -241,7 +273,9 @@ func (sc *scanner) endLane() {
 		sc.Paths.nodes[0].time = 0 // Outside every region, it is idle.
 		sc.standInForMain()
 	}
-	sc.byLane = append(sc.byLane, sc.spentInRun())
+	if !sc.Shard.Lanes.IsQueue(sc.Main + trace.Lane(sc.Thread)) {
+		sc.byLane = append(sc.byLane, sc.spentInRun())
+	}
 	for i := range sc.Paths.nodes {
 		node := &sc.Paths.nodes[i]
 		at := analysis.CellAt(sc.Main+trace.Lane(sc.Thread), node.shardPath)
