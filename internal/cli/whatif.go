@@ -67,6 +67,7 @@ func addChangeFlags(flags *pflag.FlagSet, what *job.WhatIf) {
 	flags.Var(repeated(&what.Instant, parseName), "instant", "let a `CALL` take no time but its waiting for others (repeatable)")
 	flags.Var(repeated(&what.Eager, parseName), "eager", "let the sends of a `CALL` end without their receives (repeatable)")
 	flags.Var(repeated(&what.AnyOrder, parseName), "any-order", "let a `CALL` take messages as they arrive (repeatable)")
+	flags.Var(repeated(&what.NoSync, parseName), "no-sync", "let a `CALL` return without waiting for the GPU (repeatable)")
 	flags.BoolVar(&what.IdealNetwork, "ideal-network", what.IdealNetwork, "let the network take no time")
 	flags.Var(value(&what.Latency, parseLatency), "latency", "add `TIME` to each message and collective, such as +5us")
 	flags.Var(value(&what.Bandwidth, parseBandwidth), "bandwidth", "move data at `RATE`, such as 10GB/s")

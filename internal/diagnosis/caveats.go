@@ -55,7 +55,9 @@ func (s *study) addCaveats() {
 		none = "No single fix to the balance or the communication was found that gains 2%"
 	}
 	who, efficiency := s.say("ranks"), 1-s.lost/s.runtime
-	if s.Farm != nil {
+	if s.hasGPUs() {
+		who = "GPUs"
+	} else if s.Farm != nil {
 		// A master that has little to do is as it should be.
 		who, efficiency = "the workers", 1-s.workerIdle()
 	}
@@ -71,6 +73,8 @@ func (s *study) addCaveats() {
 		s.summary.Verdict = none + ", but the run is not efficient."
 	case s.summary.Teams != nil && s.summary.Totals[metric.ThreadEfficiency] < goodEfficiency:
 		s.summary.Verdict = none + ", but the threads are not used well: OpenMP's efficiency is " + text.Percent(s.summary.Totals[metric.ThreadEfficiency]) + "."
+	case working < goodEfficiency && s.hasGPUs():
+		s.summary.Verdict = s.sayf("%s, but GPUs compute for only %s of the run.", none, text.Percent(working))
 	case working < goodEfficiency:
 		s.summary.Verdict = s.sayf("%s, but only %s of the time is work: much of that outside MPI goes to threads, files or other blocking calls.", none, text.Percent(working))
 	case metric.ThreadWaiting(s.summary.Totals) > notableLoss*s.Sum(metric.Time):

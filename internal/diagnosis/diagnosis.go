@@ -149,7 +149,7 @@ func (s *study) applyRules() (proposals []proposal, err error) {
 			return !slices.ContainsFunc(waiting, func(other rule) bool { return slices.Contains(r.after, other.name) })
 		})
 		r := waiting[at]
-		if waiting = slices.Delete(waiting, at, at+1); r.ofThreads && !s.hasThreads() || !r.ofThreads && !r.alone && s.Ranks < 2 {
+		if waiting = slices.Delete(waiting, at, at+1); !s.applies(&r) {
 			continue
 		}
 		if r.measure != nil {
@@ -167,6 +167,18 @@ func (s *study) applyRules() (proposals []proposal, err error) {
 		claims[r.name] = s.claims
 	}
 	return proposals, nil
+}
+
+func (s *study) applies(r *rule) bool {
+	switch {
+	case r.ofThreads:
+		return s.hasThreads()
+	case !r.alone && s.Ranks < 2:
+		return false
+	case r.ofGPUs:
+		return s.hasGPUs()
+	}
+	return r.anyRun || !s.hasGPUs() || s.hostsCommunicate()
 }
 
 func (s *study) claim(paths []int) { s.claims = append(s.claims, paths...) }

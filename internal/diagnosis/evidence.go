@@ -148,6 +148,10 @@ func (s *study) surveyFunctions() []*function {
 	}
 	byName := map[key]*function{}
 	for _, path := range s.where(s.isWork) {
+		// Kernels and copies have rules of their own, and a call that waits for them is not to blame.
+		if paradigm := s.Tree[path].Paradigm; paradigm == trace.Kernel || paradigm == trace.Copy || s.awaitsQueue(path) {
+			continue
+		}
 		name := key{s.Tree[s.Owner(path)].Name, s.isOnFewRanks(s.Owner(path))}
 		if byName[name] == nil {
 			byName[name] = &function{}

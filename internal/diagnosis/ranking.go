@@ -31,9 +31,9 @@ func (s *study) rankFindings(findings []*finding) []*finding {
 	return findings
 }
 
-// worth is the gain by which a finding is ranked. A barrier may be needed, so it yields to a fix that gains about as much.
+// worth is the gain by which a finding is ranked. A barrier or a synchronisation may be needed, so it yields to a fix that gains about as much.
 func (f *finding) worth() float64 {
-	if f.is(barrier) {
+	if f.is(barrier | hostSync) {
 		return f.Gain / aboutAll
 	}
 	return f.Gain

@@ -7,6 +7,8 @@ type rule struct {
 	kinds []string
 	// ofThreads marks a rule about threads, which applies to a run whose threads meet. The others need two ranks, unless alone is set.
 	ofThreads, alone bool
+	// ofGPUs marks a rule that needs GPUs, and anyRun one that holds also where only those communicate.
+	ofGPUs, anyRun bool
 	// measure may be nil. It runs a stage that only this rule needs.
 	measure func(*study) error
 	// propose may claim call paths as its own to explain.
@@ -17,7 +19,8 @@ type rule struct {
 
 var (
 	// ofStructure are the rules that know what the work in a team, a farm, a pipeline or a group is for.
-	ofStructure = []string{"thread imbalance", "lock contention", "slow master", "uneven tasks", "slow stage", "uneven groups", "files"}
+	ofStructure = []string{"thread imbalance", "lock contention", "slow master", "uneven tasks", "slow stage", "uneven groups", "files", "data loaders"}
+	ofInput     = []string{"files", "data loaders"}
 	ofPlacement = append([]string{"slow node"}, ofStructure...)
 )
 
@@ -30,7 +33,7 @@ var rules = []rule{
 	{name: "uneven tasks", kinds: []string{"uneven-tasks"}, propose: unevenTasks},
 	{name: "slow stage", kinds: []string{"pipeline-stage"}, propose: pipelineStage},
 	{name: "uneven groups", kinds: []string{"load-imbalance"}, propose: unevenGroups, after: []string{"files"}},
-	{name: "files", kinds: []string{"io-on-path", "serial-io", "small-io"}, propose: slowFiles, alone: true},
+	{name: "files", kinds: []string{"io-on-path", "serial-io", "small-io"}, propose: slowFiles, alone: true, anyRun: true},
 	{name: "slow node", kinds: []string{"slow-node"}, propose: slowNode, after: ofStructure},
 	{name: "uneven work", kinds: []string{"load-imbalance", "moving-imbalance", "serialization"}, propose: unevenWork, after: ofPlacement},
 	{name: "work on few ranks", kinds: []string{"load-imbalance", "serialization"}, propose: workOnFewRanks, after: ofPlacement},
@@ -41,11 +44,18 @@ var rules = []rule{
 	{name: "slow polling", kinds: []string{"slow-polling"}, propose: slowPolling},
 	{name: "needless barrier", kinds: []string{"needless-barrier"}, propose: needlessBarrier},
 	{name: "time in calls", kinds: []string{"time-in-mpi", "hang"}, propose: timeInMPI},
-	{name: "hot spots", kinds: []string{"hot-spot"}, propose: hotSpots, alone: true},
+	{name: "hot spots", kinds: []string{"hot-spot"}, propose: hotSpots, alone: true, anyRun: true},
+	{name: "data loaders", kinds: []string{"data-loader"}, propose: dataLoaders, alone: true, anyRun: true},
+	{name: "slow GPUs", kinds: []string{"slow-gpu", "load-imbalance", "pipeline-stage"}, propose: slowGPUs, ofGPUs: true},
+	{name: "slow hosts", kinds: []string{"slow-host"}, propose: slowHosts, ofGPUs: true, after: ofInput},
+	{name: "busy hosts", kinds: []string{"launch-bound", "host-bound"}, propose: busyHosts, ofGPUs: true, alone: true, after: ofInput},
+	{name: "synchronisations", kinds: []string{"needless-sync"}, propose: needlessSynchronisations, ofGPUs: true, alone: true},
+	{name: "exposed transfers", kinds: []string{"exposed-communication", "exposed-copy"}, propose: exposedTransfers, ofGPUs: true, alone: true},
+	{name: "hot kernels", kinds: []string{"hot-spot"}, propose: hotKernels, ofGPUs: true, alone: true},
 }
 
 // class says how a finding's fix wins time, which decides when two findings have one cause. A sum is a set of classes.
-type class uint16
+type class uint32
 
 const (
 	slowMaster class = 1 << iota
@@ -64,8 +74,10 @@ const (
 	transfer
 	stall
 	slowCode
+	starvesGPU
+	hostSync
 
-	changesWork = slowMaster | longTasks | fixedOrder | slowStage | unevenLoad | movingLoad | fewRanksLoad | takesTurns | fileAccess
+	changesWork = slowMaster | longTasks | fixedOrder | slowStage | unevenLoad | movingLoad | fewRanksLoad | takesTurns | fileAccess | starvesGPU
 	inCalls     = overhead | transfer | stall
 )
 
@@ -118,6 +130,11 @@ var suppressions = []struct {
 	{transfer | stall, barrier, func(s *study, f, by *finding) bool {
 		return by.Gain >= fairPart*f.Gain && by.Cost < fairPart*by.Gain*float64(s.Ranks)
 	}},
+	// Host code that would hide behind the GPU's work, were it not for a synchronisation.
+	{starvesGPU | slowCode, hostSync, func(s *study, f, by *finding) bool { return by.Gain >= f.Gain && !s.isKernel(f.path) }},
+	// The host code that GPUs wait for, where that is one rank's.
+	{starvesGPU, unevenLoad | fewRanksLoad | slowStage, func(_ *study, f, by *finding) bool { return by.Gain >= fairPart*f.Gain && has(f.paths, by.path) }},
+	{slowCode, starvesGPU, func(_ *study, f, by *finding) bool { return has(by.paths, f.path) && by.Gain >= f.Gain }},
 	// A function that is slow through a fault of the parallel program.
 	{slowCode, changesWork | amongThreads, func(_ *study, f, by *finding) bool {
 		return by.Gain >= fairPart*f.Gain && (by.path == f.path || has(by.paths, f.path) && !by.withCallees)

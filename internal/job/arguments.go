@@ -42,6 +42,7 @@ func (w *WhatIf) Arguments() []string {
 	add("--instant", w.Instant...)
 	add("--eager", w.Eager...)
 	add("--any-order", w.AnyOrder...)
+	add("--no-sync", w.NoSync...)
 	set("--ideal-network", w.IdealNetwork)
 	number("--latency", w.Latency, "s")
 	number("--bandwidth", w.Bandwidth, "B/s")
@@ -54,7 +55,7 @@ func (w *WhatIf) Arguments() []string {
 
 // ChangesCalls reports whether any communication call is to behave otherwise.
 func (w *WhatIf) ChangesCalls() bool {
-	return len(w.Remove)+len(w.Instant)+len(w.Eager)+len(w.AnyOrder) > 0
+	return len(w.Remove)+len(w.Instant)+len(w.Eager)+len(w.AnyOrder)+len(w.NoSync) > 0
 }
 
 // Reschedules reports whether the tasks of a master/worker run are to be handed out anew.

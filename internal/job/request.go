@@ -71,8 +71,10 @@ type WhatIf struct {
 	Remove  []string `json:"remove,omitempty"`
 	Instant []string `json:"instant,omitempty"`
 	// The sends of Eager calls do not wait for their receives, and AnyOrder calls take messages as they arrive.
-	Eager        []string `json:"eager,omitempty"`
-	AnyOrder     []string `json:"any_order,omitempty"`
+	Eager    []string `json:"eager,omitempty"`
+	AnyOrder []string `json:"any_order,omitempty"`
+	// NoSync calls return without waiting for the GPU.
+	NoSync       []string `json:"no_sync,omitempty"`
 	IdealNetwork bool     `json:"ideal_network,omitempty"`
 	// Latency is added to every message and collective. It may be negative.
 	Latency float64 `json:"latency,omitempty"`

@@ -127,7 +127,7 @@ func (r *Request) check() error {
 }
 
 func (w *WhatIf) check() error {
-	regions := slices.Concat(w.Balance, w.Remove, w.Instant, w.Eager, w.AnyOrder)
+	regions := slices.Concat(w.Balance, w.Remove, w.Instant, w.Eager, w.AnyOrder, w.NoSync)
 	errs := []error{
 		checkText("whatif.trace", w.Trace, maxPath),
 		within("whatif.latency", w.Latency, -maxLatency, maxLatency),

@@ -15,6 +15,8 @@ import (
 const (
 	union      = " + "
 	selfPrefix = "self:"
+	hostPrefix = "host:"
+	gpuPrefix  = "gpu:"
 	siteInfix  = " at "
 	idsPrefix  = "#"
 	everything = "*"
@@ -76,7 +78,28 @@ func (p *Paths) Select(selector string) (paths []int, err error) {
 	return slices.Compact(paths), nil
 }
 
-func (p *Paths) term(term string) (paths []int, err error) {
+// side is the prefix that keeps a call path. A communication kernel has none.
+func (p *Paths) side(path int) string {
+	switch paradigm := p.tree[path].Paradigm; {
+	case paradigm != trace.Kernel && paradigm != trace.Copy:
+		return hostPrefix
+	case p.communicates[path]:
+		return ""
+	}
+	return gpuPrefix
+}
+
+func (p *Paths) term(term string) ([]int, error) {
+	for _, side := range []string{hostPrefix, gpuPrefix} {
+		if rest, ok := strings.CutPrefix(term, side); ok && !strings.HasPrefix(rest, ":") && !p.isName(term) {
+			paths, err := p.plainTerm(rest)
+			return slices.DeleteFunc(paths, func(path int) bool { return p.side(path) != side }), err
+		}
+	}
+	return p.plainTerm(term)
+}
+
+func (p *Paths) plainTerm(term string) (paths []int, err error) {
 	chain, self := strings.CutPrefix(term, selfPrefix)
 	switch ids, numbered := strings.CutPrefix(term, idsPrefix); {
 	case (self || numbered || term == outside) && p.isName(term):

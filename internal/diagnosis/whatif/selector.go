@@ -7,7 +7,9 @@ import (
 
 	"longpole/internal/analysis/replay"
 	"longpole/internal/job"
+	"longpole/internal/result"
 	"longpole/internal/text"
+	"longpole/internal/trace"
 )
 
 // mostTerms bounds a selector that is made of names. One that would need more gives the call paths' numbers.
@@ -15,6 +17,24 @@ const mostTerms = 8
 
 // Selector returns one that means some call paths, which ascend. It may take in or leave out those that do not matter.
 func (p *Paths) Selector(paths []int, matters func(path int) bool) string {
+	best := p.selectorOn("", paths, matters)
+	if !slices.ContainsFunc(p.tree, func(node result.CallPath) bool { return node.Paradigm == trace.Kernel }) {
+		return best
+	}
+	for _, side := range []string{hostPrefix, gpuPrefix} {
+		if slices.ContainsFunc(paths, func(path int) bool { return matters(path) && p.side(path) != side }) {
+			continue
+		}
+		if other := p.selectorOn(side, paths, matters); strings.HasPrefix(other, side) && (len(other) < len(best) || strings.HasPrefix(best, idsPrefix)) {
+			best = other
+		}
+	}
+	return best
+}
+
+// selectorOn gives each term the prefix of a side, which may be empty.
+func (p *Paths) selectorOn(side string, paths []int, mattersAnywhere func(path int) bool) string {
+	matters := func(path int) bool { return mattersAnywhere(path) && (side == "" || p.side(path) == side) }
 	fits := func(chosen []int) bool {
 		return !slices.ContainsFunc(chosen, func(path int) bool { return matters(path) && !has(paths, path) })
 	}
@@ -25,7 +45,7 @@ func (p *Paths) Selector(paths []int, matters func(path int) bool) string {
 			continue
 		}
 		term, chosen := p.termFor(p.widest(path, matters, fits), path, fits)
-		if terms = append(terms, term); chosen == nil || len(terms) > mostTerms {
+		if terms = append(terms, side+term); chosen == nil || len(terms) > mostTerms {
 			return p.numbers(paths)
 		}
 		for _, path := range chosen {

@@ -10,6 +10,7 @@ import (
 
 	"longpole/internal/analysis/replay"
 	"longpole/internal/job"
+	"longpole/internal/trace"
 )
 
 // callChanges are the changes to communication calls. The first row whose kinds a scenario has for the same calls expresses them.
@@ -22,6 +23,7 @@ var callChanges = []struct {
 	{"--instant", func(w *job.WhatIf) *[]string { return &w.Instant }, []replay.Kind{replay.Instant}},
 	{"--eager", func(w *job.WhatIf) *[]string { return &w.Eager }, []replay.Kind{replay.CutSends}},
 	{"--any-order", func(w *job.WhatIf) *[]string { return &w.AnyOrder }, []replay.Kind{replay.CutReceives}},
+	{"--no-sync", func(w *job.WhatIf) *[]string { return &w.NoSync }, []replay.Kind{replay.CutSynchronisations}},
 }
 
 // Removing is the changes of --remove.
@@ -53,7 +55,7 @@ func (p *Paths) Scenario(w *job.WhatIf, ranks int) (replay.Scenario, error) {
 	scenario.Changes = append(scenario.Changes, balances...)
 	for _, row := range callChanges {
 		for _, selector := range *row.of(w) {
-			calls, err := p.Calls(selector)
+			calls, err := p.callsFor(row.kinds[0], selector)
 			if err != nil {
 				return scenario, fmt.Errorf("%s: %w", row.flag, err)
 			}
@@ -74,13 +76,35 @@ func (p *Paths) Calls(selector string) ([]int, error) {
 	return paths, err
 }
 
+func (p *Paths) callsFor(kind replay.Kind, selector string) ([]int, error) {
+	if kind != replay.CutSynchronisations {
+		return p.Calls(selector)
+	}
+	paths, err := p.Select(selector)
+	if paths = slices.DeleteFunc(paths, func(path int) bool { return !p.synchronises(path) }); err == nil && len(paths) == 0 {
+		err = fmt.Errorf("%q is no call that waits for a GPU, and makes none", selector)
+	}
+	return paths, err
+}
+
+func (p *Paths) synchronises(path int) bool {
+	return p.tree[path].Paradigm == trace.GPU && p.tree[path].Operates
+}
+
+// scales reports whether a speed-up of some call paths changes the time of one. A communication kernel must be named itself.
+func (p *Paths) scales(paths []int, path int) bool {
+	return !p.communicates[path] || p.isOnFile(path) || p.tree[path].Paradigm == trace.Kernel && !has(paths, p.tree[path].Parent)
+}
+
 // workChange refuses a region that the change would leave as it is.
 func (p *Paths) workChange(kind replay.Kind, selector string, named []job.RankRange, ranks int) (change replay.Change, err error) {
 	change.Kind = kind
 	if change.Paths, err = p.Select(selector); err != nil {
 		return change, err
 	}
-	if !slices.ContainsFunc(change.Paths, func(path int) bool { return !p.communicates[path] || kind == replay.ScaleWork && p.isOnFile(path) }) {
+	if !slices.ContainsFunc(change.Paths, func(path int) bool {
+		return !p.communicates[path] || kind == replay.ScaleWork && p.scales(change.Paths, path)
+	}) {
 		return change, fmt.Errorf("%q is a communication call, and only the program's own work can be sped up or balanced: try --instant, --ideal-network, --latency or --bandwidth", selector)
 	}
 	var listed []int
@@ -149,7 +173,7 @@ func (p *Paths) Express(scenario replay.Scenario, takesTime func(path int) bool)
 		c := changes[0]
 		switch c.Kind {
 		case replay.ScaleWork:
-			scaled := func(path int) bool { return takesTime(path) && (!p.communicates[path] || p.isOnFile(path)) }
+			scaled := func(path int) bool { return takesTime(path) && p.scales(c.Paths, path) }
 			if slices.ContainsFunc(c.Paths, scaled) {
 				w.Speedups = append(w.Speedups, job.Speedup{Region: p.Selector(c.Paths, scaled), Factor: factorOf(c.Keep), Ranks: c.Ranks})
 			}
@@ -174,7 +198,11 @@ func (p *Paths) expressCalls(w *job.WhatIf, changes []replay.Change) []replay.Ch
 		if len(changes) >= len(row.kinds) && slices.EqualFunc(row.kinds, changes[:len(row.kinds)], func(kind replay.Kind, c replay.Change) bool {
 			return c.Kind == kind && slices.Equal(c.Paths, changes[0].Paths)
 		}) {
-			*row.of(w) = append(*row.of(w), p.Selector(changes[0].Paths, func(path int) bool { return p.communicates[path] }))
+			matters := func(path int) bool { return p.communicates[path] }
+			if row.kinds[0] == replay.CutSynchronisations {
+				matters = p.synchronises
+			}
+			*row.of(w) = append(*row.of(w), p.Selector(changes[0].Paths, matters))
 			return changes[len(row.kinds):]
 		}
 	}

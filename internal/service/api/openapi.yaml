@@ -463,6 +463,7 @@ components:
         instant: {type: array, items: {type: string}, description: Calls that take no time but their waiting.}
         eager: {type: array, items: {type: string}, description: Calls whose sends do not wait for their receives.}
         any_order: {type: array, items: {type: string}, description: Calls that take messages as they arrive.}
+        no_sync: {type: array, items: {type: string}, description: Calls that return without waiting for the GPU.}
         ideal_network: {type: boolean}
         latency: {type: number, description: Added to each message and collective.}
         bandwidth: {type: number, description: In bytes a second.}

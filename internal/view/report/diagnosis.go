@@ -22,8 +22,11 @@ func (w writer) efficiency() {
 	} else if slices.ContainsFunc(factors, func(f metric.Factor) bool { return f.Name == metric.ThreadsFactor }) {
 		who = "the average working thread"
 	}
-	w.Heading(fmt.Sprintf("Run time %s, efficiency %s", text.Seconds(w.Runtime), text.Percent(overall)),
-		w.Sayf(": %s did useful work, outside MPI, for %s.", who, text.Seconds(overall*w.Runtime)))
+	meaning := w.Sayf(": %s did useful work, outside MPI, for %s.", who, text.Seconds(overall*w.Runtime))
+	if w.GPUs != nil {
+		meaning = ": the average GPU computed for " + text.Seconds(overall*w.Runtime) + "."
+	}
+	w.Heading(fmt.Sprintf("Run time %s, efficiency %s", text.Seconds(w.Runtime), text.Percent(overall)), meaning)
 	var rows [][]string
 	for _, f := range factors {
 		if value, _ := metric.Value(w.Totals, f.Name); f.Depth > 0 {

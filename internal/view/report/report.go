@@ -74,6 +74,7 @@ func (w writer) sections(passed func(Section)) {
 		w.prediction()
 	} else {
 		w.efficiency()
+		w.gpus()
 		w.outside()
 		w.unexplained()
 		passed(AfterEfficiency)
@@ -131,8 +132,11 @@ func Scope(s *result.Summary) string {
 
 func (w writer) title() {
 	size := []string{text.Plural(w.Ranks, w.Say("rank"))}
-	if w.Threads > w.Ranks {
-		size = append(size, text.Plural(w.Threads, "thread"))
+	if w.HostThreads() > w.Ranks {
+		size = append(size, text.Plural(w.HostThreads(), "thread"))
+	}
+	if w.GPUs != nil {
+		size = append(size, text.Plural(w.GPUs.Count, "GPU"))
 	}
 	size = append(size, text.Plural(w.Events, "event"), text.Plural(w.Messages, "message"))
 	w.Heading(Title(w.Summary), ": "+strings.Join(size, ", "))
@@ -177,6 +181,8 @@ func (w writer) depth() int {
 // summed gives a sum over the ranks, or over their threads, so that it cannot be taken for the time of one.
 func (w writer) summed(seconds float64, threads bool) string {
 	switch {
+	case threads && w.GPUs != nil:
+		return text.Seconds(seconds) + " summed over threads and streams"
 	case threads && w.Threads > w.Ranks:
 		return text.Seconds(seconds) + " summed over " + text.Plural(w.Threads, "thread")
 	case w.Recorded() > 1:

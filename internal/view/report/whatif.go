@@ -30,6 +30,7 @@ func Changes(what *job.WhatIf, rank string) []string {
 	each(what.Instant, " takes no time but its waiting")
 	each(what.Eager, " does not wait for its receivers")
 	each(what.AnyOrder, " takes messages as they arrive")
+	each(what.NoSync, " does not wait for the GPU")
 	if what.IdealNetwork {
 		words = append(words, "the network takes no time")
 	}

@@ -1,0 +1,240 @@
+package diagnosis
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"longpole/internal/analysis/profile"
+	"longpole/internal/analysis/replay"
+	"longpole/internal/metric"
+	"longpole/internal/result"
+	"longpole/internal/text"
+	"longpole/internal/trace"
+)
+
+const (
+	// denseLaunches is the most seconds of the host's for each launch in code that does little else than launch.
+	denseLaunches = 300e-6
+	// plainlySlower is the factor from which a host's code differs from the others' by more than noise.
+	plainlySlower = 1.1
+	// loaderPrefix begins the names under which PyTorch fetches a batch.
+	loaderPrefix = "enumerate(DataLoader)"
+)
+
+// isHostWork is false for what the host does only to wait. In a call that waits for a GPU, the rest is work.
+func (s *study) isHostWork(path int) bool {
+	paradigm := s.Tree[path].Paradigm
+	return s.isWork(path) && paradigm != trace.Kernel && paradigm != trace.Copy && !s.claimed[path] &&
+		(!s.awaitsQueue(path) || s.At(metric.GPUSynchronisation, path).Sum > 0)
+}
+
+func (s *study) hostWorkUnder(head int) []int {
+	return s.where(func(path int) bool { return s.isHostWork(path) && s.within(path, head) })
+}
+
+// hostOnPath is the critical path's time in the host's work, by call path and by rank.
+func (s *study) hostOnPath() (byPath, byRank []float64) {
+	byPath, byRank = make([]float64, len(s.Tree)), make([]float64, len(s.RankInfos))
+	s.Each(func(m metric.ID, c result.Cell) {
+		if m == metric.CriticalPath && s.isHostWork(int(c.Path)) && !s.OnStream(c.Rank, c.Thread) {
+			byPath[c.Path], byRank[c.Rank] = byPath[c.Path]+c.Value, byRank[c.Rank]+c.Value
+		}
+	})
+	return byPath, byRank
+}
+
+// narrow finds the innermost of the program's own functions that has, with its callees, a share of some times.
+func (s *study) narrow(own []float64, share float64) int {
+	sums := slices.Clone(own)
+	for path := len(sums) - 1; path > 0; path-- {
+		sums[s.Tree[path].Parent] += sums[path]
+	}
+	head := 0
+	for path := 1; path < len(sums); path++ {
+		if s.Tree[path].Parent == head && sums[path] >= share*sums[0] {
+			head = path
+		}
+	}
+	// A step has no name of the user's, and a library's function then says more.
+	if caller := s.Tree.Own(head); !s.isStep(caller) && s.Tree[head].Paradigm != trace.GPU {
+		return caller
+	}
+	return head
+}
+
+// code names a function with all that it calls, to follow "in".
+func (s *study) code(head int) string {
+	if head == 0 || s.isStep(head) {
+		return "its code as a whole"
+	}
+	return s.withSource(head, head)
+}
+
+// dataLoaders shortens the wait for a batch, on the ranks where it is longest or on all.
+func dataLoaders(s *study) []proposal {
+	loaders := s.where(func(path int) bool { return strings.HasPrefix(s.Tree[path].Name, loaderPrefix) })
+	if loaders == nil {
+		return nil
+	}
+	under := func(head int) float64 { return s.Over(s.hostWorkUnder(head), metric.CriticalPath) }
+	head := greatest(loaders, under)
+	if caller := s.Tree.Own(s.Tree[head].Parent); !s.isStep(caller) && caller != 0 && under(head) >= nearlyAll*under(caller) {
+		head = caller
+	}
+	paths, onPath := s.hostWorkUnder(head), under(head)
+	if onPath < s.minGain {
+		return nil
+	}
+	s.claim(paths)
+	word := func(ranks []int, gain float64) *finding {
+		f := s.newFinding("data-loader", starvesGPU, head, ranks)
+		f.Gain, f.Cost, f.Title = gain, s.Over(paths, profile.DelayCosts...), s.sayf("Loading data in %s holds the run up%s", s.code(head), s.onSome(ranks))
+		if s.hasGPUs() {
+			f.Title = s.sayf("Loading data in %s starves the GPU%s", s.code(head), s.onSome(ranks))
+		}
+		f.Advice = "Give the DataLoader more workers (num_workers) and a longer queue (prefetch_factor), make its samples cheaper to read and decode, or put them on faster storage."
+		return f
+	}
+	took := s.byRank(paths, metric.Time)
+	if slow, others := s.standOut(took, func(rank int) bool { return took[rank] > 0 }); slow != nil && meanOver(took, slow) > wellOver*meanOver(took, others) {
+		c := s.contrastOf(slow, others)
+		return s.propose(func(gain float64) *finding {
+			f := word(slow, gain)
+			f.Fix, f.Evidence = s.say("Loading as fast as the other ranks"), sentences(s.sayf("It takes %s.", s.compared(c, paths)), s.causedWaiting(f.Cost, nil))
+			return f
+		}, c.levelled(paths))
+	}
+	return s.propose(func(gain float64) *finding {
+		f := word(s.runnersOf(paths), gain)
+		f.Fix, f.Evidence = "Loading twice as fast", s.sayf("Waiting for a batch takes %s of the critical path, %s of the run.", text.Seconds(onPath), s.share(onPath))
+		return f
+	}, scaling(paths, 0.5))
+}
+
+// slowHosts levels the host code of the ranks that keep their GPUs waiting, where it takes longer than on the others.
+func slowHosts(s *study) []proposal {
+	byPath, byRank := s.hostOnPath()
+	slow, others := s.standOut(byRank, func(rank int) bool { return s.RankInfos[rank].Present() })
+	if slow == nil {
+		return nil
+	}
+	c, excess := s.contrastOf(slow, others), make([]float64, len(s.Tree))
+	for path, onPath := range byPath {
+		// Only the part that is on the critical path delays anyone.
+		excess[path] = min(1, profile.Ratio(onPath, c.slow[path])) * (c.slow[path] - c.others[path])
+	}
+	head := s.narrow(excess, mostOf)
+	paths := s.hostWorkUnder(head)
+	if slow, others := c.over(paths); slow < plainlySlower*others || slow <= 0 {
+		return nil
+	}
+	return s.propose(func(gain float64) *finding {
+		f := s.newFinding("slow-host", unevenLoad, head, slow)
+		f.Gain, f.Cost, f.excess = gain, s.Over(paths, profile.DelayCosts...), c.excess(paths)
+		f.Fix, f.Title = "Making it as fast as on the others", s.sayf("The host of %s is slow in %s, and launches its GPU's work late", s.ranks(slow), s.code(head))
+		f.Evidence = sentences(s.sayf("Without waiting for the GPU, that takes %s.", s.compared(c, paths)), s.causedWaiting(f.Cost, nil))
+		f.Advice = s.say("Share this work among the ranks, or move it off the step, as to another thread.")
+		if head == 0 || s.isStep(head) {
+			f.Advice = s.say("Check how that rank's process is bound to cores, and what else runs on them. Fewer launches, as with graphs or torch.compile, make a slow core matter less.")
+		}
+		return f
+	}, c.levelled(paths))
+}
+
+// busyHosts halves the host code that GPUs wait for longest.
+func busyHosts(s *study) []proposal {
+	byPath, byRank := s.hostOnPath()
+	head := s.narrow(byPath, fairPart)
+	paths := s.hostWorkUnder(head)
+	var onPath, launches, took float64
+	for _, path := range paths {
+		onPath, took = onPath+byPath[path], took+s.At(metric.Time, path).Sum-s.At(metric.GPUSynchronisation, path).Sum
+	}
+	if onPath < hotShare*s.runtime {
+		return nil
+	}
+	works := s.where(func(path int) bool {
+		return s.within(path, head) && (s.Tree[path].Paradigm == trace.Kernel || s.Tree[path].Paradigm == trace.Copy)
+	})
+	launches = s.Over(works, metric.Visits)
+	return s.propose(func(gain float64) *finding {
+		ranks := s.runnersOf(paths)
+		f := s.newFinding("host-bound", starvesGPU, head, ranks)
+		f.Gain, f.Cost, f.Fix = gain, s.Over(paths, profile.DelayCosts...), "Making the host twice as fast there"
+		f.withCallees, f.Title = true, s.sayf("The GPU waits for the host in %s", s.code(head))
+		f.Evidence = s.sayf("The host's work there takes %s of the critical path, %s of the run.", text.Seconds(onPath), s.share(onPath))
+		f.Advice = "Move that work to the GPU, make it faster, or launch the next kernels before it so that the two overlap."
+		if launches > 0 && took/launches <= denseLaunches {
+			f.Kind, f.Title = "launch-bound", s.sayf("The host cannot launch kernels fast enough in %s", s.code(head))
+			f.Evidence = sentences(f.Evidence, s.sayf("On average it needs %s for each launch, and the GPU %s for what is launched.",
+				text.Seconds(took/launches), text.Seconds(s.meanWork(works))))
+			f.Advice = "Launch fewer and larger kernels: fuse them, as torch.compile and the foreach functions do, replay them as a graph, or use larger batches."
+		}
+		if bearers := profile.Bearers(byRank); 2*len(bearers) <= len(ranks) {
+			f.Evidence = sentences(f.Evidence, s.sayf("The critical path runs mostly on the host of %s.", s.ranks(bearers)))
+		}
+		return f
+	}, scaling(paths, 0.5))
+}
+
+// meanWork is the mean length of the kernels and copies that do not communicate.
+func (s *study) meanWork(works []int) float64 {
+	works = filter(works, func(path int) bool { return !s.communicates[path] })
+	return profile.Ratio(s.Over(works, metric.Time), s.Over(works, metric.Visits))
+}
+
+// needlessSynchronisations lets the host run ahead of its GPU. A host that communicates may need the data for that, so it is left alone.
+func needlessSynchronisations(s *study) (proposals []proposal) {
+	if s.hostsCommunicate() {
+		return nil
+	}
+	// A launch blocks only while its queue is full.
+	calls := s.where(func(path int) bool {
+		return s.awaitsQueue(path) && !strings.Contains(s.Tree[path].Name, "Launch") && !s.awaitsThread(path)
+	})
+	byCaller := map[int][]int{}
+	var callers []int
+	for _, call := range calls {
+		caller := s.Tree[call].Parent
+		for s.Tree[caller].Paradigm == trace.GPU {
+			caller = s.Tree[caller].Parent
+		}
+		if byCaller[caller] = append(byCaller[caller], call); len(byCaller[caller]) == 1 && (caller > 0 || s.Defs.StepRegion == "") {
+			callers = append(callers, caller)
+		}
+	}
+	waited := func(caller int) float64 { return s.Over(byCaller[caller], metric.GPUSynchronisation) }
+	slices.SortStableFunc(callers, func(a, b int) int { return cmp.Compare(waited(b), waited(a)) })
+	for _, caller := range callers[:min(len(callers), mostCandidates)] {
+		if paths := byCaller[caller]; waited(caller) >= s.minGain {
+			proposals = append(proposals, s.propose(func(gain float64) *finding { return s.needlessSynchronisation(paths, gain) },
+				replay.Change{Kind: replay.CutSynchronisations, Paths: paths})...)
+		}
+	}
+	return proposals
+}
+
+// awaitsThread tells the regions that readers make for a wait on the host, whose names are in brackets.
+func (s *study) awaitsThread(path int) bool { return strings.HasPrefix(s.Tree[path].Name, "[") }
+
+func (s *study) needlessSynchronisation(calls []int, gain float64) *finding {
+	path := s.top(calls, metric.GPUSynchronisation)
+	ranks, asker := s.runnersOf(calls), s.Tree[path].Parent
+	// The outermost of a library's operators is the one that the program has called.
+	for asker > 0 && s.Tree[s.Tree[asker].Parent].Library != "" {
+		asker = s.Tree[asker].Parent
+	}
+	where := s.name(path)
+	if own := s.Tree.Own(asker); asker > 0 && own != asker && !s.isStep(own) {
+		where = s.name(asker) + " in " + s.withSource(own, own)
+	} else if asker > 0 && !s.isStep(asker) {
+		where += " in " + s.withSource(asker, asker)
+	}
+	f := s.newFinding("needless-sync", hostSync, path, ranks)
+	f.Gain, f.Fix, f.Title = gain, "If the host does not need the result there, going on without it", s.sayf("%s makes the host wait for the GPU, so that their work cannot overlap", where)
+	f.Evidence = s.sayf("The mean rank's host waits there for %s, %s of the run. The GPU then has nothing to run until the host has caught up.",
+		text.Seconds(s.Over(calls, metric.GPUSynchronisation)/float64(len(ranks))), s.share(s.Over(calls, metric.GPUSynchronisation)/float64(len(ranks))))
+	f.Advice = "Keep results on the GPU and read them every so many steps, as .item(), .cpu() and printing all wait. Copy from pinned memory, and without blocking."
+	return f
+}
