@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"sort"
+	"sync"
 
 	"longpole/internal/table"
 	"longpole/internal/trace"
@@ -14,6 +15,8 @@ import (
 type splitTrace struct {
 	index
 	open func() (table.Blob, error)
+	// expanded guards the Processes and Groups of Defs, which a part of a joined trace never needs.
+	expanded sync.Once
 }
 
 // Open reads what Run wrote, given where its index lies.
@@ -28,18 +31,30 @@ func Open(open func() (table.Blob, error), offset, length int64) (trace.Trace, e
 		return nil, fmt.Errorf("reading the index of a split trace: %w", err)
 	}
 	t.Defs.Regions = t.Regions
-	for i, group := range t.Defs.Groups {
-		t.Defs.Groups[i] = trace.NewGroup(group.Members)
-	}
 	return t, nil
 }
 
-func (t *splitTrace) Definitions() *trace.Definitions       { return &t.Defs }
-func (t *splitTrace) Region(id trace.RegionID) trace.Region { return t.Regions[id] }
-func (t *splitTrace) NewReader() trace.Reader               { return &reader{trace: t} }
+func (t *splitTrace) Definitions() *trace.Definitions {
+	t.expanded.Do(func() {
+		t.Defs.Processes = make([]trace.Process, t.Ranks)
+		for _, held := range t.Held {
+			t.Defs.Processes[held.Rank] = held.Process
+		}
+		for _, members := range t.Members {
+			t.Defs.Groups = append(t.Defs.Groups, trace.NewGroup(unpackMembers(members)))
+		}
+	})
+	return &t.Defs
+}
 
-func (t *splitTrace) Size(rank trace.Rank) (size int64) {
-	for thread := range t.Defs.Processes[rank].Threads {
+func (t *splitTrace) Region(id trace.RegionID) trace.Region { return t.Regions[id] }
+func (t *splitTrace) NewReader() trace.Reader               { return &reader{trace: t, defs: t.Definitions()} }
+func (t *splitTrace) Size(rank trace.Rank) int64 {
+	return t.size(rank, t.Definitions().Processes[rank].Threads)
+}
+
+func (t *splitTrace) size(rank trace.Rank, threads int) (size int64) {
+	for thread := range threads {
 		for _, b := range t.blocksOf(StreamOf(rank, thread)) {
 			size += b.Length
 		}
@@ -54,6 +69,7 @@ func (t *splitTrace) blocksOf(stream Stream) []block {
 
 type reader struct {
 	trace  *splitTrace
+	defs   *trace.Definitions
 	blob   table.Blob
 	stream Stream
 	// blocks and unread are what is left of the stream. unread lies in rows.
@@ -112,10 +128,10 @@ func (r *reader) load() (err error) {
 		return err
 	}
 	r.rows, err = table.Decode(r.rows, r.encoded)
-	if !r.teams && r.trace.Defs.Processes[r.stream.Rank()].Threads > 1 {
+	if !r.teams && r.defs.Processes[r.stream.Rank()].Threads > 1 {
 		r.rows = slices.DeleteFunc(r.rows, func(row eventRow) bool { return trace.Kind(row.kind).OfTeams() })
 	}
-	if !r.samples && len(r.trace.Defs.Counters) > 0 {
+	if !r.samples && len(r.defs.Counters) > 0 {
 		r.rows = slices.DeleteFunc(r.rows, func(row eventRow) bool { return trace.Kind(row.kind) == trace.Sample })
 	}
 	if !r.files {

@@ -16,12 +16,27 @@ import (
 
 // A split trace is blocks of events, of all streams mixed, and then this index.
 type index struct {
+	// Defs lacks Processes and Groups, which in each of many parts would take space for every rank of the run.
+	// In their place are the number of Ranks, those Held, and each group's Members as packMembers gives them.
 	Defs    trace.Definitions
+	Ranks   int
+	Held    []heldRank
+	Members []string
 	Records int64
+	// Earliest is the first event's time, or MaxTicks.
+	Earliest  trace.Ticks
+	Origin    int64
+	HasOrigin bool
+	Notes     []noteBlock
 	// Regions is sorted by key. IDs takes the id in a block, which depends on who came first, to a position in it.
 	Regions []trace.Region
 	IDs     []trace.RegionID
 	Blocks  []block
+}
+
+type heldRank struct {
+	Rank    trace.Rank
+	Process trace.Process
 }
 
 // block locates some events. The index has them by stream, and each stream's in order.
@@ -38,7 +53,7 @@ const (
 // eventRow is a trace.Event as a row. What an event does not set repeats the row before, which takes less space.
 type eventRow struct {
 	time trace.Ticks
-	// kind has the collective in its second byte, and above that the counter.
+	// kind has the collective in its second byte, above that the counter, and may have the bit noted.
 	kind, region, peer, comm, tag, bytes, received, request int64
 }
 
@@ -72,9 +87,10 @@ func (j *Job) Region(region trace.Region) trace.RegionID {
 	return id
 }
 
-func (o *output) write(stream Stream, encoded []byte) {
+func (o *output) write(stream Stream, first trace.Ticks, encoded []byte) {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
+	o.Earliest = min(o.Earliest, first)
 	_, err := o.to.Write(encoded)
 	table.Check(err)
 	o.Blocks = append(o.Blocks, block{stream, o.written, int64(len(encoded))})
@@ -83,6 +99,16 @@ func (o *output) write(stream Stream, encoded []byte) {
 
 func (o *output) finish(defs *trace.Definitions, records int64) (offset, length int64, err error) {
 	o.Defs, o.Records, o.IDs = *defs, records, make([]trace.RegionID, len(o.Regions))
+	o.Ranks, o.Defs.Processes, o.Defs.Groups = len(defs.Processes), nil, nil
+	for rank, process := range defs.Processes {
+		if process.Threads > 0 {
+			o.Held = append(o.Held, heldRank{trace.Rank(rank), process})
+		}
+	}
+	for _, group := range defs.Groups {
+		o.Members = append(o.Members, packMembers(group.Members))
+	}
+	slices.SortStableFunc(o.Notes, func(a, b noteBlock) int { return cmp.Compare(a.Stream, b.Stream) })
 	slices.SortFunc(o.Regions, func(a, b trace.Region) int { return a.Key().Compare(b.Key()) })
 	for position, region := range o.Regions {
 		o.IDs[o.regions[region.Key()]] = trace.RegionID(position)
@@ -107,11 +133,14 @@ type Writer struct {
 	rows    []eventRow
 	encoded []byte
 	// held has the samples that no event has passed yet.
-	held []sample
+	held  []sample
+	notes notebook
 }
 
 // NewWriter returns a writer to the job's output.
-func (j *Job) NewWriter() *Writer { return &Writer{output: &j.output} }
+func (j *Job) NewWriter() *Writer {
+	return &Writer{output: &j.output, notes: notebook{room: roomForNotes(j.Ranks)}}
+}
 
 // Start ends the current stream and begins another.
 func (w *Writer) Start(stream Stream) {
@@ -123,12 +152,13 @@ func (w *Writer) Start(stream Stream) {
 func (w *Writer) Finish() {
 	w.release(trace.MaxTicks)
 	w.flush()
+	w.flushNotes()
 }
 
 func (w *Writer) flush() {
 	if len(w.rows) > 0 {
 		w.encoded = table.Encode(w.encoded[:0], w.rows)
-		w.output.write(w.stream, w.encoded)
+		w.output.write(w.stream, w.rows[0].time, w.encoded)
 		w.rows = w.rows[:0]
 	}
 }
@@ -146,10 +176,12 @@ func (w *Writer) Leave(at trace.Ticks, region trace.RegionID) {
 }
 
 // Write writes an event of any other kind.
-func (w *Writer) Write(e *trace.Event) {
+func (w *Writer) Write(e *trace.Event) { w.write(e, 0) }
+
+func (w *Writer) write(e *trace.Event, flags int64) {
 	r := &w.last
 	r.peer, r.comm, r.tag, r.bytes, r.received, r.request = int64(e.Peer), int64(e.Comm), int64(e.Tag), e.Bytes, e.Received, int64(e.Request)
-	w.add(e.Time, int64(e.Kind)|int64(e.Collective)<<8|int64(e.Counter)<<16)
+	w.add(e.Time, int64(e.Kind)|int64(e.Collective)<<8|int64(e.Counter)<<16|flags)
 }
 
 // add raises a time that is below the one before.
@@ -168,27 +200,4 @@ func (w *Writer) append(row eventRow) {
 	if w.rows = append(w.rows, row); len(w.rows) == blockEvents {
 		w.flush()
 	}
-}
-
-// Groups numbers lists of ranks for trace.Definitions.
-type Groups struct {
-	All []trace.Group
-	ids map[string]trace.GroupID
-}
-
-// Add returns the id of a list of distinct ranks, and keeps the slice.
-func (g *Groups) Add(members []trace.Rank) trace.GroupID {
-	if len(members) < 2 {
-		return trace.NoGroup
-	}
-	key := fmt.Sprint(members)
-	id, known := g.ids[key]
-	if !known {
-		if g.ids == nil {
-			g.ids = map[string]trace.GroupID{}
-		}
-		id = trace.GroupID(len(g.All))
-		g.ids[key], g.All = id, append(g.All, trace.NewGroup(members))
-	}
-	return id
 }

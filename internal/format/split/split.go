@@ -61,6 +61,8 @@ type Job struct {
 	Input
 	// Records is for the format to set: how many the file has.
 	Records int64
+	// Ranks is for a format that writes notes to set, before NewWriter: how many the whole run has. They share the room for notes.
+	Ranks int
 
 	ctx      context.Context
 	room     Limits
@@ -76,6 +78,7 @@ func Run(ctx context.Context, format Format, in Input, room Limits, out io.Write
 	room.Workers = int(max(1, min(int64(room.Workers), room.Memory/leastPerWorker)))
 	in.Text = &lineFeeds{from: in.Text}
 	j := &Job{Input: in, ctx: ctx, room: room, output: output{to: out, regions: map[trace.RegionKey]trace.RegionID{}}}
+	j.output.Earliest = trace.MaxTicks
 	j.chunks = chunker{path: in.Path, from: in.Text, size: int(min(j.memoryEach()/4, largestChunk)), line: 1}
 	defer func() {
 		for _, cleanup := range j.cleanups {

@@ -141,3 +141,18 @@ func Near(t testing.TB, what string, got, want, distance float64) {
 		t.Errorf("%s is %.9g, want %.9g within %g", what, got, want, distance)
 	}
 }
+
+// Join splits each of some texts in memory as a part named "part0" and so on, and joins them.
+func Join(t testing.TB, format split.Format, texts ...string) (trace.Trace, error) {
+	parts := make([]trace.Trace, len(texts))
+	for i, text := range texts {
+		var out bytes.Buffer
+		offset, length, err := split.Run(t.Context(), format, split.Input{Path: fmt.Sprint("part", i), Text: strings.NewReader(text)}, split.Limits{}, &out)
+		if err != nil {
+			return nil, err
+		}
+		parts[i], err = split.Open(func() (table.Blob, error) { return blob{bytes.NewReader(out.Bytes())}, nil }, offset, length)
+		Must(t, err)
+	}
+	return split.Join(parts)
+}
