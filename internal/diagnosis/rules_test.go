@@ -120,6 +120,9 @@ func examples(t *testing.T) map[string]string {
 	traces["slow node"] = record(t, slowNode)
 	traces["transfers"] = record(t, steps(4, 5, func(r *sim.Rank, _ int) { swap(r, 8<<20, ring(r)...) }))
 	traces["slow polling"] = onPaper(t, 2, 1, oversleeps)
+	for _, c := range trainings {
+		traces["GPUs, "+c.kind], _ = training(t, c.slow)
+	}
 	traces["groups"] = record(t, twoModels(8, 4))
 	return traces
 }

@@ -78,7 +78,7 @@ func TestEveryKindOfFindingHasItsWhatIf(t *testing.T) {
 }
 
 func TestEveryFindingOfTheSharedTracesHasItsWhatIf(t *testing.T) {
-	for _, folder := range []string{"recorded", "awkward", "pvm", "public/otf2", "public/paraver"} {
+	for _, folder := range []string{"recorded", "awkward", "pvm", "public/otf2", "public/paraver", "pytorch", "public/gpu/kineto", "public/gpu/nsys", "public/gpu/otf2"} {
 		traces, err := filepath.Glob(filepath.Join(testenv.Shared(t, "traces", folder), "*"))
 		must(t, err)
 		t.Run(folder, func(t *testing.T) {

@@ -17,14 +17,14 @@ func read(t *testing.T, path string) string {
 }
 
 func TestEveryRowIsComplete(t *testing.T) {
-	docs := read(t, "../../docs/metrics.md") + read(t, "../../docs/openmp.md")
+	docs := read(t, "../../docs/metrics.md") + read(t, "../../docs/openmp.md") + read(t, "../../docs/gpu.md")
 	palette := read(t, "../view/web/static/palette.css")
 	seen := map[any]bool{}
 	for _, m := range table {
 		for fault, found := range map[string]bool{
 			"shares its id or a name":          seen[m.ID] || seen[m.Name] || seen[Cube{Name: m.Cube.Name}],
 			"is not described":                 m.Name == "" || m.Title == "" || m.Phrase == "",
-			"has no class":                     m.Class&^(Pairwise|Split|TeamsOnly|Optional) == 0,
+			"has no class":                     m.Class&^(Pairwise|Split|TeamsOnly|GPUsOnly|Optional) == 0,
 			"has no name in Cube":              m.Cube.Name == "" || m.Cube.Title == "",
 			"is not in the docs":               !strings.Contains(docs, "`"+m.Name+"`"),
 			"is a wait with no colour":         m.ID.IsWait() && m.Colour == "",

@@ -553,6 +553,15 @@ components:
         waits: {$ref: "#/components/schemas/Hotspots"}
         causes: {$ref: "#/components/schemas/Hotspots"}
         critical_path: {$ref: "#/components/schemas/Hotspots"}
+        gpus:
+          type: object
+          description: Only in a run whose GPUs were recorded.
+          properties:
+            count: {type: integer}
+            streams: {type: integer}
+            critical_path:
+              type: object
+              properties: {compute: {type: number}, copy: {type: number}, transfer: {type: number}, host: {type: number}, latency: {type: number}}
         teams:
           type: object
           description: Only in a run with teams of OpenMP threads.

@@ -85,6 +85,7 @@ func (w writer) criticalPath() {
 		extent = " with start-up"
 	}
 	w.Heading("Critical path", fmt.Sprintf(": the chain of work that set the run time, %s%s%s", text.Seconds(length), extent, w.masterOnly()))
+	w.Paragraph("  ", PathKinds(w.Summary))
 	w.hotspots(w.CriticalPath, length)
 }
 
