@@ -39,7 +39,7 @@ func send(ctx context.Context, client *api.Client, s job.Submission, upload bool
 			return status, fmt.Errorf("%w\nIt cannot be uploaded either: %w", err, missing)
 		}
 	}
-	archive, err := archiveOf(s.Trace)
+	archive, err := archiveOf(ctx, s.Trace)
 	if err != nil {
 		return job.Status{}, err
 	}
@@ -62,14 +62,18 @@ func digestOf(ctx context.Context, path string) (string, error) {
 }
 
 // archiveOf gives an archive as it is, and packs a trace on the fly, without what else is in its directory.
-func archiveOf(path string) (api.Archive, error) {
+func archiveOf(ctx context.Context, path string) (api.Archive, error) {
 	f, anchor, err := format.Identify(files.Local{}, path)
-	if packed := source.IsPacked(err); err != nil && !packed {
-		return nil, err
-	} else if packed && (f == nil || !format.IsPart(anchor)) { // In an archive, only its name would tell a trace.
+	var paths []string
+	switch packed, isPacked := errors.AsType[*format.Packed](err); {
+	case err != nil && !isPacked:
+	case isPacked && f != nil && f.Confirms != nil && packed.Directory != "":
+		paths, err = packed.Members(ctx, files.Local{})
+	case isPacked && (f == nil || !format.IsPart(anchor)): // In an archive, only its name would tell a trace.
 		return func() (io.ReadCloser, int64, error) { return openSized(anchor) }, nil
+	default:
+		paths, err = f.Files(files.Local{}, anchor)
 	}
-	paths, err := f.Files(files.Local{}, anchor)
 	if err != nil {
 		return nil, err
 	}

@@ -2,7 +2,6 @@ package format
 
 import (
 	"bufio"
-	"bytes"
 	"compress/bzip2"
 	"errors"
 	"fmt"
@@ -22,7 +21,14 @@ const MaxWindow = 128 << 20
 
 // Decompress returns the content of a file, or the file itself if its packing does not compress a stream.
 func Decompress(file files.File, packing Packing) (io.ReadCloser, error) {
-	raw := bufio.NewReaderSize(io.NewSectionReader(files.ReaderAt{File: file}, 0, math.MaxInt64), 64<<10)
+	return decompress(bufio.NewReaderSize(whole(file), 64<<10), packing)
+}
+
+func whole(file files.File) io.Reader {
+	return io.NewSectionReader(files.ReaderAt{File: file}, 0, math.MaxInt64)
+}
+
+func decompress(raw *bufio.Reader, packing Packing) (io.ReadCloser, error) {
 	switch packing {
 	case Gzip:
 		return gzip.NewReader(raw)
@@ -50,7 +56,7 @@ func formatOf(system files.System, path string, packing Packing, head []byte) *F
 		defer func() { _ = content.Close() }()
 		head, _ = io.ReadAll(io.LimitReader(content, headSize))
 	}
-	head = bytes.TrimLeft(bytes.TrimPrefix(head, []byte(split.ByteOrderMark)), " \t\r\n")
+	head = trimHead(head)
 	for _, f := range formats {
 		if f.Recognises(head) && (packing == "" || f.Open == nil) {
 			return f

@@ -18,6 +18,9 @@ func findAnchor(system files.System, dir string) (string, error) {
 	}
 	switch anchors := anchorsIn(system, dir, entries); len(anchors) {
 	case 0:
+		if anchor, refusal := findByContent(system, filesEnding(dir, entries, ""), maxGuesses); anchor != "" || refusal != nil {
+			return anchor, refusal
+		}
 		return "", explainDirectory(system, dir, entries)
 	case 1:
 		return anchors[0], nil
@@ -104,7 +107,14 @@ func anchorsBelow(system files.System, dir string, entries []files.Entry) []stri
 			budget--
 			sub := files.Join(dir, entry.Name)
 			inner, _ := system.List(sub) // One that cannot be read has nothing to suggest.
-			anchors = append(anchors, anchorsIn(system, sub, inner)...)
+			found := anchorsIn(system, sub, inner)
+			if usual := slices.DeleteFunc(filesEnding(sub, inner, ""), func(name string) bool { return !isUsualName(name) }); len(found) == 0 {
+				const few = 4
+				if anchor, _ := findByContent(system, usual[:min(few, len(usual))], 0); anchor != "" {
+					found = []string{sub}
+				}
+			}
+			anchors = append(anchors, found...)
 		}
 	}
 	return anchors

@@ -33,8 +33,10 @@ func Find(system files.System, path string) (string, error) {
 
 // Identify is Find with the file's format. It returns both along with a *Packed, too.
 func Identify(system files.System, path string) (*Format, string, error) {
+	var directory string
 	mode, err := typeOf(system, path)
 	if err == nil && mode.IsDir() {
+		directory = path
 		if path, err = findAnchor(system, path); err == nil {
 			mode, err = typeOf(system, path)
 		}
@@ -51,6 +53,12 @@ func Identify(system files.System, path string) (*Format, string, error) {
 	}
 	packing := packingOf(path, head)
 	format := formatOf(system, path, packing, head)
+	if format != nil && format.Confirms != nil {
+		found := examineFile(system, path)
+		if format = found.Format; found.Instead != "" {
+			return nil, "", found.refusal(path)
+		}
+	}
 	switch {
 	case format != nil:
 		if path = format.follow(system, path); format.Open != nil {
@@ -59,7 +67,7 @@ func Identify(system files.System, path string) (*Format, string, error) {
 	case packing == "":
 		return nil, "", explainFile(system, path, head)
 	}
-	return format, path, &Packed{Path: path, Packing: packing, Format: format}
+	return format, path, &Packed{Path: path, Packing: packing, Format: format, Directory: directory}
 }
 
 // follow returns the target of a link if the trace's other files lie there. They lie beside the link if each has one of its own.

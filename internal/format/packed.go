@@ -28,11 +28,13 @@ type Packed struct {
 	Packing Packing
 	// Format is nil for an archive.
 	Format *Format
+	// Directory is the one that was given, if it was not Path itself.
+	Directory string
 }
 
 // Name is what users call the trace: its file, or the directory that has one for each rank.
 func (p *Packed) Name() string {
-	if p.Format != nil && p.Format.PerRank {
+	if p.Format != nil && p.Format.PerRank && (p.Format.Confirms == nil || p.Directory != "") {
 		return files.Dir(p.Path)
 	}
 	return p.Path
@@ -78,8 +80,16 @@ func packingOf(path string, head []byte) Packing {
 }
 
 // Choose finds the one trace among the names of an archive's files, at any depth, and returns the names of its files.
-func Choose(archive string, names []string) (anchor string, members []string, err error) {
+// found has what Examine says of those for which IsPart is false.
+func Choose(archive string, names []string, found map[string]Finding) (anchor string, members []string, err error) {
 	anchors, format := anchorsAmong(names)
+	if len(anchors) == 0 {
+		if members, err = chooseByContent(archive, names, found); err != nil {
+			return "", nil, err
+		} else if members != nil {
+			return members[0], members, nil
+		}
+	}
 	var profile, part string
 	for _, name := range names {
 		switch filepath.Ext(name) {

@@ -2,10 +2,12 @@ package format
 
 import (
 	"context"
+	"io"
 	"path"
 	"slices"
 	"strings"
 
+	"longpole/internal/format/kineto"
 	"longpole/internal/format/otf2"
 	"longpole/internal/format/paraver"
 	"longpole/internal/format/pvm"
@@ -21,6 +23,9 @@ type Format struct {
 	Name, Give string
 	// Recognises gets the start of a file, decompressed and without leading space.
 	Recognises func(head []byte) bool
+	// Confirms is for a format whose start and usual name other files share, as with JSON. It reads on, and says whether a file is of
+	// the format, or else perhaps what it is. Such a trace is one file, or all in a directory that holds no other trace, whatever their names.
+	Confirms func(content io.Reader) (is bool, instead string)
 	// Anchor matches the name of the file that a trace starts from. Companions match the
 	// paths of its other files, from where the anchor's extension would be.
 	Anchor     string
@@ -51,6 +56,9 @@ var formats = []*Format{
 		Name: "a recording's journal", Give: "the journals of longpole record", Recognises: journal.Recognises,
 		Anchor: journal.Pattern, Companions: []string{"/" + journal.ExcludeFile}, PerRank: true, Below: journal.Subdirectory,
 		Split: journal.Split, Parts: journal.Parts,
+	}, {
+		Name: "a PyTorch profiler trace", Give: "the JSON of PyTorch's profiler", Recognises: kineto.Recognises, Confirms: kineto.Confirms,
+		Anchor: "*.json", PerRank: true, Split: kineto.Split, Parts: profilerParts,
 	},
 }
 
@@ -81,7 +89,7 @@ func matches(pattern, name string) bool {
 // isAnchor leaves out the "._NAME" files in which macOS keeps a file's attributes.
 func (f *Format) isAnchor(name string) bool {
 	base := path.Base(name)
-	return matches(f.Anchor, f.plain(base)) && !strings.HasPrefix(base, "._")
+	return f.Confirms == nil && matches(f.Anchor, f.plain(base)) && !strings.HasPrefix(base, "._")
 }
 
 // stem is what the paths of a trace's files start with.
@@ -105,8 +113,11 @@ func (f *Format) Holds(anchor, name string) bool {
 	return ok && slices.ContainsFunc(f.Companions, func(pattern string) bool { return matches(pattern, rest) })
 }
 
-// Files lists those of the trace that starts from anchor, with that one first.
+// Files lists those of the trace that starts from anchor, with that one first. For a format with Confirms, see Packed.Members.
 func (f *Format) Files(system files.System, anchor string) ([]string, error) {
+	if f.Confirms != nil {
+		return []string{anchor}, nil
+	}
 	paths := []string{anchor}
 	for _, dir := range slices.Compact([]string{files.Dir(anchor), f.stem(anchor)}) {
 		if mode, err := system.Type(dir); err != nil || !mode.IsDir() {

@@ -21,6 +21,8 @@ var samples = map[string]struct {
 	"a Paraver trace":       {"#Paraver (01/01/2020 at 10:00):9_ns:1(1):1:1(1:1)\n", []string{"run.prv", "run.pcf", "run.row.gz"}},
 	"a PVM trace":           {"SDDFA\n", []string{"run.sddf"}},
 	"a recording's journal": {"LPJRNL01", []string{"journal/0-of-2", "journal/1-of-2", "journal/exclude"}},
+	// found_test.go has the tests of a format that is found by content.
+	"a PyTorch profiler trace": {`{"schemaVersion": 1`, nil},
 }
 
 func TestEveryRowIsComplete(t *testing.T) {
@@ -43,6 +45,9 @@ func TestEveryRowIsComplete(t *testing.T) {
 
 func TestEveryFormatIsFoundInADirectoryAndInAnArchive(t *testing.T) {
 	for _, f := range formats {
+		if f.Confirms != nil {
+			continue
+		}
 		t.Chdir(t.TempDir())
 		sample := samples[f.Name]
 		all := append([]string{"notes.txt", "other.def", "run.log", "run/core", "journal/exited", "._run.otf2"}, sample.names...)
@@ -65,7 +70,7 @@ func TestEveryFormatIsFoundInADirectoryAndInAnArchive(t *testing.T) {
 					want = append(want, names[len(names)-1])
 				}
 			}
-			_, members, err := Choose("x.tar", names)
+			_, members, err := Choose("x.tar", names, nil)
 			if err != nil || !slices.Equal(members, want) || slices.ContainsFunc(members, func(name string) bool { return !IsPart(name) }) {
 				t.Errorf("of %s an archive keeps %v (%v), want %v", f.Name, members, err, want)
 			}

@@ -134,8 +134,18 @@ func (o *Opener) Digest(ctx context.Context, ref string) (string, error) {
 	if !ok {
 		return "", err
 	}
-	data, err := sample(system, packed.Path, packedPieces)
-	return formatHash(xxhash.Sum64(data)), err
+	if packed.Format == nil || packed.Format.Confirms == nil {
+		data, err := sample(system, packed.Path, packedPieces)
+		return formatHash(xxhash.Sum64(data)), err
+	}
+	members, err := packed.Members(ctx, system)
+	hash := xxhash.New()
+	for i := 0; i < len(members) && err == nil; i++ {
+		var data []byte
+		data, err = sample(system, members[i], max(partPieces, packedPieces/int64(len(members))))
+		_, _ = hash.Write(data)
+	}
+	return formatHash(hash.Sum64()), err
 }
 
 // Identify returns what a trace's definitions know of its identity.

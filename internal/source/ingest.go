@@ -104,12 +104,9 @@ func (o *Opener) prepare(ctx context.Context, at Location, to blobSet) (Location
 		if _, err := format.Find(archive, at.Anchor); !errors.As(err, &packed) || packed.Format == nil {
 			return at, nil
 		}
+		packed.Directory = files.Dir(at.Anchor)
 	}
-	if packed.Format.Parts == nil {
-		at.Parts = []Part{{Part: split.Part{Path: at.Anchor}}}
-		return at, nil
-	}
-	parts, err := packed.Format.Parts(ctx, split.Input{Path: at.Anchor, Files: system, OpenProgram: o.openProgram})
+	parts, err := packed.Parts(ctx, split.Input{Files: system, OpenProgram: o.openProgram})
 	for _, part := range parts {
 		at.Parts = append(at.Parts, Part{Part: part})
 	}

@@ -82,6 +82,8 @@ type content struct {
 	offset, size int64
 	copied       bool
 	link         string
+	// finding is for a file that its name does not show to be a trace's.
+	finding format.Finding
 }
 
 func (u *unpacker) Write(p []byte) (int, error) {
@@ -94,7 +96,7 @@ func (u *unpacker) run() (*index, error) {
 	if err := u.pass(); err != nil {
 		return nil, err
 	}
-	anchor, names, err := format.Choose(u.Path, slices.Sorted(maps.Keys(u.found)))
+	anchor, names, err := format.Choose(u.Path, slices.Sorted(maps.Keys(u.found)), u.findings())
 	if err != nil {
 		return nil, err
 	}
@@ -222,8 +224,23 @@ func (u *unpacker) take(e *entry) error {
 		if u.found[name] = c; format.IsPart(name) {
 			return u.copy(e, c)
 		}
+		// One that cannot be opened, as for its encryption, is passed over like any other that is no trace's.
+		if data, err := e.open(); err == nil {
+			c.finding = format.Examine(name, data)
+			_ = data.Close()
+		}
 	}
 	return nil
+}
+
+func (u *unpacker) findings() map[string]format.Finding {
+	findings := map[string]format.Finding{}
+	for name := range u.found {
+		if c := u.follow(name); c != nil && c.finding != (format.Finding{}) {
+			findings[name] = c.finding
+		}
+	}
+	return findings
 }
 
 func (u *unpacker) copy(e *entry, into *content) error {

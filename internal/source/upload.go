@@ -128,7 +128,7 @@ func (o *Opener) openUpload(ref string) (files.System, string, error) {
 		return nil, "", err
 	}
 	if _, err := format.Find(u, u.name); !IsPacked(err) {
-		return nil, "", fmt.Errorf("the upload %s is not a .tar, .tar.gz, .tar.zst or .zip file, nor a Paraver or PVM trace: pack the directory that holds the trace", u.name)
+		return nil, "", fmt.Errorf("the upload %s is not a .tar, .tar.gz, .tar.zst or .zip file, nor a trace that is one file: pack the directory that holds the trace", u.name)
 	}
 	return u, u.name, nil
 }

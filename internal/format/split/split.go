@@ -49,6 +49,8 @@ type Input struct {
 	Files files.System
 	// OpenProgram opens a file of this machine that the trace names, if the job may read it.
 	OpenProgram func(path string) (*os.File, error)
+	// Paths is for listing the parts of a trace that is found by content. It has all its files.
+	Paths []string
 	// Plan is that of the Part.
 	Plan []byte
 }
