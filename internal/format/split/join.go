@@ -15,6 +15,7 @@ type joined struct {
 	parts []*joinedPart
 	// owner is the part that has each rank's events.
 	owner []int
+	mends
 }
 
 // joinedPart has, for the part's ids of communicators and counters, those of the whole.
@@ -40,6 +41,9 @@ func Join(parts []trace.Trace) (trace.Trace, error) {
 		return nil, err
 	}
 	if err := whole.mergeProcesses(); err != nil {
+		return nil, err
+	}
+	if err := whole.mend(); err != nil {
 		return nil, err
 	}
 	var records int64
@@ -168,6 +172,8 @@ type joinedReader struct {
 	reader
 	whole *joined
 	part  *joinedPart
+	// peers has those of the stream's noted messages that are still to come.
+	peers []int32
 }
 
 func (r *joinedReader) Open(rank trace.Rank, thread int) error {
@@ -175,6 +181,7 @@ func (r *joinedReader) Open(rank trace.Rank, thread int) error {
 		_ = r.Close() // It was only read.
 		r.part, r.trace, r.blob = part, part.splitTrace, nil
 	}
+	r.peers = r.whole.peers[StreamOf(rank, thread)]
 	return r.reader.Open(rank, thread)
 }
 
@@ -188,6 +195,7 @@ func (r *joinedReader) Read(batch []trace.Event) (int, error) {
 			e.Counter = r.part.counters[e.Counter]
 		case uint(e.Comm) < uint(len(r.part.comms)):
 			e.Comm = r.part.comms[e.Comm]
+			r.mend(e, r.rows[len(r.rows)-len(r.unread)-n+i].kind&noted != 0)
 		}
 	}
 	return n, err

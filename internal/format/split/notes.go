@@ -13,7 +13,7 @@ import (
 const noted = 1 << 62
 
 // roomForNotes is how many notes of each of the two sorts a stream may have. Encoded, a note takes 10 to 20 bytes.
-func roomForNotes(ranks int) int { return min(max(1<<21/max(ranks, 1), 256), 1<<16) }
+func roomForNotes(ranks int) int { return min(max(1<<21/max(ranks, 1), 256), table.MaxBlockRows) }
 
 // A noteBlock has a stream's notes of one sort, as encoded rows.
 type noteBlock struct {
@@ -22,7 +22,8 @@ type noteBlock struct {
 	Messages bool
 	Comm     trace.CommID
 	Rows     []byte
-	// Cut is set if the stream has further such events, for which there was no room.
+	Count    int
+	// Cut is set if the stream has further messages, for which there was no room.
 	Cut bool
 }
 
@@ -31,14 +32,9 @@ type notebook struct {
 	room        int
 	messages    []partners.Message
 	cut         bool
-	collectives map[trace.CommID]*collectiveNotes
+	collectives map[trace.CommID][]partners.Collective
 	// count is that of all communicators' notes.
 	count int
-}
-
-type collectiveNotes struct {
-	rows []partners.Collective
-	cut  bool
 }
 
 // WriteOrdered writes the CollectiveEnd, on a Numbered communicator, of a collective that began at start and whose true number
@@ -51,18 +47,13 @@ func (w *Writer) WriteOrdered(e *trace.Event, start trace.Ticks) {
 	w.Write(e)
 	n := &w.notes
 	if n.collectives == nil {
-		n.collectives = map[trace.CommID]*collectiveNotes{}
-	}
-	notes := n.collectives[e.Comm]
-	if notes == nil {
-		notes = &collectiveNotes{}
-		n.collectives[e.Comm] = notes
+		n.collectives = map[trace.CommID][]partners.Collective{}
 	}
 	// A communicator that is first used late still gets enough notes to be aligned by.
 	const leastEach = 32
-	if notes.cut = notes.cut || n.count >= n.room && len(notes.rows) >= leastEach; !notes.cut {
+	if notes := n.collectives[e.Comm]; n.count < n.room || len(notes) < leastEach {
 		n.count++
-		notes.rows = append(notes.rows, partners.Collective{
+		n.collectives[e.Comm] = append(notes, partners.Collective{
 			Number: int64(e.Request), Span: w.retimed(trace.Span{From: start, To: e.Time}), Kind: int64(e.Collective), Size: max(e.Bytes, e.Received),
 		})
 	}
@@ -75,17 +66,29 @@ func (w *Writer) WriteOrdered(e *trace.Event, start trace.Ticks) {
 // pairs the rest rightly. If Peer is NoRank, Join fills it in where the times leave no doubt, and adds a Caveat that says how often,
 // and that record_shapes=True records peers. Both ends must have the same Comm and Tag, and the same Bytes unless one has 0.
 func (w *Writer) WriteMessage(e *trace.Event, span trace.Span) {
+	if e.Comm == trace.NoComm {
+		w.Write(e)
+		return
+	}
 	n := &w.notes
 	if n.cut = len(n.messages) == n.room; n.cut {
 		w.Write(e)
 		return
 	}
 	w.write(e, noted)
-	note := partners.Message{Span: w.retimed(span), Peer: trace.Rank(e.Peer), Comm: int64(e.Comm), Tag: int64(e.Tag), Size: e.Bytes}
-	if e.Kind == trace.Send || e.Kind == trace.SendStart {
+	note := noteOf(e)
+	note.Span = w.retimed(span)
+	n.messages = append(n.messages, note)
+}
+
+func sends(kind trace.Kind) bool { return kind == trace.Send || kind == trace.SendStart }
+
+func noteOf(e *trace.Event) partners.Message {
+	note := partners.Message{Peer: trace.Rank(e.Peer), Comm: int64(e.Comm), Tag: int64(e.Tag), Size: e.Bytes}
+	if sends(e.Kind) {
 		note.Side = partners.Sends
 	}
-	n.messages = append(n.messages, note)
+	return note
 }
 
 func (w *Writer) retimed(span trace.Span) trace.Span {
@@ -102,11 +105,11 @@ func (w *Writer) flushNotes() {
 	}
 	var blocks []noteBlock
 	if len(n.messages) > 0 {
-		blocks = append(blocks, noteBlock{Stream: w.stream, Messages: true, Rows: table.Encode(nil, n.messages), Cut: n.cut})
+		blocks = append(blocks, noteBlock{Stream: w.stream, Messages: true, Rows: table.Encode(nil, n.messages), Count: len(n.messages), Cut: n.cut})
 	}
 	for _, comm := range slices.Sorted(maps.Keys(n.collectives)) {
 		notes := n.collectives[comm]
-		blocks = append(blocks, noteBlock{Stream: w.stream, Comm: comm, Rows: table.Encode(nil, notes.rows), Cut: notes.cut})
+		blocks = append(blocks, noteBlock{Stream: w.stream, Comm: comm, Rows: table.Encode(nil, notes), Count: len(notes)})
 	}
 	*n = notebook{room: n.room}
 	w.output.mutex.Lock()

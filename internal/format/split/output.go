@@ -181,7 +181,7 @@ func (w *Writer) Write(e *trace.Event) { w.write(e, 0) }
 func (w *Writer) write(e *trace.Event, flags int64) {
 	r := &w.last
 	r.peer, r.comm, r.tag, r.bytes, r.received, r.request = int64(e.Peer), int64(e.Comm), int64(e.Tag), e.Bytes, e.Received, int64(e.Request)
-	w.add(e.Time, int64(e.Kind)|int64(e.Collective)<<8|int64(e.Counter)<<16|flags)
+	w.add(e.Time, int64(e.Kind)|int64(e.Collective)<<8|int64(uint32(e.Counter))<<16|flags)
 }
 
 // add raises a time that is below the one before.

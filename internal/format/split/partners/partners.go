@@ -4,6 +4,12 @@ package partners
 
 import "longpole/internal/trace"
 
+// Times are in nanoseconds.
+const (
+	microsecond trace.Ticks = 1000
+	millisecond             = 1000 * microsecond
+)
+
 // Collective is a rank's part in a collective. It is a row of package table.
 type Collective struct {
 	// Number counts the rank's collectives on the communicator.
