@@ -14,6 +14,8 @@ const (
 	// slack is the error of a single time, and a clock may drift by one part in driftPart.
 	slack     = 20 * microsecond
 	driftPart = 10_000
+	// steady is a jitter that is as good as none.
+	steady = 2 * microsecond
 	// An offset is judged by its first sampled pairs. One that does not fit throughout needs convincing pairs in a row.
 	sampled, convincing = 128, 16
 	// reach is how many places to each side of the nearest in time are tried, and restarts how often a broken alignment is taken up again.
@@ -152,8 +154,8 @@ func choose(reference, member []Collective, whole bool) (offset int64, found boo
 		if f.pairs == 0 || f.pairs < convincing && !plausible {
 			continue
 		}
-		if f.measure(); f.pairs >= convincing && f.distance+f.jitter <= slack {
-			return offset, true
+		if f.measure(); f.pairs >= convincing && !f.broken && f.jitter <= steady && f.distance <= slack {
+			return offset, true // No other could be preferred.
 		}
 		fits = append(fits, f)
 	}
@@ -162,7 +164,7 @@ func choose(reference, member []Collective, whole bool) (offset int64, found boo
 	fits = prefer(fits, func(f *fit) bool { return f.pairs >= few })
 	if len(fits) > 0 && fits[0].pairs >= few {
 		steadiest := lowest(fits, func(f *fit) trace.Ticks { return f.jitter })
-		fits = prefer(fits, func(f *fit) bool { return f.jitter <= 4*steadiest+2*microsecond })
+		fits = prefer(fits, func(f *fit) bool { return f.jitter <= 4*steadiest+steady })
 	}
 	fits = prefer(fits, (*fit).coincides)
 	fits = prefer(fits, func(f *fit) bool { return !f.broken })
