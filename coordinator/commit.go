@@ -12,6 +12,7 @@ import (
 	"longpole/internal/pipeline"
 	"longpole/internal/result"
 	"longpole/internal/table"
+	"longpole/internal/view/lanes"
 )
 
 // commit streams the tables into the store, and the summary after them.
@@ -26,18 +27,17 @@ func (r *run) commit(ctx context.Context, p *profile.Profile) error {
 }
 
 func (r *run) writeTables(s *analysis.Shard, p *profile.Profile, pages result.PageWriter) error {
-	lanes := s.Lanes
 	table.Check(result.WriteCallTree(pages, p.Tree))
 	table.Check(writeCells(pages, p))
 	table.Check(result.WriteShifts(pages, r.Shifts))
 	writeZoned(s, analysis.Waits, pages, result.WaitTable, result.WaitZoneTable, func(w *analysis.Wait) (result.Wait, bool) {
 		return result.Wait{
-			Rank: lanes.Rank(w.Lane), Thread: lanes.Thread(w.Lane), Cause: lanes.Rank(w.Cause), CauseThread: lanes.Thread(w.Cause),
+			Rank: s.Lanes.Rank(w.Lane), Thread: s.Lanes.Thread(w.Lane), Cause: s.Lanes.Rank(w.Cause), CauseThread: s.Lanes.Thread(w.Cause),
 			Start: w.Start, Length: w.Length, Metric: w.Metric, Path: int64(w.Path),
 		}, w.Metric != metric.None
 	})
-	writeZoned(s, analysis.Segments, pages, result.SegmentTable, result.SegmentZoneTable, func(s *analysis.Segment) (result.Segment, bool) {
-		return result.Segment{Rank: lanes.Rank(s.Lane), Thread: lanes.Thread(s.Lane), From: s.From, To: s.To}, true
+	writeZoned(s, analysis.Segments, pages, result.SegmentTable, result.SegmentZoneTable, func(on *analysis.Segment) (result.Segment, bool) {
+		return result.Segment{Rank: s.Lanes.Rank(on.Lane), Thread: s.Lanes.Thread(on.Lane), From: on.From, To: on.To}, true
 	})
 	writeRows(s, analysis.Edges, pages, result.EdgeTable, func(e *analysis.Edge) result.Edge { return result.Edge(*e) })
 	writeRows(s, critpath.Stints, pages, result.StintTable, func(s *result.Stint) result.Stint { return *s })
@@ -48,6 +48,7 @@ func (r *run) writeTables(s *analysis.Shard, p *profile.Profile, pages result.Pa
 		table.Check(steps.Store(s, pages))
 	}
 	table.Check(result.WriteSystem(pages, r.Defs))
+	table.Check(lanes.Write(pages, r.Defs.Processes))
 	table.Check(overview.Store(s, overview.Plan(r.RankInfos, r.ShardOf), pages))
 	return writeTotals(pages, p)
 }

@@ -78,6 +78,7 @@ type cutter struct {
 	lives  []life
 	visits *table.Spill[visit]
 	bounds *table.Spill[instant]
+	lanes  lanesWork
 }
 
 // Cut divides the time of the shard's ranks into the loop's steps.
@@ -111,14 +112,20 @@ func (c *cutter) cutRank(rank trace.Rank, loop *Loop) {
 	c.run = c.shard.Info(main)
 	c.open(c.shard, rank)
 	c.bounds.Reset()
-	marked := false
-	for i := 0; i < len(loop.Markers) && !marked; i++ {
+	named, marked := loop.Markers[0].Named, false
+	if named {
+		marked = c.followNamed(rank, &loop.Markers[0])
+	}
+	for i := 0; i < len(loop.Markers) && !marked && !named; i++ {
 		marked = c.followMarks(&loop.Markers[i])
 	}
 	if c.cuts.Ranks++; marked {
 		c.cuts.Marked++
-	} else {
+	} else if !named {
 		c.followTimes(&loop.Markers[0])
+	}
+	if named || c.shard.Lanes.HasQueues(main) {
+		c.measureLanes(rank, named && marked)
 	}
 	c.addSteps(rank, marked)
 	first, end := c.bounds.At(0).Time, c.bounds.At(c.bounds.Len()-1).Time

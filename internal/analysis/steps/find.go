@@ -19,6 +19,12 @@ func Find(s *analysis.Shard, witnesses []trace.Rank) (found []Marker) {
 		if !slices.Contains(witnesses, rank) {
 			continue
 		}
+		if s.Defs.StepRegion != "" {
+			if m := findNamed(s, rank, out); m.Steps > 0 {
+				found = append(found, m)
+				continue
+			}
+		}
 		q := readSequence(s, rank)
 		for i, r := range q.mainLoop() {
 			m := Marker{Rank: rank, Steps: r.beats, Collective: q.symbols[r.symbol].meets, Table: int64(rank)*mostOffers + int64(i)}

@@ -2,7 +2,7 @@
 //
 // Find looks for the loop on a few ranks, and Agree picks the one that they share. Cut then divides every rank's
 // time at the loop's marks, Sum merges the shards' steps, and Wait finds the waiting in each. Only Find and Agree
-// infer anything: a Loop whose marker is a region that the user named would be cut in the same way.
+// infer anything, and not even they if the trace names the region of its steps.
 package steps
 
 import (
@@ -32,7 +32,7 @@ const (
 var (
 	FindReads  = table.Topics{analysis.Timelines, analysis.Operations, analysis.LocalPaths, analysis.LaneInfos}
 	FindWrites = table.Topics{marks}
-	CutReads   = table.Topics{marks, analysis.Timelines, analysis.LocalPaths, analysis.LaneInfos}
+	CutReads   = table.Topics{marks, analysis.Timelines, analysis.LocalPaths, analysis.LaneInfos}.With(analysis.DependencyReads...)
 	CutWrites  = table.Topics{partials, Bounds}
 	SumReads   = table.Topics{partials}
 	SumWrites  = table.Topics{rows}
@@ -50,6 +50,8 @@ type Marker struct {
 	Table         int64
 	// Collective is set if the call that showed the loop is one.
 	Collective bool
+	// Named is set if the marker is the trace's StepRegion. A further mark then ends the last step.
+	Named bool
 }
 
 // mark is a visit of a marker, counted from 0, and about when it was.
@@ -86,6 +88,9 @@ func Witnesses(infos []analysis.RankInfo) (witnesses []trace.Rank) {
 
 // Agree takes the markers that Find gave on all shards. It returns nil unless the witnesses show one loop.
 func Agree(witnesses []trace.Rank, found []Marker) *Loop {
+	if loop := agreeOnNamed(found); loop != nil {
+		return loop
+	}
 	// Each offer has the witness's own choice first, and then the loops around that.
 	var offers [][]Marker
 	for _, rank := range witnesses {

@@ -13,6 +13,7 @@ import (
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/table"
+	"longpole/internal/view/lanes"
 )
 
 // outside stands for the empty call path where a format needs a name.
@@ -35,6 +36,7 @@ type profile struct {
 	tree    result.CallTree
 	metrics []metric.ID
 	ranks   []job.RankRange
+	queues  lanes.Queues
 }
 
 func newProfile(j Job, o Options) (*profile, error) {
@@ -48,6 +50,9 @@ func newProfile(j Job, o Options) (*profile, error) {
 	p := &profile{Job: j, tree: tree, metrics: o.Metrics}
 	if len(o.Metrics) == 0 {
 		p.metrics = slices.Collect(metric.In(j.Summary.Totals))
+	}
+	if p.queues, err = lanes.Read(j.Tables, j.Summary.Ranks); err != nil {
+		return nil, err
 	}
 	p.ranks, err = rankRanges(o.Ranks, j.Summary.Ranks)
 	return p, err

@@ -59,6 +59,9 @@ func (w *cubeWriter) anchor(to io.Writer) error {
 	if w.Summary.Teams != nil {
 		w.defineMetrics(out, cubeThreadMetrics)
 	}
+	if metric.HasGPUs(w.Summary.Totals) {
+		w.defineMetrics(out, roots(metric.GPUsOnly))
+	}
 	w.defineMetrics(out, optionalRoots(w.Summary.Totals))
 	out.WriteString("</metrics>\n<program>\n")
 	w.defineProgram(out)
@@ -102,7 +105,7 @@ func (w *cubeWriter) defineProgram(out *bufio.Writer) {
 			id = len(ids)
 			ids[region] = id
 			file, paradigm, name := region.File, "unknown", xmlText(region.Name)
-			if region.Traits.Has(trace.Communication) {
+			if region.Traits.Has(trace.Communication) && region.Paradigm != trace.Kernel {
 				file, paradigm = "MPI", "mpi"
 			}
 			printf(out, `<region id="%d" mod="%s" begin="%d" end="-1"><name>%s</name><mangled_name>%[4]s</mangled_name>`,
@@ -136,11 +139,16 @@ func (w *cubeWriter) defineSystem(out *bufio.Writer) {
 		}
 		printf(out, "<locationgroup Id=\"%d\"><name>%s %d</name><rank>%[3]d</rank><type>process</type>\n", i, w.Summary.Say("MPI Rank"), p.Rank)
 		for thread := range p.Threads {
-			name := "Master thread"
-			if thread > 0 {
+			name, kind := "Master thread", "thread"
+			if w.queues.IsStream(p.Rank, thread) {
+				kind = "gpu"
+			}
+			if w.queues.At(p.Rank, thread) != nil {
+				name = xmlText(w.queues.Name(p.Rank, thread))
+			} else if thread > 0 {
 				name = fmt.Sprint("Thread ", thread)
 			}
-			printf(out, "<location Id=\"%d\"><name>%s</name><rank>%d</rank><type>thread</type></location>\n", w.threads[p.Rank].first+thread, name, thread)
+			printf(out, "<location Id=\"%d\"><name>%s</name><rank>%d</rank><type>%s</type></location>\n", w.threads[p.Rank].first+thread, name, thread, kind)
 		}
 		out.WriteString("</locationgroup>\n")
 		if i == len(w.processes)-1 || p.Node != w.processes[i+1].Node {

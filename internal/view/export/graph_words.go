@@ -134,6 +134,9 @@ func (g *graph) drawEdge(e *edge, length float64) drawnEdge {
 	}
 	if e.wait == otherThread {
 		d.kind, d.lines = spawnEdge, []string{"to another thread" + times}
+		if g.Summary.GPUs != nil {
+			d.lines[0] = "to another stream or thread" + times
+		}
 		return d
 	}
 	if e.wait != computation {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"longpole/internal/metric"
 	"longpole/internal/result"
@@ -81,40 +82,83 @@ func (p *profile) timeByRank() ([][timeParts]float64, error) {
 	return times, nil
 }
 
-// chartOfRanks shows the busiest of the ranks that share a column, as an average would hide the one that is slow.
+// gpuParts divide a GPU's time.
+var gpuParts = []struct {
+	metric metric.ID
+	class  string
+}{{metric.GPUCompute, "work"}, {metric.GPUExposedCopy, "threads"}, {metric.GPUExposedCommunication, "wait"}, {metric.GPUIdle, "mpi"}}
+
+// chartOfGPUs takes the place of chartOfRanks, as a host that feeds a GPU says little about its rank.
+func (p *profile) chartOfGPUs() (*chart, error) {
+	say, times := p.Summary.Say, make([][]float64, p.Summary.Ranks)
+	c := &chart{Title: say("The time of each rank's GPUs")}
+	for rank := range times {
+		times[rank] = make([]float64, len(gpuParts))
+	}
+	for i, part := range gpuParts {
+		c.Series = append(c.Series, series{part.metric.Info().Title, part.class})
+		if err := p.cells(part.metric, func(cell result.Cell) error {
+			times[cell.Rank][i] += cell.Value
+			return nil
+		}); err != nil {
+			return nil, err
+		}
+	}
+	return c.plotBusiest(times, say, func(parts []float64) string {
+		words := make([]string, len(parts))
+		for i, seconds := range parts {
+			words[i] = c.Series[i].Name + " " + text.Seconds(seconds)
+		}
+		return strings.Join(words, ", ")
+	}), nil
+}
+
 func (p *profile) chartOfRanks() (*chart, error) {
+	if metric.HasGPUs(p.Summary.Totals) {
+		return p.chartOfGPUs()
+	}
 	times, err := p.timeByRank()
-	if err != nil || len(times) == 0 {
+	if err != nil {
 		return nil, err
 	}
+	say, values := p.Summary.Say, make([][]float64, len(times))
+	for rank := range times {
+		values[rank] = times[rank][:]
+	}
+	c := &chart{Title: say("Each rank's time"), Series: []series{{"work", "work"}, {say("MPI, not waiting"), "mpi"}, {"waiting", "wait"}}}
+	return c.plotBusiest(values, say, func(t []float64) string {
+		return fmt.Sprintf(say("work %s, MPI %s, waiting %s"), text.Seconds(t[working]), text.Seconds(t[communicating]), text.Seconds(t[waiting]))
+	}), nil
+}
+
+// plotBusiest plots each rank's times, of which work comes first, and returns the chart unless it is empty. Of the
+// ranks that share a column it shows the busiest, as an average would hide the one that is slow.
+func (c *chart) plotBusiest(times [][]float64, say func(string) string, describe func([]float64) string) *chart {
 	group := (len(times) + maxColumns - 1) / maxColumns
 	var shown []int
 	var values [][]float64
 	var top float64
 	for rank := range times {
 		if column := rank / group; column == len(shown) {
-			shown, values = append(shown, rank), append(values, times[rank][:])
+			shown, values = append(shown, rank), append(values, times[rank])
 		} else if times[rank][working] > values[column][working] {
-			shown[column], values[column] = rank, times[rank][:]
+			shown[column], values[column] = rank, times[rank]
 		}
-		top = max(top, times[rank][working]+times[rank][communicating]+times[rank][waiting])
+		var sum float64
+		for _, part := range times[rank] {
+			sum += part
+		}
+		top = max(top, sum)
 	}
 	if top == 0 {
-		return nil, nil
+		return nil
 	}
-	say := p.Summary.Say
-	c := &chart{
-		Title: say("Each rank's time"), Top: text.Seconds(top), Left: say("rank 0"), Right: say("rank ") + text.Count(len(times)-1),
-		Series: []series{{"work", "work"}, {say("MPI, not waiting"), "mpi"}, {"waiting", "wait"}},
-	}
+	c.Top, c.Left, c.Right = text.Seconds(top), say("rank 0"), say("rank ")+text.Count(len(times)-1)
 	if group > 1 {
 		c.Note = fmt.Sprintf("Each column shows the busiest of %s.", text.Plural(group, say("rank")))
 	}
-	c.plot(values, top, 0.15, func(i int) string {
-		return fmt.Sprintf(say("rank %d: work %s, MPI %s, waiting %s"), shown[i],
-			text.Seconds(values[i][working]), text.Seconds(values[i][communicating]), text.Seconds(values[i][waiting]))
-	})
-	return c, nil
+	c.plot(values, top, 0.15, func(i int) string { return fmt.Sprint(say("rank "), shown[i], ": ", describe(values[i])) })
+	return c
 }
 
 // chartOfWaiting shows how many ranks were waiting as the run went on.

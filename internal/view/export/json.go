@@ -23,7 +23,7 @@ var efficiencies = []string{
 	metric.LoadBalance, metric.CommunicationEfficiency, metric.ParallelEfficiency,
 	metric.SerialisationEfficiency, metric.TransferEfficiency,
 	metric.HybridEfficiency, metric.ThreadEfficiency, metric.ThreadSerialEfficiency, metric.ThreadLoadBalance, metric.ThreadOverheadEfficiency,
-	metric.Efficiency, metric.ThreadsFactor, metric.IOEfficiency, metric.BlockingEfficiency,
+	metric.Efficiency, metric.ThreadsFactor, metric.IOEfficiency, metric.BlockingEfficiency, metric.GPUBusyEfficiency, metric.GPUCopyEfficiency,
 }
 
 // writeJSON streams every metric's total and cells. It holds the call tree and one page in memory.

@@ -45,7 +45,7 @@ func writePerfetto(ctx context.Context, w *bufio.Writer, j Job, o Options) error
 	if err != nil {
 		return err
 	}
-	events := &eventWriter{Writer: w, run: run, window: window, names: map[int][]byte{}}
+	events := &eventWriter{Writer: w, run: run, window: window, names: map[int][]byte{}, further: map[laneTrack]track{}}
 	events.write(excerpt)
 	return nil
 }
@@ -92,13 +92,15 @@ func chooseWindow(run *timeline.Job, o Options) (w timeline.Window, err error) {
 }
 
 // eventWriter writes Trace Event JSON. The critical path is the first process. Each rank is
-// another, with one thread for its first thread's calls, and one for each thread's waits.
+// another, with one thread for the calls of its first thread and of each queue, and one for each thread's waits.
 type eventWriter struct {
 	*bufio.Writer
 	run    *timeline.Job
 	window timeline.Window
 	// names holds call paths' regions as JSON.
 	names map[int][]byte
+	// further has the tracks of other threads than the first, whose ids lie beyond those of all ranks.
+	further map[laneTrack]track
 }
 
 // track is a process id and a thread id. No two threads share an id, and none has 0, which means the idle thread.
@@ -108,6 +110,31 @@ var pathTrack = track{1, 1}
 
 func callTrack(rank trace.Rank) track { return track{2*int64(rank) + 2, 2*int64(rank) + 2} }
 func waitTrack(rank trace.Rank) track { return track{2*int64(rank) + 2, 2*int64(rank) + 3} }
+
+type laneTrack struct {
+	timeline.Lane
+	waits bool
+}
+
+// trackOf names a track when it is first used.
+func (w *eventWriter) trackOf(rank trace.Rank, thread int64, waits bool) track {
+	switch {
+	case waits && thread == 0:
+		return waitTrack(rank)
+	case !waits && w.run.Queues.At(rank, thread) == nil:
+		return callTrack(rank)
+	}
+	key := laneTrack{timeline.Lane{Rank: rank, Thread: thread}, waits}
+	if _, known := w.further[key]; !known {
+		w.further[key] = track{callTrack(rank).process, waitTrack(trace.Rank(w.run.Summary.Ranks)).thread + int64(len(w.further)) + 1}
+		name := w.run.Queues.Name(rank, thread)
+		if waits {
+			name = "waits of " + name
+		}
+		w.name("thread_name", w.further[key], name)
+	}
+	return w.further[key]
+}
 
 func jsonString(s string) []byte {
 	encoded, _ := json.Marshal(s) // no string fails
@@ -129,35 +156,25 @@ func (w *eventWriter) write(e *timeline.Excerpt) {
 		w.slice("critical_path", pathTrack, s.From, s.To)
 		name := fmt.Sprint(w.run.Summary.Say("rank "), s.Rank)
 		if s.Thread > 0 {
-			name += fmt.Sprint(", thread ", s.Thread)
+			name += ", " + w.run.Queues.Name(s.Rank, s.Thread)
 		}
-		printf(w.Writer, `,"name":%q,"args":{"rank":%d,"thread":%d}}`, name, s.Rank, s.Thread)
+		printf(w.Writer, `,"name":%s,"args":{"rank":%d,"thread":%d}}`, jsonString(name), s.Rank, s.Thread)
 	}
 	for _, call := range e.Calls {
-		w.slice("call", callTrack(call.Rank), call.Enter, call.Leave)
+		w.slice("call", w.trackOf(call.Rank, call.Thread, false), call.Enter, call.Leave)
 		w.Write(w.region(call.Path))
 	}
-	// The waits of further threads get ids beyond those of all ranks.
-	further := waitTrack(trace.Rank(w.run.Summary.Ranks))
-	for i, wait := range e.Waits {
-		on := waitTrack(wait.Rank)
-		if wait.Thread > 0 {
-			if i == 0 || wait.Rank != e.Waits[i-1].Rank || wait.Thread != e.Waits[i-1].Thread {
-				further = track{on.process, further.thread + 1}
-				w.name("thread_name", further, fmt.Sprint("waits of thread ", wait.Thread))
-			}
-			on = further
-		}
-		w.slice("wait", on, wait.Start, wait.Stop())
+	for _, wait := range e.Waits {
+		w.slice("wait", w.trackOf(wait.Rank, wait.Thread, true), wait.Start, wait.Stop())
 		printf(w.Writer, `,"name":%q,"args":{"metric":%q,"thread":%d,"cause":%d,"cause_thread":%d,"seconds":%g}}`,
 			wait.Metric.Info().Title, wait.Metric.Name(), wait.Thread, wait.Cause, wait.CauseThread, w.run.Seconds(wait.Length))
 	}
 	for id, m := range e.Messages {
 		// An arrow needs a call at both its ends.
 		if min(m.Sent, m.Received) >= w.window.From && max(m.Sent, m.Received) < w.window.To {
-			w.event("s", "message", callTrack(m.From), m.Sent)
+			w.event("s", "message", w.trackOf(m.From, m.FromThread, false), m.Sent)
 			printf(w.Writer, `,"name":"message","id":%d,"args":{"bytes":%d,"tag":%d}}`, id+1, m.Bytes, m.Tag)
-			w.event("f", "message", callTrack(m.To), m.Received)
+			w.event("f", "message", w.trackOf(m.To, m.ToThread, false), m.Received)
 			printf(w.Writer, `,"name":"message","id":%d,"bp":"e"}`, id+1)
 		}
 	}
@@ -165,7 +182,7 @@ func (w *eventWriter) write(e *timeline.Excerpt) {
 }
 
 func (w *eventWriter) name(what string, t track, name string) {
-	printf(w.Writer, ",\n"+`{"ph":"M","name":%q,"pid":%d,"tid":%d,"args":{"name":%q}}`, what, t.process, t.thread, name)
+	printf(w.Writer, ",\n"+`{"ph":"M","name":%q,"pid":%d,"tid":%d,"args":{"name":%s}}`, what, t.process, t.thread, jsonString(name))
 }
 
 // region is the end of a call's event.

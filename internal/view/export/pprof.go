@@ -22,7 +22,7 @@ const (
 
 	valueTypeType, valueTypeUnit                                                  = 1, 2
 	sampleLocations, sampleValues, sampleLabel                                    = 1, 2, 3
-	labelKey, labelNumber, labelUnit                                              = 1, 3, 4
+	labelKey, labelString, labelNumber, labelUnit                                 = 1, 2, 3, 4
 	mappingID, mappingFile, mappingHasFunctions, mappingHasFiles, mappingHasLines = 1, 5, 7, 8, 9
 	locationID, locationMapping, locationLine                                     = 1, 2, 4
 	lineFunction, lineNumber                                                      = 1, 2
@@ -137,6 +137,10 @@ func (w *pprofWriter) samples(column int) error {
 		scale = nanosecondsPerSecond
 	}
 	rank, thread := w.string("rank"), w.string("thread")
+	var stream int64
+	if w.queues != nil {
+		stream = w.string("stream")
+	}
 	zeros := make([]byte, len(w.metrics))
 	var sample, part message
 	// The label has a unit, as pprof drops a bare zero.
@@ -154,7 +158,10 @@ func (w *pprofWriter) samples(column int) error {
 		part = append(part, zeros[column+1:]...)
 		sample = sample.bytes(sampleValues, part)
 		label(rank, c.Rank)
-		if w.Summary.Threads > w.Summary.Ranks {
+		if w.queues.IsStream(trace.Rank(c.Rank), c.Thread) {
+			part = part[:0].number(labelKey, stream).number(labelString, w.string(w.queues.Name(trace.Rank(c.Rank), c.Thread)))
+			sample = sample.bytes(sampleLabel, part)
+		} else if w.Summary.HostThreads() > w.Summary.Ranks {
 			label(thread, c.Thread)
 		}
 		w.put(profileSample, sample)

@@ -85,7 +85,12 @@ func (w writer) title() {
 		w.Paragraph("", "All figures cover only the time "+w.Scope+".")
 	}
 	threads := ""
-	if w.summary.Threads > w.summary.Ranks {
+	switch s := w.summary; {
+	case s.GPUs != nil && s.HostThreads() > s.Ranks:
+		threads = " with all its threads and its GPU's streams, which run side by side"
+	case s.GPUs != nil:
+		threads = " with its GPU's streams, which run beside the host"
+	case s.Threads > s.Ranks:
 		threads = " with all its threads"
 	}
 	w.Paragraph("", w.summary.Sayf("Times are one rank's%s, and shares are of the %s that the mean rank recorded. Calls, bytes and counters are sums over all ranks.",

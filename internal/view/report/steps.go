@@ -68,17 +68,17 @@ func (w writer) stepChanges() (words []string) {
 	switch {
 	case w.Recorded() < 2:
 	case b.Kind == result.Even:
-		words = append(words, w.Say("No rank lags behind the others."))
+		words = append(words, w.Say("No rank has much more work than the others."))
 	case b.RankSteps == s.Count:
-		words = append(words, w.Sayf("Rank %d is the slowest in every step.", b.Rank))
+		words = append(words, w.Sayf("Rank %d has the most work in every step.", b.Rank))
 	case b.RankSteps == b.Steps:
-		words = append(words, w.Sayf("Rank %d is the slowest in the %s.", b.Rank, uneven))
+		words = append(words, w.Sayf("Rank %d has the most work in the %s.", b.Rank, uneven))
 	case b.Kind == result.SameRank:
-		words = append(words, w.Sayf("Rank %d is the slowest in %s of the %s.", b.Rank, text.Count(b.RankSteps), uneven))
+		words = append(words, w.Sayf("Rank %d has the most work in %s of the %s.", b.Rank, text.Count(b.RankSteps), uneven))
 	case b.Kind == result.SameRanks:
-		words = append(words, w.Sayf("The same ranks are slow throughout; rank %d is the slowest in %s of the %s.", b.Rank, text.Count(b.RankSteps), uneven))
+		words = append(words, w.Sayf("The same ranks are busiest throughout; rank %d has the most work in %s of the %s.", b.Rank, text.Count(b.RankSteps), uneven))
 	default:
-		words = append(words, w.Sayf("The slow rank changes: none is the slowest in more than %s of the %s.", text.Count(b.RankSteps), uneven))
+		words = append(words, w.Sayf("The busiest rank changes: none has the most work in more than %s of the %s.", text.Count(b.RankSteps), uneven))
 	}
 	return words
 }

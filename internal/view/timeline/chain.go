@@ -26,15 +26,20 @@ const (
 	lookBack = 3
 )
 
-// WaitAt finds the wait that fills most of a span of the time of a rank's first thread, or nil.
+// WaitAt finds the wait that fills most of a span of the time of a rank's first thread and its queues, or nil.
 func (j *Job) WaitAt(rank trace.Rank, from, to trace.Ticks) (*result.Wait, error) {
+	return j.WaitOn(rank, MainAndQueues, from, to)
+}
+
+// WaitOn is WaitAt for one thread, or for MainAndQueues.
+func (j *Job) WaitOn(rank trace.Rank, thread int64, from, to trace.Ticks) (*result.Wait, error) {
 	if !j.hasRank(rank) {
 		return nil, nil
 	}
 	var found *result.Wait
 	var most trace.Ticks
 	to = max(to, from+1)
-	err := j.eachWait(Window{from, to, []trace.Rank{rank}}, 0, func(_ int, w *result.Wait) {
+	err := j.eachWait(Window{from, to, []trace.Rank{rank}}, thread, func(_ int, w *result.Wait) {
 		if part := min(w.Stop(), to) - max(w.Start, from); part > most {
 			found, most = new(*w), part
 		}
@@ -86,12 +91,14 @@ func (j *Job) Follow(ctx context.Context, wait result.Wait) (*Chain, error) {
 }
 
 // waitsUntil returns a thread's latest waits that had ended by some time, in the order of their ends.
+// Those of a first thread and its queues go together.
 func (j *Job) waitsUntil(rank trace.Rank, thread int64, until trace.Ticks) ([]result.Wait, error) {
+	thread = j.side(rank, thread)
 	zones := j.zonesOf(Window{-trace.MaxTicks, until, []trace.Rank{rank}}, thread)
 	var waits []result.Wait
 	err := j.eachWaitPage(zones[max(0, len(zones)-lookBack):], func(page []result.Wait) {
 		for _, w := range page {
-			if w.Rank == rank && w.Thread == thread && w.Stop() <= until {
+			if w.Rank == rank && j.isAmong(rank, w.Thread, thread) && w.Stop() <= until {
 				waits = append(waits, w)
 			}
 		}
@@ -152,6 +159,8 @@ func lastMeeting(wait *result.Wait, own, causes []result.Wait) trace.Ticks {
 type Work struct {
 	Path          int
 	Cause, Waiter trace.Ticks
+	// Thread is the cause's that did it.
+	Thread int64
 }
 
 // Origin finds the computation that started a chain: the call path in which the last cause's thread spent most
@@ -159,16 +168,11 @@ type Work struct {
 // It is also nil if the cause is a worker whose work explains less than half of the wait, as when it was forked late.
 func (j *Job) Origin(ctx context.Context, source Source, chain *Chain) (*Work, error) {
 	last := chain.Waits[len(chain.Waits)-1]
+	if j.Queues != nil && j.side(last.Cause, last.CauseThread) == MainAndQueues && last.Rank != last.Cause {
+		return j.originOnQueues(ctx, source, chain)
+	}
 	profile := func(rank trace.Rank, thread int64, until trace.Ticks) ([]trace.Ticks, error) {
-		window := Window{min(chain.Since, until), until, []trace.Rank{rank}}
-		d, err := j.read(ctx, source, Query{Window: window, Profile: true, Thread: thread})
-		if err != nil {
-			return nil, err
-		}
-		if thread > 0 {
-			d.Profile[0] = 0 // A worker is idle there.
-		}
-		return d.Profile, nil
+		return j.profile(ctx, source, Lane{rank, thread}, chain.Since, until)
 	}
 	cause, err := profile(last.Cause, last.CauseThread, last.Stop())
 	if err != nil {
@@ -201,13 +205,71 @@ func (j *Job) Origin(ctx context.Context, source Source, chain *Chain) (*Work, e
 			excess /= 4
 		}
 		if excess > most {
-			origin, most = &Work{path, cause[path], waiter[path]}, excess
+			origin, most = &Work{path, cause[path], waiter[path], last.CauseThread}, excess
 		}
 	}
 	if last.CauseThread > 0 && 2*explained < last.Length {
 		return nil, nil
 	}
 	return origin, nil
+}
+
+// profile is a lane's time in each call path.
+func (j *Job) profile(ctx context.Context, source Source, lane Lane, from, to trace.Ticks) ([]trace.Ticks, error) {
+	d, err := j.read(ctx, source, Query{Window: Window{min(from, to), to, []trace.Rank{lane.Rank}}, Profile: true, Thread: lane.Thread})
+	if err != nil {
+		return nil, err
+	}
+	if lane.Thread > 0 {
+		d.Profile[0] = 0 // A worker is idle there.
+	}
+	return d.Profile, nil
+}
+
+// originOnQueues compares two ranks with all their queues. The host runs beside its GPU, so it is blamed only if the GPU's work explains less than half of the wait.
+func (j *Job) originOnQueues(ctx context.Context, source Source, chain *Chain) (*Work, error) {
+	last := chain.Waits[len(chain.Waits)-1]
+	works, most := make([]Work, len(j.Tree)), make([]trace.Ticks, len(j.Tree))
+	for _, rank := range []trace.Rank{last.Cause, last.Rank} {
+		until := last.Start
+		if rank == last.Cause {
+			until = last.Stop()
+		}
+		for _, lane := range append(j.queuesOf([]trace.Rank{rank}), Lane{Rank: rank}) {
+			times, err := j.profile(ctx, source, lane, chain.Since, until)
+			if err != nil {
+				return nil, err
+			}
+			for path, time := range times {
+				if w := &works[path]; rank != last.Cause {
+					w.Waiter += time
+				} else if w.Path, w.Cause = path, w.Cause+time; time > most[path] {
+					w.Thread, most[path] = lane.Thread, time
+				}
+			}
+		}
+	}
+	var onGPU, onHost Work
+	var explained trace.Ticks
+	for path, communicates := range j.Tree.InCommunication() {
+		w, best := works[path], &onHost
+		if communicates || j.Tree[path].Paradigm == trace.GPU {
+			continue
+		}
+		if kind := j.Tree[path].Paradigm; kind == trace.Kernel || kind == trace.Copy {
+			best, explained = &onGPU, explained+w.Cause-w.Waiter
+		}
+		if w.Cause-w.Waiter > best.Cause-best.Waiter {
+			*best = w
+		}
+	}
+	switch {
+	case onGPU.Cause > 0 && (2*explained >= last.Length || onHost.Cause == 0):
+		return &onGPU, nil
+	case onHost.Cause > 0:
+		return &onHost, nil
+	}
+	return nil, nil
 }
 
 // Path finds a call path by its names, and among call sites by its source.
@@ -225,7 +287,7 @@ func (j *Job) Path(place result.Place) (path int, found bool) {
 const relevance = 4
 
 // Moment finds the wait that shows a finding best, or nil: the longest that its ranks caused,
-// where one that concerns its call path counts for more. It is on a first thread, so a frame shows it.
+// where one that concerns its call path counts for more. It is on a first thread or a queue, so a frame shows it.
 func (j *Job) Moment(ctx context.Context, f *result.Finding) (*result.Wait, error) {
 	stored, err := j.overview()
 	if err != nil {
@@ -246,7 +308,7 @@ func (j *Job) Moment(ctx context.Context, f *result.Finding) (*result.Wait, erro
 			for i := range waits {
 				w := &waits[i]
 				score := min(w.Stop(), to) - max(w.Start, from)
-				if w.Thread > 0 || score <= 0 || relevance*score < most {
+				if !j.isAmong(w.Rank, w.Thread, MainAndQueues) || score <= 0 || relevance*score < most {
 					continue
 				}
 				if _, caused := slices.BinarySearch(f.Ranks, int(w.Cause)); !caused && len(f.Ranks) > 0 && !under[w.Path] {

@@ -16,7 +16,7 @@ func (j *Job) chooseRanks(f *Frame, onPath map[trace.Rank]trace.Ticks) ([]trace.
 	switch {
 	case f.Group == 1:
 		return chosen, nil
-	case f.Group < j.Layout.Group:
+	case f.Group < j.Layout.Group || j.Queues != nil:
 		err = j.chooseByWaits(f, chosen)
 	default:
 		err = j.chooseByOverview(f, chosen)
@@ -37,7 +37,7 @@ func (j *Job) chooseByWaits(f *Frame, chosen []trace.Rank) error {
 	for rank := f.First; j.hasRank(rank) && len(idle) < f.Rows*f.Group; rank++ {
 		w.Ranks, idle = append(w.Ranks, rank), append(idle, f.To-min(max(j.Layout.LastOf[rank], f.From), f.To))
 	}
-	err := j.eachWait(w, 0, func(i int, wait *result.Wait) { idle[i] += min(wait.Stop(), f.To) - max(wait.Start, f.From) })
+	err := j.eachWait(w, MainAndQueues, func(i int, wait *result.Wait) { idle[i] += min(wait.Stop(), f.To) - max(wait.Start, f.From) })
 	for i, rank := range w.Ranks {
 		if best := &chosen[i/f.Group]; idle[i] < idle[*best-f.First] {
 			*best = rank

@@ -20,6 +20,8 @@ type Query struct {
 	Profile bool
 	// Thread is the thread of each rank to look at. One other than 0 gives only a Profile.
 	Thread int64
+	// Queues asks for the pixels and the calls of each rank's queues too.
+	Queues bool
 	// Teams reads the records of teams, so a worker's call paths continue those of its forks. A Job sets it.
 	Teams bool
 	// Shifts corrects the clock of each of Ranks, or is nil. A Job sets it.
@@ -29,8 +31,9 @@ type Query struct {
 // Detail answers a Query. Its call paths are numbered by Tree, whose regions have only names.
 type Detail struct {
 	Tree result.CallTree
-	// Pixels holds, row by row, the call path that fills most of each column, or NoPath.
+	// Pixels holds, row by row, the call path that fills most of each column, or NoPath. The rows of the Queues follow those of all ranks.
 	Pixels   []int32
+	Queues   []Lane
 	Calls    []Call
 	Messages []Message
 	// AllCalls and AllMessages say that the lists are given.
@@ -41,14 +44,21 @@ type Detail struct {
 	Last []trace.Ticks
 }
 
+// Lane is a thread of a rank.
+type Lane struct {
+	Rank   trace.Rank
+	Thread int64
+}
+
 // NoPath stands for a time at which a rank was not recorded.
 const NoPath = -1
 
-// Call is one visit to a call path on a rank's first thread. It is whole, even where it reaches beyond the window.
+// Call is one visit to a call path on a rank's first thread or on a queue. It is whole, even where it reaches beyond the window.
 type Call struct {
 	Rank         trace.Rank
 	Enter, Leave trace.Ticks
 	Path         int
+	Thread       int64
 }
 
 // A Source answers queries about the trace of one job.
@@ -79,6 +89,7 @@ func readBlock[T any](r *reading, b *block, rows []T) []T {
 func (r *reading) answer() *Detail {
 	d := &Detail{Tree: result.CallTree{{}}, AllCalls: r.MaxCalls > 0}
 	children, scale := map[child]int{}, newScale(r.From, r.To, r.Columns)
+	var ofQueues []int32
 	for row, t := range r.tracks {
 		paths := make([]int, len(t.tree))
 		for own := 1; own < len(t.tree); own++ {
@@ -89,17 +100,30 @@ func (r *reading) answer() *Detail {
 			}
 		}
 		d.Last = append(d.Last, t.last)
-		if r.Columns > 0 {
-			d.Pixels = r.paint(d.Pixels, t, paths, scale)
+		shown := []*track{t}
+		if i := slices.IndexFunc(t.queues, func(queue *track) bool { return queue.thread == r.Thread }); i >= 0 {
+			shown[0] = t.queues[i]
+		} else if r.Queues {
+			shown = append(shown, t.queues...)
 		}
 		if r.Profile {
 			d.Profile = append(d.Profile, make([]trace.Ticks, len(d.Tree)-len(d.Profile))...)
-			r.eachSpan(t, func(path int64, from, to trace.Ticks) { d.Profile[paths[path]] += to - from })
+			r.eachSpan(shown[0], func(path int64, from, to trace.Ticks) { d.Profile[paths[path]] += to - from })
 		}
-		if d.AllCalls {
-			d.Calls, d.AllCalls = r.calls(d.Calls, row, paths)
+		for i, t := range shown {
+			pixels := &d.Pixels
+			if i > 0 {
+				pixels, d.Queues = &ofQueues, append(d.Queues, Lane{r.Ranks[row], t.thread})
+			}
+			if r.Columns > 0 {
+				*pixels = r.paint(*pixels, t, paths, scale, i > 0)
+			}
+			if d.AllCalls {
+				d.Calls, d.AllCalls = r.calls(d.Calls, r.Ranks[row], t, paths)
+			}
 		}
 	}
+	d.Pixels = append(d.Pixels, ofQueues...)
 	if r.MaxMessages > 0 {
 		d.Messages, d.AllMessages = r.messages(r.MaxMessages)
 	}
@@ -119,8 +143,8 @@ func (r *reading) eachSpan(t *track, visit func(path int64, from, to trace.Ticks
 	}
 }
 
-// paint appends a row of pixels.
-func (r *reading) paint(pixels []int32, t *track, paths []int, scale scale) []int32 {
+// paint appends a row of pixels. A queue has NoPath where it is mostly idle.
+func (r *reading) paint(pixels []int32, t *track, paths []int, scale scale, isQueue bool) []int32 {
 	pixels = append(pixels, slices.Repeat([]int32{NoPath}, r.Columns)...)
 	row := pixels[len(pixels)-r.Columns:]
 	// spent is each path's time in the column that it was last seen in.
@@ -130,6 +154,10 @@ func (r *reading) paint(pixels []int32, t *track, paths []int, scale scale) []in
 	}, len(paths))
 	column, most := 0, trace.Ticks(0)
 	r.eachSpan(t, func(path int64, from, to trace.Ticks) {
+		shown := int32(paths[path])
+		if isQueue && path == 0 {
+			shown = NoPath
+		}
 		for s := &spent[path]; from < to; {
 			for from >= scale[column+1] {
 				column, most = column+1, 0
@@ -139,7 +167,7 @@ func (r *reading) paint(pixels []int32, t *track, paths []int, scale scale) []in
 			}
 			until := min(to, scale[column+1])
 			if s.time += until - from; s.time > most {
-				row[column], most = int32(paths[path]), s.time
+				row[column], most = shown, s.time
 			}
 			from = until
 		}
@@ -148,8 +176,7 @@ func (r *reading) paint(pixels []int32, t *track, paths []int, scale scale) []in
 }
 
 // calls appends a rank's calls that overlap the window, callers first. It is false if that passes MaxCalls.
-func (r *reading) calls(calls []Call, row int, paths []int) ([]Call, bool) {
-	t, rank := r.tracks[row], r.Ranks[row]
+func (r *reading) calls(calls []Call, rank trace.Rank, t *track, paths []int) ([]Call, bool) {
 	first, end := t.within(&r.Window)
 	if first == end {
 		return calls, true
@@ -158,7 +185,7 @@ func (r *reading) calls(calls []Call, row int, paths []int) ([]Call, bool) {
 	var own []Call
 	var stack []int
 	for open := t.changes[first].open; open != nil; open = open.caller {
-		stack, own = append(stack, len(own)), append(own, Call{rank, open.enter, open.leave, int(open.path)})
+		stack, own = append(stack, len(own)), append(own, Call{rank, open.enter, open.leave, int(open.path), t.thread})
 	}
 	slices.Reverse(own)
 	for b := first; b < end; b++ {
@@ -166,7 +193,7 @@ func (r *reading) calls(calls []Call, row int, paths []int) ([]Call, bool) {
 		for i, next := range r.changes[1:] {
 			switch before := r.changes[i].Path; {
 			case next.Path > before:
-				stack, own = append(stack, len(own)), append(own, Call{rank, next.Time, next.Time, int(next.Path)})
+				stack, own = append(stack, len(own)), append(own, Call{rank, next.Time, next.Time, int(next.Path), t.thread})
 			case next.Path < before:
 				top := stack[len(stack)-1]
 				stack, own[top].Leave = stack[:len(stack)-1], next.Time

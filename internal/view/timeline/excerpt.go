@@ -15,7 +15,7 @@ import (
 // Excerpt is all that happened in a window. Its call paths are those of Job.Tree, which
 // gives each call's stack. Whatever overlaps the window is given whole.
 type Excerpt struct {
-	// Calls is ordered by rank and then by Enter, with callers before their callees.
+	// Calls is ordered by rank, thread and Enter, with callers before their callees.
 	Calls []Call
 	// Messages holds those among the window's ranks that have an end in it, by the time of sending.
 	Messages []Message
@@ -30,7 +30,7 @@ var ErrTooMuch = errors.New("the window holds too many calls or messages")
 
 // Excerpt reads a window of up to MaxRanks ranks, if it has at most limit calls and as many messages.
 func (j *Job) Excerpt(ctx context.Context, source Source, w Window, limit int) (*Excerpt, error) {
-	detail, err := j.read(ctx, source, Query{Window: w, MaxCalls: limit, MaxMessages: limit})
+	detail, err := j.read(ctx, source, Query{Window: w, MaxCalls: limit, MaxMessages: limit, Queues: true})
 	if err != nil {
 		return nil, err
 	}

@@ -14,6 +14,8 @@ type View struct {
 	// First and Last are both included.
 	First, Last   trace.Rank
 	Columns, Rows int
+	// Lanes is how many rows there is room for, if ranks get one for each of their queues too.
+	Lanes int
 }
 
 // Frame is a picture that covers a view, and may reach a little beyond it.
@@ -22,6 +24,8 @@ type Frame struct {
 	// Row 0 starts at the rank First, and each row stands for Group ranks.
 	First                trace.Rank
 	Group, Rows, Columns int
+	// Queues has those of all the ranks, or none. Each has a further row, after the Rows.
+	Queues []Lane
 	// The next three hold a value for each pixel, row by row, as in result.Pixel. Paths may be NoPath.
 	Paths            []int32
 	Waiting, Metrics []uint8
@@ -29,6 +33,8 @@ type Frame struct {
 	Ranks []int32
 	// Critical is the rank that the critical path runs on in each column, on any of its threads, or -1.
 	Critical []int32
+	// CriticalThreads has the thread.
+	CriticalThreads []int32
 	// Exact is set if the frame was read from the trace. It then has the calls and the messages too, if they are few.
 	Exact                 bool
 	Calls                 []Call
@@ -72,7 +78,8 @@ func (j *Job) Draw(ctx context.Context, source Source, v View) (*Frame, error) {
 	f := newFrame(v, 1)
 	bins := j.Layout.Bin(v.To-1) - j.Layout.Bin(v.From) + 1
 	finer := f.Group < j.Layout.Group || bins < fewBins || f.Group == 1 && (2*bins < v.Columns || j.Summary.Events <= cheapEvents)
-	if source == nil || !finer {
+	// The overview knows only first threads, which in a run with queues do little of the work and the waiting.
+	if source == nil || !finer && j.Queues == nil {
 		return j.drawOverview(v)
 	}
 	f.Columns, f.Exact = int(min(trace.Ticks(v.Columns), v.To-v.From)), true
@@ -84,7 +91,10 @@ func (j *Job) Draw(ctx context.Context, source Source, v View) (*Frame, error) {
 	if w.Ranks, err = j.chooseRanks(f, onPath); err != nil {
 		return nil, err
 	}
-	q := Query{Window: w, Columns: f.Columns, MaxCalls: shownCalls}
+	q := Query{Window: w, Columns: f.Columns, MaxCalls: shownCalls, Queues: j.hasRoomForQueues(f, v)}
+	if q.Queues {
+		f.Queues = j.queuesOf(w.Ranks)
+	}
 	if f.Group == 1 {
 		q.MaxMessages = shownMessages
 	}
@@ -97,11 +107,43 @@ func (j *Job) Draw(ctx context.Context, source Source, v View) (*Frame, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !slices.Equal(d.Queues, f.Queues) {
+		return nil, &TraceError{j.Summary.Trace, errChanged}
+	}
 	f.Paths, f.Calls, f.Messages, f.AllCalls, f.AllMessages = d.Pixels, d.Calls, d.Messages, d.AllCalls, d.AllMessages
 	for _, rank := range w.Ranks {
 		f.Ranks = append(f.Ranks, int32(rank))
 	}
 	return f, nil
+}
+
+// hasRoomForQueues reports whether each rank can be as tall as the one with the most needs.
+func (j *Job) hasRoomForQueues(f *Frame, v View) bool {
+	most := 0
+	for row := 0; row < f.Rows && f.Group == 1; row++ {
+		queues, _ := j.Queues.Of(f.First + trace.Rank(row))
+		most = max(most, len(queues))
+	}
+	return most > 0 && f.Rows*(1+most) <= min(v.Lanes, MaxRanks)
+}
+
+func (j *Job) queuesOf(ranks []trace.Rank) (all []Lane) {
+	for _, rank := range ranks {
+		queues, first := j.Queues.Of(rank)
+		for i := range queues {
+			all = append(all, Lane{rank, first + int64(i)})
+		}
+	}
+	return all
+}
+
+// QueueRows gives the row of each of the frame's Queues.
+func (f *Frame) QueueRows() map[Lane]int {
+	rows := map[Lane]int{}
+	for i, lane := range f.Queues {
+		rows[lane] = f.Rows + i
+	}
+	return rows
 }
 
 func (j *Job) drawOverview(v View) (*Frame, error) {
@@ -149,25 +191,29 @@ func (j *Job) mergeRow(merged, stored []pixel, f *Frame, row, first, end int) []
 
 // drawCritical gives each column to the segment that fills most of it. It returns each rank's time on the path.
 func (j *Job) drawCritical(f *Frame) (map[trace.Rank]trace.Ticks, error) {
-	f.Critical = slices.Repeat([]int32{-1}, f.Columns)
+	f.Critical, f.CriticalThreads = slices.Repeat([]int32{-1}, f.Columns), make([]int32, f.Columns)
 	scale, longest := newScale(f.From, f.To, f.Columns), make([]trace.Ticks, f.Columns)
 	onPath := map[trace.Rank]trace.Ticks{}
 	return onPath, j.eachSegment(f.From, f.To, func(s result.Segment) {
 		scale.each(s.From, s.To, func(column int, part trace.Ticks) {
 			onPath[s.Rank] += part
 			if part > longest[column] || part == longest[column] && int32(s.Rank) < f.Critical[column] {
-				longest[column], f.Critical[column] = part, int32(s.Rank)
+				longest[column], f.Critical[column], f.CriticalThreads[column] = part, int32(s.Rank), int32(s.Thread)
 			}
 		})
 	})
 }
 
 func (j *Job) drawWaits(f *Frame, w Window) error {
-	f.Waiting, f.Metrics = make([]uint8, f.Rows*f.Columns), make([]uint8, f.Rows*f.Columns)
+	pixels, queueRows := (f.Rows+len(f.Queues))*f.Columns, f.QueueRows()
+	f.Waiting, f.Metrics = make([]uint8, pixels), make([]uint8, pixels)
 	scale := newScale(f.From, f.To, f.Columns)
-	// A rank's waits come together, so one row of sums is enough.
+	// A rank's waits and a lane's come together, so one row of sums is enough.
 	sums, current := make([]struct{ all, longest trace.Ticks }, f.Columns), -1
-	return j.eachWait(w, 0, func(row int, wait *result.Wait) {
+	return j.eachWait(w, MainAndQueues, func(row int, wait *result.Wait) {
+		if wait.Thread > 0 && len(f.Queues) > 0 {
+			row = queueRows[Lane{wait.Rank, wait.Thread}]
+		}
 		if row != current {
 			clear(sums)
 			current = row

@@ -12,6 +12,7 @@ import (
 
 	"longpole/internal/result"
 	"longpole/internal/trace"
+	"longpole/internal/view/lanes"
 )
 
 // Job is a stored analysis, opened for looking at. It is safe for concurrent use.
@@ -19,6 +20,7 @@ type Job struct {
 	Summary *result.Summary
 	Tree    result.CallTree
 	Layout  *result.Layout
+	Queues  lanes.Queues
 
 	pages                   result.PageReader
 	waitZones, segmentZones []result.Zone
@@ -46,6 +48,11 @@ func Open(summary *result.Summary, pages result.PageReader) (*Job, error) {
 	if j.shifts, err = result.ReadShifts(pages); err != nil {
 		return nil, err
 	}
+	if j.Queues, err = lanes.Read(pages, summary.Ranks); err != nil {
+		return nil, err
+	}
+	// A GPU may work on after its host's last record.
+	j.Layout.Last = max(j.Layout.Last, j.Layout.Ended)
 	if j.shifts != nil && len(j.shifts) != summary.Ranks {
 		return nil, j.damaged("correction of the clocks")
 	}
@@ -104,11 +111,30 @@ func (w *Window) overlaps(from, to trace.Ticks) bool {
 	return from < w.To && (to > w.From || from >= w.From)
 }
 
-// anyThread stands for all threads of a rank.
-const anyThread = -1
+// These stand for several threads of a rank. A row that has no room for the rank's queues shows the waits of MainAndQueues.
+const (
+	anyThread     = -1
+	MainAndQueues = -2
+)
+
+// isAmong reports whether a rank's thread is the wanted one, or one of those that it stands for.
+func (j *Job) isAmong(rank trace.Rank, thread, wanted int64) bool {
+	return thread == wanted || wanted == anyThread || wanted == MainAndQueues && (thread == 0 || j.Queues.At(rank, thread) != nil)
+}
+
+// side is the threads that act as one towards other ranks.
+func (j *Job) side(rank trace.Rank, thread int64) int64 {
+	if j.isAmong(rank, thread, MainAndQueues) {
+		return MainAndQueues
+	}
+	return thread
+}
 
 // zonesOf lists the pages of waits that may have some of a thread in the window.
 func (j *Job) zonesOf(w Window, thread int64) []result.Zone {
+	if thread == MainAndQueues && j.Queues == nil {
+		thread = 0
+	}
 	var zones []result.Zone
 	for _, z := range j.waitZones {
 		if !w.overlaps(z.From, z.To) {
@@ -118,7 +144,7 @@ func (j *Job) zonesOf(w Window, thread int64) []result.Zone {
 		for ; at < len(w.Ranks) && w.Ranks[at] <= z.LastRank; at++ {
 			rank := w.Ranks[at]
 			beside := rank == z.FirstRank && thread < z.FirstThread || rank == z.LastRank && thread > z.LastThread
-			if int64(j.Layout.ShardOf[rank]) == z.Shard && (thread == anyThread || !beside) {
+			if int64(j.Layout.ShardOf[rank]) == z.Shard && (thread < 0 || !beside) {
 				zones = append(zones, z)
 				break
 			}
@@ -137,7 +163,7 @@ func (j *Job) eachWait(w Window, thread int64, visit func(row int, wait *result.
 				rank = wait.Rank
 				row, wanted = slices.BinarySearch(w.Ranks, rank)
 			}
-			if wanted && (thread == anyThread || wait.Thread == thread) && w.overlaps(wait.Start, wait.Stop()) {
+			if wanted && j.isAmong(rank, wait.Thread, thread) && w.overlaps(wait.Start, wait.Stop()) {
 				visit(row, wait)
 			}
 		}

@@ -10,7 +10,8 @@ import (
 
 // Message is a send matched with its receive.
 type Message struct {
-	From, To trace.Rank
+	From, To             trace.Rank
+	FromThread, ToThread int64
 	// Sent is when the send started, and Received when the receive completed.
 	Sent, Received trace.Ticks
 	Bytes          int64
@@ -24,6 +25,7 @@ type messageEnd struct {
 	// Number counts the rank's earlier ends with the same envelope, in the order in which they started.
 	Number int64
 	Bytes  int64
+	Thread int64
 }
 
 type envelope struct {
@@ -39,11 +41,16 @@ type numberer struct {
 	write func([]messageEnd)
 	// threaded ranks hold their events back until those of all threads can be put in order.
 	threaded bool
-	held     []trace.Event
+	held     []heldEvent
 	// queue is in the order of starts. An end without a peer is dropped.
 	queue   []messageEnd
 	pending trace.Requests[int]
 	counts  map[envelope]*int64
+}
+
+type heldEvent struct {
+	trace.Event
+	thread int64
 }
 
 func (n *numberer) start(threaded bool, write func([]messageEnd)) {
@@ -51,54 +58,54 @@ func (n *numberer) start(threaded bool, write func([]messageEnd)) {
 	n.pending.Clear()
 }
 
-func endOf(e *trace.Event, sends int64) messageEnd {
-	return messageEnd{Time: e.Time, envelope: envelope{trace.Rank(e.Peer), analysis.ChannelOf(e.Comm, e.Tag), sends}, Bytes: e.Bytes}
+func endOf(e *trace.Event, thread, sends int64) messageEnd {
+	return messageEnd{Time: e.Time, envelope: envelope{trace.Rank(e.Peer), analysis.ChannelOf(e.Comm, e.Tag), sends}, Bytes: e.Bytes, Thread: thread}
 }
 
-func (n *numberer) add(e *trace.Event) {
+func (n *numberer) add(e *trace.Event, thread int64) {
 	if e.Kind > trace.Cancel {
 		return
 	}
 	if n.threaded {
-		n.held = append(n.held, *e)
+		n.held = append(n.held, heldEvent{*e, thread})
 		return
 	}
 	switch e.Kind {
 	case trace.Send:
-		n.queue = append(n.queue, endOf(e, 1))
+		n.queue = append(n.queue, endOf(e, thread, 1))
 	case trace.Receive:
-		n.queue = append(n.queue, endOf(e, 0))
+		n.queue = append(n.queue, endOf(e, thread, 0))
 	case trace.SendStart:
 		n.pending.Start(e.Kind, e.Request, len(n.queue))
-		n.queue = append(n.queue, endOf(e, 1))
+		n.queue = append(n.queue, endOf(e, thread, 1))
 	case trace.ReceivePost:
 		n.pending.Start(e.Kind, e.Request, len(n.queue))
 		n.queue = append(n.queue, messageEnd{envelope: envelope{Peer: trace.NoRank}})
 	default:
-		n.complete(e)
+		n.complete(e, thread)
 	}
 	if len(n.queue) >= blockRows && n.pending.Len() == 0 {
 		n.drain()
 	}
 }
 
-func (n *numberer) complete(e *trace.Event) {
+func (n *numberer) complete(e *trace.Event, thread int64) {
 	switch at, _, ending := n.pending.End(e.Kind, e.Request); {
 	case ending == trace.Cancelled:
 		n.queue[at].Peer = trace.NoRank
 	case e.Kind != trace.ReceiveDone:
 	case ending == trace.Completed:
-		n.queue[at] = endOf(e, 0)
+		n.queue[at] = endOf(e, thread, 0)
 	default:
-		n.queue = append(n.queue, endOf(e, 0))
+		n.queue = append(n.queue, endOf(e, thread, 0))
 	}
 }
 
 func (n *numberer) finish() {
 	n.threaded = false
-	slices.SortStableFunc(n.held, func(a, b trace.Event) int { return cmp.Compare(a.Time, b.Time) })
+	slices.SortStableFunc(n.held, func(a, b heldEvent) int { return cmp.Compare(a.Time, b.Time) })
 	for i := range n.held {
-		n.add(&n.held[i])
+		n.add(&n.held[i].Event, n.held[i].thread)
 	}
 	n.drain()
 }
@@ -141,9 +148,9 @@ type pairing struct {
 
 func (p *pairing) take(e *messageEnd) {
 	if p.found[e.Sends] = true; e.Sends == 1 {
-		p.Sent, p.Bytes = e.Time, e.Bytes
+		p.Sent, p.Bytes, p.FromThread = e.Time, e.Bytes, e.Thread
 	} else {
-		p.Received = e.Time
+		p.Received, p.ToThread = e.Time, e.Thread
 	}
 }
 

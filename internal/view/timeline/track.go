@@ -19,6 +19,9 @@ type track struct {
 	changes, ends []block
 	last          trace.Ticks
 	shift         trace.Shift
+	// queues is for thread 0's track. It has one for each of the rank's queues, which share its tree.
+	queues []*track
+	thread int64
 }
 
 // block locates rows in the cache's file, and bounds their times.
@@ -54,10 +57,15 @@ type recorder struct {
 	err     error
 	// bases has, for each team, the call path from which each of its parallel regions was forked.
 	bases map[uint64][]int64
+	// launches has the call path from which each was made.
+	launches flatmap.Map
+	// outside is indexed by call path: the nearest that is no call of a GPU's runtime.
+	outside []int64
 
-	// The rest is of the thread being read. shown says that it is the track's.
-	shown bool
-	stack trace.Stack[frame]
+	// The rest is of the thread being read. shown is the track that it goes to, or nil.
+	shown   *track
+	isQueue bool
+	stack   trace.Stack[frame]
 	// begun counts its parallel regions by team, and nesting those that are open.
 	begun   map[uint64]int
 	nesting int
@@ -74,16 +82,18 @@ type change struct {
 type frame struct {
 	path  int64
 	enter trace.Ticks
-	// nesting is set in the frame that puts a worker under the call path of its fork.
+	// nesting is set in the frame that puts a worker under the call path of its fork, or a queue under that of a launch.
 	nesting int
 	// kept is set once the call spans the end of a block.
 	kept *openCall
 }
 
 func (r *recorder) record(ctx context.Context, id trackID, shift trace.Shift) (*track, error) {
-	r.track, r.open, r.err = &track{tree: result.CallTree{{}}, shift: shift}, nil, nil
+	r.track, r.open, r.err = &track{tree: result.CallTree{{}}, shift: shift, thread: id.thread}, nil, nil
 	r.changes, r.bases = r.changes[:0], map[uint64][]int64{}
 	r.children.Clear()
+	r.launches.Clear()
+	r.outside = append(r.outside[:0], 0)
 	r.hasMain, r.hasAny = false, false
 	threads := int64(r.trace.Definitions().Processes[id.rank].Threads)
 	r.ends.start(threads > 1, r.writeEnds)
@@ -96,17 +106,30 @@ func (r *recorder) record(ctx context.Context, id trackID, shift trace.Shift) (*
 		}
 	}
 	r.ends.finish()
+	for _, queue := range r.track.queues {
+		queue.tree = r.track.tree
+	}
 	return r.track, r.err
 }
 
 // readThread follows the calls of the track's thread, and of the lower ones, which may have forked it.
+// Thread 0's track follows all threads of a rank with queues, as any may launch their work.
 func (r *recorder) readThread(ctx context.Context, id trackID, thread int64) error {
 	if err := r.reader.Open(id.rank, int(thread)); err != nil {
 		return err
 	}
 	r.stack.Reset(frame{})
-	r.shown, r.begun, r.nesting = thread == id.thread, map[uint64]int{}, 0
-	followed := r.shown || id.teams && thread < id.thread
+	process := &r.trace.Definitions().Processes[id.rank]
+	withQueues := id.thread == 0 && len(process.Queues) > 0
+	r.shown, r.isQueue, r.begun, r.nesting = nil, process.Queue(int(thread)) != nil, map[uint64]int{}, 0
+	r.changes, r.open = r.changes[:0], nil
+	if thread == id.thread {
+		r.shown = r.track
+	} else if withQueues && r.isQueue {
+		r.shown = &track{thread: thread}
+		r.track.queues = append(r.track.queues, r.shown)
+	}
+	followed := r.shown != nil || withQueues || id.teams && thread < id.thread
 	var last trace.Ticks
 	for {
 		n, err := r.reader.Read(r.batch)
@@ -128,9 +151,11 @@ func (r *recorder) readThread(ctx context.Context, id trackID, thread int64) err
 			r.track.last, r.hasMain, r.hasAny = last, thread == 0, true
 		}
 		for i := range r.batch[:n] {
-			if e := &r.batch[i]; e.Kind > trace.Leave && id.thread == 0 {
-				r.ends.add(e)
-			} else if followed {
+			e := &r.batch[i]
+			if e.Kind > trace.Leave && id.thread == 0 {
+				r.ends.add(e, thread)
+			}
+			if followed && (e.Kind <= trace.Leave || id.thread > 0 || withQueues) {
 				r.follow(e)
 			}
 		}
@@ -138,7 +163,7 @@ func (r *recorder) readThread(ctx context.Context, id trackID, thread int64) err
 			return errChanged
 		}
 	}
-	if r.shown && len(r.changes) > 0 {
+	if r.shown != nil && len(r.changes) > 0 {
 		r.close(r.stack.Depth(), last)
 		r.change(last, 0)
 		r.writeChanges()
@@ -161,6 +186,15 @@ func (r *recorder) follow(e *trace.Event) {
 			}
 		}
 		r.nesting = max(0, r.nesting-1)
+	case trace.Launch:
+		r.launches.Put(int64(e.Request<<1>>1), r.outside[r.stack.Top().path])
+	case trace.WorkBegin, trace.WorkEnd:
+		if !r.isQueue {
+			return
+		}
+		if r.close(r.stack.Depth(), e.Time); e.Kind == trace.WorkBegin {
+			r.stack.Enter(trace.NoRegion, frame{path: max(0, r.launches.Get(int64(e.Request<<1>>1))), enter: e.Time, nesting: 1})
+		}
 	}
 }
 
@@ -173,6 +207,9 @@ func (r *recorder) enter(e *trace.Event) {
 		r.children.Put(key, path)
 		// Only what tells regions apart is sent back.
 		region := r.trace.Region(e.Region)
+		if r.outside = append(r.outside, path); region.Paradigm == trace.GPU {
+			r.outside[path] = r.outside[parent]
+		}
 		id := region.Key()
 		region = trace.Region{Name: id.Name, File: id.File, Line: id.Line, Code: trace.Code{CallSite: region.CallSite}}
 		r.track.tree = append(r.track.tree, result.CallPath{Parent: int(parent), Region: region})
@@ -213,7 +250,7 @@ func (r *recorder) close(frames int, at trace.Ticks) {
 
 // change adds a row. It is called before the stack changes.
 func (r *recorder) change(at trace.Ticks, path int64) {
-	if !r.shown {
+	if r.shown == nil {
 		return
 	}
 	if len(r.changes) == blockRows {
@@ -227,10 +264,10 @@ func (r *recorder) writeChanges() {
 	last := r.changes[len(r.changes)-1]
 	b := block{from: r.changes[0].Time, to: last.Time, open: r.open}
 	r.note(writeBlock(r.file, &b, r.changes))
-	r.track.changes = append(r.track.changes, b)
+	r.shown.changes = append(r.shown.changes, b)
 	r.changes = append(r.changes[:0], last)
 	for depth := 1; depth <= r.stack.Depth(); depth++ {
-		if f := r.stack.At(depth); f.kept == nil {
+		if f := r.stack.At(depth); f.kept == nil && f.nesting == 0 {
 			f.kept = &openCall{enter: f.enter, path: f.path, caller: r.stack.At(depth - 1).kept}
 		}
 	}

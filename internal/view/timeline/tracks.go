@@ -98,7 +98,12 @@ func (t *Tracks) Read(ctx context.Context, q Query) (*Detail, error) {
 
 func (t *Tracks) load(ctx context.Context, q *Query) ([]*track, error) {
 	ranks, shifts := q.Ranks, q.Shifts
-	id := func(rank trace.Rank) trackID { return trackID{rank, q.Thread, q.Teams} }
+	id := func(rank trace.Rank) trackID {
+		if t.trace.Definitions().Processes[rank].Queue(int(q.Thread)) != nil {
+			return trackID{rank, 0, q.Teams}
+		}
+		return trackID{rank, q.Thread, q.Teams}
+	}
 	if t.file != nil && (len(t.known) > cachedTracks || t.file.size.Load() > cachedFileBytes) {
 		t.empty()
 	}

@@ -19,7 +19,7 @@ func (r *request) frame(of *run) error {
 	view := timeline.View{
 		From: of.Ticks(p.number("from", of.Seconds(from))), To: of.Ticks(p.number("to", of.Seconds(to))),
 		First: trace.Rank(p.whole("first", 0, of.Summary.Ranks)), Last: trace.Rank(p.whole("last", of.Summary.Ranks-1, of.Summary.Ranks)),
-		Columns: p.whole("columns", 1024, math.MaxInt), Rows: p.whole("rows", 256, math.MaxInt),
+		Columns: p.whole("columns", 1024, math.MaxInt), Rows: p.whole("rows", 256, math.MaxInt), Lanes: p.whole("lanes", 0, math.MaxInt),
 	}
 	if p.err != nil {
 		return p.err
@@ -51,6 +51,12 @@ type framePath struct {
 	Name   string `json:"name"`
 	Source string `json:"source"`
 	Colour string `json:"colour"`
+}
+
+type frameQueue struct {
+	Rank   trace.Rank `json:"rank"`
+	Thread int64      `json:"thread"`
+	Name   string     `json:"name"`
 }
 
 func (t *pathTable) number(path int) int32 {
@@ -92,17 +98,25 @@ func (r *run) encodeFrame(f *timeline.Frame, notice string) map[string]any {
 	for i := range f.Ranks {
 		f.Ranks[i] = (f.Ranks[i] - int32(f.First)) % int32(f.Group)
 	}
-	calls, messages := [][4]float64{}, [][6]float64{}
+	calls, messages, queues, queueRows := [][4]float64{}, [][8]float64{}, []frameQueue{}, f.QueueRows()
+	for _, q := range f.Queues {
+		queues = append(queues, frameQueue{q.Rank, q.Thread, r.Queues.Name(q.Rank, q.Thread)})
+	}
 	for _, c := range f.Calls {
-		row := (c.Rank - f.First) / trace.Rank(f.Group)
+		row := int(c.Rank-f.First) / f.Group
+		if c.Thread > 0 {
+			row = queueRows[timeline.Lane{Rank: c.Rank, Thread: c.Thread}]
+		}
 		calls = append(calls, [4]float64{float64(row), r.Seconds(c.Enter), r.Seconds(c.Leave), float64(table.number(c.Path))})
 	}
 	for _, m := range f.Messages {
-		messages = append(messages, [6]float64{float64(m.From), r.Seconds(m.Sent), float64(m.To), r.Seconds(m.Received), float64(m.Bytes), float64(m.Tag)})
+		messages = append(messages, [8]float64{
+			float64(m.From), r.Seconds(m.Sent), float64(m.To), r.Seconds(m.Received), float64(m.Bytes), float64(m.Tag), float64(m.FromThread), float64(m.ToThread),
+		})
 	}
 	return map[string]any{
 		"from": r.Seconds(f.From), "to": r.Seconds(f.To), "first": f.First, "group": f.Group, "rows": f.Rows, "columns": f.Columns,
-		"exact": f.Exact, "notice": notice, "paths": table.paths, "critical": f.Critical,
+		"exact": f.Exact, "notice": notice, "paths": table.paths, "critical": f.Critical, "criticalThreads": pack(f.CriticalThreads), "queues": queues,
 		"pixels": pack(f.Paths), "offsets": pack(f.Ranks), "waiting": pack(f.Waiting), "kinds": pack(f.Metrics),
 		"calls": calls, "messages": messages, "allMessages": f.AllMessages,
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"longpole/internal/analysis"
 	"longpole/internal/metric"
 	"longpole/internal/text"
 	"longpole/internal/trace"
@@ -39,7 +40,7 @@ func (r *request) timeline(of *run) (any, error) {
 		return nil, err
 	}
 	setup, err := json.Marshal(map[string]any{
-		"url": of.URL(""), "ranks": of.Summary.Ranks, "noun": of.Noun(), "tick": of.Seconds(1), "kinds": kinds,
+		"url": of.URL(""), "ranks": of.Summary.Ranks, "noun": of.Noun(), "tick": of.Seconds(1), "kinds": kinds, "queues": of.Queues != nil,
 		"trace": [2]float64{of.Seconds(begin), of.Seconds(end)},
 		"run":   [2]float64{of.Seconds(from), of.Seconds(to)},
 		"strip": [2]float64{of.Seconds(begin), of.Seconds(of.Layout.Start(waiting.Bins))},
@@ -72,11 +73,14 @@ type link struct {
 	Call        string     `json:"call"`
 	Thread      int64      `json:"thread"`
 	CauseThread int64      `json:"causeThread"`
+	Lane        string     `json:"lane"`
+	CauseLane   string     `json:"causeLane"`
 }
 
 type origin struct {
 	Rank   trace.Rank `json:"rank"`
 	Thread int64      `json:"thread"`
+	Lane   string     `json:"lane"`
 	From   float64    `json:"from"`
 	To     float64    `json:"to"`
 	// The rest is known only from the trace.
@@ -87,11 +91,14 @@ type origin struct {
 	Waiter float64 `json:"waiter"`
 }
 
-// chain explains the wait that fills most of a span of a rank's time.
+// chain explains the wait that fills most of a span of a rank's time, or of one of its threads'.
 func (r *request) chain(of *run) error {
 	p := parameters{request: r}
 	rank, from := p.whole("rank", 0, of.Summary.Ranks), p.number("from", 0)
-	to := p.number("to", from)
+	to, thread := p.number("to", from), timeline.MainAndQueues
+	if r.FormValue("thread") != "" {
+		thread = p.whole("thread", 0, analysis.MaxThreads)
+	}
 	if p.err != nil {
 		return p.err
 	}
@@ -100,7 +107,7 @@ func (r *request) chain(of *run) error {
 		Origin *origin `json:"origin"`
 		Notice string  `json:"notice"`
 	}{Links: []link{}}
-	wait, err := of.WaitAt(trace.Rank(rank), of.Ticks(from), of.Ticks(to))
+	wait, err := of.WaitOn(trace.Rank(rank), int64(thread), of.Ticks(from), of.Ticks(to))
 	if err != nil {
 		return err
 	} else if wait == nil {
@@ -111,7 +118,10 @@ func (r *request) chain(of *run) error {
 		return err
 	}
 	for _, w := range chain.Waits {
-		answer.Links = append(answer.Links, link{w.Rank, w.Cause, of.Seconds(w.Start), of.Seconds(w.Stop()), w.Metric, text.CallPath(of.Tree.Names(int(w.Path)), 2), w.Thread, w.CauseThread})
+		answer.Links = append(answer.Links, link{
+			w.Rank, w.Cause, of.Seconds(w.Start), of.Seconds(w.Stop()), w.Metric, text.CallPath(of.Tree.Names(int(w.Path)), 2),
+			w.Thread, w.CauseThread, of.Queues.Name(w.Rank, w.Thread), of.Queues.Name(w.Cause, w.CauseThread),
+		})
 	}
 	if chain.Cut {
 		answer.Notice = "The chain goes on: choose its last wait to follow it further."
@@ -126,7 +136,8 @@ func (r *request) chain(of *run) error {
 	if answer.Origin = o; work != nil {
 		at := of.Tree.Place(work.Path)
 		o.Call, o.Source, o.Lines = text.CallPath(at.CallPath, 3), text.Safe(at.Source), r.sourceURL(of, work.Path)
-		o.Time, o.Waiter = of.Seconds(work.Cause), of.Seconds(work.Waiter)
+		o.Time, o.Waiter, o.Thread = of.Seconds(work.Cause), of.Seconds(work.Waiter), work.Thread
 	}
+	o.Lane = of.Queues.Name(o.Rank, o.Thread)
 	return r.reply(http.StatusOK, answer)
 }

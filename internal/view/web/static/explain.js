@@ -17,6 +17,8 @@ const small = (words) => element('small', {}, words);
 const swatch = (colour) => element('i', { className: colour });
 /** @param {string} words */
 const capital = (words) => words[0].toUpperCase() + words.slice(1);
+/** @type {(noun: string, rank: number, lane: string) => string} */
+const who = (noun, rank, lane) => `${noun} ${rank}${lane && `, ${lane}`}`;
 
 /**
  * @param {Frame} frame
@@ -25,10 +27,10 @@ const capital = (words) => words[0].toUpperCase() + words.slice(1);
  */
 export function tip(frame, pixel, view) {
   const { noun } = view.setup;
-  const lines = [element('strong', {}, `${capital(noun)} ${pixel.rank} at ${view.instant(pixel.time, view.span / view.width)}`)];
+  const lines = [element('strong', {}, `${capital(who(noun, pixel.rank, pixel.lane))} at ${view.instant(pixel.time, view.span / view.width)}`)];
   if (pixel.top < pixel.bottom) lines.push(small(`shown for ${noun}s ${pixel.top}-${pixel.bottom}`));
   const stack = frame.stack(pixel);
-  if (!stack.length) lines.push(small('not recorded'));
+  if (!stack.length) lines.push(small(pixel.lane ? 'idle' : 'not recorded'));
   if (stack.length > tipDepth) lines.push(small(`${stack.length - tipDepth} more callers`));
   for (const { path, call } of stack.slice(-tipDepth)) {
     const { colour, name } = frame.data.paths[path];
@@ -59,19 +61,17 @@ const jump = (span, reveal, words) => element('button', { className: 'jump', tit
  * @param {Setup} setup
  * @param {(span: Span) => void} reveal
  */
-export function chainPanel({ links, origin, notice }, { noun, kinds }, reveal) {
-  /** @type {(rank: number, thread: number) => string} */
-  const who = (rank, thread) => `${noun} ${rank}${thread ? `, thread ${thread}` : ''}`;
+export function chainPanel({ links, origin, notice }, { noun, kinds, queues }, reveal) {
   /** @param {Link} link */
   const wait = (link) => element('li', {},
-    jump(link, reveal, `${capital(who(link.rank, link.thread))} waited ${duration(link.to - link.from)} for ${who(link.cause, link.causeThread)}`),
+    jump(link, reveal, `${capital(who(noun, link.rank, link.lane))} waited ${duration(link.to - link.from)} for ${who(noun, link.cause, link.causeLane)}`),
     code(link.call), small(kinds[link.kind].title));
   /** @param {Origin} start */
   const work = (start) => {
-    const item = element('li', { id: 'origin' }, jump(start, reveal, `It began on ${who(start.rank, start.thread)}`));
+    const item = element('li', { id: 'origin' }, jump(start, reveal, `It began on ${who(noun, start.rank, start.lane)}`));
     if (!start.call) return item;
     const last = links[links.length - 1];
-    const waiter = who(last.rank, last.thread);
+    const waiter = who(noun, last.rank, queues ? '' : last.lane);
     item.append(code(start.call), ' ',
       start.lines ? element('a', { className: 'source', href: start.lines }, start.source) : element('span', { className: 'source' }, start.source),
       element('p', {}, `This took ${duration(start.time)} there, and ${start.waiter ? duration(start.waiter) : 'no time'} on ${waiter}.`));
@@ -98,10 +98,10 @@ export function stackPanel(frame, pixel, view, reveal) {
     return element('li', {}, element('span', {}, swatch(colour), code(name), small(source)), length);
   });
   let note = stack.length > panelDepth ? `${stack.length - panelDepth} more callers` : '';
-  if (!stack.length) note = 'Nothing was recorded here.';
+  if (!stack.length) note = pixel.lane ? 'It was idle here.' : 'Nothing was recorded here.';
   else if (!stack[0].call) note += ' Zoom in to see how long each call took.';
   return [
-    element('h2', {}, `${capital(frame.setup.noun)} ${pixel.rank} at ${view.instant(pixel.time, frame.step)}`),
+    element('h2', {}, `${capital(who(frame.setup.noun, pixel.rank, pixel.lane))} at ${view.instant(pixel.time, frame.step)}`),
     element('ul', { className: 'stack' }, ...items), small(note),
   ];
 }
@@ -118,6 +118,7 @@ export function status({ data, step }, view) {
   let more = '';
   if (data.group > 1 && data.exact) more = `A row of ${data.group} ${noun}s shows the one that is on the critical path or waits least.`;
   else if (data.group > 1) more = `A row of ${data.group} ${noun}s shows the one that waits least at each moment.`;
+  else if (view.setup.queues && !data.queues.length && data.exact) more = `Show fewer ${noun}s to see the lanes of each.`;
   else if (view.messages && !data.allMessages && !data.notice) more = 'Zoom in to see the messages.';
   return `${parts.join(', ')} ${more}`;
 }

@@ -63,12 +63,20 @@ export class Frame {
     this.offsets = unpack(data.offsets);
     this.waiting = unpack(data.waiting);
     this.kinds = unpack(data.kinds);
+    this.criticalThreads = unpack(data.criticalThreads);
+    /** @type {Map<number, {row: number, thread: number, name: string}[]>} The queues of each rank. */
+    this.queues = new Map();
+    data.queues.forEach(({ rank, thread, name }, i) => this.queues.set(rank, [...this.queuesOf(rank), { row: data.rows + i, thread, name }]));
+    this.mostQueues = Math.max(0, ...[...this.queues.values()].map((queues) => queues.length));
     this.step = (data.to - data.from) / data.columns;
     this.end = data.first + data.rows * data.group;
     /** @type {number[]} */
     this.depths = [];
     for (const path of data.paths) this.depths.push((this.depths[path.parent] ?? -2) + 1);
   }
+
+  /** @param {number} rank */
+  queuesOf(rank) { return this.queues.get(rank) ?? []; }
 
   /** @param {number} column */
   start(column) { return this.data.from + column * this.step; }
@@ -82,16 +90,19 @@ export class Frame {
    * What is shown for a rank at a time. In a row of several ranks, that may be another of them.
    * @param {number} rank
    * @param {number} time
+   * @param {number} [thread] of a queue
    */
-  at(rank, time) {
+  at(rank, time, thread) {
     const { first, group, rows, columns, from } = this.data;
     const row = Math.floor((rank - first) / group);
     const column = Math.floor((time - from) / this.step);
     if (row < 0 || row >= rows || column < 0 || column >= columns) return null;
-    const i = row * columns + column;
+    const queue = this.queuesOf(rank).find((each) => each.thread === thread);
+    const i = (queue?.row ?? row) * columns + column;
     const top = first + row * group;
     return {
-      row, time, from: this.start(column), to: this.start(column + 1),
+      thread: queue?.thread ?? (this.mostQueues ? 0 : undefined), lane: queue?.name ?? '',
+      row: queue?.row ?? row, time, from: this.start(column), to: this.start(column + 1),
       rank: top + this.offsets[this.offsets.length === rows ? row : i], top, bottom: Math.min(top + group, this.setup.ranks) - 1,
       path: this.pixels[i], waiting: this.waiting[i], kind: this.setup.kinds[this.kinds[i]],
     };
@@ -126,7 +137,8 @@ export class Frame {
    */
   image({ byWait }, palette) {
     if (this.painted?.palette === palette && this.painted.byWait === byWait) return this.painted.image;
-    const { columns, rows, paths } = this.data;
+    const { columns, paths } = this.data;
+    const rows = this.data.rows + this.data.queues.length;
     const ofPath = paths.map((_, path) => palette.rgb(this.pathColour(path, byWait)));
     /** @type {number[][]} */
     const ofKind = [];

@@ -2,6 +2,7 @@
 /** @import { Timeline } from './timeline.js' */
 /** @import { Point } from './types.js' */
 import { byId } from './dom.js';
+import { Layout } from './paint.js';
 import { clamp, margin } from './view.js';
 
 /** A press that moves less than this is a click. */
@@ -87,17 +88,23 @@ function listenToStrip(timeline) {
  * @param {1 | -1} direction
  */
 function nextWait({ view, frame, pointer }, direction) {
-  const rankStep = (frame?.data.group ?? 1) * direction;
-  /** @type {(rank: number, x: number) => boolean} */
-  const waits = (rank, x) => x >= 0 && x < view.width && (frame?.at(rank, view.time(x))?.waiting ?? 0) > 0;
-  let [rank, x] = [view.rank(pointer?.y ?? 0), pointer?.x ?? 0];
-  while (pointer && waits(rank, x)) x += direction;
-  for (; rank >= view.first && rank <= view.last; rank += rankStep, x = direction > 0 ? 0 : view.width - 1) {
+  const layout = new Layout(view, frame);
+  /** @type {{rank: number, thread?: number}[]} */
+  const rows = [];
+  for (let rank = view.first; rank <= view.last; rank++) rows.push({ rank }, ...frame?.queuesOf(rank).map(({ thread }) => ({ rank, thread })) ?? []);
+  /** @type {(row: number, x: number) => boolean} */
+  const waits = (row, x) => x >= 0 && x < view.width && (frame?.at(rows[row].rank, view.time(x), rows[row].thread)?.waiting ?? 0) > 0;
+  const start = view.rank(pointer?.y ?? 0);
+  let row = rows.findIndex(({ rank, thread }) => rank === start && thread === layout.thread(start, pointer?.y ?? 0));
+  let x = pointer?.x ?? 0;
+  while (pointer && waits(row, x)) x += direction;
+  for (; row >= 0 && row < rows.length; row += (frame?.data.group ?? 1) * direction, x = direction > 0 ? 0 : view.width - 1) {
     for (; x >= 0 && x < view.width; x += direction) {
-      if (!waits(rank, x)) continue;
+      if (!waits(row, x)) continue;
       let end = x;
-      while (waits(rank, end + direction)) end += direction;
-      return { x: Math.round((x + end) / 2), y: view.y(rank + 0.5) };
+      while (waits(row, end + direction)) end += direction;
+      const { top, height } = layout.of(rows[row].rank, rows[row].thread);
+      return { x: Math.round((x + end) / 2), y: frame?.mostQueues ? top + height / 2 : view.y(rows[row].rank + 0.5) };
     }
   }
   return pointer;

@@ -9,6 +9,39 @@ const stackedFrom = 100;
 const bandHeight = 28;
 const laneHeight = 17;
 
+const tallestQueue = 28;
+
+/** Layout divides a rank's height among its own band, its stack, its queues and the gap to the next. */
+export class Layout {
+  /**
+   * @param {View} view
+   * @param {Frame | null} frame
+   */
+  constructor(view, frame) {
+    this.view = view;
+    this.frame = frame;
+    this.gap = view.rankHeight < 6 ? 0 : clamp(Math.round(view.rankHeight / 8), 1, 8);
+    const queues = frame?.mostQueues ?? 0;
+    this.queue = Math.min(tallestQueue, (view.rankHeight - this.gap) / (queues + 1));
+    /** The height above the queues. */
+    this.own = view.rankHeight - this.gap - queues * this.queue;
+    this.stacked = this.own + this.gap >= stackedFrom && frame?.data.group === 1 && frame.data.calls.length > 0;
+    this.band = this.stacked ? bandHeight : this.own;
+  }
+
+  /**
+   * The band of a thread: its own if it is a queue that is shown, and else its rank's.
+   * @type {(rank: number, thread?: number) => {top: number, height: number}}
+   */
+  of(rank, thread) {
+    const i = this.frame?.queuesOf(rank).findIndex((queue) => queue.thread === thread) ?? -1;
+    return i < 0 ? { top: this.view.y(rank), height: this.band } : { top: this.view.y(rank) + this.own + i * this.queue, height: this.queue - 1 };
+  }
+
+  /** @type {(rank: number, y: number) => number | undefined} The queue at a height, if any. */
+  thread(rank, y) { return this.frame?.queuesOf(rank)[Math.floor((y - this.view.y(rank) - this.own) / this.queue)]?.thread; }
+}
+
 export class Painter {
   /**
    * @param {HTMLCanvasElement} canvas
@@ -21,9 +54,9 @@ export class Painter {
     this.view = view;
     this.palette = palette;
     this.frame = frame;
-    this.stacked = view.rankHeight >= stackedFrom && frame?.data.group === 1 && frame.data.calls.length > 0;
-    this.gap = view.rankHeight < 6 ? 0 : clamp(Math.round(view.rankHeight / 8), 1, 8);
-    this.band = this.stacked ? bandHeight : view.rankHeight - this.gap;
+    this.layout = new Layout(view, frame);
+    this.gap = this.layout.gap;
+    this.band = this.layout.band;
   }
 
   /**
@@ -45,9 +78,10 @@ export class Painter {
     if (frame) {
       this.picture(frame);
       this.gaps();
-      if (this.stacked) this.stacks(frame);
+      this.queues(frame);
+      if (this.layout.stacked) this.stacks(frame);
       if (view.messages && view.rankHeight >= 4) this.messages(frame);
-      if (frame.data.group === 1 && this.band >= 13) this.labels(frame);
+      if (frame.data.group === 1) this.labels(frame);
     }
     if (chain?.links.length) this.chain(chain);
     if (frame && view.critical) this.criticalPath(frame);
@@ -55,8 +89,11 @@ export class Painter {
 
   /** @type {(time: number) => number} A canvas is not exact far outside itself. */
   x(time) { return clamp(this.view.x(time), -20, this.view.width + 20); }
-  /** @param {number} rank */
-  middle(rank) { return this.view.y(rank) + this.band / 2; }
+  /** @type {(rank: number, thread?: number) => number} */
+  middle(rank, thread) {
+    const { top, height } = this.layout.of(rank, thread);
+    return top + height / 2;
+  }
 
   axes() {
     const { pen, view } = this;
@@ -75,6 +112,12 @@ export class Painter {
     for (let rank = Math.ceil(view.first / every) * every; rank <= view.last; rank += every) {
       pen.fillText(`${rank}`, -8, clamp(this.middle(rank), 6, view.height - 6));
     }
+    pen.save();
+    pen.font = pen.font.replace('12px', '11px');
+    for (let rank = view.first; rank <= view.last && this.layout.queue >= 10; rank++) {
+      for (const { thread, name } of this.frame?.queuesOf(rank) ?? []) pen.fillText(name, -24, this.middle(rank, thread), margin.left - 26);
+    }
+    pen.restore();
     pen.textAlign = 'left';
   }
 
@@ -99,6 +142,19 @@ export class Painter {
     }
   }
 
+  /** @param {Frame} frame */
+  queues(frame) {
+    const { view } = this;
+    const [left, right] = [Math.max(frame.data.from, view.from), Math.min(frame.data.to, view.to)];
+    for (let rank = view.first; rank <= view.last && left < right; rank++) {
+      for (const { row, thread } of frame.queuesOf(rank)) {
+        const { top, height } = this.layout.of(rank, thread);
+        this.pen.drawImage(frame.image(view, this.palette), (left - frame.data.from) / frame.step, row, (right - left) / frame.step, 1,
+          view.x(left), Math.round(top) + 1, view.x(right) - view.x(left), Math.round(top + height) - Math.round(top));
+      }
+    }
+  }
+
   /**
    * Writes as much of a name as fits.
    * @type {(name: string, colour: string, left: number, right: number, y: number) => void}
@@ -117,21 +173,29 @@ export class Painter {
    * @param {Frame} frame
    */
   labels(frame) {
-    const { pen, view } = this;
-    const { first, columns, paths } = frame.data;
-    for (let rank = Math.max(first, view.first); rank <= Math.min(frame.end - 1, view.last); rank++) {
-      const row = (rank - first) * columns;
-      const waits = (/** @type {number} */ column) => frame.waiting[row + column] > 50;
-      for (let column = 0, end = 1; column < columns; column = end++) {
-        const path = frame.pixels[row + column];
-        while (end < columns && frame.pixels[row + end] === path && waits(end) === waits(column)) end++;
-        const [left, right] = [this.x(frame.start(column)), this.x(frame.start(end))];
-        if (right - left < 40 || !path) continue;
-        pen.fillStyle = this.palette.plain('card');
-        if (end < columns && frame.pixels[row + end] !== path) pen.fillRect(Math.round(right) - 1, view.y(rank), 1, this.band);
-        const colour = waits(column) ? frame.waitColour(frame.kinds[row + column], view.byWait) : frame.pathColour(path, view.byWait);
-        this.label(paths[path].name, colour, left, right, this.middle(rank));
+    const { view } = this;
+    for (let rank = Math.max(frame.data.first, view.first); rank <= Math.min(frame.end - 1, view.last); rank++) {
+      for (const { row, thread } of [{ row: rank - frame.data.first, thread: 0 }, ...frame.queuesOf(rank)]) {
+        const band = this.layout.of(rank, thread);
+        if (band.height >= 13) this.labelRow(frame, row * frame.data.columns, band);
       }
+    }
+  }
+
+  /** @type {(frame: Frame, start: number, band: {top: number, height: number}) => void} */
+  labelRow(frame, start, { top, height }) {
+    const { pen, view } = this;
+    const { columns, paths } = frame.data;
+    const waits = (/** @type {number} */ column) => frame.waiting[start + column] > 50;
+    for (let column = 0, end = 1; column < columns; column = end++) {
+      const path = frame.pixels[start + column];
+      while (end < columns && frame.pixels[start + end] === path && waits(end) === waits(column)) end++;
+      const [left, right] = [this.x(frame.start(column)), this.x(frame.start(end))];
+      if (right - left < 40 || !path) continue;
+      pen.fillStyle = this.palette.plain('card');
+      if (end < columns && frame.pixels[start + end] !== path) pen.fillRect(Math.round(right) - 1, top, 1, height);
+      const colour = waits(column) ? frame.waitColour(frame.kinds[start + column], view.byWait) : frame.pathColour(path, view.byWait);
+      this.label(paths[path].name, colour, left, right, top + height / 2);
     }
   }
 
@@ -141,7 +205,7 @@ export class Painter {
    */
   stacks(frame) {
     const { pen, view } = this;
-    const lanes = Math.floor((view.rankHeight - bandHeight - this.gap - 2) / laneHeight);
+    const lanes = Math.floor((this.layout.own - bandHeight - 2) / laneHeight);
     for (let rank = view.first; rank <= view.last; rank++) {
       const calls = frame.data.calls.filter(([row, enter, leave]) => row === rank - frame.data.first && enter < view.to && leave > view.from);
       const deepest = calls.reduce((most, call) => Math.max(most, frame.depths[call[3]]), 0);
@@ -192,8 +256,8 @@ export class Painter {
     pen.strokeStyle = this.palette.plain('ink');
     pen.globalAlpha = clamp(9 / Math.sqrt(messages.length), 0.2, 0.8);
     pen.beginPath();
-    for (const [sender, sent, receiver, received] of messages) {
-      this.arrow({ x: view.x(sent), y: this.middle(sender) }, { x: view.x(received), y: this.middle(receiver) }, Math.min(7, view.rankHeight / 2));
+    for (const [sender, sent, receiver, received, , , senderThread, receiverThread] of messages) {
+      this.arrow({ x: view.x(sent), y: this.middle(sender, senderThread) }, { x: view.x(received), y: this.middle(receiver, receiverThread) }, Math.min(7, view.rankHeight / 2));
     }
     pen.stroke();
     pen.globalAlpha = 1;
@@ -206,11 +270,15 @@ export class Painter {
   criticalPath(frame) {
     const { pen, view } = this;
     const { critical, first, group } = frame.data;
-    const thin = this.band < 13;
-    const y = (/** @type {number} */ column) => Math.round(clamp(this.middle(critical[column]) + (thin ? 0 : this.band / 2 - 1), -9, view.height + 9));
+    const thin = this.band < 13 && !frame.mostQueues;
+    const threads = frame.criticalThreads;
+    const y = (/** @type {number} */ column) => {
+      const { top, height } = this.layout.of(critical[column], threads[column]);
+      return Math.round(clamp(top + (thin ? height / 2 : height - 1), -9, view.height + 9));
+    };
     const runs = [];
     for (let column = 0, end = 1; column < critical.length; column = end++) {
-      while (critical[end] === critical[column]) end++;
+      while (critical[end] === critical[column] && (!frame.mostQueues || threads[end] === threads[column])) end++;
       if (critical[column] >= 0) runs.push({ column, end, left: this.x(frame.start(column)), right: this.x(frame.start(end)) });
     }
     pen.fillStyle = this.palette.plain('ink');
@@ -222,7 +290,7 @@ export class Painter {
       pen.moveTo(left, y(column));
       pen.lineTo(right, y(column));
     }
-    this.stroke('ink', thin ? 8 : 4);
+    this.stroke('ink', thin ? 8 : frame.mostQueues ? 2 : 4);
     for (const { column, end } of thin ? runs : []) {
       const [left, right] = [view.x(frame.start(column)), view.x(frame.start(end))];
       pen.drawImage(frame.image(view, this.palette), column, Math.floor((critical[column] - first) / group), end - column, 1, left, y(column) - 2, right - left, 4);
@@ -235,9 +303,11 @@ export class Painter {
    */
   chain({ links, origin }) {
     const { pen, view } = this;
-    const tall = Math.max(this.band, 4);
     /** @type {(span: Span) => [number, number, number, number]} */
-    const box = ({ rank, from, to }) => [this.x(from), this.middle(rank) - tall / 2, Math.max(2, this.x(to) - this.x(from)), tall];
+    const box = ({ rank, thread, from, to }) => {
+      const tall = Math.max(this.layout.of(rank, thread).height, 4);
+      return [this.x(from), this.middle(rank, thread) - tall / 2, Math.max(2, this.x(to) - this.x(from)), tall];
+    };
     const boxes = [...links, ...origin ? [origin] : []].map(box);
     pen.beginPath();
     for (const each of boxes) pen.rect(...each);
@@ -248,12 +318,13 @@ export class Painter {
     pen.globalAlpha = 1;
     pen.beginPath();
     for (const each of boxes) pen.rect(...each);
-    for (const { rank, cause, to } of links) {
-      this.arrow({ x: this.x(to), y: clamp(this.middle(cause), -20, view.height + 20) }, { x: this.x(to), y: clamp(this.middle(rank), -20, view.height + 20) }, 9);
+    for (const { rank, thread, cause, causeThread, to } of links) {
+      this.arrow({ x: this.x(to), y: clamp(this.middle(cause, causeThread), -20, view.height + 20) },
+        { x: this.x(to), y: clamp(this.middle(rank, thread), -20, view.height + 20) }, 9);
     }
     this.stroke('ink', 1.5);
     pen.textAlign = 'center';
-    boxes.forEach(([left, top, width], i) => {
+    boxes.forEach(([left, top, width, tall], i) => {
       const x = width > 140 ? Math.min(left + width, view.width) - 22 : left - 12;
       pen.beginPath();
       pen.arc(x, top + tall / 2, 9, 0, 2 * Math.PI);

@@ -4,7 +4,7 @@ import { byId, element, say, unreachable } from './dom.js';
 import { chainPanel, stackPanel, status, tip } from './explain.js';
 import { Frame, Palette } from './frame.js';
 import { listen } from './input.js';
-import { Painter } from './paint.js';
+import { Layout, Painter } from './paint.js';
 import { margin, View } from './view.js';
 
 // The server is asked once the view has been still for settle ms. If the trace
@@ -12,6 +12,8 @@ import { margin, View } from './view.js';
 const settle = 25;
 const patience = 300;
 const maxRows = 512;
+// Queues are shown once each can be so many pixels tall.
+const leastLane = 6;
 
 export class Timeline {
   canvas = byId('timeline', HTMLCanvasElement);
@@ -36,10 +38,11 @@ export class Timeline {
   drawing = 0;
 
   start() {
+    this.canvas.parentElement?.parentElement?.style.setProperty('--axis', `${margin.left}px`);
     const restore = () => {
       this.view.query = location.search;
       const { chosen } = this.view;
-      if (chosen) this.explain({ rank: chosen.rank, from: chosen.time, to: chosen.time });
+      if (chosen) this.explain({ rank: chosen.rank, thread: chosen.thread, from: chosen.time, to: chosen.time });
       else this.close();
       this.resize();
     };
@@ -120,7 +123,8 @@ export class Timeline {
     this.remember();
     // A row of several ranks gets two pixels, so that it can be seen on its own.
     const rows = view.count <= Math.min(view.height, maxRows) ? view.count : Math.ceil(view.height / 2);
-    const query = `frame?from=${view.from}&to=${view.to}&first=${view.first}&last=${view.last}&columns=${view.width}&rows=${rows}`.replaceAll('+', '');
+    const lanes = view.setup.queues ? `&lanes=${Math.floor(view.height / leastLane)}` : '';
+    const query = `frame?from=${view.from}&to=${view.to}&first=${view.first}&last=${view.last}&columns=${view.width}&rows=${rows}${lanes}`.replaceAll('+', '');
     const slow = setTimeout(() => this.standIn(query, signal), patience);
     try {
       if (query !== this.loaded) this.take(new Frame(await this.ask(query, signal), view.setup));
@@ -158,7 +162,7 @@ export class Timeline {
     else if (frame.data.exact) this.traceNotice = '';
     say('notice', this.traceNotice);
     const { chosen } = this.view;
-    const pixel = chosen && this.chain?.links.length === 0 && frame.at(chosen.rank, chosen.time);
+    const pixel = chosen && this.chain?.links.length === 0 && frame.at(chosen.rank, chosen.time, chosen.thread);
     const inPanel = byId('explanation', HTMLElement).contains(document.activeElement);
     if (pixel && pixel.rank === chosen.rank && !inPanel) this.fill(stackPanel(frame, pixel, this.view, (span) => this.reveal(span)));
   }
@@ -185,7 +189,8 @@ export class Timeline {
 
   /** @param {Point} at */
   pixel({ x, y }) {
-    return this.frame?.at(this.view.rank(y), this.view.time(x));
+    const rank = this.view.rank(y);
+    return this.frame?.at(rank, this.view.time(x), new Layout(this.view, this.frame).thread(rank, y));
   }
 
   showTip() {
@@ -203,15 +208,15 @@ export class Timeline {
   choose(at) {
     const pixel = this.pixel(at);
     if (!pixel) return;
-    this.view.chosen = { rank: pixel.rank, time: pixel.time };
-    this.explain(pixel.waiting ? pixel : { rank: pixel.rank, from: pixel.time, to: pixel.time });
+    this.view.chosen = { rank: pixel.rank, time: pixel.time, thread: pixel.thread };
+    this.explain(pixel.waiting ? pixel : { rank: pixel.rank, thread: pixel.thread, from: pixel.time, to: pixel.time });
   }
 
   /**
    * Opens the panel on the longest wait in a span, or else on the calls there.
    * @param {Span} span
    */
-  async explain({ rank, from, to }) {
+  async explain({ rank, thread, from, to }) {
     this.explaining.abort();
     const { signal } = this.explaining = new AbortController();
     const panel = byId('panel', HTMLElement);
@@ -220,9 +225,9 @@ export class Timeline {
     panel.ariaBusy = 'true';
     try {
       /** @type {Chain} */
-      const chain = this.chain = await this.ask(`chain?${new URLSearchParams({ rank: `${rank}`, from: `${from}`, to: `${to}` })}`, signal);
+      const chain = this.chain = await this.ask(`chain?${new URLSearchParams({ rank: `${rank}`, from: `${from}`, to: `${to}`, ...thread === undefined ? {} : { thread: `${thread}` } })}`, signal);
       if (chain.links.length) {
-        this.view.chosen = { rank, time: (chain.links[0].from + chain.links[0].to) / 2 };
+        this.view.chosen = { rank, thread, time: (chain.links[0].from + chain.links[0].to) / 2 };
         this.fill(chainPanel(chain, this.view.setup, (span) => this.reveal(span)));
       } else {
         this.fill([element('small', {}, 'What was chosen is not in this view.')]);

@@ -6,6 +6,7 @@
  * @property {number} ranks
  * @property {string} noun what the run calls a rank
  * @property {number} tick
+ * @property {boolean} queues whether any rank has some, such as the streams of a GPU
  * @property {Record<number, {title: string, colour: string}>} kinds of waiting
  * @property {[number, number]} trace from the first record to the last
  * @property {[number, number]} run without start-up and shut-down
@@ -15,7 +16,7 @@
 /** @typedef {{length: number, runs: string | null}} Packed each value and its count as varints, in base64 */
 /** @typedef {{parent: number, name: string, source: string, colour: string}} Path a caller comes before its callees, and 0 is none */
 /** @typedef {[row: number, enter: number, leave: number, path: number]} Call */
-/** @typedef {[sender: number, sent: number, receiver: number, received: number, bytes: number, tag: number]} Message */
+/** @typedef {[sender: number, sent: number, receiver: number, received: number, bytes: number, tag: number, senderThread: number, receiverThread: number]} Message */
 
 /**
  * @typedef {object} FrameData
@@ -24,11 +25,13 @@
  * @property {number} first the rank at which row 0 starts
  * @property {number} group how many ranks a row stands for
  * @property {number} rows
+ * @property {{rank: number, thread: number, name: string}[]} queues each of which has a further row, after those of the ranks
  * @property {number} columns
  * @property {boolean} exact whether it was read from the trace
  * @property {string} notice
  * @property {Path[]} paths
  * @property {number[]} critical the critical path's rank in each column, or -1
+ * @property {Packed} criticalThreads its thread
  * @property {Packed} pixels each pixel's path
  * @property {Packed} offsets which rank of its group is shown, for each row or for each pixel
  * @property {Packed} waiting each pixel's percentage of waiting
@@ -38,9 +41,9 @@
  * @property {boolean} allMessages
  */
 
-/** @typedef {{rank: number, from: number, to: number}} Span */
-/** @typedef {Span & {thread: number, cause: number, causeThread: number, kind: number, call: string}} Link */
-/** @typedef {Span & {thread: number, call: string, source: string, lines: string, time: number, waiter: number}} Origin */
+/** @typedef {{rank: number, thread?: number, from: number, to: number}} Span */
+/** @typedef {Span & {thread: number, cause: number, causeThread: number, lane: string, causeLane: string, kind: number, call: string}} Link */
+/** @typedef {Span & {thread: number, lane: string, call: string, source: string, lines: string, time: number, waiter: number}} Origin */
 /** @typedef {{links: Link[], origin: Origin | null, notice: string}} Chain */
 /** @typedef {{x: number, y: number}} Point in CSS pixels, from the plot's top left */
 

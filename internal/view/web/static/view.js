@@ -2,6 +2,7 @@
 
 /** The axes lie left of the plot and above it. */
 export const margin = { left: 64, top: 22 };
+const marginWithQueues = 150;
 
 /** @type {(value: number, low: number, high: number) => number} */
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
@@ -18,12 +19,13 @@ export class View {
   byWait = false;
   critical = true;
   messages = true;
-  /** @type {{rank: number, time: number} | null} */
+  /** @type {{rank: number, time: number, thread?: number} | null} */
   chosen = null;
 
   /** @param {Setup} setup */
   constructor(setup) {
     this.setup = setup;
+    if (setup.queues) margin.left = marginWithQueues;
   }
 
   get count() { return Math.round(this.tall); }
@@ -120,7 +122,7 @@ export class View {
     if (this.byWait) query.set('colour', 'wait');
     if (!this.critical) query.set('critical', 'off');
     if (!this.messages) query.set('messages', 'off');
-    if (this.chosen) query.set('at', `${this.chosen.rank}_${this.chosen.time}`);
+    if (this.chosen) query.set('at', [this.chosen.rank, this.chosen.time, this.chosen.thread ?? []].flat().join('_'));
     return `?${query}`;
   }
 
@@ -135,8 +137,8 @@ export class View {
     this.byWait = query.get('colour') === 'wait';
     this.critical = query.get('critical') !== 'off';
     this.messages = query.get('messages') !== 'off';
-    const [rank, time] = (query.get('at') ?? '').split('_').map(parseFloat);
-    this.chosen = Number.isInteger(rank) && Number.isFinite(time) ? { rank, time } : null;
+    const [rank, time, thread] = (query.get('at') ?? '').split('_').map(parseFloat);
+    this.chosen = Number.isInteger(rank) && Number.isFinite(time) ? { rank, time, thread: Number.isInteger(thread) ? thread : undefined } : null;
   }
 }
 
