@@ -33,6 +33,8 @@ type archive struct {
 	teamSizes        table[uint32]
 	objectAttributes table[struct{}]
 	handleComms      table[uint32]
+	// gpu is nil unless a rank has streams.
+	gpu *gpuDefs
 	// origin is the corrected timestamp that becomes time 0.
 	origin uint64
 	// usesLocals says whether the first whole local definition file holds anything, as a lost one then probably did.
@@ -85,7 +87,7 @@ func (a *archive) readDefinitions() (*globals, error) {
 	if err := g.check(path); err != nil {
 		return nil, err
 	}
-	if a.layout, err = newLayout(path, g); err != nil {
+	if a.layout, err = newLayout(path, g, usesQueues(g)); err != nil {
 		return nil, err
 	}
 	a.regions, a.comms = newRegions(g, true), newCommunicators(g, len(a.layout.processes))
@@ -95,6 +97,9 @@ func (a *archive) readDefinitions() (*globals, error) {
 	}
 	a.counters, a.teamSizes, a.objectAttributes = newCounters(g), teamSizes(g), objectAttributes(g)
 	a.handleComms = g.handleComms
+	if slices.ContainsFunc(a.layout.processes, func(p trace.Process) bool { return len(p.Queues) > 0 }) {
+		a.gpu = newGPUDefs(g, a.regions)
+	}
 	d.Counters, d.Regions = a.counters.list, a.regions.list
 	d.TicksPerSecond = int64(g.ticksPerSecond)
 	d.Processes, d.Nodes, d.Usage = a.layout.processes, a.layout.nodes, usage(g, &a.layout)
@@ -167,7 +172,12 @@ func (a *archive) Definitions() *trace.Definitions { return &a.definitions }
 
 func (a *archive) Region(id trace.RegionID) trace.Region { return a.regions.describe(id) }
 
-func (a *archive) NewReader() trace.Reader { return a.newReader() }
+func (a *archive) NewReader() trace.Reader {
+	if a.gpu != nil {
+		return &gpuReader{reader: a.newReader(), scanner: a.newReader()}
+	}
+	return a.newReader()
+}
 
 func (a *archive) newReader() *reader { return &reader{archive: a, file: chunkFile{system: a.system}} }
 

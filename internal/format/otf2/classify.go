@@ -38,7 +38,9 @@ const (
 
 // The region roles that matter here.
 const (
+	roleFunction        = 1
 	roleWrapper         = 2
+	roleCode            = 4
 	roleParallel        = 5
 	roleCritical        = 12
 	roleAtomic          = 14
@@ -54,6 +56,7 @@ const (
 	roleThreadCreate    = 32
 	roleThreadWait      = 33
 	roleFileMetadata    = 38
+	roleKernel          = 40
 )
 
 // paradigmPrefixes knows runtimes by their names in lower case, for recorders that
@@ -119,7 +122,11 @@ func paradigmOfRegion(name string, paradigm, role uint8) trace.Paradigm {
 		}
 	}
 	switch paradigm {
-	case paradigmCUDA, paradigmHIP, paradigmOpenCL, paradigmOpenACC, paradigmHMPP, paradigmOpenMPTarget:
+	case paradigmCUDA, paradigmHIP:
+		if role != roleCode { // That is a range which the user has named.
+			return trace.GPU
+		}
+	case paradigmOpenCL, paradigmOpenACC, paradigmHMPP, paradigmOpenMPTarget:
 		return trace.GPU
 	case paradigmKokkos:
 		if role == roleDataTransfer {

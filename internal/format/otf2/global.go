@@ -20,6 +20,7 @@ const (
 	defRegion         = 15
 	defGroup          = 18
 	defComm           = 22
+	defParameter      = 23
 	defWindow         = 24
 	defCartDimension  = 30
 	defCartTopology   = 31
@@ -29,7 +30,8 @@ const (
 )
 
 const (
-	locationCPUThread = 1
+	locationCPUThread   = 1
+	locationAccelerator = 2
 
 	groupCommLocations = 4
 	groupComm          = 5
@@ -44,6 +46,7 @@ type globals struct {
 	texts          texts
 	nodeNames      table[uint32]
 	attributeNames table[uint32]
+	parameterNames table[uint32]
 	locationGroups table[locationGroupDef]
 	locations      table[locationDef]
 	regions        table[regionDef]
@@ -68,8 +71,8 @@ type globals struct {
 type locationGroupDef struct{ node, creator uint32 }
 
 type locationDef struct {
-	group uint32
-	kind  uint8
+	name, group uint32
+	kind        uint8
 }
 
 type regionDef struct {
@@ -111,7 +114,7 @@ func readGlobals(system files.System, path string, a *anchor) (*globals, error) 
 		err = corrupt(path, "it has %d definitions, but the anchor file says %d", records, a.definitions)
 	}
 	for _, t := range []interface{ seal() }{
-		&g.threadLists, &g.attributeNames, &g.handleComms, &g.windows,
+		&g.threadLists, &g.attributeNames, &g.parameterNames, &g.handleComms, &g.windows,
 		&g.texts.spans, &g.nodeNames, &g.locationGroups, &g.locations, &g.regions,
 		&g.contextRegions, &g.groups, &g.comms, &g.dimensionSizes, &g.topologies, &g.metrics,
 	} {
@@ -128,6 +131,8 @@ func (g *globals) define(kind byte, c *cursor) {
 		g.texts.define(c)
 	case defAttribute:
 		g.attributeNames.define(c, uint64(c.c32()), c.c32())
+	case defParameter:
+		g.parameterNames.define(c, uint64(c.c32()), c.c32())
 	case defSystemTreeNode:
 		g.nodeNames.define(c, uint64(c.c32()), c.c32())
 	case defLocationGroup:
@@ -137,8 +142,8 @@ func (g *globals) define(kind byte, c *cursor) {
 		}
 		g.locationGroups.define(c, uint64(id), locationGroupDef{node, creator})
 	case defLocation:
-		id, _, locationKind, _, group := c.c64(), c.c32(), c.u8(), c.c64(), c.c32()
-		g.locations.define(c, id, locationDef{group, locationKind})
+		id, name, locationKind, _, group := c.c64(), c.c32(), c.u8(), c.c64(), c.c32()
+		g.locations.define(c, id, locationDef{name, group, locationKind})
 	case defLocationProperty:
 		g.defineProperty(c)
 	case defRegion:

@@ -15,10 +15,12 @@ const (
 const (
 	mapString    = 0
 	mapAttribute = 1
+	mapLocation  = 2
 	mapRegion    = 3
 	mapGroup     = 4
 	mapMetric    = 5
 	mapComm      = 6
+	mapParameter = 7
 	mapWindow    = 8
 	mapContext   = 10
 )
@@ -26,7 +28,9 @@ const (
 // locals holds a location's own definition file. One value serves any number of locations in turn.
 type locals struct {
 	mappings [mapIOHandle + 1]table[uint32]
-	offsets  []clockOffset
+	// locations is the mapping of the one kind of id that has 64 bits.
+	locations table[uint64]
+	offsets   []clockOffset
 	// mayRunBackwards is set if the offsets fall so fast that correcting can swap two times.
 	mayRunBackwards bool
 }
@@ -40,7 +44,7 @@ func (l *locals) read(file *chunkFile, fields *cursor, path string, chunkSize in
 	for i := range l.mappings {
 		l.mappings[i] = l.mappings[i][:0]
 	}
-	l.offsets, l.mayRunBackwards = l.offsets[:0], false
+	l.locations, l.offsets, l.mayRunBackwards = l.locations[:0], l.offsets[:0], false
 	return file.readDefinitions(path, chunkSize, fields, func(kind byte) {
 		switch kind {
 		case defMappingTable:
@@ -53,11 +57,16 @@ func (l *locals) read(file *chunkFile, fields *cursor, path string, chunkSize in
 
 func (l *locals) defineMapping(c *cursor) {
 	kind := c.u8()
-	if !slices.Contains([]byte{mapString, mapAttribute, mapRegion, mapMetric, mapComm, mapContext, mapIOHandle, mapGroup, mapWindow}, kind) {
-		return
+	switch kind {
+	case mapLocation:
+		readMapping(c, &l.locations)
+	case mapString, mapAttribute, mapRegion, mapMetric, mapComm, mapContext, mapIOHandle, mapGroup, mapParameter, mapWindow:
+		readMapping(c, &l.mappings[kind])
 	}
+}
+
+func readMapping[T uint32 | uint64](c *cursor, mapping *table[T]) {
 	n, sparse := c.count(c.c64()), c.u8()
-	mapping := &l.mappings[kind]
 	if sparse > 1 || len(*mapping) > 0 {
 		c.fail()
 	}
@@ -66,7 +75,7 @@ func (l *locals) defineMapping(c *cursor) {
 		if sparse == 1 {
 			local = c.c64()
 		}
-		mapping.define(c, local, uint32(c.c64()))
+		mapping.define(c, local, T(c.c64()))
 	}
 	if sparse == 1 {
 		mapping.seal()
@@ -88,6 +97,13 @@ func (l *locals) defineOffset(c *cursor) {
 func (l *locals) global(kind int, local uint32) uint32 {
 	if id, ok := l.mappings[kind].get(local); ok {
 		return id
+	}
+	return local
+}
+
+func (l *locals) location(local uint64) uint64 {
+	if i, ok := l.locations.index(local); ok {
+		return l.locations[i].value
 	}
 	return local
 }

@@ -23,14 +23,8 @@ func (r *reader) decodeThreadEvent(kind byte, e *trace.Event) bool {
 
 // objectAttributes finds those that name what a call of POSIX threads works on: longpole's own, and EZTrace's.
 // A condition is known by its mutex.
-func objectAttributes(g *globals) (attributes table[struct{}]) {
-	for _, attribute := range g.attributeNames {
-		switch g.texts.get(attribute.value) {
-		case "pthread object", "mutex", "rwlock", "sem", "barrier":
-			attributes = append(attributes, row[struct{}]{id: attribute.id})
-		}
-	}
-	return attributes
+func objectAttributes(g *globals) table[struct{}] {
+	return g.named(g.attributeNames, "pthread object", "mutex", "rwlock", "sem", "barrier")
 }
 
 // decodeObject reads a list of attributes as far as they are 64-bit numbers, and returns how many events it wrote.

@@ -18,7 +18,7 @@ type layout struct {
 
 func (l *layout) streams(r trace.Rank) []uint64 { return l.locations[l.first[r]:l.first[r+1]] }
 
-func newLayout(path string, g *globals) (layout, error) {
+func newLayout(path string, g *globals, withQueues bool) (layout, error) {
 	masters := g.commLocations[paradigmMPI]
 	if len(masters) == 0 {
 		masters = firstThreads(g)
@@ -41,7 +41,12 @@ func newLayout(path string, g *globals) (layout, error) {
 	}
 	l := layout{processes: make([]trace.Process, len(masters))}
 	l.placeOnNodes(g, groups)
-	l.listStreams(masters, otherStreams(g, groups, isMaster))
+	l.listStreams(masters, otherStreams(g, groups, isMaster, withQueues))
+	for rank := range l.processes {
+		if p := &l.processes[rank]; len(p.Queues) > 0 {
+			p.Queues = describeQueues(g, l.streams(trace.Rank(rank))[p.FirstQueue():p.Threads])
+		}
+	}
 	return l, nil
 }
 
@@ -86,11 +91,20 @@ func (l *layout) placeOnNodes(g *globals, groups []uint32) {
 type otherStream struct {
 	location uint64
 	rank     int
-	isThread bool
+	role     streamRole
 }
 
+// A streamRole says what a location is to its rank. They come in this order.
+type streamRole uint8
+
+const (
+	asThread streamRole = iota
+	asQueue
+	asAuxiliary
+)
+
 // otherStreams lists them by location id. One that belongs to no rank goes to rank 0, to be counted there.
-func otherStreams(g *globals, groups []uint32, isMaster []bool) []otherStream {
+func otherStreams(g *globals, groups []uint32, isMaster []bool, withQueues bool) []otherStream {
 	if len(groups) == len(g.locations) {
 		return nil
 	}
@@ -105,20 +119,29 @@ func otherStreams(g *globals, groups []uint32, isMaster []bool) []otherStream {
 			continue
 		}
 		rank, own := rankOf[l.value.group]
+		created, role := false, asAuxiliary
 		if group, ok := g.locationGroups.get(l.value.group); ok && !own {
-			rank = rankOf[group.creator]
+			rank, created = rankOf[group.creator]
 		}
-		others = append(others, otherStream{l.id, rank, own && l.value.kind == locationCPUThread})
+		if own && l.value.kind == locationCPUThread {
+			role = asThread
+		} else if (own || created) && withQueues && l.value.kind == locationAccelerator {
+			role = asQueue
+		}
+		others = append(others, otherStream{l.id, rank, role})
 	}
 	return others
 }
 
 func (l *layout) listStreams(masters []uint64, others []otherStream) {
 	for _, s := range others {
-		if s.isThread {
-			l.processes[s.rank].Threads++
-		} else {
-			l.processes[s.rank].Auxiliary++
+		switch p := &l.processes[s.rank]; s.role {
+		case asThread:
+			p.Threads++
+		case asQueue:
+			p.Threads, p.Queues = p.Threads+1, append(p.Queues, trace.Queue{})
+		case asAuxiliary:
+			p.Auxiliary++
 		}
 	}
 	l.locations = make([]uint64, len(masters)+len(others))
@@ -128,12 +151,20 @@ func (l *layout) listStreams(masters []uint64, others []otherStream) {
 		l.first[rank+1] = l.first[rank] + p.Threads + p.Auxiliary
 	}
 	last := slices.Clone(l.first)
-	for _, threads := range []bool{true, false} {
+	for role := range asAuxiliary + 1 {
 		for _, s := range others {
-			if s.isThread == threads {
+			if s.role == role {
 				last[s.rank]++
 				l.locations[last[s.rank]] = s.location
 			}
 		}
+	}
+}
+
+// dropQueues makes the streams of GPUs auxiliary.
+func (l *layout) dropQueues() {
+	for rank := range l.processes {
+		p := &l.processes[rank]
+		p.Threads, p.Auxiliary, p.Queues = p.FirstQueue(), p.Auxiliary+len(p.Queues), nil
 	}
 }

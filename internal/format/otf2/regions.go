@@ -55,7 +55,11 @@ func newRegions(g *globals, named bool) *regions {
 	for i, r := range g.regions {
 		region := classify(text(r.value.name), r.value.paradigm, r.value.role)
 		rs.hasCalls = rs.hasCalls || region.Traits != 0 && !region.Traits.Has(trace.Init|trace.Finalize)
-		if file := text(r.value.file); !named && region.Traits == 0 {
+		file := text(r.value.file)
+		if named && isKernel(r.value, region.Name, file) {
+			region = kernel(region.Name)
+		}
+		if !named && region.Traits == 0 {
 			region = trace.Region{Name: unnamedName}
 		} else if isSourceFile(file) && (r.value.line > 0 || region.Traits == 0) {
 			region.File = file
@@ -103,7 +107,7 @@ func (rs *regions) add(r trace.Region) trace.RegionID {
 	}
 	merged := &rs.list[id]
 	merged.Traits |= r.Traits
-	if merged.Paradigm == trace.Ordinary {
+	if merged.Paradigm == trace.Ordinary || r.Paradigm == trace.Kernel {
 		merged.Paradigm, merged.Construct = r.Paradigm, r.Construct
 	}
 	if merged.File == "" {

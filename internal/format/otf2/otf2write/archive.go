@@ -89,8 +89,10 @@ type Archive struct {
 	// contingents has the communicator of each rank's POSIX threads, and hasObjects is set once a call has named its object.
 	contingents map[trace.Rank]uint64
 	hasObjects  bool
-	windows     windows
-	err         error
+	// memories has the window that each rank's copies use.
+	memories map[trace.Rank]uint32
+	windows  windows
+	err      error
 }
 
 // Create starts an archive in dir, which is made if need be and must not hold one already.
@@ -105,7 +107,7 @@ func Create(dir string, options Options) (*Archive, error) {
 		return nil, err
 	}
 	options.TicksPerSecond = cmp.Or(options.TicksPerSecond, 1e9)
-	a := &Archive{dir: dir, options: options, contingents: map[trace.Rank]uint64{}}
+	a := &Archive{dir: dir, options: options, contingents: map[trace.Rank]uint64{}, memories: map[trace.Rank]uint32{}}
 	for rank, process := range options.Processes {
 		a.firstStream = append(a.firstStream, len(a.streams))
 		threads := max(process.Threads, 1)

@@ -141,6 +141,7 @@ func (a *Archive) globalDefinitions() *definitionFile {
 	a.defineWindows(f)
 	a.defineSeries(f)
 	a.defineObjects(f)
+	a.defineGPUs(f)
 	a.defineHandles(f)
 	return f
 }
@@ -149,7 +150,7 @@ func (a *Archive) globalDefinitions() *definitionFile {
 func (a *Archive) definitionChunk() int {
 	const bytesPerMember, otherFields = 4, 128
 	longest := bytesPerMember * len(a.options.Processes)
-	if a.hasTeams(OpenMP) || a.hasTeams(Pthread) {
+	if a.hasTeams(OpenMP) || a.hasTeams(Pthread) || a.hasTeams(CUDA) {
 		longest = 2 * bytesPerMember * len(a.streams)
 	}
 	names := slices.Clone(a.options.Nodes)
@@ -173,7 +174,7 @@ func (a *Archive) definitionChunk() int {
 }
 
 func (a *Archive) defineMachine(f *definitionFile) {
-	const process, cpuThread, accelerator byte = 1, 1, 2
+	const process, cpuThread, accelerator, metric byte = 1, 1, 2, 3
 	nodes := slices.Clone(a.options.Nodes)
 	for _, p := range a.options.Processes {
 		for len(nodes) <= p.Node {
@@ -191,7 +192,9 @@ func (a *Archive) defineMachine(f *definitionFile) {
 		s := &a.streams[i]
 		name, kind := "Master thread", cpuThread
 		if s.auxiliary {
-			name, kind = "Stream "+strconv.Itoa(s.index), accelerator
+			name, kind = "Stream "+strconv.Itoa(s.index), metric
+		} else if s.queue() != nil {
+			name, kind = s.queueName(), accelerator
 		} else if s.index > 0 {
 			name = "Thread " + strconv.Itoa(s.index)
 		}
@@ -211,7 +214,7 @@ func (a *Archive) defineComms(f *definitionFile) (world uint32) {
 	for _, group := range a.windows.groups {
 		f.group(MPI, groupOfRanks, group)
 	}
-	for _, paradigm := range []Paradigm{OpenMP, Pthread} {
+	for _, paradigm := range []Paradigm{OpenMP, Pthread, CUDA} {
 		if a.hasTeams(paradigm) {
 			f.group(paradigm, groupOfLocations, a.locations())
 		}

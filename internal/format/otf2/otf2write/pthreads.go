@@ -32,14 +32,19 @@ func (s *Stream) threadFields(e *trace.Event) {
 // contingent is the communicator of all a rank's threads. On first use it takes the next id.
 func (a *Archive) contingent(rank trace.Rank) uint64 {
 	if _, known := a.contingents[rank]; !known {
-		threads := make([]int, max(1, a.options.Processes[rank].Threads))
-		for i := range threads {
-			threads[i] = i
-		}
-		id := a.AddTeam(rank, threads...)
-		a.contingents[rank], a.comms[id].paradigm = id, Pthread
+		a.contingents[rank] = a.addWholeTeam(rank, Pthread)
 	}
 	return a.contingents[rank]
+}
+
+func (a *Archive) addWholeTeam(rank trace.Rank, paradigm Paradigm) uint64 {
+	threads := make([]int, max(1, a.options.Processes[rank].Threads))
+	for i := range threads {
+		threads[i] = i
+	}
+	id := a.AddTeam(rank, threads...)
+	a.comms[id].paradigm = paradigm
+	return id
 }
 
 func (s *Stream) writeObject() {
@@ -53,7 +58,7 @@ func (s *Stream) writeObject() {
 }
 
 func (a *Archive) defineObjects(f *definitionFile) {
-	if a.hasObjects {
+	if a.hasObjects || a.hasGPUs() { // The ids of attributes must start at 0.
 		f.define(definitionAttribute, objectAttribute, f.name("pthread object"), typeUint64, f.name("the mutex, semaphore or barrier of a call"))
 	}
 }

@@ -112,6 +112,8 @@ func regionOf(r trace.Region) Region {
 		region = OfThreads(r)
 	case trace.GPU:
 		region.Paradigm, region.Role = CUDA, RoleWrapper
+	case trace.Kernel:
+		region = Kernel(r.Name)
 	case trace.OneSided:
 		region.Role = RoleOneSided
 	case trace.IO:

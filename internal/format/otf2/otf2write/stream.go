@@ -84,6 +84,8 @@ type Stream struct {
 	// object is an attribute for the next record, if hasObject is set.
 	object    uint64
 	hasObject bool
+	// refs are attributes for the next record too.
+	refs references
 	// entered is the region of the last Enter or Leave.
 	entered trace.RegionID
 	// partners collects the WindowSync events of one call, of which sync is the last.
@@ -108,8 +110,8 @@ func (s *Stream) Write(e *trace.Event) {
 		s.WriteProbe(e)
 		return
 	}
-	if e.Kind == trace.Missed {
-		return // OTF2 has no such record.
+	if e.Kind == trace.Missed || e.Kind >= trace.Launch {
+		return // OTF2 has no such records.
 	}
 	if e.Kind.OfWindows() || e.Kind == trace.CollectiveEnd && e.Collective == trace.Fence {
 		s.writeWindow(e)
@@ -230,6 +232,8 @@ func (s *Stream) begin(t trace.Ticks, record byte) {
 	}
 	if s.hasObject {
 		s.writeObject()
+	} else if s.refs != (references{}) {
+		s.writeReferences()
 	}
 	s.byte(record)
 }

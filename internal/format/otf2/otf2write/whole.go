@@ -80,6 +80,13 @@ func (w Whole) Write(dir string) (string, error) {
 	for at, e := range w.all {
 		switch e.Kind {
 		case trace.Enter, trace.Leave:
+			if region := w.Region(e.Region); region.Paradigm == trace.Copy && e.Kind == trace.Enter {
+				a.Stream(at.rank, at.thread).BeginCopy(e.Time, region.Name)
+				continue
+			} else if region.Paradigm == trace.Copy {
+				a.Stream(at.rank, at.thread).EndCopy(e.Time)
+				continue
+			}
 			if _, known := regions[e.Region]; !known {
 				regions[e.Region] = a.AddRegion(regionOf(w.Region(e.Region)))
 			}

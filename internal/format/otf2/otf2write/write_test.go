@@ -106,7 +106,7 @@ func TestEveryRecordInBothByteOrders(t *testing.T) {
 			`BUFFER_FLUSH 0 1020 Stop Time: 1030`,
 			`MEASUREMENT_ON_OFF 0 1040 Mode: OFF`,
 			`MEASUREMENT_ON_OFF 1 1125 Mode: ON`,
-			`LOCATION 4294967296 Name: "Thread 1"`, `Type: ACCELERATOR_STREAM`,
+			`LOCATION 4294967296 Name: "Thread 1"`, `Type: METRIC`,
 			`"alpha"`, `"node1"`, `File: "solver.c"`, `Begin: 300`,
 			`Rank: 0 ("Master thread" <0>), Coordinates: (1, 0)`,
 		)
