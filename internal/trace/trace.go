@@ -126,9 +126,6 @@ type Definitions struct {
 // FlawedCommunicator is the kind of Damage for members that the run does not have. It costs no event.
 const FlawedCommunicator = "flawed-communicator"
 
-// UnpairedGPUWork is the kind of Damage for launches whose kernels the recorder lost, and for work without a launch.
-const UnpairedGPUWork = "unpaired-gpu-work"
-
 // Seconds converts ticks for display.
 func (d *Definitions) Seconds(t Ticks) float64 { return float64(t) / float64(d.TicksPerSecond) }
 

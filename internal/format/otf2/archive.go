@@ -98,7 +98,9 @@ func (a *archive) readDefinitions() (*globals, error) {
 	a.counters, a.teamSizes, a.objectAttributes = newCounters(g), teamSizes(g), objectAttributes(g)
 	a.handleComms = g.handleComms
 	if slices.ContainsFunc(a.layout.processes, func(p trace.Process) bool { return len(p.Queues) > 0 }) {
-		a.gpu = newGPUDefs(g, a.regions)
+		if a.gpu = newGPUDefs(g, a.regions); !a.gpu.hasLaunches {
+			d.Caveats = append(d.Caveats, noLaunches)
+		}
 	}
 	d.Counters, d.Regions = a.counters.list, a.regions.list
 	d.TicksPerSecond = int64(g.ticksPerSecond)
@@ -161,6 +163,27 @@ func (a *archive) survey(g *globals) error {
 		a.origin = firsts[(len(firsts)-1)/2] // The median, as one of them may be corrupt.
 	}
 	return nil
+}
+
+// WithoutStreams is the same archive as the classic analysis defines it, with the records of GPUs only counted.
+func (a *archive) WithoutStreams() trace.Trace {
+	hosts := *a
+	hosts.dropQueues()
+	return &hosts
+}
+
+// dropQueues makes the streams of GPUs auxiliary.
+func (a *archive) dropQueues() {
+	if a.gpu == nil {
+		return
+	}
+	processes := slices.Clone(a.layout.processes)
+	for rank := range processes {
+		p := &processes[rank]
+		p.Threads, p.Auxiliary, p.Queues = p.FirstQueue(), p.Auxiliary+len(p.Queues), nil
+	}
+	a.definitions.Caveats = slices.DeleteFunc(slices.Clone(a.definitions.Caveats), func(c string) bool { return c == noLaunches })
+	a.gpu, a.layout.processes, a.definitions.Processes = nil, processes, processes
 }
 
 func (a *archive) locationFile(location uint64, extension string) string {

@@ -17,6 +17,7 @@ const (
 	truncatedFile  = "truncated-file"
 	corruptFile    = "corrupt-file"
 	unknownRecords = "unknown-records"
+	unpairedWork   = "unpaired-gpu-work"
 )
 
 // A fault is an error in a file itself, which no second attempt will mend.

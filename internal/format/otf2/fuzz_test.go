@@ -27,6 +27,8 @@ func fuzzFile(f *testing.F, name string, seeds ...raw) {
 			return
 		}
 		checkDefinitions(t, tr.Definitions())
+		checkQueues(t, tr)
+		tr = tr.(interface{ WithoutStreams() trace.Trace }).WithoutStreams()
 		eachStream(t, tr, func(rank trace.Rank, stream int, got contents) {
 			if want := stepThrough(t, tr, rank, stream); !slices.Equal(got.events, want.events) || !reflect.DeepEqual(got.Tally, want.Tally) {
 				t.Fatalf("Read gives %+v, %v\nbut step alone gives %+v, %v", got, got.Damage, want, want.Damage)
@@ -99,4 +101,23 @@ func FuzzEvents(f *testing.F) {
 	fuzzFile(f, "t/0.evt", big.eventFile(records...), e.eventFile(
 		e.at(1000, eventProgramBegin, textProgram, 0), e.at(1001, eventBufferFlush, u64(1005)), e.at(1001, eventEnter, 0),
 		e.at(1002, eventMeasurement, u8(2)), slices.Concat(e.record(recordAttributes, 0), e.record(200, 1)), e.at(1009, eventProgramEnd, 0)))
+}
+
+// FuzzStreams replaces any one file of an archive with streams.
+func FuzzStreams(f *testing.F) {
+	anchor := writeGPUs(f, everyGPURecord...)
+	dir := filepath.Dir(anchor)
+	names := []string{"traces.def", "traces/0.def", "traces/0.evt", "traces/4294967296.evt", "traces/8589934592.evt"}
+	for i, name := range names {
+		f.Add(uint8(i), readFile(f, filepath.Join(dir, name)))
+	}
+	f.Fuzz(func(t *testing.T, which uint8, data []byte) {
+		path := filepath.Join(dir, names[int(which)%len(names)])
+		defer writeFile(t, path, readFile(t, path))
+		writeFile(t, path, data)
+		if tr, err := Open(anchor); err == nil {
+			checkDefinitions(t, tr.Definitions())
+			checkQueues(t, tr)
+		}
+	})
 }

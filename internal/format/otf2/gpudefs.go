@@ -1,11 +1,13 @@
 package otf2
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"longpole/internal/format/gpu"
 	"longpole/internal/format/otf2/launches"
 	"longpole/internal/trace"
 )
@@ -14,12 +16,17 @@ import (
 type gpuDefs struct {
 	// calls is indexed by RegionID, as far as regions.list goes.
 	calls []runtimeCall
+	// hasLaunches is set if any of them submits work.
+	hasLaunches bool
 	// copies has the region of each class of copy.
 	copies                [launches.AnyCopy]trace.RegionID
 	streamRefs, eventRefs table[struct{}]
 	siteParameters        table[struct{}]
 	windows               table[windowPeers]
 }
+
+const noLaunches = "The trace lacks the calls that launch the GPUs' work, so the critical path cannot pass between them and the host. " +
+	"Add driver to SCOREP_CUDA_ENABLE, or api to SCOREP_OPENCL_ENABLE."
 
 // windowPeers turns a position in a window into a location. Without members, positions index the locations.
 type windowPeers struct{ members, locations []uint64 }
@@ -50,6 +57,7 @@ func newGPUDefs(g *globals, rs *regions) *gpuDefs {
 	for id, region := range rs.list {
 		if region.Paradigm == trace.GPU {
 			d.calls[id] = runtimeCallNamed(region.Name)
+			d.hasLaunches = d.hasLaunches || d.calls[id].action == submits
 		}
 	}
 	for _, w := range g.windows {
@@ -88,14 +96,6 @@ var runtimeName = regexp.MustCompile(`^_*(cu|cuda|hip|cl)[A-Z]`)
 func isKernel(def regionDef, name, file string) bool {
 	return def.role == roleKernel ||
 		isGPURuntime(def.paradigm) && (strings.HasSuffix(file, "_KERNEL") || def.role == roleFunction && !runtimeName.MatchString(name))
-}
-
-func kernel(name string) trace.Region {
-	r := trace.Region{Name: name, Paradigm: trace.Kernel}
-	if strings.Contains(name, "ncclKernel") || strings.Contains(name, "ncclDevKernel") {
-		r.Traits = trace.Communication | trace.AwaitsReceiver
-	}
-	return r
 }
 
 var streamName = regexp.MustCompile(`^\w+ ?\[(\d{1,6}):(\d+)\]`)
@@ -164,51 +164,38 @@ type runtimeCall struct {
 	blocks bool
 }
 
-// runtimeCalls has whole names, and names without the runtime's prefix and the version. A query is not among them, as it never waits.
-var runtimeCalls = map[string]runtimeCall{
-	"Launch": {action: submits}, "LaunchGrid": {action: submits}, "LaunchGridAsync": {action: submits},
-	"GraphLaunch": {action: submits, class: launches.Graph},
-	"EventRecord": {action: recordsEvent}, "EventRecordWithFlags": {action: recordsEvent}, "StreamWaitEvent": {action: makesStreamWait},
-	"StreamSynchronize": {action: awaitsStream}, "EventSynchronize": {action: awaitsEvent},
-	"CtxSynchronize": {action: awaitsDevice}, "DeviceSynchronize": {action: awaitsDevice}, "ThreadSynchronize": {action: awaitsDevice},
-	"clEnqueueNDRangeKernel": {action: submits}, "clEnqueueTask": {action: submits}, "clEnqueueNativeKernel": {action: submits},
-	"clEnqueueWriteBuffer": {action: submits, class: launches.ToDevice}, "clEnqueueWriteBufferRect": {action: submits, class: launches.ToDevice},
-	"clEnqueueReadBuffer": {action: submits, class: launches.ToHost}, "clEnqueueReadBufferRect": {action: submits, class: launches.ToHost},
-	"clEnqueueCopyBuffer": {action: submits, class: launches.WithinDevice}, "clEnqueueCopyBufferRect": {action: submits, class: launches.WithinDevice},
-	"clFinish": {action: awaitsStream}, "clWaitForEvents": {action: awaitsSome},
-	// In these the recorder itself waits.
-	"DEVICE SYNCHRONIZE": {action: awaitsDevice}, "cudaSynchronize": {action: awaitsDevice}, "WAIT FOR COMMAND QUEUE": {action: awaitsSome},
+var actions = map[gpu.Call]action{
+	gpu.RecordsEvent: recordsEvent, gpu.WaitsForEvent: makesStreamWait,
+	gpu.SynchronisesStream: awaitsStream, gpu.SynchronisesEvent: awaitsEvent, gpu.SynchronisesDevice: awaitsDevice,
 }
 
-var (
-	callStem    = regexp.MustCompile(`^(?:cuda|cu|hip)([A-Z][A-Za-z0-9]*)`)
-	kernelStem  = regexp.MustCompile(`Launch(Cooperative)?Kernel`)
-	copyClasses = []struct {
-		stem  *regexp.Regexp
-		class launches.Class
-	}{
-		{regexp.MustCompile(`Hto[DA]`), launches.ToDevice}, {regexp.MustCompile(`[DA]toH`), launches.ToHost},
-		{regexp.MustCompile(`[DA]to[DA]`), launches.WithinDevice},
-	}
-)
+// otherWaits has OpenCL's calls, and the regions in which the recorder itself waits.
+var otherWaits = map[string]action{
+	"clFinish": awaitsStream, "clWaitForEvents": awaitsSome,
+	"DEVICE SYNCHRONIZE": awaitsDevice, "cudaSynchronize": awaitsDevice, "WAIT FOR COMMAND QUEUE": awaitsSome,
+}
+
+// submitters has the names of the calls that submit each class of work. The first match holds.
+var submitters = []struct {
+	name  *regexp.Regexp
+	class launches.Class
+}{
+	{regexp.MustCompile(`^(cu|cuda|hip)\w*Launch((Cooperative)?Kernel|Grid|_|$)|^clEnqueue(\w+Kernel|Task)$`), launches.Kernel},
+	{regexp.MustCompile(`^(cu|cuda|hip)Memcpy\w*Hto[DA]|^clEnqueueWrite`), launches.ToDevice},
+	{regexp.MustCompile(`^(cu|cuda|hip)Memcpy\w*[DA]toH|^clEnqueueRead`), launches.ToHost},
+	{regexp.MustCompile(`^(cu|cuda|hip)Memcpy\w*[DA]to[DA]|^clEnqueueCopy`), launches.WithinDevice},
+	{regexp.MustCompile(`^(cu|cuda|hip)Memcpy`), launches.AnyCopy},
+}
 
 func runtimeCallNamed(name string) runtimeCall {
-	m := callStem.FindStringSubmatch(name)
-	if call, known := runtimeCalls[name]; known || m == nil {
-		return call
+	call := gpu.CallOf(name)
+	if strings.Contains(name, "GraphLaunch") {
+		return runtimeCall{action: submits, class: launches.Graph}
 	}
-	switch stem := m[1]; {
-	case kernelStem.MatchString(stem):
-		return runtimeCall{action: submits}
-	case strings.HasPrefix(stem, "Memcpy"):
-		call := runtimeCall{action: submits, class: launches.AnyCopy, blocks: !strings.Contains(stem, "Async")}
-		for _, c := range copyClasses {
-			if c.stem.MatchString(stem) {
-				call.class = c.class
-			}
+	for _, s := range submitters {
+		if s.name.MatchString(name) {
+			return runtimeCall{submits, s.class, call == gpu.Copies}
 		}
-		return call
-	default:
-		return runtimeCalls[stem]
 	}
+	return runtimeCall{action: cmp.Or(actions[call], otherWaits[name])}
 }

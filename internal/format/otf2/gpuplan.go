@@ -32,7 +32,7 @@ type mark struct {
 func launchID(call int32) uint64 { return uint64(call + 1) }
 
 // pair gives the work its calls, which are in order of time, and makes the marks.
-func (p *gpuPlan) pair(calls []hostCall, d *trace.Definitions) {
+func (p *gpuPlan) pair(calls []hostCall, a *archive) {
 	if slices.ContainsFunc(p.streams, func(s launches.Stream) bool { return s.Device != p.streams[0].Device }) {
 		// Such a call is about the thread's current device, which the trace does not give.
 		for i := range calls {
@@ -42,7 +42,7 @@ func (p *gpuPlan) pair(calls []hostCall, d *trace.Definitions) {
 		}
 	}
 	r := submissions(calls)
-	r.TicksPerSecond, r.Streams = d.TicksPerSecond, p.streams
+	r.TicksPerSecond, r.Streams = a.definitions.TicksPerSecond, p.streams
 	r.Pair()
 	workOf := make([]*launches.Work, len(r.Calls))
 	for _, s := range p.streams {
@@ -61,8 +61,8 @@ func (p *gpuPlan) pair(calls []hostCall, d *trace.Definitions) {
 			p.markOther(c)
 		}
 	}
-	if losses := describeLosses(r, workOf); losses != "" && p.tallies[0].Damage == nil {
-		p.tallies[0].Damage = &trace.Damage{Kind: trace.UnpairedGPUWork, Message: fmt.Sprintf("on rank %d, %s", p.rank, losses)}
+	if losses := describeLosses(r, workOf); losses != "" && a.gpu.hasLaunches && p.tallies[0].Damage == nil {
+		p.tallies[0].Damage = &trace.Damage{Kind: unpairedWork, Message: fmt.Sprintf("on rank %d, %s", p.rank, losses)}
 	}
 }
 
@@ -102,7 +102,7 @@ func (p *gpuPlan) add(c *hostCall, kind trace.Kind, cover trace.Cover, request u
 	p.marks[c.thread] = append(p.marks[c.thread], m)
 }
 
-// markLaunch takes the call's work, or nil. A blocking copy to the device may return once the data is staged, having waited only for earlier work.
+// markLaunch takes the call's work, or nil. A small blocking copy to the device may return before it starts, once its data is staged.
 func (p *gpuPlan) markLaunch(c *hostCall, id uint64, w *launches.Work) {
 	class := c.class
 	if w != nil {
@@ -111,7 +111,7 @@ func (p *gpuPlan) markLaunch(c *hostCall, id uint64, w *launches.Work) {
 	}
 	switch {
 	case !c.blocks || class == launches.WithinDevice:
-	case w != nil && (class == launches.ToHost || w.End <= c.end):
+	case w != nil && (class == launches.ToHost || w.Start < c.end):
 		p.add(c, trace.Synchronise, trace.CoversLaunch, id)
 	default:
 		p.add(c, trace.Synchronise, trace.CoversUnnamed, 0)
@@ -156,9 +156,7 @@ func describeLosses(r *launches.Rank, workOf []*launches.Work) string {
 	if lost > 0 {
 		losses = append(losses, fmt.Sprintf("the trace lacks the kernels of %s of %s launches, so their time counts as idle", text.Count(lost), text.Count(kernels)))
 	}
-	if len(r.Calls) == 0 && orphans > 0 {
-		return "no call that submits the GPU's work is recorded: add driver or runtime to SCOREP_CUDA_ENABLE, or api to SCOREP_HIP_ENABLE or SCOREP_OPENCL_ENABLE"
-	} else if orphans > 0 {
+	if orphans > 0 {
 		losses = append(losses, fmt.Sprintf("no call was found for %s of %s kernels and copies, so the critical path cannot lead from those to the host", text.Count(orphans), text.Count(pieces)))
 	}
 	return strings.Join(losses, ", and ")

@@ -77,7 +77,7 @@ func scanRank(r *reader, rank trace.Rank) (*gpuPlan, error) {
 		}
 	}
 	slices.SortStableFunc(s.calls, func(a, b hostCall) int { return cmp.Compare(a.begin, b.begin) })
-	plan.pair(s.calls, &a.definitions)
+	plan.pair(s.calls, a)
 	return plan, nil
 }
 

@@ -76,7 +76,7 @@ func TestEventsAgreeWithOTF2Print(t *testing.T) {
 					byLocation[m[2]] = append(byLocation[m[2]], m)
 				}
 			}
-			a := mustOpen(t, anchor).(*archive)
+			a := mustOpen(t, anchor).(*archive).WithoutStreams().(*archive)
 			eachStream(t, a, func(rank trace.Rank, stream int, c contents) {
 				if stream < a.layout.processes[rank].Threads {
 					compareWithPrinted(t, a, c.events, byLocation[strconv.FormatUint(a.layout.streams(rank)[stream], 10)])

@@ -160,11 +160,3 @@ func (l *layout) listStreams(masters []uint64, others []otherStream) {
 		}
 	}
 }
-
-// dropQueues makes the streams of GPUs auxiliary.
-func (l *layout) dropQueues() {
-	for rank := range l.processes {
-		p := &l.processes[rank]
-		p.Threads, p.Auxiliary, p.Queues = p.FirstQueue(), p.Auxiliary+len(p.Queues), nil
-	}
-}

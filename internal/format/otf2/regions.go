@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"longpole/internal/format/gpu"
 	"longpole/internal/format/otf2/otf2write"
 	"longpole/internal/trace"
 )
@@ -57,7 +58,7 @@ func newRegions(g *globals, named bool) *regions {
 		rs.hasCalls = rs.hasCalls || region.Traits != 0 && !region.Traits.Has(trace.Init|trace.Finalize)
 		file := text(r.value.file)
 		if named && isKernel(r.value, region.Name, file) {
-			region = kernel(region.Name)
+			region = gpu.Kernel(region.Name)
 		}
 		if !named && region.Traits == 0 {
 			region = trace.Region{Name: unnamedName}

@@ -39,7 +39,9 @@ func meaningful(e trace.Event) trace.Event {
 		m.Peer, m.Comm, m.Collective, m.Bytes, m.Received = e.Peer, e.Comm, e.Collective, e.Bytes, e.Received
 	}
 	switch e.Kind {
-	case trace.SendStart, trace.SendDone, trace.ReceivePost, trace.ReceiveDone, trace.Cancel, trace.CollectiveStart, trace.CollectiveDone:
+	case trace.RecordEvent, trace.StreamWait, trace.Synchronise:
+		m.Request, m.Peer, m.Tag = e.Request, e.Peer, e.Tag
+	case trace.Launch, trace.WorkBegin, trace.SendStart, trace.SendDone, trace.ReceivePost, trace.ReceiveDone, trace.Cancel, trace.CollectiveStart, trace.CollectiveDone:
 		m.Request = e.Request
 	}
 	return m
@@ -64,8 +66,12 @@ func readStream(t testing.TB, tr trace.Trace, r trace.Reader, rank trace.Rank, s
 		}
 		for _, e := range batch[:n] {
 			e = meaningful(e)
+			peers := len(d.Processes)
+			if e.Kind >= trace.Launch {
+				peers = d.Processes[rank].Threads
+			}
 			if e.Time < now || e.Time > trace.MaxTicks || e.Region < 0 || e.Bytes < 0 || e.Received < 0 ||
-				e.Peer < -1 || int(e.Peer) >= len(d.Processes) || e.Comm < trace.NoComm || int(e.Comm) >= max(len(d.Comms), 1) {
+				e.Peer < -1 || int(e.Peer) >= peers || e.Comm < trace.NoComm || int(e.Comm) >= max(len(d.Comms), 1) {
 				t.Fatalf("rank %d: after time %d came the invalid event %+v", rank, now, e)
 			}
 			now, c.events = e.Time, append(c.events, e)
@@ -141,7 +147,7 @@ func readExpectation(t *testing.T, dir string) expectation {
 func TestRealTracesMatchTheirExpectedResults(t *testing.T) {
 	for _, dir := range append(sharedFolders(t, "recorded"), sharedFolders(t, "public", "otf2")...) {
 		t.Run(filepath.Base(dir), func(t *testing.T) {
-			tr, want := mustOpen(t, filepath.Join(dir, "traces.otf2")), readExpectation(t, dir)
+			tr, want := mustOpen(t, filepath.Join(dir, "traces.otf2")).(*archive).WithoutStreams(), readExpectation(t, dir)
 			var records int64
 			var visits, sent, received float64
 			entered := map[string]bool{}

@@ -63,10 +63,7 @@ func (a *archive) forgetNames(g *globals) {
 	a.unmapped, a.comms.unmapped = true, true
 	a.regions, a.counters, a.teamSizes = newRegions(g, false), newCounters(&globals{}), nil
 	a.regions.contexts = nil
-	if a.gpu != nil {
-		a.layout.dropQueues()
-		a.gpu = nil
-	}
+	a.dropQueues()
 	a.comms.windows, a.definitions.HasWindows = nil, false
 	a.definitions.Regions, a.definitions.Counters = a.regions.list, nil
 }

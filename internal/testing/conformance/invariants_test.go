@@ -38,6 +38,9 @@ func inBothModes(t *testing.T, test func(t *testing.T, waits string)) {
 
 func referenceOf(t *testing.T, source trace.Trace, waits string) (result *outcome, window float64) {
 	t.Helper()
+	if waits == job.ClassicWaits {
+		source = withoutStreams(source)
+	}
 	result, window, err := analyse(source, waits)
 	must(t, err)
 	return result, window

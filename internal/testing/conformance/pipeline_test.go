@@ -114,7 +114,7 @@ func TestThreadedTracesMatchReference(t *testing.T) {
 		"public/otf2/casita-opencl", "public/otf2/fastotf2-mi300",
 	} {
 		t.Run(filepath.Base(name), func(t *testing.T) {
-			dir := testenv.Shared(t, "traces", name)
+			dir := hostsAlone(t, testenv.Shared(t, "traces", name))
 			inBothModes(t, func(t *testing.T, waits string) {
 				want, _ := referenceOf(t, open(t, dir), waits)
 				sameAsReference(t, wholeRun(t, dir, waits), want)

@@ -14,6 +14,8 @@ const (
 	skipCost = 0.25
 	// paradoxCost is for times that only the clock's error explains.
 	paradoxCost = 1
+	// Their surprise counts for more once the clock has been corrected.
+	inRecordedClock, inCorrectedClock = 1, 3
 	// unpairedCost exceeds that of any one pair.
 	unpairedCost = 20
 	// A guess is dropped once it costs margin more than the best.
@@ -128,9 +130,9 @@ func (a *aligner) try(g guess, piece, call int) bool {
 		cost = skipCost + cost/2 // The lost work may have filled the time.
 	}
 	if paradox := max(c.Begin-w.Start, w.End-c.Done); paradox > 0 {
-		cost += paradoxCost + a.surprise(paradox)
+		cost += paradoxCost + a.trust*a.surprise(paradox)
 	}
-	a.next = append(a.next, guess{next: call + 1, cost: g.cost + cost, turns: g.turns, turned: skips, call: call})
+	a.next = append(a.next, guess{next: call + 1, cost: g.cost + min(cost, unpairedCost-1), turns: g.turns, turned: skips, call: call})
 	return true
 }
 

@@ -15,9 +15,9 @@ func (l lag) near(t trace.Ticks) trace.Ticks {
 	return l.by - trace.Ticks(maxDrift*float64(max(t-l.at, l.at-t)))
 }
 
-// correctClocks delays work by the least that lets none start before its call, given that a GPU's clock drifts slowly.
-// None is moved past the time by which it was done, since a recorder sets the clock anew now and then. It reports whether any moved.
-func (r *Rank) correctClocks() (moved bool) {
+// correctClocks delays work by about the least that lets none start before its call, given that a GPU's clock drifts slowly.
+// None is moved past the time by which it was done, since a recorder sets the clock anew now and then. It reports whether any started before its call.
+func (r *Rank) correctClocks() bool {
 	byDevice := map[int][]lag{}
 	for stream, w := range r.allWork {
 		if device := r.Streams[stream].Device; w.Call != None && r.Calls[w.Call].Begin > w.Start {
@@ -37,12 +37,12 @@ func (r *Rank) correctClocks() (moved bool) {
 			at, _ := slices.BinarySearchFunc(lags, w.Start, func(l lag, t trace.Ticks) int { return cmp.Compare(l.at, t) })
 			delay := max(lags[max(at-1, 0)].near(w.Start), lags[min(at, len(lags)-1)].near(w.Start))
 			if delay = min(delay, limit-w.End); delay > 0 {
-				w.Start, w.End, moved = w.Start+delay, w.End+delay, true
+				w.Start, w.End = w.Start+delay, w.End+delay
 			}
 			limit = w.Start
 		}
 	}
-	return moved
+	return len(byDevice) > 0
 }
 
 // envelope orders lags by time, and raises each to what the others say of its time.

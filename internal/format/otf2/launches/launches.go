@@ -78,6 +78,8 @@ type Rank struct {
 	Calls   []Call
 	Fences  []Fence
 	Streams []Stream
+	// trust weighs times that only the error of a GPU's clock explains.
+	trust float64
 }
 
 const (
@@ -94,12 +96,13 @@ func (r *Rank) Pair() {
 	r.dropOneSidedSites()
 	r.inferStreams()
 	r.applyFences()
-	if r.pair(); r.correctClocks() {
-		r.pair()
+	if r.pair(inRecordedClock); r.correctClocks() {
+		r.pair(inCorrectedClock)
 	}
 }
 
-func (r *Rank) pair() {
+func (r *Rank) pair(trust float64) {
+	r.trust = trust
 	for _, w := range r.allWork {
 		w.Call = None
 	}
