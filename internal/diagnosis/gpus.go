@@ -30,7 +30,7 @@ func (s *study) awaitsQueue(path int) bool {
 	return s.Tree[path].Paradigm == trace.GPU && s.Tree[path].Operates
 }
 
-// named is all call paths that end in regions of one name.
+// named is all call paths that end in regions of one name, without its template's arguments.
 type named struct {
 	paths  []int
 	onPath float64
@@ -40,7 +40,7 @@ type named struct {
 func (s *study) byName(test func(path int) bool) (groups []*named) {
 	index := map[string]*named{}
 	for _, path := range s.where(test) {
-		name := s.Tree[path].Name
+		name := s.name(path)
 		if index[name] == nil {
 			index[name] = &named{}
 			groups = append(groups, index[name])
@@ -51,19 +51,34 @@ func (s *study) byName(test func(path int) bool) (groups []*named) {
 	return groups
 }
 
-// launched names a kernel or a copy with the program's own code that launches it.
-func (s *study) launched(path int) string {
+// launcher names the program's own code that launches a kernel or a copy, or else the library's. It may be empty.
+func (s *study) launcher(path int) string {
 	caller := s.Tree.Own(s.Tree[path].Parent)
-	if caller == 0 || s.isStep(caller) {
+	if s.isWhole(caller) && !s.communicates[path] {
 		caller = s.Tree[path].Parent
 	}
-	if caller == 0 || s.isStep(caller) {
-		return s.name(path)
+	if s.isWhole(caller) {
+		return ""
 	}
-	return s.name(path) + " under " + s.withSource(caller, caller)
+	return s.withSource(caller, caller)
 }
 
-func (s *study) isStep(path int) bool { return path > 0 && s.Tree[path].Name == s.Defs.StepRegion }
+func (s *study) launched(path int) string {
+	if launcher := s.launcher(path); launcher != "" {
+		return s.name(path) + " under " + launcher
+	}
+	return s.name(path)
+}
+
+func (s *study) isStep(path int) bool { return s.Tree[path].Step }
+
+// belongsToStep reports whether a call path lies in a step that the program marks, however late its GPU runs it.
+func (s *study) belongsToStep(path int) bool {
+	for path > 0 && !s.isStep(path) {
+		path = s.Tree[path].Parent
+	}
+	return path > 0
+}
 
 // runnersOf lists the ranks with any time in some call paths.
 func (s *study) runnersOf(paths []int) (ranks []int) {
@@ -85,10 +100,13 @@ func hotKernels(s *study) (proposals []proposal) {
 			path, ranks := s.top(kernel.paths, metric.CriticalPath), s.runnersOf(kernel.paths)
 			f := s.newFinding(result.HotSpot, slowCode, path, ranks)
 			f.Gain, f.Fix, f.Title = gain, "Making it twice as fast", s.sayf("The kernel %s is a hot spot%s", s.name(path), s.onSome(ranks))
-			where := "It is launched as " + s.launched(path) + "."
+			where := ""
 			if len(kernel.paths) > 1 {
 				f.Fix += ", wherever it is launched,"
-				where = s.sayf("That is over its %s, and most of all as %s.", text.Plural(len(kernel.paths), "call path"), s.launched(path))
+				where = s.sayf("That is over its %s.", text.Plural(len(kernel.paths), "call path"))
+			}
+			if launcher := s.launcher(path); launcher != "" {
+				where = sentences(where, "Most is launched from "+launcher+".")
 			}
 			f.Evidence = sentences(s.sayf("It takes %s of the critical path, %s of the run.", text.Seconds(kernel.onPath), s.share(kernel.onPath)), where)
 			f.Advice = "Give it less data or a lower precision, or tune it with a kernel profiler such as Nsight Compute."

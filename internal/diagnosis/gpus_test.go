@@ -84,7 +84,9 @@ func training(t *testing.T, change func(rank int, tr *trainer)) (string, float64
 			args[rank]["Collective name"], args[rank]["Process Group Name"], args[rank]["Process Group Ranks"], args[rank]["Group size"] = "allreduce", "0", "[0, 1, 2, 3]", ranks
 			add(rank, "kernel", "ncclDevKernel_AllReduce_Sum_f32_RING_LL", arrived[rank], gpu[rank]-arrived[rank], args[rank])
 			if tr.synchronises {
-				within(rank, "log_loss", func() { spend(rank, "cuda_runtime", "cudaStreamSynchronize", max(0, gpu[rank]-host[rank])+latency, nil) })
+				within(rank, "log_loss", func() {
+					spend(rank, "cuda_runtime", "cudaStreamSynchronize", max(0, gpu[rank]-host[rank])+latency, nil)
+				})
 			}
 			add(rank, "user_annotation", fmt.Sprint("ProfilerStep#", step), begun[rank], host[rank]+1-begun[rank], nil)
 			host[rank]++

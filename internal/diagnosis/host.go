@@ -56,19 +56,50 @@ func (s *study) narrow(own []float64, share float64) int {
 			head = path
 		}
 	}
+	if s.isSlowCall(head) {
+		return head
+	}
+	for s.Tree[head].Paradigm == trace.GPU {
+		head = s.Tree[head].Parent
+	}
 	// A step has no name of the user's, and a library's function then says more.
-	if caller := s.Tree.Own(head); !s.isStep(caller) && s.Tree[head].Paradigm != trace.GPU {
+	if caller := s.Tree.Own(head); !s.isStep(caller) {
 		return caller
 	}
 	return head
 }
 
-// code names a function with all that it calls, to follow "in".
-func (s *study) code(head int) string {
-	if head == 0 || s.isStep(head) {
-		return "its code as a whole"
+// isSlowCall reports whether a call path is a call of a GPU's runtime that takes far longer than submitting work does.
+func (s *study) isSlowCall(path int) bool {
+	const long = 1e-3
+	return s.Tree[path].Paradigm == trace.GPU && s.At(metric.Time, path).Sum-s.At(metric.GPUSynchronisation, path).Sum >= long*s.At(metric.Visits, path).Sum
+}
+
+func (s *study) isWhole(head int) bool { return head == 0 || s.isStep(head) }
+
+// in names a function after a space, and is empty for the whole program.
+func (s *study) in(head int) string {
+	if s.isWhole(head) {
+		return ""
 	}
-	return s.withSource(head, head)
+	return " in " + s.withSource(head, head)
+}
+
+// loaderOf returns the program's own function that reads a batch within a loader, or else the one around it that does nothing else.
+func (s *study) loaderOf(loader int) (head, named int) {
+	const all = 0.95
+	took := func(head int) float64 { return s.Over(s.hostWorkUnder(head), metric.Time) }
+	if caller := s.Tree.Own(s.Tree[loader].Parent); !s.isWhole(caller) && took(loader) >= all*took(caller) {
+		loader = caller
+	}
+	own := make([]float64, len(s.Tree))
+	for _, path := range s.hostWorkUnder(loader) {
+		own[path] = s.At(metric.CriticalPath, path).Sum
+	}
+	if inner := s.narrow(own, mostOf); s.within(inner, loader) && s.Tree[inner].Library == "" {
+		return loader, inner
+	}
+	return loader, loader
 }
 
 // dataLoaders shortens the wait for a batch, on the ranks where it is longest or on all.
@@ -78,20 +109,20 @@ func dataLoaders(s *study) []proposal {
 		return nil
 	}
 	under := func(head int) float64 { return s.Over(s.hostWorkUnder(head), metric.CriticalPath) }
-	head := greatest(loaders, under)
-	if caller := s.Tree.Own(s.Tree[head].Parent); !s.isStep(caller) && caller != 0 && under(head) >= nearlyAll*under(caller) {
-		head = caller
-	}
+	head, named := s.loaderOf(greatest(loaders, under))
 	paths, onPath := s.hostWorkUnder(head), under(head)
 	if onPath < s.minGain {
 		return nil
 	}
-	s.claim(paths)
+	where := s.in(named)
+	if s.Tree[named].Library != "" {
+		where = " in the DataLoader"
+	}
 	word := func(ranks []int, gain float64) *finding {
-		f := s.newFinding("data-loader", starvesGPU, head, ranks)
-		f.Gain, f.Cost, f.Title = gain, s.Over(paths, profile.DelayCosts...), s.sayf("Loading data in %s holds the run up%s", s.code(head), s.onSome(ranks))
+		f := s.newFinding("data-loader", starvesGPU, named, ranks)
+		f.Gain, f.Cost, f.Title = gain, s.Over(paths, profile.DelayCosts...), s.sayf("Loading data%s holds the run up%s", where, s.onSome(ranks))
 		if s.hasGPUs() {
-			f.Title = s.sayf("Loading data in %s starves the GPU%s", s.code(head), s.onSome(ranks))
+			f.Title = s.sayf("Loading data%s starves the GPU%s", where, s.onSome(ranks))
 		}
 		f.Advice = "Give the DataLoader more workers (num_workers) and a longer queue (prefetch_factor), make its samples cheaper to read and decode, or put them on faster storage."
 		return f
@@ -99,17 +130,24 @@ func dataLoaders(s *study) []proposal {
 	took := s.byRank(paths, metric.Time)
 	if slow, others := s.standOut(took, func(rank int) bool { return took[rank] > 0 }); slow != nil && meanOver(took, slow) > wellOver*meanOver(took, others) {
 		c := s.contrastOf(slow, others)
+		s.claim(paths)
 		return s.propose(func(gain float64) *finding {
 			f := word(slow, gain)
 			f.Fix, f.Evidence = s.say("Loading as fast as the other ranks"), sentences(s.sayf("It takes %s.", s.compared(c, paths)), s.causedWaiting(f.Cost, nil))
 			return f
 		}, c.levelled(paths))
 	}
+	// Without a GPU, loading that all ranks do alike is work like any other.
+	if !s.hasGPUs() {
+		return nil
+	}
+	s.claim(paths)
 	return s.propose(func(gain float64) *finding {
 		f := word(s.runnersOf(paths), gain)
-		f.Fix, f.Evidence = "Loading twice as fast", s.sayf("Waiting for a batch takes %s of the critical path, %s of the run.", text.Seconds(onPath), s.share(onPath))
+		f.UpperBound = true
+		f.Fix, f.Evidence = "Having each batch ready in time", s.sayf("Waiting for a batch takes %s of the critical path, %s of the run.", text.Seconds(onPath), s.share(onPath))
 		return f
-	}, scaling(paths, 0.5))
+	}, scaling(paths, 0))
 }
 
 // slowHosts levels the host code of the ranks that keep their GPUs waiting, where it takes longer than on the others.
@@ -132,10 +170,10 @@ func slowHosts(s *study) []proposal {
 	return s.propose(func(gain float64) *finding {
 		f := s.newFinding("slow-host", unevenLoad, head, slow)
 		f.Gain, f.Cost, f.excess = gain, s.Over(paths, profile.DelayCosts...), c.excess(paths)
-		f.Fix, f.Title = "Making it as fast as on the others", s.sayf("The host of %s is slow in %s, and launches its GPU's work late", s.ranks(slow), s.code(head))
+		f.Fix, f.Title = "Making it as fast as on the others", s.sayf("The host of %s is slow%s, and launches its GPU's work late", s.ranks(slow), s.in(head))
 		f.Evidence = sentences(s.sayf("Without waiting for the GPU, that takes %s.", s.compared(c, paths)), s.causedWaiting(f.Cost, nil))
 		f.Advice = s.say("Share this work among the ranks, or move it off the step, as to another thread.")
-		if head == 0 || s.isStep(head) {
+		if s.isWhole(head) {
 			f.Advice = s.say("Check how that rank's process is bound to cores, and what else runs on them. Fewer launches, as with graphs or torch.compile, make a slow core matter less.")
 		}
 		return f
@@ -144,7 +182,7 @@ func slowHosts(s *study) []proposal {
 
 // busyHosts halves the host code that GPUs wait for longest.
 func busyHosts(s *study) []proposal {
-	byPath, byRank := s.hostOnPath()
+	byPath, _ := s.hostOnPath()
 	head := s.narrow(byPath, fairPart)
 	paths := s.hostWorkUnder(head)
 	var onPath, launches, took float64
@@ -161,21 +199,34 @@ func busyHosts(s *study) []proposal {
 	return s.propose(func(gain float64) *finding {
 		ranks := s.runnersOf(paths)
 		f := s.newFinding("host-bound", starvesGPU, head, ranks)
-		f.Gain, f.Cost, f.Fix = gain, s.Over(paths, profile.DelayCosts...), "Making the host twice as fast there"
-		f.withCallees, f.Title = true, s.sayf("The GPU waits for the host in %s", s.code(head))
-		f.Evidence = s.sayf("The host's work there takes %s of the critical path, %s of the run.", text.Seconds(onPath), s.share(onPath))
+		f.Gain, f.Cost, f.Fix = gain, s.Over(paths, profile.DelayCosts...), "Making that twice as fast"
+		f.withCallees, f.Title = true, s.sayf("The GPU waits for the host%s", s.in(head))
+		f.Evidence = s.sayf("The host's work takes %s of the critical path, %s of the run.", text.Seconds(onPath), s.share(onPath))
 		f.Advice = "Move that work to the GPU, make it faster, or launch the next kernels before it so that the two overlap."
 		if launches > 0 && took/launches <= denseLaunches {
-			f.Kind, f.Title = "launch-bound", s.sayf("The host cannot launch kernels fast enough in %s", s.code(head))
+			f.Kind, f.Title = "launch-bound", s.sayf("The host cannot launch kernels fast enough%s", s.in(head))
 			f.Evidence = sentences(f.Evidence, s.sayf("On average it needs %s for each launch, and the GPU %s for what is launched.",
 				text.Seconds(took/launches), text.Seconds(s.meanWork(works))))
 			f.Advice = "Launch fewer and larger kernels: fuse them, as torch.compile and the foreach functions do, replay them as a graph, or use larger batches."
 		}
-		if bearers := profile.Bearers(byRank); 2*len(bearers) <= len(ranks) {
-			f.Evidence = sentences(f.Evidence, s.sayf("The critical path runs mostly on the host of %s.", s.ranks(bearers)))
+		if s.isSlowCall(head) {
+			f.Evidence = sentences(f.Evidence, s.sayf("That is %s of the GPU's runtime.", text.Plural(s.visits(head), "call")))
+			f.Advice = "Such a call is slow if it starts the runtime, loads a kernel or allocates memory. Record after a few steps of warm-up, and see whether it stays."
 		}
+		s.nameLateHosts(f, paths)
 		return f
 	}, scaling(paths, 0.5))
+}
+
+// nameLateHosts narrows a finding about all hosts to those for which the other ranks wait, if a few cause much of that.
+func (s *study) nameLateHosts(f *finding, paths []int) {
+	late := profile.Bearers(s.byRank(paths, profile.DelayCosts...))
+	if len(late) == 0 || 2*len(late) > len(f.Ranks) || f.Cost < notableLoss*s.runtime*float64(s.Ranks) {
+		return
+	}
+	f.Title += s.sayf(", and the others wait for %s", s.ranks(late))
+	f.Evidence = sentences(f.Evidence, s.causedWaiting(f.Cost, nil))
+	f.Ranks, f.Fix = late, f.Fix+s.say(" on all ranks")
 }
 
 // meanWork is the mean length of the kernels and copies that do not communicate.

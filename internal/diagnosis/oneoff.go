@@ -37,7 +37,7 @@ func (s *study) markOneOff(f *finding) {
 	}
 	why, cure := s.knownOneOff(paths)
 	if why == "" {
-		if s.summary.Steps == nil || s.ShareOutsideSteps(paths...) < nearlyAll {
+		if s.summary.Steps == nil || s.ShareOutsideSteps(paths...) < nearlyAll || s.belongsToStep(f.path) {
 			return
 		}
 		why = "It lies before the first step or after the last, so it counts for less in a run with more steps."

@@ -44,7 +44,7 @@ var rules = []rule{
 	{name: "slow polling", kinds: []string{"slow-polling"}, propose: slowPolling},
 	{name: "needless barrier", kinds: []string{"needless-barrier"}, propose: needlessBarrier},
 	{name: "time in calls", kinds: []string{"time-in-mpi", "hang"}, propose: timeInMPI},
-	{name: "hot spots", kinds: []string{"hot-spot"}, propose: hotSpots, alone: true, anyRun: true},
+	{name: "hot spots", kinds: []string{"hot-spot"}, propose: hotSpots, alone: true},
 	{name: "data loaders", kinds: []string{"data-loader"}, propose: dataLoaders, alone: true, anyRun: true},
 	{name: "slow GPUs", kinds: []string{"slow-gpu", "load-imbalance", "pipeline-stage"}, propose: slowGPUs, ofGPUs: true},
 	{name: "slow hosts", kinds: []string{"slow-host"}, propose: slowHosts, ofGPUs: true, after: ofInput},
@@ -131,10 +131,12 @@ var suppressions = []struct {
 		return by.Gain >= fairPart*f.Gain && by.Cost < fairPart*by.Gain*float64(s.Ranks)
 	}},
 	// Host code that would hide behind the GPU's work, were it not for a synchronisation.
-	{starvesGPU | slowCode, hostSync, func(s *study, f, by *finding) bool { return by.Gain >= f.Gain && !s.isKernel(f.path) }},
+	{starvesGPU, hostSync, func(_ *study, f, by *finding) bool {
+		return by.Gain >= f.Gain || f.UpperBound && by.Gain >= fairPart*f.Gain
+	}},
 	// The host code that GPUs wait for, where that is one rank's.
 	{starvesGPU, unevenLoad | fewRanksLoad | slowStage, func(_ *study, f, by *finding) bool { return by.Gain >= fairPart*f.Gain && has(f.paths, by.path) }},
-	{slowCode, starvesGPU, func(_ *study, f, by *finding) bool { return has(by.paths, f.path) && by.Gain >= f.Gain }},
+	{slowCode, starvesGPU, func(_ *study, f, by *finding) bool { return has(by.paths, f.path) && by.Gain >= fairPart*f.Gain }},
 	// A function that is slow through a fault of the parallel program.
 	{slowCode, changesWork | amongThreads, func(_ *study, f, by *finding) bool {
 		return by.Gain >= fairPart*f.Gain && (by.path == f.path || has(by.paths, f.path) && !by.withCallees)

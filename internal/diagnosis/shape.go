@@ -49,7 +49,7 @@ func Recognise(p *profile.Profile, edges structure.Edges, stages Stages) (*Shape
 		}
 	}
 	collectives := mostCollectives(p)
-	if shape.pipeline = shape.graph.Pipeline(collectives); shape.pipeline != nil {
+	if shape.pipeline = shape.graph.Pipeline(collectives, p.Defs.StepRegion != ""); shape.pipeline != nil {
 		shape.Structure = describePipeline(shape.pipeline)
 		return shape, nil
 	}

@@ -62,9 +62,9 @@ func isThroughout(c *contrast, groups []*named, kernels []int) bool {
 	return others > firstElsewhere && firstElsewhere > 0 && (slow-first)/(others-firstElsewhere)-1 >= fairPart*(first/firstElsewhere-1)
 }
 
-// passesOn reports whether ranks wait for messages more than in collectives, as the stages of a pipeline do.
+// passesOn reports whether ranks form a pipeline, or their kernels wait for messages more than in collectives, as two stages do.
 func (s *study) passesOn() bool {
-	return !s.hostsCommunicate() && 2*(s.Sum(metric.LateSender)+s.Sum(metric.LateReceiver)) > s.waiting
+	return s.pipeline != nil || !s.hostsCommunicate() && 2*(s.Sum(metric.LateSender)+s.Sum(metric.LateReceiver)) > s.waiting
 }
 
 func (s *study) slowGPU(c *contrast, kernels []int, first *named, path int, gain float64) *finding {
@@ -81,7 +81,7 @@ func (s *study) unevenKernels(c *contrast, paths []int, path int, gain float64) 
 	f := s.newFinding("load-imbalance", unevenLoad, path, c.ranks)
 	f.Title, f.Advice = s.sayf("The kernel %s takes longer on %s", s.launched(path), s.ranks(c.ranks)), s.say("Give all ranks the same share of this work, or move it to a time when the others are busy too.")
 	if s.passesOn() {
-		f.Kind, f.class = "pipeline-stage", slowStage
+		f.Kind, f.class, f.UpperBound = "pipeline-stage", slowStage, true
 		f.Title = s.sayf("The pipeline's stage on %s is the slowest, by the kernel %s", s.ranks(c.ranks), s.launched(path))
 		f.Advice = "Move layers from this stage to the others, or make the kernel faster."
 	}

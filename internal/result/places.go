@@ -53,7 +53,7 @@ func (t CallTree) Owners() []int {
 	for path := 1; path < len(t); path++ {
 		node := &t[path]
 		parallel := meets[path] || communicates[node.Library] && !usesFiles[node.Library]
-		if owners[path] = path; node.Library != "" && node.Paradigm == trace.Ordinary && !parallel && node.Parent != 0 {
+		if owners[path] = path; node.Library != "" && node.Paradigm == trace.Ordinary && !parallel && node.Parent != 0 && !t[node.Parent].Step {
 			owners[path] = owners[node.Parent]
 		}
 	}

@@ -17,7 +17,9 @@ type Teams struct {
 }
 
 // MastersOnly reports whether the run has threads that the job did not follow forks to.
-func (s *Summary) MastersOnly() bool { return s.HostThreads() > s.Ranks && s.Request.Waits != job.AllWaits }
+func (s *Summary) MastersOnly() bool {
+	return s.HostThreads() > s.Ranks && s.Request.Waits != job.AllWaits
+}
 
 // WaitsAndLosses lists where time was waited, and where threads lost time in other ways, largest first.
 // The waiting of threads is in Teams.Losses, and in newer jobs in Waits too. Here it comes once, among the waits.

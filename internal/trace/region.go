@@ -37,6 +37,8 @@ type Code struct {
 	Library string `json:"library,omitempty"`
 	// Sampled is set if the region is known only from stacks. Its visits are then no count of calls.
 	Sampled bool `json:"sampled,omitempty"`
+	// Step is set, by the scan, for the trace's StepRegion. That marks a time, and is no code that a user could change.
+	Step bool `json:"step,omitempty"`
 	// Lines says where in File a function spends its own time, with that of the libraries which it calls. The hottest comes first, and is Line.
 	Lines HotLines `json:"lines,omitempty"`
 }

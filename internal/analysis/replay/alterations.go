@@ -77,6 +77,11 @@ func (v *laneView) isKernel(path analysis.LocalPath) bool {
 	return v.shard.Tree[v.paths[path]].Paradigm == trace.Kernel
 }
 
+func (v *laneView) awaitsQueue(path analysis.LocalPath) bool {
+	node := &v.shard.Tree[v.paths[path]]
+	return node.Paradigm == trace.GPU && node.Operates
+}
+
 // alteration is what one scenario does to one lane after another.
 type alteration struct {
 	changes []Change

@@ -31,7 +31,8 @@ func Retrace(s *analysis.Shard, e *Experiment) []Stretch {
 		takenOn := make([]float64, len(l.active))
 		for ; next != nil && next.Order.Lane() == lane && int(next.Scenario) == scenario; next = sorted.Peek() {
 			analysis.EachSpan(timeline, next.From, next.To, func(path analysis.LocalPath, from, to trace.Ticks) {
-				if view.kinds[path] == workPath {
+				// The measured time of a queue that was idle, or of a call that waited for one, is no work.
+				if idle := path == 0 && s.Lanes.IsQueue(lane) || view.awaitsQueue(path); view.kinds[path] == workPath && !idle {
 					times[path] += float64(view.scope.Overlap(from, to)) * (1 + strength*(l.factor(path, from)-1))
 				}
 			})

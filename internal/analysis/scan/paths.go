@@ -11,7 +11,8 @@ import (
 // Paths numbers call paths twice: for the shard, and densely for the rank at hand.
 type Paths struct {
 	trace trace.Trace
-	phase string
+	// phase is the job's, and step the trace's StepRegion.
+	phase, step string
 
 	tree     result.CallTree
 	inPhase  []bool
@@ -37,7 +38,7 @@ type pathNode struct {
 }
 
 func newPaths(tr trace.Trace, phase string) *Paths {
-	return &Paths{trace: tr, phase: phase, tree: result.CallTree{{}}, inPhase: []bool{phase == ""}}
+	return &Paths{trace: tr, phase: phase, step: tr.Definitions().StepRegion, tree: result.CallTree{{}}, inPhase: []bool{phase == ""}}
 }
 
 func (p *Paths) startRank() {
@@ -61,6 +62,7 @@ func (p *Paths) addChild(parent analysis.LocalPath, region trace.RegionID) analy
 		id = int64(len(p.tree))
 		p.children.Put(childKey(shardParent, region), id)
 		p.tree = append(p.tree, result.CallPath{Parent: int(shardParent), Region: p.trace.Region(region)})
+		p.tree[id].Step = p.step != "" && p.tree[id].Name == p.step
 		p.inPhase = append(p.inPhase, p.inPhase[shardParent] || text.Means(p.phase, p.tree[id].Name))
 	}
 	traits := p.tree[id].Traits

@@ -24,11 +24,15 @@ const (
 
 // Pipeline returns nil unless most ranks form one. collectives is how often the most frequent
 // collective call is made: ranks that meet for every item do not work on several items at once.
-func (g *Graph) Pipeline(collectives int64) *Pipeline {
+// With bothWays, as in the training of a model, items may come back down the ranks.
+func (g *Graph) Pipeline(collectives int64, bothWays bool) *Pipeline {
 	if g.count == 0 || g.count > linksPerRank*g.ranks() {
 		return nil
 	}
 	links, items := g.links()
+	if bothWays && slices.ContainsFunc(links, func(e analysis.Edge) bool { return e.From < e.To }) {
+		links = slices.DeleteFunc(links, func(e analysis.Edge) bool { return e.From > e.To })
+	}
 	if items < fewestItems || 2*collectives > items {
 		return nil
 	}

@@ -45,8 +45,11 @@ func PathKinds(s *result.Summary) string {
 	if s.GPUs == nil {
 		return ""
 	}
-	p := s.GPUs.Path
-	_, words := shares(part{p.Compute, "kernels"}, part{p.Copy, "copies"}, part{p.Transfer, "communication"}, part{p.Host, "host code"}, part{p.Latency, "launch latency"})
+	p, delays := s.GPUs.Path, "launch latency"
+	if s.Totals[metric.GPUUnexplained.Name()] > noticeable*s.Runtime {
+		delays += " and unexplained stalls"
+	}
+	_, words := shares(part{p.Compute, "kernels"}, part{p.Copy, "copies"}, part{p.Transfer, "communication"}, part{p.Host, "host code"}, part{p.Latency, delays})
 	return sentence(words)
 }
 

@@ -133,7 +133,7 @@ func Scope(s *result.Summary) string {
 func (w writer) title() {
 	size := []string{text.Plural(w.Ranks, w.Say("rank"))}
 	if w.HostThreads() > w.Ranks {
-		size = append(size, text.Plural(w.HostThreads(), "thread"))
+		size = append(size, text.Plural(w.HostThreads()-len(w.Unrecorded), "thread"))
 	}
 	if w.GPUs != nil {
 		size = append(size, text.Plural(w.GPUs.Count, "GPU"))

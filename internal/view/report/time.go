@@ -25,8 +25,11 @@ func (w writer) waiting() {
 		w.Heading("Time lost to waiting", ": none found.")
 		return
 	}
-	w.Heading("Time lost to waiting", fmt.Sprintf(": %s, %s of the recorded time",
-		w.summed(waiting, true), text.Percent(share(waiting, w.total(metric.Time)))))
+	words := fmt.Sprintf(": %s, %s of the recorded time", w.summed(waiting, true), text.Percent(share(waiting, w.total(metric.Time))))
+	if w.GPUs != nil && w.Teams == nil {
+		words = ": " + w.summed(waiting, false) + ", of which kernels may hide some"
+	}
+	w.Heading("Time lost to waiting", words)
 	var kinds []metric.ID
 	for id := range metric.Waits {
 		if w.total(id) > 0 && w.total(id) >= w.least*waiting {
