@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"longpole/internal/format/nsight"
 	"longpole/internal/format/otf2"
 	"longpole/internal/source/files"
 )
@@ -64,6 +65,9 @@ func listSome(paths []string) string {
 func explainDirectory(system files.System, dir string, entries []files.Entry) error {
 	if anchor, ok := anchorOf(system, dir); ok {
 		return fmt.Errorf("%s holds only the event files of a trace: give its anchor file, %s", dir, anchor)
+	}
+	if reports := nsight.Reports(filesEnding(dir, entries, "")); len(reports) > 0 {
+		return fmt.Errorf("%s holds no trace, only reports of Nsight Systems. %s", dir, nsight.ExportAdvice(reports))
 	}
 	switch below := anchorsBelow(system, dir, entries); {
 	case len(below) == 1:

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"longpole/internal/format/nsight"
 	"longpole/internal/source/files"
 )
 
@@ -27,6 +28,9 @@ func describeMode(mode fs.FileMode) string {
 
 // explainFile says what a file is, given that it is not a trace.
 func explainFile(system files.System, path string, head []byte) error {
+	if nsight.IsReport(path) {
+		return fmt.Errorf("%s is a report of Nsight Systems, which only that can read. %s", path, nsight.ExportAdvice([]string{path}))
+	}
 	switch extension := filepath.Ext(path); extension {
 	case ".cubex", ".cube":
 		if anchor, err := findAnchor(system, files.Dir(path)); err == nil {

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"longpole/internal/format/kineto"
+	"longpole/internal/format/nsight"
 	"longpole/internal/format/split"
 	"longpole/internal/source/files"
 )
@@ -146,6 +147,22 @@ func profilerParts(ctx context.Context, in split.Input) ([]split.Part, error) {
 			return nil, cannotRead(name, err)
 		}
 		return content, nil
+	})
+}
+
+func nsightParts(ctx context.Context, in split.Input) ([]split.Part, error) {
+	return nsight.Parts(ctx, in, func(name string) (io.ReadCloser, error) {
+		content, _, err := openContent(in.Files, name)
+		if err != nil {
+			return nil, cannotRead(name, err)
+		}
+		if content.Packing == "" {
+			return content, nil
+		}
+		return struct {
+			io.Reader
+			io.Closer
+		}{in.Bound(name, content), content}, nil
 	})
 }
 

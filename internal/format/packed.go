@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"longpole/internal/format/nsight"
 	"longpole/internal/source/files"
 )
 
@@ -107,6 +108,8 @@ func Choose(archive string, names []string, found map[string]Finding) (anchor st
 	case part != "":
 		return "", nil, fmt.Errorf("%s holds parts of an OTF2 archive, such as %s, but no anchor file (*.otf2): "+
 			"pack the whole directory of a run that has finished", archive, part)
+	case slices.ContainsFunc(names, nsight.IsReport):
+		return "", nil, fmt.Errorf("%s holds no trace, only reports of Nsight Systems. Unpack it first. %s", archive, nsight.ExportAdvice(nsight.Reports(names)))
 	case profile != "":
 		return "", nil, fmt.Errorf("%s holds no trace, only the Cube profile %s, %s", archive, profile, profileAdvice)
 	}

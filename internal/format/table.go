@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"longpole/internal/format/kineto"
+	"longpole/internal/format/nsight"
 	"longpole/internal/format/otf2"
 	"longpole/internal/format/paraver"
 	"longpole/internal/format/pvm"
@@ -59,6 +60,9 @@ var formats = []*Format{
 	}, {
 		Name: "a PyTorch profiler trace", Give: "the JSON of PyTorch's profiler", Recognises: kineto.Recognises, Confirms: kineto.Confirms,
 		Anchor: "*.json", PerRank: true, Split: kineto.Split, Parts: profilerParts,
+	}, {
+		Name: "an export of Nsight Systems", Give: "the SQLite export of Nsight Systems", Recognises: nsight.Recognises, Confirms: nsight.Confirms,
+		Anchor: "*" + nsight.Extension, PerRank: true, Split: nsight.Split, Parts: nsightParts,
 	},
 }
 

@@ -22,7 +22,8 @@ var samples = map[string]struct {
 	"a PVM trace":           {"SDDFA\n", []string{"run.sddf"}},
 	"a recording's journal": {"LPJRNL01", []string{"journal/0-of-2", "journal/1-of-2", "journal/exclude"}},
 	// found_test.go has the tests of a format that is found by content.
-	"a PyTorch profiler trace": {`{"schemaVersion": 1`, nil},
+	"a PyTorch profiler trace":    {`{"schemaVersion": 1`, nil},
+	"an export of Nsight Systems": {"SQLite format 3\x00", nil},
 }
 
 func TestEveryRowIsComplete(t *testing.T) {

@@ -37,7 +37,7 @@ type blobSet interface {
 func (o *Opener) Unpack(ctx context.Context, at Location, task int, room split.Limits) (_ Location, err error) {
 	to := jobBlobs{o.config.Scratch, at.Job}
 	if at.Name == "" {
-		if at, err = o.prepare(ctx, at, to); err != nil || len(at.Parts) != 1 {
+		if at, err = o.prepare(ctx, at, to, room); err != nil || len(at.Parts) != 1 {
 			return at, err
 		}
 	}
@@ -51,7 +51,7 @@ func (o *Opener) Reopen(ctx context.Context, ref string, was job.Identity, room 
 	at, temporary := Location{Ref: ref}, tempBlobs{room.TempDir, map[string]*os.File{}}
 	if tr, err = o.Open(ctx, at); IsPacked(err) {
 		room.Workers = cmp.Or(room.Workers, machine.Cores())
-		at, err = o.prepare(ctx, at, temporary)
+		at, err = o.prepare(ctx, at, temporary, room)
 		for i := 0; i < len(at.Parts) && err == nil; i++ {
 			err = o.split(ctx, at, &at.Parts[i], temporary, room)
 		}
@@ -78,7 +78,7 @@ func Advise(err error) error {
 }
 
 // prepare unpacks an archive, and lists the trace's parts unless it can be opened as it is.
-func (o *Opener) prepare(ctx context.Context, at Location, to blobSet) (Location, error) {
+func (o *Opener) prepare(ctx context.Context, at Location, to blobSet, room split.Limits) (Location, error) {
 	system, path, err := o.resolve(ctx, at.Ref)
 	if err != nil {
 		return at, err
@@ -106,7 +106,8 @@ func (o *Opener) prepare(ctx context.Context, at Location, to blobSet) (Location
 		}
 		packed.Directory = files.Dir(at.Anchor)
 	}
-	parts, err := packed.Parts(ctx, split.Input{Files: system, OpenProgram: o.openProgram})
+	bound := func(path string, content io.Reader) io.Reader { return o.bound(ctx, path, content) }
+	parts, err := packed.Parts(ctx, split.Input{Files: system, OpenProgram: o.openProgram, Room: room, Bound: bound})
 	for _, part := range parts {
 		at.Parts = append(at.Parts, Part{Part: part})
 	}
@@ -119,6 +120,13 @@ func (o *Opener) openProgram(path string) (*os.File, error) {
 		return files.OpenLocal(path)
 	}
 	return o.dirs.open(filepath.Clean(path))
+}
+
+// bound fails once a compressed file has given more than the limit.
+func (o *Opener) bound(ctx context.Context, path string, content io.Reader) io.Reader {
+	limit := o.config.Limits.UnpackedBytes
+	beyond := fmt.Errorf("%s is %w: it unpacks to more than the limit of %s; decompress it yourself", path, ErrTooLarge, text.Bytes(limit))
+	return &meter{ctx: ctx, reader: content, limit: limit, beyond: beyond}
 }
 
 // split sets the part's index and hash.
@@ -141,9 +149,8 @@ func (o *Opener) split(ctx context.Context, at Location, part *Part, to blobSet,
 		return err
 	}
 	defer func() { _ = content.Close() }()
-	if limit := o.config.Limits.UnpackedBytes; content.Packing != "" {
-		beyond := fmt.Errorf("%s is %w: it unpacks to more than the limit of %s; decompress it yourself", in.Path, ErrTooLarge, text.Bytes(limit))
-		in.Text = &meter{ctx: ctx, reader: in.Text, limit: limit, beyond: beyond}
+	if content.Packing != "" {
+		in.Text = o.bound(ctx, in.Path, in.Text)
 	}
 	whole := xxhash.New()
 	in.Text, in.OpenProgram = io.TeeReader(in.Text, whole), o.openProgram

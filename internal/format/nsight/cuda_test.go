@@ -127,7 +127,7 @@ func TestTheAutogradThreadIsAQueue(t *testing.T) {
 	autograd.nvtx(20, 30, "B")
 	autograd.nvtx(50, 70, "A")
 	expectLanes(t, x.read(t),
-		`0 ProfilerStep{ 10 backward pass{ launch:1 sync:launch }30 }40 40 ProfilerStep{ 50 backward pass{ launch:2 sync:launch }70 }80`,
+		`0 ProfilerStep{ 10 [waiting for the backward pass]{ launch:1 sync:launch }30 }40 40 ProfilerStep{ 50 [waiting for the backward pass]{ launch:2 sync:launch }70 }80`,
 		"work:1 10 A{ }15 20 B{ }30 work:2 50 A{ }70")
 }
 

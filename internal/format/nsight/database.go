@@ -19,6 +19,7 @@ import (
 const (
 	// engineMemory holds SQLite's schema, cache and one row. No query sorts or joins, so it needs no temporary files.
 	engineMemory = 32 << 20
+	headerSize   = 100
 	longestText  = 1 << 20
 	// null stands for a value, or a whole column, that the export lacks.
 	null = math.MinInt64
@@ -62,22 +63,26 @@ func withDatabase(ctx context.Context, path string, c *content, work func(*datab
 
 // checkLength tells a cut file from one that is damaged otherwise, by the size in its header.
 func checkLength(path string, c *content) error {
-	var header [100]byte
+	var header [headerSize]byte
 	n, err := c.ReadAt(header[:], 0)
 	switch {
 	case err != nil && !errors.Is(err, io.EOF):
 		return fmt.Errorf("%s cannot be read: %w", path, err)
 	case !Recognises(header[:n]):
-		return fmt.Errorf("%s is not an SQLite database: move it away from the exports of Nsight Systems", path)
+		return fmt.Errorf("%s has changed, and is no longer an SQLite database", path)
 	}
+	if declaredSize(header[:]) > c.size {
+		return cutShort(path)
+	}
+	return nil
+}
+
+func declaredSize(header []byte) int64 {
 	pageSize := int64(binary.BigEndian.Uint16(header[16:]))
 	if pageSize == 1 {
 		pageSize = 1 << 16
 	}
-	if n < len(header) || pageSize*int64(binary.BigEndian.Uint32(header[28:])) > c.size {
-		return cutShort(path)
-	}
-	return nil
+	return max(headerSize, pageSize*int64(binary.BigEndian.Uint32(header[28:])))
 }
 
 func cutShort(path string) error {

@@ -31,19 +31,19 @@ type export struct {
 	names *names
 	into  *records
 
-	host, version string
-	processOf     map[int64]*process
-	threads       []*thread
-	threadOf      map[int64]*thread
-	streams       []*stream
-	streamOf      map[[2]int64]*stream
+	version   string
+	processOf map[int64]*process
+	threads   []*thread
+	threadOf  map[int64]*thread
+	streams   []*stream
+	streamOf  map[[2]int64]*stream
 	// recorded has the callKey of each event that was recorded on one of the streams.
 	recorded map[int64]bool
 	// memberships are the rows of MPI_COMMUNICATORS, by rank and by a handle or a unique id, in the order of time.
 	memberships map[commName][]membership
-	commUses int
+	commUses    int
 	// commKeys are those that rows of MPI calls name by position.
-	commKeys []commKey
+	commKeys  []commKey
 	commKeyAt map[commKey]int64
 
 	rows, malformed          int64
@@ -54,6 +54,7 @@ type export struct {
 type stock struct {
 	// Epoch is the Unix time of its time 0, or 0 if unknown.
 	Epoch     int64
+	Host      string
 	Processes []*facts
 }
 
@@ -67,7 +68,9 @@ type facts struct {
 	Inits, Finalizes bool
 	// SeveralNCCL is set if it runs NCCL's kernels on more than one GPU.
 	UsesNCCL, SeveralNCCL bool
-	Comms                 map[commKey]*commUse
+	// Meetings has the times of its earliest kernels of NCCL that cannot end before their partners have begun.
+	Meetings [][2]int64
+	Comms    map[commKey]*commUse
 }
 
 func (f *facts) hasRecords() bool { return f.First <= f.Last }
@@ -221,7 +224,7 @@ func (p *process) layOut() trace.Process {
 		}
 	}
 	if p.autograd != nil {
-		p.autograd.lane, described.Queues = next(), []trace.Queue{{Name: "autograd thread", Device: trace.OnHost}}
+		p.autograd.lane, described.Queues = next(), []trace.Queue{{Name: "backward pass", Device: trace.OnHost}}
 	}
 	for _, s := range p.streams {
 		queue := trace.Queue{Name: fmt.Sprintf("GPU %d stream %d", s.device, s.id), Device: int(s.device), Order: s.order}

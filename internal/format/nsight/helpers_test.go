@@ -82,7 +82,9 @@ func (x *export) save(t testing.TB, path string) string {
 	return path
 }
 
-func (x *export) file(t testing.TB) string { return x.save(t, filepath.Join(t.TempDir(), "run.sqlite")) }
+func (x *export) file(t testing.TB) string {
+	return x.save(t, filepath.Join(t.TempDir(), "run.sqlite"))
+}
 
 func (x *export) bytes(t testing.TB) string {
 	content, err := os.ReadFile(x.file(t))

@@ -39,7 +39,7 @@ type name struct {
 	call gpu.Call
 	// submits is set for a call that usually gives a GPU work.
 	submits bool
-	// action is that of a call of MPI, and collective its operation.
+	// action is that of a call of MPI, and collective its operation or that of a kernel of NCCL.
 	action     action
 	collective trace.Collective
 	// id is the region's, once written is set.
@@ -111,7 +111,11 @@ func (n *names) describe(c class, text string) *name {
 		submits := strings.Contains(text, "Launch") || strings.Contains(text, "Memcpy")
 		return &name{Region: trace.Region{Name: text, Paradigm: trace.GPU}, call: gpu.CallOf(text), submits: submits}
 	case kernelName:
-		return &name{Region: gpu.Kernel(text)}
+		n := &name{Region: gpu.Kernel(text)}
+		if n.isKernelOfNCCL() {
+			n.collective, _ = gpu.CollectiveOf(text)
+		}
+		return n
 	case copyName:
 		return &name{Region: trace.Region{Name: text, Paradigm: trace.Copy}}
 	}
@@ -123,8 +127,15 @@ func (n *names) describe(c class, text string) *name {
 	if _, taken := n.byText[classed[string]{kernelName, text}]; taken {
 		text += " (range)"
 	}
-	return &name{Region: trace.Region{Name: text}}
+	described := &name{Region: trace.Region{Name: text}}
+	if torchRange.MatchString(text) {
+		described.Library = "torch"
+	}
+	return described
 }
+
+// torchRange matches the ranges that PyTorch makes.
+var torchRange = regexp.MustCompile(`^((aten|c10d|_c10d_functional|autograd|torch|FSDP)::|nccl:|record_param_comms$|\w+Backward\d+$)`)
 
 // callVersion matches the end of "cudaMemcpy_v3020" and of "cudaStreamGetCaptureInfo_v2_v11030".
 var callVersion = regexp.MustCompile(`(_v[0-9]+)+$`)

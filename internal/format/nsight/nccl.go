@@ -1,13 +1,78 @@
 package nsight
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 
 	"longpole/internal/format/gpu"
 	"longpole/internal/trace"
 )
 
-const ncclComm = "NCCL"
+const (
+	ncclComm = "NCCL"
+	// keptMeetings is how many kernels of each process show whether all are of one group.
+	keptMeetings = 128
+)
+
+func (f *facts) noteMeeting(start, end int64) {
+	if f.Meetings = append(f.Meetings, [2]int64{start, end}); len(f.Meetings) == 2*keptMeetings {
+		f.trimMeetings()
+	}
+}
+
+func (f *facts) trimMeetings() {
+	slices.SortFunc(f.Meetings, func(a, b [2]int64) int { return cmp.Or(cmp.Compare(a[0], b[0]), cmp.Compare(a[1], b[1])) })
+	f.Meetings = f.Meetings[:min(keptMeetings, len(f.Meetings))]
+}
+
+// groupOfNCCL returns the ranks that use NCCL, unless there is an obstacle to taking them for one group.
+// Those of one host share a clock, so there each kernel must overlap one of every other rank.
+func groupOfNCCL(members []member, stocks []stock, origins []int64) (group []trace.Rank, obstacle string) {
+	firstOn, apart := map[string]member{}, false
+	for rank, m := range members {
+		if !m.UsesNCCL {
+			continue
+		} else if m.SeveralNCCL {
+			return nil, "That takes a process for each GPU."
+		}
+		group = append(group, trace.Rank(rank))
+		m.trimMeetings()
+		host := stocks[m.file].Host
+		if first, known := firstOn[host]; !known {
+			firstOn[host] = m
+		} else if first.file == m.file || host != "" {
+			// Each file has its own reading of the time at which it starts.
+			shift, slack := origins[m.file]-origins[first.file], int64(1e6)
+			if first.file == m.file {
+				slack = 20e3
+			}
+			apart = apart || misses(first.Meetings, m.Meetings, shift, slack) || misses(m.Meetings, first.Meetings, -shift, slack)
+		}
+	}
+	switch {
+	case len(group) == 1:
+		return nil, "That takes the exports of all ranks."
+	case len(group) > 2 && apart:
+		return nil, "The ranks form several groups, which the export does not name. PyTorch's own profiler does."
+	}
+	return group, ""
+}
+
+// misses reports whether some kernels, moved by shift, overlap none of others that were being recorded. A few may have lost their partner's record.
+func misses(some, others [][2]int64, shift, slack int64) bool {
+	var compared, missed int
+	for _, kernel := range some {
+		start, end := kernel[0]+shift-slack, kernel[1]+shift+slack
+		if len(others) == 0 || start < others[0][0] || end > others[len(others)-1][1] {
+			continue
+		}
+		if compared++; !slices.ContainsFunc(others, func(other [2]int64) bool { return other[0] <= end && start <= other[1] }) {
+			missed++
+		}
+	}
+	return 50*missed > compared
+}
 
 // An exchange is one of NCCL's kernels. The export names neither its group nor its peers.
 type exchange struct {
@@ -21,8 +86,8 @@ type exchange struct {
 
 func (t *translator) addExchange(p *process, kernel *name, launched bool) int64 {
 	e := exchange{process: p.ID, collective: none}
-	if collective, ok := gpu.CollectiveOf(kernel.Name); ok {
-		e.collective = int64(collective)
+	if kernel.collective != trace.OtherCollective {
+		e.collective = int64(kernel.collective)
 	}
 	if launched {
 		e.launched = 1
@@ -85,7 +150,7 @@ func (t *translator) numberExchanges() {
 	case !collectives && !messages:
 		return
 	case members < 2:
-		d.OmitsMessages, d.Caveats = true, append(d.Caveats, "Waiting in NCCL's kernels cannot be told from transfer. That takes the exports of all ranks, with one GPU for each process.")
+		d.OmitsMessages = true
 		return
 	case collectives:
 		t.addComm(trace.Comm{Name: ncclComm, Numbered: true}, t.plan.NCCL)

@@ -16,8 +16,8 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -28,35 +28,9 @@ import (
 	"longpole/internal/trace"
 )
 
-// The extensions of an export, and of the report that it is made from.
-const (
-	Extension       = ".sqlite"
-	ReportExtension = ".nsys-rep"
-)
-
-const magic = "SQLite format 3\x00"
-
-// Recognises reports whether a file starts as an SQLite database. Only its tables tell whether it is an export.
-func Recognises(head []byte) bool { return bytes.HasPrefix(head, []byte(magic)) }
-
-// IsReport reports whether a file has the name of a report, of today or from before 2021.4.
-func IsReport(path string) bool {
-	return strings.HasSuffix(path, ReportExtension) || strings.HasSuffix(path, ".qdrep")
-}
-
-// ExportCommand is the shell's command that exports some reports, which have one directory and extension.
-func ExportCommand(reports []string) string {
-	stem := reports[0][:strings.LastIndexByte(reports[0], '.')]
-	if len(reports) == 1 {
-		return text.Command([]string{"nsys", "export", "--type", "sqlite", "--output", stem + Extension, reports[0]})
-	}
-	pattern := text.Command([]string{files.Dir(stem)}) + "/*" + reports[0][len(stem):]
-	return "for f in " + pattern + `; do nsys export --type sqlite --output "${f%.*}` + Extension + `" "$f"; done`
-}
-
-// Parts plans a run of several files, each of which is a part.
-func Parts(ctx context.Context, in split.Input) ([]split.Part, error) {
-	paths := slices.SortedFunc(slices.Values(in.All), compareNames)
+// Parts plans a run of several files, each of which is a part. open gives a file's content, decompressed.
+func Parts(ctx context.Context, in split.Input, open func(path string) (io.ReadCloser, error)) ([]split.Part, error) {
+	paths := slices.SortedFunc(slices.Values(in.Paths), compareNames)
 	if len(paths) == 1 {
 		return []split.Part{{Path: paths[0]}}, nil
 	}
@@ -65,7 +39,7 @@ func Parts(ctx context.Context, in split.Input) ([]split.Part, error) {
 	group.SetLimit(int(max(1, min(int64(in.Room.Workers), in.Room.Memory/engineMemory))))
 	for i, path := range paths {
 		group.Go(func() error {
-			stocks[i], faults[i] = takeStock(ctx, in, path)
+			stocks[i], faults[i] = takeStock(ctx, in, path, open)
 			return faults[i]
 		})
 	}
@@ -76,6 +50,7 @@ func Parts(ctx context.Context, in split.Input) ([]split.Part, error) {
 	if err != nil {
 		return nil, err
 	}
+	plans[0].Caveats = append(plans[0].Caveats, unexported(in)...)
 	parts := make([]split.Part, len(paths))
 	for i := range plans {
 		var encoded bytes.Buffer
@@ -87,8 +62,18 @@ func Parts(ctx context.Context, in split.Input) ([]split.Part, error) {
 	return parts, nil
 }
 
-func takeStock(ctx context.Context, in split.Input, path string) (s stock, err error) {
-	file, err := in.Open(path)
+// unexported is a caveat, if the directory has more reports than exports.
+func unexported(in split.Input) []string {
+	entries, _ := in.Files.List(files.Dir(in.Path)) // It only words a caveat.
+	reports := len(slices.DeleteFunc(entries, func(e files.Entry) bool { return !IsReport(e.Name) }))
+	if reports <= len(in.Paths) {
+		return nil
+	}
+	return []string{fmt.Sprintf("The directory has %s but only %s, so ranks may be missing.", text.Plural(reports, "report"), text.Plural(len(in.Paths), "export"))}
+}
+
+func takeStock(ctx context.Context, in split.Input, path string, open func(string) (io.ReadCloser, error)) (s stock, err error) {
+	file, err := open(path)
 	if err != nil {
 		return s, err
 	}
@@ -108,12 +93,12 @@ func takeStock(ctx context.Context, in split.Input, path string) (s stock, err e
 // Split writes the events of a file's ranks.
 func Split(job *split.Job) (defs *trace.Definitions, err error) {
 	err = job.Alone(func(ctx context.Context) error {
-		c, err := openContent(ctx, job.Files, job.Path, job.Bytes, job.Room.TempDir)
+		c, err := openContent(ctx, job.Files, job.Path, job.Binary, job.Room.TempDir)
 		if err != nil {
 			return err
 		}
 		defer func() { _ = c.Close() }() // It was only read.
-		return table.Run(ctx, job.Room.TempDir, job.Room.Memory, func(ws *table.Workspace) error {
+		return job.InWorkspace(func(ws *table.Workspace) error {
 			return withDatabase(ctx, job.Path, c, func(db *database) {
 				x := newExport(db)
 				x.read(&records{table.NewSorter[span](ws), table.NewSorter[work](ws), table.NewSorter[detail](ws), table.NewSpill[mpiCall](ws)})

@@ -51,14 +51,12 @@ func makePlans(paths []string, stocks []stock) ([]plan, error) {
 		return nil, err
 	}
 	whole := plan{Ranks: len(members), Caveats: caveats}
-	for rank, m := range members {
+	for _, m := range members {
 		whole.Excerpt = whole.Excerpt || !m.Inits || !m.Finalizes
-		if m.UsesNCCL {
-			whole.NCCL = append(whole.NCCL, trace.Rank(rank))
-		}
 	}
-	if slices.ContainsFunc(members, func(m member) bool { return m.SeveralNCCL }) {
-		whole.NCCL = nil
+	var obstacle string
+	if whole.NCCL, obstacle = groupOfNCCL(members, stocks, origins); obstacle != "" {
+		whole.Caveats = append(whole.Caveats, "Waiting in NCCL's kernels cannot be told from transfer. "+obstacle)
 	}
 	if size := worldSize(members); size > int64(len(members)) {
 		for _, m := range members {

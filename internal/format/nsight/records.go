@@ -125,7 +125,7 @@ func (x *export) readSession() {
 	x.db.each("TARGET_INFO_SESSION_START_TIME", "utcEpochNs?", func(r *row) { x.Epoch = max(0, r.integer(0)) })
 	x.db.each("TARGET_INFO_SYSTEM_ENV", "name? value?", func(r *row) {
 		if r.text(0) == "Hostname" {
-			x.host = r.text(1)
+			x.Host = r.text(1)
 		}
 	})
 	for _, name := range []string{"EXPORT_META_DATA", "META_DATA_EXPORT"} {
@@ -186,6 +186,9 @@ func (x *export) addWork(r *row, id nameID, effects effect) {
 	case n.isKernelOfNCCL():
 		p.SeveralNCCL = p.SeveralNCCL || p.UsesNCCL && p.deviceOfNCCL != s.device
 		p.UsesNCCL, p.deviceOfNCCL = true, s.device
+		if !hasRoot(n.collective) {
+			p.noteMeeting(start, end)
+		}
 	case n.Paradigm == trace.Kernel:
 		s.computes = true
 	}

@@ -60,7 +60,7 @@ func resort[T any](ws *table.Workspace, from *table.Sorter[T], rekey func(*T)) *
 func (t *translator) define() {
 	t.defs = &trace.Definitions{
 		Format: "Nsight Systems", TicksPerSecond: 1e9, Excerpt: t.plan.Excerpt, CountsPartners: true, Caveats: t.plan.Caveats,
-		Processes: make([]trace.Process, t.plan.Ranks), Nodes: []string{cmp.Or(t.host, "unknown")},
+		Processes: make([]trace.Process, t.plan.Ranks), Nodes: []string{cmp.Or(t.Host, "unknown")},
 	}
 	if t.version != "" {
 		t.defs.Format += " " + t.version

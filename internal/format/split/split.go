@@ -51,6 +51,9 @@ type Input struct {
 	OpenProgram func(path string) (*os.File, error)
 	// Paths is for listing the parts of a trace that is found by content. It has all its files.
 	Paths []string
+	// Room and Bound are for listing parts too. Bound makes a file's decompressed content fail beyond the job's limit.
+	Room  Limits
+	Bound func(path string, content io.Reader) io.Reader
 	// Plan is that of the Part.
 	Plan []byte
 }
@@ -61,6 +64,8 @@ type Format func(*Job) (*trace.Definitions, error)
 // Job is one split in progress.
 type Job struct {
 	Input
+	// Binary is Text with its line ends as they are. A format reads only one of the two.
+	Binary io.Reader
 	// Records is for the format to set: how many the file has.
 	Records int64
 	// Ranks is for a format that writes notes to set, before NewWriter: how many the whole run has. They share the room for notes.
@@ -78,8 +83,9 @@ type Job struct {
 func Run(ctx context.Context, format Format, in Input, room Limits, out io.Writer) (offset, length int64, err error) {
 	room.Memory = cmp.Or(room.Memory, defaultMemory)
 	room.Workers = int(max(1, min(int64(room.Workers), room.Memory/leastPerWorker)))
-	in.Text = &lineFeeds{from: in.Text}
-	j := &Job{Input: in, ctx: ctx, room: room, output: output{to: out, regions: map[trace.RegionKey]trace.RegionID{}}}
+	binary := in.Text
+	in.Text, in.Room = &lineFeeds{from: in.Text}, room
+	j := &Job{Input: in, Binary: binary, ctx: ctx, room: room, output: output{to: out, regions: map[trace.RegionKey]trace.RegionID{}}}
 	j.output.Earliest = trace.MaxTicks
 	j.chunks = chunker{path: in.Path, from: in.Text, size: int(min(j.memoryEach()/4, largestChunk)), line: 1}
 	defer func() {
