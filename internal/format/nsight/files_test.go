@@ -19,6 +19,7 @@ import (
 	"longpole/internal/format/split"
 	. "longpole/internal/format/split/splittest" //nolint:revive // The tests read better.
 	"longpole/internal/job"
+	"longpole/internal/source/s3/s3test"
 )
 
 const epoch = 1_780_000_000_000_000_000
@@ -63,13 +64,23 @@ func TestAFileForEachRank(t *testing.T) {
 	if s := Analyse(t, job.Request{Trace: "run/rank2.sqlite"}); s.Ranks != 1 {
 		t.Errorf("one file gives %d ranks", s.Ranks)
 	}
-	rankFile(1000, 0).save(t, "run/rank3.sqlite")
+	Must(t, exec.Command("cp", "run/rank2.sqlite", "zipped").Run())
+	if got := refusal(t, "zipped"); !strings.Contains(got, "exports of the same process") {
+		t.Errorf("a file beside its compressed copy gives %q", got)
+	}
 	later := rankFile(400, 0)
 	later.sql.WriteString("UPDATE TARGET_INFO_SESSION_START_TIME SET utcEpochNs = utcEpochNs + 60000000000;")
 	later.save(t, "run/second.sqlite")
 	if got := refusal(t, "run"); !strings.Contains(got, "second.sqlite starts") || !strings.Contains(got, "not of one run") {
 		t.Errorf("two runs give %q", got)
 	}
+}
+
+func TestExportsInABucket(t *testing.T) {
+	dir := t.TempDir()
+	rankFile(400, 5000).save(t, filepath.Join(dir, "0.sqlite"))
+	rankFile(1000, 0).save(t, filepath.Join(dir, "1.sqlite"))
+	Near(t, "wait_nxn", Analyse(t, job.Request{Trace: s3test.Start(t).Copy(t, dir, "run")}).Totals["wait_nxn"], 3*600e-6, 1e-12)
 }
 
 func TestRanksOfMPIInSeveralFiles(t *testing.T) {
@@ -130,6 +141,18 @@ func TestTheEnvironmentStaysInTheFile(t *testing.T) {
 		}
 		return err
 	}))
+}
+
+func TestAnotherDatabaseIsNoRank(t *testing.T) {
+	dir, other := t.TempDir(), &export{}
+	other.sql.WriteString("CREATE TABLE notes (text);")
+	if got := refusal(t, other.save(t, filepath.Join(dir, "a.sqlite"))); !strings.Contains(got, "no export of Nsight Systems") {
+		t.Errorf("it gives %q", got)
+	}
+	rankFile(400, 0).save(t, filepath.Join(dir, "b"))
+	if s := Analyse(t, job.Request{Trace: dir}); s.Ranks != 1 {
+		t.Errorf("the directory has %d ranks", s.Ranks)
+	}
 }
 
 func TestStringsNeedNoPrimaryKey(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 func expectWaits(t *testing.T, s *result.Summary, microseconds map[string]float64) {
 	t.Helper()
-	for _, name := range []string{"late_sender", "late_receiver", "wait_nxn", "wait_barrier", "late_broadcast"} {
+	for _, name := range []string{"late_sender", "late_receiver", "wait_nxn", "wait_barrier", "late_broadcast", "wait_nonblocking_collective"} {
 		Near(t, name, s.Totals[name], microseconds[name]*1e-6, 1e-12)
 	}
 	if len(s.Warnings) > 0 {
@@ -50,7 +50,7 @@ func TestMessagesAndCollectives(t *testing.T) {
 		t.Errorf("the definitions are %+v", d)
 	}
 	s := Analyse(t, job.Request{Trace: x.file(t)})
-	expectWaits(t, s, map[string]float64{"late_sender": 30 + 40 + 7, "wait_nxn": 20, "late_broadcast": 11, "wait_barrier": 13})
+	expectWaits(t, s, map[string]float64{"late_sender": 30 + 40 + 7, "wait_nxn": 20, "late_broadcast": 11, "wait_nonblocking_collective": 13})
 	Near(t, "the run time", s.Runtime, 990e-6, 1e-12)
 }
 

@@ -84,9 +84,15 @@ func makePlans(paths []string, stocks []stock) ([]plan, error) {
 
 // chooseRanks leaves out launchers, data loaders and other helpers, and puts the rest in order.
 func chooseRanks(paths []string, stocks []stock) (members []member, caveats []string, err error) {
+	seen := map[[3]int64]int{}
 	for file, s := range stocks {
 		for _, f := range s.Processes {
 			if f.hasRecords() {
+				identity := [3]int64{s.Epoch, f.ID, f.Last}
+				if other, twice := seen[identity]; twice && s.Epoch != 0 && stocks[other].Host == s.Host {
+					return nil, nil, fmt.Errorf("%s and %s are exports of the same process: remove one", paths[other], paths[file])
+				}
+				seen[identity] = file
 				members = append(members, member{f, file})
 			}
 		}
