@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"longpole/internal/format/gpu"
 	"longpole/internal/format/otf2/otf2write"
 	"longpole/internal/trace"
 )
@@ -55,7 +56,11 @@ func newRegions(g *globals, named bool) *regions {
 	for i, r := range g.regions {
 		region := classify(text(r.value.name), r.value.paradigm, r.value.role)
 		rs.hasCalls = rs.hasCalls || region.Traits != 0 && !region.Traits.Has(trace.Init|trace.Finalize)
-		if file := text(r.value.file); !named && region.Traits == 0 {
+		file := text(r.value.file)
+		if named && isKernel(r.value, region.Name, file) {
+			region = gpu.Kernel(region.Name)
+		}
+		if !named && region.Traits == 0 {
 			region = trace.Region{Name: unnamedName}
 		} else if isSourceFile(file) && (r.value.line > 0 || region.Traits == 0) {
 			region.File = file
@@ -103,7 +108,7 @@ func (rs *regions) add(r trace.Region) trace.RegionID {
 	}
 	merged := &rs.list[id]
 	merged.Traits |= r.Traits
-	if merged.Paradigm == trace.Ordinary {
+	if merged.Paradigm == trace.Ordinary || r.Paradigm == trace.Kernel {
 		merged.Paradigm, merged.Construct = r.Paradigm, r.Construct
 	}
 	if merged.File == "" {
