@@ -13,6 +13,7 @@ package kineto
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -94,7 +95,7 @@ func (f *file) convert(ws *table.Workspace) error {
 
 func (f *file) check(s *scanner) error {
 	switch path := f.job.Path; {
-	case s.err == errHopeless: //nolint:errorlint // Any other names the file already.
+	case errors.Is(s.err, errHopeless):
 		return fmt.Errorf("%s is damaged: %w", path, s.err)
 	case s.err != nil:
 		return s.err
@@ -116,12 +117,12 @@ func (f *file) countRanks() error {
 			p.rank = *f.statedRank
 		}
 	}
-	ranks := max(f.Ranks, f.ranks)
+	ranks := f.ranks
+	if ranks <= 0 {
+		ranks = max(f.Ranks, f.groups.reach())
+	}
 	for _, p := range f.processes {
 		ranks = max(ranks, int64(p.rank)+1)
-	}
-	if f.ranks <= 0 {
-		ranks = max(ranks, f.groups.reach())
 	}
 	if ranks > trace.MaxRanks {
 		return tooManyRanks(f.job.Path)

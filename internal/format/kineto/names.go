@@ -191,7 +191,7 @@ func interpretRange(c category, name string) (m meaning, region trace.Region) {
 }
 
 func interpretOperation(operation string, collective, send, receive role) meaning {
-	switch {
+	switch operation = strings.TrimPrefix(operation, "i"); {
 	case strings.HasPrefix(operation, "send"):
 		return meaning{role: send}
 	case strings.HasPrefix(operation, "recv"):

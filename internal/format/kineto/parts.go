@@ -6,7 +6,6 @@ import (
 	"io"
 	"path"
 	"regexp"
-	"strconv"
 
 	"longpole/internal/format/split"
 	"longpole/internal/trace"
@@ -38,20 +37,16 @@ func Parts(paths []string, open func(path string) (io.ReadCloser, error)) ([]spl
 		if err := content.Close(); err != nil {
 			return nil, err
 		}
-		if g.merged && len(paths) > 1 {
-			return nil, fmt.Errorf("%s has the merged traces of several ranks, and other traces lie beside it: give that file alone, or move it away", file)
-		}
-		known := g.statedRank != nil
-		if match := rankInName.FindStringSubmatch(path.Base(file)); !known && match != nil && len(paths) > 1 {
-			number, _ := strconv.Atoi(match[1]) // It has few digits.
-			g.statedRank, known = new(trace.Rank(number)), true
-		}
-		if known {
+		if g.statedRank != nil {
 			if other, taken := holders[*g.statedRank]; taken {
 				return nil, fmt.Errorf("%s and %s both hold rank %d, as when the profiler records several times: "+
 					"put one recording's files in a directory of their own, or give one file", other, file, *g.statedRank)
 			}
 			plans[i].Rank, holders[*g.statedRank], witnesses[i] = *g.statedRank, file, g.witnesses(*g.statedRank)
+		} else if g.merged && len(paths) > 1 {
+			return nil, fmt.Errorf("%s has the merged traces of several ranks, and other traces lie beside it: give that file alone, or move it away", file)
+		} else if match := rankInName.FindStringSubmatch(path.Base(file)); match != nil && len(paths) > 1 {
+			plans[i].Rank = trace.Rank(value(match[1]).number())
 		}
 		if ranks = max(ranks, g.ranks, min(int64(plans[i].Rank), trace.MaxRanks)+1); ranks > trace.MaxRanks {
 			return nil, tooManyRanks(file)

@@ -98,7 +98,7 @@ func (s *scanner) records(visit func(*record) bool) bool {
 		case len(s.text) == 0:
 			s.truncated = true
 			return false
-		case (s.try(s.decodeRecord) || s.recover()) && !visit(&s.record):
+		case (s.try(s.decodeRecord) || s.repair()) && !visit(&s.record):
 			return false
 		}
 	}
@@ -169,7 +169,7 @@ func (s *scanner) try(decode func(text []byte) error) bool {
 		if fault, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 			s.wasted += fault.ByteOffset
 		}
-		if s.wasted > 8*(s.read+maxValue) {
+		if s.wasted > 8*(s.read+readSize) {
 			s.err, s.drained, s.text = errHopeless, true, nil
 		}
 		if !errors.Is(err, io.ErrUnexpectedEOF) || !s.grow() {
@@ -200,8 +200,8 @@ func (s *scanner) raw(text []byte) ([]byte, error) {
 	return text[end-len(value) : end], nil
 }
 
-// recover takes a record that is not valid JSON, and reports whether it could be mended.
-func (s *scanner) recover() bool {
+// repair takes a record that is not valid JSON, and reports whether it could be mended.
+func (s *scanner) repair() bool {
 	between := betweenRecords.FindIndex(s.text)
 	for between == nil && s.grow() {
 		between = betweenRecords.FindIndex(s.text)
@@ -210,7 +210,8 @@ func (s *scanner) recover() bool {
 	if between != nil {
 		faulty = s.text[:between[0]+1]
 	}
-	if mended, length := mend(faulty); length > 0 && s.decodeRecord(mended) == nil {
+	// A phase is one letter. Any other shows that the wrong quotes were taken to end strings.
+	if mended, length := mend(faulty); length > 0 && s.decodeRecord(mended) == nil && len(s.record.phase.bare()) == 1 {
 		s.text = s.text[length:]
 		return true
 	}

@@ -134,7 +134,7 @@ func (t *joined) mergeProcesses() error {
 		for _, held := range p.Held {
 			rank, process := held.Rank, held.Process
 			if d.Processes[rank].Threads > 0 {
-				return fmt.Errorf("%s and %s both hold rank %d", t.parts[t.owner[rank]].Defs.Path, p.Defs.Path, rank)
+				return fmt.Errorf("%s and %s both hold rank %d: put the files of one recording in a directory of their own, or give one file", t.parts[t.owner[rank]].Defs.Path, p.Defs.Path, rank)
 			}
 			node := p.Defs.Nodes[process.Node]
 			process.Node = number(nodes, node, &d.Nodes, node)
