@@ -1,6 +1,9 @@
 package queue
 
 import (
+	"cmp"
+	"container/list"
+	"slices"
 	"sort"
 
 	"longpole/internal/table/flatmap"
@@ -13,25 +16,48 @@ type queue struct {
 	*trace.Queue
 	// Its works are those from first up to end. submitted is the last that the host has launched, or none.
 	first, end, submitted int64
-	// awaited lists the works that its next one needs.
-	awaited []int64
-	// joined is its communication that the next kernel of another stream is taken to need, or none.
+	// awaited has the works that its next one needs.
+	awaited frontier
+	// joined is its communication that the next kernel of another stream is taken to need, or none. talks is set once it has had any.
 	joined int64
+	talks  bool
+	// turn is that of its last submission, and recent its place in the list of that name.
+	turn   int64
+	recent *list.Element
+	// ordered is the turn up to which a default stream has followed the blocking ones.
+	ordered int64
 }
 
 func (q *queue) isStream() bool { return q.Queue != nil && q.Device != trace.OnHost }
 
-// submissions is what playing the host's calls remembers beside the queues.
+// keepsOrder reports whether two streams follow each other unasked.
+func (q *queue) keepsOrder(other *queue) bool {
+	return q.Device == other.Device && q.Order != other.Order && q.Order != trace.Independent && other.Order != trace.Independent
+}
+
+// frontier has the last of some works on each of their streams, by thread.
+type frontier []threadWork
+
+type threadWork struct{ thread, work int64 }
+
+// submissions is what playing the host's calls remembers beside the queues. No call looks at all streams, as there may be thousands.
 type submissions struct {
-	// events takes an event to the work that it marks.
+	// events takes an event to its place in marks.
 	events flatmap.Map
 	// current takes a device to the thread of the stream that last got other work than communication, and latest is that of any device.
 	current flatmap.Map
 	latest  int64
-	// unplaced lists the works that the next one needs, on whichever stream.
-	unplaced []int64
+	// unplaced has the works that the next one needs, on whichever stream.
+	unplaced frontier
 	// known takes two threads to the last work of the second that one of the first has needed.
 	known flatmap.Map
+	// turns counts the submissions to streams, and recent lists those streams, the latest first.
+	turns  int64
+	recent list.List
+	// drained takes a thread and a call path to the turn up to which a call there has waited for all streams.
+	drained flatmap.Map
+	// defaults lists the default streams, and talkers those that have got communication.
+	defaults, talkers []*queue
 }
 
 // edge says that a site cannot be passed before another.
@@ -41,12 +67,18 @@ func (u *unit) play() {
 	u.events.Clear()
 	u.current.Clear()
 	u.known.Clear()
-	u.latest, u.unplaced = none, u.unplaced[:0]
+	u.drained.Clear()
+	u.recent.Init()
+	u.latest, u.unplaced, u.defaults, u.talkers = none, u.unplaced[:0], u.defaults[:0], u.talkers[:0]
+	u.sortEnds()
 	for thread := range u.queues {
 		// What was submitted before the recording began has no launch.
 		q := &u.queues[thread]
 		for i := q.first; i < q.end && u.works.At(i).Launch < 0; i++ {
-			q.submitted = i
+			u.extend(q, i)
+		}
+		if q.isStream() && q.Order == trace.DefaultStream {
+			u.defaults = append(u.defaults, q)
 		}
 	}
 	u.byTime.Drain(func(next *timed) {
@@ -84,20 +116,17 @@ func (u *unit) submit(number int64, launch *call) {
 	if (number == q.first || u.works.At(number-1).Launch != w.Launch) && launch.Time <= w.Start+u.latency {
 		u.need(w.Begin, launch.Site)
 	}
-	if q.submitted = max(q.submitted, number); !q.isStream() {
+	if u.extend(q, number); !q.isStream() {
 		return
 	}
 	for _, awaited := range append(q.awaited, u.unplaced...) {
-		u.follow(&w, u.endedBy(awaited, w.Start+u.latency))
+		u.follow(&w, u.endedBy(awaited.work, w.Start+u.latency))
 	}
 	q.awaited, u.unplaced = q.awaited[:0], u.unplaced[:0]
-	for thread := range u.queues {
-		other := &u.queues[thread]
-		if other == q || !other.isStream() || other.Device != q.Device {
+	u.keepOrder(q, &w)
+	for _, other := range u.talkers {
+		if other == q || other.Device != q.Device {
 			continue
-		}
-		if q.Order != other.Order && q.Order != trace.Independent && other.Order != trace.Independent {
-			u.follow(&w, u.endedBy(other.submitted, w.Start))
 		}
 		if u.follow(&w, u.endedBy(other.joined, w.Start)); w.Activity == computing {
 			other.joined = none
@@ -108,6 +137,50 @@ func (u *unit) submit(number int64, launch *call) {
 		u.latest = w.Thread
 	} else if from := u.stream(u.current.Get(int64(q.Device))); from != nil {
 		u.follow(&w, u.endedBy(from.submitted, w.Start))
+	}
+}
+
+// extend notes that a queue has been given a work.
+func (u *unit) extend(q *queue, number int64) {
+	if q.submitted = max(q.submitted, number); !q.isStream() {
+		return
+	}
+	if u.turns++; q.recent == nil {
+		q.recent = u.recent.PushFront(q)
+	}
+	u.recent.MoveToFront(q.recent)
+	if q.turn = u.turns; !q.talks && u.works.At(number).Activity == communicating {
+		q.talks, u.talkers = true, append(u.talkers, q)
+	}
+}
+
+// catchUp visits the streams that got work after a turn. It returns the turn to go on from, which is the same unless done held for all.
+func (u *unit) catchUp(turn int64, done func(*queue) bool) int64 {
+	next := u.turns
+	for e := u.recent.Front(); e != nil && e.Value.(*queue).turn > turn; e = e.Next() {
+		if !done(e.Value.(*queue)) {
+			next = turn
+		}
+	}
+	return next
+}
+
+// keepOrder makes a default stream's work follow the blocking streams, and theirs the default one.
+func (u *unit) keepOrder(q *queue, w *work) {
+	follow := func(other *queue) bool {
+		if !q.keepsOrder(other) {
+			return true
+		}
+		ended := u.endedBy(other.submitted, w.Start)
+		u.follow(w, ended)
+		return ended == other.submitted
+	}
+	if q.Order == trace.DefaultStream {
+		q.ordered = u.catchUp(q.ordered, follow)
+		return
+	}
+	for _, other := range u.defaults {
+		follow(other)
 	}
 }
 
@@ -149,29 +222,52 @@ func (u *unit) need(reader, cause int64) {
 	}
 }
 
+// recordEvent marks a stream's work, and what the stream has been told to wait for since.
 func (u *unit) recordEvent(c *call) {
 	q, event := u.stream(int64(c.Stream)), int64(c.Request<<1>>1)
 	if q == nil {
 		q = u.stream(u.latest)
 	}
-	if u.events.Take(event); q != nil && q.submitted != none {
-		u.events.Put(event, q.submitted)
+	if u.events.Take(event); q == nil {
+		return
 	}
+	u.events.Put(event, u.marks.Len())
+	for _, awaited := range q.awaited {
+		*u.marks.Add() = awaited.work
+	}
+	if q.submitted != none {
+		*u.marks.Add() = q.submitted
+	}
+	*u.marks.Add() = none
 }
 
-func (u *unit) marked(c *call) int64 { return max(none, u.events.Get(int64(c.Request<<1>>1))) }
+// eachMarked visits the works that a call's event marks, and reports whether the trace has that event's record.
+func (u *unit) eachMarked(c *call, visit func(work int64)) bool {
+	first := u.events.Get(int64(c.Request << 1 >> 1))
+	for i := first; i >= 0 && *u.marks.At(i) != none; i++ {
+		visit(*u.marks.At(i))
+	}
+	return first >= 0
+}
 
 func (u *unit) streamWait(c *call) {
+	f := &u.unplaced
 	if q := u.stream(int64(c.Stream)); q != nil {
-		q.awaited = append(q.awaited, u.marked(c))
-	} else {
-		u.unplaced = append(u.unplaced, u.marked(c))
+		f = &q.awaited
 	}
+	u.eachMarked(c, func(work int64) {
+		thread := u.works.At(work).Thread
+		if i, found := slices.BinarySearchFunc(*f, thread, func(w threadWork, thread int64) int { return cmp.Compare(w.thread, thread) }); found {
+			(*f)[i].work = max((*f)[i].work, work)
+		} else {
+			*f = slices.Insert(*f, i, threadWork{thread, work})
+		}
+	})
 }
 
 func (u *unit) joinCommunication() {
-	for thread := range u.queues {
-		if q := &u.queues[thread]; q.submitted != none && u.works.At(q.submitted).Activity == communicating {
+	for _, q := range u.talkers {
+		if u.works.At(q.submitted).Activity == communicating {
 			q.joined = q.submitted
 		}
 	}
@@ -183,39 +279,51 @@ func (u *unit) synchronise(c *call) {
 	}
 	switch q := u.stream(int64(c.Stream)); {
 	case c.Cover == trace.CoversDevice:
-		for thread := range u.queues {
-			if q := u.stream(int64(thread)); q != nil {
-				u.await(c, q.submitted)
-			}
-		}
+		u.awaitStreams(c, nil)
 	case c.Cover == trace.CoversStream && q != nil:
 		u.awaitStream(c, q)
-	case c.Cover == trace.CoversEvent && u.marked(c) != none:
-		u.await(c, u.marked(c))
 	case c.Cover == trace.CoversLaunch:
 		u.awaitLaunch(c)
-	default:
+	case c.Cover != trace.CoversEvent || !u.eachMarked(c, func(work int64) { u.await(c, work) }):
 		u.awaitUnnamed(c)
 	}
 }
 
-// await makes a call need a work, or as much of its queue as had ended when the call returned.
-func (u *unit) await(c *call, number int64) {
+// await makes a call need a work, or as much of its queue as had ended when the call returned. It reports whether that is all.
+func (u *unit) await(c *call, number int64) bool {
+	ended := number
 	if number != none && (u.works.At(number).Stop > c.Returns+u.latency || u.works.At(number).Start > c.Returns) {
-		number = u.endedBy(number, c.Returns)
+		ended = u.endedBy(number, c.Returns)
 	}
-	if number != none && u.works.At(number).Thread != u.sites.At(c.Waits).Thread {
-		u.need(c.Waits, u.works.At(number).End)
+	if ended != none && u.works.At(ended).Thread != u.sites.At(c.Waits).Thread {
+		u.need(c.Waits, u.works.At(ended).End)
 	}
+	return ended == number
+}
+
+// awaitStreams makes a call need all streams, or those that keep order with one. It leaves out what an earlier call has
+// waited for at the same call path. That of another path will not do, since a what-if may remove it alone.
+func (u *unit) awaitStreams(c *call, orderedWith *queue) {
+	s := u.sites.At(c.Waits)
+	key := s.Thread<<32 | int64(s.Path)
+	if orderedWith != nil {
+		key |= int64(c.Stream) << 47
+	}
+	u.drained.Put(key, u.catchUp(max(0, u.drained.Get(key)), func(q *queue) bool {
+		return orderedWith != nil && !orderedWith.keepsOrder(q) || u.await(c, q.submitted)
+	}))
 }
 
 func (u *unit) awaitStream(c *call, q *queue) {
 	u.await(c, q.submitted)
 	for _, awaited := range q.awaited {
-		u.await(c, awaited)
+		u.await(c, awaited.work)
 	}
-	for thread := range u.queues {
-		if other := &u.queues[thread]; other != q && q == u.stream(u.latest) {
+	if q.Order == trace.DefaultStream {
+		u.awaitStreams(c, q)
+	}
+	for _, other := range u.talkers {
+		if other != q && q == u.stream(u.latest) {
 			u.await(c, other.joined)
 		}
 	}
@@ -247,33 +355,27 @@ func (u *unit) blockLong(c *call) {
 
 // lastInside is the last to end inside a call of the works that were submitted before it, or none.
 func (u *unit) lastInside(c *call) int64 {
-	last, at := int64(none), c.Time
-	for thread := range u.queues {
-		q := u.stream(int64(thread))
-		if q == nil || q.first == q.end {
-			continue
-		}
-		ended := u.endedBy(q.end-1, c.Returns)
-		if ended > q.submitted && u.works.At(ended).Launch >= 0 || ended != none && u.launchedAt(ended) >= c.Time {
-			ended = u.endedBy(min(ended, u.before(q, c.Time)), c.Returns)
-		}
-		if ended != none && u.works.At(ended).Stop > at {
-			last, at = ended, u.works.At(ended).Stop
-		}
-	}
-	return last
+	return u.lastToEnd(c.Time, c.Returns, func(number int64) bool { return u.launchedAt(number) < c.Time })
 }
 
-// before is a queue's last submitted work, without those of a launch that is only now being made.
-func (u *unit) before(q *queue, now trace.Ticks) int64 {
-	number := q.submitted
-	for number >= q.first && u.launchedAt(number) >= now {
-		number--
+func (u *unit) sortEnds() {
+	for number := range u.works.Len() {
+		if w := u.works.At(number); u.queues[w.Thread].isStream() {
+			*u.byEnd.Add() = timed{w.Stop, number}
+		}
 	}
-	if number < q.first {
-		return none
+	u.byEnd.Drain(func(end *timed) { *u.ends.Add() = *end })
+}
+
+// lastToEnd is the last of the chosen works on any stream that end after one time and by another, or none.
+func (u *unit) lastToEnd(after, by trace.Ticks, chosen func(work int64) bool) int64 {
+	i := int64(sort.Search(int(u.ends.Len()), func(i int) bool { return u.ends.At(int64(i)).Time > by }))
+	for i--; i >= 0 && u.ends.At(i).Time > after; i-- {
+		if number := u.ends.At(i).Index; chosen(number) {
+			return number
+		}
 	}
-	return number
+	return none
 }
 
 func (u *unit) launchedAt(number int64) trace.Ticks {

@@ -33,6 +33,7 @@ var Kind = scan.Kind{Writes: table.Topics{analysis.Chains, analysis.ChainThreads
 		Env: e, latency: ticks(latency), longCall: ticks(longCall), chain: newChain(s),
 		sites: table.NewSpill[site](s.WS), works: table.NewSpill[work](s.WS), calls: table.NewSpill[call](s.WS),
 		edges: table.NewSpill[edge](s.WS), byTime: table.NewSorter[timed](s.WS), changes: table.NewSorter[change](s.WS),
+		marks: table.NewSpill[int64](s.WS), ends: table.NewSpill[timed](s.WS), byEnd: table.NewSorter[timed](s.WS),
 	}
 }}
 
@@ -45,6 +46,11 @@ type unit struct {
 	works *table.Spill[work]
 	calls *table.Spill[call]
 	edges *table.Spill[edge]
+	// marks holds the works that each record of an event marks, followed by none.
+	marks *table.Spill[int64]
+	// ends has the works of all streams by their ends, which byEnd sorts.
+	ends  *table.Spill[timed]
+	byEnd *table.Sorter[timed]
 	// launches takes a launch's id to its place in calls.
 	launches flatmap.Map
 	// queues is indexed by thread, and has an entry for the host's threads too.
@@ -345,6 +351,8 @@ func (u *unit) EndRank() {
 	u.works.Reset()
 	u.calls.Reset()
 	u.edges.Reset()
+	u.marks.Reset()
+	u.ends.Reset()
 	u.launches.Clear()
 	u.queues = u.queues[:0]
 }

@@ -37,14 +37,7 @@ func (u *unit) ready(s *site) trace.Ticks {
 
 // followStall makes a work need the one on another stream that ended just before it, and reports whether there is one.
 func (u *unit) followStall(w *work, ready trace.Ticks) bool {
-	last, at := int64(none), max(ready, w.Start-u.latency-1)
-	for thread := range u.queues {
-		if q := u.stream(int64(thread)); q != nil && q.first < q.end {
-			if ended := u.endedBy(q.end-1, w.Start); ended != none && u.works.At(ended).Stop > at && u.works.At(ended).Thread != w.Thread {
-				last, at = ended, u.works.At(ended).Stop
-			}
-		}
-	}
+	last := u.lastToEnd(max(ready, w.Start-u.latency-1), w.Start, func(number int64) bool { return u.works.At(number).Thread != w.Thread })
 	if last != none {
 		u.need(w.Begin, u.works.At(last).End)
 	}
