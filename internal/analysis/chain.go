@@ -6,12 +6,15 @@ import (
 )
 
 // A rank with queues reaches each communication call through a chain of work on several lanes: host code, a launch, kernels. Delay
-// costs compare those chains, and not what the lane of the call did. Both tables are by rank.
+// costs compare those chains, and not what the lane of the call did. The tables are by rank.
 const (
 	// Chains is a timeline that has, before each communication call, the chain that led to it.
 	Chains table.Topic[PathChange] = "chains"
 	// ChainThreads has, for each LocalPath, the thread that ran it there.
 	ChainThreads table.Topic[int64] = "chain threads"
+	// Overlapped has the negated starts, ascending, of the collectives on streams that nothing waited for before the next was launched,
+	// as with all but the last of a step's gradients. Such a one is no meeting: a rank that comes late to it is as late to the next.
+	Overlapped table.Topic[int64] = "overlapped collectives"
 )
 
 // OnChain reports whether a lane's meetings are weighed on its rank's chain.

@@ -11,8 +11,9 @@ type chain struct {
 	// threads is indexed by local path, and empty on any other lane.
 	threads []int64
 	// start is that of an excerpt's run.
-	start trace.Ticks
-	waits *table.Writer[movedWait]
+	start      trace.Ticks
+	overlapped *table.Table[int64]
+	waits      *table.Writer[movedWait]
 }
 
 func (c *chain) thread(path analysis.LocalPath) int64 {
@@ -22,13 +23,17 @@ func (c *chain) thread(path analysis.LocalPath) int64 {
 	return c.threads[path]
 }
 
+func (c *chain) isOverlapped(p *analysis.Point) bool {
+	return p.Flags.Has(analysis.Moved) && p.Flags.Thread() > 0 && holds(c.overlapped, -p.Row)
+}
+
 func (l *linker) openChain(lane trace.Lane) {
 	c, s := &l.chain, l.shard
 	if c.threads, c.start = c.threads[:0], -trace.MaxTicks; lane != l.parties.main || !s.OnChain(lane) {
 		return
 	}
 	analysis.ChainThreads.EachBlock(s.In, int64(s.Lanes.Rank(lane)), func(threads []int64) { c.threads = append(c.threads, threads...) })
-	if s.Defs.Excerpt {
+	if c.overlapped.Open(int64(s.Lanes.Rank(lane))); s.Defs.Excerpt {
 		c.start = s.Info(lane).Start
 	}
 }

@@ -54,7 +54,7 @@ func Link(s *analysis.Shard, observer Observer) {
 		causeWork: causeWork.ShardMailer(s.Out, s.Index), replies: replies.BucketMailer(s.Out, s.Index),
 		inner: table.NewSpill[waitRange](s.WS), sentWork: make([]int64, s.Count), publishedFor: -1,
 	}
-	l.chain.waits = movedWaits.Writer(s.Out, s.ToSelf())
+	l.chain = chain{overlapped: analysis.Overlapped.Table(s.In), waits: movedWaits.Writer(s.Out, s.ToSelf())}
 	l.meetings = newMeetings(&l.parties)
 	l.forks = forks{settled: newMeetings(&l.parties), pending: table.NewSpill[meeting](s.WS)}
 	inner, points := innerWaits.Writer(s.Out, s.ToSelf()), analysis.Points.Sorted(s.In)
@@ -106,7 +106,7 @@ func (l *linker) visit(p *analysis.Point) {
 	case p.Flags.Has(analysis.Waited):
 		l.wait(p)
 	}
-	if !p.Flags.Has(analysis.MeetsPartner | analysis.MeetsParty) {
+	if !p.Flags.Has(analysis.MeetsPartner|analysis.MeetsParty) || l.chain.isOverlapped(p) {
 		return
 	}
 	m := meeting{l.history.mark(skip), l.shard.Weighed(p.Partner.Lane()), p.Party}

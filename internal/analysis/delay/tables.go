@@ -29,7 +29,7 @@ const (
 
 // The topics that each stage reads and writes.
 var (
-	LinkReads   = table.Topics{analysis.Points, analysis.Timelines, analysis.LocalPaths, analysis.Outsiders, analysis.TeamMembers, analysis.Chains, analysis.ChainThreads, analysis.LaneInfos}
+	LinkReads   = table.Topics{analysis.Points, analysis.Timelines, analysis.LocalPaths, analysis.Outsiders, analysis.TeamMembers, analysis.Chains, analysis.ChainThreads, analysis.Overlapped, analysis.LaneInfos}
 	LinkWrites  = table.Topics{analysis.Waits, intervals, waiterWork, movedWaits, replies, causeWork, innerWaits}
 	WeighReads  = LinkWrites
 	WeighWrites = table.Topics{analysis.Charges, inheritors, delays, covers, sweepRecords}

@@ -18,9 +18,9 @@ type chain struct {
 	restarts *table.Sorter[timed]
 	links    *table.Spill[link]
 	// spent has, by call path, the thread that has given the chain most of it lately.
-	spent   []vote
-	out     *table.Writer[analysis.PathChange]
-	threads *table.Writer[int64]
+	spent               []vote
+	out                 *table.Writer[analysis.PathChange]
+	threads, overlapped *table.Writer[int64]
 }
 
 type chainLane struct{ firstRow, rows, firstWait, waits int64 }
@@ -57,6 +57,7 @@ func newChain(s *analysis.Shard) chain {
 	return chain{
 		rows: table.NewSpill[analysis.PathChange](s.WS), waits: table.NewSpill[handover](s.WS), restarts: table.NewSorter[timed](s.WS),
 		links: table.NewSpill[link](s.WS), out: analysis.Chains.Writer(s.Out, s.ToSelf()), threads: analysis.ChainThreads.Writer(s.Out, s.ToSelf()),
+		overlapped: analysis.Overlapped.Writer(s.Out, s.ToSelf()),
 	}
 }
 
@@ -77,6 +78,7 @@ func (c *chain) follow(at trace.Ticks, path analysis.LocalPath) {
 
 func (c *chain) endLane(thread int64) { c.lanes[thread].rows = c.rows.Len() - c.lanes[thread].firstRow }
 
+// restart takes the start of a communication call. The thread is none for an overlapped one, which the chain passes by.
 func (c *chain) restart(at trace.Ticks, thread int64) { *c.restarts.Add() = timed{-at, thread} }
 
 // wait takes the lanes' waits, lane by lane and in order.
@@ -88,13 +90,26 @@ func (c *chain) wait(thread int64, start, stop trace.Ticks, cause int64) {
 	*c.waits.Add() = handover{start, stop, cause}
 }
 
+// follows is wait for a collective whose data was ready while it was queued behind an overlapped one. The chain
+// keeps to the work that made the data, or else a rank that waits would seem to have done none of that.
+func (c *chain) follows(thread int64, ready trace.Ticks, cause int64) {
+	if c.lanes[thread].waits == 0 || ready > c.waits.At(c.waits.Len()-1).Stop {
+		c.wait(thread, ready-1, ready, cause)
+	}
+}
+
 // write ends the rank, whose run lies between two times.
 func (c *chain) write(rank trace.Rank, from, to trace.Ticks) {
 	if c.rows.Len() > 0 {
 		to = max(to, c.rows.At(c.rows.Len()-1).Time)
 	}
 	thread, now := int64(0), to
+	c.overlapped.Start(int64(rank))
 	c.restarts.Drain(func(r *timed) {
+		if r.Index == none {
+			*c.overlapped.Add() = int64(r.Time)
+			return
+		}
 		c.walk(thread, min(now, max(from, -r.Time)), now)
 		thread, now = r.Index, min(now, max(from, -r.Time))
 	})

@@ -21,6 +21,8 @@ type queue struct {
 	// joined is its communication that the next kernel of another stream is taken to need, or none. talks is set once it has had any.
 	joined int64
 	talks  bool
+	// unheeded counts the collectives in a row, up to the last one, that nothing has been told to wait for.
+	unheeded int
 	// turn is that of its last submission, and recent its place in the list of that name.
 	turn   int64
 	recent *list.Element
@@ -124,6 +126,7 @@ func (u *unit) submit(number int64, launch *call) {
 	}
 	q.awaited, u.unplaced = q.awaited[:0], u.unplaced[:0]
 	u.keepOrder(q, &w)
+	u.overlap(q, number, &w)
 	for _, other := range u.talkers {
 		if other == q || other.Device != q.Device {
 			continue
@@ -151,6 +154,22 @@ func (u *unit) extend(q *queue, number int64) {
 	u.recent.MoveToFront(q.recent)
 	if q.turn = u.turns; !q.talks && u.works.At(number).Activity == communicating {
 		q.talks, u.talkers = true, append(u.talkers, q)
+	}
+}
+
+// overlap finds whether the work before a new one is among analysis.Overlapped. That goes by the order of the
+// host's calls and not by times, so that all members agree. Now and then one counts anyway, to keep intervals short.
+func (u *unit) overlap(q *queue, number int64, w *work) {
+	const longestRow = 256
+	inRow := q.unheeded
+	if q.unheeded = 0; w.Comm == none {
+		return
+	}
+	if q.unheeded = 1; inRow == 0 || inRow == longestRow || number == q.first {
+		return
+	}
+	if before := u.works.Edit(number - 1); before.Comm == w.Comm && u.sites.At(before.End).Readers == 0 {
+		before.Overlapped, u.sites.Edit(w.Begin).Queued, q.unheeded = 1, 1, inRow+1
 	}
 }
 
@@ -268,7 +287,7 @@ func (u *unit) streamWait(c *call) {
 func (u *unit) joinCommunication() {
 	for _, q := range u.talkers {
 		if u.works.At(q.submitted).Activity == communicating {
-			q.joined = q.submitted
+			q.joined, q.unheeded = q.submitted, 0
 		}
 	}
 }

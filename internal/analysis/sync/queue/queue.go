@@ -23,7 +23,7 @@ const (
 )
 
 // Kind is what the scan does with queues. A trace without any is spared the cost.
-var Kind = scan.Kind{Writes: table.Topics{analysis.Chains, analysis.ChainThreads}, New: func(e *scan.Env) scan.Unit {
+var Kind = scan.Kind{Writes: table.Topics{analysis.Chains, analysis.ChainThreads, analysis.Overlapped}, New: func(e *scan.Env) scan.Unit {
 	s := e.Shard
 	if !slices.ContainsFunc(s.Defs.Processes, func(p trace.Process) bool { return len(p.Queues) > 0 }) {
 		return nil
@@ -90,6 +90,8 @@ type site struct {
 	// Key is that of its first operation, and Keyed counts them. Kept is 1 if it has one even without a dependency.
 	Key         analysis.RecordKey
 	Keyed, Kept int64
+	// Queued is 1 at the start of a collective that follows an overlapped one.
+	Queued int64
 }
 
 // activity is what a GPU does, in the order in which one hides another.
@@ -112,6 +114,8 @@ type work struct {
 	Path        analysis.LocalPath
 	// Begin and End are its sites. Launch is its place in calls, and Sibling the next work of that.
 	Begin, End, Launch, Sibling int64
+	// Comm is that of a collective, or none. Overlapped is 1 for one of analysis.Overlapped.
+	Comm, Overlapped int64
 }
 
 // call is an event of the host's that concerns the queues. One of the kind Leave is a call that has returned after a long time.
@@ -181,6 +185,10 @@ func (u *unit) Before(e *trace.Event) {
 		u.beginWork(e)
 	case trace.WorkEnd:
 		u.endWork(e.Time)
+	case trace.CollectiveEnd:
+		if u.running != none {
+			u.works.Edit(u.running).Comm = int64(e.Comm)
+		}
 	default:
 	}
 }
@@ -215,7 +223,7 @@ func (u *unit) beginWork(e *trace.Event) {
 		return
 	}
 	u.endWork(e.Time)
-	w := work{Start: e.Time, Thread: u.Thread, Launch: none, Sibling: none}
+	w := work{Start: e.Time, Thread: u.Thread, Launch: none, Sibling: none, Comm: none}
 	u.running, u.base = u.works.Len(), u.Depth()
 	if e.Request != 0 {
 		w.Launch = u.launches.Get(int64(e.Request << 1 >> 1))
@@ -283,7 +291,7 @@ func activityOf(region *trace.Region) activity {
 // communicate follows the lane into a communication call, or out of one.
 func (u *unit) communicate(at trace.Ticks, enters bool) {
 	switch {
-	case enters && (u.Thread == 0 || u.queues[u.Thread].Queue != nil):
+	case enters && (u.Thread == 0 || u.queues[u.Thread].Queue != nil && !u.queues[u.Thread].isStream()):
 		u.talks = at
 		u.chain.restart(at, u.Thread)
 	case !enters && u.Thread == 0 && at > u.talks:
@@ -328,6 +336,7 @@ func (u *unit) EndLanes() {
 	u.play()
 	u.explainStalls()
 	u.findWaits()
+	u.restartAtKernels()
 	u.chain.write(u.Rank, u.Info.First, u.Info.End)
 	u.account()
 }

@@ -77,6 +77,8 @@ func (u *unit) findWaits() {
 		ready := u.ready(&s)
 		if ready > s.Enter {
 			u.chain.wait(s.Thread, s.Enter, ready, u.sites.At(s.Cause).Thread)
+		} else if s.Queued != 0 && s.Cause != none {
+			u.chain.follows(s.Thread, u.sites.At(s.Cause).Signal, u.sites.At(s.Cause).Thread)
 		}
 		if s.Path == 0 || s.Length == 0 {
 			continue
@@ -98,6 +100,17 @@ func (u *unit) findWaits() {
 			if call := *s; call.Leave()-u.ready(&call) > u.longCall && u.Paths.Region(call.Path).Paradigm == trace.GPU && u.mayHide(&call) {
 				u.charge(call.Thread, call.Path, metric.GPUUnexplained, u.ready(&call), call.Leave())
 			}
+		}
+	}
+}
+
+// restartAtKernels tells the chain of the streams' communication.
+func (u *unit) restartAtKernels() {
+	for number := range u.works.Len() {
+		if w := u.works.At(number); w.Overlapped != 0 {
+			u.chain.restart(w.Start, none)
+		} else if w.Activity == communicating {
+			u.chain.restart(w.Start, w.Thread)
 		}
 	}
 }
