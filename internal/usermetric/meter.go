@@ -8,7 +8,7 @@ import (
 )
 
 // A Meter measures one rank. Time, waits and steps by region are those of its main thread,
-// stream 0. Calls, messages and probes count on any stream.
+// stream 0. Calls, messages and probes count on any stream. A queue's work lies in the regions of its launch.
 //
 // Give it events and spans, call Settle now and then to bound its memory, and Finish at the end.
 type Meter struct {
@@ -20,6 +20,8 @@ type Meter struct {
 	started, running bool
 	// marks counts the occurrences of each name.
 	marks [maxNames]int64
+	// launches has the regions of the latest ones, and then those of the ones before.
+	launches [2]map[uint64]Regions
 	loopSteps
 	sums
 }
@@ -30,6 +32,8 @@ type thread struct {
 	readings map[trace.CounterID]float64
 	// stays is to any other thread what history is to the main one.
 	stays []stay
+	// isQueue is set from its first work on.
+	isQueue bool
 }
 
 type stay struct {
@@ -92,7 +96,38 @@ func (m *Meter) Events(stream int, events []trace.Event) {
 			m.count(bytesReceived, t, trace.NoRank, float64(e.Received))
 		case trace.Sample:
 			m.sample(t, e)
+		case trace.Launch:
+			m.launch(e.Request, t.Top().open)
+		case trace.WorkBegin, trace.WorkEnd:
+			m.changeWork(t, e)
 		}
+	}
+}
+
+// pendingLaunches is far more than a GPU's queues hold.
+const pendingLaunches = 1 << 16
+
+func (m *Meter) launch(id uint64, open Regions) {
+	if open == m.Outside() {
+		return
+	}
+	if m.launches[0] == nil || len(m.launches[0]) == pendingLaunches {
+		m.launches = [2]map[uint64]Regions{{}, m.launches[0]}
+	}
+	m.launches[0][id] = open
+}
+
+func (m *Meter) changeWork(t *thread, e *trace.Event) {
+	if m.isMain(t) {
+		return
+	}
+	for t.isQueue = true; t.Depth() > 0; {
+		m.pop(t)
+	}
+	if e.Kind == trace.WorkBegin {
+		open := m.Outside() | m.launches[0][e.Request] | m.launches[1][e.Request]
+		m.move(t, open)
+		t.Enter(trace.NoRegion, frame{enter: m.now, open: open, shared: open})
 	}
 }
 

@@ -37,7 +37,7 @@ type stepValues struct {
 	values   []float64
 }
 
-// Span is a wait of the main thread, or a time for which the critical path runs on any.
+// Span is a wait of the main thread or of a queue, or a time for which the critical path runs on any.
 type Span struct {
 	From, To trace.Ticks
 	// Metric is a kind of wait, or metric.CriticalPath.
@@ -100,10 +100,18 @@ func (m *Meter) admits(s *boundSource, open Regions, partner trace.Rank) bool {
 	return open&s.needs == s.needs && (s.partners == nil || partner != trace.NoRank && isTrue(m.plainValue(s.partners, m.rank, partner)))
 }
 
-// count adds something that a thread does now. Any thread is inside the regions that the main one is in.
+// openOn gives the regions that a thread is in. Any but a queue is inside those of the main one.
+func (m *Meter) openOn(t *thread) Regions {
+	if t.isQueue {
+		return t.Top().open
+	}
+	return t.Top().open | m.latest().open
+}
+
+// count adds something that a thread does now.
 func (m *Meter) count(q quantity, t *thread, partner trace.Rank, value float64) {
 	for i := range m.bound[q] {
-		if s := &m.bound[q][i]; s.window.Holds(m.now) && m.admits(s, t.Top().open|m.latest().open, partner) {
+		if s := &m.bound[q][i]; s.window.Holds(m.now) && m.admits(s, m.openOn(t), partner) {
 			m.latest().add(s, value)
 		}
 	}
@@ -113,7 +121,7 @@ func (m *Meter) count(q quantity, t *thread, partner trace.Rank, value float64) 
 func (m *Meter) note(q quantity, t *thread, marks Regions, step int64, value float64) {
 	for i := range m.bound[q] {
 		switch s := &m.bound[q][i]; {
-		case s.mark&marks == 0 || math.IsNaN(value) || !s.window.Holds(m.now) || !m.admits(s, t.Top().open|m.latest().open, trace.NoRank):
+		case s.mark&marks == 0 || math.IsNaN(value) || !s.window.Holds(m.now) || !m.admits(s, m.openOn(t), trace.NoRank):
 		case m.cuts[s.axis].cut == probeNumbers:
 			m.emit(Cell{step, m.rank, int64(s.number), value})
 		default:
@@ -151,13 +159,18 @@ func (m *Meter) addWorkersSpan(where interval, span Span) {
 	t := m.thread(int(span.Thread))
 	for i := t.stayAt(span.From); span.From < span.To; i++ {
 		piece := span
-		if where.open = where.shared; i >= 0 {
+		if where.open = where.shared; t.isQueue {
+			where.open = m.Outside()
+		}
+		if i >= 0 {
 			where.open |= t.stays[i].open
 		}
 		if i+1 < len(t.stays) {
 			piece.To = min(piece.To, t.stays[i+1].since)
 		}
-		m.addSpan(spanTime, &where, &piece)
+		if m.addSpan(spanTime, &where, &piece); span.Metric.IsWait() {
+			m.addSpan(waitTime, &where, &piece)
+		}
 		span.From = piece.To
 	}
 }

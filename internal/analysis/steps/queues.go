@@ -76,12 +76,12 @@ func (c *cutter) readDependencies(rank trace.Rank, lengthen bool) {
 		w.dependencies = analysis.NewDependencyReader(s)
 	}
 	process, main := &s.Defs.Processes[rank], s.Lanes.Main(rank)
-	// done counts the steps that each queue has been followed through, and began has when those that had a launch did.
-	done, began := make([]int64, process.Threads), map[int64]trace.Ticks{}
+	// done counts the steps that each queue has been followed through, and infos describes those with a launch.
+	done, infos := make([]int64, process.Threads), map[int64]analysis.LaneInfo{}
 	finish := func(thread int64, launched, idle trace.Ticks) {
 		for ; done[thread] < w.hostEnds.Len() && *w.hostEnds.At(done[thread]) <= launched; done[thread]++ {
-			if bound := c.bounds.Edit(done[thread] + 1); idle > began[thread] {
-				bound.Time = max(bound.Time, min(idle, c.run.End))
+			if bound := c.bounds.Edit(done[thread] + 1); idle > infos[thread].First {
+				bound.Time = max(bound.Time, min(idle, infos[thread].End))
 			}
 		}
 	}
@@ -94,13 +94,13 @@ func (c *cutter) readDependencies(rank trace.Rank, lengthen bool) {
 		}
 		// The call of an idle queue lasts from the end of one piece of work to the start of the next.
 		if lengthen && op.Path == 0 && process.Queue(int(op.Thread)) != nil && !isStream(process, s.Lanes.Thread(d.Lane)) {
-			if _, known := began[op.Thread]; !known {
-				began[op.Thread] = s.Info(main + trace.Lane(op.Thread)).First
+			if _, known := infos[op.Thread]; !known {
+				infos[op.Thread] = s.Info(main + trace.Lane(op.Thread))
 			}
 			finish(op.Thread, d.Ready, op.Enter)
 		}
 	})
-	for thread := range began {
+	for thread := range infos {
 		if timeline := c.timeline.Open(int64(main) + thread); timeline.Len() > 0 {
 			finish(thread, analysis.WholeRun.To, timeline.At(timeline.Len()-1).Time)
 		}

@@ -9,6 +9,7 @@ import (
 	"longpole/internal/result"
 	"longpole/internal/trace"
 	"longpole/internal/view/align"
+	"longpole/internal/view/lanes"
 )
 
 // noticeable is the share of a run's time by which a call path must miss its ideal to have stopped scaling.
@@ -82,7 +83,7 @@ func (p *profiles) add(s *result.Summary, tree result.CallTree, united []int, t 
 	p.mean, p.critical = append(p.mean, mean), append(p.critical, critical)
 }
 
-// onMasters sums a metric over every rank's thread 0, by call path.
+// onMasters sums a metric over every rank's thread 0 and queues, by call path.
 func onMasters(job Job, m metric.ID, paths int) ([]float64, error) {
 	sums := make([]float64, paths)
 	add := func(path int64, value float64) error {
@@ -95,8 +96,12 @@ func onMasters(job Job, m metric.ID, paths int) ([]float64, error) {
 	if job.Summary.Threads == job.Summary.Ranks {
 		return sums, result.ReadRows(job.Tables, result.TotalTable(m.Name()), func(t result.Total) error { return add(t.Path, t.Sum) })
 	}
+	queues, err := lanes.Read(job.Tables, job.Summary.Ranks)
+	if err != nil {
+		return nil, err
+	}
 	return sums, result.ReadRows(job.Tables, result.CellTable(m.Name()), func(c result.Cell) error {
-		if c.Thread > 0 {
+		if c.Thread > 0 && queues.At(trace.Rank(c.Rank), c.Thread) == nil {
 			return nil
 		}
 		return add(c.Path, c.Value)

@@ -38,6 +38,11 @@ var threadFactors = []Factor{
 	{Name: metric.ThreadOverheadEfficiency, Title: "overhead", Depth: 3, meaning: "forking, joining and synchronising take long"},
 }
 
+var gpuFactors = []Factor{
+	{Name: metric.GPUBusyEfficiency, Title: "GPU busy", Depth: 1, meaning: "GPUs idle until the host gives them work"},
+	{Name: metric.GPUCopyEfficiency, Title: "GPU copies", Depth: 1, meaning: "no kernel runs while data is copied"},
+}
+
 func (s *Study) addFactors(jobs []Job) {
 	s.Factors = slices.Clone(rankFactors)
 	if s.Hybrid() {
@@ -46,6 +51,9 @@ func (s *Study) addFactors(jobs []Job) {
 		}
 		s.Factors[0].Title = "MPI efficiency"
 		s.Factors = slices.Concat([]Factor{{Name: metric.HybridEfficiency, Title: "hybrid efficiency", Depth: 1}}, s.Factors, threadFactors)
+	}
+	if slices.ContainsFunc(jobs, func(job Job) bool { return metric.HasGPUs(job.Summary.Totals) }) {
+		s.Factors = append(s.Factors, gpuFactors...)
 	}
 	s.Factors = slices.Concat([]Factor{{Name: GlobalEfficiency, Title: "global efficiency"}}, s.Factors, []Factor{{
 		Name: ComputationScalability, Title: "computation scalability", Depth: 1,
@@ -76,12 +84,12 @@ func (s *Study) factor(name string, job Job, r Run) float64 {
 	case FrequencyScalability:
 		return r.Frequency / s.Runs[0].Frequency
 	case metric.HybridEfficiency:
-		return overall(job.Summary)
+		return ofHosts(job.Summary)
 	}
 	if value, ok := job.Summary.Totals[name]; ok {
 		return value
 	}
-	return 1 // A run without teams loses nothing to them.
+	return 1 // A run without teams or GPUs loses nothing to them.
 }
 
 // Last is the factor's value in the largest run.

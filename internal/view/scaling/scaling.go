@@ -122,6 +122,14 @@ func cores(s *result.Summary) int {
 
 // overall is the share of all cores' time that is useful.
 func overall(s *result.Summary) float64 {
+	if metric.HasGPUs(s.Totals) {
+		return ofHosts(s) * s.Totals[metric.GPUBusyEfficiency] * s.Totals[metric.GPUCopyEfficiency]
+	}
+	return ofHosts(s)
+}
+
+// ofHosts leaves out what GPUs lose beside communication.
+func ofHosts(s *result.Summary) float64 {
 	if s.Teams != nil {
 		return s.Totals[metric.HybridEfficiency]
 	}
@@ -173,7 +181,7 @@ func (s *Study) addNotes(jobs []Job) {
 	}
 	for _, job := range jobs {
 		j := job.Summary
-		if j.Teams == nil && j.Threads > j.Ranks {
+		if j.Teams == nil && j.GPUs == nil && j.Threads > j.Ranks {
 			note("Job %s has threads but no records of their teams, so only its master threads count.", j.Job)
 		}
 		for _, w := range j.Warnings {

@@ -90,6 +90,33 @@ type slice struct {
 	Start, Share, Amount float64
 }
 
+// bar lays out the parts that are not 0, as shares of their sum.
+func bar(parts ...slice) []slice {
+	parts = slices.DeleteFunc(parts, func(s slice) bool { return s.Amount <= 0 })
+	var all, start float64
+	for _, part := range parts {
+		all += part.Amount
+	}
+	for i := range parts {
+		parts[i].Start, parts[i].Share = start, share(parts[i].Amount, all)
+		start += parts[i].Share
+	}
+	return parts
+}
+
+// gpuBars divides the mean GPU's time, and the critical path.
+func gpuBars(s *result.Summary) (time, path []slice) {
+	part := func(title, colour string, m metric.ID) slice {
+		return slice{Title: title, Colour: colour, Amount: s.Totals[m.Name()] / float64(max(1, s.GPUs.Count))}
+	}
+	p := s.GPUs.Path
+	return bar(part("computing", "other", metric.GPUCompute), part("only communicating", "mpi", metric.GPUExposedCommunication),
+			part("only copying", "io", metric.GPUExposedCopy), part("idle", "idle", metric.GPUIdle)),
+		bar(slice{Title: "kernels", Colour: "other", Amount: p.Compute}, slice{Title: "communication", Colour: "mpi", Amount: p.Transfer},
+			slice{Title: "copies", Colour: "io", Amount: p.Copy}, slice{Title: "host code", Colour: "ends", Amount: p.Host},
+			slice{Title: "launch latency", Colour: "idle", Amount: p.Latency})
+}
+
 // spending divides the time of all threads by what it went to.
 func (r *run) spending() ([]slice, error) {
 	const computing, communicating, ends, io, runtimes, unexplained = 0, 1, 2, 3, 4, 5
@@ -151,16 +178,19 @@ func (r *run) spending() ([]slice, error) {
 func (r *request) overview(of *run) (err error) {
 	s := of.Summary
 	body := struct {
-		Scope, Unexplained      string
-		Waiting, LongerPath     float64
-		Findings                []finding
-		Efficiencies            []efficiency
-		Spending                []slice
-		Waits, Causes, Critical []hotspot
-		Threads                 []hotspot
-		Report                  []block
+		Scope, Unexplained         string
+		Waiting, LongerPath        float64
+		Findings                   []finding
+		Efficiencies               []efficiency
+		Spending, GPUTime, GPUPath []slice
+		Waits, Causes, Critical    []hotspot
+		Threads                    []hotspot
+		Report                     []block
 	}{Scope: report.Scope(s), Unexplained: report.Unexplained(s), Waiting: metric.Waiting(s.Totals), Efficiencies: efficienciesOf(s), Report: blocksOf(s)}
-	if body.Spending, err = of.spending(); err != nil {
+	// A host and its GPU work side by side, so the sum of their times would say little.
+	if s.GPUs != nil {
+		body.GPUTime, body.GPUPath = gpuBars(s)
+	} else if body.Spending, err = of.spending(); err != nil {
 		return err
 	}
 	for i, f := range s.Findings {
