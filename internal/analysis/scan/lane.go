@@ -101,6 +101,9 @@ func (l *Lane) start(thread int64) {
 
 // begin starts the timeline at the time of the first record.
 func (l *Lane) begin(first trace.Ticks) {
+	if l.bounds.starts {
+		first = min(first, l.bounds.From) // Another of the rank's lanes was being recorded already.
+	}
 	if l.Began = first; l.Info.Recorded {
 		l.Began = min(first, l.Info.First)
 	}
