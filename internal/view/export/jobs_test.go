@@ -47,10 +47,10 @@ func example(t testing.TB) string {
 
 func oddNames(t testing.TB) string { return testenv.Shared(t, "traces", "awkward", "odd-region-names") }
 
-// forEachTrace tests jobs with plain names, odd names, threads, and time outside every region.
+// forEachTrace tests jobs with plain names, odd names, threads, streams, and time outside every region.
 func forEachTrace(t *testing.T, test func(*testing.T, Job)) {
 	for name, find := range map[string]func(testing.TB) string{
-		"example": example, "odd names": oddNames,
+		"example": example, "odd names": oddNames, "streams": pipelineOnGPUs,
 		"threads": func(t testing.TB) string { return testenv.Shared(t, "traces", "awkward", "thread-multiple") },
 		"no root": func(t testing.TB) string { return testenv.Shared(t, "traces", "public", "otf2", "sst-macro-mpi") },
 	} {

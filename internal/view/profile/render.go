@@ -9,6 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"longpole/internal/metric"
 	"longpole/internal/text"
 	"longpole/internal/view/report"
 )
@@ -95,6 +96,10 @@ func (w writer) title() {
 	}
 	w.Paragraph("", w.summary.Sayf("Times are one rank's%s, and shares are of the %s that the mean rank recorded. Calls, bytes and counters are sums over all ranks.",
 		threads, text.Seconds(w.Time)))
+	if blocked := w.summary.Totals[metric.GPUSynchronisation.Name()]; blocked > 0 {
+		w.Paragraph("", fmt.Sprintf("A kernel counts under the call that launched it. Hosts also stood still for %s until their GPUs were done, which is not shown as waiting.",
+			text.Seconds(w.summary.PerRank(blocked))))
+	}
 }
 
 func (w writer) overview() {

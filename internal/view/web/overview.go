@@ -90,8 +90,8 @@ type slice struct {
 	Start, Share, Amount float64
 }
 
-// bar lays out the parts that are not 0, as shares of their sum.
-func bar(parts ...slice) []slice {
+// stackParts lays out the parts that are not 0, as shares of their sum.
+func stackParts(parts ...slice) []slice {
 	parts = slices.DeleteFunc(parts, func(s slice) bool { return s.Amount <= 0 })
 	var all, start float64
 	for _, part := range parts {
@@ -110,9 +110,9 @@ func gpuBars(s *result.Summary) (time, path []slice) {
 		return slice{Title: title, Colour: colour, Amount: s.Totals[m.Name()] / float64(max(1, s.GPUs.Count))}
 	}
 	p := s.GPUs.Path
-	return bar(part("computing", "other", metric.GPUCompute), part("only communicating", "mpi", metric.GPUExposedCommunication),
+	return stackParts(part("computing", "other", metric.GPUCompute), part("only communicating", "mpi", metric.GPUExposedCommunication),
 			part("only copying", "io", metric.GPUExposedCopy), part("idle", "idle", metric.GPUIdle)),
-		bar(slice{Title: "kernels", Colour: "other", Amount: p.Compute}, slice{Title: "communication", Colour: "mpi", Amount: p.Transfer},
+		stackParts(slice{Title: "kernels", Colour: "other", Amount: p.Compute}, slice{Title: "communication", Colour: "mpi", Amount: p.Transfer},
 			slice{Title: "copies", Colour: "io", Amount: p.Copy}, slice{Title: "host code", Colour: "ends", Amount: p.Host},
 			slice{Title: "launch latency", Colour: "idle", Amount: p.Latency})
 }
