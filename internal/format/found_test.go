@@ -35,11 +35,13 @@ func gzipped(t *testing.T, text string) string {
 
 func enterProfiles(t *testing.T) map[string]string {
 	t.Chdir(t.TempDir())
+	whole := gzipped(t, profileOf("0"))
 	contents := map[string]string{
 		"run/a.json.gz": gzipped(t, profileOf("0")), "run/b.json": profileOf("1"), "run/third": profileOf("2"),
 		"run/case.json": `{"runtime": 1}`, "run/et.pt.trace.json": executionTrace, "run/notes.txt": "text",
 		"odd/trace_0": `{"traceEvents": [` + anOperator + `]}`, "et/0.json.gz": gzipped(t, executionTrace),
 		"viewer/x.json": `{"traceEvents": [{"ph": "X", "cat": "v8", "ts": 0, "dur": 1}]}`, "deep/run/0.json": profileOf("0"),
+		"cut/0.json.gz": whole[:len(whole)-12], "cut/1.json.gz": "",
 		"mixed/run.sddf": "SDDFA\n", "mixed/export.json": profileOf("0"),
 	}
 	for name, content := range contents {
@@ -52,7 +54,7 @@ func TestProfilesAreFoundByContent(t *testing.T) {
 	enterProfiles(t)
 	for given, want := range map[string]string{
 		"run": "run: run/a.json.gz run/b.json run/third", "run/a.json.gz": "run/a.json.gz: run/a.json.gz", "run/third": "run/third: run/third",
-		"odd": "odd: odd/trace_0", "mixed": "mixed/run.sddf: mixed/run.sddf",
+		"odd": "odd: odd/trace_0", "cut": "cut: cut/0.json.gz", "mixed": "mixed/run.sddf: mixed/run.sddf",
 	} {
 		_, err := Find(files.Local{}, given)
 		packed, ok := errors.AsType[*Packed](err)

@@ -34,9 +34,7 @@ func Parts(paths []string, open func(path string) (io.ReadCloser, error)) ([]spl
 			return nil, err
 		}
 		g, _ := peek(content)
-		if err := content.Close(); err != nil {
-			return nil, err
-		}
+		_ = content.Close() // It repeats a fault of the compression, which the file's task reports.
 		if g.statedRank != nil {
 			if other, taken := holders[*g.statedRank]; taken {
 				return nil, fmt.Errorf("%s and %s both hold rank %d, as when the profiler records several times: "+
