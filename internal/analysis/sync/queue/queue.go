@@ -23,7 +23,7 @@ const (
 )
 
 // Kind is what the scan does with queues. A trace without any is spared the cost.
-var Kind = scan.Kind{Writes: table.Topics{analysis.Chains, analysis.ChainThreads}, New: func(e *scan.Env) scan.Unit {
+var Kind = scan.Kind{Writes: table.Topics{analysis.Chains, analysis.ChainThreads, analysis.Overlapped}, New: func(e *scan.Env) scan.Unit {
 	s := e.Shard
 	if !slices.ContainsFunc(s.Defs.Processes, func(p trace.Process) bool { return len(p.Queues) > 0 }) {
 		return nil
@@ -33,6 +33,7 @@ var Kind = scan.Kind{Writes: table.Topics{analysis.Chains, analysis.ChainThreads
 		Env: e, latency: ticks(latency), longCall: ticks(longCall), chain: newChain(s),
 		sites: table.NewSpill[site](s.WS), works: table.NewSpill[work](s.WS), calls: table.NewSpill[call](s.WS),
 		edges: table.NewSpill[edge](s.WS), byTime: table.NewSorter[timed](s.WS), changes: table.NewSorter[change](s.WS),
+		marks: table.NewSpill[int64](s.WS), ends: table.NewSpill[timed](s.WS), byEnd: table.NewSorter[timed](s.WS),
 	}
 }}
 
@@ -45,6 +46,11 @@ type unit struct {
 	works *table.Spill[work]
 	calls *table.Spill[call]
 	edges *table.Spill[edge]
+	// marks holds the works that each record of an event marks, followed by none.
+	marks *table.Spill[int64]
+	// ends has the works of all streams by their ends, which byEnd sorts.
+	ends  *table.Spill[timed]
+	byEnd *table.Sorter[timed]
 	// launches takes a launch's id to its place in calls.
 	launches flatmap.Map
 	// queues is indexed by thread, and has an entry for the host's threads too.
@@ -84,6 +90,8 @@ type site struct {
 	// Key is that of its first operation, and Keyed counts them. Kept is 1 if it has one even without a dependency.
 	Key         analysis.RecordKey
 	Keyed, Kept int64
+	// Queued is 1 at the start of a collective that follows an overlapped one.
+	Queued int64
 }
 
 // activity is what a GPU does, in the order in which one hides another.
@@ -106,6 +114,8 @@ type work struct {
 	Path        analysis.LocalPath
 	// Begin and End are its sites. Launch is its place in calls, and Sibling the next work of that.
 	Begin, End, Launch, Sibling int64
+	// Comm is that of a collective, or none. Overlapped is 1 for one of analysis.Overlapped.
+	Comm, Overlapped int64
 }
 
 // call is an event of the host's that concerns the queues. One of the kind Leave is a call that has returned after a long time.
@@ -175,6 +185,10 @@ func (u *unit) Before(e *trace.Event) {
 		u.beginWork(e)
 	case trace.WorkEnd:
 		u.endWork(e.Time)
+	case trace.CollectiveEnd:
+		if u.running != none {
+			u.works.Edit(u.running).Comm = int64(e.Comm)
+		}
 	default:
 	}
 }
@@ -209,7 +223,7 @@ func (u *unit) beginWork(e *trace.Event) {
 		return
 	}
 	u.endWork(e.Time)
-	w := work{Start: e.Time, Thread: u.Thread, Launch: none, Sibling: none}
+	w := work{Start: e.Time, Thread: u.Thread, Launch: none, Sibling: none, Comm: none}
 	u.running, u.base = u.works.Len(), u.Depth()
 	if e.Request != 0 {
 		w.Launch = u.launches.Get(int64(e.Request << 1 >> 1))
@@ -277,7 +291,7 @@ func activityOf(region *trace.Region) activity {
 // communicate follows the lane into a communication call, or out of one.
 func (u *unit) communicate(at trace.Ticks, enters bool) {
 	switch {
-	case enters && (u.Thread == 0 || u.queues[u.Thread].Queue != nil):
+	case enters && (u.Thread == 0 || u.queues[u.Thread].Queue != nil && !u.queues[u.Thread].isStream()):
 		u.talks = at
 		u.chain.restart(at, u.Thread)
 	case !enters && u.Thread == 0 && at > u.talks:
@@ -322,6 +336,7 @@ func (u *unit) EndLanes() {
 	u.play()
 	u.explainStalls()
 	u.findWaits()
+	u.restartAtKernels()
 	u.chain.write(u.Rank, u.Info.First, u.Info.End)
 	u.account()
 }
@@ -345,6 +360,8 @@ func (u *unit) EndRank() {
 	u.works.Reset()
 	u.calls.Reset()
 	u.edges.Reset()
+	u.marks.Reset()
+	u.ends.Reset()
 	u.launches.Clear()
 	u.queues = u.queues[:0]
 }

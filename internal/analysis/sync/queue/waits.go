@@ -37,14 +37,7 @@ func (u *unit) ready(s *site) trace.Ticks {
 
 // followStall makes a work need the one on another stream that ended just before it, and reports whether there is one.
 func (u *unit) followStall(w *work, ready trace.Ticks) bool {
-	last, at := int64(none), max(ready, w.Start-u.latency-1)
-	for thread := range u.queues {
-		if q := u.stream(int64(thread)); q != nil && q.first < q.end {
-			if ended := u.endedBy(q.end-1, w.Start); ended != none && u.works.At(ended).Stop > at && u.works.At(ended).Thread != w.Thread {
-				last, at = ended, u.works.At(ended).Stop
-			}
-		}
-	}
+	last := u.lastToEnd(max(ready, w.Start-u.latency-1), w.Start, func(number int64) bool { return u.works.At(number).Thread != w.Thread })
 	if last != none {
 		u.need(w.Begin, u.works.At(last).End)
 	}
@@ -84,6 +77,8 @@ func (u *unit) findWaits() {
 		ready := u.ready(&s)
 		if ready > s.Enter {
 			u.chain.wait(s.Thread, s.Enter, ready, u.sites.At(s.Cause).Thread)
+		} else if s.Queued != 0 && s.Cause != none {
+			u.chain.follows(s.Thread, u.sites.At(s.Cause).Signal, u.sites.At(s.Cause).Thread)
 		}
 		if s.Path == 0 || s.Length == 0 {
 			continue
@@ -105,6 +100,17 @@ func (u *unit) findWaits() {
 			if call := *s; call.Leave()-u.ready(&call) > u.longCall && u.Paths.Region(call.Path).Paradigm == trace.GPU && u.mayHide(&call) {
 				u.charge(call.Thread, call.Path, metric.GPUUnexplained, u.ready(&call), call.Leave())
 			}
+		}
+	}
+}
+
+// restartAtKernels tells the chain of the streams' communication.
+func (u *unit) restartAtKernels() {
+	for number := range u.works.Len() {
+		if w := u.works.At(number); w.Overlapped != 0 {
+			u.chain.restart(w.Start, none)
+		} else if w.Activity == communicating {
+			u.chain.restart(w.Start, w.Thread)
 		}
 	}
 }
