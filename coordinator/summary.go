@@ -14,6 +14,7 @@ import (
 	"longpole/internal/result"
 	"longpole/internal/text"
 	"longpole/internal/trace"
+	"longpole/internal/trace/mpi"
 )
 
 // summarise fills in all of the summary that needs no replay.
@@ -21,6 +22,10 @@ func (r *run) summarise(p *profile.Profile) {
 	s := r.summary
 	r.identify()
 	s.RankWord, s.Library, s.RankNames = r.Defs.RankWord, r.Defs.Library, r.Defs.RankNames
+	// A profiler's trace may have several libraries, such as NCCL and gloo, or none.
+	if r.Defs.Excerpt && !slices.ContainsFunc(r.Tree, func(node result.CallPath) bool { return mpi.IsCall(node.Name) }) {
+		s.RankWord, s.Library = "rank", "communication"
+	}
 	s.Trace, s.Format, s.Ranks, s.Shards = r.Defs.Path, r.Defs.Format, len(r.Defs.Processes), r.Shards
 	s.Events, s.Messages, s.CrossShard = r.Events, r.Messages, profile.Ratio(float64(r.Crossing), float64(r.Messages))
 	r.config.Log.Debug("ranks split", zap.Int("shards", s.Shards), zap.Float64("cross_shard_share", s.CrossShard))

@@ -86,7 +86,7 @@ func (s *study) opening(path int) string {
 
 // inMPI chooses between words that name MPI's calls and words for any other library.
 func (s *study) inMPI(words, otherwise string) string {
-	if s.Defs.Library == "" {
+	if s.summary.Library == "" {
 		return words
 	}
 	return otherwise

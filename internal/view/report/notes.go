@@ -118,7 +118,7 @@ func (w writer) nextStep() string {
 	for _, argument := range w.Findings[0].WhatIf {
 		command += " " + shellQuote(argument)
 	}
-	if len(command) > longest || command != text.Safe(command) {
+	if len(command) > longest || command != text.Safe(command) || strings.Contains(command, "'#") {
 		return "whatif " + w.Job + " --finding 1"
 	}
 	return command
