@@ -80,5 +80,8 @@ func (l *linker) waitOnChain(p *analysis.Point) {
 		w.Early = min(w.Length, l.chain.start-w.Start)
 		w.Start, w.Length = w.Start+w.Early, w.Length-w.Early
 	}
+	if since, _ := l.since(w.Cause); since.serial > 0 {
+		w.Before = max(0, min(l.history.timeline.At(since.row).Time+since.skip-w.Start, w.Length-1))
+	}
 	*l.chain.waits.Add() = w
 }

@@ -63,6 +63,8 @@ type movedWait struct {
 	analysis.Wait
 	// Held is its part on the chain. Early is the time by which it began before the run, which Wait leaves out.
 	Held, Early trace.Ticks
+	// Before is its part before the two ranks last met, on other lanes. No work in their intervals is that early.
+	Before trace.Ticks
 }
 
 // interval describes the waiter's side of a wait.

@@ -109,7 +109,7 @@ func (w *weigher) take(r *reply, vector []work) {
 			return
 		}
 		wait := w.waits.Peek()
-		w.weigh(wait, wait.Lane, wait.Length, r, vector)
+		w.weigh(wait, wait.Lane, wait.Length, 0, r, vector)
 		w.waits.Next()
 	}
 }
@@ -120,7 +120,7 @@ func (w *weigher) weighMoved(r *reply, vector []work) {
 	if wait.Metric != metric.None {
 		w.ledger.AddTicks(analysis.CellAt(wait.Lane, wait.Path), metric.DelayUnexplained, w.shard.InScope(wait.Path, wait.Start-wait.Early, wait.Start))
 	}
-	w.weigh(&wait.Wait, w.shard.Weighed(wait.Lane), wait.Held, r, vector)
+	w.weigh(&wait.Wait, w.shard.Weighed(wait.Lane), wait.Held, wait.Before, r, vector)
 	w.moved.Next()
 }
 
@@ -157,8 +157,8 @@ func (w *weigher) compare(vector []work) (sum trace.Ticks) {
 	return sum
 }
 
-// weigh takes a wait as one of a lane, which it held up for a time.
-func (w *weigher) weigh(wait *analysis.Wait, lane trace.Lane, held trace.Ticks, r *reply, vector []work) {
+// weigh takes a wait as one of a lane, which it held up for a time. before is as in movedWait.
+func (w *weigher) weigh(wait *analysis.Wait, lane trace.Lane, held, before trace.Ticks, r *reply, vector []work) {
 	if lane != w.lane {
 		w.lane, w.number, w.latestStop = lane, 0, math.MinInt64
 	}
@@ -171,7 +171,7 @@ func (w *weigher) weigh(wait *analysis.Wait, lane trace.Lane, held trace.Ticks, 
 		inner, in.Lost = r.InnerTime+w.causePart.InnerTime, r.LateTime+w.causePart.LateTime
 	}
 	in.Sum, in.Entries = delay+inner, int64(len(w.excess))
-	s := sharesOf(w.shard, wait, in.Sum)
+	s := sharesOf(w.shard, wait, before, in.Sum)
 	in.Share = s.charged
 	at := analysis.CellAt(wait.Lane, wait.Path)
 	lost := in.Lost + chargeDelays(w.shard, w.ledger, &in, 0, w.excess, metric.DelayShortTerm, s.charged)
@@ -223,7 +223,7 @@ func (w *weigher) passOn(wait *analysis.Wait, held trace.Ticks, in *inheritor, r
 	record.Share, record.Sum, record.Flags = in.Share, in.Sum, (r.Flags|w.causePart.Flags)&tied
 	for _, inner := range record.Inner {
 		if inner.Count > 0 && wait.Metric.IsSplit() {
-			*w.covers.Add(w.shard.Bucket(inner.Lane)) = cover{inner, share}
+			*w.covers.Add(w.shard.Bucket(inner.Lane)) = cover{inner, min(1, share)}
 		}
 	}
 }
@@ -240,7 +240,7 @@ type shares struct {
 	surplus float64
 }
 
-func sharesOf(s *analysis.Shard, wait *analysis.Wait, sum trace.Ticks) shares {
+func sharesOf(s *analysis.Shard, wait *analysis.Wait, before, sum trace.Ticks) shares {
 	if wait.Metric == metric.None {
 		return shares{}
 	}
@@ -251,8 +251,9 @@ func sharesOf(s *analysis.Shard, wait *analysis.Wait, sum trace.Ticks) shares {
 	switch {
 	case sum == 0:
 		out.surplus = float64(out.length)
-	case sum < wait.Length && wait.Metric.IsPairwise():
-		out.whole, out.surplus = 1, float64(wait.Length-sum)*fraction
+	case sum < wait.Length-before && wait.Metric.IsPairwise():
+		out.whole = float64(wait.Length) / float64(wait.Length-before)
+		out.surplus = float64(wait.Length-before-sum) * out.whole * fraction
 	default:
 		out.whole = float64(wait.Length) / float64(sum)
 	}

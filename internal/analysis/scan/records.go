@@ -42,8 +42,9 @@ type recordQueue struct {
 	settler Settler
 	settles uint8
 
-	rank trace.Rank
-	main trace.Lane
+	lanes *trace.Lanes
+	rank  trace.Rank
+	main  trace.Lane
 	// threaded ranks are paired only once all their lanes' records are in order.
 	threaded bool
 	// paired is how many of the records have been seen by pair. requests holds the places of their starts.
@@ -61,7 +62,7 @@ const sendModes = analysis.Synchronous | analysis.Buffered
 func newRecordQueue(s *analysis.Shard) *recordQueue {
 	return &recordQueue{
 		records: table.NewSpill[Record](s.WS), sorter: table.NewSorter[Record](s.WS),
-		out: analysis.Operations.Writer(s.Out, s.ToSelf()), units: []Unit{noUnit: nil},
+		out: analysis.Operations.Writer(s.Out, s.ToSelf()), units: []Unit{noUnit: nil}, lanes: s.Lanes,
 	}
 }
 
@@ -104,10 +105,16 @@ func (q *recordQueue) endRank() {
 // interleave orders the records, which were queued lane by lane, by time.
 func (q *recordQueue) interleave() {
 	for i := range q.records.Len() {
-		*q.sorter.Add() = *q.records.At(i)
+		r := q.sorter.Add()
+		if *r = *q.records.At(i); q.countsAtItsEnd(r) {
+			r.Time, r.OtherEnd = r.Leave(), r.Time
+		}
 	}
 	q.records.Reset()
 	q.sorter.Drain(func(r *Record) {
+		if q.countsAtItsEnd(r) {
+			r.Time = r.OtherEnd
+		}
 		if q.settler == nil || r.unit != q.settles {
 			*q.records.Add() = *r
 			return
@@ -119,6 +126,12 @@ func (q *recordQueue) interleave() {
 			}
 		}
 	})
+}
+
+// countsAtItsEnd is true of a queue's send. Delay costs take a rank's waits in the order of its operations,
+// so its wait would otherwise be over before all that the rank's other queues do meanwhile.
+func (q *recordQueue) countsAtItsEnd(r *Record) bool {
+	return r.Kind == trace.Send && r.Flags.Has(analysis.Closes) && q.lanes.IsQueue(q.main+trace.Lane(r.Thread))
 }
 
 func (q *recordQueue) pair() {
