@@ -79,7 +79,7 @@ func eachPlanted(t *testing.T, test func(*testing.T, gpusim.Program)) {
 			}
 		}
 		for name, p := range map[string]gpusim.Program{
-			"data-parallel": gpusim.Training{Ranks: 4, Steps: 5, Layers: 8, Plant: plant}.Program(1),
+			"data-parallel": gpusim.Training{Ranks: 4, Steps: 5, Layers: 40, Plant: plant}.Program(1),
 			"two-groups":    gpusim.Training{Ranks: 6, Tensor: 2, Steps: 5, Layers: 8, Plant: plant}.Program(1),
 			"pipeline":      pipelineOf(6, plant),
 			"stencil":       stencilOf(6, plant),
@@ -103,9 +103,15 @@ func TestAPlantedDelayGetsTheDelayCosts(t *testing.T) {
 				}
 			}
 		}
-		waiting := o.sumOf(simWaits...)
-		if planted < 0.9*waiting {
-			t.Errorf("it gets %.1f%% of the costs, and %.1f%% are unexplained", 100*planted/waiting, 100*o.sumOf(metric.DelayUnexplained)/waiting)
+		// A pipeline has some waiting anyway.
+		added, even := o.sumOf(simWaits...), simulate(t, p, job.Speedup{Region: "planted", Factor: 1e9})
+		for _, m := range simWaits {
+			for _, waited := range even.Waits[m] {
+				added -= float64(waited)
+			}
+		}
+		if planted < 0.95*added || planted > 1.1*added {
+			t.Errorf("it costs %.0f ns, and has added %.0f to the waiting; %.0f are unexplained", planted, added, o.sumOf(metric.DelayUnexplained))
 		}
 	})
 }
