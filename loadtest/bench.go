@@ -26,10 +26,10 @@ import (
 )
 
 type options struct {
-	dir, longpole, scout string
-	rows, largePatterns  []string
-	scale                float64
-	runs                 int
+	dir, longpole, scout, profile string
+	rows, largePatterns           []string
+	scale                         float64
+	runs                          int
 }
 
 // bench is one run of the benchmarks.
@@ -95,7 +95,7 @@ func newBench(o options, progress io.Writer) *bench {
 
 // prepare makes the directories and the binary. Commands run elsewhere, so paths become absolute.
 func (b *bench) prepare() (err error) {
-	for _, path := range []*string{&b.dir, &b.longpole, &b.scout} {
+	for _, path := range []*string{&b.dir, &b.longpole, &b.scout, &b.profile} {
 		if *path != "" {
 			if *path, err = filepath.Abs(*path); err != nil {
 				return err
@@ -267,8 +267,11 @@ func (b *bench) other(in input, name string, c command) (usage, error) {
 }
 
 func (b *bench) note(in input, name string, u usage, scratch, answer string) {
-	b.measurements.add(in.label, "`"+name+"`", u.walls.String(), text.Seconds(u.cpu), text.Bytes(u.memory),
-		text.Bytes(u.diskRead), fmt.Sprintf("%.3g", float64(in.Events)/1e6/u.wall), scratch, answer)
+	rate := ""
+	if in.Events > 0 {
+		rate = fmt.Sprintf("%.3g", float64(in.Events)/1e6/u.wall)
+	}
+	b.measurements.add(in.label, "`"+name+"`", u.walls.String(), text.Seconds(u.cpu), text.Bytes(u.memory), text.Bytes(u.diskRead), rate, scratch, answer)
 	b.log.Print(strings.Join(b.measurements.rows[len(b.measurements.rows)-1], " | "))
 }
 

@@ -130,3 +130,13 @@ func TestTheParaverTraceHasItsTruth(t *testing.T) {
 		t.Error(wrong)
 	}
 }
+
+func TestThePyTorchTraceHasItsTruth(t *testing.T) {
+	truth, err := generate(training{sim.Size{Ranks: 40, Events: 50_000, Seed: 1}}, t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if wrong := disagreements(splittest.Analyse(t, job.Request{Trace: truth.Trace}), truth); wrong != nil || truth.Events != 2*40*662 {
+		t.Error(truth.Events, wrong)
+	}
+}

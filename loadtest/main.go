@@ -31,11 +31,12 @@ func rootCommand() *cobra.Command {
 
 func generateCommand() *cobra.Command {
 	var size sim.Size
-	long := "Simulate a program with noise and a planted delay, and write its OTF2 trace into DIR.\n" +
+	long := "Simulate a program with noise and a planted delay, and write its trace into DIR.\n" +
 		"Its true waits and culprit are printed, and saved as DIR/" + truthFile + ".\n\nPatterns:"
 	for _, p := range sim.Patterns {
 		long += fmt.Sprintf("\n  %-14s %s", p.Name, p.Description)
 	}
+	long += fmt.Sprintf("\n  %-14s %s", trainingName, trainingDescription)
 	cmd := &cobra.Command{
 		Use:     "generate PATTERN DIR",
 		Short:   "Write the trace of a simulated program",
@@ -43,7 +44,11 @@ func generateCommand() *cobra.Command {
 		Example: "  go run ./loadtest generate halo halo-4096 --ranks 4096 --events 10000000",
 		Args:    cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			truth, err := generate(pattern{args[0], size}, args[1])
+			var s source = pattern{args[0], size}
+			if args[0] == trainingName {
+				s = training{size}
+			}
+			truth, err := generate(s, args[1])
 			if err != nil {
 				return err
 			}
@@ -62,7 +67,7 @@ func benchCommand() *cobra.Command {
 	var o options
 	long := "Measure longpole beside its peers, check its answers against the simulations, and print\n" +
 		"Markdown tables. The exit status is 1 if an answer is wrong or a target is missed.\n" +
-		"It needs Linux, GNU time, prlimit, cc, and OTF2's library and tools; with --scout, Open MPI.\n\nRows:"
+		"It needs Linux, GNU time, prlimit, cc, and OTF2's library and tools; with --scout, Open MPI; with --profile, jq.\n\nRows:"
 	for _, r := range rows {
 		long += fmt.Sprintf("\n  %-12s %s", r.name, r.description)
 	}
@@ -81,6 +86,7 @@ func benchCommand() *cobra.Command {
 	flags.StringVar(&o.dir, "dir", filepath.Join(os.TempDir(), "longpole-bench"), "where traces are generated, kept and reused")
 	flags.StringVar(&o.longpole, "longpole", "", "binary to measure (default: build ./cmd/longpole)")
 	flags.StringVar(&o.scout, "scout", "", "Scalasca's scout.mpi; without it, Scalasca is not measured")
+	flags.StringVar(&o.profile, "profile", "", "the gzipped PyTorch profile many-nccl-1-of-2; without it, its row is not measured")
 	flags.StringSliceVar(&o.rows, "rows", nil, "rows to run (default: all)")
 	flags.StringSliceVar(&o.largePatterns, "large-patterns", []string{"halo"}, "patterns of the rows with 65,536 ranks")
 	flags.Float64Var(&o.scale, "scale", 1, "factor on all event counts and the large rank counts, for a quick trial")

@@ -28,6 +28,8 @@ var rows = []row{
 	{"master", "a master whose events alone exceed a budget of 256 MiB", (*bench).master},
 	{"partition", "messages that cross shards, beside contiguous blocks", (*bench).partition},
 	{"paraver", "a Paraver trace of 1 GB in 1 GiB, beside awk", (*bench).paraver},
+	{"pytorch", "PyTorch's files of 1,024 ranks, 10 million events in 1 GiB", (*bench).training},
+	{"profile", "the real PyTorch profile that --profile names, beside gzip and jq", (*bench).besideJQ},
 	{"large", "65,536 ranks, 100 million events in 1 GiB", eachLargePattern((*bench).large)},
 	{"stored", "report and export at 65,536 ranks", eachLargePattern((*bench).stored)},
 	{"billion", "65,536 ranks, 1 billion events in 2 GiB (minutes, and 14 GB of disk)", eachLargePattern((*bench).billion)},

@@ -62,7 +62,7 @@ func (t Training) step(h *Host) {
 	h.In("aten::copy_", func() { h.Copy(ComputeStream, h.Jitter(20*sim.Microsecond, 0.02)) })
 	h.In("forward", func() {
 		for range t.Layers {
-			if t.layer(h, "aten::addmm", "aten::gelu"); t.Tensor > 1 {
+			if t.layer(h, "aten::addmm", "aten::gelu", 200*sim.Microsecond); t.Tensor > 1 {
 				h.AllReduce(tensorStream, tensor, transfer)
 				h.Join(ComputeStream, tensorStream)
 			}
@@ -70,7 +70,7 @@ func (t Training) step(h *Host) {
 	})
 	h.Await(h.Offload("autograd::engine::evaluate_function: AddmmBackward0", func(h *Host) {
 		for layer := range t.Layers {
-			if t.layer(h, "aten::mm", "aten::gelu_backward"); layer%4 == 3 || layer == t.Layers-1 {
+			if t.layer(h, "aten::mm", "aten::gelu_backward", 400*sim.Microsecond); layer%4 == 3 || layer == t.Layers-1 {
 				h.AllReduce(gradientStream, data, transfer)
 			}
 		}
@@ -80,9 +80,8 @@ func (t Training) step(h *Host) {
 	h.In("aten::item", func() { h.BlockingCopy(ComputeStream, 2*sim.Microsecond) })
 }
 
-func (t Training) layer(h *Host, product, activation string) {
-	d := h.Jitter(400*sim.Microsecond, 0.02)
-	if h.rank == t.SlowRank && t.Slowdown > 0 {
+func (t Training) layer(h *Host, product, activation string, d trace.Ticks) {
+	if d = h.Jitter(d, 0.02); h.rank == t.SlowRank && t.Slowdown > 0 {
 		d *= t.Slowdown
 	}
 	h.In(product, func() { h.Kernel(ComputeStream, MatrixKernel, d) })
