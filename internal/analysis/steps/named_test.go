@@ -62,6 +62,6 @@ func TestTheBusiestRankOfATrainingRun(t *testing.T) {
 
 // The host is steps ahead, so the kernel runs while that is in other regions, or none.
 func TestMetricsFindAKernelInTheRegionOfItsLaunch(t *testing.T) {
-	s := run(t, job.Request{Trace: profiled(t, 3), Metrics: "per run\npath = critical_path in \"ProfilerStep\""})
+	s := run(t, job.Request{Trace: profiled(t, 3), Metrics: "per run\npath = critical_path.inside(\"ProfilerStep\")"})
 	near(t, "the critical path in steps", *s.Metrics[0].Value, 0.03, 0.01)
 }

@@ -11,7 +11,11 @@ import (
 
 // mpi and io return the sites that they have listed.
 func (w writer) mpi(usual int) []Site {
-	return w.sites(w.say("MPI by call site"), w.MPI, usual, []string{"sent", "received"}, func(s *Site) (int64, int64) { return s.BytesSent, s.BytesReceived })
+	title := w.say("MPI by call site")
+	if w.summary.GPUs != nil || !slices.ContainsFunc(w.MPI, func(s Site) bool { return w.summary.IsLibraryCall(s.Call) }) {
+		title = "Communication by call site"
+	}
+	return w.sites(title, w.MPI, usual, []string{"sent", "received"}, func(s *Site) (int64, int64) { return s.BytesSent, s.BytesReceived })
 }
 
 func (w writer) io(usual int) []Site {

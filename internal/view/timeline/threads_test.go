@@ -78,7 +78,7 @@ var (
 func TestAChainEndsInTheWorkersOwnFunction(t *testing.T) {
 	j, source := threadedJob(t, 12, ofMaster, forWorker)
 	chain := must(j.Follow(t.Context(), forWorker))
-	if origin := must(j.Origin(t.Context(), source, chain)); len(chain.Waits) != 1 || origin == nil || *origin != (timeline.Work{Path: onWorker, Cause: 38}) {
+	if origin := must(j.Origin(t.Context(), source, chain)); len(chain.Waits) != 1 || origin == nil || *origin != (timeline.Work{Path: onWorker, Cause: 38, Thread: 1}) {
 		t.Errorf("the chain %+v began with %+v", chain, origin)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/text"
+	"longpole/internal/trace"
 	"longpole/internal/view/report"
 	"longpole/internal/view/timeline"
 )
@@ -47,14 +48,16 @@ func openRun(ctx context.Context, backend Backend, status job.Status) (*run, err
 // average rank plus that on the critical path, so that the work of one slow rank gets one.
 func (r *run) chooseColours() error {
 	communicates, weights := r.Tree.InCommunication(), map[string]float64{}
+	// A host's time in its GPU's runtime is mostly waiting, and would take the colours from the kernels.
+	inRuntime := func(path int) bool { return r.Queues != nil && r.Tree[path].Paradigm == trace.GPU }
 	for m, scale := range map[metric.ID]float64{metric.Time: r.Summary.PerRank(1), metric.CriticalPath: 1} {
 		totals, err := r.totals(m)
 		if err != nil {
 			return err
 		}
 		for path := 1; path < len(totals); path++ {
-			if totals[path].Sum > 0 && !communicates[path] {
-				weights[r.Tree[path].Name] += scale * totals[path].Sum
+			if totals[path].Sum > 0 && !communicates[path] && !inRuntime(path) {
+				weights[r.name(path)] += scale * totals[path].Sum
 			}
 		}
 	}
@@ -69,7 +72,9 @@ func (r *run) chooseColours() error {
 	for path := 1; path < len(r.Tree); path++ {
 		if communicates[path] {
 			r.colours[path] = "mpi"
-		} else if i := slices.Index(r.functions, r.Tree[path].Name); i >= 0 {
+		} else if inRuntime(path) {
+			r.colours[path] = "idle"
+		} else if i := slices.Index(r.functions, r.name(path)); i >= 0 {
 			r.colours[path] = fmt.Sprint("f", i)
 		}
 	}

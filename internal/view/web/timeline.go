@@ -51,7 +51,7 @@ func (r *request) timeline(of *run) (any, error) {
 		Stack     *stack
 	}{Setup: string(setup), Stack: waiting}
 	for i, name := range of.functions {
-		body.Functions = append(body.Functions, swatch{fmt.Sprint("f", i), text.ShortName(name)})
+		body.Functions = append(body.Functions, swatch{fmt.Sprint("f", i), name})
 	}
 	return body, err
 }
