@@ -171,15 +171,15 @@ func (t *joined) pairMessages(notes []partNotes) {
 
 func (t *joined) describe(outcome partners.Outcome, cut bool) {
 	if outcome.Unnamed > 0 {
-		which, rest := "its", ""
+		count, rest := fmt.Sprint(outcome.Unnamed), ""
 		if cut {
-			which = "the first"
+			count += " or more"
 		}
 		if cut || outcome.Inferred < outcome.Unnamed {
 			rest = ", and waiting in the others is not measured"
 		}
-		t.caveat("The trace does not name the peers of %s %d sends and receives. Those of %d were inferred from their times%s. The profiler records them with record_shapes=True.",
-			which, outcome.Unnamed, outcome.Inferred, rest)
+		t.caveat("The trace does not name the peers of %s sends and receives. Those of %d were inferred from their times%s. "+
+			"The profiler records peers with record_shapes=True, except in a receive from anyone.", count, outcome.Inferred, rest)
 	}
 	if outcome.Misfits > 0 {
 		t.caveat("%d sends and receives could not be lined up with their peers' by size and time. Waiting in those is not measured.", outcome.Misfits)

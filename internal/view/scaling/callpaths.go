@@ -61,11 +61,15 @@ func load(job Job) (tree result.CallTree, times pathTimes, err error) {
 	if tree, err = result.ReadCallTree(job.Tables); err != nil {
 		return nil, times, err
 	}
-	var sums [3][]float64
-	for i, m := range []metric.ID{metric.Time, metric.CriticalPath, metric.WaitFinalize} {
+	var sums [4][]float64
+	for i, m := range []metric.ID{metric.Time, metric.CriticalPath, metric.WaitFinalize, metric.GPUSynchronisation} {
 		if sums[i], err = onMasters(job, m, len(tree)); err != nil {
 			return nil, times, err
 		}
+	}
+	// What a host waits for its GPU counts already, as the time of the kernels.
+	for path, blocked := range sums[3] {
+		sums[0][path] -= blocked
 	}
 	return tree, pathTimes{sums[0], sums[1], sums[2]}, nil
 }

@@ -149,8 +149,9 @@ func choose(reference, member []Collective, whole bool) (offset int64, found boo
 	var fits []fit
 	for _, offset := range candidates(reference, member) {
 		f := try(reference, member, offset, sampled)
-		// A few pairs at the very ends fit by chance, if the clocks are free to differ.
-		plausible := whole && !f.broken && (f.least <= 0 && f.most >= 0 || 2*f.pairs > min(len(reference), len(member)))
+		// A few pairs at the very ends fit by chance, the more so if the clocks are free to differ.
+		shorter := min(len(reference), len(member))
+		plausible := whole && !f.broken && (2*f.pairs > shorter || 3*f.pairs >= shorter && f.least <= 0 && f.most >= 0)
 		if f.pairs == 0 || f.pairs < convincing && !plausible {
 			continue
 		}
