@@ -28,6 +28,9 @@ func (r *run) makePlan(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if r.request.Waits == job.ClassicWaits {
+		tr = trace.Classic(tr)
+	}
 	var input partition.Input
 	err = r.Timed(&pipeline.Plan, func() error {
 		r.Defs = tr.Definitions()

@@ -44,8 +44,8 @@ func (s *study) hostOnPath() (byPath, byRank []float64) {
 	return byPath, byRank
 }
 
-// narrow finds the innermost of the program's own functions that has, with its callees, a share of some times.
-func (s *study) narrow(own []float64, share float64) int {
+// innermost finds the call path that has, with its callees, a share of some times.
+func (s *study) innermost(own []float64, share float64) int {
 	sums := slices.Clone(own)
 	for path := len(sums) - 1; path > 0; path-- {
 		sums[s.Tree[path].Parent] += sums[path]
@@ -56,6 +56,12 @@ func (s *study) narrow(own []float64, share float64) int {
 			head = path
 		}
 	}
+	return head
+}
+
+// narrow is innermost among the program's own functions.
+func (s *study) narrow(own []float64, share float64) int {
+	head := s.innermost(own, share)
 	if s.isSlowCall(head) {
 		return head
 	}
@@ -162,11 +168,14 @@ func slowHosts(s *study) []proposal {
 		// Only the part that is on the critical path delays anyone.
 		excess[path] = min(1, profile.Ratio(onPath, c.slow[path])) * (c.slow[path] - c.others[path])
 	}
-	head := s.narrow(excess, mostOf)
-	paths := s.hostWorkUnder(head)
-	if slow, others := c.over(paths); slow < plainlySlower*others || slow <= 0 {
+	heads := filter([]int{s.narrow(excess, mostOf), s.innermost(excess, mostOf)}, func(head int) bool {
+		slow, others := c.over(s.hostWorkUnder(head))
+		return slow > plainlySlower*max(0, others)
+	})
+	if len(heads) == 0 {
 		return nil
 	}
+	head, paths := heads[0], s.hostWorkUnder(heads[0])
 	return s.propose(func(gain float64) *finding {
 		f := s.newFinding("slow-host", unevenLoad, head, slow)
 		f.Gain, f.Cost, f.excess = gain, s.Over(paths, profile.DelayCosts...), c.excess(paths)
@@ -286,6 +295,9 @@ func (s *study) needlessSynchronisation(calls []int, gain float64) *finding {
 	f.Gain, f.Fix, f.Title = gain, "If the host does not need the result there, going on without it", s.sayf("%s makes the host wait for the GPU, so that their work cannot overlap", where)
 	f.Evidence = s.sayf("The mean rank's host waits there for %s, %s of the run. The GPU then has nothing to run until the host has caught up.",
 		text.Seconds(s.Over(calls, metric.GPUSynchronisation)/float64(len(ranks))), s.share(s.Over(calls, metric.GPUSynchronisation)/float64(len(ranks))))
-	f.Advice = "Keep results on the GPU and read them every so many steps, as .item(), .cpu() and printing all wait. Copy from pinned memory, and without blocking."
+	f.Advice = "Submit the next work before waiting, wait for an event where the result is used, and copy asynchronously from pinned memory."
+	if strings.HasPrefix(s.Tree[s.Tree[path].Parent].Name, "aten::") {
+		f.Advice = "Keep results on the GPU and read them every so many steps, as .item(), .cpu() and printing all wait. Copy from pinned memory, with non_blocking=True."
+	}
 	return f
 }

@@ -41,6 +41,13 @@ var factors = []Factor{
 	{GPUCopyEfficiency, "GPU copies", "low if no kernel runs while data is copied", 1},
 }
 
+// gpuPhrases are for a run in which communication costs only what no kernel hides.
+var gpuPhrases = map[string]string{
+	ParallelEfficiency:      "low if ranks communicate or wait while no kernel runs",
+	LoadBalance:             "low if some ranks do so for longer than others",
+	CommunicationEfficiency: "low if even the busiest rank does so for long",
+}
+
 // Factors is the tree of efficiencies, as far as it says something of some runs, given by their totals. Most lose nothing
 // to threads, files or a GPU. Then the headline is the parallel efficiency, and all time outside MPI is work.
 func Factors(runs ...map[string]float64) (tree []Factor) {
@@ -60,7 +67,9 @@ func Factors(runs ...map[string]float64) (tree []Factor) {
 		}
 	}
 	for i := range tree {
-		if f := &tree[i]; plain && f.Depth > 1 {
+		if f := &tree[i]; gpuPhrases[f.Name] != "" && slices.ContainsFunc(runs, HasGPUs) && !plain {
+			f.Phrase = gpuPhrases[f.Name]
+		} else if plain && f.Depth > 1 {
 			f.Depth--
 		} else if f.Depth > 1 {
 			f.Phrase = strings.Replace(f.Phrase, "'s work", "'s time outside MPI", 1)

@@ -67,6 +67,8 @@ func loadPlan(ctx context.Context, r *Runner, job string, at scratch.Range, earl
 		plan.trace = earlier.trace
 	} else if plan.trace, err = r.Open(ctx, plan.Trace); err != nil {
 		return nil, err
+	} else if plan.Classic {
+		plan.trace = trace.Classic(plan.trace)
 	}
 	if ranks := len(plan.trace.Definitions().Processes); ranks != len(plan.ShardOf) {
 		return nil, fmt.Errorf("%s has changed since the job began: it had %d ranks and now has %d", plan.Trace.Ref, len(plan.ShardOf), ranks)

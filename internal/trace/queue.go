@@ -64,6 +64,14 @@ func (d *Definitions) HasGPUs() bool {
 	return false
 }
 
+// Classic is a trace as the classic analysis defines it, which only counts the records of an OTF2 archive's GPUs.
+func Classic(tr Trace) Trace {
+	if archive, ok := tr.(interface{ WithoutStreams() Trace }); ok {
+		return archive.WithoutStreams()
+	}
+	return tr
+}
+
 // Span is the time from one instant to another.
 type Span struct{ From, To Ticks }
 

@@ -31,7 +31,7 @@ func (w writer) steps() {
 		count += " of " + text.Count(s.Total)
 	}
 	times := fmt.Sprintf(": %s in %s", count, text.Seconds(s.Time))
-	if w.Window() == nil {
+	if w.Window() == nil && s.StartUp+s.ShutDown > 0 {
 		times += fmt.Sprintf(". The run time also has %s of start-up and %s of shut-down", text.Seconds(s.StartUp), text.Seconds(s.ShutDown))
 	}
 	w.Heading("Steps", times+".")

@@ -349,10 +349,17 @@ func (u *unit) awaitStream(c *call, q *queue) {
 }
 
 func (u *unit) awaitLaunch(c *call) {
-	if launch := u.launches.Get(int64(c.Request << 1 >> 1)); launch >= 0 && u.calls.At(launch).Last != none {
-		u.await(c, u.calls.At(launch).Last)
-	} else {
+	launch := u.launches.Get(int64(c.Request << 1 >> 1))
+	if launch < 0 || u.calls.At(launch).Last == none {
 		u.awaitUnnamed(c)
+		return
+	}
+	// A copy from pageable memory returns once its last part is staged.
+	last := u.calls.At(launch).Last
+	if w := *u.works.At(last); w.Activity == copying && w.Stop > c.Returns && w.drains(c.Returns) {
+		u.need(c.Waits, w.End)
+	} else {
+		u.await(c, last)
 	}
 }
 

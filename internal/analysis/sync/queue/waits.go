@@ -35,9 +35,21 @@ func (u *unit) ready(s *site) trace.Ticks {
 	return max(s.Enter, u.sites.At(s.Cause).Signal)
 }
 
+// drains reports whether a work is as good as done at a time.
+func (w *work) drains(at trace.Ticks) bool {
+	const timesTheRest = 10
+	return (at-w.Start)/timesTheRest > w.Stop-at
+}
+
 // followStall makes a work need the one on another stream that ended just before it, and reports whether there is one.
 func (u *unit) followStall(w *work, ready trace.Ticks) bool {
 	last := u.lastToEnd(max(ready, w.Start-u.latency-1), w.Start, func(number int64) bool { return u.works.At(number).Thread != w.Thread })
+	if last == none {
+		// A kernel that queues for a full device starts as the one before it drains.
+		last = u.lastToEnd(w.Start, w.Start+u.longCall, func(number int64) bool {
+			return u.works.At(number).Thread != w.Thread && u.works.At(number).drains(w.Start)
+		})
+	}
 	if last != none {
 		u.need(w.Begin, u.works.At(last).End)
 	}
