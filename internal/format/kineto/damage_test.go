@@ -64,6 +64,22 @@ func TestAFileIsReadUpToAnyCut(t *testing.T) {
 	}
 }
 
+func TestOneWholeFileGivesAllOthersTheirBase(t *testing.T) {
+	const ranks = 5
+	var texts []string
+	for rank := range ranks {
+		text := strings.TrimSuffix(document(member(rank, ranks), op("a", 1, 5, 6)), "}")
+		if rank == 1 {
+			text += `, "baseTimeNanoseconds": 1700000000000000000}`
+		}
+		texts = append(texts, text)
+	}
+	tr := read(t, texts...)
+	for rank := range trace.Rank(ranks) {
+		expect(t, tr, rank, "0 a{ 1 }")
+	}
+}
+
 func TestNothingOfTheEnvironmentIsKept(t *testing.T) {
 	const secret = "hunter2"
 	text := document(`"env": {"TOKEN": "hunter2", "hunter2": 1}, "hunter2": hunter2, "distributedInfo": {"rank": 0, "key": "hunter2"}, `,

@@ -99,7 +99,7 @@ func (f *file) check(s *scanner) error {
 		return fmt.Errorf("%s is damaged: %w", path, s.err)
 	case s.err != nil:
 		return s.err
-	case len(f.processes) > 0, len(f.Others) > 0: // The other ranks are of use without this one.
+	case len(f.processes) > 0, f.HasOthers: // The other ranks are of use without this one.
 		return nil
 	case s.truncated:
 		return fmt.Errorf("%s is truncated before its first record: copy it again, or record again and let the export finish", path)
@@ -139,12 +139,7 @@ func (f *file) chooseOrigin(truncated bool) {
 	}
 	// The base may have followed the records. All ranks nearly always have the same.
 	const unixTime = 1e18
-	for _, other := range f.Others {
-		if truncated && !f.hasBase && f.zero < unixTime {
-			h := f.scanOther(other, func(*record) {})
-			f.base, f.hasBase = h.base, h.hasBase
-		}
-	}
+	f.job.SetBase(f.base, truncated && !f.hasBase && f.zero < unixTime)
 	if f.zero != maxNumber {
 		f.job.SetOrigin(f.base + int64(f.zero))
 	}

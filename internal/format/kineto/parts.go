@@ -16,8 +16,8 @@ type plan struct {
 	// Rank is for a file that does not say, and Ranks is at least how many the run has.
 	Rank  trace.Rank
 	Ranks int64
-	// Others are asked for the base of times if the file has lost its own.
-	Others []string
+	// HasOthers is set if the run has more files.
+	HasOthers bool
 	// Witnesses has the files of some members of each gloo group, if it must be found out which workers are whose.
 	Witnesses map[trace.Rank]string
 }
@@ -52,10 +52,7 @@ func Parts(paths []string, open func(path string) (io.ReadCloser, error)) ([]spl
 	}
 	parts := make([]split.Part, len(paths))
 	for i, p := range plans {
-		p.Ranks, p.Witnesses = ranks, map[trace.Rank]string{}
-		for other := 1; other < min(len(paths), 3); other++ {
-			p.Others = append(p.Others, path.Base(paths[(i+other)%len(paths)]))
-		}
+		p.Ranks, p.HasOthers, p.Witnesses = ranks, len(paths) > 1, map[trace.Rank]string{}
 		for _, rank := range witnesses[i] {
 			if file, found := holders[rank]; found {
 				p.Witnesses[rank] = path.Base(file)

@@ -91,7 +91,11 @@ func (t *joined) mergeDefinitions() {
 // rebase sets the shift of each part that has an origin and any time.
 func (t *joined) rebase() error {
 	var timed []*joinedPart
+	lender := slices.IndexFunc(t.parts, func(p *joinedPart) bool { return p.Base != 0 })
 	for _, p := range t.parts {
+		if p.LostBase && lender >= 0 {
+			p.Origin += t.parts[lender].Base
+		}
 		for _, held := range p.Held {
 			if held.Process.Recorded != (trace.Span{}) {
 				p.Earliest = min(p.Earliest, held.Process.Recorded.From)

@@ -27,6 +27,8 @@ type index struct {
 	Earliest  trace.Ticks
 	Origin    int64
 	HasOrigin bool
+	Base      int64
+	LostBase  bool
 	Notes     []noteBlock
 	// Regions is sorted by key. IDs takes the id in a block, which depends on who came first, to a position in it.
 	Regions []trace.Region

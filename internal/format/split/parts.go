@@ -30,3 +30,8 @@ func (j *Job) Alone(work func(context.Context) error) error {
 // be nanoseconds. Join then moves the events and each Process.Recorded so that the earliest of all parts lies at 0, also
 // if there is one part. So any origin will do that keeps the part's own times within trace.MaxTicks, negative ones included.
 func (j *Job) SetOrigin(nanoseconds int64) { j.output.Origin, j.output.HasOrigin = nanoseconds, true }
+
+// SetBase says how much of the origin is a base that parts nearly always share. One that has lost its own gets another's from Join.
+func (j *Job) SetBase(nanoseconds int64, lost bool) {
+	j.output.Base, j.output.LostBase = nanoseconds, lost
+}
