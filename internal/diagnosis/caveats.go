@@ -31,7 +31,7 @@ func (s *study) addCaveats() {
 	if s.Ranks < len(s.RankInfos) {
 		s.note("Nothing was recorded of " + s.ranks(s.summary.Unrecorded) + ". The efficiencies and findings are those of the others.")
 	}
-	s.note(s.noise, s.crowdedCores())
+	s.note(s.noise, s.crowdedCores(), s.unprovenSlowGPUs())
 	s.note(s.causedOutsidePhase())
 	var blind float64
 	for _, b := range s.summary.NotAnalysed {
@@ -96,6 +96,24 @@ func (s *study) addCaveats() {
 // note adds the caveats that are not empty.
 func (s *study) note(caveats ...string) {
 	s.summary.Caveats = append(s.summary.Caveats, nonEmpty(caveats)...)
+}
+
+// discountCuts leaves out the findings that may measure some ranks against nothing but truncated files, and says so.
+// Only in a profiler's trace does a file stand for a rank.
+func (s *study) discountCuts(findings []*finding) []*finding {
+	at := slices.IndexFunc(s.summary.Warnings, func(w result.Warning) bool { return w.Kind == "truncated-file" })
+	if at < 0 || !s.Defs.Excerpt {
+		return findings
+	}
+	count := len(findings)
+	findings = slices.DeleteFunc(findings, func(f *finding) bool {
+		others := int64(s.Ranks - len(f.Ranks))
+		return f.is(changesWork) && others > 0 && others <= s.summary.Warnings[at].Count
+	})
+	if len(findings) < count {
+		s.note(s.say("Ranks seem to have uneven work. That is no finding here, since one whose file is truncated seems to do less."))
+	}
+	return findings
 }
 
 // causedOutsidePhase says so if much of a phase's waiting is inherited, since no finding can then name its cause.

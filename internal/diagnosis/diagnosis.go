@@ -126,7 +126,7 @@ func Diagnose(p *profile.Profile, shape *Shape, model *network.Model, stages Sta
 		return err
 	}
 	paths := whatif.NewPaths(p.Tree, p.Defs.Path)
-	for _, f := range s.rankFindings(findings) {
+	for _, f := range s.rankFindings(s.discountCuts(findings)) {
 		if s.markOneOff(f); f.WhatIf == nil {
 			changes := paths.Express(f.change, func(path int) bool { return s.At(metric.Time, path).Sum > 0 })
 			f.WhatIf = changes.Arguments()

@@ -158,6 +158,70 @@ func TestFindingsOfGPUsGainWhatTheirFixesDo(t *testing.T) {
 	}
 }
 
+func TestCulpritsOnSeveralRanksAreAllNamed(t *testing.T) {
+	for _, c := range []struct {
+		kind   string
+		ranks  []int
+		change func(tr *trainer, factor float64)
+	}{
+		{"slow-gpu", []int{0, 1, 3}, func(tr *trainer, factor float64) { tr.kernel = 1500 * factor }},
+		{"load-imbalance", []int{0, 1, 3}, func(tr *trainer, factor float64) { tr.extra = 3000 * factor }},
+		{"data-loader", []int{0, 1, 3}, func(tr *trainer, factor float64) { tr.load = 20000 * factor }},
+		{"slow-host", []int{1, 3}, func(tr *trainer, factor float64) { tr.prepare = 20000 * factor }},
+		{"host-bound", []int{0, 1, 2, 3}, func(tr *trainer, factor float64) { tr.prepare = 20000 * factor }},
+	} {
+		t.Run(c.kind, func(t *testing.T) {
+			// Rank 3 is always last, by a little. Rank 2 is never slow.
+			trace, slow := training(t, func(rank int, tr *trainer) {
+				if rank != 2 && slices.Contains(c.ranks, rank) {
+					c.change(tr, 1+0.002*float64(rank))
+				}
+			})
+			_, fixed := training(t, asItIs)
+			f := run(t, job.Request{Trace: trace}).Findings[0]
+			if f.Kind != c.kind || !slices.Equal(f.Ranks, c.ranks) {
+				t.Errorf("the finding is %s on %v", f.Kind, f.Ranks)
+			}
+			if c.kind != "host-bound" {
+				near(t, "the gain", f.Gain, slow-fixed, 0.02)
+			}
+		})
+	}
+}
+
+func TestTruncatedFilesMakeNoImbalance(t *testing.T) {
+	for _, cut := range [][]int{{2}, {0, 3}} {
+		trace, _ := training(t, asItIs)
+		for _, rank := range cut {
+			file := filepath.Join(trace, fmt.Sprintf("rank%d.json", rank))
+			info, err := os.Stat(file)
+			must(t, err)
+			must(t, os.Truncate(file, info.Size()*3/4))
+		}
+		if s := run(t, job.Request{Trace: trace}); len(s.Faults()) > 0 {
+			t.Errorf("with %v cut, the first finding is %q", cut, s.Findings[0].Title)
+		}
+	}
+}
+
+func TestASlowGPUIsNamedThoughARankIsMissing(t *testing.T) {
+	trace, _ := training(t, onRank2(func(tr *trainer) { tr.kernel = 1500 }))
+	must(t, os.Remove(filepath.Join(trace, "rank0.json")))
+	mentions(t, strings.Join(run(t, job.Request{Trace: trace}).Caveats, " "), "on rank 2, 1.5 times")
+}
+
+func TestAHostIsNotSlowBecauseOthersRanAheadOfTheWindow(t *testing.T) {
+	trace, _ := training(t, func(rank int, tr *trainer) {
+		if tr.prepare = 1000; rank == 2 {
+			tr.load = 20000
+		}
+	})
+	faults := run(t, job.Request{Trace: trace, Window: &job.Window{From: 0.04, To: 0.11}}).Faults()
+	if len(faults) != 1 || faults[0].Kind != "data-loader" {
+		t.Errorf("the faults are %+v", faults)
+	}
+}
+
 func TestBusyGPUsHaveOnlyHotKernels(t *testing.T) {
 	trace, _ := training(t, asItIs)
 	s := run(t, job.Request{Trace: trace})

@@ -134,7 +134,12 @@ func dataLoaders(s *study) []proposal {
 		return f
 	}
 	took := s.byRank(paths, metric.Time)
-	if slow, others := s.standOut(took, func(rank int) bool { return took[rank] > 0 }); slow != nil && meanOver(took, slow) > wellOver*meanOver(took, others) {
+	loads := func(rank int) bool { return took[rank] > 0 }
+	slow, others := s.standOut(took, loads)
+	if slow == nil {
+		slow, others = s.outnumber(took, loads)
+	}
+	if slow != nil && meanOver(took, slow) > wellOver*meanOver(took, others) {
 		c := s.contrastOf(slow, others)
 		s.claim(paths)
 		return s.propose(func(gain float64) *finding {
@@ -160,7 +165,7 @@ func dataLoaders(s *study) []proposal {
 func slowHosts(s *study) []proposal {
 	byPath, byRank := s.hostOnPath()
 	slow, others := s.standOut(byRank, func(rank int) bool { return s.RankInfos[rank].Present() })
-	if slow == nil {
+	if slow == nil || s.ranAhead(others, slow) {
 		return nil
 	}
 	c, excess := s.contrastOf(slow, others), make([]float64, len(s.Tree))
@@ -176,6 +181,14 @@ func slowHosts(s *study) []proposal {
 		return nil
 	}
 	head, paths := heads[0], s.hostWorkUnder(heads[0])
+	// Of ranks that are as slow as each other, the critical path may run through only one.
+	if peers := s.peersOf(slow, paths); len(peers) > len(slow) {
+		if 2*len(peers) > s.Ranks {
+			return nil
+		}
+		slow, others = peers, filter(others, func(rank int) bool { return !has(peers, rank) })
+		c = s.contrastOf(slow, others)
+	}
 	return s.propose(func(gain float64) *finding {
 		f := s.newFinding("slow-host", unevenLoad, head, slow)
 		f.Gain, f.Cost, f.excess = gain, s.Over(paths, profile.DelayCosts...), c.excess(paths)
@@ -187,6 +200,38 @@ func slowHosts(s *study) []proposal {
 		}
 		return f
 	}, c.levelled(paths))
+}
+
+// ranAhead reports whether some hosts make far fewer calls than others in a part of the run, as they are steps ahead of their GPUs.
+func (s *study) ranAhead(ranks, others []int) bool {
+	if request := s.summary.Request; request.Window == nil && request.Steps == nil {
+		return false
+	}
+	calls := s.byRank(s.hostWorkUnder(0), metric.Visits)
+	return meanOver(calls, ranks) < fairPart*meanOver(calls, others)
+}
+
+// peersOf adds to some ranks those whose own time in some call paths is much nearer to theirs than to the least.
+func (s *study) peersOf(ranks, paths []int) (peers []int) {
+	took := make([]float64, len(s.RankInfos))
+	s.eachOwnTime(func(rank, path int, seconds float64) {
+		if has(paths, path) {
+			took[rank] += seconds
+		}
+	})
+	theirs := meanOver(took, ranks)
+	least := theirs
+	for rank, time := range took {
+		if s.RankInfos[rank].Present() {
+			least = min(least, time)
+		}
+	}
+	for rank, time := range took {
+		if has(ranks, rank) || theirs > plainlySlower*least && time > least+nearlyAll*(theirs-least) {
+			peers = append(peers, rank)
+		}
+	}
+	return peers
 }
 
 // busyHosts halves the host code that GPUs wait for longest.
@@ -230,7 +275,10 @@ func busyHosts(s *study) []proposal {
 // nameLateHosts narrows a finding about all hosts to those for which the other ranks wait, if a few cause much of that.
 func (s *study) nameLateHosts(f *finding, paths []int) {
 	late := profile.Bearers(s.byRank(paths, profile.DelayCosts...))
-	if len(late) == 0 || 2*len(late) > len(f.Ranks) || f.Cost < notableLoss*s.runtime*float64(s.Ranks) {
+	if len(late) == 0 || f.Cost < notableLoss*s.runtime*float64(s.Ranks) {
+		return
+	}
+	if late = s.peersOf(late, paths); 2*len(late) > len(f.Ranks) {
 		return
 	}
 	f.Title += s.sayf(", and the others wait for %s", s.ranks(late))

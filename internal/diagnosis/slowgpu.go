@@ -7,15 +7,21 @@ import (
 	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/replay"
 	"longpole/internal/metric"
+	"longpole/internal/result"
 	"longpole/internal/text"
 )
 
 // slowGPUs levels the kernels of the ranks whose GPUs compute for longest.
 func slowGPUs(s *study) []proposal {
 	kernels := s.where(s.isKernel)
-	slow, others := s.standOut(s.byRank(kernels, metric.Time), func(rank int) bool { return s.RankInfos[rank].GPUs.Count > 0 })
+	took, hasGPU := s.byRank(kernels, metric.Time), func(rank int) bool { return s.RankInfos[rank].GPUs.Count > 0 }
+	slow, others := s.standOut(took, hasGPU)
 	if slow == nil {
-		return nil
+		// A few ranks with another task, as the ends of a pipeline have, are no measure for the rest.
+		slow, others = s.outnumber(took, hasGPU)
+		if slow == nil || s.passesOn() || meanOver(took, others) < fairPart*meanOver(took, slow) {
+			return nil
+		}
 	}
 	c := s.contrastOf(slow, others)
 	groups := s.byName(s.isKernel)
@@ -33,6 +39,21 @@ func slowGPUs(s *study) []proposal {
 		changes, paths = []replay.Change{c.levelled(kernels)}, kernels
 	}
 	return s.propose(func(gain float64) *finding { return s.unevenKernels(c, paths, path, gain) }, changes...)
+}
+
+// unprovenSlowGPUs names the GPUs that compute for plainly longer, if missing ranks keep a replay from showing what that costs.
+func (s *study) unprovenSlowGPUs() string {
+	if !s.hasGPUs() || s.Ranks == len(s.RankInfos) || s.Sum(metric.IncompleteCollectives) == 0 {
+		return ""
+	}
+	kernels := s.where(s.isKernel)
+	took := s.byRank(kernels, metric.Time)
+	slow, others := s.standOut(took, func(rank int) bool { return s.RankInfos[rank].GPUs.Count > 0 })
+	if slow == nil || meanOver(took, slow) < plainlySlower*meanOver(took, others) ||
+		slices.ContainsFunc(s.summary.Faults(), func(f result.Finding) bool { return slices.Equal(f.Ranks, slow) }) {
+		return ""
+	}
+	return s.sayf("Kernels take %s. The others may wait for that, but it takes the files of all ranks to tell.", s.compared(s.contrastOf(slow, others), kernels))
 }
 
 // standOut divides some ranks by a time into those well above the median, and the rest. Both are nil if none is.
@@ -53,6 +74,25 @@ func (s *study) standOut(times []float64, counts func(rank int) bool) (slow, oth
 	}
 	isSlow := func(rank int) bool { return times[rank] > usual+slowFrom*(most-usual) }
 	return filter(ranks, isSlow), filter(ranks, func(rank int) bool { return !isSlow(rank) })
+}
+
+// outnumber is standOut for where the median is slow itself. A quarter of the ranks must be plainly faster than all of the rest.
+func (s *study) outnumber(times []float64, counts func(rank int) bool) (slow, others []int) {
+	const fewest = 0.25
+	most := slices.Max(times)
+	for rank, time := range times {
+		switch {
+		case !counts(rank):
+		case most-time < max(s.minGain, (1-1/plainlySlower)*most):
+			slow = append(slow, rank)
+		default:
+			others = append(others, rank)
+		}
+	}
+	if slow == nil || float64(len(others)) < fewest*float64(len(slow)+len(others)) || meanOver(times, slow) < plainlySlower*times[greatest(others, func(rank int) float64 { return times[rank] })] {
+		return nil, nil
+	}
+	return slow, others
 }
 
 // isThroughout reports whether the kernels beside the one with the most excess are about as much slower as that.
