@@ -11,12 +11,13 @@ import (
 )
 
 // perStep means the steps of the main loop, unless the run has a probe, or a region with real visits, of that name.
+// If the trace marks its steps, it always does: a training program's optimiser has a step too.
 var perStep = axis{cut: fromMark, name: "step"}
 
 // NeedsLoop reports whether the file goes by the steps of the main loop. That is an error unless one was found.
 func (f *File) NeedsLoop(defs *trace.Definitions, regions []trace.Region, found bool) (bool, error) {
 	i := slices.IndexFunc(f.mentions, func(m mention) bool { return m.perStep })
-	if i < 0 || !slices.Contains(f.axes, perStep) || f.mentions[i].find(defs.Counters, regions) == nil {
+	if i < 0 || !slices.Contains(f.axes, perStep) || (defs.StepRegion == "" || !found) && f.mentions[i].find(defs.Counters, regions) == nil {
 		return false, nil
 	}
 	if !found {
@@ -50,6 +51,8 @@ type loopSteps struct {
 	bounds    *table.Cursor[trace.Ticks]
 	nextBound trace.Ticks
 	loopStep  int64
+	// outlasts is set once the main thread has ended while its queues still have steps to finish.
+	outlasts bool
 }
 
 // Follow takes the times at which the rank's steps begin, and then that at which the last ends. It comes before any event.
@@ -61,7 +64,7 @@ func (m *Meter) Follow(bounds *table.Cursor[trace.Ticks]) {
 
 // cutLoop passes the bounds before a time. One at that very time waits for the next call, as what ends then is of the step before.
 func (m *Meter) cutLoop(before trace.Ticks) {
-	for m.running && m.nextBound < before {
+	for (m.running || m.outlasts) && m.nextBound < before {
 		a := slices.IndexFunc(m.cuts, func(c boundAxis) bool { return c.cut == byLoop })
 		m.now = max(m.now, m.nextBound)
 		m.bounds.Next()

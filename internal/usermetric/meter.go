@@ -323,15 +323,20 @@ func (m *Meter) EndMain() {
 		m.pop(main)
 	}
 	m.chargeTime()
+	m.outlasts = m.running && m.bounds != nil && len(m.run.Definitions().Processes[m.rank].Queues) > 0
 	for a := 1; a < len(m.cuts); a++ {
-		m.closeStep(a)
+		if !m.outlasts || m.cuts[a].cut != byLoop {
+			m.closeStep(a)
+		}
 	}
 	m.running = false
 }
 
 // Finish ends the rank, and emits all that is left.
 func (m *Meter) Finish() {
-	m.EndMain()
+	if m.EndMain(); m.outlasts {
+		m.EndMain() // The main thread no longer runs, so this closes the step of the loop too.
+	}
 	m.closeStep(0)
 	m.Settle(m.now)
 }

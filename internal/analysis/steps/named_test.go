@@ -64,4 +64,8 @@ func TestTheBusiestRankOfATrainingRun(t *testing.T) {
 func TestMetricsFindAKernelInTheRegionOfItsLaunch(t *testing.T) {
 	s := run(t, job.Request{Trace: profiled(t, 3), Metrics: "per run\npath = critical_path.inside(\"ProfilerStep\")"})
 	near(t, "the critical path in steps", *s.Metrics[0].Value, 0.03, 0.01)
+	s = run(t, job.Request{Trace: profiled(t, 3), Metrics: "per step\npath = critical_path"})
+	if near(t, "the critical path of a step", s.Metrics[0].Lowest.Value, 0.01, 0.01); s.Metrics[0].Count != 3 {
+		t.Errorf("%d steps are measured", s.Metrics[0].Count)
+	}
 }

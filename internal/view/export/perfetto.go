@@ -45,7 +45,7 @@ func writePerfetto(ctx context.Context, w *bufio.Writer, j Job, o Options) error
 	if err != nil {
 		return err
 	}
-	events := &eventWriter{Writer: w, run: run, window: window, names: map[int][]byte{}, further: map[laneTrack]track{}}
+	events := &eventWriter{Writer: w, run: run, window: window, names: map[int][]byte{}}
 	events.write(excerpt)
 	return nil
 }
@@ -142,6 +142,7 @@ func jsonString(s string) []byte {
 }
 
 func (w *eventWriter) write(e *timeline.Excerpt) {
+	w.further = map[laneTrack]track{}
 	printf(w.Writer, `{"displayTimeUnit":"ns","otherData":{"job":%s,"trace":%s},"traceEvents":[`+"\n", jsonString(w.run.Summary.Job), jsonString(w.run.Summary.Trace))
 	printf(w.Writer, `{"ph":"M","name":"process_name","pid":%d,"args":{"name":"Critical path"}}`, pathTrack.process)
 	w.name("thread_name", pathTrack, "runs on")

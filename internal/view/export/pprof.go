@@ -161,7 +161,8 @@ func (w *pprofWriter) samples(column int) error {
 		if w.queues.IsStream(trace.Rank(c.Rank), c.Thread) {
 			part = part[:0].number(labelKey, stream).number(labelString, w.string(w.queues.Name(trace.Rank(c.Rank), c.Thread)))
 			sample = sample.bytes(sampleLabel, part)
-		} else if w.Summary.HostThreads() > w.Summary.Ranks {
+		}
+		if w.Summary.Threads > w.Summary.Ranks {
 			label(thread, c.Thread)
 		}
 		w.put(profileSample, sample)
