@@ -122,8 +122,8 @@ func (m *measurer) measure(rank trace.Rank) error {
 func (m *measurer) sortSpans(rank trace.Rank) {
 	lanes := m.shard.Lanes
 	for w := m.waits.Peek(); w != nil && lanes.Rank(w.Lane) == rank; w = m.waits.Peek() {
-		if usermetric.IsSpan(lanes.Thread(w.Lane), w.Metric) {
-			*m.spans.Add() = usermetric.Span{From: w.Start, To: w.Stop(), Metric: w.Metric, Partner: lanes.Rank(w.Cause)}
+		if usermetric.IsSpan(lanes.Thread(m.shard.Weighed(w.Lane)), w.Metric) {
+			*m.spans.Add() = usermetric.Span{From: w.Start, To: w.Stop(), Metric: w.Metric, Partner: lanes.Rank(w.Cause), Thread: lanes.Thread(w.Lane)}
 			m.waiting += m.shard.InScope(w.Path, w.Start, w.Stop())
 		}
 		m.waits.Next()

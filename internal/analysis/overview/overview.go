@@ -98,7 +98,7 @@ func Draw(s *analysis.Shard, grid result.Grid) {
 				p.finishRank()
 			}
 			if w.Metric != metric.None {
-				p.add(w, s.Lanes.Thread(w.Lane) == 0)
+				p.add(w, s.Lanes.Thread(w.Lane) == 0 || s.Lanes.IsQueue(w.Lane))
 			}
 		}
 	})

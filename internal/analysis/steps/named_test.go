@@ -69,3 +69,8 @@ func TestMetricsFindAKernelInTheRegionOfItsLaunch(t *testing.T) {
 		t.Errorf("%d steps are measured", s.Metrics[0].Count)
 	}
 }
+
+func TestMetricsCountTheWaitsOfStreams(t *testing.T) {
+	s := run(t, job.Request{Trace: testenv.Shared(t, "traces", "pytorch", "sim-slow-gpu"), Metrics: "per step\nlost = waiting"})
+	near(t, "the waiting", *s.Metrics[0].Value*8*4, s.Totals["wait_nxn"], 0.001)
+}
