@@ -28,6 +28,12 @@ func (l *Lane) pass(due trace.Ticks) {
 	}
 }
 
+// missRun gives a main lane whose records end before the run starts no part in that.
+func (l *Lane) missRun() {
+	f, at := l.own, l.bounds.From
+	f.InitEnter, f.Start, f.End, f.Active, f.Useful, l.spent = at, at, at, 0, 0, analysis.Spent{}
+}
+
 // EndsAt makes a lane other than the main one a part of the run up to a time.
 func (e *Env) EndsAt(thread int64, at trace.Ticks) { e.ends[thread] = at }
 

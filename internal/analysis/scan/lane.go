@@ -138,7 +138,9 @@ func (l *Lane) finish() {
 	last := l.own.Last
 	l.CloseTo(0, last)
 	l.change(last, 0)
-	if !l.own.Finalizes && !l.ended {
+	if l.bounds.starts && !l.own.Finalizes {
+		l.missRun()
+	} else if !l.own.Finalizes && !l.ended {
 		if l.endRun(last); l.lastLeave == last && !l.bounds.ends {
 			l.own.Stuck = l.scope.Overlap(l.lastEnter, l.lastLeave)
 		}
