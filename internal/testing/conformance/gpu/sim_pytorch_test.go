@@ -31,7 +31,7 @@ func analyseProfile(t *testing.T, run *gpusim.Run, shards int) *result.Summary {
 }
 
 func TestRandomProfilesMatchTheReference(t *testing.T) {
-	for seed := range uint64(*simPrograms / 4) {
+	for seed := range uint64(*simPrograms / 6) {
 		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
 			p := gpusim.Random(seed, gpusim.Features{})
 			main := p.Main

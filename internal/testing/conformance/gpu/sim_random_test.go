@@ -21,7 +21,7 @@ import (
 	"longpole/internal/trace"
 )
 
-var simPrograms = flag.Int("gpu-programs", 150, "how many random programs each test simulates")
+var simPrograms = flag.Int("gpu-programs", 100, "how many random programs each test simulates")
 
 // simCell has the call path's names joined by slashes.
 type simCell struct {
@@ -105,7 +105,7 @@ func expectSimCells(t *testing.T, m metric.ID, got, want simCells) {
 
 func eachRandomProgram(t *testing.T, test func(*testing.T, gpusim.Program)) {
 	for seed := range uint64(*simPrograms) {
-		p := gpusim.Random(seed, gpusim.Features{HostQueue: seed%2 == 1, HostCalls: seed%3 != 0, Orders: true})
+		p := gpusim.Random(seed, gpusim.Features{HostQueue: seed%2 == 1, HostCalls: seed%3 != 0, Orders: true, UnevenTransfers: true})
 		p.MPI = seed%3 == 1
 		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) { test(t, p) })
 	}

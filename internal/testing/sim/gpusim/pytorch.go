@@ -120,7 +120,8 @@ func (w *profileWriter) writeHost(thread int, steps []step) {
 
 // writeSynchronisation says what a call waits for, as with enable_cuda_sync_events.
 func (w *profileWriter) writeSynchronisation(enter, s *step, end trace.Ticks) {
-	name, stream, device := "", -1, 0
+	var name string
+	stream, device := -1, 0
 	switch cover := trace.Cover(s.cover); {
 	case s.kind == trace.StreamWait:
 		name, stream = "Stream Wait Event", int(s.peer)

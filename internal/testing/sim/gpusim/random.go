@@ -15,6 +15,8 @@ type Features struct {
 	HostQueue, HostCalls bool
 	// Orders allows default and blocking streams.
 	Orders bool
+	// UnevenTransfers lets the members of a collective or a message end far apart.
+	UnevenTransfers bool
 }
 
 // Random makes a program that does not deadlock. Its ranges are named "range 1" to "range 3" by their depth,
@@ -82,29 +84,37 @@ func (g generator) time() trace.Ticks {
 	return g.Jitter([]trace.Ticks{10, 100, 400}[g.own.IntN(3)]*sim.Microsecond, 0.9)
 }
 
+// transferTime must be drawn by all ranks.
+func (g generator) transferTime() trace.Ticks {
+	if g.UnevenTransfers {
+		return g.time()
+	}
+	return 2 * trace.Ticks(1000+g.shared.IntN(200_000))
+}
+
 func (g generator) stream() int { return g.own.IntN(len(g.last)) }
 
 func (g generator) collective(onHost bool) {
-	group := g.shared.IntN(len(g.r.defs.Groups))
+	group, d := g.shared.IntN(len(g.r.defs.Groups)), g.transferTime()
 	switch _, member := g.r.defs.Groups[group].Position(trace.Rank(g.rank)); {
 	case member && onHost:
-		g.HostAllReduce(group, g.time())
+		g.HostAllReduce(group, d)
 	case member:
-		g.AllReduce(g.stream(), group, g.time())
+		g.AllReduce(g.stream(), group, d)
 	}
 }
 
 func (g generator) message(onHost bool) {
-	pair, stream := g.shared.Perm(g.r.program.Ranks), len(g.last)-1
+	pair, stream, d := g.shared.Perm(g.r.program.Ranks), len(g.last)-1, g.transferTime()
 	switch from, to := pair[0], pair[1]; {
 	case g.rank == from && onHost:
-		g.HostSend(to, g.time())
+		g.HostSend(to, d)
 	case g.rank == to && onHost:
-		g.HostReceive(from, g.time())
+		g.HostReceive(from, d)
 	case g.rank == from:
-		g.Send(stream, to, g.time())
+		g.Send(stream, to, d)
 	case g.rank == to:
-		g.Receive(stream, from, g.time())
+		g.Receive(stream, from, d)
 	}
 }
 
