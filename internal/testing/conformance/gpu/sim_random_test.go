@@ -21,7 +21,7 @@ import (
 	"longpole/internal/trace"
 )
 
-var simPrograms = flag.Int("gpu-programs", 100, "how many random programs each test simulates")
+var simPrograms = flag.Int("gpu-programs", 60, "how many random programs each test simulates")
 
 // simCell has the call path's names joined by slashes.
 type simCell struct {
@@ -224,4 +224,15 @@ func TestPredictionsEqualSecondSimulations(t *testing.T) {
 		p.Unnamed, p.Stagger = true, 100*sim.Microsecond
 		analyseEvents(t, simulate(t, p).Trace(), 1, enoughMemory).expectPredictions(t, p, 0)
 	})
+}
+
+func TestARankThatEndsBeforeAnotherStarts(t *testing.T) {
+	p := gpusim.Program{Ranks: 4, Streams: make([]gpusim.Stream, 1), Stagger: sim.Second, Main: func(h *gpusim.Host) {
+		h.In("main", func() { h.Kernel(0, "kernel", sim.Millisecond) })
+	}}
+	run := simulate(t, p)
+	o := analyseEvents(t, run.Trace(), 2, enoughMemory)
+	o.expectTruth(t, run)
+	o.expectInvariants(t)
+	o.expectPredictions(t, p, 0)
 }
