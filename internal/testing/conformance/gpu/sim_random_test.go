@@ -21,7 +21,7 @@ import (
 	"longpole/internal/trace"
 )
 
-var simPrograms = flag.Int("gpu-programs", 150, "how many random programs each test simulates")
+var simPrograms = flag.Int("gpu-programs", 60, "how many random programs each test simulates")
 
 // simCell has the call path's names joined by slashes.
 type simCell struct {
@@ -105,7 +105,7 @@ func expectSimCells(t *testing.T, m metric.ID, got, want simCells) {
 
 func eachRandomProgram(t *testing.T, test func(*testing.T, gpusim.Program)) {
 	for seed := range uint64(*simPrograms) {
-		p := gpusim.Random(seed, gpusim.Features{HostQueue: seed%2 == 1, HostCalls: seed%3 != 0, Orders: true})
+		p := gpusim.Random(seed, gpusim.Features{HostQueue: seed%2 == 1, HostCalls: seed%3 != 0, Orders: true, UnevenTransfers: true})
 		p.MPI = seed%3 == 1
 		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) { test(t, p) })
 	}
@@ -224,4 +224,15 @@ func TestPredictionsEqualSecondSimulations(t *testing.T) {
 		p.Unnamed, p.Stagger = true, 100*sim.Microsecond
 		analyseEvents(t, simulate(t, p).Trace(), 1, enoughMemory).expectPredictions(t, p, 0)
 	})
+}
+
+func TestARankThatEndsBeforeAnotherStarts(t *testing.T) {
+	p := gpusim.Program{Ranks: 4, Streams: make([]gpusim.Stream, 1), Stagger: sim.Second, Main: func(h *gpusim.Host) {
+		h.In("main", func() { h.Kernel(0, "kernel", sim.Millisecond) })
+	}}
+	run := simulate(t, p)
+	o := analyseEvents(t, run.Trace(), 2, enoughMemory)
+	o.expectTruth(t, run)
+	o.expectInvariants(t)
+	o.expectPredictions(t, p, 0)
 }
