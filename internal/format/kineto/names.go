@@ -231,7 +231,7 @@ func interpretFrame(name string) (meaning, trace.Region) {
 		if owner == "" || owner == "type" || owner == "PyCapsule" || strings.HasPrefix(owner, "pybind11") {
 			owner = "builtins"
 		}
-		return meaning{role: libraryFrame}, trace.Region{Name: owner + "." + match[1], Code: trace.Code{Library: "builtins"}}
+		return meaning{role: libraryFrame}, trace.Region{Name: owner + "." + match[1], Code: trace.Code{Library: "Python"}}
 	}
 	match := pythonFrame.FindStringSubmatch(name)
 	if match == nil {
