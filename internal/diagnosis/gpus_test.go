@@ -222,6 +222,20 @@ func TestAHostIsNotSlowBecauseOthersRanAheadOfTheWindow(t *testing.T) {
 	}
 }
 
+func TestAClockThatBreaksNoBoundIsCorrectedOrSuspected(t *testing.T) {
+	trace, slow := training(t, onRank2(func(tr *trainer) { tr.kernel = 1500 }))
+	_, fixed := training(t, asItIs)
+	for rank, base := range []int{2e6, 2e6, 0, 0} {
+		file := filepath.Join(trace, fmt.Sprintf("rank%d.json", rank))
+		data, err := os.ReadFile(file)
+		must(t, err)
+		must(t, os.WriteFile(file, fmt.Appendf(nil, `{"baseTimeNanoseconds": %d, %s`, base, data[1:]), 0o600))
+	}
+	if s := run(t, job.NewRequest(trace)); s.Findings[0].Gain < 0.95*(slow-fixed) {
+		mentions(t, strings.Join(s.Caveats, " "), "their clocks may disagree")
+	}
+}
+
 func TestBusyGPUsHaveOnlyHotKernels(t *testing.T) {
 	trace, _ := training(t, asItIs)
 	s := run(t, job.Request{Trace: trace})
