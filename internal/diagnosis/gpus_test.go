@@ -125,8 +125,8 @@ var trainings = []struct {
 	{"slow-host", "augment", []int{2}, onRank2(func(tr *trainer) { tr.prepare = 20000 }), asItIs},
 	{"host-bound", "augment", []int{0, 1, 2, 3}, onAll(func(tr *trainer) { tr.prepare = 40000 }), onAll(func(tr *trainer) { tr.prepare = 20000 })},
 	{
-		"launch-bound", "forward", []int{0, 1, 2, 3}, onAll(func(tr *trainer) { tr.kernels, tr.kernel = 200, 4 }),
-		onAll(func(tr *trainer) { tr.kernels, tr.kernel, tr.launch = 200, 4, 10 }),
+		"launch-bound", "forward", []int{0, 1, 2, 3}, onAll(func(tr *trainer) { tr.load, tr.kernels, tr.kernel = 10, 200, 4 }),
+		onAll(func(tr *trainer) { tr.load, tr.kernels, tr.kernel, tr.launch = 10, 200, 4, 10 }),
 	},
 	{"needless-sync", "log_loss", []int{0, 1, 2, 3}, onAll(func(tr *trainer) { tr.load, tr.synchronises = 5000, true }), onAll(func(tr *trainer) { tr.load = 5000 })},
 	{
@@ -233,6 +233,13 @@ func TestAClockThatBreaksNoBoundIsCorrectedOrSuspected(t *testing.T) {
 	}
 	if s := run(t, job.NewRequest(trace)); s.Findings[0].Gain < 0.95*(slow-fixed) {
 		mentions(t, strings.Join(s.Caveats, " "), "their clocks may disagree")
+	}
+}
+
+func TestTheLateHostOfARealRunIsNamed(t *testing.T) {
+	s := run(t, job.NewRequest(testenv.Shared(t, "traces", "public", "gpu", "kineto", "ddp-amd-4")))
+	if f := s.Findings[0]; f.Kind != "launch-bound" || !slices.Equal(f.Ranks, []int{3}) {
+		t.Errorf("the finding is %s on %v", f.Kind, f.Ranks)
 	}
 }
 

@@ -278,7 +278,8 @@ func (s *study) nameLateHosts(f *finding, paths []int) {
 	if len(late) == 0 || f.Cost < notableLoss*s.runtime*float64(s.Ranks) {
 		return
 	}
-	if late = s.peersOf(late, paths); 2*len(late) > len(f.Ranks) {
+	// Where most are as slow as each other, chance decides who is last.
+	if 2*len(s.peersOf(late, paths)) > len(f.Ranks) {
 		return
 	}
 	f.Title += s.sayf(", and the others wait for %s", s.ranks(late))
