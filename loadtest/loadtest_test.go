@@ -4,13 +4,16 @@ import (
 	"bytes"
 	"encoding/json"
 	"math"
+	"os"
 	"reflect"
 	"strings"
 	"testing"
 
+	"longpole/internal/format"
 	"longpole/internal/format/split/splittest"
 	"longpole/internal/job"
 	"longpole/internal/result"
+	traces "longpole/internal/source"
 	"longpole/internal/testing/sim"
 )
 
@@ -22,6 +25,31 @@ func execute(args ...string) ([]byte, error) {
 	root.SetErr(&out)
 	err := root.Execute()
 	return out.Bytes(), err
+}
+
+func TestGenerateWritesContainers(t *testing.T) {
+	var ids []job.Identity
+	for ranksEach, wantFiles := range map[string]int{"0": 12, "4": 4} {
+		dir := t.TempDir()
+		if _, err := execute("generate", "graph", dir, "--ranks", "6", "--events", "3000", "--sion", ranksEach); err != nil {
+			t.Fatal(err)
+		}
+		if entries, err := os.ReadDir(dir + "/traces"); err != nil || len(entries) != wantFiles {
+			t.Errorf("--sion %s writes %v (%v)", ranksEach, entries, err)
+		}
+		tr, err := format.Open(dir)
+		if err != nil {
+			t.Fatal(err)
+		}
+		id, err := traces.ReadIdentity(tr)
+		if err != nil {
+			t.Fatal(err)
+		}
+		ids = append(ids, id)
+	}
+	if ids[0] != ids[1] || ids[0].Events == 0 {
+		t.Errorf("files and containers hold %+v", ids)
+	}
 }
 
 func TestGeneratePrintsTheTruthThatItSaves(t *testing.T) {

@@ -30,7 +30,10 @@ func rootCommand() *cobra.Command {
 }
 
 func generateCommand() *cobra.Command {
-	var size sim.Size
+	var (
+		size      sim.Size
+		ranksEach int
+	)
 	long := "Simulate a program with noise and a planted delay, and write its trace into DIR.\n" +
 		"Its true waits and culprit are printed, and saved as DIR/" + truthFile + ".\n\nPatterns:"
 	for _, p := range sim.Patterns {
@@ -45,8 +48,15 @@ func generateCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var s source = pattern{args[0], size}
-			if args[0] == trainingName {
+			switch {
+			case ranksEach < 0:
+				return fmt.Errorf("--sion is a number of ranks, not %d", ranksEach)
+			case args[0] == trainingName && ranksEach > 0:
+				return fmt.Errorf("--sion is for OTF2, which %s does not write", trainingName)
+			case args[0] == trainingName:
 				s = training{size}
+			case ranksEach > 0:
+				s = contained{pattern{args[0], size}, ranksEach}
 			}
 			truth, err := generate(s, args[1])
 			if err != nil {
@@ -59,6 +69,7 @@ func generateCommand() *cobra.Command {
 	}
 	cmd.Flags().IntVar(&size.Ranks, "ranks", 64, "number of ranks")
 	cmd.Flags().Int64Var(&size.Events, "events", 1_000_000, "approximate number of events")
+	cmd.Flags().IntVar(&ranksEach, "sion", 0, "write SION containers of up to so many `ranks` each, instead of two files a rank")
 	cmd.Flags().Uint64Var(&size.Seed, "seed", 1, "seed of the noise and of the choice of culprit")
 	return cmd
 }

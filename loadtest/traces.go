@@ -45,11 +45,22 @@ func (p pattern) name() string {
 	return fmt.Sprintf("%s-%d-%d-%d", p.pattern, p.Ranks, p.Events, p.Seed)
 }
 
-func (p pattern) write(dir string) (sim.Truth, error) {
-	program, err := sim.Build(p.pattern, p.Size)
+func (p pattern) write(dir string) (sim.Truth, error) { return contained{p, 0}.write(dir) }
+
+// contained is a pattern in SION containers of up to so many ranks each.
+type contained struct {
+	pattern
+	ranksEach int
+}
+
+func (c contained) name() string { return fmt.Sprintf("%s-sion-%d", c.pattern.name(), c.ranksEach) }
+
+func (c contained) write(dir string) (sim.Truth, error) {
+	program, err := sim.Build(c.label(), c.Size)
 	if err != nil {
 		return sim.Truth{}, err
 	}
+	program.RanksPerContainer = c.ranksEach
 	// The heap is mostly file buffers that last the whole run, and need no headroom.
 	defer debug.SetGCPercent(debug.SetGCPercent(15))
 	defer debug.FreeOSMemory()
@@ -100,7 +111,7 @@ func generate(s source, dir string) (sim.Truth, error) {
 	if err := os.MkdirAll(dir, 0o750); err != nil {
 		return sim.Truth{}, err
 	}
-	if err := checkSpace(s.size(), dir); err != nil {
+	if err := checkSpace(s, dir); err != nil {
 		return sim.Truth{}, err
 	}
 	truth, err := s.write(dir)
@@ -119,9 +130,13 @@ func generate(s source, dir string) (sim.Truth, error) {
 	return truth, os.WriteFile(filepath.Join(dir, truthFile), append(encoded, '\n'), 0o600)
 }
 
-func checkSpace(size sim.Size, dir string) error {
-	// A rank has two files, which each take a block at least.
-	const bytesPerEvent, bytesPerRank = 16, 8 << 10
+func checkSpace(s source, dir string) error {
+	const bytesPerEvent = 16
+	// A rank has two files, which each take a block at least, or two small chunks in containers.
+	size, bytesPerRank := s.size(), float64(8<<10)
+	if _, ok := s.(contained); ok {
+		bytesPerRank = 2 << 10
+	}
 	var disk unix.Statfs_t
 	if err := unix.Statfs(dir, &disk); err != nil {
 		return fmt.Errorf("finding the free space in %s: %w", dir, err)

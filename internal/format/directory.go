@@ -19,6 +19,9 @@ func findAnchor(system files.System, dir string) (string, error) {
 	}
 	switch anchors := anchorsIn(system, dir, entries); len(anchors) {
 	case 0:
+		if definitions := files.Join(dir, "traces.def"); has(entries, "traces.def") && otf2.StandsForAnchor(system, definitions) {
+			return definitions, nil
+		}
 		if anchor, refusal := findByContent(system, filesEnding(dir, entries, ""), maxGuesses); anchor != "" || refusal != nil {
 			return anchor, refusal
 		}
@@ -30,10 +33,14 @@ func findAnchor(system files.System, dir string) (string, error) {
 	}
 }
 
+func has(entries []files.Entry, name string) bool {
+	return slices.ContainsFunc(entries, func(e files.Entry) bool { return e.Name == name })
+}
+
 func anchorsIn(system files.System, dir string, entries []files.Entry) []string {
 	anchors, _ := anchorsAmong(filesEnding(dir, entries, ""))
 	for _, f := range formats {
-		if len(anchors) == 0 && f.Below != "" && slices.ContainsFunc(entries, func(e files.Entry) bool { return e.Name == f.Below }) {
+		if len(anchors) == 0 && f.Below != "" && has(entries, f.Below) {
 			below := files.Join(dir, f.Below)
 			inner, _ := system.List(below) // Then it holds no trace that can be read.
 			anchors, _ = anchorsAmong(filesEnding(below, inner, ""))
@@ -66,6 +73,9 @@ func explainDirectory(system files.System, dir string, entries []files.Entry) er
 	if anchor, ok := anchorOf(system, dir); ok {
 		return fmt.Errorf("%s holds only the event files of a trace: give its anchor file, %s", dir, anchor)
 	}
+	if has(entries, "traces") && otf2.HasContainers(system, files.Join(dir, "traces")) || has(entries, "0.evt") && otf2.HasContainers(system, dir) {
+		return onlyContainers(dir)
+	}
 	if reports := nsight.Reports(filesEnding(dir, entries, "")); len(reports) > 0 {
 		return fmt.Errorf("%s holds no trace, only reports of Nsight Systems. %s", dir, nsight.ExportAdvice(reports))
 	}
@@ -87,6 +97,10 @@ func explainDirectory(system files.System, dir string, entries []files.Entry) er
 	return fmt.Errorf("%s holds no trace: %s", dir, whatToGive)
 }
 
+func onlyContainers(path string) error {
+	return fmt.Errorf("%s holds only SION containers and no anchor file: %s", path, otf2.NothingToRecover)
+}
+
 func hasEvents(system files.System, dir string) bool {
 	entries, _ := system.List(dir) // It only words a message.
 	return len(filesEnding(dir, entries, ".evt")) > 0
@@ -99,6 +113,9 @@ func anchorOf(system files.System, name string) (string, bool) {
 		name, _ = filepath.Abs(name) // If this fails, so does the Stat.
 	}
 	_, err := system.Type(name + otf2.Extension)
+	if _, lack := system.Type(name + ".def"); err != nil && lack == nil && otf2.StandsForAnchor(system, name+".def") {
+		return name + ".def", true
+	}
 	return name + otf2.Extension, err == nil
 }
 

@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"longpole/internal/format/nsight"
+	"longpole/internal/format/otf2"
+	"longpole/internal/format/sion"
 	"longpole/internal/source/files"
 )
 
@@ -37,11 +39,14 @@ func explainFile(system files.System, path string, head []byte) error {
 			return fmt.Errorf("%s is a Cube profile, not a trace: give the trace beside it, %s", path, anchor)
 		}
 		return fmt.Errorf("%s is a Cube profile, %s", path, profileAdvice)
-	case ".def", ".evt":
+	case ".def", ".evt", otf2.RankMapExtension:
 		for _, name := range []string{strings.TrimSuffix(path, extension), files.Dir(path)} {
 			if anchor, ok := anchorOf(system, name); ok {
 				return fmt.Errorf("%s is only one part of an OTF2 archive: give its anchor file, %s", path, anchor)
 			}
+		}
+		if sion.Recognises(head) {
+			return fmt.Errorf("%s is a SION container of an OTF2 archive that has no anchor file: %s", path, otf2.NothingToRecover)
 		}
 		if bytes.HasPrefix(head, []byte{3}) {
 			return fmt.Errorf("%s is only one part of an OTF2 archive: %s", path, whatToGive)

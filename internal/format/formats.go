@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 
+	"longpole/internal/format/otf2"
 	"longpole/internal/source/files"
 	"longpole/internal/trace"
 )
@@ -46,6 +47,9 @@ func Identify(system files.System, path string) (*Format, string, error) {
 	}
 	if !mode.IsRegular() {
 		return nil, "", fmt.Errorf("%s is %s, not a trace file: %s", path, describeMode(mode), whatToGive)
+	}
+	if otf2.StandsForAnchor(system, path) {
+		return otf2Format, path, nil
 	}
 	head, err := files.Head(system, path, headSize)
 	if err != nil {

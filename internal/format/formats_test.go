@@ -35,8 +35,8 @@ func enterScene(t *testing.T) {
 		"runs/a/._traces.otf2": "attributes", "runs/a/profile.cubex": "", "runs/a/renamed": string(anchor),
 		"two/x.otf2": "", "two/y.otf2": "", "profiled/profile.cubex": "", "killed/traces/0.evt": "\x03B", "plain/notes.txt": "text",
 		"page/traces.otf2": "<!DOCTYPE HTML>", "zero/traces.otf2": "", "plain/run.tgz": "\x1f\x8b\x08", "plain/noise": "\x00\xff",
-		"plain/wide":       "\xff\xfe#\x00P\x00",
-		"sion/traces.otf2": string(anchor[:28]) + "\x02" + string(anchor[29:]),
+		"plain/wide":        "\xff\xfe#\x00P\x00",
+		"sion/traces/0.evt": "sion",
 	} {
 		check(t, os.MkdirAll(filepath.Dir(path), 0o755))
 		check(t, os.WriteFile(path, []byte(content), 0o644))
@@ -77,7 +77,9 @@ func TestOpenExplainsWhatIsNotATrace(t *testing.T) {
 		"killed":                 "no anchor file",
 		"killed/traces/0.evt":    "only one part of an OTF2 archive",
 		"no-events":              "no-events/traces is missing",
-		"sion":                   "SCOREP_TRACING_USE_SION=false",
+		"sion":                   "killed before it wrote its definitions",
+		"sion/traces":            "nothing can be recovered",
+		"sion/traces/0.evt":      "nothing can be recovered",
 		"page":                   "page/traces.otf2 is not a trace, but a web page",
 		"zero":                   "an empty file",
 		"plain/notes.txt":        "a text file",

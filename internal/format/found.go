@@ -8,9 +8,12 @@ import (
 	"io"
 	"path"
 	"slices"
+	"strings"
 
 	"longpole/internal/format/kineto"
 	"longpole/internal/format/nsight"
+	"longpole/internal/format/otf2"
+	"longpole/internal/format/sion"
 	"longpole/internal/format/split"
 	"longpole/internal/source/files"
 )
@@ -24,7 +27,26 @@ type Finding struct {
 	// Format is nil for any other file. Instead, unless it is empty, then says what the file is and what to do.
 	Format  *Format
 	Instead string
+	// Container is set for the first SION container of an OTF2 archive.
+	Container bool
 }
+
+// Glance is Examine for a file for which IsPart is true. It consumes nothing, and returns the reader to go on with.
+func Glance(name string, file io.Reader) (Finding, io.Reader) {
+	if !strings.HasSuffix(name, otf2.FirstContainer) {
+		return Finding{}, file
+	}
+	buffered := bufio.NewReader(file)
+	head, err := buffered.Peek(headSize)
+	if err != nil { // Peek has taken the error, which the file may not repeat.
+		return Finding{Container: sion.Recognises(head)}, io.MultiReader(bytes.NewReader(head), failing{err})
+	}
+	return Finding{Container: sion.Recognises(head)}, buffered
+}
+
+type failing struct{ err error }
+
+func (f failing) Read([]byte) (int, error) { return 0, f.err }
 
 // Examine reads as much of a file as it takes, and decompresses it if need be. One that cannot be read is of no format.
 func Examine(name string, file io.Reader) Finding {

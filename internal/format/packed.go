@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"longpole/internal/format/nsight"
+	"longpole/internal/format/otf2"
 	"longpole/internal/source/files"
 )
 
@@ -81,7 +83,7 @@ func packingOf(path string, head []byte) Packing {
 }
 
 // Choose finds the one trace among the names of an archive's files, at any depth, and returns the names of its files.
-// found has what Examine says of those for which IsPart is false.
+// found has what Examine says of those for which IsPart is false, and Glance of the others.
 func Choose(archive string, names []string, found map[string]Finding) (anchor string, members []string, err error) {
 	anchors, format := anchorsAmong(names)
 	if len(anchors) == 0 {
@@ -89,6 +91,18 @@ func Choose(archive string, names []string, found map[string]Finding) (anchor st
 			return "", nil, err
 		} else if members != nil {
 			return members[0], members, nil
+		}
+	}
+	hasContainers := false
+	if len(anchors) == 0 {
+		for _, name := range names {
+			if !found[name].Container {
+				continue
+			}
+			hasContainers = true
+			if definitions := strings.TrimSuffix(name, otf2.FirstContainer) + ".def"; slices.Contains(names, definitions) {
+				anchors, format = append(anchors, definitions), otf2Format
+			}
 		}
 	}
 	var profile, part string
@@ -105,6 +119,8 @@ func Choose(archive string, names []string, found map[string]Finding) (anchor st
 		return anchors[0], slices.DeleteFunc(names, func(name string) bool { return !format.Holds(anchors[0], name) }), nil
 	case len(anchors) > 1:
 		return "", nil, fmt.Errorf("%s holds %d traces, %s: pack one alone, or unpack it and give one", archive, len(anchors), listSome(anchors))
+	case hasContainers:
+		return "", nil, onlyContainers(archive)
 	case part != "":
 		return "", nil, fmt.Errorf("%s holds parts of an OTF2 archive, such as %s, but no anchor file (*.otf2): "+
 			"pack the whole directory of a run that has finished", archive, part)

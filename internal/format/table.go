@@ -43,11 +43,13 @@ type Format struct {
 	Parts func(context.Context, split.Input) ([]split.Part, error)
 }
 
+var otf2Format = &Format{
+	Name: "an OTF2 archive", Give: "an OTF2 anchor file, such as traces.otf2", Recognises: otf2.IsAnchor,
+	Anchor: "*" + otf2.Extension, Companions: []string{".def", otf2.RankMapExtension, "/*.def", "/*.evt"}, Open: otf2.OpenIn,
+}
+
 var formats = []*Format{
-	{
-		Name: "an OTF2 archive", Give: "an OTF2 anchor file, such as traces.otf2", Recognises: otf2.IsAnchor,
-		Anchor: "*" + otf2.Extension, Companions: []string{".def", "/*.def", "/*.evt"}, Open: otf2.OpenIn,
-	}, {
+	otf2Format, {
 		Name: "a Paraver trace", Give: "a Paraver .prv file", Recognises: paraver.Recognises,
 		Anchor: "*" + paraver.Extension, Companions: paraver.Companions, Split: paraver.Split,
 	}, {

@@ -131,16 +131,22 @@ type object struct {
 }
 
 func (o *object) ReadSome(p []byte, offset int64) (int, error) {
+	size := firstFetch
+	// OTF2 skips the padding at the end of each chunk.
+	if end := o.start + int64(len(o.data)); offset >= end && offset-end <= maxFetch {
+		size = max(firstFetch, 8*len(o.data))
+	}
+	return o.Fetch(p, offset, offset+int64(size))
+}
+
+// Fetch implements files.Fetcher.
+func (o *object) Fetch(p []byte, offset, limit int64) (int, error) {
 	end := o.start + int64(len(o.data))
 	if offset == end && o.atEnd {
 		return 0, nil
 	}
 	if offset < o.start || offset >= end {
-		size := firstFetch
-		// OTF2 skips the padding at the end of each chunk.
-		if offset >= end && offset-end <= maxFetch {
-			size = min(max(firstFetch, 8*len(o.data)), maxFetch)
-		}
+		size := int(min(limit-offset, maxFetch))
 		buffer := slices.Grow(o.data[:0], size)[:size]
 		n, err := o.bucket.client.Read(o.bucket.ctx, o.path, buffer, offset)
 		o.data, o.start, o.atEnd = buffer[:n], offset, n < size && err == nil

@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/cespare/xxhash/v2"
@@ -16,6 +15,7 @@ import (
 
 	"longpole/internal/format"
 	"longpole/internal/format/otf2"
+	"longpole/internal/format/sion"
 	"longpole/internal/job"
 	"longpole/internal/source/files"
 	"longpole/internal/trace"
@@ -53,8 +53,8 @@ func openArchive(system files.System, path, known string) (trace.Trace, error) {
 }
 
 func fingerprintOTF2(system files.System, anchor string) (string, error) {
-	stem := strings.TrimSuffix(anchor, otf2.Extension)
-	paths := []string{anchor, stem + ".def"}
+	stem := otf2.Stem(anchor)
+	paths := []string{stem + otf2.Extension, stem + ".def"}
 	for _, location := range sampledLocations {
 		paths = append(paths, fmt.Sprintf("%s/%d.evt", stem, location))
 	}
@@ -67,7 +67,32 @@ func fingerprintOTF2(system files.System, anchor string) (string, error) {
 		})
 	}
 	err := group.Wait()
+	const firstEvents, sizeBytes = 2, 8
+	if err == nil && sion.Recognises(samples[firstEvents][sizeBytes:]) {
+		var rankMap, events []byte
+		if rankMap, err = sample(system, stem+otf2.RankMapExtension, partPieces); err == nil {
+			events, err = sampleTasks(system, paths[firstEvents])
+		}
+		samples = append(samples, rankMap, events)
+	}
 	return formatHash(xxhash.Sum64(slices.Concat(samples...))), err
+}
+
+// sampleTasks returns the first events of a SION container's first tasks, as its start and its end hold only sizes.
+func sampleTasks(system files.System, path string) (data []byte, err error) {
+	const tasks = 8
+	file, err := system.Open(path)
+	if err == nil {
+		defer func() { _ = file.Close() }()
+		var container *sion.Container
+		if container, err = sion.Read(file); err == nil {
+			data, err = container.Sample(file, tasks, pieceSize)
+		}
+	}
+	if _, damaged := errors.AsType[*sion.Damage](err); err != nil && !damaged {
+		return nil, fmt.Errorf("%s cannot be read: %w", path, files.Cause(err))
+	}
+	return data, nil
 }
 
 func formatHash(sum uint64) string { return fmt.Sprintf("%016x", sum) }

@@ -82,7 +82,7 @@ type content struct {
 	offset, size int64
 	copied       bool
 	link         string
-	// finding is for a file that its name does not show to be a trace's.
+	// finding is what the file's content shows beyond its name.
 	finding format.Finding
 }
 
@@ -253,7 +253,11 @@ func (u *unpacker) copy(e *entry, into *content) error {
 	}
 	defer func() { _ = data.Close() }()
 	into.offset, into.copied = u.written, true
-	into.size, err = io.CopyBuffer(u, &meter{ctx: u.ctx, reader: data, limit: e.size, beyond: u.tooManyBytes()}, u.buffer)
+	var rest io.Reader = data
+	if u.wanted == nil {
+		into.finding, rest = format.Glance(cleanName(e.name), data)
+	}
+	into.size, err = io.CopyBuffer(u, &meter{ctx: u.ctx, reader: rest, limit: e.size, beyond: u.tooManyBytes()}, u.buffer)
 	return err
 }
 

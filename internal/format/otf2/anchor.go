@@ -29,6 +29,8 @@ type anchor struct {
 	eventChunk, definitionChunk int64
 	locations, definitions      uint64
 	creator                     string
+	// inContainers is set for the SION substrate. If the anchor is lost, its version and its sizes are 0.
+	inContainers, lost bool
 }
 
 // IsAnchor reports whether a file that starts with these bytes is an OTF2 anchor.
@@ -38,6 +40,9 @@ func IsAnchor(head []byte) bool {
 }
 
 func readAnchor(system files.System, path string) (anchor, error) {
+	if StandsForAnchor(system, path) {
+		return lostAnchor, nil
+	}
 	data, err := files.Head(system, path, anchorPrefix)
 	if err != nil {
 		return anchor{}, err
@@ -61,7 +66,7 @@ func parseAnchor(path string, data []byte) (anchor, error) {
 		return a, truncated(path, int64(len(data)))
 	}
 	c.text() // machine name
-	a.creator = string(c.text())
+	a.creator, a.inContainers = string(c.text()), substrate == substrateSION
 
 	switch {
 	case anchorFormat == 0 || traceFormat == 0:
@@ -69,13 +74,11 @@ func parseAnchor(path string, data []byte) (anchor, error) {
 	case traceFormat > newestTraceFormat:
 		return a, fmt.Errorf("%s was written by OTF2 %d.%d in trace format %d, and only formats up to %d are supported",
 			path, a.major, a.minor, traceFormat, newestTraceFormat)
-	case substrate == substrateSION:
-		return a, fmt.Errorf("%s is a SION archive, which is not supported: record again with SCOREP_TRACING_USE_SION=false", path)
 	case substrate == substrateNone:
 		return a, fmt.Errorf("%s holds no events, because its recorder was told to discard them: record again with file output on", path)
 	case compression == compressionZlib:
 		return a, fmt.Errorf("%s is a zlib-compressed archive, which is not supported: record again without compression", path)
-	case substrate != substratePlain || compression != compressionNone:
+	case substrate != substratePlain && !a.inContainers || compression != compressionNone:
 		return a, corrupt(path, "substrate %d with compression %d is unknown", substrate, compression)
 	case min(a.eventChunk, a.definitionChunk) < minChunkSize || max(a.eventChunk, a.definitionChunk) > maxChunkSize:
 		return a, corrupt(path, "its chunk sizes, %d and %d, are not between 256 KiB and 16 MiB", a.eventChunk, a.definitionChunk)
@@ -85,6 +88,9 @@ func parseAnchor(path string, data []byte) (anchor, error) {
 
 // format is one short line for people.
 func (a *anchor) format() string {
+	if a.lost {
+		return "OTF2"
+	}
 	format := fmt.Sprintf("OTF2 %d.%d", a.major, a.minor)
 	words := strings.FieldsFunc(a.creator, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
 	if len(words) == 0 {

@@ -1,5 +1,5 @@
 // Package otf2 reads Open Trace Format 2 archives, as Score-P and EZTrace write
-// them: versions 1.0 to 3.2, in either byte order, as plain files.
+// them: versions 1.0 to 3.2, in either byte order, as plain files or in SION containers.
 package otf2
 
 import (
@@ -33,6 +33,8 @@ type archive struct {
 	teamSizes        table[uint32]
 	objectAttributes table[struct{}]
 	handleComms      table[uint32]
+	// containers is nil if each location has files of its own.
+	containers *containers
 	// gpu is nil unless a rank has streams.
 	gpu *gpuDefs
 	// origin is the corrected timestamp that becomes time 0.
@@ -51,8 +53,8 @@ func OpenIn(system files.System, anchorPath string) (trace.Trace, error) {
 	if err != nil {
 		return nil, err
 	}
-	name, ok := strings.CutSuffix(anchorPath, Extension)
-	if !ok {
+	name := Stem(anchorPath)
+	if !header.lost && !strings.HasSuffix(anchorPath, Extension) {
 		return nil, fmt.Errorf("%s is an OTF2 anchor file, but its other files are found by its name: call it NAME%s, beside NAME.def", anchorPath, Extension)
 	}
 	a := &archive{system: system, anchor: header, name: name}
@@ -63,6 +65,15 @@ func OpenIn(system files.System, anchorPath string) (trace.Trace, error) {
 	}
 	if _, err := system.Type(name); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s has no events, because the directory %s is missing: copy it along with the anchor file", anchorPath, name)
+	}
+	if header.lost {
+		a.definitions.Damage = append(a.definitions.Damage, newFault(missingFile,
+			name+Extension+" is missing, as when a run is killed at its very end; the trace was read without it").Damage)
+	}
+	if header.inContainers {
+		if a.containers, err = openContainers(system, name, len(a.layout.processes)); err != nil {
+			return nil, err
+		}
 	}
 	if err := a.survey(g); err != nil {
 		return nil, err
@@ -125,12 +136,13 @@ func (a *archive) survey(g *globals) error {
 	const ranksToTry, secondsOfMargin = 16, 3600
 	reach := min(float64(g.length)+secondsOfMargin*float64(g.ticksPerSecond), float64(trace.MaxTicks/4))
 	r := a.newReader()
-	defer r.file.close()
+	defer r.release()
 	var firsts []uint64
 	a.origin = g.start
 	sawLocals, sawStart, needsLocals := false, false, a.anchor.writesLocals()
 	for rank := range trace.Rank(min(len(a.layout.processes), ranksToTry)) {
 		location := a.layout.streams(rank)[0]
+		r.rank = rank
 		err := r.readLocals(location)
 		if err == nil && !sawLocals {
 			sawLocals, a.usesLocals = true, !r.locals.isEmpty()
@@ -206,6 +218,9 @@ func (a *archive) newReader() *reader { return &reader{archive: a, file: chunkFi
 
 // Size counts a file that cannot be found as empty. Reading it reports the damage.
 func (a *archive) Size(rank trace.Rank) int64 {
+	if a.containers != nil {
+		return a.containers.size(rank, a.layout.streams(rank))
+	}
 	var size int64
 	for _, location := range a.layout.streams(rank) {
 		size += a.system.Size(a.locationFile(location, ".evt"))

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"syscall"
 
+	"longpole/internal/format/sion"
 	"longpole/internal/source/files"
 	"longpole/internal/trace"
 )
@@ -57,7 +58,12 @@ func truncated(path string, size int64) *fault {
 
 // systemError tells what is wrong with a file from what is wrong with the machine.
 func systemError(op, path string, err error) error {
+	damage, damaged := errors.AsType[*sion.Damage](err)
 	switch err = files.Cause(err); {
+	case damaged && damage.Truncated:
+		return newFault(truncatedFile, path+" is truncated: "+damage.Reason)
+	case damaged:
+		return corrupt(path, "%s", damage.Reason)
 	case isAny(err, fs.ErrNotExist, syscall.ENOTDIR):
 		f := newFault(missingFile, path+" is missing")
 		f.absent = true

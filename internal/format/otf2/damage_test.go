@@ -140,15 +140,15 @@ func TestRefusals(t *testing.T) {
 		return e.archive(nil).with("t.otf2", anchor)
 	}
 	for mention, archive := range map[string]fileSet{
-		"SCOREP_TRACING_USE_SION=false": anchorWith(28, substrateSION),
-		"holds no events":               anchorWith(28, substrateNone),
-		"without compression":           anchorWith(29, compressionZlib),
-		"trace format 3":                anchorWith(8, 3),
-		"chunk sizes":                   anchorWith(19, 0xFF),
-		"t.def is missing":              e.archive(nil).with("t.def", nil),
-		"timer resolution":              e.archive([]raw{e.record(defClock, 0, 0, 0)}),
-		"no process":                    e.archive(nil).with("t.def", e.definitionFile(e.record(defClock, 1, 0, 0))),
-		"rank 1 is location 0":          e.archive([]raw{e.record(defGroup, 0, -1, u8(6), 2, 0, 0)}),
+		"substrate 9":          anchorWith(28, 9),
+		"holds no events":      anchorWith(28, substrateNone),
+		"without compression":  anchorWith(29, compressionZlib),
+		"trace format 3":       anchorWith(8, 3),
+		"chunk sizes":          anchorWith(19, 0xFF),
+		"t.def is missing":     e.archive(nil).with("t.def", nil),
+		"timer resolution":     e.archive([]raw{e.record(defClock, 0, 0, 0)}),
+		"no process":           e.archive(nil).with("t.def", e.definitionFile(e.record(defClock, 1, 0, 0))),
+		"rank 1 is location 0": e.archive([]raw{e.record(defGroup, 0, -1, u8(6), 2, 0, 0)}),
 	} {
 		if _, err := Open(archive.write(t)); err == nil {
 			t.Errorf("no error about %q", mention)

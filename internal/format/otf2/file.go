@@ -1,6 +1,7 @@
 package otf2
 
 import (
+	"cmp"
 	"errors"
 	"io"
 
@@ -42,22 +43,32 @@ type chunkFile struct {
 	base                int64
 	chunkSize, chunkEnd int64
 	bigEndian           bool
+	// sizeUnknown is set while chunkSize is only the largest possible.
+	sizeUnknown bool
 
 	hasEvents bool
 	// events counts the event records consumed. By the chunk's end it must reach lastEvent.
 	events, lastEvent uint64
 }
 
-// open starts on a file and reads its first chunk header.
+// open starts on a file and reads its first chunk header. A chunkSize of 0 is found out.
 func (f *chunkFile) open(path string, chunkSize int64, hasEvents bool) error {
+	f.reset(path, chunkSize, hasEvents)
+	return f.start(f.system.Open(path))
+}
+
+func (f *chunkFile) reset(path string, chunkSize int64, hasEvents bool) {
 	f.close()
 	if f.buf == nil {
 		f.buf = make([]byte, windowSize+windowSlack)
 	}
-	*f = chunkFile{system: f.system, path: path, buf: f.buf, chunkSize: chunkSize, hasEvents: hasEvents}
-	file, err := f.system.Open(path)
+	*f = chunkFile{system: f.system, path: path, buf: f.buf, chunkSize: cmp.Or(chunkSize, maxChunkSize), sizeUnknown: chunkSize == 0, hasEvents: hasEvents}
+}
+
+// start takes the outcome of opening the file.
+func (f *chunkFile) start(file files.File, err error) error {
 	if err != nil {
-		return systemError("open", path, err)
+		return systemError("open", f.path, err)
 	}
 	f.file, f.isOpen = file, true
 	return f.nextChunk()
@@ -164,12 +175,16 @@ func (f *chunkFile) nextKind() (byte, error) {
 			kind = f.buf[f.pos]
 		}
 		switch {
-		case kind != markChunkEnd && kind != markFileEnd:
+		case kind != markChunkEnd && kind != markFileEnd && (kind != markChunk || !f.sizeUnknown):
 			return kind, nil
 		case f.hasEvents && f.events != f.lastEvent:
 			return 0, corrupt(f.path, "a chunk ends at byte %d after event %d, but its header says %d", f.offset(), f.events, f.lastEvent)
 		case kind == markFileEnd:
 			return 0, io.EOF
+		case f.sizeUnknown:
+			if err := f.findChunkEnd(); err != nil {
+				return 0, err
+			}
 		}
 		if err := f.nextChunk(); err != nil {
 			return 0, err
@@ -207,12 +222,8 @@ func (f *chunkFile) measure(kind byte) (skip, n int, err error) {
 	return 10, int(long), nil
 }
 
-// readDefinitions passes each record of a definition file to visit, and closes the file.
-func (f *chunkFile) readDefinitions(path string, chunkSize int64, fields *cursor, visit func(kind byte)) error {
-	defer f.close()
-	if err := f.open(path, chunkSize, false); err != nil {
-		return err
-	}
+// readDefinitions passes each record of an open definition file to visit.
+func (f *chunkFile) readDefinitions(fields *cursor, visit func(kind byte)) error {
 	for {
 		kind, err := f.next(fields)
 		if errors.Is(err, io.EOF) {

@@ -104,12 +104,17 @@ func readGlobals(system files.System, path string, a *anchor) (*globals, error) 
 		fields  cursor
 		records uint64
 	)
-	err := file.readDefinitions(path, a.definitionChunk, &fields, func(kind byte) {
+	visit := func(kind byte) {
 		records++
-		if kind != defCallingContext || a.major >= 2 { // It had another layout while it was experimental.
+		if kind != defCallingContext || a.major >= 2 || a.lost { // It had another layout while it was experimental.
 			g.define(kind, &fields)
 		}
-	})
+	}
+	defer file.close()
+	err := file.open(path, a.definitionChunk, false)
+	if err == nil {
+		err = file.readDefinitions(&fields, visit)
+	}
 	if err == nil && records < a.definitions {
 		err = corrupt(path, "it has %d definitions, but the anchor file says %d", records, a.definitions)
 	}

@@ -40,12 +40,15 @@ type clockOffset struct {
 	offset int64
 }
 
-func (l *locals) read(file *chunkFile, fields *cursor, path string, chunkSize int64) error {
+func (l *locals) reset() {
 	for i := range l.mappings {
 		l.mappings[i] = l.mappings[i][:0]
 	}
 	l.locations, l.offsets, l.mayRunBackwards = l.locations[:0], l.offsets[:0], false
-	return file.readDefinitions(path, chunkSize, fields, func(kind byte) {
+}
+
+func (l *locals) read(file *chunkFile, fields *cursor) error {
+	return file.readDefinitions(fields, func(kind byte) {
 		switch kind {
 		case defMappingTable:
 			l.defineMapping(fields)

@@ -16,6 +16,8 @@ type reader struct {
 	file    chunkFile
 	fields  cursor
 	locals  locals
+	// These serve an archive in containers.
+	eventTask, definitionTask taskReader
 
 	regionCache [regionCacheSize]cachedRegion
 	commCache   [commCacheSize]cachedComm
@@ -84,16 +86,37 @@ func (r *reader) Open(rank trace.Rank, index int) error {
 		}
 	}
 	if r.failure == nil {
-		if err := r.file.open(a.locationFile(location, ".evt"), a.anchor.eventChunk, true); err != nil {
+		if err := r.openEvents(location); err != nil {
 			r.finish(err)
 		}
 	}
+	r.eventTask.close()
 	return r.failure
+}
+
+func (r *reader) openEvents(location uint64) error {
+	return r.openLocation(location, ".evt", r.archive.anchor.eventChunk)
+}
+
+// openLocation starts on the events or the definitions of one of r.rank's locations.
+func (r *reader) openLocation(location uint64, extension string, chunkSize int64) error {
+	hasEvents := extension == ".evt"
+	if r.archive.containers == nil {
+		return r.file.open(r.archive.locationFile(location, extension), chunkSize, hasEvents)
+	}
+	file, name, err := r.openInContainer(location, extension)
+	r.file.reset(name, chunkSize, hasEvents)
+	return r.file.start(file, err)
 }
 
 func (r *reader) readLocals(location uint64) error {
 	wasMapped := len(r.locals.mappings[mapRegion]) > 0
-	err := r.locals.read(&r.file, &r.fields, r.archive.locationFile(location, ".def"), r.archive.anchor.definitionChunk)
+	r.locals.reset()
+	err := r.openLocation(location, ".def", r.archive.anchor.definitionChunk)
+	if err == nil {
+		err = r.locals.read(&r.file, &r.fields)
+	}
+	r.file.close()
 	if wasMapped || len(r.locals.mappings[mapRegion]) > 0 {
 		clear(r.regionCache[:])
 	}
@@ -105,7 +128,7 @@ var errNoTime = errors.New("the file does not start with a usable timestamp")
 
 // firstTime returns the first corrected timestamp of the location whose locals were just read.
 func (r *reader) firstTime(location uint64) (uint64, error) {
-	if err := r.file.open(r.archive.locationFile(location, ".evt"), r.archive.anchor.eventChunk, true); err != nil {
+	if err := r.openEvents(location); err != nil {
 		return 0, err
 	}
 	kind, err := r.file.next(&r.fields)
@@ -187,6 +210,11 @@ func (r *reader) Tally() trace.Tally {
 }
 
 func (r *reader) Close() error {
-	r.file.close()
+	r.release()
 	return nil
+}
+
+func (r *reader) release() {
+	r.file.close()
+	r.eventTask.close()
 }

@@ -28,7 +28,7 @@ func (r *reader) strays(location uint64) (bool, error) {
 	defer r.file.close()
 	var open []uint32
 	balance := 0
-	err := r.file.open(r.archive.locationFile(location, ".evt"), r.archive.anchor.eventChunk, true)
+	err := r.openEvents(location)
 	for err == nil && r.file.events < recordsToTry {
 		var kind byte
 		if kind, err = r.file.next(&r.fields); kind >= firstEvent {

@@ -42,6 +42,24 @@ type File interface {
 	io.Closer
 }
 
+// Fetcher is a File that reads ahead, and can be told how far.
+type Fetcher interface {
+	// Fetch is ReadSome for a caller that wants the bytes up to end, and none after them.
+	Fetch(p []byte, offset, end int64) (int, error)
+}
+
+// ReadWithin is ReadSome for a range of a file that many readers share. It neither reads nor fetches from end on.
+func ReadWithin(file File, p []byte, offset, end int64) (int, error) {
+	if offset >= end {
+		return 0, nil
+	}
+	p = p[:min(int64(len(p)), end-offset)]
+	if fetcher, ok := file.(Fetcher); ok {
+		return fetcher.Fetch(p, offset, end)
+	}
+	return file.ReadSome(p, offset)
+}
+
 // From makes a File of a reader and what closes it.
 func From(r io.ReaderAt, c io.Closer) File { return adapted{r, c} }
 

@@ -105,7 +105,7 @@ func (e *engine) createArchive(dir string, comms []namedRanks) (err error) {
 	for i := range processes {
 		processes[i] = trace.Process{Node: i / cmp.Or(e.program.RanksPerNode, len(e.ranks)), Threads: e.program.Threads}
 	}
-	e.archive, err = otf2write.Create(dir, otf2write.Options{Processes: processes, TicksPerSecond: int64(Second)})
+	e.archive, err = otf2write.Create(dir, otf2write.Options{Processes: processes, TicksPerSecond: int64(Second), RanksPerContainer: e.program.RanksPerContainer})
 	if err != nil {
 		return err
 	}

@@ -45,6 +45,8 @@ type Program struct {
 	Network *Network
 	// RanksPerNode is 0 to put all ranks on one node.
 	RanksPerNode int
+	// RanksPerContainer, unless it is 0, has the trace written in SION containers.
+	RanksPerContainer int
 	// Grid, if set, holds the sizes of a Cartesian topology of all ranks, the last varying fastest.
 	Grid []int
 	// Masters counts the ranks, from 0 on, that stay when the number of workers is changed.

@@ -1,6 +1,6 @@
 // Package otf2write writes OTF2 archives from the event model, for recordings,
 // tests and benchmarks. However many ranks there are, it buffers a bounded number of
-// bytes and has one file open at a time.
+// bytes and has at most two files open.
 package otf2write
 
 import (
@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"longpole/internal/format/sion"
 	"longpole/internal/trace"
 )
 
@@ -33,6 +34,8 @@ type Options struct {
 	// Start is the timestamp in the files of time 0. Negative times need room below it.
 	Start     uint64
 	BigEndian bool
+	// RanksPerContainer, unless it is 0, puts up to so many ranks into each SION container, instead of giving each stream two files.
+	RanksPerContainer int
 }
 
 // Comm is a communicator. With neither list of ranks it is MPI_COMM_SELF.
@@ -92,7 +95,10 @@ type Archive struct {
 	// memories has the window that each rank's copies use.
 	memories map[trace.Rank]uint32
 	windows  windows
-	err      error
+	// spread has no Containers for plain files. pieces is a buffer for their spools.
+	spread sion.Spread
+	pieces []byte
+	err    error
 }
 
 // Create starts an archive in dir, which is made if need be and must not hold one already.
@@ -108,6 +114,9 @@ func Create(dir string, options Options) (*Archive, error) {
 	}
 	options.TicksPerSecond = cmp.Or(options.TicksPerSecond, 1e9)
 	a := &Archive{dir: dir, options: options, contingents: map[trace.Rank]uint64{}, memories: map[trace.Rank]uint32{}}
+	if ranks := len(options.Processes); options.RanksPerContainer > 0 {
+		a.spread = sion.Spread{Tasks: ranks, Containers: 1 + (ranks-1)/options.RanksPerContainer}
+	}
 	for rank, process := range options.Processes {
 		a.firstStream = append(a.firstStream, len(a.streams))
 		threads := max(process.Threads, 1)
@@ -172,8 +181,16 @@ func (a *Archive) fail(err error) {
 // Close writes what remains. The anchor comes last, so a failed archive has none.
 func (a *Archive) Close() error {
 	definitions := a.globalDefinitions()
-	for i := 0; i < len(a.streams) && a.err == nil; i++ {
-		a.streams[i].close(definitions.chunkSize)
+	if a.spread.Containers > 0 {
+		for number := 0; number < a.spread.Containers && a.err == nil; number++ {
+			a.closeContainer(number, definitions.chunkSize)
+		}
+		a.writeFile(filepath.Join(a.dir, archiveName+".srm"), a.rankMap())
+	} else {
+		for i := 0; i < len(a.streams) && a.err == nil; i++ {
+			s := &a.streams[i]
+			a.writeFile(s.path(".def"), s.close(definitions.chunkSize))
+		}
 	}
 	a.writeFile(filepath.Join(a.dir, archiveName+".def"), definitions.finish())
 	a.writeFile(a.Anchor(), a.anchor(definitions))
@@ -187,14 +204,18 @@ func (a *Archive) writeFile(path string, data []byte) {
 }
 
 func (a *Archive) anchor(definitions *definitionFile) []byte {
-	const anchorFormat, traceFormat, plainFiles, uncompressed = 3, 2, 1, 1
+	const anchorFormat, traceFormat, plainFiles, containers, uncompressed = 3, 2, 1, 2, 1
 	e := encoder{bigEndian: a.options.BigEndian}
 	e.byteOrder()
 	e.text("OTF2")
 	e.bytes(anchorFormat, traceFormat, 3, 0, 2)
 	e.fixed64(eventChunk)
 	e.fixed64(uint64(definitions.chunkSize))
-	e.bytes(plainFiles, uncompressed)
+	if a.spread.Containers > 0 {
+		e.bytes(containers, uncompressed)
+	} else {
+		e.bytes(plainFiles, uncompressed)
+	}
 	e.fixed64(uint64(len(a.streams)))
 	e.fixed64(definitions.records)
 	e.text("")

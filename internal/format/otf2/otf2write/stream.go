@@ -3,6 +3,7 @@ package otf2write
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -262,7 +263,7 @@ func (s *Stream) flush(endsChunk bool) {
 	if len(data) == 0 || s.archive.err != nil {
 		return
 	}
-	file, err := os.OpenFile(s.path(".evt"), os.O_WRONLY|os.O_CREATE, 0o666)
+	file, err := s.openFile()
 	if err != nil {
 		s.archive.fail(err)
 		return
@@ -277,6 +278,18 @@ func (s *Stream) flush(endsChunk bool) {
 	s.archive.fail(errors.Join(err, file.Close()))
 }
 
+type eventFile interface {
+	io.WriterAt
+	io.Closer
+}
+
+func (s *Stream) openFile() (eventFile, error) {
+	if s.archive.spread.Containers > 0 {
+		return spooler{s}, nil
+	}
+	return os.OpenFile(s.path(".evt"), os.O_WRONLY|os.O_CREATE, 0o666)
+}
+
 // location numbers streams as Score-P does.
 func (s *Stream) location() uint64 { return uint64(s.index)<<32 | uint64(s.rank) }
 
@@ -284,7 +297,8 @@ func (s *Stream) path(suffix string) string {
 	return filepath.Join(s.archive.dir, archiveName, strconv.FormatUint(s.location(), 10)+suffix)
 }
 
-func (s *Stream) close(definitionChunk int) {
+// close ends the events, and returns the local definitions.
+func (s *Stream) close(definitionChunk int) []byte {
 	const definitionClockOffset = 6
 	if s.events == 0 {
 		s.header(1)
@@ -298,5 +312,5 @@ func (s *Stream) close(definitionChunk int) {
 	for _, o := range s.offsets {
 		local.define(definitionClockOffset, fixed(s.timestamp(o.at)), uint64(o.offset), fixed(0))
 	}
-	s.archive.writeFile(s.path(".def"), local.finish())
+	return local.finish()
 }

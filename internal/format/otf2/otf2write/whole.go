@@ -16,6 +16,8 @@ type Whole struct {
 	// Times may be negative.
 	Events    [][][]trace.Event
 	BigEndian bool
+	// RanksPerContainer is as in Options.
+	RanksPerContainer int
 }
 
 // Load reads all the threads of a trace, for a test to change and write again.
@@ -55,7 +57,7 @@ func (w Whole) Write(dir string) (string, error) {
 	}
 	a, err := Create(dir, Options{
 		Processes: defs.Processes, Nodes: defs.Nodes, TicksPerSecond: defs.TicksPerSecond,
-		Start: uint64(-earliest), BigEndian: w.BigEndian,
+		Start: uint64(-earliest), BigEndian: w.BigEndian, RanksPerContainer: w.RanksPerContainer,
 	})
 	if err != nil {
 		return "", err
