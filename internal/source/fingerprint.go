@@ -73,7 +73,7 @@ func fingerprintOTF2(system files.System, anchor string) (string, error) {
 		if rankMap, err = sample(system, stem+otf2.RankMapExtension, partPieces); err == nil {
 			events, err = sampleTasks(system, paths[firstEvents])
 		}
-		samples = append(samples, rankMap, events)
+		samples = slices.Concat(samples, [][]byte{rankMap, events})
 	}
 	return formatHash(xxhash.Sum64(slices.Concat(samples...))), err
 }

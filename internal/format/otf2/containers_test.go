@@ -183,3 +183,40 @@ func FuzzContainers(f *testing.F) {
 		}
 	})
 }
+
+// BenchmarkAMillionRanks shows what containers add to reading the global definitions.
+func BenchmarkAMillionRanks(b *testing.B) {
+	const ranks = 1 << 20
+	a, err := otf2write.Create(b.TempDir(), otf2write.Options{Processes: make([]trace.Process, ranks), RanksPerContainer: 1024})
+	if err == nil {
+		err = a.Close()
+	}
+	if err != nil {
+		b.Fatal(err)
+	}
+	anchor := a.Anchor()
+	tr := mustOpen(b, anchor).(*archive)
+	measure := func(name string, work func(*containers)) {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				if tr.containers, err = openContainers(files.Local{}, tr.name, ranks); err != nil {
+					b.Fatal(err)
+				}
+				work(tr.containers)
+			}
+		})
+	}
+	measure("whole open", func(*containers) { mustOpen(b, anchor) })
+	measure("last rank", func(*containers) { readStream(b, tr, tr.NewReader(), ranks-1, 0, 8) })
+	measure("all sizes", func(*containers) {
+		for rank := range trace.Rank(ranks) {
+			tr.Size(rank)
+		}
+	})
+	measure("rank map", func(s *containers) {
+		if places, err := s.readRankMap(); len(places) != ranks {
+			b.Fatalf("%d places (%v)", len(places), err)
+		}
+	})
+}
