@@ -239,7 +239,8 @@ func TestPublicStreams(t *testing.T) {
 				for piece := range slices.Chunk(c.events, 4) {
 					if piece[0].Request == 0 {
 						t.Fatalf("rank %d: the work at %d has no launch", rank, piece[0].Time)
-					} else if tr.Region(piece[1].Region).Paradigm == trace.Copy {
+					}
+					if tr.Region(piece[1].Region).Paradigm == trace.Copy {
 						got.copies++
 					} else {
 						got.kernels++

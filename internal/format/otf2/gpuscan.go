@@ -116,7 +116,8 @@ var attributeWidths = [256]int{1: 1, 2: 2, 5: 1, 6: 2, 9: 4, 10: 8}
 func (s *gpuScan) readReferences() {
 	c := &s.fields
 	for n := c.c32(); n > 0; n-- {
-		attribute, value := s.locals.global(mapAttribute, c.c32()), uint64(0)
+		attribute := s.locals.global(mapAttribute, c.c32())
+		var value uint64
 		if width := attributeWidths[c.u8()]; width > 0 {
 			value = c.fixed(width)
 		} else {

@@ -191,11 +191,12 @@ func (a *Archive) defineMachine(f *definitionFile) {
 	for i := range a.streams {
 		s := &a.streams[i]
 		name, kind := "Master thread", cpuThread
-		if s.auxiliary {
+		switch {
+		case s.auxiliary:
 			name, kind = "Stream "+strconv.Itoa(s.index), metric
-		} else if s.queue() != nil {
+		case s.queue() != nil:
 			name, kind = s.queueName(), accelerator
-		} else if s.index > 0 {
+		case s.index > 0:
 			name = "Thread " + strconv.Itoa(s.index)
 		}
 		f.define(definitionLocation, s.location(), f.name(name), kind, s.events, int(s.rank))
