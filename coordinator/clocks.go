@@ -37,7 +37,8 @@ func (r *run) correctClocks(ctx context.Context) error {
 		if err := r.matchAgain(ctx, fit.Shifts); err != nil {
 			return err
 		}
-		if was, is := before.All(), r.Faults.All(); is.Sum < was.Sum && (is.Count <= was.Count || !r.Faults.Skewed()) {
+		was, is := before.All(), r.Faults.All()
+		if is.Sum < was.Sum && (is.Count <= was.Count || !r.Faults.Skewed()) || is.Sum <= was.Sum && 2*r.Faults.Apart.Sum < before.Apart.Sum {
 			r.Faults.Init = 0 // The fit does not hold the clocks to Init and Finalize, so what is left there is no fault.
 			r.summary.Clocks = &result.Clocks{Correction: &result.ClockCorrection{
 				Clocks: layout.Count, LargestShift: r.Defs.Seconds(fit.Largest),
@@ -46,6 +47,9 @@ func (r *run) correctClocks(ctx context.Context) error {
 			return nil
 		}
 		err = r.matchAgain(ctx, nil)
+	}
+	if !before.Skewed() {
+		return err // The collectives do end apart.
 	}
 	r.warn("clocks-not-corrected", 1, "the clocks were left as they are: no offset and drift explain the messages and collectives better")
 	return err

@@ -86,7 +86,7 @@ func (r *run) do(ctx context.Context) error {
 	if err := r.match(ctx); err != nil {
 		return err
 	}
-	if r.request.CorrectClocks && r.Faults.Skewed() {
+	if r.request.CorrectClocks && (r.Faults.Skewed() || r.Faults.LeaveApart()) {
 		if err := r.correctClocks(ctx); err != nil {
 			return err
 		}

@@ -222,7 +222,7 @@ func TestAHostIsNotSlowBecauseOthersRanAheadOfTheWindow(t *testing.T) {
 	}
 }
 
-func TestAClockThatBreaksNoBoundIsCorrectedOrSuspected(t *testing.T) {
+func TestAClockThatBreaksNoBoundIsCorrected(t *testing.T) {
 	trace, slow := training(t, onRank2(func(tr *trainer) { tr.kernel = 1500 }))
 	_, fixed := training(t, asItIs)
 	for rank, base := range []int{2e6, 2e6, 0, 0} {
@@ -231,9 +231,8 @@ func TestAClockThatBreaksNoBoundIsCorrectedOrSuspected(t *testing.T) {
 		must(t, err)
 		must(t, os.WriteFile(file, fmt.Appendf(nil, `{"baseTimeNanoseconds": %d, %s`, base, data[1:]), 0o600))
 	}
-	if s := run(t, job.NewRequest(trace)); s.Findings[0].Gain < 0.95*(slow-fixed) {
-		mentions(t, strings.Join(s.Caveats, " "), "their clocks may disagree")
-	}
+	near(t, "the gain", run(t, job.NewRequest(trace)).Findings[0].Gain, slow-fixed, 0.01)
+	mentions(t, strings.Join(run(t, job.Request{Trace: trace}).Caveats, " "), "their clocks may disagree")
 }
 
 func TestTheLateHostOfARealRunIsNamed(t *testing.T) {
@@ -241,6 +240,12 @@ func TestTheLateHostOfARealRunIsNamed(t *testing.T) {
 	if f := s.Findings[0]; f.Kind != "launch-bound" || !slices.Equal(f.Ranks, []int{3}) {
 		t.Errorf("the finding is %s on %v", f.Kind, f.Ranks)
 	}
+}
+
+func TestAPhaseLastsAsLongAsItsKernels(t *testing.T) {
+	trace, _ := training(t, asItIs)
+	s := run(t, job.Request{Trace: trace, Phase: "forward"})
+	near(t, "the run time", s.Runtime, 6*(5*1000+5*500)/1e6, 1e-6)
 }
 
 func TestBusyGPUsHaveOnlyHotKernels(t *testing.T) {

@@ -56,7 +56,8 @@ func Recognise(p *profile.Profile, edges structure.Edges, stages Stages) (*Shape
 	if shape.Structure = shape.graph.SPMD(collectives > 0, p.Sum(metric.BytesSent) > 0); shape.Structure.Kind != result.SPMD {
 		return shape, nil
 	}
-	if groups := structure.Groups(p); groups != nil {
+	// Hosts that run ahead of their GPUs by different times look as if they had different jobs.
+	if groups := structure.Groups(p); groups != nil && (!p.HasGPUs() || !p.Defs.Excerpt) {
 		shape.Structure = result.Structure{Kind: result.Groups, Groups: groups, Description: fmt.Sprintf("%d groups of ranks with different jobs", len(groups))}
 	}
 	return shape, nil

@@ -60,8 +60,9 @@ func TestStoredNumbersStay(t *testing.T) {
 func TestOnlyRunsWithTeamsHaveTheirMetrics(t *testing.T) {
 	for id := range All {
 		isIn := func(totals map[string]float64) bool { return slices.Contains(slices.Collect(In(totals)), id) }
-		if isIn(nil) == (strings.HasPrefix(id.Name(), "omp_") || id.Is(Optional)) ||
-			isIn(map[string]float64{HybridEfficiency: 1}) == id.Is(Optional) || !isIn(map[string]float64{HybridEfficiency: 1, id.Name(): 1}) {
+		rare := id.Is(Optional) || strings.HasPrefix(id.Name(), "gpu_")
+		if isIn(nil) == (strings.HasPrefix(id.Name(), "omp_") || rare) ||
+			isIn(map[string]float64{HybridEfficiency: 1}) == rare || !isIn(map[string]float64{HybridEfficiency: 1, id.Name(): 1, GPUCompute.Name(): 1}) {
 			t.Errorf("%s is in the wrong runs", id.Name())
 		}
 	}

@@ -1,6 +1,8 @@
 package clocks
 
 import (
+	"slices"
+
 	"longpole/internal/analysis"
 	"longpole/internal/trace"
 )
@@ -30,6 +32,8 @@ type Faults struct {
 	Messages Violations
 	// Calls are collectives and synchronous sends that ended before a call which they need had begun.
 	Calls Violations
+	// Apart are the collectives of GPUs whose members seem to have left far apart. That breaks no bound.
+	Apart Violations
 	// Init and Finalize are by how much some rank left those before another came.
 	Init, Finalize trace.Ticks
 	// Step divides the lengths of all calls, and the times between them. Instant is set if a call took no time.
@@ -41,6 +45,7 @@ type Faults struct {
 func (f *Faults) Merge(other Faults) {
 	f.Messages.Merge(other.Messages)
 	f.Calls.Merge(other.Calls)
+	f.Apart.Merge(other.Apart)
 	f.Init, f.Finalize = max(f.Init, other.Init), max(f.Finalize, other.Finalize)
 	f.Step, f.Instant = gcd(f.Step, other.Step), f.Instant || other.Instant
 }
@@ -64,6 +69,34 @@ func (f *Faults) All() Violations {
 func (f *Faults) Skewed() bool {
 	worst := f.All().Worst
 	return worst > 1 && (worst >= f.Step || !f.Instant)
+}
+
+// LeaveApart reports whether several collectives of GPUs end about equally far apart, as an offset between clocks makes them.
+func (f *Faults) LeaveApart() bool {
+	const several = 3
+	return f.Apart.Count >= several && 2*(f.Apart.Sum/trace.Ticks(f.Apart.Count)) >= f.Apart.Worst
+}
+
+// apart is the time between the first and the last end among some members of a collective whose kernels end together. It is 0 if that is slight.
+func apart(defs *trace.Definitions, members []analysis.Member) trace.Ticks {
+	const slightSeconds = 100e-6
+	first := &members[0]
+	queue := defs.Processes[first.Rank].Queue(int(first.Thread))
+	if queue == nil || queue.Device == trace.OnHost || !needsAll(trace.Collective(first.Operation)) {
+		return 0
+	}
+	earliest, latest := first.Ended(), first.Ended()
+	for i := range members {
+		earliest, latest = min(earliest, members[i].Ended()), max(latest, members[i].Ended())
+	}
+	if defs.Seconds(latest-earliest) <= slightSeconds {
+		return 0
+	}
+	return latest - earliest
+}
+
+func needsAll(c trace.Collective) bool {
+	return slices.Contains([]trace.Collective{trace.AllReduce, trace.AllGather, trace.AllGatherV, trace.AllToAll, trace.ReduceScatter, trace.ReduceScatterBlock}, c)
 }
 
 func gcd(a, b trace.Ticks) trace.Ticks {
@@ -114,7 +147,7 @@ func (c *Checker) Collective(members []analysis.Member) {
 		m := &members[i]
 		lastBegin, firstEnd = max(lastBegin, m.Began()), min(firstEnd, m.Ended())
 	}
-	if lastBegin <= firstEnd {
+	if c.Apart.Add(apart(c.whole.defs, members)); lastBegin <= firstEnd {
 		return
 	}
 	c.members = append(c.members[:0], members...)

@@ -28,12 +28,12 @@ func Fit(e *Evidence, l Layout, infos []analysis.RankInfo) Correction {
 	bounds.reduce()
 	bounds.trust(&e.Handshakes)
 
-	fault, narrowest := float64(lacksOverlap(e.Init, e.Finalize)), math.Inf(1)
+	fault, narrowest := float64(max(lacksOverlap(e.Init, e.Finalize), e.Apart)), math.Inf(1)
 	consistent := true
 	var corridors []corridor
 	for _, pair := range slices.SortedFunc(maps.Keys(bounds.Links), func(a, b Pair) int { return int(cmp.Or(a.Low-b.Low, a.High-b.High)) }) {
 		c := newCorridor(pair, bounds.Links[pair])
-		c.exits = e.Exits.Links[pair]
+		c.exits, c.inStep = e.Exits.Links[pair], e.InStep
 		// What no shift can mend says nothing of how wrong the clocks are.
 		fault = max(fault, c.violation+min(0, c.width))
 		if c.width > 0 {
@@ -73,7 +73,8 @@ type corridor struct {
 	Pair
 	*Link
 	// exits is the pair's link in Evidence.Exits, or nil.
-	exits *Link
+	exits  *Link
+	inStep bool
 	// violation is by how much the clocks as they stand break the bounds, or 0.
 	violation float64
 	// width is the least room from one time to another, in which there are bounds on both sides.
@@ -117,7 +118,14 @@ func (c *corridor) edge(s *system, fault, margin float64) edge {
 		}
 		ahead, behind := c.Ahead.at(t), c.Behind.at(t)
 		midway, doubt := (ahead-behind)/2, max(math.Abs(ahead+behind)/2, -c.width/2, 1)
-		if lead, off := c.together(t); lopsided*off < doubt && (c.violation > 0 || math.Abs(lead) <= off) {
+		lead, off := c.together(t)
+		if c.inStep && !math.IsInf(off, 1) {
+			// Members leave within a small part of the transfer of each other, however wide the corridor is.
+			doubt = max(min(off, fault)/30, 1)
+			e.target(gap(t, lead), 1/(samples*doubt*doubt))
+			continue
+		}
+		if lopsided*off < doubt && (c.violation > 0 || math.Abs(lead) <= off) {
 			// One of the two always comes late, which widens the corridor on one side only.
 			midway, doubt = lead, max(off, 1)
 		}

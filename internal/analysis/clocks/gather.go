@@ -39,6 +39,10 @@ type Evidence struct {
 	Messages, Collectives, Handshakes Bounds
 	// Exits bounds nothing: it has how soon after the last to come the others left a collective that all need.
 	Exits Bounds
+	// InStep is set if those are collectives of NCCL or the like, whose members leave together.
+	InStep bool
+	// Apart is the most by which they did not, among GPUs.
+	Apart trace.Ticks
 	// Torn marks the clocks whose own ranks disagree.
 	Torn map[Clock]bool
 	// Init and Finalize list each clock's part in those calls, in order.
@@ -67,6 +71,7 @@ func (e *Evidence) Merge(other *Evidence, l Layout) {
 	for clock := range other.Torn {
 		e.tear(clock)
 	}
+	e.InStep, e.Apart = e.InStep || other.InStep, max(e.Apart, other.Apart)
 	e.Init, e.Finalize = append(e.Init, other.Init...), append(e.Finalize, other.Finalize...)
 	for i := range min(len(e.Init), len(e.Finalize)) {
 		if lacksOverlap(e.Init[i:i+1], e.Finalize[i:i+1]) > 0 {
@@ -128,7 +133,9 @@ func (g *gatherer) order(b *Bounds, first Clock, before trace.Ticks, second Cloc
 
 func (g *gatherer) collective(members []analysis.Member) {
 	// Infer takes members that give no sizes to move data, which is too unsure to move a clock for.
-	moves := slices.ContainsFunc(members, func(m analysis.Member) bool { return m.Sent > 0 || m.Received > 0 })
+	comm := members[0].Instance.Comm()
+	inStep := comm < analysis.InitComm && g.defs.Comms[comm].Numbered
+	moves := inStep || slices.ContainsFunc(members, func(m analysis.Member) bool { return m.Sent > 0 || m.Received > 0 })
 	if analysis.Infer(members); !g.complete(members) {
 		return
 	}
@@ -148,6 +155,9 @@ func (g *gatherer) collective(members []analysis.Member) {
 		g.meetAll(g.byClock(members, anyone, anyone))
 	case trace.AllReduce, trace.AllGather, trace.AllGatherV, trace.AllToAll, trace.ReduceScatter, trace.ReduceScatterBlock:
 		g.meetAll(g.byClock(members, sends, receives))
+		if inStep {
+			g.leaveTogether(members)
+		}
 	case trace.Broadcast, trace.Scatter, trace.ScatterV:
 		g.meet(g.byClock(members, isRoot, func(m *analysis.Member) bool { return isRoot(m) || receives(m) }))
 	case trace.Reduce, trace.Gather, trace.GatherV:
@@ -160,6 +170,22 @@ func (g *gatherer) collective(members []analysis.Member) {
 		g.scan(members)
 	default:
 		// In an uneven all-to-all, the trace does not say who needed whom.
+	}
+}
+
+// leaveTogether takes a collective of NCCL or the like. A clock whose own ranks leave it apart is several.
+func (g *gatherer) leaveTogether(members []analysis.Member) {
+	g.InStep, g.Apart = true, max(g.Apart, apart(g.defs, members))
+	slices.SortFunc(members, func(a, b analysis.Member) int { return int(g.Of[a.Rank] - g.Of[b.Rank]) })
+	for len(members) > 0 {
+		clock, count := g.Of[members[0].Rank], 1
+		for count < len(members) && g.Of[members[count].Rank] == clock {
+			count++
+		}
+		if apart(g.defs, members[:count]) > 0 {
+			g.tear(clock)
+		}
+		members = members[count:]
 	}
 }
 

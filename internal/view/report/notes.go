@@ -38,6 +38,9 @@ func ClockCorrection(s *result.Summary) string {
 	if !c.Corrected() {
 		return ""
 	}
+	if c.Correction.ViolationsBefore+c.Correction.EarlyCallsBefore == 0 {
+		return fmt.Sprintf("corrected %s by up to %s, so that GPUs leave their collectives together.", text.Plural(c.Correction.Clocks, "clock"), text.Seconds(c.Correction.LargestShift))
+	}
 	left := "the correction leaves none"
 	if count := c.Violations + c.EarlyCalls; count > 0 {
 		left = fmt.Sprintf("the correction leaves %s, by up to %s", text.Count(count), text.Seconds(max(c.Worst, c.EarlyWorst)))

@@ -92,8 +92,10 @@ func (u *unit) account() {
 			}
 		}
 	})
-	if use.Count > 0 {
-		u.Info.Useful = max(0, u.Info.Active-use.Communication/trace.Ticks(use.Count))
+	if count := trace.Ticks(use.Count); count > 0 {
+		// A host may launch a phase's kernels far sooner than they run.
+		u.Info.Active = max(u.Info.Active, (use.Compute+use.Copy+use.Communication)/count)
+		u.Info.Useful = u.Info.Active - use.Communication/count
 	}
 }
 
