@@ -60,7 +60,7 @@ var apps = []app{
 		has: []string{`"count": 100,`}, timers: []timer{{`'checkpoint': ([\d.]+)`, "checkpoint", 1}, {`'sweep': ([\d.]+)`, "sweep", 1}},
 	},
 	{
-		name: "parallel-hdf5", program: "mpi4py, h5py", first: `^io-on-path .* in checkpoint \(heat.py:\d+\).* move 160 MiB`,
+		name: "parallel-hdf5", program: "mpi4py, h5py", first: `^io-on-path .* in checkpoint \(heat.py:\d+\).* moves 160 MiB`,
 		timers: []timer{{`'checkpoint': ([\d.]+)`, "checkpoint", 1}},
 	},
 	{
