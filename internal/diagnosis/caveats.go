@@ -184,8 +184,8 @@ func (s *study) measurementErrors() (caveats []string) {
 	}
 	// NCCL's kernels end together. A clock can be off by less than its ranks wait, and then breaks no bound.
 	if apart := s.Sum(metric.NxNCompletion) / float64(s.Ranks); s.hasGPUs() && !s.hostsCommunicate() && apart >= tolerableBlindness*s.runtime {
-		caveats = append(caveats, s.sayf("The mean rank stays in collectives for %s after another has left, %s of the run. If ranks ran on several hosts, "+
-			"their clocks may disagree. Waiting then passes for transfer, and the gain from a late rank comes out too low.", text.Seconds(apart), s.share(apart)))
+		caveats = append(caveats, sentences(s.sayf("The mean rank stays in collectives for %s after another has left, %s of the run.", text.Seconds(apart), s.share(apart)),
+			s.say("If ranks ran on several hosts, their clocks may disagree. Waiting then passes for transfer, and the gain from a late rank comes out too low.")))
 	}
 	return caveats
 }

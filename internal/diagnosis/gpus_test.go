@@ -1,12 +1,16 @@
 package diagnosis_test
 
 import (
+	"bytes"
+	"encoding/csv"
 	"encoding/json"
 	"fmt"
 	"math"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -302,6 +306,7 @@ func TestPlantedCausesInPyTorchRuns(t *testing.T) {
 			}
 			if near(t, "the run time", s.Runtime, c.Runtime, 0.002); c.Truth != nil {
 				agreesWithTruth(t, s, &c)
+				sumsAgree(t, store, &c)
 			}
 			if c.Culprit == nil {
 				if !strings.HasSuffix(folder, "-fixed") && len(s.Faults()) > 0 {
@@ -326,6 +331,25 @@ func TestPlantedCausesInPyTorchRuns(t *testing.T) {
 			t.Logf("%q predicts %s, and the twin takes %s: %+.2f%%", change, text.Seconds(p.Predicted), text.Seconds(twin), 100*(p.Predicted/twin-1))
 			near(t, "the prediction", p.Predicted, twin, 0.05)
 		})
+	}
+}
+
+func sumsAgree(t *testing.T, store string, c *plantedCase) {
+	output, err := exec.Command(testenv.Longpole(t), "export", "last", "--format", "csv", "--store", store).Output()
+	must(t, err)
+	rows, err := csv.NewReader(bytes.NewReader(output)).ReadAll()
+	must(t, err)
+	region, value := slices.Index(rows[0], "region"), slices.Index(rows[0], "value")
+	for prefix, want := range map[string][]float64{"Memcpy": c.Truth.Copy, "ncclDevKernel": c.Truth.NCCL} {
+		var got float64
+		for _, row := range rows {
+			if row[0] == "time" && strings.HasPrefix(row[region], prefix) {
+				seconds, err := strconv.ParseFloat(row[value], 64)
+				must(t, err)
+				got += seconds
+			}
+		}
+		near(t, "the time in "+prefix, got, sum(want), 0.001)
 	}
 }
 

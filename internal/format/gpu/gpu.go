@@ -8,6 +8,9 @@ import (
 	"longpole/internal/trace"
 )
 
+// WaitingForBackward names the main thread's waiting for PyTorch's autograd thread, which nothing records.
+const WaitingForBackward = "[waiting for the backward pass]"
+
 // Call is what a call of a GPU's runtime does to the order of work.
 type Call uint8
 

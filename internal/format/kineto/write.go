@@ -11,7 +11,7 @@ import (
 
 // The regions that fill a thread's gap while another works for it.
 var (
-	waitingForBackward = trace.Region{Name: "[waiting for the backward pass]", Paradigm: trace.GPU}
+	waitingForBackward = trace.Region{Name: gpu.WaitingForBackward, Paradigm: trace.GPU}
 	waitingForGloo     = trace.Region{Name: "[waiting for gloo]", Traits: trace.Communication | trace.AwaitsReceiver, Code: trace.Code{Library: torch}}
 )
 

@@ -1,8 +1,5 @@
 package nsight
 
-// backwardCall stands for the main thread's waiting for the autograd thread, which nothing records.
-const backwardCall = "[waiting for the backward pass]"
-
 // burstFinder cuts the spans of PyTorch's autograd thread into the pieces that the main thread hands over and waits for.
 // A burst lasts as long as the main thread neither starts nor ends a span. It takes a process's spans in the order of their start.
 type burstFinder struct {

@@ -93,7 +93,7 @@ func (w *threadWriter) enter(s span, rows []int64) {
 	case inBurst:
 		w.out.Write(&trace.Event{Time: at, Kind: trace.WorkBegin, Request: uint64(s.id)})
 	case awaitsBurst:
-		f.name = w.names.of(callName, backwardCall)
+		f.name = w.names.of(callName, gpu.WaitingForBackward)
 		w.out.Enter(at, w.region(f.name))
 		w.out.Write(&trace.Event{Time: at, Kind: trace.Launch, Request: uint64(s.id)})
 		w.out.Write(&trace.Event{Time: at, Kind: trace.Synchronise, Tag: trace.CoversLaunch, Request: uint64(s.id)})
