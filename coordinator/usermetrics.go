@@ -39,7 +39,7 @@ func (r *run) regions() []trace.Region {
 	regions := r.Defs.Regions
 	if len(regions) == 0 && r.Tree != nil {
 		for _, path := range r.Tree[1:] {
-			regions = append(regions, path.Region)
+			regions = append(regions, *path.Region)
 		}
 	}
 	return regions

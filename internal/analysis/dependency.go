@@ -98,13 +98,13 @@ type DependencyReader struct {
 	shard  *Shard
 	mailed *table.Sorter[Dependency]
 	own    table.Cursor[Dependency]
-	// pending holds, by slot, the dependency of each request in progress. Its times count from 0.
-	pending []Dependency
+	// pending holds the dependency of each request in progress. Its times count from 0.
+	pending Pending[Dependency]
 }
 
 // NewDependencyReader returns a reader for the ranks of a shard.
 func NewDependencyReader(s *Shard) *DependencyReader {
-	return &DependencyReader{shard: s, mailed: MailedDependencies.Sorted(s.In), own: OwnDependencies.Cursor(s.In, 0)}
+	return &DependencyReader{shard: s, mailed: MailedDependencies.Sorted(s.In), own: OwnDependencies.Cursor(s.In, 0), pending: NewPending[Dependency](s.WS)}
 }
 
 // Each visits a rank's operations in order. At an operation that starts a dependency and at the one that completes it,
@@ -121,9 +121,7 @@ func (r *DependencyReader) Each(rank trace.Rank, visit func(number int64, op *Op
 			if op := &ops[i]; op.Flags.Has(Starts) {
 				d = r.start(order, op)
 			} else if op.Flags.Has(Completes) {
-				if d = &r.pending[op.Flags.Slot()]; d.Order == NoNode {
-					d = nil
-				}
+				d = r.pending.Complete(op)
 			}
 			visit(order.Number(), &ops[i], d)
 			order += KeyOf(0, 1)
@@ -143,16 +141,6 @@ func (r *DependencyReader) start(order RecordKey, op *Op) *Dependency {
 	if d != nil {
 		d.Begin, d.Ready = d.Begin+op.Enter, d.Ready+op.Enter
 	}
-	if op.Flags.Has(Completes) {
-		return d
-	}
-	for op.Flags.Slot() >= len(r.pending) {
-		r.pending = append(r.pending, Dependency{})
-	}
-	if kept := &r.pending[op.Flags.Slot()]; d == nil {
-		kept.Order = NoNode
-	} else {
-		*kept = *d
-	}
+	r.pending.Start(op, d)
 	return d
 }

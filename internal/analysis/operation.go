@@ -100,7 +100,7 @@ func (f OpFlags) IsLocal() bool {
 // Blocking reports whether the operation both starts and completes.
 func (f OpFlags) Blocking() bool { return f&(Starts|Completes) == Starts|Completes }
 
-// Slot is a small number that a start shares with its completion, and with no operation between the two.
+// Slot is a number that a start which Finishes shares with its completion, and with no operation between the two. See Pending.
 func (f OpFlags) Slot() int { return int(f >> slotShift) }
 
 // WithSlot adds a slot to flags that have none.

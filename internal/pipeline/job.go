@@ -46,6 +46,8 @@ type Job struct {
 	// Settings reaches the tasks through Publish.
 	Settings
 	Layout *analysis.Layout
+	// Tree is nil until scan has run.
+	Tree result.CallTree
 	Found
 
 	settingsAt scratch.Range

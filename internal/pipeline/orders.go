@@ -9,7 +9,6 @@ import (
 
 	"longpole/internal/analysis"
 	"longpole/internal/cluster/scratch"
-	"longpole/internal/result"
 	"longpole/internal/source"
 	"longpole/internal/table"
 	"longpole/internal/trace"
@@ -32,8 +31,8 @@ type Settings struct {
 	Classic bool
 	// Shifts corrects the clocks, by rank. It is nil for none.
 	Shifts []trace.Shift
-	// Tree is nil until scan has run.
-	Tree result.CallTree
+	// PackedTree is empty until scan has run.
+	PackedTree analysis.PackedTree
 }
 
 // orders is all that one task is told.

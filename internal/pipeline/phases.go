@@ -12,7 +12,6 @@ import (
 	"longpole/internal/analysis/overview"
 	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/scan"
-	"longpole/internal/result"
 	"longpole/internal/trace"
 )
 
@@ -34,7 +33,7 @@ type Found struct {
 
 // ReadTrace runs the scan, and merges what the shards found. It starts the job afresh, with the settings as they stand.
 func (j *Job) ReadTrace(ctx context.Context) error {
-	j.Tree, j.paths = nil, nil
+	j.Tree, j.PackedTree, j.paths = nil, analysis.PackedTree{}, nil
 	if err := j.Publish(); err != nil {
 		return err
 	}
@@ -43,17 +42,21 @@ func (j *Job) ReadTrace(ctx context.Context) error {
 		return err
 	}
 	j.Found = Found{RankInfos: make([]analysis.RankInfo, len(j.ShardOf)), Damage: slices.Clone(j.Defs.Damage), shortestCall: trace.MaxTicks}
-	trees := make([]result.CallTree, len(shards))
+	trees := make([]analysis.PackedTree, len(shards))
 	for i, s := range shards {
+		if err := s.Tree.Check(j.Defs); err != nil {
+			return err
+		}
 		for own, rank := range j.Layout.RanksOf[i] {
 			j.RankInfos[rank] = s.RankInfos[own]
 		}
 		j.Events, j.Messages, j.Crossing = j.Events+s.Events, j.Messages+s.Messages, j.Crossing+s.Crossing
 		trees[i], j.Damage, j.shortestCall = s.Tree, append(j.Damage, s.Damage...), min(j.shortestCall, s.ShortestCall)
 	}
-	if j.Tree, j.paths = scan.MergeTrees(trees); len(j.Tree) > analysis.MaxPaths {
+	if j.PackedTree, j.paths = scan.MergeTrees(j.Defs, trees); len(j.PackedTree.Paths) > analysis.MaxPaths {
 		return scan.TooManyPaths(j.Defs)
 	}
+	j.Tree = j.PackedTree.Unpack(j.Defs)
 	return j.Publish()
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"longpole/internal/analysis"
 	"longpole/internal/cluster/scratch"
+	"longpole/internal/result"
 	"longpole/internal/trace"
 )
 
@@ -17,6 +18,7 @@ type loadedPlan struct {
 	Settings
 	trace   trace.Trace
 	layout  *analysis.Layout
+	tree    result.CallTree
 	inPhase []bool
 }
 
@@ -74,8 +76,11 @@ func loadPlan(ctx context.Context, r *Runner, job string, at scratch.Range, earl
 		return nil, fmt.Errorf("%s has changed since the job began: it had %d ranks and now has %d", plan.Trace.Ref, len(plan.ShardOf), ranks)
 	}
 	plan.layout = analysis.NewLayout(plan.trace.Definitions().Processes, plan.ShardOf, plan.Shards)
-	if plan.Tree != nil {
-		plan.inPhase = analysis.Under(plan.Tree, plan.Scope.Phase)
+	if err := plan.PackedTree.Check(plan.trace.Definitions()); err != nil {
+		return nil, err
+	}
+	if plan.tree, plan.PackedTree = plan.PackedTree.Unpack(plan.trace.Definitions()), (analysis.PackedTree{}); plan.tree != nil {
+		plan.inPhase = analysis.Under(plan.tree, plan.Scope.Phase)
 	}
 	return plan, nil
 }
@@ -83,6 +88,6 @@ func loadPlan(ctx context.Context, r *Runner, job string, at scratch.Range, earl
 func (p *loadedPlan) shard(index int, paths []analysis.PathID) analysis.Shard {
 	return analysis.Shard{
 		Index: index, Layout: p.layout, Ranks: p.layout.RanksOf[index],
-		Defs: p.trace.Definitions(), Scope: p.Scope, Classic: p.Classic, Tree: p.Tree, InPhase: p.inPhase, Paths: paths,
+		Defs: p.trace.Definitions(), Scope: p.Scope, Classic: p.Classic, Tree: p.tree, InPhase: p.inPhase, Paths: paths,
 	}
 }

@@ -25,13 +25,17 @@ type PageReader interface {
 // CallPath is a node of the call tree. Node 0 is the empty path, and parents come before their children.
 type CallPath struct {
 	Parent int
-	trace.Region
+	// Region is never nil. Other paths, and the trace's definitions, may share it.
+	*trace.Region
 	// Operates marks a communication call that has records of what it did. It is not stored.
 	Operates bool
 }
 
 // CallTree lists a job's call paths.
 type CallTree []CallPath
+
+// NewCallTree has only the empty path.
+func NewCallTree() CallTree { return CallTree{{Region: &trace.Region{}}} }
 
 // Names spells out a call path, outermost region first.
 func (t CallTree) Names(path int) []string {
@@ -123,7 +127,7 @@ func ReadCallTree(r PageReader) (CallTree, error) {
 			if r.Blind >= trace.Paradigms {
 				return fmt.Errorf("the stored job is damaged: call path %d has the paradigm %d", len(tree), r.Blind)
 			}
-			tree = append(tree, CallPath{Parent: p.Parent, Region: trace.Region{Name: r.Name, File: r.File, Line: r.Line, Traits: r.Traits, Paradigm: r.Blind, Construct: r.Construct, Code: r.Code}})
+			tree = append(tree, CallPath{Parent: p.Parent, Region: &trace.Region{Name: r.Name, File: r.File, Line: r.Line, Traits: r.Traits, Paradigm: r.Blind, Construct: r.Construct, Code: r.Code}})
 		}
 		return err
 	})

@@ -49,14 +49,25 @@ func (r *Requests[T]) End(kind Kind, id uint64) (value T, slot int, ending Endin
 	}
 	start := r.pending[slot]
 	r.release(slot)
-	switch {
-	case kind == Cancel:
-		return start.value, slot, Cancelled
-	case startOf[kind] == start.start:
-		return start.value, slot, Completed
+	if ending = EndingOf(start.start, kind); ending == Stray {
+		return value, 0, Stray
 	}
-	return value, 0, Stray
+	return start.value, slot, ending
 }
+
+// EndingOf is what a record does to the pending request with its id.
+func EndingOf(start, end Kind) Ending {
+	switch {
+	case end == Cancel:
+		return Cancelled
+	case startOf[end] == start:
+		return Completed
+	}
+	return Stray
+}
+
+// StartsRequest reports whether the kind is one that Requests.Start takes.
+func (k Kind) StartsRequest() bool { return k == SendStart || k == ReceivePost || k == CollectiveStart }
 
 var startOf = [256]Kind{SendDone: SendStart, ReceiveDone: ReceivePost, CollectiveDone: CollectiveStart}
 

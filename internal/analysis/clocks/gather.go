@@ -111,7 +111,7 @@ type gatherer struct {
 
 // Gather finds the bounds that the shard's messages give, and the collectives that were sent to it.
 func Gather(s *analysis.Shard, l Layout) Evidence {
-	g := &gatherer{Layout: l, defs: s.Defs, matcher: match.New(s.In)}
+	g := &gatherer{Layout: l, defs: s.Defs, matcher: match.New(s)}
 	for _, rank := range s.Ranks {
 		g.messages(rank)
 	}

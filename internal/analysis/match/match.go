@@ -2,6 +2,8 @@
 package match
 
 import (
+	"math"
+
 	"longpole/internal/analysis"
 	"longpole/internal/table"
 	"longpole/internal/table/flatmap"
@@ -15,21 +17,15 @@ var Reads = table.Topics{analysis.Operations, analysis.Sends, analysis.Postings}
 type Matcher struct {
 	in           *table.Inbox
 	sends, posts side
-	// pending holds, by slot, the other end of each message that has started.
-	pending []otherEnd
-}
-
-type otherEnd struct {
-	end     analysis.MessageEnd
-	matched bool
+	// pending holds the other end of each message that has started.
+	pending analysis.Pending[analysis.MessageEnd]
 }
 
 // New returns a matcher for the ranks of a shard.
-func New(in *table.Inbox) *Matcher {
+func New(s *analysis.Shard) *Matcher {
 	return &Matcher{
-		in:    in,
-		sends: side{ends: analysis.Sends.Table(in)},
-		posts: side{ends: analysis.Postings.Table(in)},
+		in: s.In, sends: newSide(s, analysis.Sends, analysis.IsReceive), posts: newSide(s, analysis.Postings, analysis.IsSend),
+		pending: analysis.NewPending[analysis.MessageEnd](s.WS),
 	}
 }
 
@@ -42,48 +38,48 @@ func (m *Matcher) Each(rank trace.Rank, visit func(number int64, op *analysis.Op
 	var first int64
 	analysis.Operations.EachBlock(m.in, int64(rank), func(ops []analysis.Op) {
 		for i := range ops {
-			visit(first+int64(i), &ops[i], m.match(&ops[i]))
+			visit(first+int64(i), &ops[i], m.match(first+int64(i), &ops[i]))
 		}
 		first += int64(len(ops))
 	})
 }
 
-func (m *Matcher) match(op *analysis.Op) *analysis.MessageEnd {
+func (m *Matcher) match(number int64, op *analysis.Op) *analysis.MessageEnd {
 	if !op.Flags.Has(analysis.IsSend|analysis.IsReceive) || !op.Flags.Has(analysis.Starts|analysis.Completes) {
 		return nil
 	}
 	if !op.Flags.Has(analysis.Starts) {
-		if kept := &m.pending[op.Flags.Slot()]; kept.matched {
-			return &kept.end
-		}
-		return nil
+		return m.pending.Complete(op)
 	}
 	far := &m.sends
 	if op.Flags.Has(analysis.IsSend) {
 		far = &m.posts
 	}
-	other := far.next(op.Peer, op.Channel)
-	if !op.Flags.Has(analysis.Completes) {
-		for op.Flags.Slot() >= len(m.pending) {
-			m.pending = append(m.pending, otherEnd{})
-		}
-		kept := &m.pending[op.Flags.Slot()]
-		if kept.matched = other != nil; kept.matched {
-			kept.end = *other
-		}
-	}
+	other := far.next(number, envelope{op.Peer, op.Channel})
+	m.pending.Start(op, other)
 	return other
 }
 
 // side is what the peers sent in one direction. Each peer's ends come in the order of their
 // start, so on most channels matching just takes the next.
 type side struct {
-	ends *table.Table[analysis.MessageEnd]
+	ws *table.Workspace
+	in *table.Inbox
+	// takenBy is the flag of the operations that these ends match.
+	takenBy analysis.OpFlags
+	rank    trace.Rank
+	ends    *table.Table[analysis.MessageEnd]
 	// byPeer indexes cursors.
 	byPeer  flatmap.Map
 	cursors []cursor
-	// passed queues the numbers of the rows that a search for another channel went by.
-	passed map[envelope][]int64
+	// passed queues the rows that a search for another channel went by. They lie in held, whose places from free on are unused.
+	passed     map[envelope]passedQueue
+	held       []passedEnd
+	free       int32
+	mostPassed int
+	// joined is set once too many were passed. join then has the rest of the rank's matches.
+	joined bool
+	join   *join
 	// touched keeps touch from being optimised away.
 	touched analysis.Channel
 }
@@ -95,10 +91,28 @@ type envelope struct {
 	channel analysis.Channel
 }
 
+type passedQueue struct{ first, last int32 }
+
+// passedEnd is a link of a list, which ends at none.
+type passedEnd struct {
+	end  analysis.MessageEnd
+	next int32
+}
+
+const none = -1
+
+func newSide(s *analysis.Shard, ends table.Topic[analysis.MessageEnd], takenBy analysis.OpFlags) side {
+	// With its entry in the map, an end that was passed takes twice the room of its row. The two sides have one share.
+	return side{ws: s.WS, in: s.In, takenBy: takenBy, ends: ends.Table(s.In), mostPassed: min(table.RowsInShare[analysis.MessageEnd](s.WS)/4, math.MaxInt32)}
+}
+
 func (s *side) open(rank trace.Rank) {
+	if s.joined {
+		discard(s.join.matches)
+	}
 	s.ends.Open(int64(rank))
 	s.byPeer.Clear()
-	s.cursors, s.passed = s.cursors[:0], nil
+	s.rank, s.cursors, s.passed, s.held, s.free, s.joined = rank, s.cursors[:0], nil, s.held[:0], none, false
 	for block := range s.ends.Blocks() {
 		if peer := s.ends.Sender(block); block == 0 || peer != s.ends.Sender(block-1) {
 			s.byPeer.Put(peer, int64(len(s.cursors)))
@@ -109,34 +123,46 @@ func (s *side) open(rank trace.Rank) {
 	s.ends.Keep(2 * len(s.cursors))
 }
 
-func (s *side) next(peer trace.Rank, channel analysis.Channel) *analysis.MessageEnd {
+// next returns the other end of the operation with a number, or nil.
+func (s *side) next(number int64, wanted envelope) *analysis.MessageEnd {
+	if s.joined {
+		return s.join.take(number)
+	}
 	if len(s.passed) > 0 {
-		if end := s.takePassed(envelope{peer, channel}); end != nil {
+		if end := s.takePassed(wanted); end != nil {
 			return end
 		}
 	}
-	at := s.byPeer.Get(int64(peer))
+	at := s.byPeer.Get(int64(wanted.peer))
 	if at < 0 {
 		return nil
 	}
 	for c := &s.cursors[at]; c.block < c.endBlock; {
-		rows, block, row := s.ends.Block(c.block), c.block, c.row
+		rows, row := s.ends.Block(c.block), c.row
 		if row%touchRows == 0 {
 			s.touch(rows[row:])
 		}
 		if c.row++; c.row == len(rows) {
 			c.block, c.row = c.block+1, 0
 		}
-		if rows[row].Channel == channel {
+		if rows[row].Channel == wanted.channel {
 			return &rows[row]
 		}
-		if s.passed == nil {
-			s.passed = map[envelope][]int64{}
+		if s.free == none && len(s.held) == s.mostPassed {
+			s.startJoin(number)
+			return s.join.take(number)
 		}
-		key := envelope{peer, rows[row].Channel}
-		s.passed[key] = append(s.passed[key], s.ends.Start(block)+int64(row))
+		s.pass(wanted.peer, &rows[row])
 	}
 	return nil
+}
+
+func (s *side) startJoin(number int64) {
+	if s.join == nil {
+		s.join = newJoin(s.ws)
+	}
+	s.passed, s.held, s.joined = nil, nil, true
+	s.join.run(s, number)
 }
 
 const touchRows = 16
@@ -149,15 +175,37 @@ func (s *side) touch(rows []analysis.MessageEnd) {
 	}
 }
 
-func (s *side) takePassed(key envelope) *analysis.MessageEnd {
-	queue := s.passed[key]
-	switch len(queue) {
-	case 0:
-		return nil
-	case 1:
-		delete(s.passed, key)
-	default:
-		s.passed[key] = queue[1:]
+func (s *side) pass(peer trace.Rank, end *analysis.MessageEnd) {
+	at := s.free
+	if at == none {
+		at, s.held = int32(len(s.held)), append(s.held, passedEnd{})
+	} else {
+		s.free = s.held[at].next
 	}
-	return s.ends.At(queue[0])
+	if s.held[at] = (passedEnd{*end, none}); s.passed == nil {
+		s.passed = map[envelope]passedQueue{}
+	}
+	key := envelope{peer, end.Channel}
+	queue, waits := s.passed[key]
+	if waits {
+		s.held[queue.last].next = at
+	} else {
+		queue.first = at
+	}
+	s.passed[key] = passedQueue{queue.first, at}
+}
+
+func (s *side) takePassed(key envelope) *analysis.MessageEnd {
+	queue, waits := s.passed[key]
+	if !waits {
+		return nil
+	}
+	first := &s.held[queue.first]
+	if first.next == none {
+		delete(s.passed, key)
+	} else {
+		s.passed[key] = passedQueue{first.next, queue.last}
+	}
+	first.next, s.free = s.free, queue.first
+	return &first.end
 }

@@ -131,16 +131,16 @@ func (l *Lane) communicate(e *trace.Event) {
 	r.Kind, r.unit, r.Collective, r.Request, r.OtherEnd = e.Kind, l.unitOf[e.Kind], e.Collective, e.Request, call.collectiveBegin
 	r.Peer, r.Channel, r.Bytes, r.Received = e.Peer, analysis.ChannelOf(e.Comm, e.Tag), e.Bytes, e.Received
 	if l.scope.Holds(e.Time) {
-		switch node := &l.Paths.nodes[call.path]; e.Kind {
+		switch moved, path := l.Paths.transfersOf(call.path), l.Paths.ID(call.path); e.Kind {
 		case trace.Send, trace.SendStart:
-			node.sent += e.Bytes
-			l.sizes.add(node.shardPath, result.Sent, e.Comm, e.Bytes)
+			moved.sent += e.Bytes
+			l.sizes.add(path, result.Sent, e.Comm, e.Bytes)
 		case trace.Receive, trace.ReceiveDone:
-			node.received += e.Bytes
-			l.sizes.add(node.shardPath, result.Received, e.Comm, e.Bytes)
+			moved.received += e.Bytes
+			l.sizes.add(path, result.Received, e.Comm, e.Bytes)
 		case trace.CollectiveEnd, trace.CollectiveDone:
-			node.sent, node.received = node.sent+e.Bytes, node.received+e.Received
-			l.sizes.addCollective(node.shardPath, l.Rank, e)
+			moved.sent, moved.received = moved.sent+e.Bytes, moved.received+e.Received
+			l.sizes.addCollective(path, l.Rank, e)
 		}
 	}
 }
@@ -150,7 +150,7 @@ func (l *Lane) implyCollective(call *openCall, at trace.Ticks, collective trace.
 	if call.first >= 0 {
 		return false
 	}
-	l.addBoundary(call, at, collective, analysis.CallComm(l.Paths.nodes[call.path].region))
+	l.addBoundary(call, at, collective, analysis.CallComm(l.Paths.shared[l.Paths.ID(call.path)].region))
 	return true
 }
 

@@ -38,4 +38,4 @@ func (l *Lane) missRun() {
 func (e *Env) EndsAt(thread int64, at trace.Ticks) { e.ends[thread] = at }
 
 // Operates notes that the calls at a path are known to wait for something.
-func (e *Env) Operates(path analysis.LocalPath) { e.Paths.tree[e.Paths.ID(path)].Operates = true }
+func (e *Env) Operates(path analysis.LocalPath) { e.Paths.tree.Paths[e.Paths.ID(path)].Operates = true }

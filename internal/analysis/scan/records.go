@@ -47,9 +47,7 @@ type recordQueue struct {
 	main  trace.Lane
 	// threaded ranks are paired only once all their lanes' records are in order.
 	threaded bool
-	// paired is how many of the records have been seen by pair. requests holds the places of their starts.
-	paired   int64
-	requests trace.Requests[int64]
+	pairing
 	// bytes is the last message's size. Operations that have none repeat it, which takes no space.
 	bytes int64
 }
@@ -62,13 +60,13 @@ const sendModes = analysis.Synchronous | analysis.Buffered
 func newRecordQueue(s *analysis.Shard) *recordQueue {
 	return &recordQueue{
 		records: table.NewSpill[Record](s.WS), sorter: table.NewSorter[Record](s.WS),
-		out: analysis.Operations.Writer(s.Out, s.ToSelf()), units: []Unit{noUnit: nil}, lanes: s.Lanes,
+		out: analysis.Operations.Writer(s.Out, s.ToSelf()), units: []Unit{noUnit: nil}, lanes: s.Lanes, pairing: newPairing(s.WS),
 	}
 }
 
 func (q *recordQueue) startRank(rank trace.Rank, main trace.Lane, threads int) {
 	q.rank, q.main, q.threaded = rank, main, threads > 1
-	q.requests.Clear()
+	q.near.Clear()
 	q.out.Start(int64(rank))
 }
 
@@ -82,7 +80,7 @@ func (q *recordQueue) closeCall(call *openCall, at trace.Ticks, outermost bool) 
 	last.Length, last.Flags = at-call.enter, last.Flags|analysis.Closes
 	if outermost && !q.threaded {
 		q.pair()
-		if q.paired >= drainAt && q.requests.Len() == 0 {
+		if q.paired >= drainAt && q.near.Len() == 0 && !q.hasFar {
 			q.drain()
 		}
 	}
@@ -134,49 +132,15 @@ func (q *recordQueue) countsAtItsEnd(r *Record) bool {
 	return r.Kind == trace.Send && r.Flags.Has(analysis.Closes) && q.lanes.IsQueue(q.main+trace.Lane(r.Thread))
 }
 
-func (q *recordQueue) pair() {
-	for ; q.paired < q.records.Len(); q.paired++ {
-		switch r := q.records.Edit(q.paired); {
-		case r.Flags.Blocking():
-		case r.Flags.Has(analysis.Starts):
-			if r.Flags = r.Flags.WithSlot(q.requests.Start(r.Kind, r.Request, q.paired)); !r.Flags.Has(analysis.IsSend) {
-				// Only its completion says what it was, so it counts as dropped until then.
-				r.Flags &^= analysis.Starts
-			}
-		case r.Flags.Has(analysis.Completes):
-			q.complete(r)
-		}
-	}
-}
-
-func (q *recordQueue) complete(r *Record) {
-	at, slot, ending := q.requests.End(r.Kind, r.Request)
-	switch {
-	case ending == trace.Cancelled:
-		r.Flags &^= blocking
-		q.records.Edit(at).Flags &^= analysis.Starts
-	case ending == trace.Completed && r.Kind == trace.SendDone:
-		start := q.records.Edit(at)
-		start.Flags |= analysis.Finishes
-		mode, peer, bytes := start.Flags&sendModes, start.Peer, start.Bytes
-		r = q.records.Edit(q.paired) // Reading the start may have moved it.
-		r.Flags, r.Peer, r.Bytes = (r.Flags&^sendModes | mode).WithSlot(slot), peer, bytes
-	case ending == trace.Completed:
-		r.Flags = r.Flags.WithSlot(slot)
-		peer, channel, bytes, received, collective, end := r.Peer, r.Channel, r.Bytes, r.Received, r.Collective, r.Time
-		start := q.records.Edit(at)
-		start.Flags |= analysis.Starts | analysis.Finishes
-		start.Peer, start.Channel, start.Bytes, start.Received, start.Collective, start.OtherEnd = peer, channel, bytes, received, collective, end
-	case r.Kind == trace.ReceiveDone || r.Kind == trace.CollectiveDone:
-		r.Flags, r.OtherEnd = r.Flags|analysis.Starts|analysis.Finishes, r.Time
-	default:
-		r.Flags &^= blocking
-	}
-}
-
 func (q *recordQueue) drain() {
+	if q.hasFar {
+		q.pairFar()
+	}
 	for i := int64(0); i < q.records.Len(); {
 		records := q.records.From(i)
+		if q.hasFar {
+			q.settleFar(records, i)
+		}
 		for j := range records {
 			if records[j].Flags.Has(blocking | analysis.Closes | analysis.IsProbe) {
 				q.emit(&records[j])
@@ -185,7 +149,7 @@ func (q *recordQueue) drain() {
 		i += int64(len(records))
 	}
 	q.records.Reset()
-	q.paired = 0
+	q.restart()
 }
 
 func (q *recordQueue) emit(r *Record) {

@@ -7,7 +7,6 @@ import (
 
 	"longpole/internal/analysis"
 	"longpole/internal/metric"
-	"longpole/internal/result"
 	"longpole/internal/table"
 	"longpole/internal/trace"
 )
@@ -69,7 +68,7 @@ type Env struct {
 type Summary struct {
 	Events int64
 	// Tree is in the shard's own numbering.
-	Tree result.CallTree
+	Tree analysis.PackedTree
 	// RankInfos is in the order of the shard's ranks.
 	RankInfos []analysis.RankInfo
 	// Messages counts the sends with a known receiver, and Crossing those to another shard.
@@ -187,7 +186,7 @@ func (sc *scanner) scanRank(rank trace.Rank) error {
 	}
 	sc.locals.Start(int64(rank))
 	for i := range sc.Paths.nodes {
-		*sc.locals.Add() = sc.Paths.nodes[i].shardPath
+		*sc.locals.Add() = sc.Paths.ID(analysis.LocalPath(i))
 	}
 	return nil
 }
@@ -206,7 +205,7 @@ func (sc *scanner) scanStream(stream int) error {
 			break
 		}
 		sc.take(sc.batch[:n])
-		if len(sc.Paths.tree) > analysis.MaxPaths {
+		if len(sc.Paths.tree.Paths) > analysis.MaxPaths {
 			return TooManyPaths(sc.Shard.Defs)
 		}
 	}
@@ -276,17 +275,33 @@ func (sc *scanner) endLane() {
 	if !sc.Shard.Lanes.IsQueue(sc.Main + trace.Lane(sc.Thread)) {
 		sc.byLane = append(sc.byLane, sc.spentInRun())
 	}
+	sc.chargeProfile()
+}
+
+// chargeProfile moves the lane's profile to its cells.
+func (sc *scanner) chargeProfile() {
 	for i := range sc.Paths.nodes {
 		node := &sc.Paths.nodes[i]
-		at := analysis.CellAt(sc.Main+trace.Lane(sc.Thread), node.shardPath)
-		sc.Paths.tree[node.shardPath].Operates = sc.Paths.tree[node.shardPath].Operates || node.operates
+		at := analysis.CellAt(sc.Main+trace.Lane(sc.Thread), analysis.PathID(node.shardPath))
+		if node.operates {
+			sc.Paths.tree.Paths[node.shardPath].Operates = true
+		}
 		sc.AddTicks(at, metric.Time, node.time)
 		sc.Add(at, metric.Visits, node.visits)
-		sc.Add(at, metric.BytesSent, node.sent)
-		sc.Add(at, metric.BytesReceived, node.received)
-		sc.chargeFiles(at, node)
-		node.time, node.visits, node.sent, node.received = 0, 0, 0, 0
+		if node.fileDepth > 0 && !sc.classic {
+			sc.AddTicks(at, metric.IOTime, node.time)
+		}
+		if node.transfers > 0 {
+			moved := &sc.Paths.transfers[node.transfers-1]
+			sc.Add(at, metric.BytesSent, moved.sent)
+			sc.Add(at, metric.BytesReceived, moved.received)
+			sc.Add(at, metric.IOBytesRead, moved.read)
+			sc.Add(at, metric.IOBytesWritten, moved.written)
+			sc.Add(at, metric.IOOperations, moved.fileOperations)
+		}
+		node.time, node.visits, node.transfers = 0, 0, 0
 	}
+	sc.Paths.transfers = sc.Paths.transfers[:0]
 }
 
 // standInForMain lets a lane speak for a main one without records, as task runtimes leave it.

@@ -1,6 +1,7 @@
 package scan_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
@@ -8,7 +9,6 @@ import (
 	. "longpole/internal/analysis/analysistest" //nolint:revive // The tests read better.
 	"longpole/internal/analysis/scan"
 	"longpole/internal/metric"
-	"longpole/internal/result"
 	"longpole/internal/trace"
 )
 
@@ -38,13 +38,26 @@ func TestAWorkerContinuesTheCallPathOfItsFork(t *testing.T) {
 }
 
 func TestTreesMergeAlikeInAnyOrder(t *testing.T) {
-	node := func(parent int, name string) result.CallPath {
-		return result.CallPath{Parent: parent, Region: trace.Region{Name: name}}
+	defs := &trace.Definitions{Regions: []trace.Region{{Name: "main"}, {Name: "m"}}}
+	a := analysis.PackedTree{Paths: []analysis.PackedPath{{}, {Region: 1}, {Parent: 1, Region: -1, Operates: true}}, Others: []trace.Region{{Name: "z"}}}
+	b := analysis.PackedTree{
+		Paths:  []analysis.PackedPath{{}, {Region: 1}, {Parent: 1, Region: -2}, {Parent: 1, Region: 2}, {Parent: 1, Region: -1}},
+		Others: []trace.Region{{Name: "b"}, {Name: "z"}},
 	}
-	a, b := result.CallTree{{}, node(0, "main"), node(1, "z")}, result.CallTree{{}, node(0, "main"), node(1, "b"), node(1, "z")}
-	one, moved := scan.MergeTrees([]result.CallTree{a, b})
-	other, _ := scan.MergeTrees([]result.CallTree{b, a})
-	if !slices.Equal(one, b) || !slices.Equal(other, b) || !slices.Equal(moved[0], []analysis.PathID{0, 1, 3}) {
-		t.Errorf("the trees are %v and %v, and the first went to %v", one, other, moved[0])
+	for _, trees := range [][]analysis.PackedTree{{a, b}, {b, a}, {b, b, a, a}} {
+		merged, moved := scan.MergeTrees(defs, trees)
+		var got []string
+		tree := merged.Unpack(defs)
+		for path := range tree {
+			got = append(got, fmt.Sprint(tree.Names(path), tree[path].Operates))
+		}
+		if !slices.Equal(got, []string{"[] false", "[main] false", "[main b] false", "[main m] false", "[main z] true"}) {
+			t.Errorf("the tree is %q", got)
+		}
+		for i := range trees {
+			if want := map[int][]analysis.PathID{3: {0, 1, 4}, 5: {0, 1, 4, 3, 2}}[len(trees[i].Paths)]; !slices.Equal(moved[i], want) {
+				t.Errorf("tree %d went to %v, want %v", i, moved[i], want)
+			}
+		}
 	}
 }

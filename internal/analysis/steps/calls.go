@@ -93,7 +93,7 @@ func started(operations *table.Cursor[analysis.Op], row int64) *analysis.Op {
 }
 
 func (q *sequence) node(path analysis.LocalPath) *trace.Region {
-	return &q.shard.Tree[q.ids[path]].Region
+	return q.shard.Tree[q.ids[path]].Region
 }
 
 func (q *sequence) take(at analysis.PathChange, work trace.Ticks, op *analysis.Op) {

@@ -69,7 +69,7 @@ func sortIntoCrews(p *profile.Profile) (crews []*crew) {
 	// counted is the share of each call path's time that tells jobs apart. Start-up does not.
 	counted := make([]float64, len(p.Tree))
 	for path, communicates := range p.Tree.InCommunication() {
-		if node := &p.Tree[path]; !communicates && !node.Traits.Has(trace.SetUp|trace.Overhead) && analysis.UseOf(&node.Region, analysis.Work) != analysis.InThreads {
+		if node := &p.Tree[path]; !communicates && !node.Traits.Has(trace.SetUp|trace.Overhead) && analysis.UseOf(node.Region, analysis.Work) != analysis.InThreads {
 			counted[path] = 1 - p.ShareOutsideSteps(path)
 		}
 	}
@@ -165,7 +165,7 @@ func (c *crew) hasSlack(p *profile.Profile) bool {
 func (c *crew) inFiles(tree result.CallTree) (seconds float64) {
 	uses := make([]analysis.Use, len(tree))
 	for path := 1; path < len(tree); path++ {
-		if uses[path] = analysis.UseOf(&tree[path].Region, uses[tree[path].Parent]); uses[path] == analysis.InIO {
+		if uses[path] = analysis.UseOf(tree[path].Region, uses[tree[path].Parent]); uses[path] == analysis.InIO {
 			seconds += c.work[path]
 		}
 	}

@@ -12,16 +12,16 @@ import (
 )
 
 func function(parent int, name string) result.CallPath {
-	return result.CallPath{Parent: parent, Region: trace.Region{Name: name}}
+	return result.CallPath{Parent: parent, Region: &trace.Region{Name: name}}
 }
 
 func call(parent int, name string, line int) result.CallPath {
-	return result.CallPath{Parent: parent, Region: trace.Region{Name: name, File: "/src/halo.c", Line: line, Traits: trace.Communication, Code: trace.Code{CallSite: true}}}
+	return result.CallPath{Parent: parent, Region: &trace.Region{Name: name, File: "/src/halo.c", Line: line, Traits: trace.Communication, Code: trace.Code{CallSite: true}}}
 }
 
 func example() result.CallTree {
 	tree := result.CallTree{
-		{}, function(0, "main"),
+		function(0, ""), function(0, "main"),
 		function(1, "App::Output::write"), function(2, "deflate"), function(2, "format"), call(2, "MPI_File_write", 9),
 		function(1, "App::Output::write_restart"),
 		function(1, "solve"), call(7, "MPI_Wait", 41), call(7, "MPI_Wait", 76), function(7, "fft_x"), function(7, "fft_y"), function(11, "format"),
@@ -67,7 +67,7 @@ func TestASelectorMeansWhatItWasMadeFor(t *testing.T) {
 	names := []string{"f", "g", "F", "f > g", "self:f", "#1", "*", "f + g", "f at x.c:1", "", "\xff", "void f(int)", "(outside any region)", "f@0"}
 	for seed := range uint64(2000) {
 		random := rand.New(rand.NewPCG(seed, 1))
-		tree, chosen, idle := result.CallTree{{}}, []int{}, map[int]bool{}
+		tree, chosen, idle := result.NewCallTree(), []int{}, map[int]bool{}
 		for path := 1; path <= 1+int(seed%12); path++ {
 			parent := path - 1
 			for parent > 0 && random.IntN(2) == 0 {

@@ -120,7 +120,7 @@ func readGlobals(system files.System, path string, a *anchor) (*globals, error) 
 	}
 	for _, t := range []interface{ seal() }{
 		&g.threadLists, &g.attributeNames, &g.parameterNames, &g.handleComms, &g.windows,
-		&g.texts.spans, &g.nodeNames, &g.locationGroups, &g.locations, &g.regions,
+		&g.texts, &g.nodeNames, &g.locationGroups, &g.locations, &g.regions,
 		&g.contextRegions, &g.groups, &g.comms, &g.dimensionSizes, &g.topologies, &g.metrics,
 	} {
 		t.seal()

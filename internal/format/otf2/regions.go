@@ -2,6 +2,7 @@ package otf2
 
 import (
 	"encoding/json"
+	"hash/maphash"
 	"math"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"longpole/internal/format/gpu"
 	"longpole/internal/format/otf2/otf2write"
+	"longpole/internal/table/flatmap"
 	"longpole/internal/trace"
 )
 
@@ -19,12 +21,16 @@ const (
 	unknownName = "(undefined region)"
 )
 
+// impliedRegions counts those, and the one for regions without names.
+const impliedRegions = 4
+
 // regions numbers region names. First come the defined and the implied regions.
 // A program that is not named like one of those, or only like an MPI call, has the id len(list) + i, where
 // i is the index of the first string that gives its name.
 type regions struct {
 	list     []trace.Region
-	byKey    map[trace.RegionKey]trace.RegionID
+	byKey    flatmap.Index
+	seed     maphash.Seed
 	byID     table[trace.RegionID]
 	contexts table[uint32]
 	texts    texts
@@ -38,21 +44,13 @@ type regions struct {
 // newRegions without named keeps only the names of MPI calls.
 func newRegions(g *globals, named bool) *regions {
 	rs := &regions{
-		byKey:    make(map[trace.RegionKey]trace.RegionID, len(g.regions)),
+		list:     make([]trace.Region, 0, len(g.regions)+impliedRegions),
+		seed:     maphash.MakeSeed(),
 		byID:     make(table[trace.RegionID], len(g.regions)),
 		contexts: g.contextRegions,
 		texts:    g.texts,
 	}
-	// Each string is copied once, however many regions use it.
-	copies := map[uint32]string{}
-	text := func(id uint32) string {
-		s, ok := copies[id]
-		if !ok {
-			s = g.texts.get(id)
-			copies[id] = s
-		}
-		return s
-	}
+	text := g.texts.get
 	for i, r := range g.regions {
 		region := classify(text(r.value.name), r.value.paradigm, r.value.role)
 		rs.hasCalls = rs.hasCalls || region.Traits != 0 && !region.Traits.Has(trace.Init|trace.Finalize)
@@ -98,12 +96,16 @@ func isSourceFile(file string) bool {
 	return strings.ContainsAny(file, "./") && file[0] != '<'
 }
 
+func (rs *regions) find(key trace.RegionKey) (trace.RegionID, bool) {
+	id := rs.byKey.Find(maphash.Comparable(rs.seed, key), func(id int) bool { return rs.list[id].Key() == key })
+	return trace.RegionID(id), id >= 0
+}
+
 // add merges a region with any other of its key.
 func (rs *regions) add(r trace.Region) trace.RegionID {
-	id, ok := rs.byKey[r.Key()]
+	id, ok := rs.find(r.Key())
 	if !ok {
-		id = trace.RegionID(len(rs.list))
-		rs.byKey[r.Key()] = id
+		id = trace.RegionID(rs.byKey.Add(maphash.Comparable(rs.seed, r.Key())))
 		rs.list = append(rs.list, r)
 	}
 	merged := &rs.list[id]
@@ -137,7 +139,7 @@ func (rs *regions) program(text uint32) trace.RegionID {
 		return rs.unknown
 	}
 	name := rs.programName(s)
-	if id, ok := rs.byKey[trace.RegionKey{Name: name}]; ok && rs.list[id].Traits == 0 {
+	if id, ok := rs.find(trace.RegionKey{Name: name}); ok && rs.list[id].Traits == 0 {
 		return id
 	}
 	return rs.programs()[name]

@@ -2,6 +2,7 @@ package otf2
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -57,18 +58,28 @@ func (t table[T]) get(id uint32) (value T, ok bool) {
 	return value, ok
 }
 
-// texts holds the String definitions in one block, as most are never looked at.
+// texts holds the String definitions in one block, which the strings that it returns share.
 type texts struct {
 	spans table[span]
-	block []byte
+	// block takes the place of collected once that is whole.
+	collected []byte
+	block     string
 }
 
-type span struct{ from, to int }
+type span struct{ from, to uint32 }
 
 func (t *texts) define(c *cursor) {
-	id, from := c.c32(), len(t.block)
-	t.block = append(t.block, c.text()...)
-	t.spans.define(c, uint64(id), span{from, len(t.block)})
+	id, from, text := c.c32(), len(t.collected), c.text()
+	c.bad = c.bad || from+len(text) > math.MaxUint32
+	if !c.bad {
+		t.collected = append(t.collected, text...)
+	}
+	t.spans.define(c, uint64(id), span{uint32(from), uint32(len(t.collected))})
+}
+
+func (t *texts) seal() {
+	t.spans.seal()
+	t.spans, t.block, t.collected = slices.Clone(t.spans), string(t.collected), nil
 }
 
 // get returns "" for an id that is not defined.
@@ -77,4 +88,4 @@ func (t *texts) get(id uint32) string {
 	return t.text(s)
 }
 
-func (t *texts) text(s span) string { return string(t.block[s.from:s.to]) }
+func (t *texts) text(s span) string { return t.block[s.from:s.to] }

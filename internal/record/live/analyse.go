@@ -83,7 +83,7 @@ func (w *watcher) describe(p *profile.Profile, update *result.Update) {
 	communicates := analysis.InCommunication(p.Tree)
 	for _, peak := range p.OwnedPeaks(metric.CriticalPathImbalance) {
 		// A wait for another thread whose cause lies in another window stays on the path.
-		waits := analysis.UseOf(&p.Tree[peak.Path].Region, analysis.Work) == analysis.InThreads
+		waits := analysis.UseOf(p.Tree[peak.Path].Region, analysis.Work) == analysis.InThreads
 		if peak.Sum >= leastCause*update.Window.Runtime && !waits && !communicates[peak.Path] {
 			onPath := p.ByRank(profile.Selection{Metrics: []metric.ID{metric.CriticalPath}, Paths: p.Owned(peak.Path)})[0]
 			update.Cause = &result.Hotspot{

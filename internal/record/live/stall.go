@@ -81,9 +81,9 @@ func (w *watcher) group(long []longCall, a *awaited, now trace.Ticks) (groups []
 		reasons, partial := a.reasons(c), len(c.Awaits) == journal.MaxAwaits
 		key, seconds := fmt.Sprint(c.Region, c.Path, reasons, partial), w.defs.Seconds(now-c.Entered)
 		if _, known := index[key]; !known {
-			tree := result.CallTree{{}}
+			tree := result.NewCallTree()
 			for parent, region := range append(slices.Clip(c.Path), c.Region) {
-				tree = append(tree, result.CallPath{Parent: parent, Region: w.source.Region(region)})
+				tree = append(tree, result.CallPath{Parent: parent, Region: new(w.source.Region(region))})
 			}
 			g := group{result.Blocked{Place: tree.Place(len(tree) - 1), Seconds: seconds}, a.needed(c, reasons), partial}
 			g.For, g.Any = a.ranks(c.rank, reasons)

@@ -18,10 +18,13 @@ type slot struct {
 	stored int64
 }
 
-const minSlots = 64
+const (
+	minSlots = 64
+	golden   = 0x9e3779b97f4a7c15
+)
 
 // home is a key's first slot: the top bits of its product with the golden ratio, which all its bits affect.
-func (m *Map) home(key int64) uint64 { return uint64(key) * 0x9e3779b97f4a7c15 >> (m.shift & 63) }
+func (m *Map) home(key int64) uint64 { return uint64(key) * golden >> (m.shift & 63) }
 
 // Len is the number of keys.
 func (m *Map) Len() int { return m.count }

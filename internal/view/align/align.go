@@ -31,7 +31,7 @@ type node struct{ run, path int }
 // Unite matches call paths by their regions' names. The sites of one call under one caller are matched
 // by their order in the source, as an edit moves lines. If a run does not know them apart, they are one.
 func Unite(runs []Run) *Union {
-	u := &Union{Tree: result.CallTree{{}}}
+	u := &Union{Tree: result.NewCallTree()}
 	children, members := make([][][]int, len(runs)), [][]node{nil}
 	for i, run := range runs {
 		u.Paths, children[i] = append(u.Paths, make([]int, len(run.Tree))), make([][]int, max(1, len(run.Tree)))
@@ -49,7 +49,7 @@ func Unite(runs []Run) *Union {
 		for _, m := range members[parent] {
 			for _, p := range children[m.run][m.path] {
 				if p != runs[m.run].Program {
-					callees = append(callees, newCallee(node{m.run, p}, &runs[m.run].Tree[p].Region))
+					callees = append(callees, newCallee(node{m.run, p}, runs[m.run].Tree[p].Region))
 				}
 			}
 		}
@@ -58,7 +58,7 @@ func Unite(runs []Run) *Union {
 			for _, c := range group {
 				nodes, u.Paths[c.run][c.path] = append(nodes, c.node), len(u.Tree)
 			}
-			u.Tree, members = append(u.Tree, result.CallPath{Parent: parent, Region: shown(group)}), append(members, nodes)
+			u.Tree, members = append(u.Tree, result.CallPath{Parent: parent, Region: new(shown(group))}), append(members, nodes)
 		}
 	}
 	return u

@@ -12,7 +12,7 @@ import (
 
 // run has a main that makes some calls, written "name,file,line" if their site is known.
 func run(calls string) Run {
-	tree := result.CallTree{{}, {Region: trace.Region{Name: "main"}}}
+	tree := result.CallTree{{Region: &trace.Region{}}, {Region: &trace.Region{Name: "main"}}}
 	for call := range strings.FieldsSeq(calls) {
 		fields := strings.Split(call, ",")
 		region := trace.Region{Name: fields[0]}
@@ -20,7 +20,7 @@ func run(calls string) Run {
 			region.CallSite, region.File = true, fields[1]
 			region.Line, _ = strconv.Atoi(fields[2])
 		}
-		tree = append(tree, result.CallPath{Parent: 1, Region: region})
+		tree = append(tree, result.CallPath{Parent: 1, Region: &region})
 	}
 	return Run{Tree: tree}
 }

@@ -17,13 +17,13 @@ import (
 func profile(ranks int, seconds map[string]float64, findings ...result.Finding) *Profile {
 	p := &Profile{
 		Summary: &result.Summary{Job: "job", Trace: "/runs/heat/traces.otf2", Ranks: ranks, Totals: map[string]float64{}, Findings: findings},
-		Tree:    result.CallTree{{}},
+		Tree:    result.NewCallTree(),
 		Totals:  map[metric.ID][]result.Total{},
 	}
 	for _, path := range slices.Sorted(maps.Keys(seconds)) {
 		node := 0
 		for name := range strings.SplitSeq(path, "/") {
-			callee := result.CallPath{Parent: node, Region: trace.Region{Name: name}}
+			callee := result.CallPath{Parent: node, Region: &trace.Region{Name: name}}
 			if node = slices.Index(p.Tree, callee); node < 0 {
 				node, p.Tree = len(p.Tree), append(p.Tree, callee)
 			}

@@ -126,7 +126,7 @@ func TestCallSitesStayApartWhenLinesMove(t *testing.T) {
 	run := func(shift int, first, second float64) *Profile {
 		p := profile(1, map[string]float64{"main/MPI_1": first, "main/MPI_2": second})
 		for i, line := range []int{413, 476} {
-			p.Tree[2+i].Region = trace.Region{Name: "MPI_Waitall", File: "halo.c", Line: line + shift, Code: trace.Code{CallSite: true}}
+			p.Tree[2+i].Region = &trace.Region{Name: "MPI_Waitall", File: "halo.c", Line: line + shift, Code: trace.Code{CallSite: true}}
 			p.Summary.Findings = append(p.Summary.Findings, result.Finding{Kind: "late-receiver", Place: p.Tree.Place(2 + i), Gain: []float64{first, second}[i]})
 		}
 		return p

@@ -93,7 +93,7 @@ func (w *cubeWriter) defineMetrics(out *bufio.Writer, metrics []cubeMetric) {
 func (w *cubeWriter) defineProgram(out *bufio.Writer) {
 	ids, regionOf := map[trace.Region]int{}, make([]int, len(w.tree))
 	for path := w.root; path < int64(len(w.tree)); path++ {
-		region := w.tree[path].Region
+		region := *w.tree[path].Region
 		if path == 0 {
 			region = trace.Region{Name: outside}
 		}

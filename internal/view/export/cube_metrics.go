@@ -169,7 +169,7 @@ func (p *profile) activities() ([]activity, error) {
 		case node.Paradigm == trace.Flush:
 			classes[path] = flushing
 		case node.Traits.Has(trace.Communication):
-			classes[path] = activityOf(node.Region)
+			classes[path] = activityOf(*node.Region)
 		default:
 			classes[path] = classes[node.Parent]
 		}

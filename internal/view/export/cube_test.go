@@ -195,6 +195,6 @@ func TestCubeRefusesAHugeMatrix(t *testing.T) {
 	for rank := range defs.Processes {
 		defs.Processes[rank].Threads = 1
 	}
-	check(t, errors.Join(result.WriteCallTree(s, make(result.CallTree, 10_000)), result.WriteSystem(s, defs)))
+	check(t, errors.Join(result.WriteCallTree(s, slices.Repeat(result.NewCallTree(), 10_000)), result.WriteSystem(s, defs)))
 	wantRefusal(t, Job{Summary: &result.Summary{Ranks: 65536}, Tables: s}, "cube", "the limit is 4")
 }

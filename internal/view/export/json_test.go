@@ -31,9 +31,9 @@ func stored(t testing.TB, callees []string, cells map[metric.ID][]result.Cell) (
 	store, err := storage.Open(t.Context(), t.TempDir(), zap.NewNop())
 	check(t, err)
 	t.Cleanup(func() { check(t, store.Close()) })
-	tree := result.CallTree{{}, {Region: trace.Region{Name: "main"}}}
+	tree := result.CallTree{{Region: &trace.Region{}}, {Region: &trace.Region{Name: "main"}}}
 	for _, name := range callees {
-		tree = append(tree, result.CallPath{Parent: 1, Region: trace.Region{Name: name}})
+		tree = append(tree, result.CallPath{Parent: 1, Region: &trace.Region{Name: name}})
 	}
 	summary := &result.Summary{Job: "job1", Ranks: 4, Events: 99, Totals: map[string]float64{metric.LoadBalance: 0.5}}
 	check(t, store.Commit(t.Context(), summary, func(w result.PageWriter) error {

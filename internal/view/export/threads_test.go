@@ -42,7 +42,7 @@ func TestAGraphTakesEachWaitFromItsOwnThread(t *testing.T) {
 	}
 	check(t, store.Commit(t.Context(), summary, func(w result.PageWriter) error {
 		return errors.Join(
-			result.WriteCallTree(w, result.CallTree{{}, {Region: trace.Region{Name: "main"}}}),
+			result.WriteCallTree(w, result.CallTree{{Region: &trace.Region{}}, {Region: &trace.Region{Name: "main"}}}),
 			putRows(w, result.WaitTable(0), overlappingWaits...),
 			putRows(w, result.StintTable(0), stint(0, 0, 40), stint(0, 1, 10), stint(1, 2, 0)),
 			putRows(w, result.PassageTable(0), result.Passage{From: 1, To: 1, Path: 1, Value: 40}, result.Passage{Rank: 1, From: 1, To: 1, Path: 1, Value: 10}))

@@ -174,7 +174,7 @@ func (b *builder) readTree() (err error) {
 		}
 		if byKey[node.Key()] == 0 {
 			byKey[node.Key()] = len(b.Functions)
-			b.Functions = append(b.Functions, Function{Code: codeOf(&node.Region)})
+			b.Functions = append(b.Functions, Function{Code: codeOf(node.Region)})
 			for _, l := range node.Lines.All() {
 				f := &b.Functions[len(b.Functions)-1]
 				f.Lines = append(f.Lines, Line{Line: l.Line, Share: l.Share})
@@ -319,7 +319,7 @@ func (b *builder) listTree() {
 	}
 	parent, depth := -1, 0
 	b.walk(children, func(path int) {
-		b.Tree = append(b.Tree, Node{parent, depth, codeOf(&b.tree[path].Region), b.nodes[path]})
+		b.Tree = append(b.Tree, Node{parent, depth, codeOf(b.tree[path].Region), b.nodes[path]})
 		parent, depth = len(b.Tree)-1, depth+1
 	}, func(int) { parent, depth = b.Tree[parent].Parent, depth-1 })
 	if b.nodes[0].ran() {

@@ -87,7 +87,7 @@ func readBlock[T any](r *reading, b *block, rows []T) []T {
 }
 
 func (r *reading) answer() *Detail {
-	d := &Detail{Tree: result.CallTree{{}}, AllCalls: r.MaxCalls > 0}
+	d := &Detail{Tree: result.NewCallTree(), AllCalls: r.MaxCalls > 0}
 	children, scale := map[child]int{}, newScale(r.From, r.To, r.Columns)
 	var ofQueues []int32
 	for row, t := range r.tracks {

@@ -26,8 +26,8 @@ const (
 )
 
 var threadedTree = result.CallTree{
-	{}, {Region: trace.Region{Name: "main"}}, {Parent: inMain, Region: trace.Region{Name: "solve"}},
-	{Parent: inSolve, Region: trace.Region{Name: "on_master"}}, {Parent: inSolve, Region: trace.Region{Name: "on_worker"}},
+	{Region: &trace.Region{}}, {Region: &trace.Region{Name: "main"}}, {Parent: inMain, Region: &trace.Region{Name: "solve"}},
+	{Parent: inSolve, Region: &trace.Region{Name: "on_master"}}, {Parent: inSolve, Region: &trace.Region{Name: "on_worker"}},
 }
 
 // threadedJob has the given waits. Rank 0 forks a team in solve at time 10, whose master works until 80. Its worker works from start until 50.
@@ -41,7 +41,7 @@ func threadedJob(t *testing.T, start trace.Ticks, waits ...result.Wait) (*timeli
 	begin, end := trace.Event{Time: 10, Kind: trace.TeamBegin, Tag: 2}, trace.Event{Time: 90, Kind: trace.TeamEnd}
 	path := must(otf2write.Whole{
 		Definitions: &trace.Definitions{TicksPerSecond: 1, Processes: []trace.Process{{Threads: 2}, {Threads: 1}, {Threads: 1}}, Nodes: []string{"node"}},
-		Region:      func(id trace.RegionID) trace.Region { return threadedTree[id].Region },
+		Region:      func(id trace.RegionID) trace.Region { return *threadedTree[id].Region },
 		Events: [][][]trace.Event{
 			{
 				{enter(0, inMain), enter(10, inSolve), begin, enter(10, onMaster), leave(80, onMaster), end, leave(100, inMain)},

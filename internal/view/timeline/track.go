@@ -89,7 +89,7 @@ type frame struct {
 }
 
 func (r *recorder) record(ctx context.Context, id trackID, shift trace.Shift) (*track, error) {
-	r.track, r.open, r.err = &track{tree: result.CallTree{{}}, shift: shift, thread: id.thread}, nil, nil
+	r.track, r.open, r.err = &track{tree: result.NewCallTree(), shift: shift, thread: id.thread}, nil, nil
 	r.changes, r.bases = r.changes[:0], map[uint64][]int64{}
 	r.children.Clear()
 	r.launches.Clear()
@@ -212,7 +212,7 @@ func (r *recorder) enter(e *trace.Event) {
 		}
 		id := region.Key()
 		region = trace.Region{Name: id.Name, File: id.File, Line: id.Line, Code: trace.Code{CallSite: region.CallSite}}
-		r.track.tree = append(r.track.tree, result.CallPath{Parent: int(parent), Region: region})
+		r.track.tree = append(r.track.tree, result.CallPath{Parent: int(parent), Region: &region})
 	}
 	r.change(e.Time, path)
 	r.stack.Enter(e.Region, frame{path: path, enter: e.Time})

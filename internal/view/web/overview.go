@@ -127,7 +127,7 @@ func (r *run) spending() ([]slice, error) {
 	partOf, uses := make([]int, len(r.Tree)), make([]analysis.Use, len(r.Tree))
 	for path := 1; path < len(r.Tree); path++ {
 		node := &r.Tree[path]
-		switch uses[path] = analysis.UseOf(&node.Region, uses[node.Parent]); {
+		switch uses[path] = analysis.UseOf(node.Region, uses[node.Parent]); {
 		case partOf[node.Parent] == ends || node.Traits.Has(trace.Init|trace.Finalize):
 			partOf[path] = ends
 		case uses[path] == analysis.InIO:

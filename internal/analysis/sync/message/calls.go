@@ -84,19 +84,16 @@ func (r *resolver) close(op *analysis.Op) {
 
 // request takes a request of another kind, and lets the call that completes it wait for what that kind has offered.
 func (r *resolver) request(number int64, op *analysis.Op) {
-	offer := analysis.Offer{Metric: metric.None}
+	var offer *analysis.Offer
 	if !op.Flags.Has(analysis.Starts) {
-		offer = r.offered[op.Flags.Slot()]
+		offer = r.offered.Complete(op)
 	} else if next := r.offers.Peek(); next != nil && next.Order == analysis.KeyOf(r.main, number) {
-		offer = *next
+		offer = next
 		r.offers.Next()
 	}
 	if !op.Flags.Has(analysis.Completes) {
-		for op.Flags.Slot() >= len(r.offered) {
-			r.offered = append(r.offered, analysis.Offer{})
-		}
-		r.offered[op.Flags.Slot()] = offer
-	} else if offer.Metric != metric.None && !op.Flags.Has(analysis.Polls) {
+		r.offered.Start(op, offer)
+	} else if offer != nil && offer.Metric != metric.None && !op.Flags.Has(analysis.Polls) {
 		c, rank := r.callOf(op), r.shard.Lanes.Rank(offer.Cause.Lane())
 		if length := c.waitUntil(offer.Time); c.offered.losesTo(length, rank) {
 			c.offered = candidate{length: length, metric: offer.Metric, number: number, causeRank: rank, cause: offer.Cause, causeCall: offer.CauseCall}

@@ -42,8 +42,8 @@ type resolver struct {
 	paths []analysis.PathID
 	// open holds the calls with operations still to come, and probes the closed ones that await their receive.
 	open, probes []call
-	// offered holds, by slot, the offer of each request in progress. Its Metric is metric.None if there is none.
-	offered []analysis.Offer
+	// offered holds the offer of each request in progress.
+	offered analysis.Pending[analysis.Offer]
 	// inOrder holds, by thread, the late senders not yet known to be in the wrong order.
 	inOrder []*table.Spill[lateSender]
 }
@@ -53,8 +53,9 @@ func Resolve(s *analysis.Shard, overhead trace.Ticks) Summary {
 	r := &resolver{
 		Recorder: analysis.NewRecorder(s), shard: s, clocks: clocks.NewChecker(s.Defs), overhead: overhead,
 		dependencies: analysis.OwnDependencies.Writer(s.Out, s.ToSelf()), offers: analysis.Offers.Sorted(s.In),
+		offered: analysis.NewPending[analysis.Offer](s.WS),
 	}
-	matcher := match.New(s.In)
+	matcher := match.New(s)
 	for _, rank := range s.Ranks {
 		r.rank, r.main, r.paths = rank, s.Lanes.Main(rank), r.paths[:0]
 		analysis.LocalPaths.EachBlock(s.In, int64(rank), func(paths []analysis.PathID) { r.paths = append(r.paths, paths...) })
