@@ -29,8 +29,8 @@ func (r *run) checkScanned() error {
 		return whatif.Unknown(r.Scope.Phase, entered, r.Defs.Path)
 	}
 	last := -2 * analysis.WholeRun.To
-	for _, f := range r.RankInfos {
-		last = max(last, f.Last)
+	for rank := range r.RankInfos {
+		last = max(last, r.RankInfos[rank].Last)
 	}
 	if r.request.Window != nil && r.Scope.From >= last {
 		return fmt.Errorf("the window starts at %s, but %s ends at %s", text.Seconds(r.request.Window.From), r.Defs.Path, text.Seconds(r.Defs.Seconds(last)))

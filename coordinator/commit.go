@@ -4,14 +4,13 @@ import (
 	"context"
 
 	"longpole/internal/analysis"
-	"longpole/internal/analysis/critpath"
 	"longpole/internal/analysis/overview"
 	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/steps"
-	"longpole/internal/metric"
 	"longpole/internal/pipeline"
 	"longpole/internal/result"
 	"longpole/internal/table"
+	"longpole/internal/trace"
 	"longpole/internal/view/lanes"
 )
 
@@ -26,23 +25,12 @@ func (r *run) commit(ctx context.Context, p *profile.Profile) error {
 	})
 }
 
+// writeTables copies the pages that tasks have built, and adds the small tables.
 func (r *run) writeTables(s *analysis.Shard, p *profile.Profile, pages result.PageWriter) error {
+	analysis.CopyPages(s, pages)
 	table.Check(result.WriteCallTree(pages, p.Tree))
-	table.Check(writeCells(pages, p))
 	table.Check(result.WriteShifts(pages, r.Shifts))
-	writeZoned(s, analysis.Waits, pages, result.WaitTable, result.WaitZoneTable, func(w *analysis.Wait) (result.Wait, bool) {
-		return result.Wait{
-			Rank: s.Lanes.Rank(w.Lane), Thread: s.Lanes.Thread(w.Lane), Cause: s.Lanes.Rank(w.Cause), CauseThread: s.Lanes.Thread(w.Cause),
-			Start: w.Start, Length: w.Length, Metric: w.Metric, Path: int64(w.Path),
-		}, w.Metric != metric.None
-	})
-	writeZoned(s, analysis.Segments, pages, result.SegmentTable, result.SegmentZoneTable, func(on *analysis.Segment) (result.Segment, bool) {
-		return result.Segment{Rank: s.Lanes.Rank(on.Lane), Thread: s.Lanes.Thread(on.Lane), From: on.From, To: on.To}, true
-	})
-	writeRows(s, analysis.Edges, pages, result.EdgeTable, func(e *analysis.Edge) result.Edge { return result.Edge(*e) })
-	writeRows(s, critpath.Stints, pages, result.StintTable, func(s *result.Stint) result.Stint { return *s })
-	writeRows(s, critpath.Passages, pages, result.PassageTable, func(p *result.Passage) result.Passage { return *p })
-	table.Check(r.writeSizes(s, pages))
+	table.Check(result.WriteCommunicators(pages, r.communicators()))
 	table.Check(writeMemory(pages, p))
 	if r.summary.Steps != nil {
 		table.Check(steps.Store(s, pages))
@@ -50,62 +38,24 @@ func (r *run) writeTables(s *analysis.Shard, p *profile.Profile, pages result.Pa
 	table.Check(result.WriteSystem(pages, r.Defs))
 	table.Check(lanes.Write(pages, r.Defs.Processes))
 	table.Check(overview.Store(s, overview.Plan(r.RankInfos, r.ShardOf), pages))
-	return writeTotals(pages, p)
+	return p.Store(pages)
 }
 
-func writeCells(pages result.PageWriter, p *profile.Profile) error {
-	var tables [metric.Count]*result.RowWriter[result.Cell]
-	for m := range metric.All {
-		tables[m] = result.NewRowWriter[result.Cell](pages, result.CellTable(m.Name()))
-	}
-	p.Each(func(m metric.ID, cell result.Cell) {
-		if p.Shown(m, int(cell.Path)) {
-			tables[m].Add(cell)
+func (r *run) communicators() (comms []result.Communicator) {
+	for _, id := range r.Comms {
+		comm := result.Communicator{ID: int64(id), Name: r.Defs.Comms[id].Name}
+		if group := r.Defs.Comms[id].Everyone(); group != trace.NoGroup {
+			comm.Ranks = len(r.Defs.Groups[group].Members)
 		}
-	})
-	for m := range metric.All {
-		if err := tables[m].Close(); err != nil {
-			return err
-		}
+		comms = append(comms, comm)
 	}
-	return nil
+	return comms
 }
 
-func writeTotals(pages result.PageWriter, p *profile.Profile) error {
-	for m := range metric.All {
-		totals := result.NewRowWriter[result.Total](pages, result.TotalTable(m.Name()))
-		for path := range p.Tree {
-			if total := p.At(m, path); total.Sum > 0 && p.Shown(m, path) {
-				totals.Add(total)
-			}
-		}
-		if err := totals.Close(); err != nil {
-			return err
-		}
+func writeMemory(pages result.PageWriter, p *profile.Profile) error {
+	out := result.NewRowWriter[result.RankMemory](pages, result.MemoryTable)
+	for _, rank := range p.PeakMemory() {
+		out.Add(rank)
 	}
-	return nil
-}
-
-// writeRows stores each shard's rows of a topic as a table of that shard.
-func writeRows[T, Stored any](s *analysis.Shard, topic table.Topic[T], pages result.PageWriter, name func(shard int) string, convert func(*T) Stored) {
-	for shard := range s.Count {
-		out := result.NewRowWriter[Stored](pages, name(shard))
-		topic.Each(s.In, int64(shard), func(row *T) { out.Add(convert(row)) })
-		table.Check(out.Close())
-	}
-}
-
-// writeZoned also stores the zones by which a timeline finds the rows.
-func writeZoned[T any, Stored result.Spanning](s *analysis.Shard, topic table.Topic[T], pages result.PageWriter, name func(shard int) string, zoneTable string, convert func(*T) (_ Stored, kept bool)) {
-	zones := result.NewRowWriter[result.Zone](pages, zoneTable)
-	for shard := range s.Count {
-		out := result.NewZonedWriter[Stored](pages, name(shard), shard, zones)
-		topic.Each(s.In, int64(shard), func(row *T) {
-			if stored, kept := convert(row); kept {
-				out.Add(stored)
-			}
-		})
-		table.Check(out.Close())
-	}
-	table.Check(zones.Close())
+	return out.Close()
 }

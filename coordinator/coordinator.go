@@ -94,7 +94,7 @@ func (r *run) do(ctx context.Context) error {
 	if err := r.keepToSteps(ctx); err != nil {
 		return err
 	}
-	if r.request.WhatIf == nil {
+	if r.Stores = r.request.WhatIf == nil; r.Stores {
 		if err := r.Explain(ctx, r.RankInfos); err != nil {
 			return err
 		}
@@ -126,6 +126,9 @@ func (r *run) conclude(ctx context.Context, p *profile.Profile) error {
 		if err := r.Timed(&pipeline.Diagnose, func() error { return r.predict(ctx, p) }); err != nil {
 			return err
 		}
+		if err := r.listHotspots(p); err != nil {
+			return err
+		}
 		r.summary.Stages = r.Costs()
 		return r.config.Commit(ctx, r.summary, func(result.PageWriter) error { return nil })
 	}
@@ -133,6 +136,9 @@ func (r *run) conclude(ctx context.Context, p *profile.Profile) error {
 		return err
 	}
 	if err := r.Timed(&pipeline.Diagnose, func() error { return r.diagnose(ctx, p) }); err != nil {
+		return err
+	}
+	if err := r.listHotspots(p); err != nil {
 		return err
 	}
 	if err := r.measure(ctx); err != nil {

@@ -43,9 +43,9 @@ func (l *stageLauncher) withShape(use func(*diagnosis.Shape) error) error {
 		edges = structure.ScopedEdges
 	}
 	return l.run.Central(l.ctx, &pipeline.Diagnose, func(s *analysis.Shard) error {
-		shape, err := diagnosis.Recognise(l.profile, func(visit func(*analysis.Edge)) {
+		shape, err := diagnosis.Recognise(l.profile, func(visit func([]analysis.Edge)) {
 			for shard := range s.Count {
-				edges.Each(s.In, int64(shard), visit)
+				edges.EachBlock(s.In, int64(shard), visit)
 			}
 		}, l)
 		if err != nil {

@@ -11,13 +11,14 @@ import (
 	"longpole/internal/analysis/profile"
 	"longpole/internal/job"
 	"longpole/internal/metric"
+	"longpole/internal/pipeline"
 	"longpole/internal/result"
 	"longpole/internal/text"
 	"longpole/internal/trace"
 	"longpole/internal/trace/mpi"
 )
 
-// summarise fills in all of the summary that needs no replay.
+// summarise fills in all of the summary that needs no replay, but for its hotspots.
 func (r *run) summarise(p *profile.Profile) {
 	s := r.summary
 	r.identify()
@@ -41,7 +42,6 @@ func (r *run) summarise(p *profile.Profile) {
 		}
 	}
 	s.Runtime, s.Totals, s.NotAnalysed = p.Runtime(), p.Totals(), p.NotAnalysed()
-	s.Waits, s.Causes, s.CriticalPath = p.Hotspots()
 	s.Teams, s.Outside, s.Cores, s.Unexplained = p.Teams(), p.Outside(), p.Cores(), p.Unexplained()
 	s.PeakMemory, s.UsefulCounts, s.GPUs = result.SumUpMemory(p.PeakMemory()), p.UsefulCounts(), p.GPUs()
 	s.NearCritical, s.Findings = []result.GainCurve{}, []result.Finding{}
@@ -50,6 +50,14 @@ func (r *run) summarise(p *profile.Profile) {
 	r.warnUnfinished()
 	r.warnUnmatched(p)
 	r.warnClocks()
+}
+
+// listHotspots comes after the replay, which needs the memory: each of thirty lists may hold every rank.
+func (r *run) listHotspots(p *profile.Profile) error {
+	return r.Timed(&pipeline.Summarise, func() error {
+		r.summary.Waits, r.summary.Causes, r.summary.CriticalPath = p.Hotspots()
+		return nil
+	})
 }
 
 // identify takes the run's command and name from the trace, which anyone may have written.
@@ -92,8 +100,8 @@ func damageWarnings(damage []trace.Damage) []result.Warning {
 
 func (r *run) warnUnfinished() {
 	var ranks []int
-	for rank, f := range r.RankInfos {
-		if f.Initialises && !f.Finalizes {
+	for rank := range r.RankInfos {
+		if f := &r.RankInfos[rank]; f.Initialises && !f.Finalizes {
 			ranks = append(ranks, rank)
 		}
 	}

@@ -56,6 +56,10 @@ func detach(original *result.Summary) *result.Summary {
 			s.NearCritical[i].TakesOver = new(*curve.TakesOver)
 		}
 	}
+	if s.Teams != nil {
+		s.Teams = new(*s.Teams)
+		s.Teams.Losses = slices.Clone(s.Teams.Losses)
+	}
 	if s.Prediction != nil {
 		s.Prediction = new(*s.Prediction)
 		s.PredictedPath = slices.Clone(s.PredictedPath)
@@ -86,6 +90,11 @@ func rankLists(s *result.Summary) []*[]int {
 	lists = append(lists, &s.Unrecorded)
 	for i := range s.Structure.Groups {
 		lists = append(lists, &s.Structure.Groups[i].Ranks)
+	}
+	if s.Teams != nil {
+		for i := range s.Teams.Losses {
+			lists = append(lists, &s.Teams.Losses[i].Ranks)
+		}
 	}
 	return lists
 }

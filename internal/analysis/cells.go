@@ -73,14 +73,12 @@ func (k CellKey) Path() PathID { return PathID(k>>pathShift) & (MaxPaths - 1) }
 // Metric is the key's metric.
 func (k CellKey) Metric() metric.ID { return metric.ID(k & metricMask) }
 
-// The tables of cells.
+// The tables of charges.
 const (
 	// ShardCharges has the numbering of call paths of each cell's own shard, and Charges the job's.
-	// Tally drops those of the first that are outside the phase.
+	// Cells drops those of the first that are outside the phase.
 	ShardCharges table.Topic[Cell] = "shard charges"
 	Charges      table.Topic[Cell] = "charges"
-	// Cells is central, by rank.
-	Cells table.Topic[Cell] = "cells"
 )
 
 // Cell is a value in ticks, bytes or occurrences.
@@ -143,8 +141,17 @@ func (l *Ledger) Flush() {
 	l.index.Clear()
 }
 
-// Tally adds up all the charges to the shard's ranks, and writes each rank's Cells.
-func Tally(s *Shard) {
+// CellReads is the topics that Cells reads.
+var CellReads = table.Topics{Charges, ShardCharges}
+
+// Cells adds up all the charges to a shard's ranks.
+type Cells struct {
+	lanes   *trace.Lanes
+	charges *table.Sorter[Cell]
+}
+
+// NewCells reads the charges.
+func NewCells(s *Shard) Cells {
 	charges := table.NewSorter[Cell](s.WS)
 	Charges.Each(s.In, 0, func(c *Cell) { *charges.Add() = *c })
 	ShardCharges.Each(s.In, 0, func(c *Cell) {
@@ -153,17 +160,16 @@ func Tally(s *Shard) {
 			*charges.Add() = Cell{key.Of(c.Key.Metric()), c.Amount}
 		}
 	})
-	out := Cells.Writer(s.Out, table.Address{Shard: Central})
-	var last *Cell
-	charges.Drain(func(c *Cell) {
-		if last != nil && last.Key == c.Key {
-			last.Add(c.Amount)
-		} else {
-			if rank := s.Lanes.Rank(c.Key.Lane()); last == nil || s.Lanes.Rank(last.Key.Lane()) != rank {
-				out.Start(int64(rank))
-			}
-			last = out.Add()
-			*last = *c
+	return Cells{s.Lanes, charges}
+}
+
+// Each visits a rank's cells in the order of their keys. Call it for each of the shard's ranks in turn.
+func (c Cells) Each(rank trace.Rank, visit func(*Cell)) {
+	var sum Cell
+	for next := c.charges.Peek(); next != nil && c.lanes.Rank(next.Key.Lane()) == rank; visit(&sum) {
+		for sum = (Cell{Key: next.Key}); next != nil && next.Key == sum.Key; next = c.charges.Peek() {
+			sum.Add(next.Amount)
+			c.charges.Next()
 		}
-	})
+	}
 }

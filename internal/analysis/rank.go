@@ -1,19 +1,27 @@
 package analysis
 
-import "longpole/internal/trace"
+import (
+	"longpole/internal/table"
+	"longpole/internal/trace"
+)
+
+// RankInfos is central, by shard, and has a row for each of its ranks.
+const RankInfos table.Topic[RankInfo] = "rank infos"
 
 // RankInfo is what the coordinator learns of a rank's thread 0.
 type RankInfo struct {
 	// Recorded is false for a thread without records. The times are then all 0, unless WorkersOnly is set:
 	// then they span the rank's other threads, and Useful is that of the busiest.
-	Recorded, WorkersOnly bool
+	Recorded, WorkersOnly  bool
+	Initialises, Finalizes bool
+	// Linked is set if a dependency may touch another lane than the main one.
+	Linked bool
 	// First and Last are the times of the first and the last record.
 	First, Last trace.Ticks
 	// InitEnter and Start are the Enter and Leave of the Init call, or else First.
 	InitEnter, Start trace.Ticks
 	// End is the Enter of the Finalize call, or else when the last step, or thread 0, and the work that it launched are done.
-	End                    trace.Ticks
-	Initialises, Finalizes bool
+	End trace.Ticks
 	// LastThread is the thread on which the run ends. It is 0 unless WorkersOnly is set, or a queue works for longest.
 	LastThread int64
 	// Active is the time in scope from Start to End, and Useful its part outside communication calls.
@@ -25,10 +33,8 @@ type RankInfo struct {
 	Spent   Spent
 	// Stuck is the length of the communication call with which the records end, or else 0.
 	Stuck trace.Ticks
-	// Linked is set if a dependency may touch another lane than the main one.
-	Linked bool
-	Teams  TeamInfo
-	GPUs   GPUInfo
+	Teams TeamInfo
+	GPUs  GPUInfo
 	// Counted follows Counters. PeakMemory is in bytes, or 0 if no counter gives it.
 	Counted    [len(Counters)]Counted
 	PeakMemory int64

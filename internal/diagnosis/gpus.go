@@ -210,8 +210,8 @@ func (s *study) contrastOf(ranks []int, others []int) *contrast {
 }
 
 func (s *study) eachOwnTime(visit func(rank, path int, seconds float64)) {
-	s.Each(func(m metric.ID, cell result.Cell) {
-		if m != metric.Time && m != metric.GPUSynchronisation || cell.Thread > 0 && s.Defs.Processes[cell.Rank].Queue(int(cell.Thread)) == nil {
+	s.EachOf([]metric.ID{metric.Time, metric.GPUSynchronisation}, func(m metric.ID, cell result.Cell) {
+		if cell.Thread > 0 && s.Defs.Processes[cell.Rank].Queue(int(cell.Thread)) == nil {
 			return
 		}
 		if m == metric.GPUSynchronisation {

@@ -36,8 +36,8 @@ func (s *study) hostWorkUnder(head int) []int {
 // hostOnPath is the critical path's time in the host's work, by call path and by rank.
 func (s *study) hostOnPath() (byPath, byRank []float64) {
 	byPath, byRank = make([]float64, len(s.Tree)), make([]float64, len(s.RankInfos))
-	s.Each(func(m metric.ID, c result.Cell) {
-		if m == metric.CriticalPath && s.isHostWork(int(c.Path)) && !s.OnStream(c.Rank, c.Thread) {
+	s.EachOf([]metric.ID{metric.CriticalPath}, func(_ metric.ID, c result.Cell) {
+		if s.isHostWork(int(c.Path)) && !s.OnStream(c.Rank, c.Thread) {
 			byPath[c.Path], byRank[c.Rank] = byPath[c.Path]+c.Value, byRank[c.Rank]+c.Value
 		}
 	})

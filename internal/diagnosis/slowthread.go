@@ -67,7 +67,7 @@ func slowThreads(s *study) (proposals []proposal) {
 // It gives the thread with the most of that time, and how long the others stand still.
 func (s *study) heldUpBy(paths []int) (ranks []int, slow int, most, waited float64) {
 	byRank := make([][]threadTimes, len(s.RankInfos))
-	s.Each(func(m metric.ID, cell result.Cell) {
+	s.EachOf([]metric.ID{metric.Time, metric.WaitThreadBarrier, metric.ThreadIdle}, func(m metric.ID, cell result.Cell) {
 		threads := &byRank[cell.Rank]
 		*threads = append(*threads, make([]threadTimes, max(0, int(cell.Thread)+1-len(*threads)))...)
 		switch t := &(*threads)[cell.Thread]; {
@@ -75,9 +75,9 @@ func (s *study) heldUpBy(paths []int) (ranks []int, slow int, most, waited float
 			t.atBarriers += cell.Value
 		case m == metric.ThreadIdle:
 			t.idle += cell.Value
-		case m == metric.Time && has(paths, int(cell.Path)):
+		case has(paths, int(cell.Path)):
 			t.in, t.work = t.in+cell.Value, t.work+cell.Value
-		case m == metric.Time && s.isWork(int(cell.Path)):
+		case s.isWork(int(cell.Path)):
 			t.work += cell.Value
 		}
 	})

@@ -88,9 +88,9 @@ func (s *study) isScattered(whole *function) bool {
 // excessUnder gives for each call path, with its callees, how much longer some ranks work there than the others do.
 func (s *study) excessUnder(ranks []int) []float64 {
 	excess := make([]float64, len(s.Tree))
-	s.Each(func(m metric.ID, cell result.Cell) {
+	s.EachOf([]metric.ID{metric.Time}, func(_ metric.ID, cell result.Cell) {
 		switch path := int(cell.Path); {
-		case m != metric.Time || cell.Thread != 0 || !s.isWork(path) || s.claimed[path]:
+		case cell.Thread != 0 || !s.isWork(path) || s.claimed[path]:
 		case has(ranks, int(cell.Rank)):
 			excess[path] += cell.Value / float64(len(ranks))
 		default:

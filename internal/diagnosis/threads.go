@@ -44,10 +44,10 @@ func (s *study) worstCauses(causes []*threadCause, m metric.ID) []*threadCause {
 	for _, c := range causes {
 		c.lost, c.time = make([]float64, len(s.RankInfos)), make([]float64, len(s.RankInfos))
 	}
-	s.Each(func(id metric.ID, cell result.Cell) {
+	s.EachOf([]metric.ID{m, metric.Time}, func(id metric.ID, cell result.Cell) {
 		for _, c := range causes {
 			switch {
-			case id != m && id != metric.Time || !has(c.paths, int(cell.Path)):
+			case !has(c.paths, int(cell.Path)):
 			case id == m:
 				c.byThread = append(c.byThread, make([]float64, max(0, int(cell.Thread)+1-len(c.byThread)))...)
 				c.lost[cell.Rank] += cell.Value
@@ -204,8 +204,8 @@ func (s *study) parallelRegion(path, construct int) string {
 // onlyOn reports whether no thread with another number enters a call path.
 func (s *study) onlyOn(path, thread int) bool {
 	only := true
-	s.Each(func(m metric.ID, cell result.Cell) {
-		only = only && (m != metric.Visits || int(cell.Path) != path || int(cell.Thread) == thread)
+	s.EachOf([]metric.ID{metric.Visits}, func(_ metric.ID, cell result.Cell) {
+		only = only && (int(cell.Path) != path || int(cell.Thread) == thread)
 	})
 	return only
 }

@@ -42,6 +42,9 @@ type Job struct {
 	Progress  func(job.Progress)
 	StageDone func(result.StageCost)
 
+	// Stores is set if the job will commit its tables.
+	Stores bool
+
 	Defs *trace.Definitions
 	// Settings reaches the tasks through Publish.
 	Settings
@@ -69,9 +72,6 @@ func (j *Job) Publish() error {
 		return err
 	})
 }
-
-// PathsOf takes a shard's own numbering of call paths to the job's.
-func (j *Job) PathsOf(shard int) []analysis.PathID { return j.paths[shard] }
 
 // Run runs all the stage's tasks, and returns their summaries in the order of the shards.
 func (s *Stage[P, S]) Run(ctx context.Context, j *Job, parameters P) ([]S, error) {

@@ -28,13 +28,15 @@ type Found struct {
 	// Violations describes the messages in scope that were received before they were sent.
 	Violations clocks.Violations
 	Faults     clocks.Faults
+	// Comms ascends, and lists the communicators that the stored pages name.
+	Comms []trace.CommID
 
 	shortestCall trace.Ticks
 }
 
 // ReadTrace runs the scan, and merges what the shards found. It starts the job afresh, with the settings as they stand.
 func (j *Job) ReadTrace(ctx context.Context) error {
-	j.Tree, j.paths = nil, nil
+	j.Tree, j.paths, j.RankInfos = nil, nil, nil
 	if err := j.Publish(); err != nil {
 		return err
 	}
@@ -42,19 +44,27 @@ func (j *Job) ReadTrace(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	j.Found = Found{RankInfos: make([]analysis.RankInfo, len(j.ShardOf)), Damage: slices.Clone(j.Defs.Damage), shortestCall: trace.MaxTicks}
+	j.Found = Found{Damage: slices.Clone(j.Defs.Damage), shortestCall: trace.MaxTicks}
 	trees := make([]result.CallTree, len(shards))
 	for i, s := range shards {
-		for own, rank := range j.Layout.RanksOf[i] {
-			j.RankInfos[rank] = s.RankInfos[own]
-		}
 		j.Events, j.Messages, j.Crossing = j.Events+s.Events, j.Messages+s.Messages, j.Crossing+s.Crossing
 		trees[i], j.Damage, j.shortestCall = s.Tree, append(j.Damage, s.Damage...), min(j.shortestCall, s.ShortestCall)
 	}
 	if j.Tree, j.paths = scan.MergeTrees(trees); len(j.Tree) > analysis.MaxPaths {
 		return scan.TooManyPaths(j.Defs)
 	}
+	if err := j.Timed(&Gather, func() error { return j.Central(ctx, &Gather, j.gatherRanks) }); err != nil {
+		return err
+	}
 	return j.Publish()
+}
+
+func (j *Job) gatherRanks(s *analysis.Shard) error {
+	j.RankInfos = make([]analysis.RankInfo, len(j.ShardOf))
+	for shard, ranks := range s.RanksOf {
+		analysis.RankInfos.Each(s.In, int64(shard), func(info *analysis.RankInfo) { j.RankInfos[ranks[0]], ranks = *info, ranks[1:] })
+	}
+	return nil
 }
 
 // FindDependencies runs the stages of the kinds that cross shards.
@@ -111,19 +121,20 @@ func (j *Job) Explain(ctx context.Context, infos []analysis.RankInfo) error {
 	return err
 }
 
-// WithProfile adds up the cells. The profile can read them until use returns.
+// WithProfile adds up the cells, and has the pages built if the job Stores them. The profile can read them until use returns.
 func (j *Job) WithProfile(ctx context.Context, use func(*profile.Profile) error) error {
 	if _, err := Tally.Run(ctx, j, None{}); err != nil {
 		return err
 	}
+	comms, err := Pack.Run(ctx, j, j.Stores)
+	if err != nil {
+		return err
+	}
+	j.Comms = slices.Compact(slices.Sorted(slices.Values(slices.Concat(comms...))))
 	return j.Central(ctx, &Summarise, func(s *analysis.Shard) error {
 		var p *profile.Profile
 		err := j.Timed(&Summarise, func() error {
-			p = profile.New(j.Defs, j.Layout.Lanes, j.Tree, j.RankInfos, j.Scope, func(visit func(*analysis.Cell)) {
-				for rank := range j.RankInfos {
-					analysis.Cells.Each(s.In, int64(rank), visit)
-				}
-			})
+			p = profile.New(s, j.RankInfos)
 			return nil
 		})
 		if err != nil {

@@ -11,6 +11,8 @@ import (
 	"longpole/internal/analysis/farm"
 	"longpole/internal/analysis/measure"
 	"longpole/internal/analysis/overview"
+	"longpole/internal/analysis/pack"
+	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/reorder"
 	"longpole/internal/analysis/replay"
 	"longpole/internal/analysis/scan"
@@ -64,7 +66,8 @@ var (
 	Split   = Stage[source.Location, source.Location]{Row{"split", PerPart, 0, nil, nil}, ingest}
 	Plan    = Row{"plan", OnCoordinator, 0, nil, nil}
 	Sample  = Stage[[]trace.Rank, []analysis.Edge]{Row{"sample", Single, 0, nil, nil}, sample}
-	Scan    = Stage[None, scan.Summary]{Row{"scan", PerShard, 0.36, nil, dependency.ScanWrites()}, scanShard}
+	Scan    = Stage[None, scan.Summary]{Row{"scan", PerShard, 0.36, nil, dependency.ScanWrites().With(analysis.RankInfos)}, scanShard}
+	Gather  = Row{"gather", OnCoordinator, 0, table.Topics{analysis.RankInfos}, nil}
 	Combine = Stage[None, clocks.Faults]{Row{"combine", PerShard, 0.04, collective.Reads, collective.Writes}, summarising(collective.Combine)}
 	Epochs  = Stage[None, None]{Row{"epochs", PerShard, 0, window.PairReads, window.PairWrites}, plain(window.Pair)}
 	Stalls  = Stage[None, None]{Row{"stalls", PerShard, 0, window.ProgressReads, window.ProgressWrites}, plain(window.Progress)}
@@ -81,8 +84,9 @@ var (
 	Sweep     = Stage[[]trace.Lane, None]{Row{"sweep", Single, 0.03, delay.SweepReads, delay.SweepWrites}, silent(delay.Sweep)}
 	Overview  = Stage[result.Grid, None]{Row{"overview", PerShard, 0.01, overview.Reads, overview.Writes}, silent(overview.Draw)}
 	Attribute = Stage[None, None]{Row{"attribute", PerShard, 0.03, critpath.ChargeReads.With(delay.ChargeReads...), critpath.ChargeWrites.With(analysis.Charges)}, plain(attribute)}
-	Tally     = Stage[None, None]{Row{"tally", PerShard, 0, table.Topics{analysis.Charges, analysis.ShardCharges}, table.Topics{analysis.Cells}}, plain(analysis.Tally)}
-	Summarise = Row{"summarise", OnCoordinator, 0, table.Topics{analysis.Cells}, nil}
+	Tally     = Stage[None, None]{Row{"tally", PerShard, 0, profile.TallyReads, profile.TallyWrites}, plain(profile.Tally)}
+	Pack      = Stage[bool, []trace.CommID]{Row{"pack", PerShard, 0.01, pack.Reads, pack.Writes}, answering(pack.Run)}
+	Summarise = Row{"summarise", OnCoordinator, 0, profile.Reads, nil}
 )
 
 // The stages that find the main loop, and measure its steps.
@@ -110,13 +114,13 @@ var (
 var (
 	Measure  = Stage[measure.Orders, trace.Ticks]{Row{"measure", PerShard, 0, measure.Reads, measure.Writes}, measureShard}
 	Evaluate = Stage[measure.Orders, []byte]{Row{"evaluate", Single, 0, measure.Writes, nil}, evaluate}
-	Commit   = Row{"commit", OnCoordinator, 0.02, overview.Writes.With(critpath.ChargeWrites...).With(analysis.Waits, analysis.Edges, scan.Sizes).With(steps.StoreReads...), nil}
+	Commit   = Row{"commit", OnCoordinator, 0.01, overview.StoreReads.With(analysis.StoredPages).With(steps.StoreReads...), nil}
 )
 
 // stages is the table, in the order in which a job first comes to each.
 var stages = []interface{ row() *Row }{
-	&Ingest, &Split, &Plan, &Sample, &Scan, &Combine, &Epochs, &Stalls, &Resolve, &Bound, &Fit,
-	&Link, &Stitch, &Weigh, &Sweep, &Overview, &Attribute, &Tally, &Summarise,
+	&Ingest, &Split, &Plan, &Sample, &Scan, &Gather, &Combine, &Epochs, &Stalls, &Resolve, &Bound, &Fit,
+	&Link, &Stitch, &Weigh, &Sweep, &Overview, &Attribute, &Tally, &Pack, &Summarise,
 	&Loop, &Cut, &Steps, &StepWaits,
 	&Traffic, &Diagnose, &Tasks, &Schedule, &Reorder, &Survey, &Compile, &Replay, &Retrace,
 	&Measure, &Evaluate, &Commit,
@@ -156,7 +160,10 @@ func sample(t *task, ranks []trace.Rank) []analysis.Edge {
 }
 
 func scanShard(t *task, _ None) scan.Summary {
-	return checked(scan.Run(t.Shard, t.trace, dependency.ForScan(t.plan.Classic)))
+	summary := checked(scan.Run(t.Shard, t.trace, dependency.ForScan(t.plan.Classic)))
+	analysis.RankInfos.Writer(t.Out, t.ToCentral()).Append(summary.RankInfos)
+	summary.RankInfos = nil
+	return summary
 }
 
 func attribute(s *analysis.Shard) {

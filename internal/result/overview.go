@@ -19,6 +19,14 @@ type Grid struct {
 	Group int
 }
 
+// RanksInRow is the Group of a run of so many ranks.
+func RanksInRow(ranks int) (group int) {
+	for group = 1; group*MaxRows < ranks; {
+		group *= 2
+	}
+	return group
+}
+
 // Start is when a bin begins.
 func (g *Grid) Start(bin int) trace.Ticks { return g.From + trace.Ticks(bin)*g.Width }
 

@@ -11,7 +11,7 @@ import (
 	"longpole/internal/trace"
 )
 
-// PageWriter receives the tables of a job. It may keep key and page.
+// PageWriter receives the tables of a job. The slices are valid only during the call.
 type PageWriter interface {
 	PutPage(table string, key, page []byte) error
 }
@@ -138,7 +138,7 @@ func ReadCallTree(r PageReader) (CallTree, error) {
 	return tree, nil
 }
 
-// PageKey is the key of a page of rows: the first column of its first row, then the page's number.
+// PageKey is the key of a page of rows: the first column of its first row, then the page's number among those of its writer.
 func PageKey(first int64, number uint32) []byte {
 	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, uint64(first)), number)
 }
@@ -148,6 +148,7 @@ type RowWriter[T any] struct {
 	to    PageWriter
 	name  string
 	rows  []T
+	page  []byte
 	pages uint32
 	err   error
 	// written, if set, sees each page.
@@ -176,7 +177,8 @@ func (w *RowWriter[T]) Close() error {
 
 func (w *RowWriter[T]) flush() {
 	if len(w.rows) > 0 && w.err == nil {
-		w.err = w.to.PutPage(w.name, PageKey(table.Key(&w.rows[0]), w.pages), table.Encode(nil, w.rows))
+		w.page = table.Encode(w.page[:0], w.rows)
+		w.err = w.to.PutPage(w.name, PageKey(table.Key(&w.rows[0]), w.pages), w.page)
 		if w.written != nil {
 			w.written(w.pages, w.rows)
 		}

@@ -36,7 +36,7 @@ type Trace interface {
 	Definitions() *Definitions
 	// Region describes an id that occurs in an event.
 	Region(RegionID) Region
-	// Size is the number of bytes of events that a rank has. It may touch the disk.
+	// Size is the number of bytes of events that a rank has, or with thousands of ranks an estimate. It may touch the disk.
 	Size(Rank) int64
 	// NewReader returns a reader with buffers of its own.
 	NewReader() Reader

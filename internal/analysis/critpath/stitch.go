@@ -76,7 +76,8 @@ func end(lanes *trace.Lanes, infos []analysis.RankInfo) (last Spot, ok bool) {
 	for i := range infos {
 		finalized = finalized && infos[i].Finalizes
 	}
-	for rank, f := range infos {
+	for rank := range infos {
+		f := &infos[rank]
 		at := f.End
 		if f.Finalizes && !finalized {
 			at = f.Last

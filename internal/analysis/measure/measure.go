@@ -20,7 +20,7 @@ const cells table.Topic[usermetric.Cell] = "user cells"
 
 // The topics that Shard reads, and those that it writes for Evaluate.
 var (
-	Reads  = table.Topics{analysis.Waits, analysis.Segments, analysis.Cells, steps.Bounds}
+	Reads  = table.Topics{analysis.Waits, analysis.Segments, steps.Bounds}.With(analysis.CellReads...)
 	Writes = table.Topics{cells}
 )
 
@@ -46,6 +46,7 @@ type measurer struct {
 	open     []usermetric.Regions
 	waits    table.Cursor[analysis.Wait]
 	segments table.Cursor[analysis.Segment]
+	totals   analysis.Cells
 	spans    *table.Sorter[usermetric.Span]
 	streams  []*stream
 	waiting  trace.Ticks
@@ -61,7 +62,7 @@ func Shard(s *analysis.Shard, tr trace.Trace, orders Orders) (trace.Ticks, error
 	m := &measurer{
 		shard: s, trace: tr, binding: file.Bind(tr, s.Scope, func(c usermetric.Cell) { *sorter.Add() = c }),
 		waits: analysis.Waits.Cursor(s.In, int64(s.Index)), segments: analysis.Segments.Cursor(s.In, int64(s.Index)),
-		spans: table.NewSorter[usermetric.Span](s.WS),
+		spans: table.NewSorter[usermetric.Span](s.WS), totals: analysis.NewCells(s),
 	}
 	defer m.close()
 	if orders.Loop {
@@ -113,7 +114,7 @@ func (m *measurer) measure(rank trace.Rank) error {
 		}
 	}
 	m.settle(meter, 2*trace.MaxTicks)
-	analysis.Cells.Each(m.shard.In, int64(rank), func(c *analysis.Cell) { meter.Total(c.Key.Metric(), m.open[c.Key.Path()], c.Float()) })
+	m.totals.Each(rank, func(c *analysis.Cell) { meter.Total(c.Key.Metric(), m.open[c.Key.Path()], c.Float()) })
 	meter.Finish()
 	return nil
 }

@@ -12,25 +12,27 @@ import (
 )
 
 const (
-	// pixels is central, by row: all bins from each shard that has a rank of the row.
+	// pixels goes to the row's packer, by row: a block with all bins from each shard that has a rank of the row.
 	pixels table.Topic[result.Pixel] = "pixels"
 	// waiting is central, by shard.
 	waiting table.Topic[result.BinWaiting] = "waiting by bin"
 )
 
-// The topics that Draw reads, and those that it writes for Store.
+// The topics that Draw reads, and those that it writes for Merge and Store.
 var (
-	Reads  = table.Topics{analysis.Waits, analysis.Timelines, analysis.LocalPaths}
-	Writes = table.Topics{pixels, waiting}
+	Reads      = table.Topics{analysis.Waits, analysis.Timelines, analysis.LocalPaths}
+	Writes     = table.Topics{pixels, waiting}
+	MergeReads = table.Topics{pixels}
+	StoreReads = table.Topics{waiting}
 )
 
 // Plan lays out the overview of a run.
 func Plan(infos []analysis.RankInfo, shardOf []int32) *result.Layout {
-	layout := &result.Layout{Grid: result.Grid{Group: 1}, ShardOf: shardOf}
+	layout := &result.Layout{Grid: result.Grid{Group: result.RanksInRow(len(infos))}, ShardOf: shardOf, LastOf: make([]trace.Ticks, len(infos))}
 	seen := false
-	for _, f := range infos {
-		layout.LastOf = append(layout.LastOf, f.Last)
-		if !f.Present() {
+	for rank := range infos {
+		f := &infos[rank]
+		if layout.LastOf[rank] = f.Last; !f.Present() {
 			continue
 		}
 		if !seen {
@@ -42,9 +44,6 @@ func Plan(infos []analysis.RankInfo, shardOf []int32) *result.Layout {
 	span := max(1, layout.Last-layout.From)
 	layout.Width = (span + result.MaxBins - 1) / result.MaxBins
 	layout.Bins = int((span + layout.Width - 1) / layout.Width)
-	for layout.Group*result.MaxRows < len(infos) {
-		layout.Group *= 2
-	}
 	return layout
 }
 
@@ -52,7 +51,8 @@ type painter struct {
 	shard   *analysis.Shard
 	grid    result.Grid
 	sampler sampler
-	out     *table.Writer[result.Pixel]
+	// out has one box, for the row in hand.
+	out *table.Mailer[result.Pixel]
 	// next indexes the shard's rank whose waits are in bins.
 	next   int
 	bins   []binWaits
@@ -88,9 +88,13 @@ func (t *totals) each(bins int, visit func(result.BinWaiting)) {
 // Draw writes the shard's part of the overview.
 func Draw(s *analysis.Shard, grid result.Grid) {
 	p := &painter{
-		shard: s, grid: grid, sampler: newSampler(s), out: pixels.Writer(s.Out, s.ToCentral()),
+		shard: s, grid: grid, sampler: newSampler(s),
 		bins: make([]binWaits, grid.Bins), row: make([]result.Pixel, grid.Bins),
 	}
+	p.out = pixels.Mailer(s.Out, func(int) table.Address {
+		rank := int64(s.Ranks[p.next-1])
+		return table.Address{Shard: s.Packer(rank), To: rank / int64(grid.Group), From: int64(s.Index)}
+	})
 	analysis.Waits.EachBlock(s.In, int64(s.Index), func(waits []analysis.Wait) {
 		for i := range waits {
 			w := &waits[i]
@@ -137,6 +141,9 @@ func (p *painter) finishRank() {
 	}
 	percent := 100 / float64(p.grid.Width)
 	for bin := range p.bins {
+		if p.row[bin].Waiting == 0 {
+			continue
+		}
 		b := &p.bins[bin]
 		share := min(100, int64(float64(float64(b.sum)*percent)+0.5))
 		if share >= p.row[bin].Waiting {
@@ -148,9 +155,9 @@ func (p *painter) finishRank() {
 	}
 	clear(p.bins)
 	if p.next++; p.next == len(ranks) || ranks[p.next]/group != rank/group {
-		p.out.Start(int64(rank / group))
 		for _, pixel := range p.row {
-			*p.out.Add() = pixel
+			*p.out.Add(0) = pixel
 		}
+		p.out.Flush()
 	}
 }

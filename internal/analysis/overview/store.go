@@ -6,25 +6,32 @@ import (
 	"longpole/internal/table"
 )
 
-// Store merges the shards' parts, one row at a time, and writes the overview.
+// Merge joins the shards' parts of the rows in the task's range of ranks, and stores them.
+func Merge(s *analysis.Shard, pages result.PageWriter) {
+	group := int64(result.RanksInRow(len(s.ShardOf)))
+	var merged []result.Pixel
+	var page []byte
+	for rank, end := s.Packed(); rank < end; rank += group {
+		merged = merged[:0]
+		pixels.EachBlock(s.In, rank/group, func(part []result.Pixel) {
+			if len(merged) == 0 {
+				merged = append(merged, part...)
+			}
+			for bin := range part {
+				if part[bin].Beats(&merged[bin]) {
+					merged[bin] = part[bin]
+				}
+			}
+		})
+		page = table.Encode(page[:0], merged)
+		table.Check(pages.PutPage(result.PictureTable, result.PageKey(rank/group, 0), page))
+	}
+}
+
+// Store writes the rest of the overview.
 func Store(s *analysis.Shard, layout *result.Layout, pages result.PageWriter) error {
 	if err := result.WriteLayout(pages, layout); err != nil {
 		return err
-	}
-	merged := make([]result.Pixel, layout.Bins)
-	for row := int64(0); row*int64(layout.Group) < int64(len(layout.ShardOf)); row++ {
-		seen := 0
-		pixels.EachBlock(s.In, row, func(part []result.Pixel) {
-			for i := range part {
-				if best := &merged[seen%len(merged)]; seen < len(merged) || part[i].Beats(best) {
-					*best = part[i]
-				}
-				seen++
-			}
-		})
-		if err := pages.PutPage(result.PictureTable, result.PageKey(row, 0), table.Encode(nil, merged)); err != nil {
-			return err
-		}
 	}
 	var sums totals
 	for shard := range s.Count {

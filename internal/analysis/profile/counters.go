@@ -40,9 +40,9 @@ func (p *Profile) PeakMemory() (ranks []result.RankMemory) {
 
 // Shown reports whether a metric at a call path is for users to see. The visits of a region that is known only from stacks
 // count the stretches in which samples found it, and would pass for calls.
-func (p *Profile) Shown(m metric.ID, path int) bool {
-	return m != metric.Visits || !p.Tree[path].Sampled
-}
+func (p *Profile) Shown(m metric.ID, path int) bool { return isShown(m, &p.Tree[path]) }
+
+func isShown(m metric.ID, path *result.CallPath) bool { return m != metric.Visits || !path.Sampled }
 
 // calls is the total of the visits that are Shown.
 func (p *Profile) calls() (sum float64) {

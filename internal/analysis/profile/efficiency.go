@@ -5,49 +5,53 @@ import (
 	"longpole/internal/trace"
 )
 
-// Span is the run: from the first rank's start to the last rank's end, whatever the scope.
-func (p *Profile) Span() (from, to trace.Ticks) {
-	found := false
-	for _, f := range p.RankInfos {
-		switch {
-		case !f.Present():
-		case !found:
-			from, to, found = f.Start, f.End, true
-		default:
-			from, to = min(from, f.Start), max(to, f.End)
-		}
-	}
-	return from, max(from, to)
+// runSums is what many callers ask of the ranks. A pass over a million takes too long to repeat for each.
+type runSums struct {
+	from, to, longest trace.Ticks
+	// useful, greatest and lives are seconds.
+	useful, greatest, lives float64
+	// explained is the sum of the teams'.
+	explained trace.Ticks
+	gpus      int
+	hasTeams  bool
 }
+
+func (p *Profile) sumUpRanks() {
+	r := &p.run
+	for rank := range p.RankInfos {
+		f := &p.RankInfos[rank]
+		useful := p.Defs.Seconds(max(0, f.Useful))
+		r.useful, r.greatest, r.lives, r.longest = r.useful+useful, max(r.greatest, useful), r.lives+p.Defs.Seconds(f.Active), max(r.longest, f.Active)
+		r.explained, r.gpus, r.hasTeams = r.explained+f.Teams.Explained, r.gpus+f.GPUs.Count, r.hasTeams || f.Teams.Workers > 0
+		if !f.Present() {
+			continue
+		}
+		if p.Ranks++; p.Ranks == 1 {
+			r.from, r.to = f.Start, f.End
+		}
+		r.from, r.to = min(r.from, f.Start), max(r.to, f.End)
+	}
+}
+
+// Span is the run: from the first rank's start to the last rank's end, whatever the scope.
+func (p *Profile) Span() (from, to trace.Ticks) { return p.run.from, max(p.run.from, p.run.to) }
 
 // Runtime is the run time in scope, in seconds. That of a phase is the longest time that any rank spent in it.
 func (p *Profile) Runtime() float64 {
 	if p.Scope.Phase == "" {
 		return p.Defs.Seconds(p.Scope.Overlap(p.Span()))
 	}
-	var longest trace.Ticks
-	for _, f := range p.RankInfos {
-		longest = max(longest, f.Active)
-	}
-	return p.Defs.Seconds(longest)
+	return p.Defs.Seconds(p.run.longest)
 }
 
 // Useful is the mean and the greatest time that ranks spent outside communication, in seconds.
 func (p *Profile) Useful() (mean, greatest float64) {
-	for _, f := range p.RankInfos {
-		useful := p.Defs.Seconds(max(0, f.Useful))
-		mean, greatest = mean+useful, max(greatest, useful)
-	}
 	if !p.Defs.ComeAndGo {
-		return Ratio(mean, float64(p.Ranks)), greatest
+		return Ratio(p.run.useful, float64(p.Ranks)), p.run.greatest
 	}
 	// The mean is over the ranks that are alive on average, as one that is not is not idle.
-	var lives float64
-	for _, f := range p.RankInfos {
-		lives += p.Defs.Seconds(f.Active)
-	}
-	mean = Ratio(mean, max(1, Ratio(lives, p.Runtime())))
-	return mean, max(mean, greatest)
+	mean = Ratio(p.run.useful, max(1, Ratio(p.run.lives, p.Runtime())))
+	return mean, max(mean, p.run.greatest)
 }
 
 // Totals has the total of every metric, and the efficiencies that need no replay.

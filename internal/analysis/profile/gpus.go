@@ -1,27 +1,21 @@
 package profile
 
 import (
-	"slices"
-
-	"longpole/internal/analysis"
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/trace"
 )
 
 // HasGPUs reports whether the trace has work of any GPU.
-func (p *Profile) HasGPUs() bool {
-	return slices.ContainsFunc(p.RankInfos, func(f analysis.RankInfo) bool { return f.GPUs.Count > 0 })
-}
+func (p *Profile) HasGPUs() bool { return p.run.gpus > 0 }
 
 // GPUs describes the run's, or is nil without any.
 func (p *Profile) GPUs() *result.GPUs {
 	if !p.HasGPUs() {
 		return nil
 	}
-	g := &result.GPUs{}
+	g := &result.GPUs{Count: p.run.gpus}
 	for rank := range p.RankInfos {
-		g.Count += p.RankInfos[rank].GPUs.Count
 		for _, queue := range p.Defs.Processes[rank].Queues {
 			if queue.Device != trace.OnHost {
 				g.Streams++
@@ -29,10 +23,7 @@ func (p *Profile) GPUs() *result.GPUs {
 		}
 	}
 	communicates := p.Tree.InCommunication()
-	p.Each(func(m metric.ID, c result.Cell) {
-		if m != metric.CriticalPath {
-			return
-		}
+	p.EachOf([]metric.ID{metric.CriticalPath}, func(_ metric.ID, c result.Cell) {
 		switch kind := p.Tree[c.Path].Paradigm; {
 		case communicates[c.Path]:
 			g.Path.Transfer += c.Value

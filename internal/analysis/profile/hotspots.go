@@ -45,48 +45,25 @@ func (p *Profile) Hotspots() (waits, causes, criticalPath []result.Hotspot) {
 		waiting = append(waiting, p.OwnedPeaks(m)...)
 	}
 	lists := [][]Peak{largestFirst(waiting), p.OwnedPeaks(DelayCosts...), p.OwnedPeaks(metric.CriticalPath)}
-	var selections []Selection
+	spots := [3][]result.Hotspot{}
 	for i, list := range lists {
-		lists[i] = list[:min(len(list), listLength)]
-		for _, peak := range lists[i] {
-			selections = append(selections, Selection{Metrics: peak.Metrics, Paths: p.Owned(peak.Path)})
+		list = list[:min(len(list), listLength)]
+		selections := make([]Selection, len(list))
+		for j, peak := range list {
+			selections[j] = Selection{Metrics: peak.Metrics, Paths: p.Owned(peak.Path)}
 		}
-	}
-	byRank, spots := p.ByRank(selections...), [3][]result.Hotspot{{}, {}, {}}
-	for i, list := range lists {
-		for _, peak := range list {
-			spot := result.Hotspot{Place: p.OwnedPlace(peak.Path, peak.Metrics...), Seconds: peak.Sum, Ranks: Bearers(byRank[0])}
+		spots[i] = make([]result.Hotspot, len(list))
+		for j, byRank := range p.ByRank(selections...) {
+			peak, spot := list[j], &spots[i][j]
+			*spot = result.Hotspot{Place: p.OwnedPlace(peak.Path, peak.Metrics...), Seconds: peak.Sum, Ranks: Bearers(byRank)}
 			if m := peak.Metrics[0]; m.IsWait() {
 				spot.Metric = m.Name()
 			} else if m == metric.CriticalPath {
 				spot.Imbalance = p.Over(p.Owned(peak.Path), metric.CriticalPathImbalance)
 			}
-			spots[i], byRank = append(spots[i], spot), byRank[1:]
 		}
 	}
 	return spots[0], spots[1], spots[2]
-}
-
-// Bearers lists the ranks that bear nearly all of a sum: the largest until they have nine tenths
-// of it, and any other within a factor of three of the last of those, so that equals are not parted.
-func Bearers(byRank []float64) []int {
-	var sum float64
-	for _, value := range byRank {
-		sum += value
-	}
-	var least, covered float64
-	for _, value := range slices.Backward(slices.Sorted(slices.Values(byRank))) {
-		if least, covered = value, covered+value; covered >= 0.9*sum {
-			break
-		}
-	}
-	ranks := []int{}
-	for rank, value := range byRank {
-		if value > 0 && 3*value >= least {
-			ranks = append(ranks, rank)
-		}
-	}
-	return ranks
 }
 
 // Paradigms gives each call path its paradigm. A path inside a

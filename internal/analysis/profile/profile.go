@@ -1,15 +1,19 @@
-// Package profile reads a job's cells for the coordinator: it sums them up by call
-// path, derives the metrics that need the whole run, and picks out what a report lists.
+// Package profile sums up a job's cells by call path, derives the metrics that need the whole run, and picks out what a report lists.
+//
+// The shards total their own cells in Tally, and Collate parts them by metric. A Profile is the coordinator's view of both.
 package profile
 
 import (
+	"slices"
+
 	"longpole/internal/analysis"
 	"longpole/internal/metric"
 	"longpole/internal/result"
+	"longpole/internal/table"
 	"longpole/internal/trace"
 )
 
-// Profile holds a job's sums by call path. It reads the cells again for anything by rank.
+// Profile holds a job's sums by call path. For anything by rank it reads the cells of the metrics in question.
 // Its values are in each metric's unit, so times are seconds.
 type Profile struct {
 	Defs      *trace.Definitions
@@ -22,7 +26,9 @@ type Profile struct {
 	// OutsideSteps is indexed by call path, or nil if the run has no steps. See ShareOutsideSteps.
 	OutsideSteps []float64
 
-	cells func(visit func(*analysis.Cell))
+	in    *table.Inbox
+	units *units
+	run   runSums
 	// totals is indexed by metric and call path. A metric without cells has none.
 	totals [metric.Count][]total
 	sums   [metric.Count]analysis.Amount
@@ -33,51 +39,85 @@ type Profile struct {
 	owned  [][]int
 }
 
-type total struct {
-	sum analysis.Amount
-	// onRank is the sum so far for rank, the one being read.
-	onRank, greatest   float64
-	rank, greatestRank trace.Rank
-}
-
-// New sums up cells, which must come in the order of their keys and can be asked for many times.
-func New(defs *trace.Definitions, lanes *trace.Lanes, tree result.CallTree, infos []analysis.RankInfo, scope analysis.Scope, cells func(visit func(*analysis.Cell))) *Profile {
-	p := &Profile{Defs: defs, Lanes: lanes, Tree: tree, RankInfos: infos, Scope: scope, cells: cells}
-	for i := range infos {
-		if infos[i].Present() {
-			p.Ranks++
-		}
+// New merges the shards' totals. The profile reads the central tables of s for as long as it is used.
+func New(s *analysis.Shard, infos []analysis.RankInfo) *Profile {
+	p := &Profile{Defs: s.Defs, Lanes: s.Lanes, Tree: s.Tree, RankInfos: infos, Scope: s.Scope, in: s.In, units: newUnits(s.Defs)}
+	p.sumUpRanks()
+	busy := make([]int64, len(p.Tree))
+	for shard := range s.Count {
+		shardTotals.Each(s.In, int64(shard), func(part *partialTotal) {
+			p.merge(part.Key.Metric(), int(part.Key.Path()), &part.total)
+			busy[part.Key.Path()] += part.Busy
+		})
 	}
-	// busy is each rank's busiest lane's time less its waiting, over all ranks.
-	busy, busiest := make([]analysis.Amount, len(tree)), make([]laneTime[int64], len(tree))
-	var onPath []analysis.Cell
-	cells(func(c *analysis.Cell) {
-		p.add(c)
-		switch m, lane, path := c.Key.Metric(), c.Key.Lane(), c.Key.Path(); {
-		case m == metric.CriticalPath:
-			onPath = append(onPath, *c)
-		case !p.counts(lane):
-		case m == metric.Time:
-			busy[path].Whole += busiest[path].add(lanes.Rank(lane), lane, c.Whole)
-		case m.IsWait():
-			busy[path].Whole += busiest[path].add(lanes.Rank(lane), lane, -c.Whole)
-		}
-	})
-	p.imbalance = make([]float64, len(tree))
-	for path, t := range p.totals[metric.CriticalPath] {
-		if length := t.sum.Float(); length > 0 {
-			p.imbalance[path] = max(0, length-busy[path].Float()/float64(p.Ranks)) / length
-		}
-	}
-	for i := range onPath {
-		p.withImbalance(&onPath[i], p.add)
-	}
+	p.deriveImbalance(busy)
 	return p
 }
 
+func (p *Profile) merge(m metric.ID, path int, part *total) {
+	if p.totals[m] == nil {
+		p.totals[m] = make([]total, len(p.Tree))
+	}
+	p.sums[m].Add(part.Sum)
+	p.totals[m][path].merge(part)
+}
+
+// deriveImbalance takes each call path's partialTotal.Busy.
+func (p *Profile) deriveImbalance(busy []int64) {
+	if p.totals[metric.CriticalPath] == nil {
+		return
+	}
+	p.imbalance = make([]float64, len(p.Tree))
+	for path, t := range p.totals[metric.CriticalPath] {
+		if length := t.Sum.Float(); length > 0 {
+			p.imbalance[path] = max(0, length-float64(busy[path])/float64(p.Ranks)) / length
+		}
+	}
+	totals := make([]runningTotal, len(p.Tree))
+	p.eachCell([]metric.ID{metric.CriticalPathImbalance}, func(c *analysis.Cell) {
+		totals[c.Key.Path()].add(p.Lanes.Rank(c.Key.Lane()), c.Amount)
+	})
+	for path := range totals {
+		p.merge(metric.CriticalPathImbalance, path, &totals[path].total)
+	}
+}
+
+// source reads a metric's cells. Those of the imbalance follow from the critical path's, and may be 0.
+func (p *Profile) source(m metric.ID) table.Source[analysis.Cell] {
+	if m != metric.CriticalPathImbalance {
+		return cellsByMetric.Source(p.in, int64(m))
+	}
+	onPath := p.source(metric.CriticalPath)
+	return func() []analysis.Cell {
+		cells := onPath()
+		for i, c := range cells {
+			cells[i] = analysis.Cell{Key: c.Key.Of(m), Amount: analysis.AmountOf(p.imbalance[c.Key.Path()] * c.Float())}
+		}
+		return cells
+	}
+}
+
+// eachCell visits the cells of distinct metrics in the order of their keys, so that sums of floats do not depend on the split.
+func (p *Profile) eachCell(metrics []metric.ID, visit func(*analysis.Cell)) {
+	var sources []table.Source[analysis.Cell]
+	for _, m := range metrics {
+		sources = append(sources, p.source(m))
+	}
+	if len(sources) != 1 {
+		for cells := table.NewMerger(sources); cells.Peek() != nil; cells.Next() {
+			visit(cells.Peek())
+		}
+		return
+	}
+	for cells := sources[0](); cells != nil; cells = sources[0]() {
+		for i := range cells {
+			visit(&cells[i])
+		}
+	}
+}
+
 // counts reports whether a lane can hold its rank up.
-func (p *Profile) counts(lane trace.Lane) bool {
-	rank := p.Lanes.Rank(lane)
+func (p *Profile) counts(rank trace.Rank, lane trace.Lane) bool {
 	return lane == p.Lanes.Main(rank) || p.RankInfos[rank].Linked
 }
 
@@ -101,53 +141,40 @@ func (t *laneTime[T]) add(rank trace.Rank, lane trace.Lane, value T) T {
 	return max(t.own, t.earlier) - before
 }
 
-func (p *Profile) add(c *analysis.Cell) {
-	m, rank := c.Key.Metric(), p.Lanes.Rank(c.Key.Lane())
-	if p.totals[m] == nil {
-		p.totals[m] = make([]total, len(p.Tree))
+// units has, by metric, how many of what its cells count make one of its unit.
+type units [metric.Count]float64
+
+func newUnits(defs *trace.Definitions) *units {
+	u := new(units)
+	for m := range metric.ID(metric.Count) {
+		if u[m] = 1; m.Info().Unit == metric.Seconds {
+			u[m] = float64(defs.TicksPerSecond)
+		}
 	}
-	p.sums[m].Add(c.Amount)
-	t := &p.totals[m][c.Key.Path()]
-	t.sum.Add(c.Amount)
-	if t.rank != rank {
-		t.rank, t.onRank = rank, 0
-	}
-	if t.onRank += c.Float(); t.onRank > t.greatest {
-		t.greatest, t.greatestRank = t.onRank, rank
-	}
+	return u
 }
 
-// withImbalance visits the imbalance that goes with a cell of the critical path, if there is any.
-func (p *Profile) withImbalance(c *analysis.Cell, visit func(*analysis.Cell)) {
-	if share := p.imbalance[c.Key.Path()]; share > 0 {
-		visit(&analysis.Cell{Key: c.Key.Of(metric.CriticalPathImbalance), Amount: analysis.AmountOf(share * c.Float())})
-	}
-}
-
-func (p *Profile) inUnit(m metric.ID, value float64) float64 {
-	if m.Info().Unit == metric.Seconds {
-		return value / float64(p.Defs.TicksPerSecond)
-	}
-	return value
+func (u *units) convert(lanes *trace.Lanes, c *analysis.Cell) result.Cell {
+	lane := c.Key.Lane()
+	return result.Cell{Rank: int64(lanes.Rank(lane)), Thread: lanes.Thread(lane), Path: int64(c.Key.Path()), Value: c.Float() / u[c.Key.Metric()]}
 }
 
 // Each visits all cells, ordered by rank, thread and call path.
 func (p *Profile) Each(visit func(metric.ID, result.Cell)) {
-	convert := func(c *analysis.Cell) {
-		if m, value := c.Key.Metric(), c.Float(); value > 0 {
-			visit(m, result.Cell{Rank: int64(p.Lanes.Rank(c.Key.Lane())), Thread: p.Lanes.Thread(c.Key.Lane()), Path: int64(c.Key.Path()), Value: p.inUnit(m, value)})
-		}
-	}
-	p.cells(func(c *analysis.Cell) {
-		convert(c)
-		if c.Key.Metric() == metric.CriticalPath {
-			p.withImbalance(c, convert)
+	p.EachOf(slices.Collect(metric.All), visit)
+}
+
+// EachOf is Each for some distinct metrics.
+func (p *Profile) EachOf(metrics []metric.ID, visit func(metric.ID, result.Cell)) {
+	p.eachCell(metrics, func(c *analysis.Cell) {
+		if c.Float() > 0 {
+			visit(c.Key.Metric(), p.units.convert(p.Lanes, c))
 		}
 	})
 }
 
 // Sum is a metric's total.
-func (p *Profile) Sum(m metric.ID) float64 { return p.inUnit(m, p.sums[m].Float()) }
+func (p *Profile) Sum(m metric.ID) float64 { return p.sums[m].Float() / p.units[m] }
 
 // At sums up a metric at a call path.
 func (p *Profile) At(m metric.ID, path int) result.Total {
@@ -155,7 +182,7 @@ func (p *Profile) At(m metric.ID, path int) result.Total {
 		return result.Total{Path: int64(path)}
 	}
 	t := &p.totals[m][path]
-	return result.Total{Path: int64(path), Sum: p.inUnit(m, t.sum.Float()), Max: p.inUnit(m, t.greatest), MaxRank: int64(t.greatestRank)}
+	return result.Total{Path: int64(path), Sum: t.Sum.Float() / p.units[m], Max: t.Greatest / p.units[m], MaxRank: int64(t.GreatestRank)}
 }
 
 // Selection is some metrics at some call paths.
@@ -166,7 +193,7 @@ type Selection struct {
 	Busiest bool
 }
 
-// ByRank adds up each selection on each rank, over its threads, in one pass over the cells.
+// ByRank adds up each selection on each rank, over its threads, in one pass over the cells of their metrics.
 func (p *Profile) ByRank(selections ...Selection) [][]float64 {
 	type wish struct {
 		metrics [metric.Count]bool
@@ -174,6 +201,7 @@ func (p *Profile) ByRank(selections ...Selection) [][]float64 {
 		busiest *laneTime[float64]
 	}
 	sums, wishes := make([][]float64, len(selections)), make([][]*wish, len(p.Tree))
+	var needed []metric.ID
 	for i, s := range selections {
 		sums[i] = make([]float64, len(p.RankInfos))
 		w := &wish{sums: sums[i]}
@@ -181,23 +209,47 @@ func (p *Profile) ByRank(selections ...Selection) [][]float64 {
 			w.busiest = &laneTime[float64]{}
 		}
 		for _, m := range s.Metrics {
-			w.metrics[m] = true
+			if w.metrics[m] = true; !slices.Contains(needed, m) && slices.ContainsFunc(s.Paths, func(path int) bool { return p.At(m, path).Max > 0 }) {
+				needed = append(needed, m)
+			}
 		}
 		for _, path := range s.Paths {
 			wishes[path] = append(wishes[path], w)
 		}
 	}
-	p.Each(func(m metric.ID, c result.Cell) {
-		for _, w := range wishes[c.Path] {
-			switch lane := p.Lanes.Main(trace.Rank(c.Rank)) + trace.Lane(c.Thread); {
-			case !w.metrics[m]:
+	p.eachCell(needed, func(c *analysis.Cell) {
+		for _, w := range wishes[c.Key.Path()] {
+			m, lane := c.Key.Metric(), c.Key.Lane()
+			switch rank, value := p.Lanes.Rank(lane), c.Float()/p.units[m]; {
+			case !w.metrics[m] || value <= 0:
 			case w.busiest == nil:
-				w.sums[c.Rank] += c.Value
-			case p.counts(lane):
-				w.busiest.add(trace.Rank(c.Rank), lane, c.Value)
-				w.sums[c.Rank] = max(w.busiest.own, w.busiest.earlier)
+				w.sums[rank] += value
+			case p.counts(rank, lane):
+				w.busiest.add(rank, lane, value)
+				w.sums[rank] = max(w.busiest.own, w.busiest.earlier)
 			}
 		}
 	})
 	return sums
+}
+
+// Store writes the tables that Collate cannot: the totals, and the cells that follow from those.
+func (p *Profile) Store(pages result.PageWriter) error {
+	derived := result.NewRowWriter[result.Cell](pages, result.CellTable(metric.CriticalPathImbalance.Name()))
+	p.EachOf([]metric.ID{metric.CriticalPathImbalance}, func(_ metric.ID, cell result.Cell) { derived.Add(cell) })
+	if err := derived.Close(); err != nil {
+		return err
+	}
+	for m := range metric.All {
+		totals := result.NewRowWriter[result.Total](pages, result.TotalTable(m.Name()))
+		for path := range p.totals[m] {
+			if total := p.At(m, path); total.Sum > 0 && p.Shown(m, path) {
+				totals.Add(total)
+			}
+		}
+		if err := totals.Close(); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -1,8 +1,6 @@
 package profile
 
 import (
-	"slices"
-
 	"longpole/internal/analysis"
 	"longpole/internal/metric"
 	"longpole/internal/result"
@@ -10,9 +8,7 @@ import (
 )
 
 // HasTeams reports whether any rank shares its work among a team of threads.
-func (p *Profile) HasTeams() bool {
-	return slices.ContainsFunc(p.RankInfos, func(f analysis.RankInfo) bool { return f.Teams.Workers > 0 })
-}
+func (p *Profile) HasTeams() bool { return p.run.hasTeams }
 
 // addThreadTotals adds the metrics and the efficiencies of a run with teams to those of any run.
 func (p *Profile) addThreadTotals(totals map[string]float64) {
@@ -21,7 +17,8 @@ func (p *Profile) addThreadTotals(totals map[string]float64) {
 	}
 	// offered is the time of all threads while their rank is outside communication.
 	var threads, useful, offered float64
-	for _, f := range p.RankInfos {
+	for rank := range p.RankInfos {
+		f := &p.RankInfos[rank]
 		if !f.Present() {
 			continue
 		}
@@ -52,8 +49,8 @@ func (p *Profile) Teams() *result.Teams {
 		return nil
 	}
 	teams := &result.Teams{Losses: []result.Hotspot{}}
-	for _, f := range p.RankInfos {
-		if f.Present() {
+	for rank := range p.RankInfos {
+		if f := &p.RankInfos[rank]; f.Present() {
 			teams.Threads += 1 + f.Teams.Workers
 		}
 	}
@@ -76,18 +73,15 @@ func (p *Profile) Teams() *result.Teams {
 
 // unexplainedThreading is the time in the threading runtime's regions that may still hide waiting.
 func (p *Profile) unexplainedThreading() float64 {
-	threaded := slices.ContainsFunc(p.Defs.Processes, func(process trace.Process) bool { return process.Threads > 1 })
+	threaded := p.Lanes.Count() > len(p.RankInfos)
 	var left trace.Ticks
 	for path, kind := range p.Paradigms() {
 		// A thread on its own waits in no barrier, and for no lock.
 		construct := p.Tree[path].Construct
 		inTeam := construct == trace.Parallel || construct.IsBarrier() || construct.TakesLock()
 		if kind == trace.OpenMP && p.totals[metric.Time] != nil && !construct.NeverBlocks() && (threaded || !inTeam) {
-			left += trace.Ticks(p.totals[metric.Time][path].sum.Whole)
+			left += trace.Ticks(p.totals[metric.Time][path].Sum.Whole)
 		}
 	}
-	for _, f := range p.RankInfos {
-		left -= f.Teams.Explained
-	}
-	return p.Defs.Seconds(max(0, left))
+	return p.Defs.Seconds(max(0, left-p.run.explained))
 }

@@ -9,29 +9,34 @@ import (
 	"longpole/internal/trace"
 )
 
-// Edges visits every edge, those of one sender together. It may be called many times.
-type Edges func(visit func(*analysis.Edge))
+// Edges visits all edges a block at a time, those of one sender together. It may be called many times.
+type Edges func(visit func([]analysis.Edge))
 
 // Graph is the messages of a run, less those that a rank sends to itself.
 type Graph struct {
 	defs  *trace.Definitions
 	edges Edges
 	// in and out count each rank's partners.
-	in, out []int
+	in, out []int32
 	// talkers counts the ranks with any partner, and usual is the median number of partners among them.
 	talkers, usual int
 	count          int
+	// items is the median sender's number of messages to its busiest partner.
+	items int64
 }
 
 // New makes one pass over the edges.
 func New(defs *trace.Definitions, edges Edges) *Graph {
-	g := &Graph{defs: defs, edges: edges, in: make([]int, len(defs.Processes)), out: make([]int, len(defs.Processes))}
+	g := &Graph{defs: defs, edges: edges, in: make([]int32, len(defs.Processes)), out: make([]int32, len(defs.Processes))}
+	busiest := make([]int64, g.ranks())
 	g.each(func(e *analysis.Edge) {
 		g.out[e.From]++
 		g.in[e.To]++
 		g.count++
+		busiest[e.From] = max(busiest[e.From], e.Messages)
 	})
-	var degrees []int
+	g.items = median(slices.DeleteFunc(busiest, func(messages int64) bool { return messages == 0 }))
+	degrees := make([]int, 0, g.ranks())
 	for rank := range g.in {
 		if degree := g.degree(rank); degree > 0 {
 			degrees = append(degrees, degree)
@@ -42,15 +47,17 @@ func New(defs *trace.Definitions, edges Edges) *Graph {
 }
 
 func (g *Graph) each(visit func(*analysis.Edge)) {
-	g.edges(func(e *analysis.Edge) {
-		if e.From != e.To {
-			visit(e)
+	g.edges(func(edges []analysis.Edge) {
+		for i := range edges {
+			if e := &edges[i]; e.From != e.To {
+				visit(e)
+			}
 		}
 	})
 }
 
 func (g *Graph) ranks() int          { return len(g.in) }
-func (g *Graph) degree(rank int) int { return max(g.in[rank], g.out[rank]) }
+func (g *Graph) degree(rank int) int { return int(max(g.in[rank], g.out[rank])) }
 
 // median is the lower one, or 0. It sorts the values.
 func median[N int | int64](values []N) N {

@@ -80,8 +80,8 @@ func sortIntoCrews(p *profile.Profile) (crews []*crew) {
 			crews, distinct = join(crews, rank, own, len(p.Tree))
 		}
 	}
-	p.Each(func(m metric.ID, c result.Cell) {
-		if m != metric.Time || c.Thread != 0 {
+	p.EachOf([]metric.ID{metric.Time}, func(_ metric.ID, c result.Cell) {
+		if c.Thread != 0 {
 			return
 		}
 		if int(c.Rank) != rank {

@@ -18,8 +18,9 @@ type neighbourhood struct {
 	links                          int
 	// hypercube is set if all neighbours differ in one bit.
 	hypercube bool
-	// sample holds all the links of some ranks.
-	sample []link
+	// sample holds all the links of some ranks, and sampled counts their messages.
+	sample  []link
+	sampled int64
 }
 
 type link struct {
@@ -110,7 +111,7 @@ func (n *neighbourhood) closedByHub(g *Graph) bool {
 		return false
 	}
 	hub := n.hubs[0]
-	return min(g.in[hub], g.out[hub]) == n.most
+	return int(min(g.in[hub], g.out[hub])) == n.most
 }
 
 // pairs reports whether ranks that send to one other hear from no third.
@@ -172,7 +173,7 @@ func (n *neighbourhood) add(sent []analysis.Edge, member []bool) {
 		}
 		n.hypercube = n.hypercube && bits.OnesCount(uint(l.from^l.to)) == 1
 		if sampled {
-			n.sample = append(n.sample, l)
+			n.sample, n.sampled = append(n.sample, l), n.sampled+l.messages
 		}
 	}
 }

@@ -35,6 +35,8 @@ type archive struct {
 	handleComms      table[uint32]
 	// containers is nil if each location has files of its own.
 	containers *containers
+	// sizes may be nil.
+	sizes *sizeEstimate
 	// gpu is nil unless a rank has streams.
 	gpu *gpuDefs
 	// origin is the corrected timestamp that becomes time 0.
@@ -75,6 +77,7 @@ func OpenIn(system files.System, anchorPath string) (trace.Trace, error) {
 			return nil, err
 		}
 	}
+	a.sizes = a.newSizeEstimate(g)
 	if err := a.survey(g); err != nil {
 		return nil, err
 	}
@@ -215,15 +218,3 @@ func (a *archive) NewReader() trace.Reader {
 }
 
 func (a *archive) newReader() *reader { return &reader{archive: a, file: chunkFile{system: a.system}} }
-
-// Size counts a file that cannot be found as empty. Reading it reports the damage.
-func (a *archive) Size(rank trace.Rank) int64 {
-	if a.containers != nil {
-		return a.containers.size(rank, a.layout.streams(rank))
-	}
-	var size int64
-	for _, location := range a.layout.streams(rank) {
-		size += a.system.Size(a.locationFile(location, ".evt"))
-	}
-	return size
-}

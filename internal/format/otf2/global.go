@@ -72,7 +72,9 @@ type locationGroupDef struct{ node, creator uint32 }
 
 type locationDef struct {
 	name, group uint32
-	kind        uint8
+	// events is what the recorder says, and only good for an estimate.
+	events float32
+	kind   uint8
 }
 
 type regionDef struct {
@@ -147,8 +149,8 @@ func (g *globals) define(kind byte, c *cursor) {
 		}
 		g.locationGroups.define(c, uint64(id), locationGroupDef{node, creator})
 	case defLocation:
-		id, name, locationKind, _, group := c.c64(), c.c32(), c.u8(), c.c64(), c.c32()
-		g.locations.define(c, id, locationDef{name, group, locationKind})
+		id, name, locationKind, events, group := c.c64(), c.c32(), c.u8(), c.c64(), c.c32()
+		g.locations.define(c, id, locationDef{name, group, float32(events), locationKind})
 	case defLocationProperty:
 		g.defineProperty(c)
 	case defRegion:

@@ -9,6 +9,7 @@ import (
 	"longpole/internal/metric"
 	"longpole/internal/pipeline"
 	"longpole/internal/result"
+	"longpole/internal/table"
 	"longpole/internal/trace"
 	"longpole/internal/usermetric"
 )
@@ -54,7 +55,8 @@ func (m *userMetrics) takeSpans(ctx context.Context, job *pipeline.Job) error {
 	if m == nil {
 		return nil
 	}
-	return job.Central(ctx, &pipeline.Commit, func(s *analysis.Shard) error {
+	spans := pipeline.Row{Name: "spans", FanOut: pipeline.OnCoordinator, Reads: table.Topics{analysis.Waits, analysis.Segments}}
+	return job.Central(ctx, &spans, func(s *analysis.Shard) error {
 		analysis.Waits.Each(s.In, 0, func(w *analysis.Wait) {
 			if usermetric.IsSpan(s.Lanes.Thread(w.Lane), w.Metric) {
 				m.monitor.Span(s.Lanes.Rank(w.Lane), usermetric.Span{From: w.Start, To: w.Stop(), Metric: w.Metric, Partner: s.Lanes.Rank(w.Cause)})

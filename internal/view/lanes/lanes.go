@@ -6,6 +6,7 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"slices"
 
 	"longpole/internal/result"
 	"longpole/internal/text"
@@ -22,11 +23,14 @@ type Queues []trace.Process
 
 // Write stores those of a run, if it has any.
 func Write(pages result.PageWriter, processes []trace.Process) error {
-	all, queues := make(Queues, len(processes)), 0
-	for rank, p := range processes {
-		all[rank], queues = trace.Process{Threads: p.Threads, Queues: p.Queues}, queues+len(p.Queues)
+	if !slices.ContainsFunc(processes, func(p trace.Process) bool { return len(p.Queues) > 0 }) {
+		return nil
 	}
-	for first := 0; first < len(all) && queues > 0; first += ranksPerPage {
+	all := make(Queues, len(processes))
+	for rank, p := range processes {
+		all[rank] = trace.Process{Threads: p.Threads, Queues: p.Queues}
+	}
+	for first := 0; first < len(all); first += ranksPerPage {
 		var page bytes.Buffer
 		if err := gob.NewEncoder(&page).Encode(all[first:min(len(all), first+ranksPerPage)]); err != nil {
 			return err

@@ -294,7 +294,7 @@ type replaced struct {
 }
 
 func (r *replaced) PutPage(_ string, _, page []byte) error {
-	r.page = page
+	r.page = slices.Clone(page)
 	return nil
 }
 
