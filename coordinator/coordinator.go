@@ -27,6 +27,8 @@ type Config struct {
 	Slots int
 	// Open is the method of a source.Opener.
 	Open source.OpenFunc
+	// Spent is the processor time that the caller has taken to open the trace. It counts for the plan.
+	Spent time.Duration
 	// Commit stores a result, whole or not at all. fill may still add to the summary.
 	Commit func(ctx context.Context, summary *result.Summary, fill func(result.PageWriter) error) error
 	Log    *zap.Logger
@@ -44,7 +46,8 @@ func Run(ctx context.Context, config Config, id string, request job.Request) (*r
 	}}
 	r.summary = &result.Summary{Job: id, Created: time.Now().UTC(), Request: request, Warnings: []result.Warning{}}
 	defer r.cleanUp(ctx)
-	if err := r.do(ctx); err != nil {
+	r.Charge(pipeline.Plan.Name, config.Spent)
+	if err := r.Metered(func() error { return r.do(ctx) })(); err != nil {
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}

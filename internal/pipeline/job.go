@@ -3,13 +3,10 @@ package pipeline
 import (
 	"context"
 	"fmt"
-	"runtime"
-	"slices"
 	"sync"
 	"time"
 
 	"longpole/internal/analysis"
-	"longpole/internal/cluster/machine"
 	"longpole/internal/cluster/scratch"
 	"longpole/internal/job"
 	"longpole/internal/result"
@@ -19,7 +16,7 @@ import (
 
 // Workers runs a job's tasks somewhere.
 type Workers interface {
-	// Run returns once each task has answered, and reports its first answer. It does not call done twice at once.
+	// Run returns once each task has answered, and reports its first answer. It calls done on the caller's goroutine.
 	Run(ctx context.Context, tasks []Assignment, done func(Outcome) error) error
 	// Page fetches what a task has given to Runner.PutPage.
 	Page(ctx context.Context, number uint64) ([]byte, error)
@@ -56,6 +53,8 @@ type Job struct {
 	mutex  sync.Mutex
 	routes map[string]route
 	costs  []result.StageCost
+	// meters is keyed by thread.
+	meters map[int]*meter
 	done   float64
 }
 
@@ -75,26 +74,28 @@ func (j *Job) PathsOf(shard int) []analysis.PathID { return j.paths[shard] }
 
 // Run runs all the stage's tasks, and returns their summaries in the order of the shards.
 func (s *Stage[P, S]) Run(ctx context.Context, j *Job, parameters P) ([]S, error) {
-	began, count := time.Now(), 1
+	count := 1
 	if at, converts := any(parameters).(source.Location); converts {
 		count = max(1, at.Unsplit())
 	} else if s.FanOut == PerShard {
 		count = j.Shards
 	}
+	cost, leave := j.enter(&s.Row, count)
+	defer leave()
 	tasks, err := j.writeOrders(&s.Row, count, parameters)
 	if err != nil {
 		return nil, err
 	}
 	summaries, outputs := make([]S, count), make([]output, count)
-	cost := result.StageCost{Stage: s.Name, Tasks: count}
-	j.advance(&s.Row, 0)
+	var longest time.Duration
 	err = j.Workers.Run(ctx, tasks, func(outcome Outcome) error {
 		var reply answer[S]
 		if err := decode(outcome.Answer, &reply); err != nil {
 			return fmt.Errorf("reading the answer of task %s %d: %w", s.Name, outcome.Index, err)
 		}
 		summaries[outcome.Index], outputs[outcome.Index] = reply.Summary, reply.Output
-		cost.CPU, cost.NATSBytes, cost.ScratchBytes = cost.CPU+outcome.CPU.Seconds(), cost.NATSBytes+outcome.NATSBytes, cost.ScratchBytes+reply.Output.Size
+		cost.Add(result.StageCost{CPU: outcome.CPU.Seconds(), NATSBytes: outcome.NATSBytes, ScratchBytes: reply.Output.Size})
+		longest = max(longest, outcome.CPU)
 		j.advance(&s.Row, 1/float64(count))
 		return nil
 	})
@@ -102,8 +103,7 @@ func (s *Stage[P, S]) Run(ctx context.Context, j *Job, parameters P) ([]S, error
 		return nil, err
 	}
 	j.deliver(&s.Row, outputs)
-	cost.Wall = time.Since(began).Seconds()
-	j.account(cost)
+	cost.Add(result.StageCost{Longest: longest.Seconds(), Rounds: 1})
 	return summaries, nil
 }
 
@@ -155,22 +155,6 @@ func (j *Job) Central(ctx context.Context, stage *Row, work func(*analysis.Shard
 	return err
 }
 
-// Timed runs and accounts for a stage of the coordinator's own. Its wall time leaves out the stages that work runs.
-func (j *Job) Timed(stage *Row, work func() error) error {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	began, cpu := time.Now(), machine.ThreadCPU()
-	j.advance(stage, 0)
-	err := work()
-	j.advance(stage, 1)
-	cost := result.StageCost{Stage: stage.Name, Tasks: 1, Wall: time.Since(began).Seconds(), CPU: (machine.ThreadCPU() - cpu).Seconds()}
-	if stage == &Diagnose {
-		cost.Wall = cost.CPU
-	}
-	j.account(cost)
-	return err
-}
-
 // advance notes that a further share of a stage is done.
 func (j *Job) advance(stage *Row, share float64) {
 	j.mutex.Lock()
@@ -178,27 +162,4 @@ func (j *Job) advance(stage *Row, share float64) {
 	if j.done = min(1, j.done+share*stage.Share); j.Progress != nil {
 		j.Progress(job.Progress{Stage: stage.Name, Fraction: j.done})
 	}
-}
-
-// account adds to the cost of a stage, which may run more than once.
-func (j *Job) account(cost result.StageCost) {
-	j.mutex.Lock()
-	defer j.mutex.Unlock()
-	if j.StageDone != nil {
-		j.StageDone(cost)
-	}
-	i := slices.IndexFunc(j.costs, func(c result.StageCost) bool { return c.Stage == cost.Stage })
-	if i < 0 {
-		j.costs = append(j.costs, cost)
-		return
-	}
-	sum := &j.costs[i]
-	sum.Wall, sum.CPU, sum.NATSBytes, sum.ScratchBytes = sum.Wall+cost.Wall, sum.CPU+cost.CPU, sum.NATSBytes+cost.NATSBytes, sum.ScratchBytes+cost.ScratchBytes
-}
-
-// Costs lists the stages so far, in the order in which they first ended.
-func (j *Job) Costs() []result.StageCost {
-	j.mutex.Lock()
-	defer j.mutex.Unlock()
-	return slices.Clone(j.costs)
 }

@@ -91,19 +91,19 @@ func (j *Job) Explain(ctx context.Context, infos []analysis.RankInfo) error {
 	}
 	group, both := errgroup.WithContext(ctx)
 	group.Go(func() error { return j.stitch(both, infos, pages) })
-	group.Go(func() error {
+	group.Go(j.Metered(func() error {
 		disordered, err := Weigh.Run(both, j, None{})
 		if err != nil {
 			return err
 		}
 		// The sweep is one task, which leaves the other slots free to draw.
-		group.Go(func() error {
+		group.Go(j.Metered(func() error {
 			_, err := Overview.Run(both, j, overview.Plan(j.RankInfos, j.ShardOf).Grid)
 			return err
-		})
+		}))
 		_, err = Sweep.Run(both, j, slices.Concat(disordered...))
 		return err
-	})
+	}))
 	if err := group.Wait(); err != nil {
 		return err
 	}

@@ -222,9 +222,20 @@ type Prediction struct {
 type StageCost struct {
 	Stage string `json:"stage"`
 	Tasks int    `json:"tasks"`
-	// Wall is the time from the stage's start to its end, and CPU the processor time of its tasks.
-	Wall         float64 `json:"wall"`
-	CPU          float64 `json:"cpu"`
+	// Wall is the time from the stage's start to its end, and CPU the processor time of its tasks and of the coordinator.
+	Wall float64 `json:"wall"`
+	CPU  float64 `json:"cpu"`
+	// Longest is the part of CPU that no number of workers would shorten, and Rounds counts the round trips that
+	// the stage waited for, one after the other. The jobs of earlier releases have neither.
+	Longest      float64 `json:"longest,omitempty"`
+	Rounds       int     `json:"rounds,omitempty"`
 	NATSBytes    int64   `json:"nats_bytes"`
 	ScratchBytes int64   `json:"scratch_bytes"`
+}
+
+// Add counts in what came after, such as another run of the stage.
+func (c *StageCost) Add(more StageCost) {
+	c.Tasks, c.Rounds = max(c.Tasks, more.Tasks), c.Rounds+more.Rounds
+	c.Wall, c.CPU, c.Longest = c.Wall+more.Wall, c.CPU+more.CPU, c.Longest+more.Longest
+	c.NATSBytes, c.ScratchBytes = c.NATSBytes+more.NATSBytes, c.ScratchBytes+more.ScratchBytes
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +14,7 @@ import (
 
 	"longpole/coordinator"
 	"longpole/internal/cluster/bus"
+	"longpole/internal/cluster/machine"
 	"longpole/internal/job"
 	"longpole/internal/pipeline"
 	"longpole/internal/result"
@@ -184,7 +186,11 @@ func (t *term) attempt(ctx context.Context, e *entry) (committed *result.Summary
 	if err := t.save(ctx, r); err != nil {
 		return nil, err
 	}
+	runtime.LockOSThread()
+	began := machine.ThreadCPU()
 	config, err := t.plan(ctx, e, source.Location{Job: id, Ref: r.Request.Trace})
+	config.Spent = machine.ThreadCPU() - began
+	runtime.UnlockOSThread()
 	if err == nil {
 		err = t.bus.Begin(ctx, id)
 	}

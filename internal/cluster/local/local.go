@@ -9,6 +9,7 @@ import (
 	"math"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
@@ -112,6 +113,8 @@ type process struct {
 	bus    *bus.Bus
 	env    pipeline.TaskEnv
 	opener *source.Opener
+	// looking is the processor time that look took.
+	looking time.Duration
 
 	// The coordinator and the workers share one opened trace, as its definitions can be large.
 	mutex sync.Mutex
@@ -120,6 +123,8 @@ type process struct {
 
 // look opens the trace, unless it is an archive, and shares out the memory.
 func (p *process) look(ctx context.Context, request job.Request) (err error) {
+	began := machine.ProcessCPU()
+	defer func() { p.looking = machine.ProcessCPU() - began }()
 	p.share(unseenRanks, math.MaxInt64)
 	if p.opener, err = source.New(source.Config{Anywhere: true, Store: p.Store}); err != nil {
 		return err
@@ -195,7 +200,7 @@ func (p *process) coordinate(ctx context.Context, id string, request job.Request
 	workers.Go(func() { stop(p.work(ctx, p.open)) })
 	defer workers.Wait()
 	defer stop(nil)
-	config := coordinator.Config{Bus: p.bus, Env: p.env, Slots: slots, Open: p.open, Commit: p.commit, Log: p.Log, Progress: p.Progress}
+	config := coordinator.Config{Bus: p.bus, Env: p.env, Slots: slots, Open: p.open, Spent: p.looking, Commit: p.commit, Log: p.Log, Progress: p.Progress}
 	config.Env.Memory = taskMemory
 	return coordinator.Run(ctx, config, id, request)
 }

@@ -69,8 +69,13 @@ func (b Budget) Enforce() (restore func()) {
 }
 
 // ThreadCPU is the processor time that the calling thread has used. Lock the goroutine to it first.
-func ThreadCPU() time.Duration {
+func ThreadCPU() time.Duration { return readClock(unix.CLOCK_THREAD_CPUTIME_ID) }
+
+// ProcessCPU is the processor time that all threads have used.
+func ProcessCPU() time.Duration { return readClock(unix.CLOCK_PROCESS_CPUTIME_ID) }
+
+func readClock(clock int32) time.Duration {
 	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now) // It fails only for an unknown clock.
+	_ = unix.ClockGettime(clock, &now) // It fails only for an unknown clock.
 	return time.Duration(now.Nano())
 }
