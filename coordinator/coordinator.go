@@ -27,6 +27,8 @@ type Config struct {
 	Slots int
 	// Open is the method of a source.Opener.
 	Open source.OpenFunc
+	// Spent is the processor time that the caller has taken to open the trace. It counts for the plan.
+	Spent time.Duration
 	// Commit stores a result, whole or not at all. fill may still add to the summary.
 	Commit func(ctx context.Context, summary *result.Summary, fill func(result.PageWriter) error) error
 	Log    *zap.Logger
@@ -44,7 +46,8 @@ func Run(ctx context.Context, config Config, id string, request job.Request) (*r
 	}}
 	r.summary = &result.Summary{Job: id, Created: time.Now().UTC(), Request: request, Warnings: []result.Warning{}}
 	defer r.cleanUp(ctx)
-	if err := r.do(ctx); err != nil {
+	r.Charge(pipeline.Plan.Name, config.Spent)
+	if err := r.Metered(func() error { return r.do(ctx) })(); err != nil {
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
@@ -94,7 +97,7 @@ func (r *run) do(ctx context.Context) error {
 	if err := r.keepToSteps(ctx); err != nil {
 		return err
 	}
-	if r.request.WhatIf == nil {
+	if r.Stores = r.request.WhatIf == nil; r.Stores {
 		if err := r.Explain(ctx, r.RankInfos); err != nil {
 			return err
 		}
@@ -126,6 +129,9 @@ func (r *run) conclude(ctx context.Context, p *profile.Profile) error {
 		if err := r.Timed(&pipeline.Diagnose, func() error { return r.predict(ctx, p) }); err != nil {
 			return err
 		}
+		if err := r.listHotspots(p); err != nil {
+			return err
+		}
 		r.summary.Stages = r.Costs()
 		return r.config.Commit(ctx, r.summary, func(result.PageWriter) error { return nil })
 	}
@@ -133,6 +139,9 @@ func (r *run) conclude(ctx context.Context, p *profile.Profile) error {
 		return err
 	}
 	if err := r.Timed(&pipeline.Diagnose, func() error { return r.diagnose(ctx, p) }); err != nil {
+		return err
+	}
+	if err := r.listHotspots(p); err != nil {
 		return err
 	}
 	if err := r.measure(ctx); err != nil {
