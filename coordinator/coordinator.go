@@ -12,6 +12,7 @@ import (
 
 	"longpole/internal/analysis/profile"
 	"longpole/internal/cluster/bus"
+	"longpole/internal/cluster/machine"
 	"longpole/internal/job"
 	"longpole/internal/pipeline"
 	"longpole/internal/result"
@@ -25,6 +26,9 @@ type Config struct {
 	Env pipeline.TaskEnv
 	// Slots is how many tasks the workers can run at once.
 	Slots int
+	// Budget is this process's, and is taken for that of each of the Processes that work on the job. If it is zero, no job is too large.
+	Budget    machine.Budget
+	Processes int
 	// Open is the method of a source.Opener.
 	Open source.OpenFunc
 	// Spent is the processor time that the caller has taken to open the trace. It counts for the plan.

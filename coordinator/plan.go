@@ -40,6 +40,9 @@ func (r *run) makePlan(ctx context.Context) error {
 		if err := checkLanes(r.Defs); err != nil {
 			return err
 		}
+		if err := r.checkBudget(); err != nil {
+			return err
+		}
 		if err := r.completePhase(); err != nil {
 			return err
 		}

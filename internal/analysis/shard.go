@@ -3,6 +3,8 @@
 package analysis
 
 import (
+	"slices"
+
 	"longpole/internal/result"
 	"longpole/internal/table"
 	"longpole/internal/trace"
@@ -84,7 +86,7 @@ func (s *Shard) ToCentral() table.Address {
 
 // RankPaths returns the table that takes a rank's LocalPath to the job's PathID, in the space of paths.
 func (s *Shard) RankPaths(rank trace.Rank, paths []PathID) []PathID {
-	paths = paths[:0]
+	paths = slices.Grow(paths[:0], len(s.Paths))
 	LocalPaths.Each(s.In, int64(rank), func(own *PathID) { paths = append(paths, s.Paths[*own]) })
 	return paths
 }

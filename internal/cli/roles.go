@@ -165,7 +165,8 @@ It runs no tasks itself. While another coordinator leads, it waits.`,
 				return err
 			}
 			defer l.config.Conn.Close()
-			l.config.TaskMemory = l.share(cmp.Or(l.config.Jobs, service.DefaultJobs)).Task
+			l.config.Budget = l.share(cmp.Or(l.config.Jobs, service.DefaultJobs))
+			l.config.TaskMemory = l.config.Budget.Task
 			svc, server, err := a.listen(&l)
 			if err != nil {
 				return err

@@ -96,7 +96,7 @@ func (a *app) serve(ctx context.Context, s *serving, started func(ctx context.Co
 	budget := s.share(max(1, s.workers))
 	// The lock rules out a second process, so a restarted one need not wait for the lease.
 	s.config.Conn, s.config.TaskMemory, s.config.Holder = host.Conn(), budget.Task, "serve"
-	s.config.CheckDisk = host.CheckDisk
+	s.config.CheckDisk, s.config.Budget = host.CheckDisk, budget
 	svc, server, err := a.listen(&s.leading)
 	if err != nil {
 		return err

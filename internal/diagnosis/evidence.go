@@ -2,10 +2,12 @@ package diagnosis
 
 import (
 	"cmp"
+	"hash/maphash"
 	"slices"
 
 	"longpole/internal/analysis/profile"
 	"longpole/internal/metric"
+	"longpole/internal/table/flatmap"
 	"longpole/internal/trace"
 )
 
@@ -140,28 +142,8 @@ const (
 
 // surveyFunctions finds how the functions with the most time on a rank, or on the critical path, are spread over the ranks.
 func (s *study) surveyFunctions() []*function {
-	var functions []*function
-	// Where only a few ranks call a common kernel, that is a matter of its own.
-	type key struct {
-		name string
-		few  bool
-	}
-	byName := map[key]*function{}
-	for _, path := range s.where(s.isWork) {
-		// Kernels and copies have rules of their own, and a call that waits for them is not to blame.
-		if paradigm := s.Tree[path].Paradigm; paradigm == trace.Kernel || paradigm == trace.Copy || s.awaitsQueue(path) {
-			continue
-		}
-		name := key{s.Tree[s.Owner(path)].Name, s.isOnFewRanks(s.Owner(path))}
-		if byName[name] == nil {
-			byName[name] = &function{}
-			functions = append(functions, byName[name])
-		}
-		f := byName[name]
-		f.paths, f.most, f.onPath = append(f.paths, path), f.most+s.At(metric.Time, path).Max, f.onPath+s.At(metric.CriticalPath, path).Sum
-	}
+	functions := s.notableFunctions()
 	weight := func(f *function) float64 { return max(f.most, f.onPath) }
-	functions = slices.DeleteFunc(functions, func(f *function) bool { return weight(f) < slight*s.runtime })
 	slices.SortStableFunc(functions, func(a, b *function) int { return cmp.Compare(weight(b), weight(a)) })
 	functions = functions[:min(len(functions), mostSurveyed, max(fewestSurveyed, surveyedCells/len(s.RankInfos)))]
 	selections := make([]profile.Selection, len(functions))
@@ -175,6 +157,53 @@ func (s *study) surveyFunctions() []*function {
 			f.path = s.topOwner(f.paths, metric.Time)
 		}
 		s.spread(f)
+	}
+	return functions
+}
+
+// notableFunctions groups the work by name, and leaves out what is slight. A program may have a million names, so until then each has only its sums.
+func (s *study) notableFunctions() (functions []*function) {
+	// Where only a few ranks call a common kernel, that is a matter of its own.
+	type key struct {
+		name string
+		few  bool
+	}
+	type group struct {
+		most, onPath float64
+		owner        int32
+		few          bool
+	}
+	var index flatmap.Index
+	var groups []group
+	// groupOf counts from 1.
+	groupOf, seed := make([]int32, len(s.Tree)), maphash.MakeSeed()
+	for path := range s.Tree {
+		// Kernels and copies have rules of their own, and a call that waits for them is not to blame.
+		if paradigm := s.Tree[path].Paradigm; !s.isWork(path) || paradigm == trace.Kernel || paradigm == trace.Copy || s.awaitsQueue(path) {
+			continue
+		}
+		owner := s.Owner(path)
+		name := key{s.Tree[owner].Name, s.isOnFewRanks(owner)}
+		hash := maphash.Comparable(seed, name)
+		i := index.Find(hash, func(i int) bool { return name == key{s.Tree[groups[i].owner].Name, groups[i].few} })
+		if i < 0 {
+			i, groups = index.Add(hash), append(groups, group{owner: int32(owner), few: name.few})
+		}
+		g := &groups[i]
+		groupOf[path], g.most, g.onPath = int32(i+1), g.most+s.At(metric.Time, path).Max, g.onPath+s.At(metric.CriticalPath, path).Sum
+	}
+	notable := map[int32]*function{}
+	for path, number := range groupOf {
+		if number == 0 {
+			continue
+		}
+		if g := &groups[number-1]; max(g.most, g.onPath) >= slight*s.runtime {
+			if notable[number] == nil {
+				notable[number] = &function{most: g.most, onPath: g.onPath}
+				functions = append(functions, notable[number])
+			}
+			notable[number].paths = append(notable[number].paths, path)
+		}
 	}
 	return functions
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"longpole/internal/analysis"
+	"longpole/internal/analysis/scan"
 	"longpole/internal/cluster/scratch"
 	"longpole/internal/job"
 	"longpole/internal/result"
@@ -45,7 +46,8 @@ type Job struct {
 	Defs *trace.Definitions
 	// Settings reaches the tasks through Publish.
 	Settings
-	Layout *analysis.Layout
+	Layout    *analysis.Layout
+	PathLimit scan.PathLimit
 	// Tree is nil until scan has run.
 	Tree result.CallTree
 	Found

@@ -39,7 +39,7 @@ func (j *Job) ReadTrace(ctx context.Context) error {
 	if err := j.Publish(); err != nil {
 		return err
 	}
-	shards, err := Scan.Run(ctx, j, None{})
+	shards, err := Scan.Run(ctx, j, j.PathLimit)
 	if err != nil {
 		return err
 	}
@@ -52,8 +52,9 @@ func (j *Job) ReadTrace(ctx context.Context) error {
 		j.Events, j.Messages, j.Crossing = j.Events+s.Events, j.Messages+s.Messages, j.Crossing+s.Crossing
 		trees[i], j.Damage, j.shortestCall = s.Tree, append(j.Damage, s.Damage...), min(j.shortestCall, s.ShortestCall)
 	}
-	if j.PackedTree, j.paths = scan.MergeTrees(j.Defs, trees); len(j.PackedTree.Paths) > analysis.MaxPaths {
-		return scan.TooManyPaths(j.Defs)
+	j.PackedTree, j.paths = scan.MergeTrees(j.Defs, trees)
+	if err := j.PathLimit.Check(j.Defs, len(j.PackedTree.Paths)); err != nil {
+		return err
 	}
 	j.Tree = j.PackedTree.Unpack(j.Defs)
 	if err := j.Timed(&Gather, func() error { return j.Central(ctx, &Gather, j.gatherRanks) }); err != nil {

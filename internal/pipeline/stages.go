@@ -66,7 +66,7 @@ var (
 	Split   = Stage[source.Location, source.Location]{Row{"split", PerPart, 0, nil, nil}, ingest}
 	Plan    = Row{"plan", OnCoordinator, 0, nil, nil}
 	Sample  = Stage[[]trace.Rank, []analysis.Edge]{Row{"sample", Single, 0, nil, nil}, sample}
-	Scan    = Stage[None, scan.Summary]{Row{"scan", PerShard, 0.36, nil, dependency.ScanWrites().With(analysis.RankInfos)}, scanShard}
+	Scan    = Stage[scan.PathLimit, scan.Summary]{Row{"scan", PerShard, 0.36, nil, dependency.ScanWrites().With(analysis.RankInfos)}, scanShard}
 	Gather  = Row{"gather", OnCoordinator, 0, table.Topics{analysis.RankInfos}, nil}
 	Combine = Stage[None, clocks.Faults]{Row{"combine", PerShard, 0.04, collective.Reads, collective.Writes}, summarising(collective.Combine)}
 	Epochs  = Stage[None, None]{Row{"epochs", PerShard, 0, window.PairReads, window.PairWrites}, plain(window.Pair)}
@@ -159,8 +159,8 @@ func sample(t *task, ranks []trace.Rank) []analysis.Edge {
 	return checked(scan.Sample(t.WS, t.trace, ranks))
 }
 
-func scanShard(t *task, _ None) scan.Summary {
-	summary := checked(scan.Run(t.Shard, t.trace, dependency.ForScan(t.plan.Classic)))
+func scanShard(t *task, limit scan.PathLimit) scan.Summary {
+	summary := checked(scan.Run(t.Shard, t.trace, dependency.ForScan(t.plan.Classic), limit))
 	analysis.RankInfos.Writer(t.Out, t.ToCentral()).Append(summary.RankInfos)
 	summary.RankInfos = nil
 	return summary

@@ -230,6 +230,7 @@ func (t *term) plan(ctx context.Context, e *entry, at source.Location) (coordina
 	capacity, own := t.bus.Capacity(), t.config.TaskMemory
 	config := coordinator.Config{
 		Bus: t.bus, Slots: max(minSlots, capacity.Slots), Open: t.opener.Open, Log: t.log,
+		Budget: t.config.Budget, Processes: capacity.Slots / max(1, t.config.Budget.Slots),
 		Env: pipeline.TaskEnv{Scratch: t.blobs, TempDir: t.config.TempDir, Memory: min(own, cmp.Or(capacity.TaskMemory, own))},
 	}
 	if e.large {

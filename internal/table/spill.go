@@ -33,6 +33,13 @@ func NewSpill[T any](ws *Workspace) *Spill[T] {
 	return s
 }
 
+// NewLargeSpill is for a task's only large table, which may take half of its memory.
+func NewLargeSpill[T any](ws *Workspace) *Spill[T] {
+	s := NewSpill[T](ws)
+	s.limit *= sharesPerTask / 2
+	return s
+}
+
 // Len is the number of rows.
 func (s *Spill[T]) Len() int64 { return s.length }
 

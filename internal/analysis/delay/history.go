@@ -1,6 +1,8 @@
 package delay
 
 import (
+	"slices"
+
 	"longpole/internal/analysis"
 	"longpole/internal/table"
 	"longpole/internal/trace"
@@ -215,6 +217,7 @@ func (h *history) addSums(m *mark, sign trace.Ticks) {
 // subtractFrom turns the sums in delta into the work since a mark.
 func (h *history) subtractFrom(m *mark) {
 	h.addSums(m, -1)
+	h.work = slices.Grow(h.work, len(h.delta))
 	h.delta[m.path] = max(0, h.delta[m.path]) - m.skip
 	for path, time := range h.delta {
 		if time > 0 {

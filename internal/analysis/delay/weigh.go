@@ -2,6 +2,7 @@ package delay
 
 import (
 	"math"
+	"slices"
 
 	"longpole/internal/analysis"
 	"longpole/internal/metric"
@@ -63,8 +64,11 @@ func Weigh(s *analysis.Shard) (disordered []trace.Lane) {
 	}
 	sorted := replies.Sorted(s.In)
 	for batch := sorted.Batch(); len(batch) > 0; batch = sorted.Batch() {
-		vectors := w.fetch(batch)
+		var vectors []work
 		for i := range batch {
+			if int64(len(vectors)) < batch[i].Entries {
+				vectors = w.fetch(batch[i:])
+			}
 			w.take(&batch[i], vectors[:batch[i].Entries])
 			vectors = vectors[batch[i].Entries:]
 		}
@@ -75,10 +79,14 @@ func Weigh(s *analysis.Shard) (disordered []trace.Lane) {
 	return w.disordered
 }
 
-// fetch returns the replies' vectors, one after another. They lie scattered, and copying them together lets the cache misses overlap.
+// fetchedRows is how many entries of vectors are enough to fetch together.
+const fetchedRows = 1 << 12
+
+// fetch returns the vectors of the first few replies, one after another. They lie scattered, and copying them together lets the cache misses overlap.
 func (w *weigher) fetch(batch []reply) []work {
 	w.fetched = w.fetched[:0]
-	for i := range batch {
+	for i := 0; i < len(batch) && len(w.fetched) < fetchedRows; i++ {
+		w.fetched = slices.Grow(w.fetched, int(batch[i].Entries))
 		at := w.workFrom[batch[i].Shard] + batch[i].Offset
 		for end := at + batch[i].Entries; at < end; {
 			rows := w.causeWork.From(at)
@@ -136,6 +144,7 @@ func (w *weigher) loadOwn(waiter analysis.RecordKey) {
 		}
 	}
 	own := *w.intervals.Peek()
+	w.ownPaths = slices.Grow(w.ownPaths, int(own.Entries))
 	for w.intervals.Next(); own.Entries > 0; {
 		rows := w.waiterWork.Take(own.Entries)
 		add(rows)
@@ -148,6 +157,7 @@ func (w *weigher) loadOwn(waiter analysis.RecordKey) {
 
 // compare adds to excess, by call path, how much more the cause worked than the waiter has left to set against it.
 func (w *weigher) compare(vector []work) (sum trace.Ticks) {
+	w.excess = slices.Grow(w.excess, len(vector))
 	for _, entry := range vector {
 		more := entry.Time - w.own[entry.Path.path()]
 		if w.own[entry.Path.path()] = max(0, -more); more > 0 {

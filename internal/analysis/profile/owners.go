@@ -12,7 +12,7 @@ import (
 // Owned lists a call path and the library code under it, ascending. It is empty for a path that another owns.
 func (p *Profile) Owned(path int) []int {
 	p.findOwners()
-	return p.owned[path]
+	return slices.Clip(p.owned[p.ownedFrom[path]:p.ownedFrom[path+1]])
 }
 
 // Owner is the call path whose own time another's counts as.
@@ -22,23 +22,42 @@ func (p *Profile) Owner(path int) int {
 }
 
 func (p *Profile) findOwners() {
-	if p.owners == nil {
-		p.owners, p.owned = p.Tree.Owners(), make([][]int, len(p.Tree))
-		for path, owner := range p.owners {
-			p.owned[owner] = append(p.owned[owner], path)
-		}
+	if p.owners != nil {
+		return
+	}
+	p.owners, p.owned, p.ownedFrom = p.Tree.Owners(), make([]int, len(p.Tree)), make([]int32, len(p.Tree)+1)
+	for _, owner := range p.owners {
+		p.ownedFrom[owner]++
+	}
+	for path := range p.Tree {
+		p.ownedFrom[path+1] += p.ownedFrom[path]
+	}
+	for path, owner := range slices.Backward(p.owners) {
+		p.ownedFrom[owner]--
+		p.owned[p.ownedFrom[owner]] = path
 	}
 }
 
-// OwnedPeaks is Peaks with library code counted in its owner.
+// mostPeaks reaches down to a thousandth of a sum.
+const mostPeaks = 1000
+
+// OwnedPeaks is the first mostPeaks of Peaks, with library code counted in its owner.
 func (p *Profile) OwnedPeaks(metrics ...metric.ID) []Peak {
+	if !p.totals.has(metrics...) {
+		return nil
+	}
 	var peaks []Peak
+	var least float64
 	for owner := range p.Tree {
-		if sum := p.Over(p.Owned(owner), metrics...); sum > 0 {
+		if sum := p.Over(p.Owned(owner), metrics...); sum > least {
 			peaks = append(peaks, Peak{metrics, owner, sum})
 		}
+		if len(peaks) == 2*mostPeaks {
+			peaks = largestFirst(peaks)[:mostPeaks]
+			least = peaks[mostPeaks-1].Sum
+		}
 	}
-	return largestFirst(peaks)
+	return largestFirst(peaks)[:min(len(peaks), mostPeaks)]
 }
 
 // Over adds up metrics over call paths.

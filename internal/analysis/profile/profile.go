@@ -26,22 +26,22 @@ type Profile struct {
 	// OutsideSteps is indexed by call path, or nil if the run has no steps. See ShareOutsideSteps.
 	OutsideSteps []float64
 
-	in    *table.Inbox
-	units *units
-	run   runSums
-	// totals is indexed by metric and call path. A metric without cells has none.
-	totals [metric.Count][]total
+	in     *table.Inbox
+	units  *units
+	run    runSums
+	totals totalTable
 	sums   [metric.Count]analysis.Amount
 	// imbalance is, by call path, the share of its time on the critical path that exceeds the mean rank's.
 	imbalance []float64
-	// owners and owned are made on first use.
-	owners []int
-	owned  [][]int
+	// These are made on first use. What a path owns lies in owned, from its entry in ownedFrom to the next.
+	owners, owned []int
+	ownedFrom     []int32
 }
 
 // New merges the shards' totals. The profile reads the central tables of s for as long as it is used.
 func New(s *analysis.Shard, infos []analysis.RankInfo) *Profile {
 	p := &Profile{Defs: s.Defs, Lanes: s.Lanes, Tree: s.Tree, RankInfos: infos, Scope: s.Scope, in: s.In, units: newUnits(s.Defs)}
+	p.totals = totalTable{rows: table.NewLargeSpill[total](s.WS), paths: len(s.Tree)}
 	p.sumUpRanks()
 	busy := make([]int64, len(p.Tree))
 	for shard := range s.Count {
@@ -50,35 +50,35 @@ func New(s *analysis.Shard, infos []analysis.RankInfo) *Profile {
 			busy[part.Key.Path()] += part.Busy
 		})
 	}
-	p.deriveImbalance(busy)
+	p.deriveImbalance(s.WS, busy)
 	return p
 }
 
 func (p *Profile) merge(m metric.ID, path int, part *total) {
-	if p.totals[m] == nil {
-		p.totals[m] = make([]total, len(p.Tree))
-	}
 	p.sums[m].Add(part.Sum)
-	p.totals[m][path].merge(part)
+	p.totals.merge(m, path, part)
 }
 
 // deriveImbalance takes each call path's partialTotal.Busy.
-func (p *Profile) deriveImbalance(busy []int64) {
-	if p.totals[metric.CriticalPath] == nil {
+func (p *Profile) deriveImbalance(ws *table.Workspace, busy []int64) {
+	if !p.totals.has(metric.CriticalPath) {
 		return
 	}
 	p.imbalance = make([]float64, len(p.Tree))
-	for path, t := range p.totals[metric.CriticalPath] {
-		if length := t.Sum.Float(); length > 0 {
+	totals := table.NewSpill[runningTotal](ws)
+	defer totals.Reset()
+	for path := range p.Tree {
+		*totals.Add() = runningTotal{}
+		if t := p.totals.at(metric.CriticalPath, path); t != nil && t.Sum.Float() > 0 {
+			length := t.Sum.Float()
 			p.imbalance[path] = max(0, length-float64(busy[path])/float64(p.Ranks)) / length
 		}
 	}
-	totals := make([]runningTotal, len(p.Tree))
 	p.eachCell([]metric.ID{metric.CriticalPathImbalance}, func(c *analysis.Cell) {
-		totals[c.Key.Path()].add(p.Lanes.Rank(c.Key.Lane()), c.Amount)
+		totals.Edit(int64(c.Key.Path())).add(p.Lanes.Rank(c.Key.Lane()), c.Amount)
 	})
-	for path := range totals {
-		p.merge(metric.CriticalPathImbalance, path, &totals[path].total)
+	for path := range p.Tree {
+		p.merge(metric.CriticalPathImbalance, path, &totals.At(int64(path)).total)
 	}
 }
 
@@ -178,10 +178,10 @@ func (p *Profile) Sum(m metric.ID) float64 { return p.sums[m].Float() / p.units[
 
 // At sums up a metric at a call path.
 func (p *Profile) At(m metric.ID, path int) result.Total {
-	if p.totals[m] == nil {
+	t := p.totals.at(m, path)
+	if t == nil {
 		return result.Total{Path: int64(path)}
 	}
-	t := &p.totals[m][path]
 	return result.Total{Path: int64(path), Sum: t.Sum.Float() / p.units[m], Max: t.Greatest / p.units[m], MaxRank: int64(t.GreatestRank)}
 }
 
@@ -200,7 +200,12 @@ func (p *Profile) ByRank(selections ...Selection) [][]float64 {
 		sums    []float64
 		busiest *laneTime[float64]
 	}
-	sums, wishes := make([][]float64, len(selections)), make([][]*wish, len(p.Tree))
+	// Each call path's wishes are a list, which starts at its entry in firsts and ends at 0.
+	type link struct {
+		*wish
+		next int32
+	}
+	sums, firsts, links := make([][]float64, len(selections)), make([]int32, len(p.Tree)), []link{{}}
 	var needed []metric.ID
 	for i, s := range selections {
 		sums[i] = make([]float64, len(p.RankInfos))
@@ -214,12 +219,13 @@ func (p *Profile) ByRank(selections ...Selection) [][]float64 {
 			}
 		}
 		for _, path := range s.Paths {
-			wishes[path] = append(wishes[path], w)
+			links = append(links, link{w, firsts[path]})
+			firsts[path] = int32(len(links) - 1)
 		}
 	}
 	p.eachCell(needed, func(c *analysis.Cell) {
-		for _, w := range wishes[c.Key.Path()] {
-			m, lane := c.Key.Metric(), c.Key.Lane()
+		for at := firsts[c.Key.Path()]; at != 0; at = links[at].next {
+			w, m, lane := links[at].wish, c.Key.Metric(), c.Key.Lane()
 			switch rank, value := p.Lanes.Rank(lane), c.Float()/p.units[m]; {
 			case !w.metrics[m] || value <= 0:
 			case w.busiest == nil:
@@ -242,7 +248,7 @@ func (p *Profile) Store(pages result.PageWriter) error {
 	}
 	for m := range metric.All {
 		totals := result.NewRowWriter[result.Total](pages, result.TotalTable(m.Name()))
-		for path := range p.totals[m] {
+		for path := 0; path < len(p.Tree) && p.totals.has(m); path++ {
 			if total := p.At(m, path); total.Sum > 0 && p.Shown(m, path) {
 				totals.Add(total)
 			}

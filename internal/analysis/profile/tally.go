@@ -75,7 +75,7 @@ type tallied struct {
 	busiest laneTime[int64]
 }
 
-// heldTotals is how many are summed in memory, unless one rank has more.
+// heldTotals is about how many are summed in memory.
 const heldTotals = 1 << 15
 
 // totaller sums up a shard's cells by metric and call path.
@@ -83,6 +83,14 @@ type totaller struct {
 	index flatmap.Map
 	rows  []tallied
 	out   *table.Writer[partialTotal]
+	// last is the rank and call path of the latest cell.
+	last [2]int64
+}
+
+// pathCell sorts by call path.
+type pathCell struct {
+	path analysis.PathID
+	analysis.Cell
 }
 
 // at is valid until the next call.
@@ -111,6 +119,15 @@ func (t *totaller) add(c *analysis.Cell, rank trace.Rank, counts bool) {
 	row.busy += row.busiest.add(rank, c.Key.Lane(), busy)
 }
 
+// makeRoom may flush before a cell, if all of a rank's cells at one call path come together.
+func (t *totaller) makeRoom(c *analysis.Cell, rank trace.Rank) {
+	place := [2]int64{int64(rank), int64(c.Key.Path())}
+	if place != t.last && len(t.rows) >= heldTotals {
+		t.flush()
+	}
+	t.last = place
+}
+
 func (t *totaller) flush() {
 	for i := range t.rows {
 		row := &t.rows[i]
@@ -124,6 +141,7 @@ func (t *totaller) flush() {
 func Tally(s *analysis.Shard) {
 	cells, infos := analysis.NewCells(s), analysis.RankInfos.Cursor(s.In, int64(s.Index))
 	totals := totaller{out: shardTotals.Writer(s.Out, s.ToCentral())}
+	byPath := table.NewSorter[pathCell](s.WS)
 	var to table.Address
 	mail := cellsByRank.Mailer(s.Out, func(int) table.Address { return to })
 	for i, rank := range s.Ranks {
@@ -132,10 +150,25 @@ func Tally(s *analysis.Shard) {
 			to = table.Address{Shard: packer, To: int64(rank)}
 		}
 		linked, main := infos.Take(1)[0].Linked, s.Lanes.Main(rank)
-		cells.Each(rank, func(c *analysis.Cell) {
-			*mail.Add(0) = *c
+		// Cells come lane by lane. Those of several lanes with very many call paths are totalled path by path.
+		threaded := s.Lanes.Threads(rank) > 1
+		sorts := threaded && len(s.Tree) > heldTotals/4
+		add := func(c *analysis.Cell) {
+			if sorts || !threaded {
+				totals.makeRoom(c, rank)
+			}
 			totals.add(c, rank, linked || c.Key.Lane() == main)
+		}
+		cells.Each(rank, func(c *analysis.Cell) {
+			if *mail.Add(0) = *c; sorts {
+				*byPath.Add() = pathCell{c.Key.Path(), *c}
+			} else {
+				add(c)
+			}
 		})
+		if sorts {
+			byPath.Drain(func(c *pathCell) { add(&c.Cell) })
+		}
 		if len(totals.rows) >= heldTotals {
 			totals.flush()
 		}

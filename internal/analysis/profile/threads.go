@@ -79,8 +79,8 @@ func (p *Profile) unexplainedThreading() float64 {
 		// A thread on its own waits in no barrier, and for no lock.
 		construct := p.Tree[path].Construct
 		inTeam := construct == trace.Parallel || construct.IsBarrier() || construct.TakesLock()
-		if kind == trace.OpenMP && p.totals[metric.Time] != nil && !construct.NeverBlocks() && (threaded || !inTeam) {
-			left += trace.Ticks(p.totals[metric.Time][path].Sum.Whole)
+		if time := p.totals.at(metric.Time, path); kind == trace.OpenMP && time != nil && !construct.NeverBlocks() && (threaded || !inTeam) {
+			left += trace.Ticks(time.Sum.Whole)
 		}
 	}
 	return p.Defs.Seconds(max(0, left-p.run.explained))

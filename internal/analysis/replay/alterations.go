@@ -93,8 +93,9 @@ type alteration struct {
 	// balances counts the Balance changes.
 	balances int
 	view     *laneView
-	// effects is indexed by local path.
-	effects []effect
+	// effects are distinct, and effectOf has the place among them of each local path's.
+	effects  []effect
+	effectOf []int32
 }
 
 // effect is what a scenario does to one call path of a rank.
@@ -135,10 +136,8 @@ func (l *alteration) start(v *laneView) {
 
 // choose finds the changes that cover a rank, and their effects.
 func (l *alteration) choose(v *laneView) {
-	l.view, l.effects, l.active = v, l.effects[:0], l.active[:0]
-	for range v.paths {
-		l.effects = append(l.effects, effect{keep: 1})
-	}
+	l.view, l.effects, l.active = v, append(l.effects[:0], effect{keep: 1}), l.active[:0]
+	l.effectOf = append(l.effectOf[:0], make([]int32, len(v.paths))...)
 	for i := range l.changes {
 		change := &l.changes[i]
 		// An ideal network leaves no time in communication to scale.
@@ -157,10 +156,18 @@ func (l *alteration) choose(v *laneView) {
 			if change.Kind == ScaleWork && kind == communicationPath && !l.ideal && v.isKernel(analysis.LocalPath(local)) && !l.marks[i][v.shard.Tree[path].Parent] {
 				kind = workPath
 			}
-			l.effects[local].apply(change, kind)
+			e := *l.effect(analysis.LocalPath(local))
+			e.apply(change, kind)
+			at := slices.Index(l.effects, e)
+			if at < 0 {
+				at, l.effects = len(l.effects), append(l.effects, e)
+			}
+			l.effectOf[local] = int32(at)
 		}
 	}
 }
+
+func (l *alteration) effect(path analysis.LocalPath) *effect { return &l.effects[l.effectOf[path]] }
 
 func (e *effect) apply(change *Change, kind pathKind) {
 	switch {
@@ -179,7 +186,7 @@ var cutRoles = map[Kind]analysis.Role{CutReceives: analysis.Receiving, CutSends:
 
 // factor scales the time in a call path from an instant on. Ask about ascending instants.
 func (l *alteration) factor(path analysis.LocalPath, at trace.Ticks) float64 {
-	e := &l.effects[path]
+	e := l.effect(path)
 	factor := e.keep
 	if e.balanced {
 		for _, b := range l.active {

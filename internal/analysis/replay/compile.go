@@ -12,7 +12,7 @@ type compiler struct {
 	*Experiment
 	program
 	// needs are the dependencies of the calls that are open, innermost last.
-	needs []need
+	needs *table.Spill[need]
 	// handshook is the last node with both ends of a message to which the lane has contributed.
 	handshook analysis.RecordKey
 }
@@ -45,7 +45,7 @@ type threadOp struct {
 
 // Compile writes the programs of the shard's lanes.
 func Compile(s *analysis.Shard, e *Experiment) {
-	c := &compiler{Experiment: e, handshook: analysis.NoNode}
+	c := &compiler{Experiment: e, needs: table.NewSpill[need](s.WS), handshook: analysis.NoNode}
 	c.out = programs.StreamWriter(s.Out, table.Address{Shard: analysis.Central}, programMemory(s))
 	c.timeline, c.owed = analysis.Timelines.Cursor(s.In, 0), make([]float64, len(e.Scenarios))
 	c.alterations = newAlterations(s, e.Scenarios)
@@ -113,14 +113,14 @@ func (c *compiler) visit(op *analysis.Op, d *analysis.Dependency) {
 			c.publish(d, role.Contributors(), op)
 		}
 		if op.Flags.Has(analysis.Completes) && (role.Readers() > 0 || role.Has(analysis.Peeks|analysis.Lingers)) {
-			c.needs = append(c.needs, need{role, d.ReadNode(), ready, d.Bytes, op.Row, covered})
+			*c.needs.Add() = need{role, d.ReadNode(), ready, d.Bytes, op.Row, covered}
 		}
 		if role.Has(analysis.Spawned) && op.Enter == c.view.First && ready <= op.Leave() {
 			// No step has yet taken the clock to the measured start.
 			c.work -= c.view.First
 		}
 	}
-	if op.Flags.Has(analysis.Closes) && len(c.needs) > 0 {
+	if op.Flags.Has(analysis.Closes) && c.needs.Len() > 0 {
 		c.closeCall(op)
 	}
 	if op.Flags.IsLocal() && op.Flags.Blocking() && op.Flags.Has(analysis.Closes) && op.Length > 0 {
@@ -142,32 +142,34 @@ func (c *compiler) publish(d *analysis.Dependency, contributors int64, op *analy
 
 // closeCall makes a call last until the latest of its own overhead and its dependencies. What it took beyond that stays as it was.
 func (c *compiler) closeCall(op *analysis.Op) {
-	first, covered := len(c.needs), false
-	for ; first > 0 && c.needs[first-1].row == op.Row; first-- {
-		covered = covered || c.needs[first-1].covered
+	first, end, covered := c.needs.Len(), c.needs.Len(), false
+	for ; first > 0 && c.needs.At(first-1).row == op.Row; first-- {
+		covered = covered || c.needs.At(first-1).covered
 	}
-	needs := c.needs[first:]
-	if c.needs = c.needs[:first]; len(needs) == 0 {
+	if first == end {
 		return
 	}
 	c.advance(op.Enter)
 	if c.takeOn(op.Leave()); !covered {
 		c.advance(min(c.now+c.Network.Overhead, op.Leave()))
 	}
-	open := (c.view.kinds[op.Path] == communicationPath || needs[0].role.Has(analysis.Synchronising)) && c.view.scope.Overlap(op.Enter-1, op.Leave()) > 0
+	open := (c.view.kinds[op.Path] == communicationPath || c.needs.At(first).role.Has(analysis.Synchronising)) && c.view.scope.Overlap(op.Enter-1, op.Leave()) > 0
 	until := c.now
-	for i := range needs {
-		if n := &needs[i]; n.role.Readers() > 0 || n.role.Has(analysis.Peeks) {
+	for i := first; i < end; i++ {
+		if n := c.needs.At(i); n.role.Readers() > 0 || n.role.Has(analysis.Peeks) {
 			until = max(until, c.depend(n, op, open))
 		}
 	}
 	c.skip(until)
-	for i := range needs {
-		if n := &needs[i]; n.role.Has(analysis.Lingers) && open {
+	for i := first; i < end; i++ {
+		if n := c.needs.At(i); n.role.Has(analysis.Lingers) && open {
 			if slower := c.slowerBy(n.bytes, op.Leave()-until); slower != 0 {
 				c.add(delay).Offset = slower
 			}
 		}
+	}
+	for range end - first {
+		c.needs.Pop()
 	}
 }
 

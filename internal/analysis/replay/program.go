@@ -49,11 +49,11 @@ func (p *program) start(v *laneView) {
 	for i := range p.alterations {
 		l := &p.alterations[i]
 		l.start(v)
-		for path := range l.effects {
-			if l.effects[path].altersTime() {
+		for path, at := range l.effectOf {
+			if l.effects[at].altersTime() {
 				p.pulled[path] |= 1 << i
 			}
-			p.cutAt[path] |= l.effects[path].cuts
+			p.cutAt[path] |= l.effects[at].cuts
 		}
 		if slices.ContainsFunc(l.active, (*balancer).mayTakeOn) {
 			p.spreads |= 1 << i
@@ -157,7 +157,7 @@ func (p *program) fill(call, waited trace.Ticks) {
 // cuts is the step's for a dependency at a call.
 func (p *program) cuts(role analysis.Role, op *analysis.Op) (scenarios int64) {
 	for i := 0; i < len(p.alterations) && p.cutAt[op.Path].Has(role); i++ {
-		cut := p.alterations[i].effects[op.Path].cuts & role
+		cut := p.alterations[i].effect(op.Path).cuts & role
 		scenarios |= bit(cut&^analysis.Flies != 0)<<i | bit(cut.Has(analysis.Flies))<<(MaxScenarios+i)
 	}
 	return scenarios

@@ -136,7 +136,7 @@ func SurveyShard(s *analysis.Shard, scenarios []Scenario) []Survey {
 					if m := &meters[b.number]; first {
 						*m, active = meter{Survey: Survey{Division: b.all.Division, Ranks: 1, Rounds: m.Rounds[:0]}, number: b.number}, append(active, m)
 					}
-					meters[b.number].startLane(b, view, alterations[i].effects)
+					meters[b.number].startLane(b, view, &alterations[i])
 				}
 			}
 			if first && slices.ContainsFunc(active, func(m *meter) bool { return m.By != byVisits }) {
@@ -228,10 +228,10 @@ type meter struct {
 
 const unmarked = -1
 
-func (m *meter) startLane(b *balancer, v *laneView, effects []effect) {
+func (m *meter) startLane(b *balancer, v *laneView, l *alteration) {
 	m.weights, m.weight, m.round, m.visited = m.weights[:0], unmarked, 0, false
 	for local, path := range v.paths {
-		weight := effects[local].keep
+		weight := l.effect(analysis.LocalPath(local)).keep
 		if !b.marked[path] {
 			weight = unmarked
 		} else if v.kinds[local] != workPath {

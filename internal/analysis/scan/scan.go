@@ -3,6 +3,7 @@
 package scan
 
 import (
+	"errors"
 	"fmt"
 
 	"longpole/internal/analysis"
@@ -86,6 +87,7 @@ type scanner struct {
 	events   trace.Reader
 	batch    []trace.Event
 	watchers []Watcher
+	limit    PathLimit
 	// runStart is that of an excerpt.
 	runStart trace.Ticks
 	infos    []analysis.LaneInfo
@@ -96,10 +98,10 @@ type scanner struct {
 }
 
 // Run scans the shard's ranks for the given kinds.
-func Run(s *analysis.Shard, tr trace.Trace, kinds []Kind) (Summary, error) {
+func Run(s *analysis.Shard, tr trace.Trace, kinds []Kind, limit PathLimit) (Summary, error) {
 	sc := &scanner{
 		Env:   Env{Lane: newLane(s, tr), Recorder: analysis.NewRecorder(s), Shard: s, Summary: &Summary{}, Reader: tr.NewReader()},
-		batch: make([]trace.Event, batchEvents),
+		batch: make([]trace.Event, batchEvents), limit: limit,
 		lanes: analysis.LaneInfos.Writer(s.Out, s.ToSelf()), locals: analysis.LocalPaths.Writer(s.Out, s.ToSelf()),
 	}
 	defer sc.Reader.Close() //nolint:errcheck // It was only read.
@@ -205,8 +207,8 @@ func (sc *scanner) scanStream(stream int) error {
 			break
 		}
 		sc.take(sc.batch[:n])
-		if len(sc.Paths.tree.Paths) > analysis.MaxPaths {
-			return TooManyPaths(sc.Shard.Defs)
+		if err := sc.limit.Check(sc.Shard.Defs, len(sc.Paths.tree.Paths)); err != nil {
+			return err
 		}
 	}
 	tally := sc.Reader.Tally()
@@ -244,9 +246,22 @@ func (sc *scanner) take(events []trace.Event) {
 	}
 }
 
-// TooManyPaths is the refusal of a call tree beyond analysis.MaxPaths.
-func TooManyPaths(defs *trace.Definitions) error {
-	return fmt.Errorf("%s has more than %d call paths, which is the limit: record again with small or recursive functions filtered out", defs.Path, analysis.MaxPaths)
+// PathLimit bounds the call paths of a job, which are not known before the scan. The zero one is analysis.MaxPaths.
+type PathLimit struct {
+	Most int
+	// Refusal is the error beyond that.
+	Refusal string
+}
+
+// Check refuses a call tree with so many paths.
+func (l PathLimit) Check(defs *trace.Definitions, paths int) error {
+	switch {
+	case l.Refusal != "" && paths > l.Most:
+		return errors.New(l.Refusal)
+	case paths > analysis.MaxPaths:
+		return fmt.Errorf("%s has more than %d call paths, which is the limit: record again with small or recursive functions filtered out", defs.Path, analysis.MaxPaths)
+	}
+	return nil
 }
 
 func (sc *scanner) endLane() {

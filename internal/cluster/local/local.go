@@ -125,13 +125,13 @@ type process struct {
 func (p *process) look(ctx context.Context, request job.Request) (err error) {
 	began := machine.ProcessCPU()
 	defer func() { p.looking = machine.ProcessCPU() - began }()
-	p.share(unseenRanks, math.MaxInt64)
+	p.share(unseenRanks, 0, math.MaxInt64)
 	if p.opener, err = source.New(source.Config{Anywhere: true, Store: p.Store}); err != nil {
 		return err
 	}
 	switch tr, err := p.open(ctx, source.Location{Ref: request.Trace}); {
 	case err == nil:
-		p.share(len(tr.Definitions().Processes), p.sizeIfSmall(tr))
+		p.share(len(tr.Definitions().Processes), len(tr.Definitions().Regions), p.sizeIfSmall(tr))
 	case source.IsPacked(err):
 	case request.WhatIf != nil:
 		return source.Advise(err)
@@ -154,12 +154,12 @@ func (p *process) sizeIfSmall(tr trace.Trace) (size int64) {
 	return size
 }
 
-func (p *process) share(ranks int, size int64) {
+func (p *process) share(ranks, regions int, size int64) {
 	memory, cores := machine.DefaultMemory, machine.Cores
 	if p.Step != nil {
 		memory, cores = p.Step.Memory, p.Step.Cores
 	}
-	p.budget = machine.ShareWithScratch(cmp.Or(p.Memory, memory()), cmp.Or(p.Workers, cores()), ranks, size)
+	p.budget = machine.ShareWithScratch(cmp.Or(p.Memory, memory()), cmp.Or(p.Workers, cores()), ranks, regions, size)
 	p.env.Memory = cmp.Or(p.TaskMemory, p.budget.Task)
 }
 
@@ -201,7 +201,7 @@ func (p *process) coordinate(ctx context.Context, id string, request job.Request
 	defer workers.Wait()
 	defer stop(nil)
 	config := coordinator.Config{Bus: p.bus, Env: p.env, Slots: slots, Open: p.open, Spent: p.looking, Commit: p.commit, Log: p.Log, Progress: p.Progress}
-	config.Env.Memory = taskMemory
+	config.Env.Memory, config.Budget, config.Processes = taskMemory, p.budget, slots/p.budget.Slots
 	return coordinator.Run(ctx, config, id, request)
 }
 

@@ -74,7 +74,7 @@ func (p *process) lead(ctx context.Context, work string, request job.Request) (*
 }
 
 func (p *process) follow(ctx context.Context, work string) error {
-	p.share(unseenRanks, math.MaxInt64)
+	p.share(unseenRanks, 0, math.MaxInt64)
 	follower, err := p.Step.Follow(ctx, p.scratchDir(), p.offer(work))
 	if err != nil {
 		return err

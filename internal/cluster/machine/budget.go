@@ -17,6 +17,8 @@ type Budget struct {
 	Scratch int64
 	// heap is what the Go runtime may hold.
 	heap int64
+	// workers is how many slots were asked for.
+	workers int
 }
 
 const (
@@ -26,6 +28,10 @@ const (
 	embedded = 32 << 20
 	// perRank is the definitions, the plan and the coordinator's vectors.
 	perRank = 600
+	// perLane is the replay's, which the processes of a job share. perRegion is the definitions.
+	perLane, perRegion = 700, 160
+	// perPath is the call trees and the coordinator's vectors, and perPathAndSlot those of a task.
+	perPath, perPathAndSlot = 60, 70
 	// Tables get half of the rest. The other half lets the collector run seldom.
 	tableShare = 2
 	// More than maxTask only pushes tables out of the processor's cache.
@@ -43,19 +49,50 @@ func Share(memory int64, workers, ranks int) Budget {
 	if 0 < ranks && ranks <= fewRanks {
 		task = min(task, fewRanksTask)
 	}
-	return Budget{Slots: int(slots), Task: task, heap: heap}
+	return Budget{Slots: int(slots), Task: task, heap: heap, workers: workers}
 }
 
 // ShareWithScratch is Share for a process that runs a whole job, on a trace of so many bytes. The tables between
 // the stages are seldom smaller than the trace, so they get a part of the memory only if that could hold it.
-func ShareWithScratch(memory int64, workers, ranks int, trace int64) Budget {
-	whole, scratch := Share(memory, workers, ranks), (memory-outsideHeap-embedded)*2/5
-	b := Share(memory-scratch, workers, ranks)
-	if trace > scratch || b.Slots < whole.Slots {
-		return whole
+func ShareWithScratch(memory int64, workers, ranks, regions int, trace int64) Budget {
+	left := memory - perRegion*int64(regions)
+	b, scratch := Share(left, workers, ranks), (left-outsideHeap-embedded)*2/5
+	if less := Share(left-scratch, workers, ranks); trace <= scratch && less.Slots == b.Slots {
+		b = less
+		b.Scratch = scratch
 	}
-	b.Scratch, b.heap = scratch, whole.heap
+	b.heap = memory - outsideHeap
 	return b
+}
+
+// Load is what a job keeps outside its tables, where it cannot spill.
+type Load struct {
+	Ranks, Lanes, Regions, Paths int
+	// Processes is how many work on the job.
+	Processes int
+}
+
+// Memory is the whole that was divided.
+func (b Budget) Memory() int64 { return b.heap + outsideHeap }
+
+// MostPaths is how many call paths fit beside the rest of a load. It is negative if that does not fit itself.
+func (b Budget) MostPaths(l Load) int {
+	lanes := int64(l.Lanes / max(1, l.Processes))
+	left := b.heap - embedded - minTask - perRank*int64(l.Ranks) - perLane*lanes - perRegion*int64(l.Regions)
+	if left < 0 {
+		return -1
+	}
+	return int(left / (perPath + perPathAndSlot*int64(b.Slots)))
+}
+
+// Needed is a round budget that holds a load, with as many of the workers as it may allow.
+func (b Budget) Needed(l Load) int64 {
+	const step = 64 << 20
+	memory := b.Memory() / step * step
+	for Share(memory, b.workers, 0).MostPaths(l) < l.Paths {
+		memory += step
+	}
+	return memory
 }
 
 // Enforce makes the runtime keep the budget, until the function that it returns is called.

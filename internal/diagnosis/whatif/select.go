@@ -31,34 +31,37 @@ type Paths struct {
 	// end is where a path's descendants do, as the tree is in depth-first order. owners is the tree's.
 	end, owners  []int
 	communicates []bool
-	// names is sorted. named has the paths for each, and meant those for each word that has been looked up.
-	names        []string
-	named, meant map[string][]int
+	// names is sorted and distinct, and meant has the paths for each word that has been looked up.
+	names []string
+	meant map[string][]int
 }
 
 // NewPaths indexes a call tree.
 func NewPaths(tree result.CallTree, trace string) *Paths {
 	p := &Paths{
 		tree: tree, trace: trace, end: make([]int, len(tree)), owners: tree.Owners(), communicates: tree.InCommunication(),
-		named: map[string][]int{}, meant: map[string][]int{},
+		names: make([]string, 0, len(tree)), meant: map[string][]int{},
 	}
 	for path := len(tree) - 1; path >= 0; path-- {
 		p.end[path] = max(p.end[path], path+1)
 		p.end[tree[path].Parent] = max(p.end[tree[path].Parent], p.end[path])
 	}
 	for path := 1; path < len(tree); path++ {
-		if p.named[tree[path].Name] == nil {
-			p.names = append(p.names, tree[path].Name)
-		}
-		p.named[tree[path].Name] = append(p.named[tree[path].Name], path)
+		p.names = append(p.names, tree[path].Name)
 	}
 	slices.Sort(p.names)
+	p.names = slices.Compact(p.names)
 	return p
+}
+
+func (p *Paths) has(name string) bool {
+	_, found := slices.BinarySearch(p.names, name)
+	return found
 }
 
 // isName reports whether a word is that of a region as it stands.
 func (p *Paths) isName(word string) bool {
-	return p.named[word] != nil || slices.ContainsFunc(p.names, func(name string) bool { return text.ShortName(name) == word })
+	return p.has(word) || slices.ContainsFunc(p.names, func(name string) bool { return text.ShortName(name) == word })
 }
 
 // Select lists the call paths that a selector means, ascending. Calls of MPI-IO are among them only if they are named themselves.
@@ -187,7 +190,7 @@ func (p *Paths) step(step string) ([]int, error) {
 }
 
 func (p *Paths) word(word string) ([]int, error) {
-	if word == everything && p.named[word] == nil {
+	if word == everything && !p.has(word) {
 		return []int{0}, nil
 	}
 	if paths, known := p.meant[word]; known {
