@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"longpole/internal/cluster/bus"
+	"longpole/internal/cluster/machine"
 	"longpole/internal/job"
 	"longpole/internal/source"
 	"longpole/internal/source/s3"
@@ -55,6 +56,8 @@ type Config struct {
 	// TempDir is a local directory for the coordinator's own tables, and TaskMemory their budget for each job.
 	TempDir    string
 	TaskMemory int64
+	// Budget is the whole process's, by which a job may be refused. It may be zero.
+	Budget machine.Budget
 
 	// Jobs is how many large jobs run at once, beside as many small ones, and MaxQueue how many may wait.
 	Jobs, MaxQueue int

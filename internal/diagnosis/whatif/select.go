@@ -201,15 +201,20 @@ func (p *Paths) word(word string) ([]int, error) {
 		return nil, err
 	}
 	var paths []int
+	meant := map[string]bool{}
 	for _, name := range p.names {
 		if text.Means(whole, name) {
-			paths = append(paths, p.named[name]...)
+			meant[name] = true
+		}
+	}
+	for path := 1; path < len(p.tree); path++ {
+		if meant[p.tree[path].Name] {
+			paths = append(paths, path)
 		}
 	}
 	if len(paths) == 0 || word == "" {
 		return nil, Unknown(word, p.names, p.trace)
 	}
-	slices.Sort(paths)
 	p.meant[word] = paths
 	return paths, nil
 }
