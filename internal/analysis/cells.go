@@ -160,6 +160,7 @@ func NewCells(s *Shard) Cells {
 			*charges.Add() = Cell{key.Of(c.Key.Metric()), c.Amount}
 		}
 	})
+	charges.Sort()
 	return Cells{s.Lanes, charges}
 }
 
