@@ -35,7 +35,9 @@ func disagreements(s *result.Summary, truth sim.Truth) (found []string) {
 		compare(name, s.Totals[name], truth.Totals[name])
 	}
 	for _, w := range s.Warnings {
-		found = append(found, "warns of "+w.Kind)
+		if w.Kind != truth.Warning {
+			found = append(found, "warns of "+w.Kind)
+		}
 	}
 	if c := truth.Culprit; c != nil {
 		planted := describe(strings.Join(c.Kinds, " or "), c.CallPath, c.Ranks)

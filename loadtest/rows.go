@@ -25,6 +25,7 @@ var rows = []row{
 	{"patterns", "each pattern at 64 ranks and 20 million events, beside otf2-print", (*bench).patterns},
 	{"memory", "64 ranks, 20 million events in 400 MiB", (*bench).budget},
 	{"growth", "the same with ten times the events", (*bench).growth},
+	{"shapes", "many regions, call paths, open requests, tags and peers, and ten times as many, in 256 MiB", (*bench).shapes},
 	{"master", "a master whose events alone exceed a budget of 256 MiB", (*bench).master},
 	{"partition", "messages that cross shards, beside contiguous blocks", (*bench).partition},
 	{"paraver", "a Paraver trace of 1 GB in 1 GiB, beside awk", (*bench).paraver},

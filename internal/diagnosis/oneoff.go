@@ -53,11 +53,15 @@ func (s *study) markOneOff(f *finding) {
 
 // knownOneOff is empty unless one row has most of the time of some call paths.
 func (s *study) knownOneOff(paths []int) (why, cure string) {
+	const mostRemembered = 1 << 14
 	for _, cost := range oneOffCosts {
 		under, matches := make([]bool, len(s.Tree)), map[string]bool{}
 		for path := 1; path < len(s.Tree); path++ {
 			name := s.Tree[path].Name
 			if _, known := matches[name]; !known {
+				if len(matches) == mostRemembered {
+					clear(matches)
+				}
 				matches[name] = cost.function.MatchString(name)
 			}
 			under[path] = under[s.Tree[path].Parent] || matches[name]

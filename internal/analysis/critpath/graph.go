@@ -124,7 +124,7 @@ func (g *grapher) arrive(site int64, at trace.Ticks) {
 	if !g.away && site == g.site {
 		return
 	}
-	if len(g.rows) >= heldPassages {
+	if g.ways.Len() >= heldPassages {
 		g.flush()
 	}
 	if len(g.worked) > 0 || g.counts(site, at) {
@@ -155,6 +155,9 @@ func (g *grapher) add(way, from, to, path, value int64) {
 	key := way*2*analysis.MaxPaths + path - result.Trips
 	row := g.index.Get(key)
 	if row < 0 {
+		if len(g.rows) == heldPassages {
+			g.writeRows()
+		}
 		row = int64(len(g.rows))
 		g.index.Put(key, row)
 		g.rows = append(g.rows, result.Passage{Rank: g.rank, From: from, To: to, Path: path})
@@ -162,14 +165,18 @@ func (g *grapher) add(way, from, to, path, value int64) {
 	g.rows[row].Value += value
 }
 
-// flush writes the rows, and charges their time.
 func (g *grapher) flush() {
+	g.writeRows()
+	g.ways.Clear()
+}
+
+// writeRows also charges their time.
+func (g *grapher) writeRows() {
 	for _, row := range g.rows {
 		if *g.passages.Add() = row; row.Path != result.Trips {
 			g.ledger.Add(analysis.CellAt(g.lane, analysis.PathID(row.Path)), metric.CriticalPath, row.Value)
 		}
 	}
 	g.rows = g.rows[:0]
-	g.ways.Clear()
 	g.index.Clear()
 }

@@ -153,7 +153,7 @@ func newLocalPaths(s *analysis.Shard) *localPaths {
 }
 
 func (p *localPaths) open(s *analysis.Shard, rank trace.Rank) {
-	p.ids, p.parent, p.communicates = s.RankPaths(rank, p.ids), p.parent[:0], p.communicates[:0]
+	p.ids, p.parent, p.communicates = s.RankPaths(rank, p.ids), slices.Grow(p.parent[:0], len(s.Paths)), p.communicates[:0]
 	for local, id := range p.ids {
 		p.local[id] = analysis.LocalPath(local)
 		p.parent, p.communicates = append(p.parent, p.local[s.Tree[id].Parent]), append(p.communicates, p.inJob[id])

@@ -73,7 +73,7 @@ func sortIntoCrews(p *profile.Profile) (crews []*crew) {
 			counted[path] = 1 - p.ShareOutsideSteps(path)
 		}
 	}
-	var own []spent
+	own := make([]spent, 0, len(p.Tree))
 	rank, distinct := 0, true
 	place := func() {
 		if distinct && len(own) > 0 {

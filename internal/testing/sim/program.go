@@ -144,6 +144,8 @@ type Truth struct {
 	// share of messages whose ends lie in different blocks.
 	BlockCrossing map[int]float64 `json:"block_crossing"`
 	Culprit       *Culprit        `json:"culprit,omitempty"`
+	// Warning is the kind of the one that the trace deserves, if any.
+	Warning string `json:"warning,omitempty"`
 }
 
 // Run simulates a program and writes its trace into dir, or nowhere if dir is empty.
