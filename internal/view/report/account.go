@@ -52,12 +52,6 @@ func Unexplained(s *result.Summary) string {
 		text.Percent(u.Share), writer{Summary: s}.summed(u.Seconds, true), strings.Join(calls, ", "), u.Calls[0].Remedy)
 }
 
-func (w writer) unexplained() {
-	if words := Unexplained(w.Summary); words != "" {
-		w.Paragraph("  Unexplained: ", words)
-	}
-}
-
 // unexplainedCalls is for a full report, as is cores.
 func (w writer) unexplainedCalls() {
 	if !w.full || w.Unexplained == nil {

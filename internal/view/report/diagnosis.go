@@ -63,8 +63,8 @@ func (w writer) diagnosis() {
 	if more > 0 {
 		w.Paragraph("  ", fmt.Sprintf("... and %s, which --full shows.", text.Plural(more, "more finding")))
 	}
-	for _, caveat := range w.Caveats {
-		w.Paragraph("  Note: ", sentence(caveat))
+	for _, c := range notes(w.Summary) {
+		w.caveat("  ", c)
 	}
 }
 

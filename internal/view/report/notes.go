@@ -1,66 +1,12 @@
 package report
 
 import (
-	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
-	"longpole/internal/result"
 	"longpole/internal/text"
-	"longpole/internal/trace"
 )
-
-var blindTitles = map[string]string{
-	trace.OpenMP.String():     "OpenMP",
-	trace.GPU.String():        "GPU calls",
-	trace.OneSided.String():   "one-sided calls",
-	trace.IO.String():         "I/O",
-	trace.Flush.String():      "the recorder writing its buffers",
-	trace.Unrecorded.String(): "time with recording switched off",
-	trace.Omitted.String():    "calls whose details the trace lacks",
-}
-
-func (w writer) blindSpots() {
-	var parts []string
-	for _, b := range w.NotAnalysed {
-		parts = append(parts, fmt.Sprintf("%s, %s of all time (%s)", cmp.Or(blindTitles[b.Kind], b.Kind), text.Percent(b.Share), w.summed(b.Seconds, true)))
-	}
-	if len(parts) > 0 {
-		w.Paragraph("Not analysed: ", strings.Join(parts, "; ")+". It may hide more waiting.")
-	}
-}
-
-// ClockCorrection says how a job's clocks were corrected, or is empty.
-func ClockCorrection(s *result.Summary) string {
-	c := s.Clocks
-	if !c.Corrected() {
-		return ""
-	}
-	if c.Correction.ViolationsBefore+c.Correction.EarlyCallsBefore == 0 {
-		return fmt.Sprintf("corrected %s by up to %s, so that GPUs leave their collectives together.", text.Plural(c.Correction.Clocks, "clock"), text.Seconds(c.Correction.LargestShift))
-	}
-	left := "the correction leaves none"
-	if count := c.Violations + c.EarlyCalls; count > 0 {
-		left = fmt.Sprintf("the correction leaves %s, by up to %s", text.Count(count), text.Seconds(max(c.Worst, c.EarlyWorst)))
-	}
-	return fmt.Sprintf("corrected %s by up to %s. As recorded, %s; %s.", text.Plural(c.Correction.Clocks, "clock"),
-		text.Seconds(c.Correction.LargestShift), text.ClockFaults(c.Correction.ViolationsBefore, c.Correction.EarlyCallsBefore), left)
-}
-
-func (w writer) clocks() {
-	if c := w.Clocks; c.Corrected() {
-		w.Paragraph("Clocks: ", ClockCorrection(w.Summary))
-	} else if c != nil && c.Violations+c.EarlyCalls > 0 {
-		note := fmt.Sprintf("%s, by up to %s (%s in all).",
-			text.ClockFaults(c.Violations, c.EarlyCalls), text.Seconds(max(c.Worst, c.EarlyWorst)), text.Seconds(c.Sum+c.EarlySum))
-		if !w.Request.CorrectClocks {
-			note += " Try --correct-clocks."
-		}
-		w.Paragraph("Clocks: ", note)
-	}
-}
 
 // warnings leaves a mark in a report that is saved apart from standard error, where their text goes.
 func (w writer) warnings() {

@@ -76,7 +76,7 @@ func (w writer) sections(passed func(Section)) {
 		w.efficiency()
 		w.gpus()
 		w.outside()
-		w.unexplained()
+		w.caveat("  ", unexplained(w.Summary))
 		passed(AfterEfficiency)
 		w.diagnosis()
 		w.structure()
@@ -94,10 +94,10 @@ func (w writer) sections(passed func(Section)) {
 	w.stages()
 	w.Gap()
 	w.rankNames()
-	w.blindSpots()
+	w.caveat("", blindSpots(w.Summary))
 	w.peakMemory()
 	w.cores()
-	w.clocks()
+	w.caveat("", clocks(w.Summary))
 	w.warnings()
 	w.footer()
 }
@@ -141,8 +141,8 @@ func (w writer) title() {
 	size = append(size, text.Plural(w.Events, "event"), text.Plural(w.Messages, "message"))
 	w.Heading(Title(w.Summary), ": "+strings.Join(size, ", "))
 	w.command()
-	if scope := Scope(w.Summary); scope != "" {
-		w.Paragraph("", "All figures cover only the time "+scope+".")
+	for _, c := range coverage(w.Summary) {
+		w.caveat("", c)
 	}
 }
 

@@ -97,8 +97,8 @@ func (w writer) prediction() {
 	if w.UsefulWorkers > 0 {
 		w.Paragraph("  ", fmt.Sprintf("More than %s would not help.", text.Plural(w.UsefulWorkers, "worker")))
 	}
-	for _, caveat := range w.Caveats {
-		w.Paragraph("  Note: ", sentence(caveat))
+	for _, c := range notes(w.Summary) {
+		w.caveat("  ", c)
 	}
 	path := slices.Clone(w.PredictedPath)
 	if w.PredictedCommunication > 0 {

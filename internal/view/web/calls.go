@@ -12,10 +12,6 @@ import (
 	"longpole/internal/text"
 )
 
-func init() {
-	addTab(tab{Page: "calls", Title: "Call tree", order: 20, body: (*request).calls})
-}
-
 const (
 	// A call is left out of the tree if it comes after maxCalls or below maxDepth, or has
 	// less than leastShare of the root and is not called by that.

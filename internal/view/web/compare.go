@@ -13,8 +13,6 @@ import (
 	"longpole/internal/view/diff"
 )
 
-func init() { routes["GET /compare"] = (*request).compare }
-
 // compared is a figure on both sides.
 type compared struct {
 	Label, Note string

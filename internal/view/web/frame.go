@@ -10,8 +10,6 @@ import (
 	"longpole/internal/view/timeline"
 )
 
-func init() { routes["GET /jobs/{job}/frame"] = ofRun((*request).frame) }
-
 // frame draws a view. static/types.js describes its JSON.
 func (r *request) frame(of *run) error {
 	p := parameters{request: r}

@@ -13,13 +13,6 @@ import (
 	"longpole/internal/view/report"
 )
 
-func init() {
-	routes["GET /{$}"] = (*request).jobs
-	routes["GET /jobs/{job}"] = (*request).job
-	routes["POST /jobs/{job}/cancel"] = (*request).cancel
-	routes["POST /jobs/{job}/delete"] = (*request).remove
-}
-
 // listed is a job in the list.
 type listed struct {
 	job.Status

@@ -39,7 +39,7 @@ func (l *Live) Show(u *result.Update) {
 // Handler serves the page at the root.
 func (l *Live) Handler() http.Handler {
 	s := &site{Options: Options{Backend: func(*http.Request) Backend { return nil }}}
-	return s.handler(map[string]func(*request) error{"/": routes["/"], "GET /{$}": l.serve})
+	return s.handler(map[string]func(*request) error{"/": (*request).notFound, "GET /{$}": l.serve})
 }
 
 type liveBody struct {

@@ -10,10 +10,6 @@ import (
 	"longpole/internal/text"
 )
 
-func init() {
-	addTab(tab{Page: "messages", Title: "Messages", order: 30, body: (*request).matrix})
-}
-
 const (
 	// matrixSide is the most blocks along a side of the matrix.
 	matrixSide  = 64

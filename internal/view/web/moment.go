@@ -10,8 +10,6 @@ import (
 	"longpole/internal/view/timeline"
 )
 
-func init() { routes["GET /jobs/{job}/findings/{n}"] = ofRun((*request).moment) }
-
 // moment leads to the view of the timeline that shows a finding best.
 func (r *request) moment(of *run) error {
 	n, err := strconv.Atoi(r.PathValue("n"))

@@ -178,7 +178,7 @@ func (r *run) spending() ([]slice, error) {
 func (r *request) overview(of *run) (err error) {
 	s := of.Summary
 	body := struct {
-		Scope, Unexplained         string
+		Scope                      string
 		Waiting, LongerPath        float64
 		Findings                   []finding
 		Efficiencies               []efficiency
@@ -186,7 +186,7 @@ func (r *request) overview(of *run) (err error) {
 		Waits, Causes, Critical    []hotspot
 		Threads                    []hotspot
 		Report                     []block
-	}{Scope: report.Scope(s), Unexplained: report.Unexplained(s), Waiting: metric.Waiting(s.Totals), Efficiencies: efficienciesOf(s), Report: blocksOf(s)}
+	}{Scope: report.Scope(s), Waiting: metric.Waiting(s.Totals), Efficiencies: efficienciesOf(s), Report: blocksOf(s)}
 	// A host and its GPU work side by side, so the sum of their times would say little.
 	if s.GPUs != nil {
 		body.GPUTime, body.GPUPath = gpuBars(s)

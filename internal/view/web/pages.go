@@ -1,21 +1,51 @@
 package web
 
 import (
-	"cmp"
 	"net/http"
 	"slices"
 )
 
-// A page adds itself to these lists in an init function of its own file. docs/ui.md has an example.
-var (
-	// routes is keyed by the patterns of http.ServeMux.
-	routes = map[string]func(*request) error{
-		"/": func(*request) error { return refuse(http.StatusNotFound, "there is no such page") },
+// tabs are the pages of a run, in the order in which they follow its overview.
+var tabs = []tab{
+	{Page: "timeline", Title: "Timeline", script: "timeline", body: (*request).timeline},
+
+	{Page: "calls", Title: "Call tree", body: (*request).calls},
+
+	{Page: "messages", Title: "Messages", body: (*request).matrix},
+	{Page: "waiting", Title: "Waiting", body: (*request).waiting},
+	{Page: "metrics", Title: "Your metrics", shown: (*run).hasUserMetrics, body: (*request).userMetrics},
+	{Page: "whatif", Title: "What if", body: (*request).whatIf},
+}
+
+// sections are the links at the top of every page.
+var sections = []section{{"/", "Jobs"}}
+
+// routes has the handlers of the tabs and of all other addresses, by the patterns of http.ServeMux.
+func routes() map[string]func(*request) error {
+	all := map[string]func(*request) error{
+		"/":                       (*request).notFound,
+		"GET /{$}":                (*request).jobs,
+		"GET /jobs/{job}":         (*request).job,
+		"POST /jobs/{job}/cancel": (*request).cancel,
+		"POST /jobs/{job}/delete": (*request).remove,
+
+		"GET /jobs/{job}/frame":        ofRun((*request).frame),
+		"GET /jobs/{job}/chain":        ofRun((*request).chain),
+		"GET /jobs/{job}/findings/{n}": ofRun((*request).moment),
+
+		"GET /jobs/{job}/source/{path}": ofRun((*request).source),
+
+		"POST /jobs/{job}/whatif": ofRun((*request).predict),
+		"GET /compare":            (*request).compare,
+		"GET /scaling":            (*request).scaling,
 	}
-	// sections are the links at the top of every page.
-	sections = []section{{"/", "Jobs"}}
-	tabs     []tab
-)
+	for _, t := range tabs {
+		all["GET /jobs/{job}/"+t.Page] = ofRun(t.serve)
+	}
+	return all
+}
+
+func (*request) notFound() error { return refuse(http.StatusNotFound, "there is no such page") }
 
 type section struct{ URL, Title string }
 
@@ -23,20 +53,12 @@ type section struct{ URL, Title string }
 type tab struct {
 	// Page names its template and ends its URL.
 	Page, Title string
-	// order places it among the others, which count in tens.
-	order int
 	// script names a module in static, if the page needs one.
 	script string
 	// shown is nil if every run has the tab.
 	shown func(*run) bool
 	// body returns what the template finds in .Body.
 	body func(*request, *run) (any, error)
-}
-
-func addTab(t tab) {
-	tabs = append(tabs, t)
-	slices.SortFunc(tabs, func(a, b tab) int { return cmp.Compare(a.order, b.order) })
-	routes["GET /jobs/{job}/"+t.Page] = ofRun(t.serve)
 }
 
 func (t tab) serve(r *request, of *run) error {

@@ -25,7 +25,7 @@ var templateFiles embed.FS
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"seconds": text.Seconds, "percent": text.Percent, "ranks": text.NamedRanks, "safe": text.Safe, "sentence": sentence, "stop": stop,
-		"count": text.Count[int64], "int64": func(n int) int64 { return int64(n) },
+		"count": text.Count[int64], "plural": text.Plural[int], "int64": func(n int) int64 { return int64(n) },
 		"share": share, "length": length, "command": text.Command,
 		"bytes": text.Bytes[int64], "add": func(a, b int) int { return a + b }, "clocks": report.ClockCorrection,
 	}).ParseFS(templateFiles, "templates/*.html"))

@@ -104,6 +104,17 @@ func (r *run) name(path int) string {
 // Noun is what the run calls a process.
 func (r *run) Noun() string { return cmp.Or(r.Summary.RankWord, "rank") }
 
+// Caveats head each of the run's pages.
+func (r *run) Caveats() report.Caveats { return report.CaveatsOf(r.Summary) }
+
+// WhatIfOf is the address of the what-if form, filled in from a finding. They count from 1. It is empty for one without a what-if.
+func (r *run) WhatIfOf(finding int) string {
+	if len(r.Summary.Findings[finding-1].WhatIf) == 0 {
+		return ""
+	}
+	return fmt.Sprint(r.URL("whatif"), "?finding=", finding)
+}
+
 // URL is that of one of the run's pages, or for an empty name, of its overview.
 func (r *run) URL(page string) string {
 	if page == "" {

@@ -11,8 +11,6 @@ import (
 	"longpole/internal/view/scaling"
 )
 
-func init() { routes["GET /scaling"] = (*request).scaling }
-
 // mostInSeries bounds the jobs that one request may open.
 const mostInSeries = 64
 

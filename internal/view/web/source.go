@@ -11,10 +11,6 @@ import (
 	"longpole/internal/text"
 )
 
-func init() {
-	routes["GET /jobs/{job}/source/{path}"] = ofRun((*request).source)
-}
-
 const (
 	maxSourceBytes = 4 << 20
 	// maxSearched is how many entries of the source directory are searched for a file that has moved.

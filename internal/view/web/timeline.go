@@ -13,11 +13,6 @@ import (
 	"longpole/internal/view/timeline"
 )
 
-func init() {
-	addTab(tab{Page: "timeline", Title: "Timeline", order: 10, script: "timeline", body: (*request).timeline})
-	routes["GET /jobs/{job}/chain"] = ofRun((*request).chain)
-}
-
 // The JSON in this file is for the page's own script, and static/types.js describes it.
 
 type swatch struct{ Colour, Title string }

@@ -7,12 +7,10 @@ import (
 	"longpole/internal/view/report"
 )
 
-func init() {
-	addTab(tab{
-		Page: "metrics", Title: "Your metrics", order: 45,
-		shown: func(of *run) bool { return len(of.Summary.Metrics)+len(of.Summary.Alerts) > 0 },
-		body:  func(_ *request, of *run) (any, error) { return newUserResults(of.Summary.UserMetrics, of.Noun()), nil },
-	})
+func (r *run) hasUserMetrics() bool { return len(r.Summary.Metrics)+len(r.Summary.Alerts) > 0 }
+
+func (*request) userMetrics(of *run) (any, error) {
+	return newUserResults(of.Summary.UserMetrics, of.Noun()), nil
 }
 
 // userResults is for the template "user-metrics".

@@ -11,8 +11,6 @@ import (
 	"longpole/internal/trace"
 )
 
-func init() { addTab(tab{Page: "waiting", Title: "Waiting", order: 40, body: (*request).waiting}) }
-
 // waitingStretches is how many parts of the chart each lead to their time in the timeline.
 const waitingStretches = 24
 

@@ -65,7 +65,7 @@ type request struct {
 }
 
 // New returns the handler of all pages.
-func New(o Options) http.Handler { return (&site{Options: o, sections: sections}).handler(routes) }
+func New(o Options) http.Handler { return (&site{Options: o, sections: sections}).handler(routes()) }
 
 func (s *site) handler(routes map[string]func(*request) error) http.Handler {
 	s.runs, _ = lru.New[string, *run](cachedRuns) // It fails only for a size below 1.

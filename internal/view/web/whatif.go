@@ -13,11 +13,6 @@ import (
 	"longpole/internal/text"
 )
 
-func init() {
-	addTab(tab{Page: "whatif", Title: "What if", order: 50, body: (*request).whatIf})
-	routes["POST /jobs/{job}/whatif"] = ofRun((*request).predict)
-}
-
 // region is a function that a what-if can change, named by one of its call paths.
 type region struct {
 	Path int
