@@ -42,6 +42,7 @@ func (r *run) writeTables(s *analysis.Shard, p *profile.Profile, pages result.Pa
 	writeRows(s, analysis.Edges, pages, result.EdgeTable, func(e *analysis.Edge) result.Edge { return result.Edge(*e) })
 	writeRows(s, critpath.Stints, pages, result.StintTable, func(s *result.Stint) result.Stint { return *s })
 	writeRows(s, critpath.Passages, pages, result.PassageTable, func(p *result.Passage) result.Passage { return *p })
+	table.Check(r.writeReceived(s, pages))
 	table.Check(r.writeSizes(s, pages))
 	table.Check(writeMemory(pages, p))
 	if r.summary.Steps != nil {

@@ -36,7 +36,7 @@ type stageLauncher struct {
 // withShape recognises the run from its messages in scope. The shape can read them until use returns.
 func (l *stageLauncher) withShape(use func(*diagnosis.Shape) error) error {
 	edges := analysis.Edges
-	if l.run.Scope != analysis.WholeRun {
+	if l.run.summary.LeavesOutSends() {
 		if _, err := pipeline.Traffic.Run(l.ctx, l.run.Job, pipeline.None{}); err != nil {
 			return err
 		}

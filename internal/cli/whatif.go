@@ -2,14 +2,13 @@ package cli
 
 import (
 	"context"
-	"fmt"
+	"strconv"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"longpole/internal/job"
 	"longpole/internal/result"
-	"longpole/internal/text"
 )
 
 func (a *app) whatIfCommand() *cobra.Command {
@@ -61,37 +60,25 @@ or a call path such as 'solve > MPI_Wait at halo.c:41'.`,
 }
 
 func addChangeFlags(flags *pflag.FlagSet, what *job.WhatIf) {
-	flags.Var(repeated(&what.Speedups, parseSpeedup), "speedup", "`REGION=F[@RANKS]` runs F times as fast, with its callees (repeatable)")
-	flags.Var(repeated(&what.Balance, parseName), "balance", "spread the work of `REGION[@RANKS]` evenly over the ranks (repeatable)")
-	flags.Var(repeated(&what.Remove, parseName), "remove", "leave out a `CALL` such as a barrier (repeatable)")
-	flags.Var(repeated(&what.Instant, parseName), "instant", "let a `CALL` take no time but its waiting for others (repeatable)")
-	flags.Var(repeated(&what.Eager, parseName), "eager", "let the sends of a `CALL` end without their receives (repeatable)")
-	flags.Var(repeated(&what.AnyOrder, parseName), "any-order", "let a `CALL` take messages as they arrive (repeatable)")
-	flags.Var(repeated(&what.NoSync, parseName), "no-sync", "let a `CALL` return without waiting for the GPU (repeatable)")
-	flags.BoolVar(&what.IdealNetwork, "ideal-network", what.IdealNetwork, "let the network take no time")
-	flags.Var(value(&what.Latency, parseLatency), "latency", "add `TIME` to each message and collective, such as +5us")
-	flags.Var(value(&what.Bandwidth, parseBandwidth), "bandwidth", "move data at `RATE`, such as 10GB/s")
-	flags.Var(value(&what.Workers, countUpTo(maxFarmWorkers)), "with-workers", "hand a master/worker run's tasks to `N` workers")
-	flags.BoolVar(&what.FirstFree, "first-free", what.FirstFree, "give each of its tasks to the first free worker")
-	flags.BoolVar(&what.EvenTasks, "even-tasks", what.EvenTasks, "make all its tasks the same size")
-	flags.Var(value(&what.FasterMaster, countUpTo(maxFactor)), "faster-master", "make its master `N` times as fast, messages included")
+	for _, c := range job.Changes {
+		add := setter(func(arg string) error { return c.Add(what, arg) })
+		switch {
+		case c.Takes == job.TakesNothing:
+			flags.BoolFunc(c.Flag, c.Help, func(arg string) error {
+				if on, err := strconv.ParseBool(arg); err != nil || !on {
+					return err
+				}
+				return add("")
+			})
+		case c.Repeats():
+			flags.Var(add, c.Flag, c.Help+" (repeatable)")
+		default:
+			flags.Var(add, c.Flag, c.Help)
+		}
+	}
 }
 
 const maxFindings = 1000
-
-// addFinding adds the changes of an analysis's finding, which count from 1.
-func addFinding(changes *job.WhatIf, analysis *result.Summary, finding int) error {
-	if finding > len(analysis.Findings) {
-		return fmt.Errorf("job %s has %s", analysis.Job, text.Plural(len(analysis.Findings), "finding"))
-	}
-	arguments := analysis.Findings[finding-1].WhatIf
-	if len(arguments) == 0 {
-		return fmt.Errorf("job %s does not have its findings' changes: analyse %s again", analysis.Job, analysis.Trace)
-	}
-	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	addChangeFlags(flags, changes)
-	return flags.Parse(arguments)
-}
 
 func (a *app) whatIfRequest(ctx context.Context, ref string, changes job.WhatIf, finding int) (request job.Request, err error) {
 	if changes.Trace, err = movedTrace(ctx, changes.Trace); err != nil {
@@ -100,7 +87,7 @@ func (a *app) whatIfRequest(ctx context.Context, ref string, changes job.WhatIf,
 	err = a.withJobs(ctx, []string{ref}, func(jobs library) error {
 		analysis, err := findAnalysis(jobs, ref)
 		if err == nil && finding > 0 {
-			err = addFinding(&changes, analysis, finding)
+			err = analysis.AddFinding(&changes, finding)
 		}
 		if err == nil {
 			request, err = result.WhatIfRequest(analysis, jobs.Tables(analysis.Job), changes)

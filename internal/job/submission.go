@@ -24,10 +24,11 @@ const (
 	// MaxName is the length in bytes of a job's name, its idempotency key and a label's value.
 	MaxName   = 256
 	MaxLabels = 32
+	// MaxChanges bounds the regions and calls that a what-if names.
+	MaxChanges = 256
 
 	maxPath      = 4096
 	maxRegion    = 16 << 10
-	maxChanges   = 256
 	maxSeconds   = 365 * 24 * 3600
 	maxLatency   = 3600
 	maxBandwidth = 1e18
@@ -133,7 +134,7 @@ func (w *WhatIf) check() error {
 		within("whatif.latency", w.Latency, -maxLatency, maxLatency),
 		within("whatif.workers", float64(w.Workers), 0, maxFarm),
 		within("whatif.faster_master", float64(w.FasterMaster), 0, maxFactor),
-		within("the number of a whatif's changes", float64(len(w.Speedups)+len(regions)), 0, maxChanges),
+		within("the number of a whatif's changes", float64(len(w.Speedups)+len(regions)), 0, MaxChanges),
 	}
 	if CheckID(w.Of) != nil {
 		errs = append(errs, fmt.Errorf("whatif.of is %.80q, which is not a job's id", w.Of))

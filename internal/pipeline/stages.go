@@ -96,7 +96,7 @@ var (
 // The stages of a diagnosis or a prediction. Each that Diagnose calls for runs only if cheaper evidence does.
 var (
 	Diagnose = Row{"diagnose", OnCoordinator, 0, table.Topics{analysis.Edges, structure.ScopedEdges}, nil}
-	Traffic  = Stage[None, None]{Row{"traffic", PerShard, 0, structure.ScopedReads, table.Topics{structure.ScopedEdges}}, plain(structure.CountInScope)}
+	Traffic  = Stage[None, None]{Row{"traffic", PerShard, 0, structure.ScopedReads, structure.ScopedWrites}, plain(structure.CountInScope)}
 	Tasks    = Stage[*farm.Setup, farm.Farm]{Row{"tasks", PerShard, 0, farm.Reads, farm.Writes}, answering(farm.Measure)}
 	Schedule = Stage[*farm.Question, farm.Answer]{Row{"schedule", Single, 0, farm.Writes, nil}, answering(farm.Schedule)}
 	Reorder  = Stage[[]trace.Rank, []reorder.Saving]{Row{"reorder", PerShard, 0, reorder.Reads, nil}, answering(reorder.Measure)}
@@ -110,7 +110,7 @@ var (
 var (
 	Measure  = Stage[measure.Orders, trace.Ticks]{Row{"measure", PerShard, 0, measure.Reads, measure.Writes}, measureShard}
 	Evaluate = Stage[measure.Orders, []byte]{Row{"evaluate", Single, 0, measure.Writes, nil}, evaluate}
-	Commit   = Row{"commit", OnCoordinator, 0.02, overview.Writes.With(critpath.ChargeWrites...).With(analysis.Waits, analysis.Edges, scan.Sizes).With(steps.StoreReads...), nil}
+	Commit   = Row{"commit", OnCoordinator, 0.02, overview.Writes.With(critpath.ChargeWrites...).With(analysis.Waits, analysis.Edges, structure.ReceivedEdges, scan.Sizes).With(steps.StoreReads...), nil}
 )
 
 // stages is the table, in the order in which a job first comes to each.

@@ -3,9 +3,11 @@ package result
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"math"
 
 	"longpole/internal/job"
+	"longpole/internal/text"
 	"longpole/internal/trace"
 )
 
@@ -55,4 +57,16 @@ func WhatIfRequest(analysis *Summary, tables PageReader, changes job.WhatIf) (re
 	request.Waits = cmp.Or(request.Waits, job.ClassicWaits)
 	request.Trace, request.Shards, request.Metrics, request.WhatIf = cmp.Or(changes.Trace, request.Trace), 0, "", &changes
 	return request, err
+}
+
+// AddFinding adds the changes of one of the findings, which count from 1.
+func (s *Summary) AddFinding(changes *job.WhatIf, finding int) error {
+	if finding > len(s.Findings) {
+		return fmt.Errorf("job %s has %s", s.Job, text.Plural(len(s.Findings), "finding"))
+	}
+	arguments := s.Findings[finding-1].WhatIf
+	if len(arguments) == 0 {
+		return fmt.Errorf("job %s does not have its findings' changes: analyse %s again", s.Job, s.Trace)
+	}
+	return job.EachChange(arguments, func(c job.Change, value string) error { return c.Add(changes, value) })
 }

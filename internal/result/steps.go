@@ -88,3 +88,10 @@ func (s *Summary) Window() *job.Window {
 	}
 	return s.Request.Window
 }
+
+// FillsWindow reports whether the run time is merely the length of the window that was asked for.
+func (s *Summary) FillsWindow() bool {
+	const rounding = 1e-6
+	w := s.Request.Window
+	return w != nil && w.To > 0 && s.Request.Phase == "" && s.Runtime >= (1-rounding)*(w.To-w.From)
+}

@@ -20,7 +20,9 @@ type Diff struct {
 	A Side `json:"a"`
 	B Side `json:"b"`
 	// Notes are sentences on how far the comparison can be trusted.
-	Notes   []string `json:"notes"`
+	Notes []string `json:"notes"`
+	// Caveats are the notes of the jobs' own reports.
+	Caveats []string `json:"caveats"`
 	Runtime Pair     `json:"runtime"`
 	// StartUp, ShutDown and Unexplained are set if all jobs have them.
 	StartUp      *Pair           `json:"start_up,omitempty"`

@@ -103,7 +103,8 @@ Note: The runs differ in size (A: 4 ranks; B: 16 ranks). Waiting is compared per
 Note: With one run a side, the spread from run to run is unknown, and a small change may be chance.
       Compare several runs a side to tell.
 
-B's run time is 50% (5.00 s) shorter than A's
+The run times cannot be compared: the jobs cover different parts of their runs (A: the whole run; B:
+inside solve)
                          A       B       change
   run time          10.0 s  5.00 s      -5.00 s
   efficiency           80%     75%  -5.0 points

@@ -32,12 +32,28 @@ func (d *Diff) Render(style text.Style) string {
 	d.places(page, "Where waiting changed", ", as a mean per "+d.B.rankWord(), d.Waits)
 	d.places(page, "Where the critical path changed", "", d.CriticalPath)
 	d.findings(page)
+	for i, caveat := range d.Caveats {
+		if i == 0 {
+			page.Gap()
+		}
+		page.Paragraph("Note: ", caveat)
+	}
 	return page.String()
 }
 
 // Outcome says in a sentence how the run time changed, and the time with start-up and shut-down if that tells another story.
+// It gives no figure for run times that do not measure the same thing.
 func (d *Diff) Outcome() string {
+	if why := d.unlike(); why != nil {
+		return "The run times cannot be compared: " + why.Error()
+	}
+	if !slices.ContainsFunc(slices.Concat(d.A.runs, d.B.runs), func(s *result.Summary) bool { return !s.FillsWindow() }) {
+		return "The run times cannot be compared: all runs fill the window"
+	}
 	outcome := "B's run time is " + d.Runtime.against()
+	if sizes := d.differing(size); sizes != "" {
+		outcome += ", at another size " + sizes
+	}
 	differs := d.worthARow(d.whole.Change-d.Runtime.Change) || d.Runtime.WithinSpread()
 	if differs && !d.whole.WithinSpread() {
 		outcome += "; with start-up and shut-down it is " + d.whole.against()
@@ -82,6 +98,28 @@ func (s Side) line() string {
 	return line
 }
 
+// Extent gives the size of the side's runs, and the part of them that its jobs cover.
+func (s Side) Extent() string {
+	return strings.Join(s.distinct(size), " or ") + ", " + strings.Join(s.distinct(scope), " or ")
+}
+
+// RankWord is what the runs call a rank.
+func (d *Diff) RankWord() string { return d.B.rankWord() }
+
+// Losses lists the waiting of the mean rank, its larger kinds with their titles indented, and its unexplained time.
+func (d *Diff) Losses() []Part {
+	parts := []Part{{"waiting per " + d.RankWord(), d.Waiting}}
+	for id := range metric.Waits {
+		if p := d.WaitKinds[id.Name()]; d.worthARow(max(p.A, p.B)) {
+			parts = append(parts, Part{"  " + id.Info().Title, p})
+		}
+	}
+	if p := d.Unexplained; p != nil && d.worthARow(max(p.A, p.B)) {
+		parts = append(parts, Part{"unexplained per " + d.RankWord(), *p})
+	}
+	return parts
+}
+
 func (d *Diff) worthARow(seconds float64) bool {
 	return math.Abs(seconds) > noticeable*max(d.Runtime.A, d.Runtime.B)
 }
@@ -119,14 +157,8 @@ func (d *Diff) overview(page *text.Page) {
 		points := strings.NewReplacer("+0.0", "0.0", "-0.0", "0.0").Replace(fmt.Sprintf("%+.1f points", 100*p.Change))
 		add(strings.Repeat("  ", f.Depth)+f.Title, p, []string{text.Percent(p.A), text.Percent(p.B), points}, text.Percent)
 	}
-	addTime("waiting per "+d.B.rankWord(), d.Waiting)
-	for id := range metric.Waits {
-		if p := d.WaitKinds[id.Name()]; d.worthARow(max(p.A, p.B)) {
-			addTime("  "+id.Info().Title, p)
-		}
-	}
-	if p := d.Unexplained; p != nil && d.worthARow(max(p.A, p.B)) {
-		addTime("unexplained per "+d.B.rankWord(), *p)
+	for _, part := range d.Losses() {
+		addTime(part.Title, part.Pair)
 	}
 	header := []string{"", "A", "B", "change"}
 	if d.Runtime.Spread != nil {

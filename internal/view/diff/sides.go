@@ -124,16 +124,6 @@ func (d *Diff) differing(of func(*result.Summary) string) string {
 	return fmt.Sprintf("(A: %s; B: %s)", strings.Join(a, " or "), strings.Join(b, " or "))
 }
 
-// cutShort finds the warning that a trace ends before the run did, or lacks part of it.
-func cutShort(s *result.Summary) (result.Warning, bool) {
-	for _, w := range s.Warnings {
-		if slices.Contains([]string{"unfinished-run", "truncated-file", "missing-file", "corrupt-file"}, w.Kind) {
-			return w, true
-		}
-	}
-	return result.Warning{}, false
-}
-
 // OnBothSides finds a job that is among the runs of both A and B.
 func (d *Diff) OnBothSides() (id string, found bool) {
 	for _, id := range d.A.Jobs {
@@ -149,12 +139,17 @@ func (d *Diff) Comparable() error {
 	if id, found := d.OnBothSides(); found {
 		return fmt.Errorf("A and B are both job %s", id) //nolint:staticcheck // A is a name.
 	}
+	return d.unlike()
+}
+
+// unlike returns why the run times do not measure the same thing, or nil.
+func (d *Diff) unlike() error {
 	if scopes := d.differing(scope); scopes != "" {
 		return fmt.Errorf("the jobs cover different parts of their runs %s", scopes)
 	}
 	for _, side := range []Side{d.A, d.B} {
 		for _, run := range side.runs {
-			if _, short := cutShort(run); short {
+			if _, short := report.CutShort(run); short {
 				return fmt.Errorf("the trace of %s is cut short", side.called(run))
 			}
 		}
@@ -182,6 +177,13 @@ func (d *Diff) addNotes() {
 	d.noteTraces(d.A)
 	d.noteTraces(d.B)
 	d.noteSpread()
+	runs := slices.Concat(d.A.runs, d.B.runs)
+	d.Caveats = report.NotesOfRuns(runs, func(i int) string {
+		if i < len(d.A.runs) {
+			return d.A.called(runs[i])
+		}
+		return d.B.called(runs[i])
+	})
 }
 
 func waitsFollowed(s *result.Summary) string {
@@ -194,12 +196,15 @@ func waitsFollowed(s *result.Summary) string {
 func (d *Diff) noteTraces(side Side) {
 	analysedBy := map[string]string{}
 	for _, run := range side.runs {
-		if w, short := cutShort(run); short {
-			d.note("The figures of %s cover only a part of its run: %s.", side.called(run), w.Message)
-		}
+		cut, _ := report.CutShort(run)
 		for _, w := range run.Warnings {
-			if w.Kind == "incomplete-recording" {
+			switch w.Kind {
+			case cut.Kind:
+				d.note("The figures of %s cover only a part of its run: %s.", side.called(run), w.Message)
+			case "incomplete-recording":
 				d.note("The recording of %s is incomplete: %s.", side.called(run), w.Message)
+			default:
+				d.note("In %s: %s.", side.called(run), w.Message)
 			}
 		}
 		if other, twice := analysedBy[run.Fingerprint]; twice && run.Fingerprint != "" {

@@ -5,6 +5,7 @@ import (
 	"context"
 	_ "embed"
 	"html/template"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -62,7 +63,7 @@ func (p *htmlPage) Heading(title, rest string) {
 func (p *htmlPage) paragraph(label, words string, bold bool) {
 	if words != "" {
 		const itemIndent = len("  1. ")
-		indented := len(label) >= itemIndent && strings.HasPrefix(label, " ")
+		indented := len(label) >= itemIndent && strings.HasPrefix(label, " ") && !strings.HasSuffix(label, ": ")
 		p.Blocks = append(p.Blocks, block{Kind: "paragraph", Label: strings.TrimSpace(label), Text: text.Safe(words), Indented: indented, Bold: bold})
 	}
 }
@@ -115,8 +116,10 @@ func writeHTML(_ context.Context, w *bufio.Writer, job Job, o Options) error {
 			page.Blocks = append(page.Blocks, block{Kind: "chart", Chart: c})
 		}
 	})
-	for _, warning := range job.Summary.Warnings {
-		page.Paragraph("Warning:", warning.Message)
+	var warnings []block
+	for _, c := range report.Warnings(job.Summary) {
+		warnings = append(warnings, block{Kind: "warning", Label: c.Label + ":", Text: text.Safe(c.Text)})
 	}
+	page.Blocks = slices.Insert(page.Blocks, 1, warnings...) // under the title
 	return reportTemplate().Execute(w, page)
 }

@@ -9,15 +9,17 @@ import (
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/text"
+	"longpole/internal/view/report"
+	"longpole/internal/view/timeline"
 )
 
 // chart is columns of stacked bars. Its coordinates are percentages of the plot.
 type chart struct {
 	Title, Note string
-	// Top labels the upper end of the scale, and Left and Right the ends of the other axis.
-	Top, Left, Right string
-	Series           []series
-	Columns          []column
+	// Top and Bottom label the ends of the scale, and Left and Right those of the other axis. An empty Bottom is 0.
+	Top, Bottom, Left, Right string
+	Series                   []series
+	Columns                  []column
 }
 
 // series names a colour, whose Class the style sheet defines.
@@ -33,9 +35,10 @@ type bar struct{ X, Y, Width, Height, Class string }
 // maxColumns keeps a column a few pixels wide.
 const maxColumns = 128
 
+func percent(share float64) string { return fmt.Sprintf("%.2f%%", 100*share) }
+
 // plot adds a column for each list of values, which holds one value for each series.
 func (c *chart) plot(values [][]float64, top, gap float64, tip func(column int) string) {
-	percent := func(share float64) string { return fmt.Sprintf("%.2f%%", 100*share) }
 	width := 1 / float64(len(values))
 	for i, stack := range values {
 		col, base := column{Tip: tip(i)}, 0.0
@@ -163,21 +166,23 @@ func (c *chart) plotBusiest(times [][]float64, say func(string) string, describe
 
 // chartOfWaiting shows how many ranks were waiting as the run went on.
 func (p *profile) chartOfWaiting() (*chart, error) {
-	layout, err := result.ReadLayout(p.Tables)
+	run, err := timeline.Open(p.Summary, p.Tables)
 	if errors.Is(err, result.ErrNoOverview) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
+	layout, rows, err := run.WaitingInScope()
+	if err != nil {
+		return nil, err
+	}
+	waiters, noun := report.Waiters(p.Summary)
 	group := (layout.Bins + maxColumns - 1) / maxColumns
 	values := make([][]float64, (layout.Bins+group-1)/group)
 	for i := range values {
 		values[i] = make([]float64, 3)
 	}
-	err = result.ReadRows(p.Tables, result.WaitingTable, func(w result.BinWaiting) error {
-		if w.Bin < 0 || w.Bin >= int64(layout.Bins) {
-			return damaged("it has waiting outside the run")
-		}
+	for _, w := range rows {
 		column, kind := int(w.Bin)/group, 1
 		if w.Metric.IsThreadLoss() {
 			kind = 2
@@ -185,22 +190,18 @@ func (p *profile) chartOfWaiting() (*chart, error) {
 			kind = 0
 		}
 		bins := min(group, layout.Bins-column*group)
-		values[column][kind] += p.Summary.PerRank(float64(w.Time) / float64(layout.Width) / float64(bins))
-		return nil
-	})
-	if err != nil || !slices.ContainsFunc(values, func(v []float64) bool { return v[0]+v[1]+v[2] > 0 }) {
-		return nil, err
+		values[column][kind] += float64(w.Time) / float64(layout.Width) / float64(bins*waiters)
+	}
+	if len(rows) == 0 {
+		return nil, nil
 	}
 	at := func(bin int) string { return text.Seconds(p.seconds(int64(layout.Start(bin)))) }
 	c := &chart{
-		Title: p.Summary.Say("Share of the ranks that were waiting"), Top: "100%", Left: at(0), Right: at(layout.Bins),
+		Title: "Share of the " + noun + " that were waiting", Top: "100%", Left: at(0), Right: at(layout.Bins),
 		Series: []series{{"for a message", "wait"}, {"in a collective", "collective"}},
 	}
 	if slices.ContainsFunc(values, func(v []float64) bool { return v[2] > 0 }) {
 		c.Series = append(c.Series, series{"for other threads", "threads"})
-	}
-	if p.Summary.Window() != nil || p.Summary.Request.Phase != "" {
-		c.Note = "This chart covers the whole run."
 	}
 	c.plot(values, 1, 0, func(i int) string { return at(i*group) + ": " + text.Percent(values[i][0]+values[i][1]+values[i][2]) })
 	return c, nil

@@ -25,12 +25,57 @@ type Caveats struct {
 
 // CaveatsOf gathers the caveats that a report spreads over its sections and standard error.
 func CaveatsOf(s *result.Summary) (c Caveats) {
-	for _, w := range s.Warnings {
-		c.Limits = append(c.Limits, Caveat{"Warning", sentence(w.Message)})
-	}
-	c.Limits = append(c.Limits, coverage(s)...)
+	c.Limits = append(Warnings(s), coverage(s)...)
 	c.Notes = slices.DeleteFunc(append(notes(s), unexplained(s), blindSpots(s), clocks(s)), func(c Caveat) bool { return c.Text == "" })
 	return c
+}
+
+// Warnings is the part of a job's caveats that a printed report leaves to standard error.
+func Warnings(s *result.Summary) (all []Caveat) {
+	for _, w := range s.Warnings {
+		all = append(all, Caveat{"Warning", sentence(w.Message)})
+	}
+	return all
+}
+
+// CutShort finds the warning that a trace ends before the run did, or lacks part of it.
+func CutShort(s *result.Summary) (result.Warning, bool) {
+	for _, w := range s.Warnings {
+		if slices.Contains([]string{"unfinished-run", "truncated-file", "missing-file", "corrupt-file"}, w.Kind) {
+			return w, true
+		}
+	}
+	return result.Warning{}, false
+}
+
+// NotesOfRuns gives the notes of several jobs as sentences, each once and after the names of the jobs that have it.
+func NotesOfRuns(runs []*result.Summary, called func(run int) string) []string {
+	const most = 12
+	var distinct []Caveat
+	having := map[Caveat][]string{}
+	for i, run := range runs {
+		for _, c := range CaveatsOf(run).Notes {
+			if having[c] == nil {
+				distinct = append(distinct, c)
+			}
+			having[c] = append(having[c], called(i))
+		}
+	}
+	sentences := []string{}
+	for _, c := range distinct[:min(len(distinct), most)] {
+		who := strings.Join(having[c], ", ")
+		if len(having[c]) == len(runs) {
+			who = "all runs"
+		}
+		if c.Label != noteLabel {
+			who += ", " + strings.ToLower(c.Label)
+		}
+		sentences = append(sentences, "In "+who+": "+c.Text)
+	}
+	if len(distinct) > most {
+		sentences = append(sentences, fmt.Sprintf("The jobs' own reports have %s.", text.Plural(len(distinct)-most, "more note")))
+	}
+	return sentences
 }
 
 // All lists the limits, and then the notes.
@@ -56,9 +101,11 @@ func coverage(s *result.Summary) (all []Caveat) {
 	return all
 }
 
+const noteLabel = "Note"
+
 func notes(s *result.Summary) (all []Caveat) {
 	for _, caveat := range s.Caveats {
-		all = append(all, Caveat{"Note", sentence(caveat)})
+		all = append(all, Caveat{noteLabel, sentence(caveat)})
 	}
 	return all
 }

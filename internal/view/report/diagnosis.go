@@ -52,12 +52,12 @@ func (w writer) diagnosis() {
 		label := fmt.Sprintf("  %d. ", i+1)
 		under := strings.Repeat(" ", len(label))
 		if i >= w.explained {
-			w.Paragraph(label, sentence(f.Title)+" "+w.gain(f))
+			w.Paragraph(label, sentence(f.Title)+" "+Gain(w.Summary, f))
 			continue
 		}
 		w.Strong(label, sentence(f.Title))
 		w.Paragraph(under, sentence(f.Evidence))
-		w.Strong(under, w.gain(f))
+		w.Strong(under, Gain(w.Summary, f))
 		w.Paragraph(under, sentence(f.Advice))
 	}
 	if more > 0 {
@@ -68,12 +68,13 @@ func (w writer) diagnosis() {
 	}
 }
 
-func (w writer) gain(f result.Finding) string {
+// Gain says in a sentence what fixing one of a job's findings would gain.
+func Gain(s *result.Summary, f result.Finding) string {
 	bound := ""
 	if f.UpperBound {
 		bound = "at most "
 	}
-	return fmt.Sprintf("%s would cut the run by %s%s.", cmp.Or(f.Fix, "Fixing it"), bound, w.timed(f.Gain))
+	return fmt.Sprintf("%s would cut the run by %s%s.", cmp.Or(f.Fix, "Fixing it"), bound, writer{Summary: s}.timed(f.Gain))
 }
 
 // sentence adds a missing full stop.

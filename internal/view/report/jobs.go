@@ -80,7 +80,7 @@ func Jobs(jobs []*result.Summary, zone *time.Location) string {
 func Entry(s *result.Summary, under bool) string {
 	switch {
 	case under && s.Prediction != nil:
-		return "  what if " + assumed(s) + ": " + writer{Summary: s}.outcome()
+		return "  what if " + assumed(s) + ": " + Outcome(s)
 	case under:
 		return "  what if " + assumed(s)
 	case len(s.Command) > 0:

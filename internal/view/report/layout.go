@@ -15,6 +15,11 @@ type Layout interface {
 	Gap()
 }
 
+// Charter is a Layout that can draw a user's metric, ahead of the table of its values. rank is the run's word for one.
+type Charter interface {
+	Metric(m *result.UserMetric, rank string)
+}
+
 // Section names a point in a report at which a chart may go.
 type Section int
 

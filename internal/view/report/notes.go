@@ -16,14 +16,9 @@ func (w writer) warnings() {
 			kinds = append(kinds, warning.Kind)
 		}
 	}
-	if len(kinds) == 0 {
-		return
+	if _, printed := w.Layout.(*text.Page); printed && len(kinds) > 0 { // Web pages begin with the warnings themselves.
+		w.Paragraph("Warnings: ", strings.Join(kinds, ", ")+" (explained on standard error).")
 	}
-	words := strings.Join(kinds, ", ")
-	if _, printed := w.Layout.(*text.Page); printed { // Web pages show the warnings themselves.
-		words += " (explained on standard error)"
-	}
-	w.Paragraph("Warnings: ", words+".")
 }
 
 func (w writer) stages() {

@@ -141,3 +141,15 @@ func (w writer) fixedTasks() string {
 	}
 	return w.Say(", if each task stays with its worker")
 }
+
+// Waiters counts and names those whose waiting is summed: the recorded ranks, or their threads if they have several.
+func Waiters(s *result.Summary) (count int, noun string) {
+	switch threads := max(1, s.Threads-len(s.Unrecorded)); {
+	case s.Threads <= s.Ranks:
+		return max(1, s.Recorded()), s.Say("ranks")
+	case s.GPUs != nil:
+		return threads, "threads and streams"
+	default:
+		return threads, "threads"
+	}
+}

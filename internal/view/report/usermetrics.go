@@ -141,6 +141,9 @@ func userPoints(layout Layout, m *result.UserMetric, rank string) {
 		}
 	}
 	layout.Heading(m.Name, " = "+m.Expression)
+	if charter, ok := layout.(Charter); ok {
+		charter.Metric(m, rank)
+	}
 	layout.Table([]text.Column{text.Number, text.Number, text.Number, text.Number}[:len(header)], header, rows)
 }
 
@@ -161,6 +164,14 @@ func UserNumber(x float64, unit string) string {
 	default:
 		return fmt.Sprintf("%.4g", size)
 	}
+}
+
+// UserMark is UserNumber for an axis, which has no room for many digits.
+func UserMark(x float64, unit string) string {
+	if math.Abs(x) >= 1e6 && (unit == "" || unit == "s") {
+		return strings.TrimSpace(strings.NewReplacer("e+0", "e", "e+", "e").Replace(fmt.Sprintf("%.4g %s", x, unit)))
+	}
+	return UserNumber(x, unit)
 }
 
 // LatestValues lists each metric's newest value, to end a line of a log.

@@ -93,32 +93,43 @@ func (w writer) prediction() {
 			w.Paragraph("  - ", change)
 		}
 	}
-	w.Heading("Predicted run time "+text.Seconds(w.Predicted), fmt.Sprintf(", against %s measured: %s.", text.Seconds(w.Runtime), w.outcome()))
-	if w.UsefulWorkers > 0 {
-		w.Paragraph("  ", fmt.Sprintf("More than %s would not help.", text.Plural(w.UsefulWorkers, "worker")))
-	}
+	w.Heading("Predicted run time "+text.Seconds(w.Predicted), fmt.Sprintf(", against %s measured: %s.", text.Seconds(w.Runtime), Outcome(w.Summary)))
+	w.caveat("  ", Caveat{Text: UsefulWorkers(w.Summary)})
 	for _, c := range notes(w.Summary) {
 		w.caveat("  ", c)
 	}
-	path := slices.Clone(w.PredictedPath)
-	if w.PredictedCommunication > 0 {
-		at := 0
-		for at < len(path) && path[at].Seconds >= w.PredictedCommunication {
-			at++
-		}
-		path = slices.Insert(path, at, result.Hotspot{
-			Place: result.Place{CallPath: []string{"(all communication)"}}, Seconds: w.PredictedCommunication,
-		})
-	}
-	if len(path) > 0 {
+	if path := PredictedPath(w.Summary); len(path) > 0 {
 		w.Heading("The critical path", " would then run through")
 		w.hotspots(path, w.Predicted)
 	}
 }
 
-func (w writer) outcome() string {
-	switch saved := w.Runtime - w.Predicted; {
-	case math.Abs(saved) <= 1e-9*w.Runtime:
+// UsefulWorkers says how many workers a prediction has work for, or is empty.
+func UsefulWorkers(s *result.Summary) string {
+	if s.UsefulWorkers == 0 {
+		return ""
+	}
+	return fmt.Sprintf("More than %s would not help.", text.Plural(s.UsefulWorkers, "worker"))
+}
+
+// PredictedPath lists the parts of a prediction's critical path, with its communication among them, largest first.
+func PredictedPath(s *result.Summary) []result.Hotspot {
+	if s.PredictedCommunication <= 0 {
+		return s.PredictedPath
+	}
+	at := 0
+	for at < len(s.PredictedPath) && s.PredictedPath[at].Seconds >= s.PredictedCommunication {
+		at++
+	}
+	return slices.Insert(slices.Clone(s.PredictedPath), at, result.Hotspot{
+		Place: result.Place{CallPath: []string{"(all communication)"}}, Seconds: s.PredictedCommunication,
+	})
+}
+
+// Outcome compares a prediction with the measured run time, as in "23% (1.20 s) shorter".
+func Outcome(s *result.Summary) string {
+	switch w, saved := (writer{Summary: s}), s.Runtime-s.Predicted; {
+	case math.Abs(saved) <= 1e-9*s.Runtime:
 		return "no change"
 	case saved > 0:
 		return w.timed(saved) + " shorter"

@@ -25,6 +25,9 @@ func (s *Study) Title() string {
 
 // Outcome says how the largest run does, and why.
 func (s *Study) Outcome() string {
+	if s.unlike != "" {
+		return "The run times cannot show how the program scales: " + s.unlike + "."
+	}
 	last, global := s.Largest(), s.Factors[0].Last()
 	outcome := fmt.Sprintf("On %s the speed-up is %s, where %s would be ideal, and global efficiency is %s.",
 		text.Plural(last.Cores, s.Unit()), Times(last.Speedup), Times(last.IdealSpeedup), text.Percent(global))
@@ -115,6 +118,17 @@ func row[T any](label string, items []T, word func(T) string) []string {
 	return cells
 }
 
+// CounterRows has the table's last rows, each with its title first, if the runs have counters.
+func (s *Study) CounterRows() [][]string {
+	if !s.Counted() {
+		return nil
+	}
+	return [][]string{
+		row("instructions per cycle", s.Runs, func(r Run) string { return strconv.FormatFloat(r.IPC, 'f', 2, 64) }),
+		row("frequency, GHz", s.Runs, func(r Run) string { return strconv.FormatFloat(r.Frequency/1e9, 'f', 2, 64) }),
+	}
+}
+
 // Render is the study as text.
 func (s *Study) Render(style text.Style) string {
 	page := text.NewPage(style)
@@ -128,11 +142,7 @@ func (s *Study) Render(style text.Style) string {
 	for _, f := range s.Factors {
 		rows = append(rows, row(strings.Repeat("  ", f.Depth)+f.Title, f.Values, Percent))
 	}
-	if s.Counted() {
-		rows = append(rows,
-			row("instructions per cycle", s.Runs, func(r Run) string { return strconv.FormatFloat(r.IPC, 'f', 2, 64) }),
-			row("frequency, GHz", s.Runs, func(r Run) string { return strconv.FormatFloat(r.Frequency/1e9, 'f', 2, 64) }))
-	}
+	rows = append(rows, s.CounterRows()...)
 	numbers := slices.Repeat([]text.Column{text.Number}, len(s.Runs))
 	page.Table(append([]text.Column{text.Label}, numbers...), row(s.Heading(), s.Runs, s.Label), rows)
 	for _, list := range s.Lists() {
@@ -141,7 +151,7 @@ func (s *Study) Render(style text.Style) string {
 	if page.Gap(); s.Legend() != "" {
 		page.Paragraph("", s.Legend())
 	}
-	for _, note := range s.Notes {
+	for _, note := range slices.Concat(s.Notes, s.Caveats) {
 		page.Paragraph("Note: ", note)
 	}
 	page.Paragraph("Jobs: ", strings.Join(row("", s.Runs, Run.called)[1:], " "))

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
+	"longpole/internal/job"
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/text"
@@ -41,6 +43,10 @@ type Study struct {
 	CriticalPath []Laggard `json:"critical_path"`
 	// Notes are sentences on how far the study can be trusted.
 	Notes []string `json:"notes"`
+	// Caveats are the notes of the jobs' own reports.
+	Caveats []string `json:"caveats"`
+	// unlike says why the run times do not measure the same thing, or is empty.
+	unlike string
 	// say puts prose in the words of the runs' library.
 	say func(string) string
 }
@@ -79,8 +85,8 @@ func Compare(mode Mode, jobs []Job) (*Study, error) {
 	}
 	base := jobs[0].Summary
 	s := &Study{Mode: mode, Notes: []string{}, say: base.Say}
-	for _, job := range jobs {
-		j := job.Summary
+	for _, one := range jobs {
+		j := one.Summary
 		r := Run{Job: j.Job, Name: j.GivenName(), Trace: j.Trace, Ranks: j.Ranks, Cores: cores(j), Runtime: j.Runtime}
 		r.Useful, r.IdealSpeedup = overall(j)*j.Runtime*float64(r.Cores), float64(r.Cores)/float64(cores(base))
 		r.Speedup = base.Runtime / j.Runtime * s.growth(r)
@@ -93,8 +99,8 @@ func Compare(mode Mode, jobs []Job) (*Study, error) {
 
 func check(jobs []Job) error {
 	seen := map[string]bool{}
-	for _, job := range jobs {
-		j := job.Summary
+	for _, one := range jobs {
+		j := one.Summary
 		if seen[j.Job] {
 			return fmt.Errorf("%w: job %s is given twice; a what-if stands for the analysis that it replayed", ErrSeries, j.Job)
 		}
@@ -165,27 +171,56 @@ func (s *Study) Unit() string {
 
 func (s *Study) addNotes(jobs []Job) {
 	note := func(format string, arguments ...any) { s.Notes = append(s.Notes, fmt.Sprintf(format, arguments...)) }
-	if scope := report.Scope(jobs[0].Summary); slices.ContainsFunc(jobs, func(j Job) bool { return report.Scope(j.Summary) != scope }) {
-		note("The jobs cover different parts of their runs, so their times may not be comparable.")
-	} else if scope != "" {
+	var summaries []*result.Summary
+	for _, one := range jobs {
+		summaries = append(summaries, one.Summary)
+	}
+	s.Caveats = report.NotesOfRuns(summaries, func(i int) string { return "job " + summaries[i].Job })
+	scope := func(j *result.Summary) string { return cmp.Or(report.Scope(j), "the whole run") }
+	if scopes := differing(summaries, scope); scopes != "" {
+		s.unlike = "the jobs cover different parts of their runs"
+		note("The jobs cover different parts of their runs %s, so their times may not be comparable.", scopes)
+	} else if scope := report.Scope(summaries[0]); scope != "" {
 		note("All figures cover only the time %s.", scope)
+		if !slices.ContainsFunc(summaries, func(j *result.Summary) bool { return !j.FillsWindow() }) {
+			s.unlike = "all runs fill the window"
+		}
+	}
+	if kinds := differing(summaries, func(j *result.Summary) string { return cmp.Or(j.Request.Waits, job.ClassicWaits) }); kinds != "" {
+		note("The jobs follow different kinds of wait %s, so their factors may not be comparable.", kinds)
 	}
 	// Useful time that follows the other mode's ideal, and is far from this one's, suggests the wrong flag.
 	last := s.Largest()
 	switch grown := last.Useful / s.Runs[0].Useful; {
-	case last.IdealSpeedup < 2:
+	case last.IdealSpeedup < 2 || s.unlike != "":
 	case s.Mode == Strong && grown > 0.9*last.IdealSpeedup:
 		note("The useful time grows with the number of %ss. If the problem grew too, this is weak scaling.", s.Unit())
 	case s.Mode == Weak && grown < 0.55*last.IdealSpeedup:
 		note("Each %s has less to do in the larger runs. If the problem stayed the same, this is strong scaling.", s.Unit())
 	}
-	for _, job := range jobs {
-		j := job.Summary
+	for _, one := range jobs {
+		j := one.Summary
 		if j.Teams == nil && j.GPUs == nil && j.Threads > j.Ranks {
 			note("Job %s has threads but no records of their teams, so only its master threads count.", j.Job)
+		}
+		if _, short := report.CutShort(j); short && s.unlike == "" {
+			s.unlike = "the trace of job " + j.Job + " is cut short"
 		}
 		for _, w := range j.Warnings {
 			note("Job %s: %s.", j.Job, w.Message)
 		}
 	}
+}
+
+// differing words something that not all the jobs have alike, or is empty.
+func differing(jobs []*result.Summary, of func(*result.Summary) string) string {
+	var parts []string
+	alike := true
+	for _, j := range jobs {
+		parts, alike = append(parts, "job "+j.Job+": "+of(j)), alike && of(j) == of(jobs[0])
+	}
+	if alike {
+		return ""
+	}
+	return "(" + strings.Join(parts, "; ") + ")"
 }

@@ -5,6 +5,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"longpole/internal/text"
 )
 
 // Charts are SVG without styles, which the policy forbids. Positions are shares of the plot, from its top left.
@@ -34,6 +36,8 @@ type axis struct {
 	Title string
 	// Format words a value, as text.Seconds and text.Percent do. It may be nil.
 	Format func(float64) string
+	// Mark words a value on the axis itself, if Format's words are too long for that.
+	Mark func(float64) string
 	// Log has a mark at powers of two, as suits counts of ranks. Any other axis of Y includes 0.
 	Log bool
 
@@ -49,6 +53,21 @@ type mark struct {
 type axes struct {
 	XTitle, YTitle string
 	X, Y           []mark
+}
+
+// Margin is the class that makes room for the longest label of Y.
+func (a axes) Margin() string {
+	longest := 0
+	for _, m := range a.Y {
+		longest = max(longest, text.Width(m.Label))
+	}
+	switch {
+	case longest > 11:
+		return "widest"
+	case longest > 7:
+		return "wide"
+	}
+	return ""
 }
 
 // chart is for the template "chart".
@@ -154,6 +173,13 @@ func (a *axis) word(v float64) string {
 	return a.Format(v)
 }
 
+func (a *axis) label(v float64) string {
+	if a.Mark != nil {
+		return a.Mark(v)
+	}
+	return a.word(v)
+}
+
 func (a *axis) marks(most float64) (marks []mark) {
 	low, high, step := a.low, a.high, roundStep((a.high-a.low)/most)
 	if a.Log {
@@ -165,10 +191,10 @@ func (a *axis) marks(most float64) (marks []mark) {
 		if a.Log {
 			v = math.Exp2(v)
 		}
-		marks = append(marks, mark{a.at(v), a.word(v)})
+		marks = append(marks, mark{a.at(v), a.label(v)})
 	}
 	if len(marks) < 2 {
-		return []mark{{0, a.word(a.low)}, {1, a.word(a.high)}}
+		return []mark{{0, a.label(a.low)}, {1, a.label(a.high)}}
 	}
 	return marks
 }

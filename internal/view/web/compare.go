@@ -80,12 +80,15 @@ func (r *request) compare() error {
 		return refusal{http.StatusBadRequest, err}
 	}
 	most := max(d.Runtime.A, d.Runtime.B)
-	body.Diff, body.Runtime = d, []compared{{"run time", "", d.Runtime, most}, {"waiting", "mean per rank", d.Waiting, most}}
+	body.Diff, body.Runtime = d, []compared{{"run time", "", d.Runtime, most}}
 	for _, part := range d.Outside() {
 		body.Runtime = append(body.Runtime, compared{part.Title, "not in the run time", part.Pair, max(most, part.A, part.B)})
 	}
+	for _, part := range d.Losses() {
+		body.Runtime = append(body.Runtime, compared{part.Title, "", part.Pair, most})
+	}
 	for _, f := range d.Factors {
-		body.Efficiencies = append(body.Efficiencies, compared{f.Title, "", d.Efficiencies[f.Name], 1})
+		body.Efficiencies = append(body.Efficiencies, compared{strings.Repeat("  ", f.Depth) + f.Title, "", d.Efficiencies[f.Name], 1})
 	}
 	body.Waits, body.Critical = changes(d.Waits, most), changes(d.CriticalPath, most)
 	return r.render(http.StatusOK, page{Template: "compare", Title: "Comparison", Body: body})
@@ -115,3 +118,6 @@ func (c compared) Shift() string {
 	}
 	return "+" + text.Seconds(c.Change)
 }
+
+// Depth is how far the label is indented.
+func (c compared) Depth() int { return (len(c.Label) - len(strings.TrimLeft(c.Label, " "))) / 2 }

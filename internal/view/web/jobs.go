@@ -88,6 +88,8 @@ func (r *request) job() error {
 		return err
 	case status.ID != r.PathValue("job"):
 		return r.redirect("/jobs/" + status.ID)
+	case status.State == job.Failed && status.Request.WhatIf != nil:
+		return r.prediction(status)
 	case status.State != job.Done:
 		return r.render(http.StatusOK, page{Template: "pending", Title: list(status).Title, Body: list(status)})
 	case status.Request.WhatIf != nil:

@@ -6,8 +6,10 @@ import (
 	"math"
 	"slices"
 
+	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/text"
+	"longpole/internal/trace"
 )
 
 const (
@@ -58,6 +60,43 @@ type matrixPage struct {
 	Blocks                   []matrixBlock
 	Least, Most, Whole       string
 	Pairs                    []result.Edge
+	// Sum is that of all blocks.
+	Sum result.Edge
+	// AllSends is set for a job that was stored without the messages of its scope, or without knowing which were received.
+	AllSends bool
+	// Unreceived counts the sends in scope that have no receive.
+	Unreceived int64
+	Others     []otherTransfer
+}
+
+// otherTransfer sums up the calls of one function that move data, or meet, without messages.
+type otherTransfer struct {
+	Name         string
+	Count, Bytes int64
+}
+
+// otherTransfers lists the collectives and one-sided calls in scope, those with the most bytes first.
+func (r *run) otherTransfers() (all []otherTransfer, err error) {
+	index := map[string]int{}
+	err = result.ReadRows(r.tables, result.SizeTable, func(row result.Sizes) error {
+		if uint64(row.Path) >= uint64(len(r.Tree)) {
+			return fmt.Errorf("job %s is damaged: its sizes name a call path that it lacks", r.ID)
+		}
+		node := &r.Tree[row.Path]
+		if !slices.Contains([]result.Transfer{result.Collective, result.Met, result.Put, result.Got}, row.Transfer) || node.Traits.Has(trace.Init|trace.Finalize) {
+			return nil
+		}
+		if _, known := index[node.Name]; !known {
+			index[node.Name], all = len(all), append(all, otherTransfer{Name: r.name(int(row.Path))})
+		}
+		sum := &all[index[node.Name]]
+		sum.Count, sum.Bytes = sum.Count+row.Count, sum.Bytes+row.Bytes
+		return nil
+	})
+	slices.SortFunc(all, func(a, b otherTransfer) int {
+		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(b.Count, a.Count), cmp.Compare(a.Name, b.Name))
+	})
+	return all, err
 }
 
 func (r *request) matrix(of *run) (any, error) {
@@ -72,15 +111,28 @@ func (r *request) matrix(of *run) (any, error) {
 	if s.Size < ranks {
 		m.Whole = square{Size: ranks, ByCount: s.ByCount}.url(of)
 	}
+	received, err := result.HasReceived(of.tables)
+	if err != nil {
+		return nil, err
+	}
+	table := result.EdgeTable
+	if received {
+		table = result.ReceivedTable
+	}
+	m.AllSends, m.Unreceived = !received && of.Summary.LeavesOutSends(), int64(of.Summary.Totals[metric.UnmatchedSends.Name()])
+	if m.Others, err = of.otherTransfers(); err != nil {
+		return nil, err
+	}
 	sums := make([]result.Edge, m.Side*m.Side)
 	for shard := range of.Summary.Shards {
-		err := result.ReadRowsFrom(of.tables, result.EdgeTable(shard), int64(s.Sender), func(e result.Edge) error {
+		err := result.ReadRowsFrom(of.tables, table(shard), int64(s.Sender), func(e result.Edge) error {
 			if int(e.From) > m.LastSender {
 				return result.ErrStop
 			}
 			if int(e.To) >= s.Receiver && int(e.To) <= m.LastReceiver {
 				sum := &sums[(int(e.From)-s.Sender)/m.Group*m.Side+(int(e.To)-s.Receiver)/m.Group]
 				sum.Messages, sum.Bytes = sum.Messages+e.Messages, sum.Bytes+e.Bytes
+				m.Sum.Messages, m.Sum.Bytes = m.Sum.Messages+e.Messages, m.Sum.Bytes+e.Bytes
 				m.rank(e)
 			}
 			return nil

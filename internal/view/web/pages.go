@@ -1,6 +1,7 @@
 package web
 
 import (
+	"maps"
 	"net/http"
 	"slices"
 )
@@ -14,7 +15,7 @@ var tabs = []tab{
 	{Page: "messages", Title: "Messages", body: (*request).matrix},
 	{Page: "waiting", Title: "Waiting", body: (*request).waiting},
 	{Page: "metrics", Title: "Your metrics", shown: (*run).hasUserMetrics, body: (*request).userMetrics},
-	{Page: "whatif", Title: "What if", body: (*request).whatIf},
+	{Page: "whatif", Title: "What if", script: "whatif", body: (*request).whatIf},
 }
 
 // sections are the links at the top of every page.
@@ -36,8 +37,8 @@ func routes() map[string]func(*request) error {
 		"GET /jobs/{job}/source/{path}": ofRun((*request).source),
 
 		"POST /jobs/{job}/whatif": ofRun((*request).predict),
-		"GET /compare":            (*request).compare,
-		"GET /scaling":            (*request).scaling,
+		"GET /compare":            orChoice("Compare", (*request).compare),
+		"GET /scaling":            orChoice("Scaling", (*request).scaling),
 	}
 	for _, t := range tabs {
 		all["GET /jobs/{job}/"+t.Page] = ofRun(t.serve)
@@ -61,12 +62,35 @@ type tab struct {
 	body func(*request, *run) (any, error)
 }
 
-func (t tab) serve(r *request, of *run) error {
-	body, err := t.body(r, of)
+// serve answers a wrong parameter with the page as it is without that one, or failing that without any, and the complaint.
+func (t tab) serve(r *request, of *run) (err error) {
+	const mostTries = 12
+	p, status := page{Template: t.Page, Title: t.Title, Run: of, Script: t.script}, http.StatusOK
+	if p.Body, err = t.body(r, of); statusOf(err) == http.StatusBadRequest {
+		p.Problem, status = err.Error(), http.StatusBadRequest
+		names := slices.Sorted(maps.Keys(r.URL.Query()))
+		for i := 0; i < min(len(names), mostTries) && statusOf(err) == status; i++ {
+			p.Body, err = t.body(r.without(names[i]), of)
+		}
+		if statusOf(err) == status {
+			p.Body, err = t.body(r.without(names...), of)
+		}
+	}
 	if err != nil {
 		return err
 	}
-	return r.render(http.StatusOK, page{Template: t.Page, Title: t.Title, Run: of, Script: t.script, Body: body})
+	return r.render(status, p)
+}
+
+// without copies a request, less some parameters of its address.
+func (r *request) without(names ...string) *request {
+	query, less := r.URL.Query(), *r
+	for _, name := range names {
+		query.Del(name)
+	}
+	less.Request = r.Clone(r.Context())
+	less.URL.RawQuery, less.Form = query.Encode(), query
+	return &less
 }
 
 // Tabs lists those that the run has.

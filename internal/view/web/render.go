@@ -27,7 +27,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"seconds": text.Seconds, "percent": text.Percent, "ranks": text.NamedRanks, "safe": text.Safe, "sentence": sentence, "stop": stop,
 		"count": text.Count[int64], "plural": text.Plural[int], "int64": func(n int) int64 { return int64(n) },
 		"share": share, "length": length, "command": text.Command,
-		"bytes": text.Bytes[int64], "add": func(a, b int) int { return a + b }, "clocks": report.ClockCorrection,
+		"bytes": text.Bytes[int64], "add": func(a, b int) int { return a + b }, "gain": report.Gain,
 	}).ParseFS(templateFiles, "templates/*.html"))
 })
 
@@ -36,6 +36,10 @@ type page struct {
 	Template, Title string
 	// Run is set on the pages of a job.
 	Run *run
+	// Caveats head the page. They are those of Run, if it is set.
+	Caveats report.Caveats
+	// Problem says what was wrong with the parameters, on a page that is shown without the wrong ones.
+	Problem string
 	// Script names the page's module, if it has one.
 	Script string
 	Body   any
@@ -49,6 +53,9 @@ const jsonType = "application/json"
 func (r *request) render(status int, p page) error {
 	if theme, err := r.Cookie("theme"); err == nil {
 		p.Theme = theme.Value
+	}
+	if p.Run != nil {
+		p.Caveats = p.Run.Caveats()
 	}
 	p.Sections = r.sections
 	var html bytes.Buffer

@@ -104,6 +104,9 @@ func (r *run) name(path int) string {
 // Noun is what the run calls a process.
 func (r *run) Noun() string { return cmp.Or(r.Summary.RankWord, "rank") }
 
+// Scope says which part of the run the job covers, or nothing if all of it.
+func (r *run) Scope() string { return report.Scope(r.Summary) }
+
 // Caveats head each of the run's pages.
 func (r *run) Caveats() report.Caveats { return report.CaveatsOf(r.Summary) }
 

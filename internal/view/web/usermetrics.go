@@ -67,7 +67,7 @@ func userChart(m *result.UserMetric, points []result.UserPoint, x axis, scale fl
 			shown, lines[0].Name = len(lines), "mean"
 		}
 	}
-	return lineChart(x, axis{Title: m.Name, Format: userWords(m.Unit)}, lines[:shown]...)
+	return lineChart(x, axis{Title: m.Name, Format: userWords(m.Unit), Mark: func(v float64) string { return report.UserMark(v, m.Unit) }}, lines[:shown]...)
 }
 
 func userWords(unit string) func(float64) string {

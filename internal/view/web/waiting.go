@@ -7,8 +7,10 @@ import (
 	"strings"
 
 	"longpole/internal/metric"
+	"longpole/internal/result"
 	"longpole/internal/text"
 	"longpole/internal/trace"
+	"longpole/internal/view/report"
 )
 
 // waitingStretches is how many parts of the chart each lead to their time in the timeline.
@@ -24,9 +26,14 @@ type stack struct {
 
 type layer struct{ Colour, Outline string }
 
+// stack has all the waiting in the trace, whatever the job's scope.
 func (r *run) stack(from, to trace.Ticks) (*stack, error) {
 	rows, err := r.Waiting()
-	grid := r.Layout.Grid
+	return r.stackOf(r.Layout.Grid, rows, from, to), err
+}
+
+func (r *run) stackOf(grid result.Grid, rows []result.BinWaiting, from, to trace.Ticks) *stack {
+	waiters, _ := report.Waiters(r.Summary)
 	s := &stack{first: grid.Bin(from), byKind: map[metric.ID][]float64{}}
 	s.Bins = grid.Bin(to-1) + 1 - s.first
 	s.heights = make([]float64, s.Bins)
@@ -35,12 +42,12 @@ func (r *run) stack(from, to trace.Ticks) (*stack, error) {
 			if s.byKind[row.Metric] == nil {
 				s.byKind[row.Metric] = make([]float64, s.Bins)
 			}
-			s.byKind[row.Metric][bin] = r.Summary.PerRank(float64(row.Time) / float64(grid.Width))
+			s.byKind[row.Metric][bin] = float64(row.Time) / float64(grid.Width) / float64(waiters)
 			s.heights[bin] += s.byKind[row.Metric][bin]
 			s.top = max(s.top, s.heights[bin])
 		}
 	}
-	return s, err
+	return s
 }
 
 // Layers are drawn on a plane of Bins by 1,000, each in front of the one before.
@@ -66,7 +73,9 @@ type stretch struct {
 }
 
 type waitingPage struct {
-	Kinds []bar
+	// Waiters says what the chart has shares of.
+	Waiters string
+	Kinds   []bar
 	// Stack is nil if there was no waiting.
 	Stack     *stack
 	Axes      axes
@@ -75,14 +84,20 @@ type waitingPage struct {
 
 func (r *request) waiting(of *run) (any, error) {
 	var body waitingPage
+	_, body.Waiters = report.Waiters(of.Summary)
 	for _, k := range of.Kinds() {
 		body.Kinds = append(body.Kinds, bar{k.Title, k.Phrase, text.Seconds(k.Seconds), of.URL("calls") + "?metric=" + k.Name, k.Colour, k.Share})
 	}
-	s, err := of.stack(of.Extent())
-	if err != nil || s.top == 0 {
-		return body, err
+	grid, rows, err := of.WaitingInScope()
+	if err != nil {
+		return nil, err
 	}
-	at := func(bin int) float64 { return of.Seconds(of.Layout.Start(s.first + bin)) }
+	from, to := of.Extent()
+	s := of.stackOf(grid, rows, from, to)
+	if s.top == 0 {
+		return body, nil
+	}
+	at := func(bin int) float64 { return of.Seconds(grid.Start(s.first + bin)) }
 	x := axis{low: at(0), high: at(s.Bins), Format: instants(at(0), at(s.Bins))}
 	y := axis{high: s.top, Format: func(share float64) string { return fmt.Sprintf("%.3g%%", 100*share) }}
 	body.Stack, body.Axes = s, newAxes(&x, &y)
