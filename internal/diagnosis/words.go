@@ -203,7 +203,7 @@ func (s *study) takesOver(f *function, gain float64) string {
 		if next := curve.TakesOver; next != nil && curve.Same(s.Tree.Place(f.path)) && gain <= most && most < 0.8*curve.OnPath {
 			rival := "communication"
 			if len(next.Ranks) > 0 {
-				rival = cmp.Or(text.CallPath(next.CallPath, 1), s.name(0)) + " on " + s.on(next.Ranks)
+				rival = next.ShortestPath(nil) + " on " + s.on(next.Ranks)
 			}
 			return s.sayf("No change to it alone gains more than %s: then %s sets the pace.", s.share(most), rival)
 		}

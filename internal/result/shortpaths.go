@@ -60,6 +60,14 @@ func (p Place) ShortPathWithSite(among []Place, depth int) string {
 	return p.ShortPath(among, depth)
 }
 
+// ShortestPath is ShortPathWithSite with one region. A library's function also has its library, and the program's function that leads there.
+func (p Place) ShortestPath(among []Place) string {
+	if p.OwnDepth > 0 {
+		return p.ShortPathWithSite(among, 3)
+	}
+	return p.ShortPathWithSite(among, 1)
+}
+
 // Find looks up a place of the summary by its names, and among call sites by its source.
 func (t CallTree) Find(p Place) (path int, found bool) {
 	// A summary has been through JSON, which replaces each byte that is not UTF-8.

@@ -8,8 +8,11 @@ import (
 	"longpole/internal/trace"
 )
 
-// WaitingForBackward names the main thread's waiting for PyTorch's autograd thread, which nothing records.
-const WaitingForBackward = "[waiting for the backward pass]"
+// These name the main thread's waiting for PyTorch's threads for autograd and for gloo, which nothing records.
+const (
+	WaitingForBackward = "[waiting for the backward pass]"
+	WaitingForGloo     = "[waiting for gloo]"
+)
 
 // Call is what a call of a GPU's runtime does to the order of work.
 type Call uint8

@@ -12,7 +12,7 @@ import (
 // The regions that fill a thread's gap while another works for it.
 var (
 	waitingForBackward = trace.Region{Name: gpu.WaitingForBackward, Paradigm: trace.GPU}
-	waitingForGloo     = trace.Region{Name: "[waiting for gloo]", Traits: trace.Communication | trace.AwaitsReceiver, Code: trace.Code{Library: torch}}
+	waitingForGloo     = trace.Region{Name: gpu.WaitingForGloo, Traits: trace.Communication | trace.AwaitsReceiver, Code: trace.Code{Library: torch}}
 )
 
 func (c *converter) write() {

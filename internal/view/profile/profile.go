@@ -35,6 +35,7 @@ type Profile struct {
 	Notes []string `json:"notes"`
 
 	summary *result.Summary
+	tree    result.CallTree
 }
 
 // Code names a region.
@@ -78,6 +79,9 @@ type Function struct {
 	WithLibraries *Spread       `json:"with_libraries,omitempty"`
 	Libraries     []LibraryTime `json:"libraries,omitempty"`
 	Lines         []Line        `json:"lines,omitempty"`
+
+	// path is its call path with the most inclusive time.
+	path int
 }
 
 // LibraryTime is the mean rank's time in a library.
@@ -118,7 +122,6 @@ type RankMemory struct {
 type builder struct {
 	*Profile
 	tables result.PageReader
-	tree   result.CallTree
 	// totals are sums over the ranks. waiting and under, which includes the callees', are those of all waits.
 	totals         [metric.Count][]float64
 	waiting, under []float64
@@ -279,9 +282,19 @@ func (b *builder) count(f *Figures, path int, outermost bool) {
 // ran is false for what lies outside the job's scope.
 func (f *Figures) ran() bool { return f.Inclusive.Most > 0 || f.Calls != nil && *f.Calls > 0 }
 
+// longer is the call path with more inclusive time. The first may be 0 for none.
+func (b *builder) longer(known, other int) int {
+	if known == 0 || b.nodes[other].Inclusive.Mean > b.nodes[known].Inclusive.Mean {
+		return other
+	}
+	return known
+}
+
 func (b *builder) listFunctions() {
 	for path := range b.tree {
-		b.count(&b.Functions[b.function[path]].Figures, path, path == 0 || b.outermost[path])
+		own := &b.Functions[b.function[path]]
+		b.count(&own.Figures, path, path == 0 || b.outermost[path])
+		own.path = b.longer(own.path, path)
 		if seconds := b.summary.PerRank(b.totals[metric.Time][path]); b.owner[path] != path && b.tree[path].Library != "" && seconds > 0 {
 			f := &b.Functions[b.function[b.owner[path]]]
 			i := slices.IndexFunc(f.Libraries, func(l LibraryTime) bool { return l.Library == b.tree[path].Library })

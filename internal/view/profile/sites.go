@@ -34,6 +34,8 @@ type Site struct {
 	Sizes         []Bucket       `json:"sizes"`
 
 	onFile bool
+	// path is its call path with the most time.
+	path int
 }
 
 // Source is "file:line", or as much of that as is known.
@@ -141,7 +143,7 @@ func (b *builder) siteAt(path int, onFile bool) int {
 		return call.site
 	}
 	node := &b.tree[path]
-	return b.site(siteKey{caller: node.Key(), onFile: onFile}, Site{Caller: node.Name, File: node.File, Line: node.Line, onFile: onFile})
+	return b.site(siteKey{caller: node.Key(), onFile: onFile}, Site{Caller: node.Name, File: node.File, Line: node.Line, onFile: onFile, path: path})
 }
 
 func (b *builder) site(key siteKey, blank Site) int {
@@ -204,6 +206,11 @@ func (s *Site) addSizes(row *result.Sizes) {
 }
 
 func (b *builder) listSites() {
+	for path, call := range b.callOf {
+		if call.begins {
+			b.all[call.site].path = b.longer(b.all[call.site].path, path)
+		}
+	}
 	slices.SortFunc(b.all, func(x, y Site) int {
 		return cmp.Or(cmp.Compare(y.Time.Mean, x.Time.Mean), cmp.Compare(x.Call, y.Call), cmp.Compare(x.Caller, y.Caller), cmp.Compare(x.File, y.File), x.Line-y.Line)
 	})

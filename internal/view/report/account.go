@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
 	"longpole/internal/result"
 	"longpole/internal/text"
 )
@@ -74,4 +76,27 @@ func (w writer) cores() {
 		w.Paragraph("Cores: ", fmt.Sprintf("%s could use %s. Summed over the threads, they ran for %s, waited for a core for %s, and had it taken away %s.",
 			text.Plural(c.Threads, "thread"), text.Plural(c.CPUs, "CPU"), text.Seconds(c.CPUTime), text.Seconds(c.Waited), text.Plural(c.Switches, "time")))
 	}
+}
+
+// counters is for a full report too.
+func (w writer) counters() {
+	c := w.UsefulCounts
+	if !w.full || c == nil || w.Prediction != nil {
+		return
+	}
+	words := fmt.Sprintf("%s instructions in %s cycles of useful time, or %.2f a cycle.",
+		Large(c.Instructions.Count), Large(c.Cycles.Count), share(c.Instructions.Count, c.Cycles.Count))
+	if covered := min(c.Cycles.Coverage, c.Instructions.Coverage); covered < 1-noticeable {
+		words += " The readings cover " + text.Percent(covered) + " of that time."
+	}
+	w.Paragraph("Counters: ", words)
+}
+
+// Large words a counter's value, as in "1.20 G".
+func Large(count float64) string {
+	if count < 1000 {
+		return text.Count(int64(count))
+	}
+	value, prefix := humanize.ComputeSI(count)
+	return fmt.Sprintf("%.2f %s", value, prefix)
 }

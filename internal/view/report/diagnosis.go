@@ -11,24 +11,30 @@ import (
 	"longpole/internal/text"
 )
 
-func (w writer) efficiency() {
-	if w.Runtime <= 0 {
-		w.Heading("Run time 0 s", ": there is no time between start-up and shutdown to measure.")
-		return
-	}
-	overall, factors, who := metric.Headline(w.Totals), metric.Factors(w.Totals), w.Say("the average rank")
-	if w.Teams != nil {
-		who = "the average of " + text.Plural(w.Teams.Threads, "thread")
-	} else if slices.ContainsFunc(factors, func(f metric.Factor) bool { return f.Name == metric.ThreadsFactor }) {
+// Meaning says in seconds what the headline efficiency is.
+func Meaning(s *result.Summary) string {
+	who, work := s.Say("the average rank"), text.Seconds(metric.Headline(s.Totals)*s.Runtime)
+	switch {
+	case s.Runtime <= 0:
+		return "there is no time between start-up and shutdown to measure."
+	case s.GPUs != nil:
+		return "the average GPU computed for " + work + "."
+	case s.Teams != nil:
+		who = "the average of " + text.Plural(s.Teams.Threads, "thread")
+	case slices.ContainsFunc(metric.Factors(s.Totals), func(f metric.Factor) bool { return f.Name == metric.ThreadsFactor }):
 		who = "the average working thread"
 	}
-	meaning := w.Sayf(": %s did useful work, outside MPI, for %s.", who, text.Seconds(overall*w.Runtime))
-	if w.GPUs != nil {
-		meaning = ": the average GPU computed for " + text.Seconds(overall*w.Runtime) + "."
+	return s.Sayf("%s did useful work, outside MPI, for %s.", who, work)
+}
+
+func (w writer) efficiency() {
+	if w.Runtime <= 0 {
+		w.Heading("Run time 0 s", ": "+Meaning(w.Summary))
+		return
 	}
-	w.Heading(fmt.Sprintf("Run time %s, efficiency %s", text.Seconds(w.Runtime), text.Percent(overall)), meaning)
+	w.Heading(fmt.Sprintf("Run time %s, efficiency %s", text.Seconds(w.Runtime), text.Percent(metric.Headline(w.Totals))), ": "+Meaning(w.Summary))
 	var rows [][]string
-	for _, f := range factors {
+	for _, f := range metric.Factors(w.Totals) {
 		if value, _ := metric.Value(w.Totals, f.Name); f.Depth > 0 {
 			rows = append(rows, []string{strings.Repeat("  ", f.Depth-1) + f.Title, text.Percent(value), w.Say(f.Phrase)})
 		}
@@ -49,15 +55,19 @@ func (w writer) diagnosis() {
 			more++
 			continue
 		}
+		if more > 0 {
+			w.skipped(i-more+1, i)
+			more = 0
+		}
 		label := fmt.Sprintf("  %d. ", i+1)
 		under := strings.Repeat(" ", len(label))
 		if i >= w.explained {
-			w.Paragraph(label, sentence(f.Title)+" "+w.gain(f))
+			w.Paragraph(label, sentence(f.Title)+" "+Gain(w.Summary, f))
 			continue
 		}
 		w.Strong(label, sentence(f.Title))
 		w.Paragraph(under, sentence(f.Evidence))
-		w.Strong(under, w.gain(f))
+		w.Strong(under, Gain(w.Summary, f))
 		w.Paragraph(under, sentence(f.Advice))
 	}
 	if more > 0 {
@@ -68,12 +78,22 @@ func (w writer) diagnosis() {
 	}
 }
 
-func (w writer) gain(f result.Finding) string {
+// skipped stands for findings between those shown. A finding's number is the same in every report, as whatif --finding takes it.
+func (w writer) skipped(first, last int) {
+	label := fmt.Sprintf("  %d. ", first)
+	if last > first {
+		label = fmt.Sprintf("  %d-%d. ", first, last)
+	}
+	w.Paragraph(label, fmt.Sprintf("(%s, which --full shows.)", text.Plural(last-first+1, "more finding")))
+}
+
+// Gain is the sentence on what a finding's fix would save.
+func Gain(s *result.Summary, f result.Finding) string {
 	bound := ""
 	if f.UpperBound {
 		bound = "at most "
 	}
-	return fmt.Sprintf("%s would cut the run by %s%s.", cmp.Or(f.Fix, "Fixing it"), bound, w.timed(f.Gain))
+	return fmt.Sprintf("%s would cut the run by %s%s.", cmp.Or(f.Fix, "Fixing it"), bound, writer{Summary: s}.timed(f.Gain))
 }
 
 // sentence adds a missing full stop.

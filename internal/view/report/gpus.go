@@ -9,47 +9,62 @@ import (
 	"longpole/internal/text"
 )
 
-// part is a time with what it goes to.
-type part struct {
-	seconds float64
-	words   string
+// Part is a time with what it goes to. Colour is its class in the pages' palette.
+type Part struct {
+	Title, Colour string
+	Seconds       float64
 }
 
 // shares words the parts that are noticeable.
-func shares(parts ...part) (total float64, words string) {
+func shares(parts []Part) (total float64, words string) {
 	for _, p := range parts {
-		total += p.seconds
+		total += p.Seconds
 	}
 	var named []string
 	for _, p := range parts {
-		if share(p.seconds, total) >= noticeable/2 {
-			named = append(named, p.words+" "+text.Percent(p.seconds/total))
+		if share(p.Seconds, total) >= noticeable/2 {
+			named = append(named, p.Title+" "+text.Percent(p.Seconds/total))
 		}
 	}
 	return total, strings.Join(named, ", ")
 }
 
-// GPUTime divides the GPUs' time, or is empty without any.
-func GPUTime(s *result.Summary) string {
-	of := func(m metric.ID, words string) part { return part{s.Totals[m.Name()], words} }
-	total, words := shares(of(metric.GPUCompute, "computing"), of(metric.GPUExposedCommunication, "only communicating"),
-		of(metric.GPUExposedCopy, "only copying"), of(metric.GPUIdle, "idle"))
-	if s.GPUs == nil || total == 0 {
-		return ""
+// GPUParts divides the mean GPU's time from its first work to its last, or is nil without any.
+func GPUParts(s *result.Summary) []Part {
+	if s.GPUs == nil {
+		return nil
 	}
-	return fmt.Sprintf("%s, of the %s from a GPU's first work to its last.", words, text.Seconds(total/float64(s.GPUs.Count)))
+	mean := func(m metric.ID) float64 { return share(s.Totals[m.Name()], float64(s.GPUs.Count)) }
+	return []Part{
+		{"computing", "other", mean(metric.GPUCompute)}, {"only communicating", "mpi", mean(metric.GPUExposedCommunication)},
+		{"only copying", "io", mean(metric.GPUExposedCopy)}, {"idle", "idle", mean(metric.GPUIdle)},
+	}
 }
 
-// PathKinds divides the critical path of a run with GPUs, or is empty.
-func PathKinds(s *result.Summary) string {
-	if s.GPUs == nil {
+// GPUTime words those parts, or is empty.
+func GPUTime(s *result.Summary) string {
+	total, words := shares(GPUParts(s))
+	if total == 0 {
 		return ""
+	}
+	return fmt.Sprintf("%s, of the %s from a GPU's first work to its last.", words, text.Seconds(total))
+}
+
+// PathParts divides the critical path of a run with GPUs, or is nil.
+func PathParts(s *result.Summary) []Part {
+	if s.GPUs == nil {
+		return nil
 	}
 	p, delays := s.GPUs.Path, "launch latency"
 	if s.Totals[metric.GPUUnexplained.Name()] > noticeable*s.Runtime {
 		delays += " and unexplained stalls"
 	}
-	_, words := shares(part{p.Compute, "kernels"}, part{p.Copy, "copies"}, part{p.Transfer, "communication"}, part{p.Host, "host code"}, part{p.Latency, delays})
+	return []Part{{"kernels", "other", p.Compute}, {"copies", "io", p.Copy}, {"communication", "mpi", p.Transfer}, {"host code", "ends", p.Host}, {delays, "idle", p.Latency}}
+}
+
+// PathKinds words those parts, or is empty.
+func PathKinds(s *result.Summary) string {
+	_, words := shares(PathParts(s))
 	return sentence(words)
 }
 

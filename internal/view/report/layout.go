@@ -1,6 +1,7 @@
 package report
 
 import (
+	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/text"
 )
@@ -15,6 +16,19 @@ type Layout interface {
 	Gap()
 }
 
+// HotspotLayout is a Layout that draws the lists of call paths itself.
+type HotspotLayout interface {
+	Layout
+	// Hotspots takes parts of a total of m, or of the kinds of lost time that they name. Causes come with their short-term metric, and hold both costs.
+	Hotspots(m metric.ID, hotspots []result.Hotspot, total float64)
+}
+
+// The titles of the sections that have a page of their own.
+const (
+	StepsTitle = "Steps"
+	FilesTitle = "Time in I/O"
+)
+
 // Section names a point in a report at which a chart may go.
 type Section int
 
@@ -28,3 +42,14 @@ const (
 func Lay(s *result.Summary, layout Layout, passed func(Section)) {
 	writer{layout, s, everything}.sections(passed)
 }
+
+// LayDetails gives a layout the sections that follow the findings. Each begins with a heading.
+func LayDetails(s *result.Summary, layout Layout) {
+	writer{layout, s, everything}.details(func(Section) {})
+}
+
+// LayResources gives it the paragraphs on the processes and what they used.
+func LayResources(s *result.Summary, layout Layout) { writer{layout, s, everything}.resources() }
+
+// LaySteps gives it what a report says of the steps.
+func LaySteps(s *result.Summary, layout Layout) { writer{layout, s, everything}.steps() }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/text"
 )
@@ -79,27 +80,38 @@ func (w writer) sections(passed func(Section)) {
 		w.caveat("  ", unexplained(w.Summary))
 		passed(AfterEfficiency)
 		w.diagnosis()
-		w.structure()
-		w.steps()
-		w.waiting()
-		passed(AfterWaiting)
-		w.causes()
-		w.threads()
-		w.files()
-		w.unexplainedCalls()
-		w.criticalPath()
-		w.gainCurves()
+		w.details(passed)
 		UserMetrics(w.Layout, w.UserMetrics, w.full, w.Say("rank"))
 	}
 	w.stages()
 	w.Gap()
-	w.rankNames()
 	w.caveat("", blindSpots(w.Summary))
-	w.peakMemory()
-	w.cores()
+	w.resources()
 	w.caveat("", clocks(w.Summary))
 	w.warnings()
 	w.footer()
+}
+
+// details are the sections that follow the findings.
+func (w writer) details(passed func(Section)) {
+	w.structure()
+	w.steps()
+	w.waiting()
+	passed(AfterWaiting)
+	w.causes()
+	w.threads()
+	w.files()
+	w.unexplainedCalls()
+	w.criticalPath()
+	w.gainCurves()
+}
+
+// resources are paragraphs on the processes and what they used.
+func (w writer) resources() {
+	w.rankNames()
+	w.peakMemory()
+	w.cores()
+	w.counters()
 }
 
 // TraceName is a short name for a trace: its folder, with the file's name if that says anything.
@@ -132,8 +144,8 @@ func Scope(s *result.Summary) string {
 
 func (w writer) title() {
 	size := []string{text.Plural(w.Ranks, w.Say("rank"))}
-	if w.HostThreads() > w.Ranks {
-		size = append(size, text.Plural(w.HostThreads()-len(w.Unrecorded), "thread"))
+	if threads := Threads(w.Summary); threads > 0 {
+		size = append(size, text.Plural(threads, "thread"))
 	}
 	if w.GPUs != nil {
 		size = append(size, text.Plural(w.GPUs.Count, "GPU"))
@@ -213,6 +225,15 @@ func (w writer) top(hotspots []result.Hotspot, total float64) []result.Hotspot {
 		}
 	}
 	return hotspots
+}
+
+// measured is hotspots for a list of one metric, or of the kinds of waiting that its rows name.
+func (w writer) measured(m metric.ID, hotspots []result.Hotspot, total float64) {
+	if layout, ok := w.Layout.(HotspotLayout); ok {
+		layout.Hotspots(m, hotspots, total)
+	} else {
+		w.hotspots(hotspots, total)
+	}
 }
 
 // hotspots adds a table of time, share, kind of waiting if any, call path, source and ranks.

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"longpole/internal/job"
@@ -34,7 +35,7 @@ func (w writer) steps() {
 	if w.Window() == nil && s.StartUp+s.ShutDown > 0 {
 		times += fmt.Sprintf(". The run time also has %s of start-up and %s of shut-down", text.Seconds(s.StartUp), text.Seconds(s.ShutDown))
 	}
-	w.Heading("Steps", times+".")
+	w.Heading(StepsTitle, times+".")
 	words := w.stepChanges()
 	if w.rows > 2 {
 		words = append([]string{w.stepTimes()}, words...)
@@ -114,21 +115,33 @@ func ReadSteps(s *result.Summary, tables result.PageReader, wanted *job.StepRang
 	return rows, err
 }
 
+// TabulateSteps has a row for each step.
+func TabulateSteps(s *result.Summary, steps []StepRow) *Table {
+	seconds := func(key, title string, of func(*StepRow) float64) Column {
+		return Column{Key: key, Title: title, Word: text.Seconds, Value: func(i int) float64 { return of(&steps[i]) }}
+	}
+	begin := seconds("from", "begins at", func(r *StepRow) float64 { return r.From })
+	begin.Ascends = true
+	return &Table{Title: StepsTitle, Rows: len(steps), Order: "step", Columns: []Column{
+		Numbering("step", "step", func(i int) int { return int(steps[i].Step) }),
+		begin,
+		seconds("time", "time", func(r *StepRow) float64 { return r.Time }),
+		seconds("waiting", "mean waiting", func(r *StepRow) float64 { return s.PerRank(r.Waiting) }),
+		seconds("mean_work", "mean work", func(r *StepRow) float64 { return r.MeanWork }),
+		seconds("most_work", "most work", func(r *StepRow) float64 { return r.MostWork }),
+		Numbering("slowest_rank", s.Say("on rank"), func(i int) int { return steps[i].SlowestRank }),
+	}}
+}
+
 // StepTable lists steps under what the report says of them all.
 func StepTable(s *result.Summary, steps []StepRow, style text.Style) string {
-	page := text.NewPage(style)
-	w := writer{page, s, everything}
-	w.steps()
-	w.Gap()
-	rows := make([][]string, len(steps))
-	for i, step := range steps {
-		rows[i] = []string{
-			fmt.Sprint(step.Step), text.Seconds(step.From), text.Seconds(step.Time), text.Seconds(s.PerRank(step.Waiting)),
-			text.Seconds(step.MeanWork), text.Seconds(step.MostWork), fmt.Sprint(step.SlowestRank),
-		}
+	page, table := text.NewPage(style), TabulateSteps(s, steps)
+	LaySteps(s, page)
+	page.Gap()
+	rows := make([][]string, table.Rows)
+	for i := range rows {
+		rows[i] = table.Cells(i)
 	}
-	number := text.Number
-	w.Table([]text.Column{number, number, number, number, number, number, number},
-		[]string{"step", "begins at", "time", "mean waiting", "mean work", "most work", s.Say("on rank")}, rows)
+	page.Table(slices.Repeat([]text.Column{text.Number}, len(table.Columns)), table.Header(), rows)
 	return page.String()
 }

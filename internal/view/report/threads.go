@@ -6,8 +6,17 @@ import (
 	"slices"
 
 	"longpole/internal/metric"
+	"longpole/internal/result"
 	"longpole/internal/text"
 )
+
+// Threads counts the hosts' threads that have records, or is 0 if no rank has several.
+func Threads(s *result.Summary) int {
+	if s.HostThreads() <= s.Ranks {
+		return 0
+	}
+	return s.HostThreads() - len(s.Unrecorded)
+}
 
 // threadLosses lists the kinds of time that teams lost other than by waiting, largest first.
 func (w writer) threadLosses() (kinds []metric.ID) {
@@ -43,7 +52,7 @@ func (w writer) threads() {
 		w.Table([]text.Column{text.Number, text.Number, text.Label, text.Prose}, nil, rows)
 		w.Heading("Where threads lost it", ", summed over threads")
 	}
-	w.hotspots(losses, lost)
+	w.measured(metric.Time, losses, lost)
 }
 
 // masterOnly ends the heading of the critical path of a job that did not follow forks.

@@ -50,7 +50,7 @@ func (w writer) waiting() {
 	w.Table([]text.Column{text.Number, text.Number, text.Label, text.Prose}, nil, rows)
 	if waits, _ := w.WaitsAndLosses(); len(waits) > 0 {
 		w.Heading("Where it was lost", w.Say(": the calls that waited, summed over ranks"))
-		w.hotspots(waits, waiting)
+		w.measured(metric.Time, waits, waiting)
 	}
 }
 
@@ -62,7 +62,7 @@ func (w writer) causes() {
 			title = "What caused the " + text.Seconds(traced) + w.Say(" of waiting between ranks")
 		}
 		w.Heading(title, w.Say(": the work that others waited for, with the waiting that it caused, summed over ranks"))
-		w.hotspots(w.Causes, traced)
+		w.measured(metric.DelayShortTerm, w.Causes, traced)
 	}
 }
 
@@ -76,7 +76,7 @@ func (w writer) files() {
 		words += fmt.Sprintf("; %s read and %s written in %s",
 			text.Bytes(w.total(metric.IOBytesRead)), text.Bytes(w.total(metric.IOBytesWritten)), text.Plural(int64(calls), "call"))
 	}
-	w.Heading("Time in I/O", words)
+	w.Heading(FilesTitle, words)
 }
 
 func (w writer) criticalPath() {
@@ -89,7 +89,7 @@ func (w writer) criticalPath() {
 	}
 	w.Heading("Critical path", fmt.Sprintf(": the chain of work that set the run time, %s%s%s", text.Seconds(length), extent, w.masterOnly()))
 	w.Paragraph("  ", PathKinds(w.Summary))
-	w.hotspots(w.CriticalPath, length)
+	w.measured(metric.CriticalPath, w.CriticalPath, length)
 }
 
 func (w writer) gainCurves() {
@@ -123,7 +123,7 @@ func (w writer) gainCurves() {
 		}
 		row[len(row)-1] = "none"
 		if next := curve.TakesOver; next != nil {
-			row[len(row)-1] = next.ShortPathWithSite(among, 1)
+			row[len(row)-1] = next.ShortestPath(among)
 			if len(next.Ranks) > 0 {
 				row[len(row)-1] += " on " + w.who(next.Ranks)
 			}

@@ -1,19 +1,51 @@
 package web
 
 import (
-	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 
-	"longpole/internal/analysis"
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/text"
-	"longpole/internal/trace"
+	"longpole/internal/view/profile"
 	"longpole/internal/view/report"
 )
+
+type overviewPage struct {
+	Scope, Meaning, Outside string
+	// Threads is 0 unless some rank has several.
+	Threads           int
+	Findings          []finding
+	Efficiencies      []efficiency
+	Accounts          []account
+	Details           []card
+	Resources, Report []block
+}
+
+type finding struct {
+	result.Finding
+	Where                  place
+	Saving, Moment, WhatIf string
+}
+
+func (r *request) overview(of *run) (err error) {
+	s := of.Summary
+	body := overviewPage{Scope: report.Scope(s), Meaning: report.Meaning(s), Outside: report.Outside(s), Efficiencies: efficienciesOf(s), Report: blocksOf(s)}
+	body.Threads = report.Threads(s)
+	if body.Accounts, err = of.listAccounts(); err != nil {
+		return err
+	}
+	for i, f := range s.Findings {
+		where := r.place(of, f.Place, metric.Time, result.PlacesOf(s.Findings)...)
+		body.Findings = append(body.Findings, finding{f, where, report.Gain(s, f), of.URL(fmt.Sprint("findings/", i+1)), of.WhatIfOf(i + 1)})
+	}
+	details := cards{request: r, of: of}
+	report.LayDetails(s, &details)
+	body.Details = details.list()
+	report.LayResources(s, (*blocks)(&body.Resources))
+	return r.render(http.StatusOK, page{Template: "overview", Title: "Overview", Run: of, Body: body})
+}
 
 type efficiency struct {
 	metric.Factor
@@ -29,217 +61,73 @@ func efficienciesOf(s *result.Summary) (found []efficiency) {
 	return found
 }
 
-// place is a call path with its links, which are empty where there is nothing to show.
-type place struct{ Label, Source, Calls, Lines string }
+// account is a whole with its parts, as a stacked bar and a table.
+type account struct {
+	ID, Title, Note string
+	Seconds         float64
+	Rows            []accountRow
+}
 
-// place labels p apart from the others of its list.
-func (r *request) place(of *run, p result.Place, m metric.ID, among ...result.Place) place {
-	linked := place{Label: p.ShortPath(among, 3), Source: text.Safe(p.Source)}
-	if of.Tree == nil {
-		return linked
+// accountRow is a part, or without a colour the sum of the Inner ones that follow it.
+type accountRow struct {
+	report.Part
+	Start, Share float64
+	Inner        bool
+}
+
+func newAccount(id, title, note string, classes []profile.Class) account {
+	a, start := account{ID: id, Title: title, Note: note}, 0.0
+	for _, c := range classes {
+		a.Seconds += c.Seconds
 	}
-	if path, found := of.Path(p); found {
-		// The tree has the names as they were, with any bytes that the summary's JSON has replaced.
-		if exact := of.Tree.Place(path); !slices.Equal(exact.CallPath, p.CallPath) {
-			linked.Label = exact.ShortPath(slices.DeleteFunc(slices.Clone(among), p.Same), 3)
+	for _, c := range classes {
+		divided := len(c.Parts) > 1 || c.Parts[0].Title != c.Title
+		if divided {
+			a.Rows = append(a.Rows, accountRow{Part: report.Part{Title: c.Title, Seconds: c.Seconds}, Share: share(c.Seconds, a.Seconds)})
 		}
-		linked.Calls = fmt.Sprintf("%s?metric=%s&path=%d", of.URL("calls"), m.Name(), path)
-		linked.Lines = r.sourceURL(of, path)
-	}
-	return linked
-}
-
-type finding struct {
-	result.Finding
-	Where  place
-	Moment string
-}
-
-type hotspot struct {
-	Where             place
-	Kind, Colour, Who string
-	Seconds, Share    float64
-}
-
-const listedHotspots = 8
-
-// hotspots lists the largest of some call paths' parts in a total, down to a hundredth of it.
-func (r *request) hotspots(of *run, all []result.Hotspot, m metric.ID, total float64) (rows []hotspot) {
-	shown := min(len(all), 1)
-	for shown < min(len(all), listedHotspots) && all[shown].Seconds >= total/100 {
-		shown++
-	}
-	for _, h := range all[:shown] {
-		row := hotspot{Colour: "accent", Who: text.NamedRanks(h.Ranks), Seconds: h.Seconds, Share: share(h.Seconds, total)}
-		if len(h.Ranks) == of.Summary.Ranks && len(h.Ranks) > 1 {
-			row.Who = "all ranks"
-		}
-		row.Who = of.Summary.Say(row.Who)
-		if kind, ok := metric.ByName(h.Metric); ok && (kind.IsWait() || kind.IsThreadLoss()) {
-			m, row.Kind, row.Colour = kind, kind.Info().Title, waitColour(kind)
-		}
-		row.Where = r.place(of, h.Place, m, result.PlacesOf(all[:shown])...)
-		rows = append(rows, row)
-	}
-	return rows
-}
-
-// slice is a part of a bar that is stacked from shares.
-type slice struct {
-	Title, Colour        string
-	Start, Share, Amount float64
-}
-
-// stackParts lays out the parts that are not 0, as shares of their sum.
-func stackParts(parts ...slice) []slice {
-	parts = slices.DeleteFunc(parts, func(s slice) bool { return s.Amount <= 0 })
-	var all, start float64
-	for _, part := range parts {
-		all += part.Amount
-	}
-	for i := range parts {
-		parts[i].Start, parts[i].Share = start, share(parts[i].Amount, all)
-		start += parts[i].Share
-	}
-	return parts
-}
-
-// gpuBars divides the mean GPU's time, and the critical path.
-func gpuBars(s *result.Summary) (time, path []slice) {
-	part := func(title, colour string, m metric.ID) slice {
-		return slice{Title: title, Colour: colour, Amount: s.Totals[m.Name()] / float64(max(1, s.GPUs.Count))}
-	}
-	p := s.GPUs.Path
-	return stackParts(part("computing", "other", metric.GPUCompute), part("only communicating", "mpi", metric.GPUExposedCommunication),
-			part("only copying", "io", metric.GPUExposedCopy), part("idle", "idle", metric.GPUIdle)),
-		stackParts(slice{Title: "kernels", Colour: "other", Amount: p.Compute}, slice{Title: "communication", Colour: "mpi", Amount: p.Transfer},
-			slice{Title: "copies", Colour: "io", Amount: p.Copy}, slice{Title: "host code", Colour: "ends", Amount: p.Host},
-			slice{Title: "launch latency", Colour: "idle", Amount: p.Latency})
-}
-
-// spending divides the time of all threads by what it went to.
-func (r *run) spending() ([]slice, error) {
-	const computing, communicating, ends, io, runtimes, unexplained = 0, 1, 2, 3, 4, 5
-	parts := []slice{
-		{Title: "computing", Colour: "other"}, {Title: "communicating", Colour: "mpi"}, {Title: "starting and ending", Colour: "ends"},
-		{Title: "I/O", Colour: "io"}, {Title: "idle, or overhead of threads or recording", Colour: "idle"}, {Title: "unexplained", Colour: "unexplained"},
-	}
-	partOf, uses := make([]int, len(r.Tree)), make([]analysis.Use, len(r.Tree))
-	for path := 1; path < len(r.Tree); path++ {
-		node := &r.Tree[path]
-		switch uses[path] = analysis.UseOf(&node.Region, uses[node.Parent]); {
-		case partOf[node.Parent] == ends || node.Traits.Has(trace.Init|trace.Finalize):
-			partOf[path] = ends
-		case uses[path] == analysis.InIO:
-			partOf[path] = io
-		case r.colours[path] == "mpi":
-			partOf[path] = communicating
-		case uses[path] != analysis.Work:
-			partOf[path] = runtimes
+		for _, p := range c.Parts {
+			a.Rows = append(a.Rows, accountRow{p, start, share(p.Seconds, a.Seconds), divided})
+			start += share(p.Seconds, a.Seconds)
 		}
 	}
-	for id := range metric.In(r.Summary.Totals) {
-		if id != metric.Time && !id.IsWait() {
-			continue
-		}
-		totals, err := r.totals(id)
-		if err != nil {
-			return nil, err
-		}
-		for path, t := range totals {
-			if id.IsWait() {
-				t.Sum = -t.Sum
-			}
-			parts[partOf[path]].Amount += t.Sum
-		}
-	}
-	if u := r.Summary.Unexplained; u != nil {
-		parts[unexplained].Amount = u.Seconds
-		parts[communicating].Amount -= u.InCommunication
-		parts[runtimes].Amount -= u.Seconds - u.InCommunication
-		// The rest was in constructs that also hold the program's code.
-		parts[computing].Amount += min(0, parts[runtimes].Amount)
-	}
-	all := r.Summary.Totals[metric.Time.Name()]
-	const rounding = 1e-9
-	parts = append(parts[:ends:ends], slices.DeleteFunc(parts[ends:], func(s slice) bool { return s.Amount <= rounding*all })...)
-	for _, k := range slices.SortedStableFunc(slices.Values(r.Kinds()), func(a, b kind) int { return cmp.Compare(b.Seconds, a.Seconds) }) {
-		parts = append(parts, slice{Title: "waiting: " + k.Title, Colour: k.Colour, Amount: k.Seconds})
-	}
-	start := 0.0
-	for i := range parts {
-		parts[i].Amount = max(0, parts[i].Amount)
-		parts[i].Start, parts[i].Share = start, share(parts[i].Amount, all)
-		start += parts[i].Share
-	}
-	return parts, nil
+	return a
 }
 
-func (r *request) overview(of *run) (err error) {
-	s := of.Summary
-	body := struct {
-		Scope                      string
-		Waiting, LongerPath        float64
-		Findings                   []finding
-		Efficiencies               []efficiency
-		Spending, GPUTime, GPUPath []slice
-		Waits, Causes, Critical    []hotspot
-		Threads                    []hotspot
-		Report                     []block
-	}{Scope: report.Scope(s), Waiting: metric.Waiting(s.Totals), Efficiencies: efficienciesOf(s), Report: blocksOf(s)}
-	// A host and its GPU work side by side, so the sum of their times would say little.
+// ungrouped makes a class of each part that has time.
+func ungrouped(parts []report.Part) (classes []profile.Class) {
+	for _, p := range parts {
+		if p.Seconds > 0 {
+			classes = append(classes, profile.Class{Title: p.Title, Seconds: p.Seconds, Parts: []report.Part{p}})
+		}
+	}
+	return classes
+}
+
+// listAccounts keeps hosts and GPUs apart. They work side by side, so the sum of their times would say little.
+func (r *run) listAccounts() ([]account, error) {
+	sums, err := r.accounts()
+	if err != nil {
+		return nil, err
+	}
+	s, title := r.Summary, "Where the time went"
 	if s.GPUs != nil {
-		body.GPUTime, body.GPUPath = gpuBars(s)
-	} else if body.Spending, err = of.spending(); err != nil {
-		return err
+		title = "Where the hosts' time went"
 	}
-	for i, f := range s.Findings {
-		body.Findings = append(body.Findings, finding{f, r.place(of, f.Place, metric.Time, result.PlacesOf(s.Findings)...), of.URL(fmt.Sprint("findings/", i+1))})
+	over := text.Plural(s.Recorded(), r.Noun())
+	if threads := report.Threads(s); threads > 0 {
+		over = text.Plural(threads, "thread")
 	}
-	waits, losses := s.WaitsAndLosses()
-	body.Waits = r.hotspots(of, waits, metric.Time, body.Waiting)
-	body.Causes = r.hotspots(of, s.Causes, metric.DelayShortTerm, metric.Traced(s.Totals))
-	body.Threads = r.hotspots(of, losses, metric.Time, metric.ThreadLoss(s.Totals))
-	body.Critical = r.hotspots(of, s.CriticalPath, metric.CriticalPath, s.Totals[metric.CriticalPath.Name()])
-	if whole := s.Totals[metric.CriticalPath.Name()]; whole > 1.01*s.Runtime {
-		body.LongerPath = whole
+	note := "Summed over " + over + ", from the first record to the last."
+	if report.Scope(s) != "" {
+		note = "Summed over " + over + "."
 	}
-	return r.render(http.StatusOK, page{Template: "overview", Title: "Overview", Run: of, Body: body})
-}
-
-// block is a heading, a paragraph or a table of the text report.
-type block struct {
-	Heading, Text string
-	Columns       []text.Column
-	Header        []string
-	Rows          [][]string
-}
-
-// IsNumber reports whether a column of a table holds numbers.
-func (b block) IsNumber(column int) bool {
-	return column < len(b.Columns) && b.Columns[column] == text.Number
-}
-
-// blocks is a report.Layout.
-type blocks []block
-
-func blocksOf(s *result.Summary) []block {
-	var all blocks
-	report.Lay(s, &all, func(report.Section) {})
-	return all
-}
-
-func (b *blocks) Heading(title, rest string) { *b = append(*b, block{Heading: title, Text: rest}) }
-func (b *blocks) Strong(label, words string) { b.Paragraph(label, words) }
-func (b *blocks) Verbatim(line string)       { b.Paragraph("", line) }
-func (b *blocks) Gap()                       {}
-
-func (b *blocks) Paragraph(label, words string) {
-	if words != "" {
-		*b = append(*b, block{Text: strings.TrimSpace(label + words)})
+	if between := sums.Threads.Between; between > leastShare*sums.Threads.Recorded {
+		note += fmt.Sprintf(" Of this, %s is recorded time, and %s that of threads outside their teams.", text.Seconds(sums.Threads.Recorded), text.Seconds(between))
 	}
-}
-
-func (b *blocks) Table(columns []text.Column, header []string, rows [][]string) {
-	*b = append(*b, block{Columns: columns, Header: header, Rows: rows})
+	return slices.DeleteFunc([]account{
+		newAccount("gpus", "Where the GPUs' time went", "Of the mean GPU, from its first work to its last.", ungrouped(report.GPUParts(s))),
+		newAccount("streams", "What their streams did", "Summed over all streams, which run side by side. Their idle time is that of the GPUs.", sums.Streams.Classes),
+		newAccount("account", title, note, sums.Threads.Classes),
+		newAccount("path-parts", "What the critical path consists of", "", ungrouped(report.PathParts(s))),
+	}, func(a account) bool { return a.Rows == nil }), nil
 }

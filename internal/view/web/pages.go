@@ -9,6 +9,8 @@ import (
 var tabs = []tab{
 	{Page: "timeline", Title: "Timeline", script: "timeline", body: (*request).timeline},
 
+	{Page: "steps", Title: "Steps", shown: (*run).hasSteps, body: (*request).steps},
+	{Page: "profile", Title: "Profile", body: (*request).profile},
 	{Page: "calls", Title: "Call tree", body: (*request).calls},
 
 	{Page: "messages", Title: "Messages", body: (*request).matrix},

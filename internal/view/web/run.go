@@ -27,6 +27,7 @@ type run struct {
 	// functions names those that have a colour of their own, and colours gives each call path's class in the style sheet.
 	functions []string
 	colours   []string
+	sums      sums
 }
 
 // colouredFunctions is how many colours the palette has left, beside those for communication and waiting.

@@ -1,14 +1,18 @@
 package web
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/http"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
 	"longpole/internal/text"
+	"longpole/internal/view/profile"
 )
 
 const (
@@ -19,10 +23,34 @@ const (
 
 // sourceURL is empty if there are no lines to show.
 func (r *request) sourceURL(of *run, callPath int) string {
-	if callPath = of.Tree.Located(callPath); r.Source == nil || callPath == 0 {
+	callPath = of.Tree.Located(callPath)
+	return r.lineURL(of, callPath, of.Tree[callPath].Line)
+}
+
+// lineURL is that of a line in a call path's own file, or likewise empty.
+func (r *request) lineURL(of *run, callPath, line int) string {
+	if r.Source == nil || of.Tree[callPath].File == "" {
 		return ""
 	}
-	return fmt.Sprintf("%s/%d#L%d", of.URL("source"), callPath, of.Tree[callPath].Line)
+	return fmt.Sprintf("%s/%d#L%d", of.URL("source"), callPath, line)
+}
+
+type sourcePage struct {
+	File, Function string
+	Line           int
+	Hot, CallSite  bool
+	Lines          []sourceLine
+	// Longest has the lines with the most time. Missing is the first line that the trace names and the file lacks, or 0.
+	Longest []sourceLine
+	Missing int
+	// Time is the mean rank's in the whole program.
+	Time float64
+}
+
+type sourceLine struct {
+	Number   int
+	Text, Of string
+	Seconds  float64
 }
 
 // source shows the file of a call path. A request cannot name a file, and the root keeps the trace's names inside it.
@@ -43,28 +71,32 @@ func (r *request) source(of *run) error {
 	if err != nil {
 		return err
 	}
-	type line struct {
-		Number int
-		Text   string
-		// Share is of the function's own time, for a hot line.
-		Share float64
+	p, err := of.profile()
+	if err != nil {
+		return err
 	}
-	body := struct {
-		File, Function string
-		Line           int
-		Hot, CallSite  bool
-		Lines          []line
-	}{File: text.Safe(name), Function: of.name(callPath), Line: region.Line, Hot: region.Lines != "", CallSite: region.CallSite}
-	for words := range strings.Lines(string(content)) {
+	body := sourcePage{File: text.Safe(name), Function: of.name(callPath), Line: region.Line, Hot: region.Lines != "", CallSite: region.CallSite, Time: p.Time}
+	body.list(string(content), p.ByLine(region.File))
+	return r.render(http.StatusOK, page{Template: "source", Title: body.File, Run: of, Body: body})
+}
+
+func (p *sourcePage) list(content string, times map[int]profile.LineTime) {
+	const longest = 5
+	for words := range strings.Lines(content) {
+		number := len(p.Lines) + 1
 		words = strings.ReplaceAll(strings.TrimRight(words, "\r\n"), "\t", "    ")
-		body.Lines = append(body.Lines, line{Number: len(body.Lines) + 1, Text: text.Safe(words)})
-	}
-	for _, hot := range region.Lines.All() {
-		if hot.Line <= len(body.Lines) {
-			body.Lines[hot.Line-1].Share = hot.Share
+		line := sourceLine{number, text.Safe(words), strings.Join(times[number].Of, "; "), times[number].Seconds}
+		if p.Lines = append(p.Lines, line); line.Seconds > 0 {
+			p.Longest = append(p.Longest, line)
 		}
 	}
-	return r.render(http.StatusOK, page{Template: "source", Title: body.File, Run: of, Body: body})
+	slices.SortStableFunc(p.Longest, func(a, b sourceLine) int { return cmp.Compare(b.Seconds, a.Seconds) })
+	p.Longest = p.Longest[:min(len(p.Longest), longest)]
+	for _, number := range append(slices.Collect(maps.Keys(times)), p.Line) {
+		if number > len(p.Lines) && (p.Missing == 0 || number < p.Missing) {
+			p.Missing = number
+		}
+	}
 }
 
 // findSource finds the file whose path ends most like the recorded one, which is that of the machine that built the program.
