@@ -67,3 +67,21 @@ func TestChartsKeepTheOneSlowRank(t *testing.T) {
 		}
 	}
 }
+
+func TestWarningsComeFirstAndMetricsHaveCharts(t *testing.T) {
+	j := analysed(t, job.Request{Trace: oddNames(t)})
+	j.Summary.Warnings = []result.Warning{{Kind: "truncated-file", Count: 1, Message: "0.evt ends early"}}
+	j.Summary.Metrics = []result.UserMetric{{
+		UserDefinition: result.UserDefinition{Name: "drift", Per: "step"}, Count: 2,
+		Steps: []result.UserPoint{{First: 1, Last: 1, Value: 3e9, Min: 3e9, Max: 3e9}, {First: 2, Last: 2, Value: -1e9, Min: -1e9, Max: -1e9}},
+	}}
+	page := string(written(t, j, "html"))
+	if head, _, _ := strings.Cut(page, "<h2>"); !strings.Contains(head, "0.evt ends early") {
+		t.Error("the warning does not come before the figures")
+	}
+	for _, want := range []string{"drift by step", "<span>3e9</span><span>-1e9</span>", "step 2: -1,000,000,000", `y="75.00%" width="42.50%" height="25.00%"`} {
+		if !strings.Contains(page, want) {
+			t.Errorf("the page does not say %q", want)
+		}
+	}
+}

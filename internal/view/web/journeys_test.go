@@ -40,7 +40,7 @@ func TestFromAFindingToItsCauseAndItsFix(t *testing.T) {
 	b.sees("h1", "What if")
 	b.do(chromedp.SetValue(chromedp.ID("factor"), "4"))
 	b.click("#predict")
-	b.sees("#outcome", "refine runs 4 times as fast", "160 ms", "60% shorter")
+	b.sees("#outcome", "refine runs 4 times as fast", "160 ms", "60% (240 ms) shorter")
 }
 
 func near(t *testing.T, what string, got, want view) {

@@ -94,9 +94,15 @@ func TestRefusals(t *testing.T) {
 		{overview + "/messages?size=-1", nil, 400, "size must be a whole number"},
 		{overview + "/frame?from=NaN", nil, 400, "from must be a number"},
 		{overview + "/frame?last=6", nil, 400, "from 0 to 5"},
-		{overview + "/whatif", url.Values{"factor": {"2"}}, 400, "region is missing"},
-		{overview + "/whatif", url.Values{"region": {"1"}, "factor": {"-2"}}, 400, "factor"},
-		{overview + "/whatif", url.Values{"region": {"1"}, "factor": {"2"}, "ranks": {"a"}}, 400, "ranks is wrong"},
+		{overview + "/whatif?finding=9", nil, 400, "finding must be a whole number"},
+		{overview + "/whatif", url.Values{"factor": {"2"}}, 400, "Choose a change"},
+		{overview + "/whatif", url.Values{"change": {"magic"}}, 400, "There is no change"},
+		{overview + "/whatif", url.Values{"change": {"balance"}}, 400, "Give a region"},
+		{overview + "/whatif", url.Values{"change": {"first-free", "first-free"}}, 400, "there twice"},
+		{overview + "/whatif", url.Values{"change": {"remove"}, "value": {"refine"}}, 400, "is no communication call"},
+		{overview + "/whatif", url.Values{"change": {"speedup"}, "value": {"refine"}, "factor": {"-2"}}, 400, "2 means twice as fast"},
+		{overview + "/whatif", url.Values{"change": {"balance"}, "value": {"refine"}, "ranks": {"a"}}, 400, "is not a list of ranks"},
+		{overview + "/whatif", url.Values{"change": {"balance"}, "value": {"refine"}, "ranks": {"6"}}, 400, "There is no rank 6"},
 	} {
 		method := "GET"
 		if c.form != nil {
