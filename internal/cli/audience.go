@@ -15,8 +15,6 @@ import (
 	"longpole/internal/record/journal"
 	"longpole/internal/record/live"
 	"longpole/internal/result"
-	"longpole/internal/service/api"
-	"longpole/internal/view/web"
 )
 
 // An audience is all that a running program's updates go to.
@@ -25,14 +23,12 @@ type audience struct {
 	options live.Options
 	viewers []func(*result.Update) error
 	closers []func()
+	// page is nil without --web.
+	page *livePage
 }
 
-const (
-	// lastLook lets an open page fetch the last update.
-	lastLook = time.Second
-	// catchingUp is how long record waits for the last windows before it turns to the whole trace.
-	catchingUp = 5 * time.Second
-)
+// catchingUp is how long record waits for the last windows before it turns to the whole trace.
+const catchingUp = 5 * time.Second
 
 // invite opens the page and the connection that the flags ask for.
 func (a *app) invite(ctx context.Context, dir string, w *watching, terminal func(*result.Update) error) (*audience, error) {
@@ -45,7 +41,9 @@ func (a *app) invite(ctx context.Context, dir string, w *watching, terminal func
 		err = all.addNATS(w, a.logger(zap.WarnLevel))
 	}
 	if err == nil && w.web {
-		err = all.addPage(ctx, w.port)
+		if all.page, err = serveLivePage(ctx, w.port); err == nil {
+			all.viewers, all.closers = append(all.viewers, all.page.show), append(all.closers, all.page.close)
+		}
 	}
 	if all.viewers = append(all.viewers, terminal); err != nil {
 		all.close()
@@ -73,36 +71,6 @@ func (all *audience) addNATS(w *watching, log *zap.Logger) error {
 		}
 		failing = err != nil
 		return nil
-	})
-	return nil
-}
-
-func (all *audience) addPage(ctx context.Context, port int) error {
-	page := &web.Live{}
-	server, err := api.ListenForPages(port, page.Handler())
-	if err != nil {
-		return err
-	}
-	notify("watch the run at " + server.LoginURL("/") + "\n" + tunnelHint(server))
-	// Under record, the page outlives the signal that ends a stuck program.
-	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
-	served, shown := make(chan struct{}), time.Time{}
-	go func() {
-		defer close(served)
-		if err := server.Serve(serving); err != nil {
-			notify("the page is gone: " + err.Error())
-		}
-	}()
-	all.viewers = append(all.viewers, func(u *result.Update) error {
-		if page.Show(u); u.Last {
-			shown = time.Now()
-		}
-		return nil
-	})
-	all.closers = append(all.closers, func() {
-		time.Sleep(time.Until(shown.Add(lastLook)))
-		stop()
-		<-served
 	})
 	return nil
 }

@@ -104,6 +104,7 @@ func (a *app) record(ctx context.Context, r *recording) error {
 	signal.Notify(brokenPipe, syscall.SIGPIPE)
 	defer signal.Stop(brokenPipe)
 	var audience *audience
+	var page *livePage // It is set if it is to lead to the job.
 	if r.live {
 		var err error
 		log := newLiveLog(os.Stderr, "longpole: ")
@@ -114,6 +115,10 @@ func (a *app) record(ctx context.Context, r *recording) error {
 			return failure{err}
 		}
 		defer audience.close()
+		if !r.noAnalyze && audience.page != nil {
+			page = audience.page
+			page.Expect()
+		}
 	}
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, append(stopSignals(), syscall.SIGUSR1, syscall.SIGUSR2)...)
@@ -129,11 +134,15 @@ func (a *app) record(ctx context.Context, r *recording) error {
 	// The signal that ended a stuck run must not also cancel its analysis, but a later one may.
 	ctx, stop := signal.NotifyContext(context.WithoutCancel(ctx), stopSignals()...)
 	defer stop()
-	if err := a.finishRecording(ctx, r); err != nil && !errors.Is(err, syscall.EPIPE) {
+	summary, err := a.finishRecording(ctx, r)
+	if err != nil && !errors.Is(err, syscall.EPIPE) {
 		notify(err.Error())
 		status = cmp.Or(status, exitFailed)
 	} else if status == exitDone && journal.BreaksOff(r.Dir) {
 		status = exitFailed
+	}
+	if page != nil && a.leadToJob(ctx, page, r.limits, summary, err) {
+		page.stayWhileUsed(ctx)
 	}
 	return exitStatus(status)
 }
@@ -175,26 +184,26 @@ func inForeground() bool {
 	return err == nil && group == syscall.Getpgrp()
 }
 
-func (a *app) finishRecording(ctx context.Context, r *recording) (err error) {
+// finishRecording returns the summary, if there is one, even if it cannot be printed.
+func (a *app) finishRecording(ctx context.Context, r *recording) (summary *result.Summary, err error) {
 	r.request.Trace, err = traceRef(ctx, r.Dir)
 	if errors.Is(err, journal.ErrEmpty) {
-		return errors.Join(errors.New("nothing was recorded: no process got through MPI_Init or MPI_Session_init with the recorder loaded.\n"+
+		return nil, errors.Join(errors.New("nothing was recorded: no process got through MPI_Init or MPI_Session_init with the recorder loaded.\n"+
 			"The program must be linked dynamically, to the MPI of --cc"), record.Discard(r.Dir))
 	} else if err != nil {
-		return fmt.Errorf("%w\nThe recording is kept. Once that is put right, or from a copy elsewhere, run 'longpole analyze %s'", err, r.Dir)
+		return nil, fmt.Errorf("%w\nThe recording is kept. Once that is put right, or from a copy elsewhere, run 'longpole analyze %s'", err, r.Dir)
 	}
 	notify("the trace is in " + r.Dir)
 	if r.noAnalyze {
-		return nil
+		return nil, nil
 	}
 	if r.live && r.watching.metrics != nil {
 		r.takeEditedMetrics()
 	}
-	summary, err := a.run(ctx, r.limits, r.request)
-	if err != nil {
-		return err
+	if summary, err = a.run(ctx, r.limits, r.request); err != nil {
+		return nil, err
 	}
-	return r.show.print(ctx, summary)
+	return summary, r.show.print(ctx, summary)
 }
 
 func (r *recording) takeEditedMetrics() {

@@ -177,20 +177,31 @@ func (a *app) pointToService(ctx context.Context, client *api.Client, page strin
 	if r.source != "" || r.port != 0 {
 		notify("a service shows these jobs, so --source and --port do nothing here")
 	}
+	return printText(ctx, a.servicePage(client, page)+"\n")
+}
+
+// servicePage is the address of a page of a service, with the token if that is the store's own.
+func (a *app) servicePage(client *api.Client, page string) string {
 	address := strings.TrimSuffix(client.URL(), "/") + page
 	if served := storage.Served(a.store); a.server == "" && served != nil {
 		address += "?token=" + url.QueryEscape(served.Token)
-	} else {
-		notify("if the browser has not been there before, add ?token=TOKEN to the address")
 	}
-	return printText(ctx, address+"\n")
+	return address
+}
+
+func (a *app) newViewer(ctx context.Context, limits resources, file *jobfile.File) (*viewer.Viewer, error) {
+	v, err := viewer.New(ctx, local.Options{
+		Store: a.store, Scratch: limits.scratch, Workers: limits.workers, Memory: limits.memory,
+		Log: a.logger(zap.PanicLevel), Notify: notify,
+	}, file)
+	if err == nil {
+		v.Locate = traceRef
+	}
+	return v, err
 }
 
 func (a *app) servePages(ctx context.Context, r viewRequest, file *jobfile.File, files *os.Root, page string) (err error) {
-	v, err := viewer.New(local.Options{
-		Store: a.store, Scratch: r.limits.scratch, Workers: r.limits.workers, Memory: r.limits.memory,
-		Log: a.logger(zap.PanicLevel), Notify: notify,
-	}, file)
+	v, err := a.newViewer(ctx, r.limits, file)
 	if err != nil {
 		return err
 	}

@@ -103,8 +103,18 @@ func (a *app) watchRecording(ctx context.Context, dir string, w *watching, show 
 	if !journal.HasStarted(dir) {
 		notify("waiting for the program to get through MPI_Init")
 	}
+	var asked <-chan struct{}
+	if w.web {
+		asked = audience.page.Offer()
+	}
 	if err = audience.watch(ctx); err == nil && w.web {
 		notify("the recording has ended; Ctrl-C ends the page")
+		select {
+		case <-asked:
+			summary, err := a.jobOfRecording(ctx, dir)
+			a.leadToJob(ctx, audience.page, resources{}, summary, err)
+		case <-ctx.Done():
+		}
 		<-ctx.Done()
 	}
 	if ctx.Err() != nil {

@@ -87,6 +87,62 @@ func (s *session) logged(t *testing.T, args ...string) (process *os.Process, wai
 	}
 }
 
+// browse logs in at the address that a command prints, and returns a way to ask for its pages.
+func browse(t *testing.T, said func() string) func(method, path string) string {
+	address := regexp.MustCompile(`(http://[^/]+)(\S+)\n`)
+	eventually(t, "an address", func() bool { return address.MatchString(said()) })
+	login := address.FindStringSubmatch(said())
+	jar, err := cookiejar.New(nil)
+	check(t, err)
+	ask := func(method, path string) string {
+		request, err := http.NewRequestWithContext(t.Context(), method, login[1]+path, nil)
+		check(t, err)
+		response, err := (&http.Client{Jar: jar}).Do(request)
+		check(t, err)
+		page, err := io.ReadAll(response.Body)
+		check(t, err)
+		check(t, response.Body.Close())
+		return string(page)
+	}
+	ask(http.MethodGet, login[2])
+	return ask
+}
+
+func TestTheLivePageLeadsToTheJob(t *testing.T) {
+	t.Parallel()
+	link := regexp.MustCompile(`id="open-job"[^>]* href="([^"]+)"`)
+	follow := func(ask func(method, path string) string) string {
+		eventually(t, "the link", func() bool { return link.MatchString(ask(http.MethodGet, "/live")) })
+		overview := link.FindStringSubmatch(ask(http.MethodGet, "/live"))[1]
+		if page := ask(http.MethodGet, overview); !strings.Contains(page, "MPI_Ssend") {
+			t.Errorf("the link leads to\n%s", page)
+		}
+		return overview
+	}
+	s := newSession(t)
+	process, wait, said := s.logged(t, s.recorder(openMPI, cases(t, "deadlock"), "--web", "--every", "300ms").Args...)
+	ask := browse(t, said)
+	eventually(t, "the deadlock", func() bool { return strings.Contains(ask(http.MethodGet, "/live"), "Deadlock") })
+	check(t, process.Signal(syscall.SIGTERM))
+	recorded := follow(ask)
+	if check(t, process.Signal(syscall.SIGTERM)); wait() == nil {
+		t.Errorf("the program's status is lost:\n%s", said())
+	}
+
+	// One watcher's store has the job, and the other's does not.
+	for _, watcher := range []*session{s, newSession(t)} {
+		process, wait, said := watcher.logged(t, testenv.Longpole(t), "watch", s.dir, "--web")
+		ask := browse(t, said)
+		eventually(t, "the offer", func() bool { return strings.Contains(ask(http.MethodGet, "/live"), `id="analyse"`) })
+		ask(http.MethodPost, "/live")
+		if watched := follow(ask); (watched == recorded) != (watcher == s) {
+			t.Errorf("record leads to %s, and watch to %s", recorded, watched)
+		}
+		check(t, process.Signal(syscall.SIGTERM))
+		check(t, wait())
+	}
+}
+
 func TestADeadlockShowsInTheTerminalOnThePageAndOnNATS(t *testing.T) {
 	t.Parallel()
 	host, err := bus.StartService(t.TempDir(), bus.Access{
@@ -114,15 +170,7 @@ func TestADeadlockShowsInTheTerminalOnThePageAndOnNATS(t *testing.T) {
 	if stall := decode(t, message.Data).Stall; len(stall.Cycle) != 2 || stall.Cycle[1].Source != "cases.c:36" {
 		t.Errorf("NATS says %s", message.Data)
 	}
-	jar, err := cookiejar.New(nil)
-	check(t, err)
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, regexp.MustCompile(`http://\S+`).FindString(said()), nil)
-	check(t, err)
-	response, err := (&http.Client{Jar: jar}).Do(request)
-	check(t, err)
-	page, err := io.ReadAll(response.Body)
-	check(t, err)
-	if check(t, response.Body.Close()); !strings.Contains(string(page), cycle) {
+	if page := browse(t, said)(http.MethodGet, "/live"); !strings.Contains(page, cycle) {
 		t.Errorf("the page is\n%s", page)
 	}
 	check(t, process.Signal(syscall.SIGTERM))

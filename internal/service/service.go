@@ -104,6 +104,9 @@ func (s *Service) Announce(url, token string) {
 	s.announce = func(store *storage.Store) error { return store.Announce(url, token) }
 }
 
+// TraceRoots are the directories and buckets whose traces a job may name.
+func (s *Service) TraceRoots() []string { return s.config.TraceRoots }
+
 // Registry holds the service's Prometheus metrics and those of the process. More may be added.
 func (s *Service) Registry() *prometheus.Registry { return s.metrics.registry }
 

@@ -39,7 +39,7 @@ func NewClient(server, token, caFile string) (*Client, error) {
 		return nil, errors.New("the server must be a URL such as https://longpole.example.org or http://127.0.0.1:8080")
 	}
 	if token = strings.TrimSpace(token); token == "" {
-		token = u.Query().Get("token")
+		token = tokenIn(u)
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.ResponseHeaderTimeout, transport.ExpectContinueTimeout = answerTimeout, headerTimeout

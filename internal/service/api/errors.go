@@ -38,6 +38,8 @@ const (
 	codeInternal     = "internal"
 )
 
+const challenge = `Bearer realm="longpole"`
+
 var statusOf = map[string]int{
 	codeInvalid:      http.StatusBadRequest,
 	codeUnauthorized: http.StatusUnauthorized,
@@ -56,7 +58,7 @@ var statusOf = map[string]int{
 
 var (
 	errNoToken = &Error{codeUnauthorized,
-		"this server needs a token: give --token or an Authorization: Bearer header, or in a browser add ?token=TOKEN to the address"}
+		"this server needs a token: give --token or an Authorization: Bearer header, or sign in with a browser"}
 	errWrongToken = &Error{codeUnauthorized, "this server does not know the token"}
 )
 
@@ -101,11 +103,11 @@ func (f handlerFunc) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Del("Content-Disposition")
 	switch status {
 	case http.StatusUnauthorized:
-		w.Header().Set("WWW-Authenticate", `Bearer realm="longpole"`)
+		w.Header().Set("WWW-Authenticate", challenge)
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		w.Header().Set("Retry-After", "5")
 	}
-	if strings.HasPrefix(r.URL.Path, "/api/") {
+	if strings.HasPrefix(r.URL.Path, "/api/") || r.Header.Get("Accept") == jsonType {
 		_ = reply(w, status, refusal) // nobody is left to tell
 	} else {
 		http.Error(w, text.Safe(refusal.Message), status)

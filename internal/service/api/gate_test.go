@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -64,7 +65,7 @@ func TestBrowserLogin(t *testing.T) {
 	s.do(401, "", "GET /api/v1/jobs?token="+ada, "")
 	login := s.do(303, "", "GET /jobs/a%20b?rank=3&token="+ada, "")
 	cookie := login.Cookies()[0]
-	if to := login.Header.Get("Location"); to != "/jobs/a%20b?rank=3" || !cookie.HttpOnly || cookie.SameSite != http.SameSiteStrictMode {
+	if to := login.Header.Get("Location"); to != "/jobs/a%20b?rank=3" || !cookie.HttpOnly || cookie.SameSite != http.SameSiteLaxMode {
 		t.Errorf("sent to %s with %v", to, cookie)
 	}
 	if to := s.do(303, "", "GET /%2Fexample.org/?token="+ada, "").Header.Get("Location"); to != "/example.org/" {
@@ -89,6 +90,43 @@ func TestBrowserLogin(t *testing.T) {
 	if strings.Contains(logged, ada) || strings.Contains(logged, cookie.Value) || !strings.Contains(logged, "does not know the token") {
 		t.Errorf("the log is %s", logged)
 	}
+}
+
+func TestSigningInAndOut(t *testing.T) {
+	const plus = "+a/token+with=signs+"
+	s := newSite(t, Options{Token: plus, UI: greeting})
+	form := func(headers ...string) []string {
+		return append(headers, "Content-Type", "application/x-www-form-urlencoded")
+	}
+	s.do(303, "", "GET /?token="+plus, "")
+	s.do(303, "", "GET /?token="+url.QueryEscape(plus), "")
+	c, err := NewClient(s.server.URL()+"/?token="+plus, "", "")
+	must(t, err)
+	defer c.Close()
+	_, err = c.Describe(t.Context())
+	must(t, err)
+
+	for next, want := range map[string]string{
+		"/jobs/a?b=1": "/jobs/a?b=1", "https://example.org/a": "/a", "//example.org": "/", `/\example.org`: "/%5Cexample.org", "%": "/", "": "/",
+	} {
+		body := url.Values{"token": {" " + plus}, "next": {next}}.Encode()
+		if to := s.do(303, "", "POST /login", body, form()...).Header.Get("Location"); to != want {
+			t.Errorf("asked for %s, and sent to %s", next, to)
+		}
+	}
+	body := url.Values{"token": {plus}}.Encode()
+	s.do(403, "", "POST /login", body, form("Sec-Fetch-Site", "cross-site")...)
+	s.do(401, "", "POST /login", "token="+ada, form()...)
+	cookie := s.do(303, "", "POST /login", body, form("X-Forwarded-Proto", "https,http")...).Cookies()[0]
+	if !cookie.Secure {
+		t.Errorf("behind a proxy with TLS the cookie is %v", cookie)
+	}
+	mine, other := cookie.Name+"="+cookie.Value, s.do(303, "", "GET /?token="+plus, "").Cookies()[0]
+	s.do(403, "", "POST /logout", "", "Cookie", mine, "Sec-Fetch-Site", "same-site")
+	s.do(200, "", "GET /", "", "Cookie", mine, "Sec-Fetch-Site", "cross-site")
+	s.do(303, "", "POST /logout", "", "Cookie", mine)
+	s.do(401, "", "GET /", "", "Cookie", mine)
+	s.do(200, "", "GET /", "", "Cookie", other.Name+"="+other.Value)
 }
 
 func TestRandomTokenIsAnnouncedToTheStoresOwner(t *testing.T) {

@@ -13,6 +13,6 @@ func (s *Server) Identifier(o Options) (func(token string) (who job.Principal, k
 		if g.open {
 			return admin, true
 		}
-		return g.keys.find(g.keys.session(token))
+		return g.keys.holder(token)
 	}, nil
 }

@@ -14,7 +14,8 @@ func ListenForPages(port int, pages http.Handler) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.http = &http.Server{Handler: g.guard(pages), MaxHeaderBytes: maxHeader, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout}
+	g.alone = true
+	s.http = &http.Server{Handler: g.pages(pages), MaxHeaderBytes: maxHeader, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout}
 	if s.listener, err = net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port}); err != nil {
 		return nil, fmt.Errorf("cannot serve HTTP: %w", err)
 	}

@@ -86,7 +86,7 @@ func newHandler(svc *service.Service, g *gate, o Options) http.Handler {
 	if o.UI == nil {
 		o.UI = handlerFunc(noRoute)
 	}
-	mux.Handle("/", g.guard(o.UI))
+	mux.Handle("/", g.pages(o.UI))
 	return observe(mux, svc.Registry(), o.Log)
 }
 

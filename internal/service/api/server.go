@@ -61,6 +61,8 @@ type Options struct {
 	Log *zap.Logger
 }
 
+func (o *Options) randomToken() bool { return o.TokensFile == "" && o.Token == "" && !o.Insecure }
+
 // admin is who Options.Token, a random token and an insecure server stand for.
 var admin = job.Principal{Name: "admin", Admin: true}
 
@@ -82,7 +84,7 @@ func Listen(svc *service.Service, o Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{ownToken: rand.Text(), random: o.TokensFile == "" && o.Token == "" && !o.Insecure}
+	s := &Server{ownToken: rand.Text(), random: o.randomToken()}
 	exposed := !address.IP.IsLoopback()
 	if exposed && s.random {
 		return nil, fmt.Errorf("%s can be reached from other machines: give --tokens FILE, or --insecure to let everyone in", o.Address)

@@ -4,7 +4,6 @@ import (
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"os"
@@ -12,53 +11,73 @@ import (
 	"regexp"
 	"strings"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"longpole/internal/job"
 )
 
 // tokenPattern is what a bearer token may hold, and long enough not to be guessed.
 var tokenPattern = regexp.MustCompile(`^[\w.~+/=-]{16,512}$`)
 
-// keyring knows who holds each token. It keeps only keyed hashes, which are also the
-// values of cookies: a cookie cannot be used as a token, and ends with the process.
+// maxSessions is how many browsers may be signed in. Beyond it, the one that has been idle longest is signed out.
+const maxSessions = 1 << 16
+
+// keyring knows who holds each token and each session, by their keyed hashes. A session
+// is the value of a cookie: it cannot be used as a token, and ends with the process.
 type keyring struct {
-	key   []byte
-	users []credential
+	key      []byte
+	users    []credential
+	sessions *lru.Cache[string, job.Principal]
 }
 
 type credential struct {
-	session string
+	hash string
 	job.Principal
 }
 
-func newKeyring() *keyring { return &keyring{key: []byte(rand.Text())} }
-
-func (k *keyring) session(token string) string {
-	hash := hmac.New(sha256.New, k.key)
-	hash.Write([]byte(token))
-	return hex.EncodeToString(hash.Sum(nil))
+func newKeyring() *keyring {
+	sessions, _ := lru.New[string, job.Principal](maxSessions) // It fails only for a size below 1.
+	return &keyring{key: []byte(rand.Text()), sessions: sessions}
 }
 
-// find compares with every credential in constant time.
-func (k *keyring) find(session string) (who job.Principal, found bool) {
-	given := []byte(session)
+func (k *keyring) hash(secret string) string {
+	hash := hmac.New(sha256.New, k.key)
+	hash.Write([]byte(secret))
+	return string(hash.Sum(nil))
+}
+
+// holder compares a token with every credential in constant time.
+func (k *keyring) holder(token string) (who job.Principal, found bool) {
+	given := []byte(k.hash(token))
 	for _, user := range k.users {
-		if hmac.Equal([]byte(user.session), given) {
+		if hmac.Equal([]byte(user.hash), given) {
 			who, found = user.Principal, true
 		}
 	}
 	return who, found
 }
 
+func (k *keyring) startSession(who job.Principal) string {
+	session := rand.Text()
+	k.sessions.Add(k.hash(session), who)
+	return session
+}
+
+func (k *keyring) signedIn(session string) (job.Principal, bool) {
+	return k.sessions.Get(k.hash(session))
+}
+
+func (k *keyring) endSession(session string) { k.sessions.Remove(k.hash(session)) }
+
 // add never quotes the token in its error.
 func (k *keyring) add(who job.Principal, token string) error {
 	if !tokenPattern.MatchString(token) {
 		return errors.New("a token must have 16 to 512 letters, digits and characters of ._~+/=-")
 	}
-	session := k.session(token)
-	if _, taken := k.find(session); taken {
+	if _, taken := k.holder(token); taken {
 		return errors.New("the same token is given twice")
 	}
-	k.users = append(k.users, credential{session, who})
+	k.users = append(k.users, credential{k.hash(token), who})
 	return nil
 }
 

@@ -14,7 +14,7 @@ import (
 
 // upload streams the body to where workers can read it. It reads nothing of one that it refuses or has no need of.
 func (h *handlers) upload(w http.ResponseWriter, r *http.Request) error {
-	submission, err := uploadSubmission(r)
+	submission, err := UploadSubmission(r)
 	if err != nil {
 		return err
 	}
@@ -55,7 +55,8 @@ func refuseMidway(w http.ResponseWriter, r *http.Request, refusal error) {
 	}
 }
 
-func uploadSubmission(r *http.Request) (s job.Submission, err error) {
+// UploadSubmission reads the parameters of an upload. The trace is the name of its file.
+func UploadSubmission(r *http.Request) (s job.Submission, err error) {
 	q := parseQuery(r, "filename", "name", "label", "phase", "window", "steps", "correct_clocks", "waits", "metrics", "shards", "whatif")
 	s = job.Submission{Name: q.Get("name"), Labels: q.labels(), IdempotencyKey: r.Header.Get(keyHeader), Request: job.Request{
 		Trace: q.Get("filename"), Phase: q.Get("phase"), Shards: q.number("shards", 0, 0, job.MaxShards), CorrectClocks: !q.Has("correct_clocks") || q.flag("correct_clocks"),

@@ -105,7 +105,7 @@ func (w writer) sections(passed func(Section)) {
 // TraceName is a short name for a trace: its folder, with the file's name if that says anything.
 func TraceName(s *result.Summary) string {
 	folder, file := filepath.Base(filepath.Dir(s.Trace)), filepath.Base(s.Trace)
-	if strings.TrimSuffix(file, filepath.Ext(file)) == "traces" {
+	if strings.TrimSuffix(file, filepath.Ext(file)) == "traces" && folder != "." && folder != "/" {
 		return folder
 	}
 	return filepath.Join(folder, file)

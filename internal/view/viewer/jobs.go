@@ -3,6 +3,7 @@ package viewer
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"slices"
 	"time"
@@ -11,7 +12,9 @@ import (
 	"longpole/internal/cluster/local"
 	"longpole/internal/job"
 	"longpole/internal/result"
+	"longpole/internal/service/api"
 	"longpole/internal/source"
+	"longpole/internal/view/web"
 	"longpole/storage"
 )
 
@@ -45,9 +48,9 @@ func (v *Viewer) unfinished() (all []job.Status) {
 	return all
 }
 
-func (v *Viewer) start(request job.Request) job.Status {
+func (v *Viewer) start(request job.Request, name string) job.Status {
 	ctx, cancel := context.WithCancel(v.life)
-	status := job.Status{Version: job.Version, ID: bus.NewJobID(), State: job.Queued, Request: request, Ticket: job.Ticket{Submitted: time.Now()}}
+	status := job.Status{Version: job.Version, ID: bus.NewJobID(), State: job.Queued, Request: request, Ticket: job.Ticket{Name: name, Submitted: time.Now()}}
 	s := &started{Status: status, cancel: cancel, ended: make(chan struct{})}
 	v.mutex.Lock()
 	defer v.mutex.Unlock()
@@ -55,7 +58,7 @@ func (v *Viewer) start(request job.Request) job.Status {
 	v.running.Go(func() {
 		defer close(s.ended)
 		defer cancel()
-		summary, err := v.run(ctx, s, request)
+		summary, err := v.run(ctx, s, request, name)
 		defer v.settleUpload(request, err == nil && summary.Job != "")
 		v.mutex.Lock()
 		defer v.mutex.Unlock()
@@ -73,7 +76,7 @@ func (v *Viewer) start(request job.Request) job.Status {
 	return status
 }
 
-func (v *Viewer) run(ctx context.Context, s *started, request job.Request) (*result.Summary, error) {
+func (v *Viewer) run(ctx context.Context, s *started, request job.Request, name string) (*result.Summary, error) {
 	select {
 	case v.turn <- struct{}{}:
 		defer func() { <-v.turn }()
@@ -81,12 +84,30 @@ func (v *Viewer) run(ctx context.Context, s *started, request job.Request) (*res
 		return nil, ctx.Err()
 	}
 	options := v.options
+	options.Name = name
 	options.Progress = func(p job.Progress) {
 		v.mutex.Lock()
 		defer v.mutex.Unlock()
 		s.State, s.Progress = job.Running, p
 	}
 	return local.Run(ctx, options, request)
+}
+
+// Roots implements web.Backend.
+func (*Viewer) Roots() ([]string, bool) { return nil, true }
+
+// Submit implements web.Backend.
+func (v *Viewer) Submit(ctx context.Context, s job.Submission) (_ job.Status, err error) {
+	if source.IsUpload(s.Trace) {
+		return job.Status{}, web.Invalid(errors.New("an upload belongs to its own job; upload the trace again"))
+	}
+	if s.Trace, err = v.Locate(ctx, s.Trace); err == nil {
+		err = v.opener.Check(ctx, s.Trace)
+	}
+	if err != nil {
+		return job.Status{}, web.Invalid(err)
+	}
+	return v.start(s.Request, s.Name), nil //nolint:contextcheck // The job outlives the request.
 }
 
 // Predict implements web.Backend.
@@ -100,7 +121,7 @@ func (v *Viewer) Predict(ctx context.Context, changes job.WhatIf) (job.Status, e
 	if err != nil {
 		return job.Status{}, err
 	}
-	return v.start(request), nil //nolint:contextcheck // The job outlives the request.
+	return v.start(request, ""), nil //nolint:contextcheck // The job outlives the request.
 }
 
 // Cancel implements web.Backend.
@@ -122,22 +143,29 @@ func (v *Viewer) Cancel(ctx context.Context, id string) error {
 // upload answers as the HTTP API does.
 func (v *Viewer) upload(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
-	ref, err := v.save(r)
+	s, err := v.save(r)
 	if err != nil {
 		w.WriteHeader(http.StatusBadRequest)
 		_ = json.NewEncoder(w).Encode(map[string]string{"error": err.Error()}) // The client has gone.
 		return
 	}
 	w.WriteHeader(http.StatusAccepted)
-	_ = json.NewEncoder(w).Encode(v.start(job.NewRequest(ref))) //nolint:contextcheck // The job outlives the request.
+	_ = json.NewEncoder(w).Encode(v.start(s.Request, s.Name)) //nolint:contextcheck // The job outlives the request.
 }
 
-// save keeps an upload in the store, and returns what a request names it by.
-func (v *Viewer) save(r *http.Request) (string, error) {
-	if err := v.trimUploads(r.Context(), min(max(0, r.ContentLength), source.DefaultUploadBytes)); err != nil {
-		return "", err
+// save keeps an upload in the store, and returns the submission that names it.
+func (v *Viewer) save(r *http.Request) (job.Submission, error) {
+	s, err := api.UploadSubmission(r)
+	if err == nil && s.WhatIf != nil {
+		err = errors.New("only a service takes a what-if with an upload")
 	}
-	return v.opener.SaveUpload(r.Context(), r.URL.Query().Get("filename"), r.Body)
+	if err == nil {
+		err = v.trimUploads(r.Context(), min(max(0, r.ContentLength), source.DefaultUploadBytes))
+	}
+	if err == nil {
+		s.Trace, err = v.opener.SaveUpload(r.Context(), s.Trace, r.Body)
+	}
+	return s, err
 }
 
 func (v *Viewer) trimUploads(ctx context.Context, needed int64) error {

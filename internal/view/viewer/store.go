@@ -2,11 +2,17 @@ package viewer
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
 
+	"longpole/internal/cluster/local"
 	"longpole/internal/result"
 	"longpole/storage"
 )
@@ -71,6 +77,27 @@ func (l *onDemandStore) close() error {
 	store := l.store
 	l.store = nil
 	return store.Close()
+}
+
+// checkWritable says why jobs cannot be added to a store. It makes none.
+func checkWritable(ctx context.Context, o local.Options) error {
+	if storage.CheckExists(o.Store) == nil {
+		store, err := storage.Open(ctx, o.Store, o.Log)
+		if err != nil {
+			return err
+		}
+		if err := store.Close(); err != nil {
+			return err
+		}
+	}
+	for dir := o.Store; ; dir = filepath.Dir(dir) {
+		switch err := unix.Access(dir, unix.W_OK); {
+		case err == nil:
+			return nil
+		case !errors.Is(err, fs.ErrNotExist) || dir == filepath.Dir(dir):
+			return fmt.Errorf("cannot write the store %s: %w", o.Store, err)
+		}
+	}
 }
 
 // onDemandTables is a job's tables, whether the store is open at the moment or not.

@@ -4,6 +4,7 @@ package viewer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -24,6 +25,9 @@ import (
 
 // Viewer is the web.Backend of one user. It runs that user's new jobs in this process, one at a time.
 type Viewer struct {
+	// Locate turns a path that a user has typed into what a request names. Set it before Handler.
+	Locate func(ctx context.Context, path string) (string, error)
+
 	options local.Options
 	file    *jobfile.File
 	store   *onDemandStore
@@ -43,8 +47,9 @@ type Viewer struct {
 	started []*started
 }
 
-// New shows the store in the options. Given a job file, it shows that instead, and keeps new jobs only until Close.
-func New(o local.Options, file *jobfile.File) (*Viewer, error) {
+// New shows the store in the options, and the job file if there is one. To only look at that makes no store. If the store
+// cannot take jobs, a job file is shown alone, and Notify hears that new jobs last only until Close.
+func New(ctx context.Context, o local.Options, file *jobfile.File) (*Viewer, error) {
 	dir := o.Scratch
 	if scratch.IsRemote(dir) {
 		dir = ""
@@ -54,14 +59,17 @@ func New(o local.Options, file *jobfile.File) (*Viewer, error) {
 		return nil, err
 	}
 	if file != nil {
-		o.Store = filepath.Join(work.Path(), "store")
+		if err := checkWritable(ctx, o); err != nil {
+			o.Notify(fmt.Sprintf("%v\npredictions made here end with this command; to keep them, name another store with --store", err))
+			o.Store = filepath.Join(work.Path(), "store")
+		}
 	}
 	opener, err := source.New(source.Config{Anywhere: true, Store: o.Store})
 	if err != nil {
 		return nil, errors.Join(err, work.Close())
 	}
 	v := &Viewer{options: o, file: file, opener: opener, moved: map[string]string{}, work: work, turn: make(chan struct{}, 1)}
-	v.life, v.end = context.WithCancel(context.Background())
+	v.life, v.end = context.WithCancel(context.WithoutCancel(ctx))
 	v.store, v.traces.tempDir = &onDemandStore{dir: o.Store, log: o.Log}, work.Path()
 	return v, nil
 }
@@ -85,13 +93,18 @@ func (v *Viewer) Handler(code *os.Root) http.Handler {
 // List implements web.Backend.
 func (v *Viewer) List(ctx context.Context) ([]job.Status, error) {
 	all := v.unfinished()
-	err := v.store.use(ctx, func(store *storage.Store) error {
-		summaries, err := store.Jobs()
-		for _, s := range summaries {
-			all = append(all, service.StatusOf(s))
-		}
-		return err
-	})
+	var err error
+	if v.hasStore() {
+		err = v.store.use(ctx, func(store *storage.Store) error {
+			summaries, err := store.Jobs()
+			for _, s := range summaries {
+				if !v.isFile(s.Job) {
+					all = append(all, service.StatusOf(s))
+				}
+			}
+			return err
+		})
+	}
 	if v.file != nil {
 		all = append(all, service.StatusOf(v.file.Summary))
 	}
@@ -109,6 +122,9 @@ func (v *Viewer) Status(ctx context.Context, ref string) (status job.Status, err
 	if v.file != nil && (ref == "last" || strings.HasPrefix(v.file.Summary.Job, ref)) {
 		return service.StatusOf(v.file.Summary), nil
 	}
+	if !v.hasStore() {
+		return status, fmt.Errorf("%w %.80q", service.ErrNotFound, ref)
+	}
 	err = v.store.use(ctx, func(store *storage.Store) error {
 		id, err := store.Find(ref)
 		if err != nil {
@@ -122,6 +138,9 @@ func (v *Viewer) Status(ctx context.Context, ref string) (status job.Status, err
 	})
 	return status, err
 }
+
+// hasStore is false while there is only a job file, and nothing has been stored.
+func (v *Viewer) hasStore() bool { return v.file == nil || storage.CheckExists(v.options.Store) == nil }
 
 func (v *Viewer) isFile(id string) bool { return v.file != nil && id == v.file.Summary.Job }
 

@@ -137,9 +137,9 @@ func pack(t *testing.T, dir, name string) string {
 	return file.Name()
 }
 
-func (b *tab) drop(file string) {
+func (b *tab) drop(files ...string) {
 	b.Helper()
-	data := &input.DragData{Items: []*input.DragDataItem{}, Files: []string{file}, DragOperationsMask: 1}
+	data := &input.DragData{Items: []*input.DragDataItem{}, Files: files, DragOperationsMask: 1}
 	for _, kind := range []input.DispatchDragEventType{input.DispatchDragEventTypeDragEnter, input.DispatchDragEventTypeDragOver, input.DispatchDragEventTypeDrop} {
 		_, err := chromedp.Call(b.ctx, input.DispatchDragEvent, input.DispatchDragEventParams{Type: kind, X: 600, Y: 150, Data: data})
 		check(b, err)

@@ -1,6 +1,8 @@
 package web_test
 
 import (
+	"io"
+	"net/http"
 	"net/http/httptest"
 	"testing"
 
@@ -40,4 +42,35 @@ func TestTheLivePageFollowsTheRun(t *testing.T) {
 	b.sees("#own .chart", "per_step")
 	b.sees("h1", "has ended")
 	b.until("!document.querySelector('[data-refresh]')")
+}
+
+func TestTheLivePageLeadsToItsJob(t *testing.T) {
+	t.Parallel()
+	analysed := web.Outcome{Job: "k3", URL: "/jobs/k3", Pages: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, "<h1>the page "+r.URL.Path)
+	})}
+	ended := func(prepare func(*web.Live)) (*web.Live, *tab) {
+		page := &web.Live{}
+		prepare(page)
+		page.Show(&result.Update{Run: "run1", Last: true})
+		served := httptest.NewServer(page.Handler())
+		t.Cleanup(served.Close)
+		return page, newTab(reach(t, served.URL))
+	}
+	page, b := ended((*web.Live).Expect)
+	b.sees("#live-job", "is being analysed")
+	page.Conclude(analysed)
+	b.click("#open-job")
+	b.sees("h1", "the page /jobs/k3")
+	page.Conclude(web.Outcome{Problem: "the disk is full"})
+	b.open(web.LivePath)
+	b.sees("#live-job", "There is no analysis: the disk is full.")
+
+	var asked <-chan struct{}
+	page, b = ended(func(page *web.Live) { asked = page.Offer() })
+	b.click("#analyse")
+	b.sees("#live-job", "is being analysed")
+	<-asked
+	page.Conclude(analysed)
+	b.sees("h1", "the page /jobs/k3")
 }

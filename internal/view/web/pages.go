@@ -25,6 +25,8 @@ func routes() map[string]func(*request) error {
 	all := map[string]func(*request) error{
 		"/":                       (*request).notFound,
 		"GET /{$}":                (*request).jobs,
+		"POST /{$}":               (*request).submit,
+		"POST /uploads/group":     (*request).groupFiles,
 		"GET /jobs/{job}":         (*request).job,
 		"POST /jobs/{job}/cancel": (*request).cancel,
 		"POST /jobs/{job}/delete": (*request).remove,

@@ -42,6 +42,8 @@ type page struct {
 	// Theme is the one that the user has chosen, if any.
 	Theme    string
 	Sections []section
+	// User is set if one is signed in to a service.
+	User string
 }
 
 const jsonType = "application/json"
@@ -50,7 +52,7 @@ func (r *request) render(status int, p page) error {
 	if theme, err := r.Cookie("theme"); err == nil {
 		p.Theme = theme.Value
 	}
-	p.Sections = r.sections
+	p.Sections, p.User = r.sections, r.user()
 	var html bytes.Buffer
 	if err := templates().ExecuteTemplate(&html, p.Template, p); err != nil {
 		return err

@@ -36,9 +36,15 @@ func (s served) Trace(summary *result.Summary) timeline.Source {
 	})
 }
 
-func (s served) Predict(ctx context.Context, changes job.WhatIf) (job.Status, error) {
-	status, _, err := s.service.Submit(ctx, s.who, job.Submission{Request: job.Request{WhatIf: &changes}})
+func (s served) Roots() ([]string, bool) { return s.service.TraceRoots(), false }
+
+func (s served) Submit(ctx context.Context, submission job.Submission) (job.Status, error) {
+	status, _, err := s.service.Submit(ctx, s.who, submission)
 	return status, err
+}
+
+func (s served) Predict(ctx context.Context, changes job.WhatIf) (job.Status, error) {
+	return s.Submit(ctx, job.Submission{Request: job.Request{WhatIf: &changes}})
 }
 
 func (s served) Cancel(ctx context.Context, id string) error {

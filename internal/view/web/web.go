@@ -31,6 +31,10 @@ type Backend interface {
 	// Result opens a job that is done. The tables outlive ctx, and are shared between users.
 	Result(ctx context.Context, id string) (*result.Summary, result.PageReader, error)
 	Trace(*result.Summary) timeline.Source
+	// Roots lists where the trace of a submission may lie, unless that is anywhere.
+	Roots() (roots []string, anywhere bool)
+	// Submit starts the analysis of a trace at a path. Its error for a wrong path is service.ErrInvalid or Invalid.
+	Submit(ctx context.Context, submission job.Submission) (job.Status, error)
 	Predict(ctx context.Context, changes job.WhatIf) (job.Status, error)
 	Cancel(ctx context.Context, id string) error
 	Remove(ctx context.Context, id string) error
@@ -43,7 +47,7 @@ type Options struct {
 	Source *os.Root
 }
 
-// UploadPath is where the jobs page posts a trace, with its name in the parameter filename.
+// UploadPath is where the jobs page posts a trace, with its name in the parameter filename, and any of the job's in name.
 // Whoever mounts the pages serves it, as the HTTP API does.
 const UploadPath = "/api/v1/uploads"
 
@@ -80,11 +84,15 @@ func (s *site) handler(routes map[string]func(*request) error) http.Handler {
 	}
 	mux.Handle("GET /static/{file}", http.FileServerFS(static))
 	return gzhttp.GzipHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Security-Policy", policy)
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		w.Header().Set("Cache-Control", "no-store")
+		protect(w)
 		mux.ServeHTTP(w, r)
 	}))
+}
+
+func protect(w http.ResponseWriter) {
+	w.Header().Set("Content-Security-Policy", policy)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
 }
 
 // refusal is an error with its HTTP status.
@@ -96,6 +104,9 @@ type refusal struct {
 func refuse(status int, format string, arguments ...any) error {
 	return refusal{status, fmt.Errorf(format, arguments...)}
 }
+
+// Invalid marks a Backend's error as the user's mistake.
+func Invalid(err error) error { return refusal{http.StatusBadRequest, err} }
 
 // Conflict is a Backend's error for what a job's state does not allow.
 func Conflict(message string) error { return refusal{http.StatusConflict, errors.New(message)} }

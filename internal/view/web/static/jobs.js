@@ -1,79 +1,66 @@
-// The list of jobs: uploads, and choosing two to compare.
-import { byId, element, unreachable } from './dom.js';
+// The list of jobs: ticks, which last across its pages and searches, and ending a job without leaving the page.
+import { byId, element } from './dom.js';
 import { refresh } from './page.js';
+import { complain, post, reason } from './upload.js';
 
-const picker = byId('file', HTMLInputElement);
-const drop = byId('drop', HTMLElement);
-const uploads = byId('uploads', HTMLElement);
+/** @typedef {{ id: string, title: string, submitted: number }} Tick */
 
-/** @param {string} words */
-function complain(words) {
-  uploads.append(element('p', { className: 'notice', role: 'alert' }, words));
+const storageKey = `ticks ${document.getElementById('user')?.dataset.user ?? ''}`;
+
+/** @returns {Tick[]} oldest job first, as a comparison goes from the older to the newer */
+const ticks = () => JSON.parse(sessionStorage.getItem(storageKey) ?? '[]');
+
+/** @param {Tick[]} all */
+function setTicks(all) {
+  sessionStorage.setItem(storageKey, JSON.stringify(all.sort((a, b) => a.submitted - b.submitted)));
+  showTicks();
 }
 
-/**
- * Only XMLHttpRequest tells how far an upload has come.
- * @param {File} file
- */
-function upload(file) {
-  const request = new XMLHttpRequest();
-  const progress = element('progress', { value: 0, ariaLabel: 'Uploaded' });
-  const row = element('p', { className: 'controls' }, `Uploading ${file.name}`, progress,
-    element('button', { onclick: () => request.abort() }, 'Stop'));
-  uploads.append(row);
-  request.upload.onprogress = ({ loaded, total }) => { progress.value = loaded / (total || 1); };
-  request.onloadend = () => row.remove();
-  request.onerror = () => complain(`${file.name} was not uploaded: it may be too large or unreadable. ${unreachable}`);
-  request.onload = () => {
-    if (request.status < 300) refresh(byId('jobs', HTMLElement));
-    else complain(`${file.name} was refused: ${request.response?.error ?? request.statusText}`);
-  };
-  request.responseType = 'json';
-  request.open('POST', `${picker.dataset.to}?filename=${encodeURIComponent(file.name)}`);
-  request.setRequestHeader('Content-Type', 'application/octet-stream');
-  request.send(file);
+/** @param {string} id */
+const without = (id) => ticks().filter((tick) => tick.id !== id);
+
+function tickBoxes() {
+  const ids = ticks().map(({ id }) => id);
+  for (const box of /** @type {NodeListOf<HTMLInputElement>} */ (document.querySelectorAll('input[name=job]'))) box.checked = ids.includes(box.value);
 }
 
-function clearComplaints() {
-  for (const old of uploads.querySelectorAll('.notice')) old.remove();
+function showTicks() {
+  const all = ticks();
+  const chips = all.map(({ id, title }) =>
+    element('button', { className: 'chip', title: `Untick job ${id}`, ariaLabel: `Untick ${title}`, onclick: () => setTicks(without(id)) }, title));
+  if (all.length > 1) chips.push(element('button', { id: 'untick', className: 'quiet', onclick: () => setTicks([]) }, 'Untick all'));
+  byId('ticked', HTMLElement).replaceChildren(...chips);
+  byId('tick-hint', HTMLElement).hidden = all.length > 0;
+  byId('compare-button', HTMLButtonElement).disabled = all.length !== 2;
+  byId('scaling-button', HTMLButtonElement).disabled = all.length < 2;
+  tickBoxes();
 }
 
-picker.addEventListener('change', () => {
-  clearComplaints();
-  for (const file of picker.files ?? []) upload(file);
-  picker.value = '';
+addEventListener('change', ({ target: box }) => {
+  if (!(box instanceof HTMLInputElement && box.name === 'job')) return;
+  const tick = { id: box.value, title: box.dataset.title ?? '', submitted: Number(box.dataset.submitted) };
+  setTicks(without(tick.id).concat(box.checked ? tick : []));
 });
 
-// The whole page takes a drop, or a near miss would make the browser open the file.
-addEventListener('dragover', (event) => {
-  event.preventDefault();
-  drop.classList.add('over');
+byId('compare', HTMLFormElement).addEventListener('formdata', ({ formData }) => {
+  formData.delete('job');
+  for (const { id } of ticks()) formData.append('job', id);
 });
-addEventListener('dragleave', () => drop.classList.remove('over'));
-addEventListener('drop', (event) => {
+
+addEventListener('submit', async (event) => {
+  const form = event.target;
+  if (event.defaultPrevented || !(form instanceof HTMLFormElement && form.dataset.job)) return;
   event.preventDefault();
-  drop.classList.remove('over');
-  clearComplaints();
-  for (const item of event.dataTransfer?.items ?? []) {
-    const file = item.getAsFile();
-    if (file && item.webkitGetAsEntry()?.isDirectory) complain(`${file.name} is a folder. Pack it first: tar czf run.tar.gz FOLDER`);
-    else if (file) upload(file);
+  try {
+    await post(form.action);
+    setTicks(without(form.dataset.job));
+  } catch (error) {
+    complain(reason(error));
+    byId('uploads', HTMLElement).scrollIntoView({ block: 'nearest' });
   }
+  refresh(byId('jobs', HTMLElement));
 });
 
-/** @returns {HTMLInputElement[]} */
-const ticked = () => [.../** @type {NodeListOf<HTMLInputElement>} */ (document.querySelectorAll('input[name=job]:checked'))];
-
-function allowComparing() {
-  document.getElementById('compare-button')?.toggleAttribute('disabled', ticked().length !== 2);
-  document.getElementById('scaling-button')?.toggleAttribute('disabled', ticked().length < 2);
-}
-
-for (const event of ['change', 'refreshed', 'pageshow']) addEventListener(event, allowComparing);
-
-// The list has the newest job first, but a comparison goes from the older to the newer.
-addEventListener('formdata', (event) => {
-  if (!(event instanceof FormDataEvent && event.formData.has('job'))) return;
-  event.formData.delete('job');
-  for (const box of ticked().reverse()) event.formData.append('job', box.value);
-});
+addEventListener('refreshed', tickBoxes);
+addEventListener('pageshow', showTicks);
+showTicks();
