@@ -112,6 +112,15 @@ type server struct {
 
 func (s store) start(args ...string) *server {
 	s.Helper()
+	login, process := s.launch(args...)
+	served := reach(s, login)
+	served.stop, served.pid = process.stop, process.pid
+	return served
+}
+
+// launch is start without logging in. Of the server it sets only stop and pid.
+func (s store) launch(args ...string) (login string, _ server) {
+	s.Helper()
 	cmd, errors := s.command(args...), new(strings.Builder)
 	cmd.Stderr = errors
 	out, err := cmd.StdoutPipe()
@@ -126,9 +135,7 @@ func (s store) start(args ...string) *server {
 	s.Cleanup(stop)
 	line, err := bufio.NewReader(out).ReadString('\n')
 	check(s, err)
-	served := reach(s, strings.TrimSpace(strings.TrimPrefix(line, "HTTP")))
-	served.stop, served.pid = stop, cmd.Process.Pid
-	return served
+	return strings.TrimSpace(strings.TrimPrefix(line, "HTTP")), server{stop: stop, pid: cmd.Process.Pid}
 }
 
 // reach logs in at an address.
