@@ -116,7 +116,8 @@ type ledger struct {
 	// uses says where the time that is left at a call path goes in the end.
 	uses  []use
 	sorts [sortsOfLane]struct {
-		left              []float64
+		// short is what a call path lacked for the time that was moved from it.
+		left, short       []float64
 		spent             map[use]float64
 		recorded, between float64
 	}
@@ -130,7 +131,7 @@ func NewAccounts(s *result.Summary, tables result.PageReader, tree result.CallTr
 		l.uses[path] = useOf(&tree[path].Region, l.uses[tree[path].Parent])
 	}
 	for i := range l.sorts {
-		l.sorts[i].left, l.sorts[i].spent = make([]float64, len(tree)), map[use]float64{}
+		l.sorts[i].left, l.sorts[i].short, l.sorts[i].spent = make([]float64, len(tree)), make([]float64, len(tree)), map[use]float64{}
 	}
 	l.each(metric.Time, func(sort, path int, seconds float64) {
 		l.sorts[sort].left[path] += seconds
@@ -145,6 +146,7 @@ func NewAccounts(s *result.Summary, tables result.PageReader, tree result.CallTr
 	l.charge(metric.IdleThreads, idle, "idle", l.add)
 	l.charge(metric.LimitedParallelism, idle, "idle", l.add)
 	l.chargeUnexplained()
+	l.settleNestedCalls()
 
 	a := &Accounts{Work: make([]float64, len(tree))}
 	for i := range l.sorts {
@@ -194,7 +196,21 @@ func (l *ledger) move(to use, sort, path int, seconds float64) {
 	inside := min(seconds, of.left[path])
 	of.left[path] -= inside
 	of.spent[to] += seconds
+	of.short[path] += seconds - inside
 	of.between += seconds - inside
+}
+
+// settleNestedCalls takes what a call of a GPU's runtime lacked from the driver's calls inside it, where it really blocked.
+func (l *ledger) settleNestedCalls() {
+	for i := range l.sorts {
+		of := &l.sorts[i]
+		for path := 1; path < len(l.tree); path++ {
+			if caller := l.tree[path].Parent; l.uses[path] == runtimeCalls && l.uses[caller] == runtimeCalls {
+				inside := min(of.short[caller], of.left[path])
+				of.short[caller], of.left[path], of.between = of.short[caller]-inside, of.left[path]-inside, of.between-inside
+			}
+		}
+	}
 }
 
 // add books time that lies between the regions.

@@ -140,7 +140,36 @@ func TestNextStepCanBePasted(t *testing.T) {
 func TestAHotSpotIsOnTheFirstScreenHoweverManyFaults(t *testing.T) {
 	s := imbalanced()
 	s.Findings = append(slices.Repeat(s.Findings, 12), result.Finding{Kind: result.HotSpot, Title: "smooth is a hot spot", Gain: 1})
-	if got := Brief(s, text.Style{}); !strings.Contains(got, "13. smooth is a hot spot") || strings.Count(got, "\n") > screenHeight {
+	if got := Brief(s, text.Style{}); !strings.Contains(got, "-12. (") || !strings.Contains(got, "which --full shows.)\n  13. smooth is a hot spot") || strings.Count(got, "\n") > screenHeight {
+		t.Errorf("got:\n%s", got)
+	}
+}
+
+func TestNoNumberOfAFindingIsMissing(t *testing.T) {
+	s := imbalanced()
+	s.Findings = append(slices.Repeat(s.Findings, 3), result.Finding{Kind: result.HotSpot}, result.Finding{Kind: result.HotSpot})
+	got := render(s, text.Style{}, briefer[len(briefer)-1]).String()
+	for _, want := range []string{"\n  2. ", "\n  3. (1 more finding, which --full shows.)\n  4. ", "... and 1 more finding"} {
+		if !strings.Contains(got, want) {
+			t.Errorf("%q is not in:\n%s", want, got)
+		}
+	}
+}
+
+func TestTheNextBottleneckInALibraryIsNamedAsItsRowIs(t *testing.T) {
+	s, loader := imbalanced(), at("train.py:7", "step", "load_batch", "next", "enumerate")
+	loader.Library, loader.OwnDepth = "torch", 4
+	s.NearCritical[0].TakesOver.Place, s.NearCritical[1].Place = loader, loader
+	if got := Full(s, text.Style{Width: 160}); strings.Count(got, "load_batch > torch > enumerate") != 2 {
+		t.Errorf("got:\n%s", got)
+	}
+}
+
+func TestCountersSayWhatTheyCover(t *testing.T) {
+	s := imbalanced()
+	s.UsefulCounts = &result.UsefulCounts{Cycles: result.Counted{Count: 2e9, Coverage: 0.5}, Instructions: result.Counted{Count: 3e9, Coverage: 1}}
+	const want = "Counters: 3.00 G instructions in 2.00 G cycles of useful time, or 1.50 a cycle. The readings cover 50% of that time."
+	if got := Full(s, text.Style{Width: 160}); !strings.Contains(got, want) {
 		t.Errorf("got:\n%s", got)
 	}
 }

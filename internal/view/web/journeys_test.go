@@ -225,7 +225,7 @@ func TestOddRegionNamesStayText(t *testing.T) {
 			t.Errorf("%s: a name has become markup", where)
 		}
 	}
-	for _, path := range []string{"", "/messages", "/waiting", "/findings/1", "/whatif", "/calls"} {
+	for _, path := range []string{"", "/messages", "/waiting", "/findings/1", "/whatif", "/profile", "/calls"} {
 		b.open(overview + path)
 		noMarkup(path)
 	}

@@ -131,7 +131,7 @@ func TestPagesOfAPVMRunSayTask(t *testing.T) {
 	overview := jobs.analyze(testenv.Shared(t, "traces", "pvm", "uneven-tail.sddf"))
 	s := jobs.start("view")
 	crawl(s, overview)
-	for _, path := range []string{"", "/timeline", "/calls?metric=late_sender", "/messages", "/waiting", "/whatif"} {
+	for _, path := range []string{"", "/timeline", "/profile", "/profile?view=mpi", "/calls?metric=late_sender", "/messages", "/waiting", "/whatif"} {
 		words := regexp.MustCompile(`<[^>]*>`).ReplaceAllString(s.get(overview+path), " ")
 		if contains(t, path, words, "task"); regexp.MustCompile(`(?i)\brank`).MatchString(words) {
 			t.Errorf("%q speaks of ranks:\n%s", path, strings.Join(strings.Fields(words), " "))

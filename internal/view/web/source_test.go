@@ -42,8 +42,37 @@ func TestAFindingsSourceMarksItsHotLines(t *testing.T) {
 	b.sees(":target", "exp(u[i - 1])")
 	marked := evaluate[[]string](b, `[...document.querySelectorAll('.listing span')]
 		.filter((line) => getComputedStyle(line).backgroundColor !== 'rgba(0, 0, 0, 0)')
-		.map((line) => line.id + ' ' + line.querySelector('b').innerText)`)
-	if want := []string{"L4 70%", "L5 20%"}; !slices.Equal(marked, want) {
+		.map((line) => [line.id, ...[...line.querySelectorAll('b, em')].map((e) => e.innerText)].join(' '))`)
+	if want := []string{"L4 700 ms 70% 70% of relax", "L5 200 ms 20% 20% of relax"}; !slices.Equal(marked, want) {
 		t.Errorf("the marked lines are %q, want %q", marked, want)
 	}
+	b.sees("main > .notice", "The file has no line 99")
+
+	b.click(".tabs a[href$=profile]")
+	b.click(".views a[href$=lines]")
+	b.sees("h2", "Hot lines")
+	b.click(".sortable tbody tr:nth-child(2) a.source")
+	b.sees(":target", "sum += u[i]")
+}
+
+func TestSourceHasTheTimeOfCallSitesAndWholeFunctions(t *testing.T) {
+	t.Parallel()
+	dir, source := filepath.Join(t.TempDir(), "run"), t.TempDir()
+	check(t, os.WriteFile(filepath.Join(source, "stencil.c"), []byte(stencil), 0o600))
+	archive, err := otf2write.Create(dir, otf2write.Options{Processes: make([]trace.Process, 2), TicksPerSecond: 1})
+	check(t, err)
+	relax, world := archive.AddRegion(otf2write.Function("relax", "/build/stencil.c", 1)), archive.AddWorld()
+	barrier := archive.AddRegion(otf2write.Call("MPI_Barrier").Describe(&trace.Region{File: "/build/stencil.c", Line: 6, Code: trace.Code{CallSite: true}}))
+	for rank, arrival := range []trace.Ticks{1, 5} {
+		for _, e := range []trace.Event{
+			{Kind: trace.Enter, Region: relax}, {Time: arrival, Kind: trace.Enter, Region: barrier}, {Time: arrival, Kind: trace.CollectiveBegin},
+			{Time: 8, Kind: trace.CollectiveEnd, Collective: trace.Barrier, Comm: world, Peer: -1},
+			{Time: 8, Kind: trace.Leave, Region: barrier}, {Time: 8, Kind: trace.Leave, Region: relax},
+		} {
+			archive.Stream(trace.Rank(rank), 0).Write(&e)
+		}
+	}
+	check(t, archive.Close())
+	contains(t, "the listing", newStore(t).start("view", dir, "--source", source).shown("/jobs/last/source/1"),
+		"Most time: line 6 (5.00 s), line 1 (3.00 s).", "all lines of relax", "5.00 s 63% 6 } MPI_Barrier, with 2.00 s of waiting")
 }

@@ -32,9 +32,9 @@ func TestALongStartIsNeitherCommunicationNorRunTime(t *testing.T) {
 	before := jobs.analyze(testenv.Shared(t, "traces", "recorded", "hidden-cause-8"))
 	after := jobs.analyze(testenv.Shared(t, "traces", "recorded", "hidden-cause-8-fixed"))
 	s := jobs.start("view")
-	contains(t, "the overview", s.shown(before), "starting and ending 4.58 s", "Shares are of the whole path, 5.80 s")
+	contains(t, "the overview", s.shown(before), "starting and ending MPI 4.58 s", "5.80 s with start-up")
 	contains(t, "its colours, which are the timeline's", s.get(before), `<i class="other"></i>computing`)
-	lacks(t, "that of a run with a short start", s.shown(jobs.analyze(relay(t, 80))), "Shares are of")
+	lacks(t, "that of a run with a short start", s.shown(jobs.analyze(relay(t, 80))), "with start-up")
 
 	compared := s.shown("/compare?job=" + strings.TrimPrefix(before, "/jobs/") + "&job=" + strings.TrimPrefix(after, "/jobs/"))
 	contains(t, "the comparison", compared, "−4.00 s")
@@ -88,6 +88,6 @@ func TestFiguresSayWhatTheyInclude(t *testing.T) {
 	plain, hybrid := jobs.analyze(relay(t, 80)), jobs.analyze(testenv.Shared(t, "traces", "recorded", "lulesh-omp-8x2"))
 	s := jobs.start("view")
 	contains(t, "the what-if", s.shown(plain+"/whatif"), "with all the computation that it calls", "refine (320 ms of its own on the critical path)")
-	contains(t, "a hybrid run's time", s.shown(hybrid), "idle, or overhead of threads", "all ranks and their threads")
+	contains(t, "a hybrid run's time", s.shown(hybrid), "OpenMP overhead 9.73 s", "Summed over 16 threads")
 	lacks(t, "a plain run's", s.shown(plain), "OpenMP", "threads")
 }

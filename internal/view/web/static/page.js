@@ -88,6 +88,13 @@ addEventListener('submit', (event) => {
   if (question && !confirm(question)) event.preventDefault();
 });
 
+// After Back, such a form must show what its page was made from, and not the choice that led away from it.
+for (const form of document.forms) {
+  if (!form.hasAttribute('data-submit')) continue;
+  form.autocomplete = 'off';
+  addEventListener('pageshow', () => form.reset());
+}
+
 document.getElementById(sessionStorage.getItem('focus') ?? '')?.focus();
 sessionStorage.removeItem('focus');
 showLocalTimes(document);
