@@ -16,6 +16,11 @@ type Layout interface {
 	Gap()
 }
 
+// Charter is a Layout that can draw a user's metric, ahead of the table of its values. rank is the run's word for one.
+type Charter interface {
+	Metric(m *result.UserMetric, rank string)
+}
+
 // HotspotLayout is a Layout that draws the lists of call paths itself.
 type HotspotLayout interface {
 	Layout
