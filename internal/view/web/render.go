@@ -46,6 +46,8 @@ type page struct {
 	// Theme is the one that the user has chosen, if any.
 	Theme    string
 	Sections []section
+	// User is set if one is signed in to a service.
+	User string
 }
 
 const jsonType = "application/json"
@@ -57,7 +59,7 @@ func (r *request) render(status int, p page) error {
 	if p.Run != nil {
 		p.Caveats = p.Run.Caveats()
 	}
-	p.Sections = r.sections
+	p.Sections, p.User = r.sections, r.user()
 	var html bytes.Buffer
 	if err := templates().ExecuteTemplate(&html, p.Template, p); err != nil {
 		return err
