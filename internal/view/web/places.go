@@ -44,21 +44,27 @@ type hotspot struct {
 const listedHotspots = 8
 
 // hotspots lists the largest of some call paths' parts in a total, down to a hundredth of it.
-func (r *request) hotspots(of *run, all []result.Hotspot, m metric.ID, total float64) (rows []hotspot) {
+func (r *request) hotspots(of *run, all []result.Hotspot, m metric.ID, total float64) []hotspot {
 	shown := min(len(all), 1)
 	for shown < min(len(all), listedHotspots) && all[shown].Seconds >= total/100 {
 		shown++
 	}
-	for _, h := range all[:shown] {
+	return r.allHotspots(of, all[:shown], m, total)
+}
+
+func (r *request) allHotspots(of *run, all []result.Hotspot, m metric.ID, total float64) (rows []hotspot) {
+	for _, h := range all {
 		row, measured := hotspot{Colour: "accent", Who: text.NamedRanks(h.Ranks), Seconds: h.Seconds, Share: share(h.Seconds, total)}, m
 		if len(h.Ranks) == of.Summary.Ranks && len(h.Ranks) > 1 {
 			row.Who = "all ranks"
+		} else if len(h.Ranks) == 0 {
+			row.Who = ""
 		}
 		row.Who = of.Summary.Say(row.Who)
 		if kind, ok := metric.ByName(h.Metric); ok && (kind.IsWait() || kind.IsThreadLoss()) {
 			measured, row.Kind, row.Colour = kind, kind.Info().Title, waitColour(kind)
 		}
-		row.Where = r.place(of, h.Place, measured, result.PlacesOf(all[:shown])...)
+		row.Where = r.place(of, h.Place, measured, result.PlacesOf(all)...)
 		rows = append(rows, row)
 	}
 	return rows

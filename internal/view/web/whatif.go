@@ -195,12 +195,7 @@ func (r *request) prediction(status job.Status) error {
 	body.Outcome = &outcome{
 		Summary: s, Change: list(status).ChangeOf(of.Noun()), Verdict: report.Outcome(s), Workers: report.UsefulWorkers(s),
 		Caveats: slices.DeleteFunc(report.CaveatsOf(s).All(), func(c report.Caveat) bool { return slices.Contains(shown, c) }),
-		Path:    r.hotspots(of, report.PredictedPath(s), metric.CriticalPath, s.Predicted),
-	}
-	for i := range body.Outcome.Path {
-		if row := &body.Outcome.Path[i]; row.Who == s.Say(text.NamedRanks(nil)) {
-			row.Who = ""
-		}
+		Path:    r.allHotspots(of, report.PredictedPath(s), metric.CriticalPath, s.Predicted),
 	}
 	return r.renderWhatIf(http.StatusOK, of, body)
 }
