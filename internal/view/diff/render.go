@@ -100,7 +100,13 @@ func (s Side) line() string {
 
 // Extent gives the size of the side's runs, and the part of them that its jobs cover.
 func (s Side) Extent() string {
-	return strings.Join(s.distinct(size), " or ") + ", " + strings.Join(s.distinct(scope), " or ")
+	covered := s.distinct(func(run *result.Summary) string {
+		if _, short := report.CutShort(run); short {
+			return strings.TrimPrefix(scope(run)+", cut short", wholeRun+", ")
+		}
+		return scope(run)
+	})
+	return strings.Join(s.distinct(size), " or ") + ", " + strings.Join(covered, " or ")
 }
 
 // RankWord is what the runs call a rank.

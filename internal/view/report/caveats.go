@@ -133,8 +133,8 @@ func blindSpots(s *result.Summary) Caveat {
 	return Caveat{"Not analysed", strings.Join(parts, "; ") + ". It may hide more waiting."}
 }
 
-// ClockCorrection says how a job's clocks were corrected, or is empty.
-func ClockCorrection(s *result.Summary) string {
+// clockCorrection says how a job's clocks were corrected, or is empty.
+func clockCorrection(s *result.Summary) string {
 	c := s.Clocks
 	if !c.Corrected() {
 		return ""
@@ -151,7 +151,7 @@ func ClockCorrection(s *result.Summary) string {
 }
 
 func clocks(s *result.Summary) Caveat {
-	c, words := s.Clocks, ClockCorrection(s)
+	c, words := s.Clocks, clockCorrection(s)
 	if words == "" && c != nil && c.Violations+c.EarlyCalls > 0 {
 		words = fmt.Sprintf("%s, by up to %s (%s in all).",
 			text.ClockFaults(c.Violations, c.EarlyCalls), text.Seconds(max(c.Worst, c.EarlyWorst)), text.Seconds(c.Sum+c.EarlySum))

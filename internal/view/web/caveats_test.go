@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 
 	"longpole/internal/format/otf2/otf2write"
@@ -82,7 +83,7 @@ func TestUnlikeRunsGetNoVerdict(t *testing.T) {
 	window, largerWindow := id(four, "--window", "100ms:200ms"), id(eight, "--window", "100ms:200ms")
 	b := newTab(jobs.start("view"))
 	for _, c := range []struct{ a, b, verdict, sides, scaling string }{
-		{whole, cut, "The run times cannot be compared: the trace of B is cut short", "8 ranks, the whole run", "the trace of job " + cut + " is cut short"},
+		{whole, cut, "The run times cannot be compared: the trace of B is cut short", "8 ranks, cut short", "the trace of job " + cut + " is cut short"},
 		{window, larger, "cannot be compared: the jobs cover different parts", "4 ranks, from 0.1 s to 0.2 s", "the jobs cover different parts of their runs"},
 		{window, largerWindow, "cannot be compared: all runs fill the window", "8 ranks, from 0.1 s to 0.2 s", "all runs fill the window"},
 		{whole, larger, "at another size (A: 4 ranks; B: 8 ranks)", "4 ranks, the whole run", "the speed-up is 1, where 2 would be ideal"},
@@ -177,6 +178,13 @@ func TestFiguresStayInViewOnAPhone(t *testing.T) {
 	for _, page := range append(b.tabs(), "/", "/jobs/last", "/compare?"+both, "/scaling?mode=strong&"+both) {
 		b.open(page)
 		inView(page)
+	}
+	b.open(overview + "/timeline?from=0&to=0.3&ranks=0-3")
+	for _, at := range []float64{0.01, 0.15, 0.29} {
+		x, y := b.place(2, at)
+		b.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, x, y))
+		b.sees("#tip", "Rank 2")
+		inView("the timeline's tip")
 	}
 	b.open(overview + "/metrics")
 	b.sees(".axes text", "e9")

@@ -53,7 +53,6 @@ func TestWhatIfTakesSeveralChangesAndKeepsThem(t *testing.T) {
 	b.sees("#problem-2", "It needs a unit, as in 5ns or 5us")
 	b.hasChanges("speedup|refine|4|all|speedup|updte|2|3|latency|5")
 
-	// A step is then 20 ms of refining, 5 ms and 10 ms of updating, and 1 ms for each of two messages and more for the collective.
 	b.fill(2, "speedup", "update", "2", "3")
 	b.fill(3, "latency", "1ms")
 	b.click("#predict")
