@@ -41,7 +41,7 @@ func Run(ctx context.Context, config Config, id string, request job.Request) (*r
 	config.Log = config.Log.With(zap.String("job", id))
 	request.Waits = cmp.Or(request.Waits, job.AllWaits)
 	r := &run{config: config, request: request}
-	r.Job = &pipeline.Job{TaskEnv: config.Env, ID: id, Workers: workers{config.Bus}, Progress: config.Progress, StageDone: func(cost result.StageCost) {
+	r.Job = &pipeline.Job{TaskEnv: config.Env, ID: id, Workers: workers{config.Bus, config.Slots}, Progress: config.Progress, StageDone: func(cost result.StageCost) {
 		config.Log.Debug("stage done", zap.String("stage", cost.Stage), zap.Int("tasks", cost.Tasks), zap.Float64("seconds", cost.Wall))
 	}}
 	r.summary = &result.Summary{Job: id, Created: time.Now().UTC(), Request: request, Warnings: []result.Warning{}}
@@ -64,19 +64,6 @@ type run struct {
 	summary *result.Summary
 	// loop is nil unless the run has steps.
 	loop *mainLoop
-}
-
-// workers runs tasks over the bus.
-type workers struct{ *bus.Bus }
-
-func (w workers) Run(ctx context.Context, assignments []pipeline.Assignment, done func(pipeline.Outcome) error) error {
-	tasks := make([]bus.Task, len(assignments))
-	for i, a := range assignments {
-		tasks[i] = bus.Task{Job: a.Job, Stage: a.Stage, Index: a.Index, Orders: a.Orders}
-	}
-	return w.Bus.Run(ctx, tasks, func(o bus.Outcome) error {
-		return done(pipeline.Outcome{Index: o.Index, Answer: o.Summary, CPU: o.CPU, NATSBytes: o.NATSBytes})
-	})
 }
 
 func (r *run) do(ctx context.Context) error {

@@ -70,7 +70,8 @@ func strengths(s replay.Scenario) []float64 {
 
 // replayBatch runs an experiment of up to replay.MaxScenarios.
 func (r *run) replayBatch(ctx context.Context, p *profile.Profile, e replay.Experiment) ([]replay.Outcome, error) {
-	e.Network = r.Network
+	began, measured := p.Span()
+	e.Network, e.Events, e.Length = r.Network, r.Events, measured-began
 	if err := r.survey(ctx, p, &e); err != nil {
 		return nil, err
 	}
@@ -81,9 +82,8 @@ func (r *run) replayBatch(ctx context.Context, p *profile.Profile, e replay.Expe
 	if err != nil {
 		return nil, err
 	}
-	_, measured := p.Span()
 	outcomes := make([]replay.Outcome, len(e.Scenarios))
-	for i, byStrength := range finishes[0] {
+	for i, byStrength := range replay.Latest(finishes) {
 		for _, finish := range byStrength {
 			if finish > float64(trace.MaxTicks) {
 				return nil, fmt.Errorf("the run would last longer than the %s that the timer of %s can count: ask for a smaller change",

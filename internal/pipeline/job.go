@@ -18,6 +18,8 @@ import (
 type Workers interface {
 	// Run returns once each task has answered, and reports its first answer. It calls done on the caller's goroutine.
 	Run(ctx context.Context, tasks []Assignment, done func(Outcome) error) error
+	// RunTogether is Run for as many of the tasks as can run at once. They are all alike, and their outcomes are numbered from 0.
+	RunTogether(ctx context.Context, tasks []Assignment, terms Terms, done func(Outcome) error) error
 	// Page fetches what a task has given to Runner.PutPage.
 	Page(ctx context.Context, number uint64) ([]byte, error)
 }
@@ -79,6 +81,8 @@ func (s *Stage[P, S]) Run(ctx context.Context, j *Job, parameters P) ([]S, error
 		count = max(1, at.Unsplit())
 	} else if s.FanOut == PerShard {
 		count = j.Shards
+	} else if s.FanOut == Together {
+		count = j.mostTogether()
 	}
 	cost, leave := j.enter(&s.Row, count)
 	defer leave()
@@ -88,23 +92,34 @@ func (s *Stage[P, S]) Run(ctx context.Context, j *Job, parameters P) ([]S, error
 	}
 	summaries, outputs := make([]S, count), make([]output, count)
 	var longest time.Duration
-	err = j.Workers.Run(ctx, tasks, func(outcome Outcome) error {
+	var hops int64
+	cost.Tasks = 0
+	err = j.runTasks(ctx, &s.Row, tasks, func(outcome Outcome) error {
 		var reply answer[S]
 		if err := decode(outcome.Answer, &reply); err != nil {
 			return fmt.Errorf("reading the answer of task %s %d: %w", s.Name, outcome.Index, err)
 		}
 		summaries[outcome.Index], outputs[outcome.Index] = reply.Summary, reply.Output
 		cost.Add(result.StageCost{CPU: outcome.CPU.Seconds(), NATSBytes: outcome.NATSBytes, ScratchBytes: reply.Output.Size})
-		longest = max(longest, outcome.CPU)
+		longest, hops, cost.Tasks = max(longest, reply.Exchange.longest(outcome.CPU)), reply.Exchange.Hops, cost.Tasks+1
 		j.advance(&s.Row, 1/float64(count))
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	j.deliver(&s.Row, outputs)
-	cost.Add(result.StageCost{Longest: longest.Seconds(), Rounds: 1})
-	return summaries, nil
+	j.deliver(&s.Row, outputs[:cost.Tasks])
+	j.advance(&s.Row, 1-float64(cost.Tasks)/float64(count))
+	// Two hops make a round trip.
+	cost.Add(result.StageCost{Longest: longest.Seconds(), Rounds: 1 + int(hops/2)})
+	return summaries[:cost.Tasks], nil
+}
+
+func (j *Job) runTasks(ctx context.Context, stage *Row, tasks []Assignment, done func(Outcome) error) error {
+	if stage.FanOut == Together {
+		return j.Workers.RunTogether(ctx, tasks, j.terms(), done)
+	}
+	return j.Workers.Run(ctx, tasks, done)
 }
 
 // writeOrders puts a stage's parameters and all its tasks' orders in one blob.
@@ -112,6 +127,17 @@ func (j *Job) writeOrders(stage *Row, count int, parameters any) ([]Assignment, 
 	tasks := make([]Assignment, count)
 	return tasks, j.writeValues(stage.Name+"-orders", func(put func(any) (scratch.Range, error)) error {
 		parametersAt, err := put(parameters)
+		if stage.FanOut == Together && err == nil {
+			told := orders{Plan: j.settingsAt, Parameters: parametersAt}
+			for shard := range j.Shards {
+				told.PartsByShard = append(told.PartsByShard, j.partsFor(shard, stage.Reads))
+			}
+			at, err := put(&told)
+			for index := range tasks {
+				tasks[index] = Assignment{Job: j.ID, Stage: stage.Name, Index: index, Orders: at}
+			}
+			return err
+		}
 		for index := 0; index < count && err == nil; index++ {
 			told, reader := orders{Plan: j.settingsAt, Parameters: parametersAt}, analysis.Central
 			if stage.FanOut == PerShard {

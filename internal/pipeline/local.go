@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"longpole/internal/analysis"
+	"longpole/internal/analysis/exchange"
 	"longpole/internal/cluster/scratch"
 	"longpole/internal/source"
 	"longpole/internal/trace"
@@ -37,7 +38,7 @@ func (w *localWorkers) Run(ctx context.Context, tasks []Assignment, done func(Ou
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	for _, t := range tasks {
-		reply, err := w.runner.Run(ctx, t)
+		reply, err := w.runner.Run(ctx, t, exchange.Alone{})
 		if err == nil {
 			err = done(Outcome{Index: t.Index, Answer: reply})
 		}
@@ -46,6 +47,10 @@ func (w *localWorkers) Run(ctx context.Context, tasks []Assignment, done func(Ou
 		}
 	}
 	return nil
+}
+
+func (w *localWorkers) RunTogether(ctx context.Context, tasks []Assignment, _ Terms, done func(Outcome) error) error {
+	return w.Run(ctx, tasks[:1], done)
 }
 
 func (w *localWorkers) putPage(_ context.Context, _ string, page []byte) (uint64, error) {

@@ -42,6 +42,8 @@ type orders struct {
 	Plan, Parameters scratch.Range
 	// Parts locates the task's input.
 	Parts []table.Part
+	// PartsByShard stands in for Parts if the tasks run together.
+	PartsByShard [][]table.Part
 	// Paths is analysis.Shard.Paths.
 	Paths []analysis.PathID
 }
@@ -55,8 +57,9 @@ type output struct {
 
 // answer is what a task sends back.
 type answer[S any] struct {
-	Output  output
-	Summary S
+	Output   output
+	Summary  S
+	Exchange exchangeCost
 }
 
 // encode is the wire form of orders and answers. It is gob, which keeps names that are not UTF-8.

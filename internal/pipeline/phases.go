@@ -96,11 +96,16 @@ func (j *Job) Explain(ctx context.Context, infos []analysis.RankInfo) error {
 		if err != nil {
 			return err
 		}
-		// The sweep is one task, which leaves the other slots free to draw.
-		group.Go(j.Metered(func() error {
+		draw := func() error {
 			_, err := Overview.Run(both, j, overview.Plan(j.RankInfos, j.ShardOf).Grid)
 			return err
-		}))
+		}
+		// A sweep of one task leaves the other slots free to draw.
+		if j.mostTogether() == 1 {
+			group.Go(j.Metered(draw))
+		} else if err := draw(); err != nil {
+			return err
+		}
 		_, err = Sweep.Run(both, j, slices.Concat(disordered...))
 		return err
 	}))

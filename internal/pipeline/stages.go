@@ -8,6 +8,7 @@ import (
 	"longpole/internal/analysis/critpath"
 	"longpole/internal/analysis/delay"
 	"longpole/internal/analysis/dependency"
+	"longpole/internal/analysis/exchange"
 	"longpole/internal/analysis/farm"
 	"longpole/internal/analysis/measure"
 	"longpole/internal/analysis/overview"
@@ -43,6 +44,8 @@ const (
 	PerShard FanOut = iota
 	// Single has one task, which reads the central tables.
 	Single
+	// Together has tasks that run at the same time, as many as there are slots for. They share the shards out, and exchange mail.
+	Together
 	// PerPart has a task for each part of a trace that is still to be converted, or else one. It runs before there is a plan.
 	PerPart
 	// OnCoordinator is the coordinator's own work, on the central tables.
@@ -78,7 +81,7 @@ var (
 	Link      = Stage[None, []fragmentPage]{Row{"link", PerShard, 0.12, delay.LinkReads, delay.LinkWrites.With(critpath.BuilderWrites...)}, link}
 	Stitch    = Row{"stitch", OnCoordinator, 0, critpath.StitchReads, critpath.StitchWrites}
 	Weigh     = Stage[None, []trace.Lane]{Row{"weigh", PerShard, 0.06, delay.WeighReads, delay.WeighWrites}, summarising(delay.Weigh)}
-	Sweep     = Stage[[]trace.Lane, None]{Row{"sweep", Single, 0.03, delay.SweepReads, delay.SweepWrites}, silent(delay.Sweep)}
+	Sweep     = Stage[[]trace.Lane, None]{Row{"sweep", Together, 0.03, delay.SweepReads, delay.SweepWrites}, exchanging(sweep)}
 	Overview  = Stage[result.Grid, None]{Row{"overview", PerShard, 0.01, overview.Reads, overview.Writes}, silent(overview.Draw)}
 	Attribute = Stage[None, None]{Row{"attribute", PerShard, 0.03, critpath.ChargeReads.With(delay.ChargeReads...), critpath.ChargeWrites.With(analysis.Charges)}, plain(attribute)}
 	Tally     = Stage[None, None]{Row{"tally", PerShard, 0, table.Topics{analysis.Charges, analysis.ShardCharges}, table.Topics{analysis.Cells}}, plain(analysis.Tally)}
@@ -102,7 +105,7 @@ var (
 	Reorder  = Stage[[]trace.Rank, []reorder.Saving]{Row{"reorder", PerShard, 0, reorder.Reads, nil}, answering(reorder.Measure)}
 	Survey   = Stage[[]replay.Scenario, []replay.Survey]{Row{"survey", PerShard, 0.02, replay.SurveyReads, replay.SurveyWrites}, answering(replay.SurveyShard)}
 	Compile  = Stage[*replay.Experiment, None]{Row{"compile", PerShard, 0.1, replay.CompileReads, replay.CompileWrites}, silent(replay.Compile)}
-	Replay   = Stage[*replay.Experiment, [][]float64]{Row{"replay", Single, 0.07, replay.RunReads, replay.RunWrites}, answering(replay.Run)}
+	Replay   = Stage[*replay.Experiment, [][]float64]{Row{"replay", Together, 0.07, replay.RunReads, replay.RunWrites}, exchanging(replay.Run)}
 	Retrace  = Stage[*replay.Experiment, []replay.Stretch]{Row{"retrace", PerShard, 0.01, replay.RetraceReads, nil}, answering(replay.Retrace)}
 )
 
@@ -157,6 +160,11 @@ func sample(t *task, ranks []trace.Rank) []analysis.Edge {
 
 func scanShard(t *task, _ None) scan.Summary {
 	return checked(scan.Run(t.Shard, t.trace, dependency.ForScan(t.plan.Classic)))
+}
+
+func sweep(s *analysis.Shard, x *exchange.Exchange, disordered []trace.Lane) None {
+	delay.Sweep(s, x, disordered)
+	return None{}
 }
 
 func attribute(s *analysis.Shard) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"longpole/internal/analysis"
+	"longpole/internal/analysis/exchange"
 	"longpole/internal/cluster/scratch"
 	"longpole/internal/format/split"
 	"longpole/internal/source"
@@ -42,7 +43,9 @@ type task struct {
 	plan   *loadedPlan
 	trace  trace.Trace
 	// written is what it has put into scratch, other than through its shard.
-	written int64
+	written   int64
+	link      exchange.Link
+	exchanged exchangeCost
 }
 
 type runnable interface {
@@ -50,10 +53,10 @@ type runnable interface {
 }
 
 // Run runs a task and returns its encoded answer. It is safe for concurrent use.
-func (r *Runner) Run(ctx context.Context, a Assignment) ([]byte, error) {
+func (r *Runner) Run(ctx context.Context, a Assignment, link exchange.Link) ([]byte, error) {
 	for _, stage := range stages {
 		if s, runs := stage.(runnable); runs && stage.row().Name == a.Stage {
-			return s.execute(&task{Assignment: a, ctx: ctx, runner: r})
+			return s.execute(&task{Assignment: a, ctx: ctx, runner: r, link: link})
 		}
 	}
 	return nil, fmt.Errorf("this worker knows no stage %q: run the same version of longpole everywhere", a.Stage)
@@ -76,6 +79,9 @@ func (s *Stage[P, S]) execute(t *task) (_ []byte, err error) {
 		}
 		shard, t.trace = t.plan.shard(t.Assignment.Index, told.Paths), trace.Shifted(t.plan.trace, t.plan.Shifts)
 	}
+	if s.FanOut == Together {
+		told.Parts = ownParts(t.link, told.PartsByShard)
+	}
 	reply.Output, err = t.runner.execute(t.ctx, t.Job, &s.Row, shard, told.Parts, func(shard *analysis.Shard) error {
 		t.Shard = shard
 		reply.Summary = s.run(t, parameters)
@@ -84,7 +90,7 @@ func (s *Stage[P, S]) execute(t *task) (_ []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	reply.Output.Size += t.written
+	reply.Output.Size, reply.Exchange = reply.Output.Size+t.written, t.exchanged
 	return encode(&reply)
 }
 

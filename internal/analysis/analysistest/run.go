@@ -48,14 +48,14 @@ func Analyse(tb testing.TB, tr trace.Trace, shards int, memory int64) *pipeline.
 // Replay returns when the run would end under each scenario and strength, and what the traced ones' paths run through.
 func Replay(tb testing.TB, j *pipeline.Job, scenarios ...replay.Scenario) ([][]float64, []replay.Stretch) {
 	tb.Helper()
-	e := &replay.Experiment{Scenarios: scenarios, Network: j.Network}
+	e := &replay.Experiment{Scenarios: scenarios, Network: j.Network, Events: j.Events}
 	_, err := pipeline.Compile.Run(tb.Context(), j, e)
 	check(tb, err)
 	ends, err := pipeline.Replay.Run(tb.Context(), j, e)
 	check(tb, err)
 	stretches, err := pipeline.Retrace.Run(tb.Context(), j, e)
 	check(tb, err)
-	return ends[0], slices.Concat(stretches...)
+	return replay.Latest(ends), slices.Concat(stretches...)
 }
 
 func check(tb testing.TB, err error) {

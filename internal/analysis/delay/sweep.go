@@ -1,109 +1,315 @@
 package delay
 
 import (
+	"math"
+	"sort"
+
 	"longpole/internal/analysis"
+	"longpole/internal/analysis/exchange"
 	"longpole/internal/table"
 	"longpole/internal/trace"
 )
 
+// The sweep takes each lane's waits from the last stop to the first, and each after all later ones that pass cost to its lane.
+// It is an exchange, which goes back through the run in batches of time that fit in memory. For each batch:
+//
+//  1. Each shard loads its waits, and proposes the time up to which it has them all.
+//  2. Each wait that gives cost announces that to the lane of its inner waits.
+//  3. A lane takes its next wait once the gifts announced for later stops have come. So lanes wait only for their own givers.
+//
+// Rates are amounts, which add up alike in any order.
+
+// The proposals, and the phases that they begin.
+const (
+	passing = iota
+	announcing
+	loading
+)
+
+// The messages, by their first word. The words that follow are in brackets.
+const (
+	announcement    = iota // [order, lane]
+	tieAnnouncement        // [order, range]
+	gift                   // [order, range, rate]
+	oneMoreTied            // [order]
+	tiedWait               // [record, rate]
+)
+
+const none = -1
+
+// sweeper is what the parts of one task share.
 type sweeper struct {
-	shard *analysis.Shard
-	rates []rateSteps
-	costs *table.Mailer[inheritedCost]
+	shard    *analysis.Shard
+	exchange *exchange.Exchange
+	places   *analysis.Places
+	lanes    []sweptLane
+	costs    *table.Mailer[inheritedCost]
 }
 
-// Sweep takes all shards' waits from the last stop to the first, so that each wait comes after
-// those that pass cost to it, and tells each wait's shard what it inherited. It holds only
-// the ranges of inner waits that it has not yet passed.
-func Sweep(s *analysis.Shard, disordered []trace.Lane) {
-	sw := &sweeper{shard: s, rates: make([]rateSteps, s.Lanes.Count()), costs: inheritedCosts.BucketMailer(s.Out, 0)}
+// sweptLane has the turns of the batch from next up to end still to take.
+type sweptLane struct {
+	rateSteps
+	next, end int32
+}
+
+// sweepPart sweeps one shard.
+type sweepPart struct {
+	*sweeper
+	index  int
+	phase  int64
+	source table.Source[sweepRecord]
+	// loaded has up to about most records, in order. The batch is those before the limit, and has a turn for each.
+	loaded    []sweepRecord
+	most      int
+	exhausted bool
+	limit     trace.Ticks
+	arranged  bool
+	turns     []turn
+	// left counts the turns not yet taken, and ready holds the lanes that may be able to take one.
+	left  int
+	ready []int32
+	early []earlyGift
+	// ties holds, by order, the groups that this shard settles.
+	ties map[trace.Ticks]*tie
+}
+
+// turn is a wait's place among those of its lane.
+type turn struct {
+	order trace.Ticks
+	// awaited counts the gifts still to come that belong between the last turn and this one. early is the first that belongs right after it.
+	record, awaited, early int32
+	tied                   bool
+}
+
+// earlyGift has come while its lane still had later waits to take, which must not inherit it.
+type earlyGift struct {
+	inner waitRange
+	rate  analysis.Amount
+	next  int32
+}
+
+// Sweep passes costs back along chains of waits, and tells each wait's shard what it inherited.
+func Sweep(s *analysis.Shard, x *exchange.Exchange, disordered []trace.Lane) {
+	const bytesPerRecord, recordsPerLane, enough = 400, 8, 1 << 13
+	sw := &sweeper{shard: s, exchange: x, places: s.Places(x.First, x.End), costs: inheritedCosts.BucketMailer(s.Out, x.First)}
+	sw.lanes = make([]sweptLane, len(sw.places.Lanes))
 	for _, lane := range disordered {
-		sw.rates[lane].passed = &table.Heap[analysis.Amount]{}
-	}
-	sources := make([]table.Source[sweepRecord], s.Count)
-	for shard := range sources {
-		sources[shard] = sweepRecords.Source(s.In, int64(shard))
-	}
-	records := table.NewMerger(sources)
-	var batch []sweepRecord
-	for d := records.Peek(); d != nil; {
-		batch = batch[:0]
-		ties := false
-		for order := d.Order; d != nil && d.Order == order; d = records.Peek() {
-			batch, ties = append(batch, *d), ties || d.Flags&tied != 0
-			records.Next()
+		if home := s.Home(lane); x.First <= home && home < x.End {
+			sw.lanes[sw.places.Of[lane]].passed = &table.Heap[analysis.Amount]{}
 		}
-		if ties {
-			sw.settleTied(batch)
-			continue
+	}
+	var parts []exchange.Part
+	for shard := x.First; shard < x.End; shard++ {
+		first, end := sw.places.In(shard)
+		parts = append(parts, &sweepPart{
+			sweeper: sw, index: shard, phase: loading, source: sweepRecords.Source(s.In, int64(shard)), ties: map[trace.Ticks]*tie{},
+			most: min(int(s.WS.Memory()/bytesPerRecord)/(x.End-x.First), max(enough, recordsPerLane*int(end-first))),
+		})
+	}
+	x.Run(parts)
+}
+
+// Propose implements exchange.Part.
+func (p *sweepPart) Propose() exchange.Proposal {
+	switch {
+	case p.phase == announcing:
+		return exchange.Proposal{passing}
+	case len(p.loaded) == 0:
+		return exchange.Done
+	case p.exhausted:
+		return exchange.Proposal{announcing, math.MaxInt64}
+	}
+	return exchange.Proposal{announcing, int64(p.loaded[len(p.loaded)-1].Order)}
+}
+
+// Adopt implements exchange.Part.
+func (p *sweepPart) Adopt(proposal exchange.Proposal) bool {
+	if p.phase == passing {
+		panic("the sweep stands still before all waits have had their gifts")
+	}
+	if p.phase = proposal[0]; p.phase == announcing {
+		p.limit, p.arranged = trace.Ticks(proposal[1]), false
+	}
+	return true
+}
+
+// Run implements exchange.Part.
+func (p *sweepPart) Run() bool {
+	if p.arrange(); p.phase == announcing {
+		return false
+	}
+	for len(p.ready) > 0 {
+		lane := &p.lanes[p.ready[len(p.ready)-1]]
+		p.ready = p.ready[:len(p.ready)-1]
+		p.takeTurns(lane)
+	}
+	if p.left == 0 {
+		p.load()
+	}
+	return false
+}
+
+func (p *sweepPart) load() {
+	if len(p.turns) > 0 {
+		p.loaded = p.loaded[:copy(p.loaded, p.loaded[len(p.turns):])]
+	}
+	p.phase, p.turns, p.early = loading, p.turns[:0], p.early[:0]
+	// The next batch must hold something, and waits with one stop cannot be parted.
+	for !p.exhausted && (len(p.loaded) <= p.most || p.loaded[0].Order == p.loaded[len(p.loaded)-1].Order) {
+		rows := p.source()
+		p.loaded, p.exhausted = append(p.loaded, rows...), len(rows) == 0
+	}
+}
+
+// arrange sorts a new batch by lane, and announces its gifts.
+func (p *sweepPart) arrange() {
+	if p.arranged || p.phase != announcing {
+		return
+	}
+	batch := p.loaded[:sort.Search(len(p.loaded), func(i int) bool { return p.loaded[i].Order >= p.limit })]
+	p.arranged, p.left, p.turns = true, len(batch), append(p.turns, make([]turn, len(batch))...)
+	first, end := p.places.In(p.index)
+	for place := first; place < end; place++ {
+		p.lanes[place].next, p.lanes[place].end = 0, 0
+	}
+	for i := range batch {
+		p.laneOf(batch[i].Wait.Lane()).end++
+	}
+	for place, at := first, int32(0); place < end; place++ {
+		lane := &p.lanes[place]
+		if lane.end > 0 {
+			p.ready = append(p.ready, place)
 		}
-		for i := range batch {
-			sw.pass(&batch[i], sw.inherited(&batch[i]), 0)
+		lane.next, lane.end, at = at, at, at+lane.end
+	}
+	for i := range batch {
+		lane := p.laneOf(batch[i].Wait.Lane())
+		p.turns[lane.end] = turn{order: batch[i].Order, record: int32(i), early: none}
+		lane.end++
+	}
+	for i := range batch {
+		p.announce(&batch[i])
+	}
+}
+
+func (sw *sweeper) laneOf(lane trace.Lane) *sweptLane { return &sw.lanes[sw.places.Of[lane]] }
+
+// after finds the lane's first turn with an earlier stop than an order's, which is its end if there is none.
+func (p *sweepPart) after(lane *sweptLane, order trace.Ticks) int32 {
+	low, high := lane.next, lane.end
+	for low < high {
+		if middle := (low + high) / 2; p.turns[middle].order > order {
+			high = middle
+		} else {
+			low = middle + 1
+		}
+	}
+	return low
+}
+
+func (p *sweepPart) announce(d *sweepRecord) {
+	if d.Flags&tied != 0 {
+		p.announceTie(d)
+	}
+	for i := range d.Inner {
+		switch inner := &d.Inner[i]; {
+		case inner.Count == 0:
+		case p.shard.Home(inner.Lane) == p.index:
+			p.expect(inner.Lane, d.Order)
+		default:
+			w := p.exchange.Send(p.shard.Home(inner.Lane), 3)
+			w[0], w[1], w[2] = announcement, int64(d.Order), int64(inner.Lane)
 		}
 	}
 }
 
-func (sw *sweeper) inherited(d *sweepRecord) float64 {
-	return sw.rates[d.Wait.Lane()].rateAt(d.Wait.Number()).Float() * float64(d.Length)
+func (p *sweepPart) expect(heir trace.Lane, order trace.Ticks) {
+	lane := p.laneOf(heir)
+	if at := p.after(lane, order); at < lane.end {
+		p.turns[at].awaited++
+	}
+}
+
+func (p *sweepPart) takeTurns(lane *sweptLane) {
+	for lane.next < lane.end && p.turns[lane.next].awaited == 0 {
+		t := &p.turns[lane.next]
+		d := &p.loaded[t.record]
+		rate := lane.rateAt(d.Wait.Number())
+
+		lane.next, p.left = lane.next+1, p.left-1
+		for at := t.early; at != none; at = p.early[at].next {
+			lane.addRate(&p.early[at].inner, p.early[at].rate)
+		}
+		if t.tied {
+			p.sendTied(d, rate)
+		} else {
+			p.pass(d, rate.Float()*float64(d.Length), 0)
+		}
+	}
+}
+
+// rate is what a wait passes on for each tick of its inner waits.
+func (d *sweepRecord) rate(inherited float64) analysis.Amount {
+	return analysis.AmountOf(d.Share + inherited/float64(d.Sum))
 }
 
 // pass hands a wait's cost on to its inner waits, and reports on the wait.
-func (sw *sweeper) pass(d *sweepRecord, inherited float64, cycleTime trace.Ticks) {
+func (p *sweepPart) pass(d *sweepRecord, inherited float64, cycleTime trace.Ticks) {
 	for i := range d.Inner {
-		if inner := &d.Inner[i]; inner.Count > 0 {
-			sw.rates[inner.Lane].addRate(inner, analysis.AmountOf(d.Share+inherited/float64(d.Sum)))
+		switch inner := &d.Inner[i]; {
+		case inner.Count == 0:
+		case p.shard.Home(inner.Lane) == p.index:
+			p.receiveGift(d.Order, *inner, d.rate(inherited))
+		default:
+			w, rate := p.exchange.Send(p.shard.Home(inner.Lane), 7), d.rate(inherited)
+			w[0], w[1], w[5], w[6] = gift, int64(d.Order), rate.Whole, rate.Fraction
+			inner.pack(w[2:])
 		}
 	}
 	if inherited > 0 || cycleTime > 0 {
-		*sw.costs.Add(sw.shard.Bucket(d.Wait.Lane())) = inheritedCost{d.Wait, inherited, cycleTime}
+		*p.costs.Add(p.shard.Bucket(d.Wait.Lane())) = inheritedCost{d.Wait, inherited, cycleTime}
 	}
 }
 
-// rateSteps is what a lane's waits stand to inherit for each tick of their length: a step function of
-// the wait's number, which is read at descending numbers.
-type rateSteps struct {
-	// rate is the function's value at the number read last, which is at, once started.
-	rate    analysis.Amount
-	at      int64
-	started bool
-	// steps holds the changes below at, under the negated number from which each holds on the way down.
-	steps table.Heap[analysis.Amount]
-	// passed holds the other changes, under their number. Only a lane that is read out of order has it.
-	passed *table.Heap[analysis.Amount]
-}
-
-func (e *rateSteps) addRate(inner *waitRange, rate analysis.Amount) {
-	e.step(inner.First+inner.Count-1, rate)
-	if inner.First > 0 {
-		e.step(inner.First-1, rate.Negated())
+func (p *sweepPart) receiveGift(order trace.Ticks, inner waitRange, rate analysis.Amount) {
+	lane := p.laneOf(inner.Lane)
+	at := p.after(lane, order)
+	if at == lane.next {
+		lane.addRate(&inner, rate)
+	} else {
+		last := &p.turns[at-1]
+		p.early = append(p.early, earlyGift{inner, rate, last.early})
+		last.early = int32(len(p.early) - 1)
+	}
+	if at < lane.end {
+		if p.turns[at].awaited--; at == lane.next && p.turns[at].awaited == 0 {
+			p.ready = append(p.ready, p.places.Of[inner.Lane])
+		}
 	}
 }
 
-func (e *rateSteps) step(number int64, change analysis.Amount) {
-	if !e.started || number < e.at {
-		e.steps.Push(-number, 0, change)
-		return
+// Receive implements exchange.Part.
+func (p *sweepPart) Receive(w []int64) {
+	for p.arrange(); len(w) > 0; {
+		switch order := trace.Ticks(w[1]); w[0] {
+		case announcement:
+			p.expect(trace.Lane(w[2]), order)
+			w = w[3:]
+		case tieAnnouncement:
+			p.markTied(order, unpackRange(w[2:]))
+			w = w[5:]
+		case gift:
+			p.receiveGift(order, unpackRange(w[2:]), analysis.Amount{Whole: w[5], Fraction: w[6]})
+			w = w[7:]
+		case oneMoreTied:
+			p.tieAt(order).size++
+			w = w[2:]
+		case tiedWait:
+			w = p.receiveTied(w)
+		}
 	}
-	e.apply(number, change)
 }
 
-func (e *rateSteps) apply(number int64, change analysis.Amount) {
-	e.rate.Add(change)
-	if e.passed != nil {
-		e.passed.Push(number, 0, change)
-	}
-}
+func (r *waitRange) pack(w []int64) { w[0], w[1], w[2] = int64(r.Lane), r.First, r.Count }
 
-func (e *rateSteps) rateAt(number int64) analysis.Amount {
-	for len(e.steps) > 0 && -e.steps[0].Key >= number {
-		step := e.steps.Pop()
-		e.apply(-step.Key, step.Value)
-	}
-	for e.passed != nil && len(*e.passed) > 0 && (*e.passed)[0].Key < number {
-		step := e.passed.Pop()
-		e.rate.Add(step.Value.Negated())
-		e.steps.Push(-step.Key, 0, step.Value)
-	}
-	e.at, e.started = number, true
-	return e.rate
-}
+func unpackRange(w []int64) waitRange { return waitRange{trace.Lane(w[0]), w[1], w[2]} }

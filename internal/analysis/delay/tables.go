@@ -22,7 +22,7 @@ const (
 	inheritors   table.Topic[inheritor]   = "inheritors" // by key, each with its entries of delays
 	delays       table.Topic[work]        = "delays"
 	covers       table.Topic[cover]       = "covers"
-	sweepRecords table.Topic[sweepRecord] = "sweep records" // central, by shard: latest stop first
+	sweepRecords table.Topic[sweepRecord] = "sweep records" // by shard: latest stop first
 
 	inheritedCosts table.Topic[inheritedCost] = "inherited costs"
 )

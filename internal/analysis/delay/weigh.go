@@ -70,7 +70,7 @@ func Weigh(s *analysis.Shard) (disordered []trace.Lane) {
 		}
 	}
 	w.ledger.Flush()
-	out := sweepRecords.Writer(s.Out, s.ToCentral())
+	out := sweepRecords.Writer(s.Out, table.Address{Shard: s.Index, To: int64(s.Index)})
 	w.records.Drain(func(r *sweepRecord) { *out.Add() = *r })
 	return w.disordered
 }

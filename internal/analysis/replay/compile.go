@@ -30,12 +30,6 @@ type need struct {
 	covered bool
 }
 
-// programMemory is what Run may spend on reading each lane's program.
-func programMemory(s *analysis.Shard) int64 {
-	const enough = 16 << 10
-	return min(s.WS.Memory()*3/4/int64(s.Lanes.Count()), enough)
-}
-
 // threadOp is an operation with its dependency, whose Order is analysis.NoNode if there is none.
 type threadOp struct {
 	thread     int64
@@ -46,15 +40,20 @@ type threadOp struct {
 // Compile writes the programs of the shard's lanes.
 func Compile(s *analysis.Shard, e *Experiment) {
 	c := &compiler{Experiment: e, handshook: analysis.NoNode}
-	c.out = programs.StreamWriter(s.Out, table.Address{Shard: analysis.Central}, programMemory(s))
+	c.out = newStepWriter(s)
 	c.timeline, c.owed = analysis.Timelines.Cursor(s.In, 0), make([]float64, len(e.Scenarios))
 	c.alterations = newAlterations(s, e.Scenarios)
 	view, reader, later := newLaneView(s), analysis.NewDependencyReader(s), table.NewSorter[threadOp](s.WS)
+	operations, probed := analysis.Operations.Table(s.In), probedMessages{}
 	for _, rank := range s.Ranks {
 		main := s.Lanes.Main(rank)
 		c.start(view.open(main))
+		c.out.lookAhead = lookAhead(s, e, operations.Open(int64(rank)).Len())
 		// The operations of all lanes come mixed, so those of the others wait for their turn.
 		reader.Each(rank, func(_ int64, op *analysis.Op, d *analysis.Dependency) {
+			if d != nil && (len(probed) > 0 || d.Role.Has(analysis.Peeks)) {
+				probed.note(op, d)
+			}
 			if op.Thread == 0 {
 				c.visit(op, d)
 			} else if row := later.Add(); d == nil {
@@ -76,6 +75,22 @@ func Compile(s *analysis.Shard, e *Experiment) {
 			c.moveTo(main+trace.Lane(max(0, s.Lanes.Threads(rank)-1)), true)
 		}
 		c.endLane()
+		clear(probed)
+	}
+	c.out.close()
+}
+
+// probedMessages has the thread that has probed each of a rank's messages that is still to be received.
+type probedMessages map[analysis.RecordKey]int64
+
+// note keeps a node for good, by giving it one reader too many, if another thread receives it: the replay may run that one first.
+func (probed probedMessages) note(op *analysis.Op, d *analysis.Dependency) {
+	if d.Role.Has(analysis.Peeks) {
+		probed[d.Node()] = op.Thread
+	} else if thread, ok := probed[d.Node()]; ok && op.Flags.Has(analysis.Completes) && d.Role.Readers() > 0 {
+		if delete(probed, d.Node()); thread != op.Thread {
+			d.Role = d.Role.With(int(d.Role.Contributors()), int(d.Role.Readers())+1)
+		}
 	}
 }
 
@@ -180,7 +195,10 @@ func (c *compiler) depend(n *need, op *analysis.Op, open bool) trace.Ticks {
 	}
 	code, flight := depend.with(n.role.Readers()), trace.Ticks(0)
 	if n.role.Has(analysis.Peeks) {
-		code = peek.with(1 + bit(n.role.Has(analysis.Handshake)))
+		code = peek
+		if n.role.Has(analysis.Handshake) {
+			code = depend
+		}
 	}
 	// A kernel moves its data itself.
 	if n.role.Has(analysis.Flies) && !c.view.isKernel(op.Path) {

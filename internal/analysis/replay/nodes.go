@@ -1,237 +1,221 @@
 package replay
 
 import (
+	"cmp"
 	"math"
-	"math/bits"
+	"slices"
 
 	"longpole/internal/analysis"
+	"longpole/internal/table"
+	"longpole/internal/table/flatmap"
 	"longpole/internal/trace"
 )
 
-// node is a message or a collective, from its first mention until its last reader has passed.
+// node is a message or a collective, from its first mention until its last reader has passed. In other
+// shards than its own it has proxies, in which arrived and reads count what has not yet been sent to it.
 type node struct {
 	key analysis.RecordKey
-	// feeds is the node that this one contributes to, or -1.
+	// feeds is the node that this one contributes to, or analysis.NoNode.
 	feeds analysis.RecordKey
 	// needed and readers are 0 until a contributor and a reader has said.
 	arrived, needed, reads, readers int32
-	// owner is the first contributor, and waiter the first of the blocked lanes.
-	owner, waiter int32
-	peeked        bool
-	// first is where the node's time came from, until it is mixed. Then nodes.origins has each traced variant's.
-	mixed bool
-	first origin
-	base  base
+	// owner is the first contributor, waiter the first of the blocked lanes, and asker the first of the shards that wait.
+	owner, waiter, asker int32
+	// times and mixed are slots of the pools, or none. Unless it is mixed, all traced variants have the first origin.
+	times, mixed int32
+	// expected counts the steps that are still to need a proxy.
+	expected int32
+	first    [1]origin
+	peeked   bool
+	// A proxy that is wanted has its node's times once it is answered.
+	proxy, hasNews, wanted, asked, answered bool
 }
 
 func (n *node) complete() bool { return n.needed > 0 && n.arrived == n.needed }
 
-// nodes holds the open nodes in flat arrays, by a slot that is used again.
+// nodes holds the open nodes of a task's shards. When they outgrow their memory, those that nobody waits for go to disk.
 type nodes struct {
-	// keep is the runner's.
-	keep    []float64
-	traced  []tracedVariant
-	index   nodeIndex
-	all     []node
-	leads   []float64
-	origins []origin
-	free    []int32
+	all      pool[node]
+	clocks   pool[float64]
+	mixtures pool[origin]
+	askers   pool[asker]
+	overflow flatmap.Map
+
+	evicted        *table.DiskMap
+	record         []int64
+	limit, evictAt int
 }
 
-// find returns a node's slot, making one if need be. That moves the others.
-func (ns *nodes) find(key analysis.RecordKey) int32 {
-	if slot := ns.index.get(key); slot != none {
-		return slot
+// nodeIndex finds most of the nodes that a lane names. It stays in the processor's cache while
+// the lane and its neighbours run, where one hash table would scatter them.
+type nodeIndex struct {
+	// near holds slots plus one.
+	near [nearNodes]int32
+	// overflowed counts the lane's nodes whose entry was taken, and onDisk those that are evicted.
+	overflowed, onDisk int32
+}
+
+const nearNodes = 13
+
+func (r *runner) initNodes() {
+	// A node with its entry in the overflow takes this much, beside its times.
+	const nodeBytes, fewestNodes = 192, 64
+	r.all.width, r.askers.width, r.clocks.width, r.mixtures.width = 1, 1, len(r.variants), len(r.traced)
+	r.record = make([]int64, evictedWords+r.valueWords(len(r.traced)))
+	r.evicted = table.NewDiskMap(r.shard.WS, len(r.record))
+	r.limit = max(fewestNodes, int(r.shard.WS.Memory()/2)/(nodeBytes+8*len(r.variants)))
+	r.evictAt = r.limit
+}
+
+func (r *runner) entry(key analysis.RecordKey) (*nodeIndex, *int32) {
+	own := &r.lanes[r.places.Of[key.Lane()]].nodeIndex
+	return own, &own.near[uint64(key.Number())%nearNodes]
+}
+
+// find returns the slot of a node of the task's shards, making one if need be.
+func (r *runner) find(key analysis.RecordKey) int32 {
+	own, entry := r.entry(key)
+	if *entry != 0 && r.all.one(*entry-1).key == key {
+		return *entry - 1
 	}
-	slot := int32(len(ns.all))
-	if last := len(ns.free) - 1; last >= 0 {
-		slot, ns.free = ns.free[last], ns.free[:last]
+	if own.overflowed > 0 {
+		if slot := r.overflow.Get(int64(key)); slot != none {
+			return int32(slot)
+		}
+	}
+	slot := r.newNode(key)
+	if *entry == 0 {
+		*entry = slot + 1
 	} else {
-		ns.all = append(ns.all, node{})
-		ns.leads, ns.origins = append(ns.leads, make([]float64, len(ns.keep))...), append(ns.origins, make([]origin, len(ns.traced))...)
+		own.overflowed++
+		r.overflow.Put(int64(key), int64(slot))
 	}
-	n := &ns.all[slot]
-	*n = node{}
-	n.key, n.feeds, n.owner, n.waiter = key, -1, none, none
-	ns.index.put(key, slot)
+	if own.onDisk > 0 && r.evicted.Take(int64(key>>1), r.record) {
+		own.onDisk--
+		r.restore(r.all.one(slot))
+	}
 	return slot
 }
 
-func (ns *nodes) leadsOf(slot int32) []float64 {
-	return ns.leads[int(slot)*len(ns.keep):][:len(ns.keep)]
+func (r *runner) newNode(key analysis.RecordKey) int32 {
+	slot := r.all.take()
+	n := r.all.one(slot)
+	*n = node{}
+	n.key, n.feeds, n.owner, n.waiter, n.asker, n.times, n.mixed = key, analysis.NoNode, none, none, none, none, none
+	return slot
 }
 
-// originOf is where a node's time in the i-th traced variant came from.
-func (ns *nodes) originOf(slot int32, i int) origin {
-	if n := &ns.all[slot]; !n.mixed {
-		return n.first
-	}
-	return ns.origins[int(slot)*len(ns.traced)+i]
-}
-
-// raise adds a later contribution to a node that has one.
-func (ns *nodes) raise(slot int32, at base, leads []float64, from func(traced int) origin) {
-	n, own, origins := &ns.all[slot], ns.leadsOf(slot), ns.origins[int(slot)*len(ns.traced):]
-	gap := at.less(n.base)
-	for i, t := range ns.traced {
-		if !n.mixed {
-			origins[i] = n.first
-		}
-		if lead := leads[t.variant] + gap.in(ns.keep[t.variant]); lead > own[t.variant] || lead == own[t.variant] && from(i).lane < origins[i].lane {
-			origins[i] = from(i)
-		}
-	}
-	catchUp(own, leads, ns.keep, gap)
-	n.arrived, n.mixed = n.arrived+1, true
-}
-
-func (r *runner) publish(lane int32, s *step, clock clock) bool {
-	state := &r.lanes[lane]
-	if state.unread >= state.allowed {
-		r.ahead.Push(int64(s.Time), int64(lane), lane)
-		return false
-	}
-	slot, here, at := r.nodes.find(s.node()), r.trail.here(lane, s.Time), clock.plus(s.Offset, 0)
-	n := &r.nodes.all[slot]
-	if n.arrived == 0 {
-		copy(r.nodes.leadsOf(slot), clock.leads)
-		n.arrived, n.first, n.owner, n.base = 1, here, lane, at
-		state.unread++
+func (r *runner) unindex(key analysis.RecordKey, slot int32) {
+	if own, entry := r.entry(key); *entry == slot+1 {
+		*entry = 0
 	} else {
-		r.nodes.raise(slot, at, clock.leads, func(int) origin { return here })
+		own.overflowed--
+		r.overflow.Take(int64(key))
 	}
-	if n.needed = int32(s.Code.count()); state.feeds >= 0 {
-		n.feeds, state.feeds = state.feeds, -1
-	}
-	if n.peeked {
-		r.wake(n)
-	}
-	for slot != none && r.nodes.all[slot].complete() {
-		slot = r.completed(slot)
-	}
-	return true
 }
 
-// completed wakes a node's readers, and returns the node that it feeds, or none.
-func (r *runner) completed(slot int32) int32 {
-	r.wake(&r.nodes.all[slot])
-	next := int32(none)
-	if feeds := r.nodes.all[slot].feeds; feeds >= 0 {
-		next = r.nodes.find(feeds)
-		if n := &r.nodes.all[next]; n.arrived == 0 {
-			copy(r.nodes.leadsOf(next), r.nodes.leadsOf(slot))
-			for i := range r.nodes.traced {
-				r.nodes.origins[int(next)*len(r.nodes.traced)+i] = r.nodes.originOf(slot, i)
-			}
-			n.arrived, n.mixed, n.base = 1, true, r.nodes.all[slot].base
-		} else {
-			r.nodes.raise(next, r.nodes.all[slot].base, r.nodes.leadsOf(slot), func(i int) origin { return r.nodes.originOf(slot, i) })
+func (r *runner) free(slot int32) {
+	n := r.all.one(slot)
+	n.key = analysis.NoNode
+	r.clocks.giveBack(n.times)
+	r.mixtures.giveBack(n.mixed)
+	r.all.giveBack(slot)
+}
+
+// originsOf says where a node's time came from: once for all traced variants, or for each.
+func (r *runner) originsOf(n *node) []origin {
+	if n.mixed == none {
+		return n.first[:]
+	}
+	return r.mixtures.at(n.mixed)
+}
+
+// raise takes a node's times to the latest of its own and others.
+func (r *runner) raise(n *node, times []float64, from []origin) {
+	if n.mixed == none && len(r.traced) > 0 && (n.times != none || len(from) > 1) {
+		n.mixed = r.mixtures.take()
+		for i, origins := 0, r.mixtures.at(n.mixed); i < len(origins); i++ {
+			origins[i] = n.first[0]
 		}
 	}
-	r.release(slot)
-	return next
-}
-
-func (r *runner) wake(n *node) {
-	for ; n.waiter != none; n.waiter = r.lanes[n.waiter].nextWaiter {
-		r.lanes[n.waiter].blockedOn = none
-		r.ready = append(r.ready, n.waiter)
-	}
-}
-
-func (r *runner) unlink(lane int32) {
-	link := &r.nodes.all[r.lanes[lane].blockedOn].waiter
-	for *link != lane {
-		link = &r.lanes[*link].nextWaiter
-	}
-	*link, r.lanes[lane].blockedOn = r.lanes[lane].nextWaiter, none
-}
-
-func (r *runner) depend(lane int32, s *step, clock clock) bool {
-	slot, state, peeks := r.nodes.find(s.node()), &r.lanes[lane], s.Code.opcode() == peek
-	if n := &r.nodes.all[slot]; !n.complete() && (!peeks || int64(n.arrived) < s.Code.count()) {
-		state.blockedOn, state.nextWaiter, n.waiter, n.peeked = slot, n.waiter, lane, n.peeked || peeks
-		if !state.listed {
-			state.listed, r.newlyBlocked = true, append(r.newlyBlocked, lane)
-		}
-		return false
-	}
-	// A dependency with slack was met before the call, and the work in between is not on a path through it.
-	state.measured = max(state.measured, s.Time)
-	leads, gap := r.nodes.leadsOf(slot), r.nodes.all[slot].base.plus(s.Offset, s.Flight).less(*clock.base)
-	if s.Cuts != 0 {
-		leads = r.withoutCut(leads, s.Cuts, s.Flight)
-	}
-	var held int64
-	for i, t := range r.nodes.traced {
-		held |= bit(leads[t.variant]+gap.in(r.keep[t.variant]) > clock.leads[t.variant]) << (i & 63)
-	}
-	if held != 0 {
-		r.logJumps(lane, slot, held)
-	}
-	catchUp(clock.leads, leads, r.keep, gap)
-	if !peeks {
-		r.read(slot, s.Code.count())
-	}
-	return true
-}
-
-// bit compiles to no branch.
-func bit(set bool) int64 {
-	if set {
-		return 1
-	}
-	return 0
-}
-
-// withoutCut copies a node's leads, so that they hold nothing up in the scenarios that cut the dependency, and less in those that cut its flight.
-func (r *runner) withoutCut(leads []float64, cuts int64, flight trace.Ticks) []float64 {
-	r.uncut = append(r.uncut[:0], leads...)
-	for ; cuts != 0; cuts &= cuts - 1 {
-		scenario, saved := bits.TrailingZeros64(uint64(cuts)), math.Inf(1)
-		if scenario >= MaxScenarios {
-			scenario, saved = scenario-MaxScenarios, float64(flight)
-		}
-		for l := r.firstVariant[scenario]; l < r.firstVariant[scenario+1]; l++ {
-			r.uncut[l] -= saved
-		}
-	}
-	return r.uncut
-}
-
-// logJumps notes that a node held a lane up in some traced variants. Variants with the same origin share a jump.
-func (r *runner) logJumps(lane, slot int32, held int64) {
-	for held != 0 {
-		from, variants := r.nodes.originOf(slot, bits.TrailingZeros64(uint64(held))), held
-		for left := held; left != 0 && r.nodes.all[slot].mixed; left &= left - 1 {
-			if i := bits.TrailingZeros64(uint64(left)); r.nodes.originOf(slot, i) != from {
-				variants &^= 1 << i
-			}
-		}
-		r.trail.jump(lane, r.lanes[lane].measured, variants, from)
-		held &^= variants
-	}
-	if len(r.trail.recent) >= r.pruneAt {
-		r.prune()
-	}
-}
-
-func (r *runner) read(slot int32, readers int64) {
-	n := &r.nodes.all[slot]
-	n.reads, n.readers = n.reads+1, int32(readers)
-	r.release(slot)
-}
-
-// release frees a node that nobody needs any more.
-func (r *runner) release(slot int32) {
-	n := &r.nodes.all[slot]
-	if n.readers == 0 || n.reads < n.readers || !n.complete() {
+	origins := r.originsOf(n)
+	if n.times == none {
+		n.times = r.clocks.take()
+		copy(r.clocks.at(n.times), times)
+		copy(origins, from)
 		return
 	}
-	if n.owner != none {
-		r.lanes[n.owner].unread--
+	own := r.clocks.at(n.times)
+	for i, t := range r.traced {
+		if other := &from[min(i, len(from)-1)]; times[t.variant] > own[t.variant] || times[t.variant] == own[t.variant] && other.before(&origins[i]) {
+			origins[i] = *other
+		}
 	}
-	r.nodes.index.remove(n.key)
-	n.arrived = 0 // no longer a root for pruning
-	r.nodes.free = append(r.nodes.free, slot)
+	for l, time := range times[:len(own)] {
+		own[l] = max(own[l], time)
+	}
+}
+
+// valueWords is the size of a node's value as words: the number of its origins, those, and its times.
+func (r *runner) valueWords(origins int) int {
+	return 1 + originWords*max(1, origins) + len(r.variants)
+}
+
+func (r *runner) packValue(words []int64, n *node) {
+	origins := r.originsOf(n)
+	words[0], words = int64(len(origins)), words[1:]
+	for _, o := range origins {
+		words[0], words[1], words[2], words = int64(o.lane), int64(o.at), o.jump, words[originWords:]
+	}
+	for l, time := range r.clocks.at(n.times) {
+		words[l] = int64(math.Float64bits(time))
+	}
+}
+
+// raiseByValue raises a node by what packValue wrote, and returns the words after that.
+func (r *runner) raiseByValue(n *node, words []int64) []int64 {
+	r.origins, words = slices.Grow(r.origins[:0], int(words[0]))[:words[0]], words[1:]
+	for i := range r.origins {
+		r.origins[i], words = origin{trace.Lane(words[0]), trace.Ticks(words[1]), words[2]}, words[originWords:]
+	}
+	for l, word := range words[:len(r.times)] {
+		r.times[l] = math.Float64frombits(uint64(word))
+	}
+	r.raise(n, r.times, r.origins)
+	return words[len(r.times):]
+}
+
+// evictedWords is how many words come before the value in a node on disk.
+const evictedWords = 6
+
+func (r *runner) evict() {
+	var idle []int32
+	for slot := range r.all.made {
+		if n := r.all.one(slot); n.key != analysis.NoNode && !n.proxy && n.waiter == none && n.asker == none {
+			idle = append(idle, slot)
+		}
+	}
+	slices.SortFunc(idle, func(a, b int32) int { return cmp.Compare(r.all.one(a).key, r.all.one(b).key) })
+	for _, slot := range idle {
+		n := r.all.one(slot)
+		w := r.evicted.Add(int64(n.key >> 1))
+		w[0], w[1], w[2], w[3], w[4], w[5] = int64(n.feeds), int64(n.arrived), int64(n.needed), int64(n.reads), int64(n.readers), int64(n.owner)
+		if n.arrived > 0 {
+			r.packValue(w[evictedWords:], n)
+		}
+		own, _ := r.entry(n.key)
+		own.onDisk++
+		r.unindex(n.key, slot)
+		r.free(slot)
+	}
+	// What is left may be most of the limit.
+	r.evictAt = max(r.limit, r.all.inUse()+r.limit/2)
+}
+
+func (r *runner) restore(n *node) {
+	w := r.record
+	n.feeds, n.arrived, n.needed, n.reads, n.readers, n.owner = analysis.RecordKey(w[0]), int32(w[1]), int32(w[2]), int32(w[3]), int32(w[4]), int32(w[5])
+	if n.arrived > 0 {
+		r.raiseByValue(n, w[evictedWords:])
+	}
 }

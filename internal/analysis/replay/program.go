@@ -12,7 +12,7 @@ import (
 
 // program writes a lane's steps while it walks the lane's timeline.
 type program struct {
-	out         *table.Writer[step]
+	out         *stepWriter
 	view        *laneView
 	alterations []alteration
 	// pulled has, by local path, a bit for each scenario that alters its time, and spreads one for each that may add work.
@@ -42,7 +42,7 @@ type program struct {
 }
 
 func (p *program) start(v *laneView) {
-	p.out.Start(int64(v.lane))
+	p.out.start(v.lane)
 	p.view, p.pulled, p.spreads = v, append(p.pulled[:0], make([]uint32, len(v.paths))...), 0
 	p.fills = 0
 	p.cutAt = append(p.cutAt[:0], make([]analysis.Role, len(v.paths))...)
@@ -166,7 +166,7 @@ func (p *program) cuts(role analysis.Role, op *analysis.Op) (scenarios int64) {
 // add appends a step for the caller to complete. It settles what is owed to the scenarios, with steps before it if they are many.
 func (p *program) add(c code) *step {
 	for {
-		s := p.out.Add()
+		s := p.out.add()
 		s.Code, s.Work, s.Communication, s.Pulls, s.Time = 0, p.work, p.communication, [pullsPerStep]trace.Ticks{}, p.now
 		s.Lane, s.Number, s.Flight, s.Offset, s.Cuts = p.view.lane, p.number, 0, 0, 0
 		p.work, p.communication = 0, 0

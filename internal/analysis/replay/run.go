@@ -4,36 +4,37 @@ import (
 	"math"
 
 	"longpole/internal/analysis"
+	"longpole/internal/analysis/exchange"
 	"longpole/internal/table"
+	"longpole/internal/table/flatmap"
 	"longpole/internal/trace"
 )
 
-// runner executes the programs. A lane runs until it needs a node that is not complete, so no
-// order of time has to be kept; only a lane that gets far ahead of its readers is held back.
+// runner is what the parts of one task share.
 type runner struct {
 	shard    *analysis.Shard
+	exchange *exchange.Exchange
 	variants []variant
 	// firstVariant has each scenario's first variant, and then their number.
 	firstVariant []int
 	// keep is, by variant, the share of communication time that remains.
-	keep []float64
+	keep   []float64
+	traced []tracedVariant
+	// window is how much measured time a standstill lets the lanes that are held back go on in.
+	window trace.Ticks
 
-	lanes []laneState
-	// leads holds each lane's clock.leads.
-	leads []float64
-	nodes nodes
-	trail trail
-	// pruneAt is how many recent jumps the trail may hold.
-	pruneAt int
-	// ready holds the lanes that can run. The last woken runs first, while its nodes are still in the
-	// processor's cache. ahead holds those held back, by their measured time.
-	ready []int32
-	ahead table.Heap[int32]
-	// stalled holds lanes that were blocked when nothing could run, by the time that they wait for.
-	stalled      table.Heap[int32]
-	newlyBlocked []int32
-	finishes     []float64
-	uncut        []float64
+	// lanes is indexed by place, and leads has each one's. A lane as an int32 is its place.
+	places *analysis.Places
+	lanes  []laneState
+	leads  []float64
+	// bufferBytes is the most of its program that a lane holds.
+	bufferBytes int64
+	nodes
+	trails
+	finishes []float64
+	// times and origins are space for one node's.
+	times   []float64
+	origins []origin
 }
 
 type variant struct {
@@ -41,45 +42,66 @@ type variant struct {
 	strength float64
 }
 
+type tracedVariant struct{ variant, scenario int }
+
+// part executes the programs of one shard. A lane runs until it needs a node that is not complete, so
+// no order of time has to be kept; only a lane that gets far ahead of its readers is held back.
+type part struct {
+	*runner
+	index int
+	// programs is nil until the part has started.
+	programs *table.ByteReader
+	// ready holds the lanes that can run. The last woken runs first, while its nodes are still in
+	// the processor's cache. later holds those that are no longer held back.
+	ready, later []int32
+	// fuel is how many more steps may be run before the mail goes out.
+	fuel int
+	// proxies finds the nodes that stand for those of other shards. unsent lists the ones with news.
+	proxies flatmap.Map
+	unsent  []int32
+	stops
+	trail
+}
+
 type laneState struct {
-	source table.Source[step]
-	steps  []step
-	base   base
-	// measured is the time in the measured run.
-	measured trace.Ticks
+	// steps is the unread part of buffer. The program goes on from offset up to end.
+	steps       []byte
+	buffer      []byte
+	offset, end int64
+	context     stepContext
+	base        base
+	// measured is the time in the measured run, and stoppedAt that for which the lane is blocked or held back.
+	measured, stoppedAt trace.Ticks
+	// feeds is the node that the next one published feeds.
+	feeds analysis.RecordKey
+	// jump is the lane's last, or none.
+	jump int64
+	lane int32
 	// unread counts the lane's nodes that still have readers, and allowed how many it may have.
 	unread, allowed int32
 	// blockedOn is the node that the lane waits for, or none. nextWaiter links the lanes that wait for it.
 	blockedOn, nextWaiter int32
-	listed                bool
-	// feeds is the node that the next one published feeds, or -1.
-	feeds analysis.RecordKey
+	// begun is set if the next step has taken its time, and forced if it is not to wait.
+	begun, forced, held, listed bool
+	nodeIndex
 }
 
 const (
 	none = -1
-	// runAhead is how many more unread nodes a lane may publish each time that it is let go on.
+	// runAhead is how many unread nodes a lane may have at first.
 	runAhead = 32
+	// stepsPerTurn keeps other members from waiting for more than a millisecond or two.
+	stepsPerTurn = 1 << 14
 )
 
-// Run replays an experiment. It returns when the last lane would finish, for each scenario and strength.
-func Run(s *analysis.Shard, e *Experiment) [][]float64 {
-	r := newRunner(s, e)
-	for {
-		for len(r.ready) > 0 {
-			lane := r.ready[len(r.ready)-1]
-			r.ready = r.ready[:len(r.ready)-1]
-			r.run(lane)
-		}
-		if len(r.ahead) > 0 {
-			lane := r.ahead.Pop().Value
-			r.lanes[lane].allowed = r.lanes[lane].unread + runAhead
-			r.run(lane)
-		} else if !r.breakCycle() {
-			break
-		}
+// Run replays an experiment. It returns when the last of the task's lanes would finish, for each scenario and strength.
+func Run(s *analysis.Shard, x *exchange.Exchange, e *Experiment) [][]float64 {
+	r := newRunner(s, x, e)
+	var parts []exchange.Part
+	for shard := x.First; shard < x.End; shard++ {
+		parts = append(parts, &part{runner: r, index: shard})
 	}
-	r.trail.send(s)
+	x.Run(parts)
 	finishes := make([][]float64, len(e.Scenarios))
 	for i := range finishes {
 		finishes[i] = r.finishes[r.firstVariant[i]:r.firstVariant[i+1]]
@@ -87,9 +109,21 @@ func Run(s *analysis.Shard, e *Experiment) [][]float64 {
 	return finishes
 }
 
-func newRunner(s *analysis.Shard, e *Experiment) *runner {
-	r := &runner{shard: s, lanes: make([]laneState, s.Lanes.Count()), firstVariant: []int{0}}
-	var traced []tracedVariant
+// Latest merges what the tasks of Run have returned.
+func Latest(tasks [][][]float64) [][]float64 {
+	for _, finishes := range tasks[1:] {
+		for i := range finishes {
+			for l, finish := range finishes[i] {
+				tasks[0][i][l] = max(tasks[0][i][l], finish)
+			}
+		}
+	}
+	return tasks[0]
+}
+
+func newRunner(s *analysis.Shard, x *exchange.Exchange, e *Experiment) *runner {
+	const windows, smallestBuffer, largestBuffer = 1024, 192, 8 << 10
+	r := &runner{shard: s, exchange: x, firstVariant: []int{0}, window: e.Length / windows, places: s.Places(x.First, x.End)}
 	for i := range e.Scenarios {
 		scenario, keep := &e.Scenarios[i], 1.0
 		if scenario.IdealNetwork {
@@ -99,48 +133,100 @@ func newRunner(s *analysis.Shard, e *Experiment) *runner {
 			r.variants, r.keep, r.finishes = append(r.variants, variant{i, strength}), append(r.keep, keep), append(r.finishes, math.Inf(-1))
 		}
 		if r.firstVariant = append(r.firstVariant, len(r.variants)); scenario.Traced {
-			traced = append(traced, tracedVariant{variant: len(r.variants) - 1, scenario: i})
+			r.traced = append(r.traced, tracedVariant{variant: len(r.variants) - 1, scenario: i})
 		}
 	}
-	r.leads = make([]float64, len(r.lanes)*len(r.variants))
-	r.nodes, r.trail = nodes{keep: r.keep, traced: traced, index: nodeIndex{near: make([]laneNodes, len(r.lanes))}}, newTrail(s, traced)
-	r.pruneAt = r.pruningInterval()
-	for lane := range r.lanes {
-		r.lanes[lane] = laneState{source: programs.Stream(s.In, int64(lane), programMemory(s)), allowed: runAhead, blockedOn: none, feeds: -1}
-		r.ready = append(r.ready, int32(len(r.lanes)-1-lane))
-	}
+	lanes := len(r.places.Lanes)
+	r.lanes, r.leads = make([]laneState, lanes), make([]float64, lanes*len(r.variants))
+	r.bufferBytes = min(max(s.WS.Memory()/4/int64(max(1, lanes)), smallestBuffer), largestBuffer)
+	r.times, r.origins = make([]float64, len(r.variants)), make([]origin, len(r.traced))
+	r.initNodes()
+	r.trails = trails{blocks: table.NewSpill[int64](s.WS), segments: segments.ShardMailer(s.Out, x.First)}
 	return r
 }
 
-func (r *runner) clockOf(lane int32) clock {
-	return clock{&r.lanes[lane].base, r.leads[int(lane)*len(r.variants):][:len(r.variants)]}
+// start makes the part's lanes, unless it has them.
+func (p *part) start() {
+	if p.programs != nil {
+		return
+	}
+	first, end := p.places.In(p.index)
+	for lane := first; lane < end; lane++ {
+		p.lanes[lane] = laneState{lane: int32(p.places.Lanes[lane]), allowed: runAhead, blockedOn: none, jump: none, feeds: analysis.NoNode}
+	}
+	var offset, size int64
+	programEnds.Each(p.shard.In, int64(p.index), func(program *programEnd) {
+		if program.End > offset {
+			state := &p.lanes[p.places.Of[program.Lane]]
+			state.offset, state.end, offset = offset, program.End, program.End
+			size += min(state.end-state.offset, p.bufferBytes) + slack
+		}
+	})
+	buffers := make([]byte, size)
+	for lane := end - 1; lane >= first; lane-- {
+		if state := &p.lanes[lane]; state.end > 0 {
+			size := min(state.end-state.offset, p.bufferBytes)
+			state.buffer, buffers = buffers[:size:size+slack], buffers[size+slack:]
+			p.ready = append(p.ready, lane)
+		}
+	}
+	p.programs = table.ReadBytes(p.shard.In, programs, int64(p.index))
+	p.ends = newEnds(len(p.traced))
+}
+
+// Run implements exchange.Part.
+func (p *part) Run() bool {
+	p.start()
+	for p.fuel = stepsPerTurn; p.fuel > 0 && len(p.ready)+len(p.later) > 0; {
+		if len(p.ready) == 0 {
+			p.ready, p.later = p.later, p.ready
+		}
+		lane := p.ready[len(p.ready)-1]
+		p.ready = p.ready[:len(p.ready)-1]
+		p.run(lane)
+	}
+	if p.sendNews(); p.phase == reporting {
+		p.reportEnds()
+	}
+	return len(p.ready)+len(p.later) > 0
+}
+
+func (r *runner) leadsOf(lane int32) []float64 {
+	return r.leads[int(lane)*len(r.variants):][:len(r.variants)]
 }
 
 // run executes a lane's steps until it blocks, gets too far ahead, or ends.
-func (r *runner) run(lane int32) {
-	state, clock := &r.lanes[lane], r.clockOf(lane)
-	for {
-		if len(state.steps) == 0 {
-			if state.steps = state.source(); len(state.steps) == 0 {
-				return
-			}
+func (p *part) run(lane int32) {
+	state, leads := &p.lanes[lane], p.leadsOf(lane)
+	var s step
+	for ; p.fuel > 0; p.fuel-- {
+		if (len(state.steps) == 0 || int(state.steps[0]) > len(state.steps)) && !p.refill(state) {
+			return
 		}
-		for i := range state.steps {
-			s := &state.steps[i]
-			state.base.work += float64(s.Work)
-			state.base.communication += float64(s.Communication)
+		state.context.unpack(state.steps, trace.Lane(state.lane), &s)
+		if !state.begun {
+			state.base = state.base.plus(s.Work, s.Communication)
 			state.measured += s.Work + s.Communication
 			for pull := 0; pull < pullsPerStep && s.Pulls[pull] != 0; pull++ {
-				r.pull(s.Code.scenario(pull), s.Pulls[pull], clock.leads)
-			}
-			if !r.execute(lane, s, clock) {
-				// The step is tried again, without the time that it has already taken.
-				s.Work, s.Communication, s.Pulls[0], state.steps = 0, 0, 0, state.steps[i:]
-				return
+				p.pull(s.Code.scenario(pull), s.Pulls[pull], leads)
 			}
 		}
-		state.steps = nil
+		if state.begun = !p.execute(lane, &s, leads); state.begun {
+			return
+		}
+		state.steps, state.context = state.steps[state.steps[0]:], stepContext{s.Time, s.Number}
 	}
+	p.ready = append(p.ready, lane)
+}
+
+// refill reports whether the program goes on.
+func (p *part) refill(state *laneState) bool {
+	kept := copy(state.buffer, state.steps)
+	more := min(int64(len(state.buffer)-kept), state.end-state.offset)
+	state.steps = state.buffer[:int64(kept)+more]
+	p.programs.Fill(state.steps[kept:], state.offset)
+	state.offset += more
+	return more > 0
 }
 
 func (r *runner) pull(scenario int, by trace.Ticks, leads []float64) {
@@ -150,64 +236,35 @@ func (r *runner) pull(scenario int, by trace.Ticks, leads []float64) {
 }
 
 // execute reports whether the step is done.
-func (r *runner) execute(lane int32, s *step, clock clock) bool {
-	switch s.Code.opcode() {
-	case publish:
-		return r.publish(lane, s, clock)
-	case depend, peek:
-		return r.depend(lane, s, clock)
-	case delay:
-		clock.work += float64(s.Offset)
-	case feed:
-		r.lanes[lane].feeds = s.node()
-	case discard:
-		r.read(r.nodes.find(s.node()), s.Code.count())
-	case finish:
-		r.finish(lane, s, clock)
+func (p *part) execute(lane int32, s *step, leads []float64) bool {
+	if p.all.inUse() >= p.evictAt {
+		p.evict()
 	}
-	return true
-}
-
-func (s *step) node() analysis.RecordKey { return analysis.KeyOf(s.Lane, s.Number) }
-
-func (r *runner) finish(lane int32, s *step, clock clock) {
-	endIn := func(l int) float64 { return clock.leads[l] + clock.plus(s.Offset, 0).in(r.keep[l]) }
-	for i, t := range r.trail.variants {
-		if end := endIn(t.variant); end > r.finishes[t.variant] || end == r.finishes[t.variant] && trace.Lane(lane) < t.end.lane {
-			r.trail.variants[i].end = r.trail.here(lane, s.Time)
-		}
-	}
-	for l := range r.finishes {
-		r.finishes[l] = max(r.finishes[l], endIn(l))
-	}
-}
-
-// breakCycle lets one blocked lane go on, and reports whether there was any. Ranks can block each
-// other only if their dependencies all fall on one tick, so the earliest keeps its measured wait.
-func (r *runner) breakCycle() bool {
-	for _, lane := range r.newlyBlocked {
-		if state := &r.lanes[lane]; state.blockedOn != none {
-			r.stalled.Push(int64(state.steps[0].Time-state.steps[0].Flight), int64(lane), lane)
-		}
-		r.lanes[lane].listed = false
-	}
-	r.newlyBlocked = r.newlyBlocked[:0]
-	for len(r.stalled) > 0 {
-		entry := r.stalled.Pop()
-		state := &r.lanes[entry.Value]
-		if state.blockedOn == none || int64(state.steps[0].Time-state.steps[0].Flight) != entry.Key {
-			continue
-		}
-		s := &state.steps[0]
-		r.unlink(entry.Value)
-		s.Work = max(0, s.Time-state.measured)
-		if s.Code.opcode() == peek {
-			s.Code, s.Offset = delay, 0
-		} else {
-			s.Code = discard.with(s.Code.count())
-		}
-		r.ready = append(r.ready, entry.Value)
+	if s.Code&asks != 0 {
+		p.ask(s)
 		return true
 	}
-	return false
+	switch state := &p.lanes[lane]; s.Code.opcode() {
+	case publish:
+		return p.publish(lane, s, leads)
+	case depend, peek:
+		return p.depend(lane, s, leads)
+	case delay:
+		state.base.work += float64(s.Offset)
+	case feed:
+		state.feeds = s.node()
+	case discard:
+		if s.Code&remote == 0 {
+			p.read(p.find(s.node()), 1, s.Code.count())
+		}
+	case finish:
+		readClock(p.times, leads, p.keep, state.base.plus(s.Offset, 0))
+		for i, t := range p.traced {
+			p.ends[i].raise(end{p.times[t.variant], state.here(s.Time)})
+		}
+		for l, time := range p.times {
+			p.finishes[l] = max(p.finishes[l], time)
+		}
+	}
+	return true
 }

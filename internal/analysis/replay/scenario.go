@@ -2,8 +2,9 @@
 //
 // Compile turns each lane into a short program: work for so long, contribute to a node, depend on one.
 // Dependencies with slack are in it too, as a change may use the slack up. Run executes all the programs
-// with one clock for each lane and variant, a variant being a scenario at some strength. Retrace finds
-// what a variant's critical path runs through. docs/whatif.md gives the model.
+// with one clock for each lane and variant, a variant being a scenario at some strength. It is an exchange, in
+// which a node lives in the shard of the lane that names it. Retrace finds what a variant's critical path runs
+// through. docs/whatif.md gives the model.
 package replay
 
 import (
@@ -30,6 +31,9 @@ type Experiment struct {
 	// bandwidth unless it is 0. Both hold in all scenarios.
 	Latency      trace.Ticks
 	TicksPerByte float64
+	// Events and Length are the run's. They affect only the replay's speed.
+	Events int64
+	Length trace.Ticks
 }
 
 // Scenario is a set of changes that hold together. Scalings that overlap multiply, and a Balance
@@ -126,9 +130,10 @@ type PathShare struct {
 }
 
 const (
-	ownRounds table.Topic[ownRound] = "rounds"   // by rank
-	programs  table.Topic[step]     = "programs" // central, by lane
-	segments  table.Topic[segment]  = "predicted segments"
+	ownRounds   table.Topic[ownRound]   = "rounds"           // by rank
+	programs    table.Bytes             = "programs"         // by shard
+	programEnds table.Topic[programEnd] = "ends of programs" // by shard
+	segments    table.Topic[segment]    = "predicted segments"
 )
 
 // The topics that each stage reads and writes.
@@ -137,7 +142,7 @@ var (
 	SurveyReads   = analysis.DependencyReads.With(lanesReads...)
 	SurveyWrites  = table.Topics{ownRounds}
 	CompileReads  = SurveyReads.With(ownRounds)
-	CompileWrites = table.Topics{programs}
+	CompileWrites = table.Topics{programs, programEnds}
 	RunReads      = CompileWrites
 	RunWrites     = table.Topics{segments}
 	RetraceReads  = lanesReads.With(ownRounds, segments)
@@ -148,56 +153,6 @@ type ownRound struct {
 	Number int64
 	Round
 }
-
-// step is an instruction of a lane's program. First the clock advances by Work and Communication.
-type step struct {
-	Code                code
-	Work, Communication trace.Ticks
-	// Pulls are added as well, times their strength, each to the variants of a scenario that Code names.
-	Pulls [pullsPerStep]trace.Ticks
-	// Time is when this happened in the measured run.
-	Time trace.Ticks
-	// Lane and Number name a node, which contributors publish and readers depend on.
-	Lane   trace.Lane
-	Number int64
-	// Flight is time that an ideal network saves, and Offset any other that is added.
-	Flight, Offset trace.Ticks
-	// Cuts has a bit for each scenario that ignores a dependency, and above those one for each that ignores its Flight.
-	Cuts int64
-}
-
-// code is an opcode, with the scenario of each pull and then a count above it.
-type code int64
-
-const (
-	// publish contributes the clock plus Offset to a node that needs count contributions.
-	publish code = iota
-	// feed makes the node published next contribute to this one, once it is complete.
-	feed
-	// depend waits for a node that has count readers, and for Flight and Offset after it.
-	depend
-	// peek waits for so many of a node's contributions, and does not count as a reader.
-	peek
-	// discard is a reader that does not wait, as the node was complete only after the call had returned.
-	discard
-	// pass does nothing more.
-	pass
-	// delay adds Offset to all variants.
-	delay
-	// finish ends the rank's run at the clock plus Offset.
-	finish
-
-	opcodeBits, scenarioBits = 3, 5
-	pullsPerStep             = 2
-	countShift               = opcodeBits + pullsPerStep*scenarioBits
-)
-
-func (c code) opcode() code { return c & (1<<opcodeBits - 1) }
-func (c code) count() int64 { return int64(c >> countShift) }
-func (c code) scenario(pull int) int {
-	return int(c>>(opcodeBits+pull*scenarioBits)) & (MaxScenarios - 1)
-}
-func (c code) with(count int64) code { return c | code(count)<<countShift }
 
 // segment is a measured span that lies on a traced scenario's critical path.
 type segment struct {

@@ -14,7 +14,7 @@ import (
 
 // version is that of the task and outcome messages. It also changes with the tables between stages,
 // so that a worker of another release refuses a task. Adding a field does not change it.
-const version = 2
+const version = 3
 
 // Task is one piece of a stage's work.
 type Task struct {
@@ -26,6 +26,8 @@ type Task struct {
 	Index int    `json:"index"`
 	// Orders points at the task's parameters.
 	Orders scratch.Range `json:"orders"`
+	// Gang is set by RunTogether, and spelt like a job id.
+	Gang string `json:"gang,omitempty"`
 }
 
 // LogFields identifies a task in a log.
@@ -65,7 +67,7 @@ type taskMessage struct {
 
 // check makes sure that a task's names can stand in subjects.
 func (m taskMessage) check() error {
-	if job.CheckID(m.Stage) != nil || job.CheckID(m.Run) != nil {
+	if job.CheckID(m.Stage) != nil || job.CheckID(m.Run) != nil || m.Gang != "" && job.CheckID(m.Gang) != nil {
 		return fmt.Errorf("a task cannot have the stage %q and the run %q", m.Stage, m.Run)
 	}
 	return job.CheckID(m.Job)

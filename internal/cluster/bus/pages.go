@@ -11,8 +11,14 @@ import (
 	"longpole/internal/job"
 )
 
-// pageBytesKey finds, in a handler's context, the count of the bytes that its task has put in pages.
+// pageBytesKey finds, in a handler's context, the count of the bytes that its task has sent in pages and packets.
 type pageBytesKey struct{}
+
+func countBytes(ctx context.Context, bytes int) {
+	if count, ok := ctx.Value(pageBytesKey{}).(*atomic.Int64); ok {
+		count.Add(int64(bytes))
+	}
+}
 
 // PutPage stores a page until its job is forgotten, and returns the number to
 // ask for it by. The page must fit in one NATS message; 256 KiB is safe. With a
@@ -25,9 +31,7 @@ func (b *Bus) PutPage(ctx context.Context, id string, data []byte) (uint64, erro
 	if err != nil {
 		return 0, fmt.Errorf("sending a page of %d bytes: %w", len(data), err)
 	}
-	if count, ok := ctx.Value(pageBytesKey{}).(*atomic.Int64); ok {
-		count.Add(int64(len(data)))
-	}
+	countBytes(ctx, len(data))
 	return seq, nil
 }
 

@@ -1,0 +1,69 @@
+package pipeline
+
+import (
+	"runtime"
+	"slices"
+	"time"
+
+	"longpole/internal/analysis"
+	"longpole/internal/analysis/exchange"
+	"longpole/internal/cluster/machine"
+	"longpole/internal/table"
+)
+
+// This file has what is particular to the stages whose tasks run Together.
+
+const (
+	// With fewer lanes, a step of all of them takes less time than the round trips between tasks.
+	fewestLanesToShare, fewestLanesPerTask = 1024, 64
+	// exchangePerEvent is roughly what a replay takes, and LaneBytes what it holds for each lane whatever the budget.
+	exchangePerEvent = 80 * time.Nanosecond
+	LaneBytes        = 700
+)
+
+// Terms says how much a stage stands to gain from more tasks.
+type Terms struct {
+	// Work is a guess at how long one task would take, and FitsOne is set if one has the memory.
+	Work    time.Duration
+	FitsOne bool
+}
+
+// mostTogether is how many tasks are worth asking for.
+func (j *Job) mostTogether() int {
+	if lanes := j.Layout.Lanes.Count(); lanes >= fewestLanesToShare {
+		return min(j.Shards, lanes/fewestLanesPerTask)
+	}
+	return 1
+}
+
+func (j *Job) terms() Terms {
+	return Terms{Work: time.Duration(j.Events) * exchangePerEvent, FitsOne: int64(j.Layout.Lanes.Count())*LaneBytes <= j.Memory}
+}
+
+// exchangeCost is what a task has measured of its exchange.
+type exchangeCost struct {
+	exchange.Chain
+	// Inside is the task's own CPU time in the exchange, for which the chain stands.
+	Inside time.Duration
+}
+
+// longest is a task's CPU time if each shard had had a core in its exchange.
+func (c exchangeCost) longest(cpu time.Duration) time.Duration { return max(0, cpu-c.Inside) + c.CPU }
+
+// ownParts picks the input of the shards that fall to a task, which is known only once it runs.
+func ownParts(link exchange.Link, byShard [][]table.Part) []table.Part {
+	first, end := exchange.Share(link, len(byShard))
+	return slices.Concat(byShard[first:end]...)
+}
+
+// exchanging fits an analysis to a stage whose tasks run together.
+func exchanging[P, S any](run func(*analysis.Shard, *exchange.Exchange, P) S) func(*task, P) S {
+	return func(t *task, parameters P) S {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		x := exchange.New(t.WS, t.link, t.Count, machine.ThreadCPU)
+		summary := run(t.Shard, x, parameters)
+		t.exchanged = exchangeCost{x.Chain, x.CPU}
+		return summary
+	}
+}
