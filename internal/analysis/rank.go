@@ -25,6 +25,8 @@ type RankInfo struct {
 	Spent   Spent
 	// Stuck is the length of the communication call with which the records end, or else 0.
 	Stuck trace.Ticks
+	// Unreturned is the communication call that had not returned when whole records ended, or nil.
+	Unreturned *UnreturnedCall
 	// Linked is set if a dependency may touch another lane than the main one.
 	Linked bool
 	Teams  TeamInfo
@@ -32,6 +34,12 @@ type RankInfo struct {
 	// Counted follows Counters. PeakMemory is in bytes, or 0 if no counter gives it.
 	Counted    [len(Counters)]Counted
 	PeakMemory int64
+}
+
+// UnreturnedCall has the shard's number for its call path until the shards' trees are merged, and then the job's.
+type UnreturnedCall struct {
+	Enter trace.Ticks
+	Path  PathID
 }
 
 // Present reports whether any thread of the rank has records. A rank without any is unknown, not idle.

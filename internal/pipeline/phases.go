@@ -54,6 +54,11 @@ func (j *Job) ReadTrace(ctx context.Context) error {
 	if j.Tree, j.paths = scan.MergeTrees(trees); len(j.Tree) > analysis.MaxPaths {
 		return scan.TooManyPaths(j.Defs)
 	}
+	for rank := range j.RankInfos {
+		if call := j.RankInfos[rank].Unreturned; call != nil {
+			call.Path = j.paths[j.ShardOf[rank]][call.Path]
+		}
+	}
 	return j.Publish()
 }
 

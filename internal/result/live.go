@@ -30,6 +30,8 @@ type Stretch struct {
 	Runtime float64 `json:"runtime"`
 	// Totals has the time, the critical path, each kind of wait and three efficiencies, by name.
 	Totals map[string]float64 `json:"totals"`
+	// StillWaiting is the time in calls that still wait for other ranks at the end. Totals has a wait only once it is over.
+	StillWaiting float64 `json:"still_waiting,omitempty"`
 }
 
 // Stall describes ranks that have made no progress for a while.

@@ -35,6 +35,15 @@ type Layout struct {
 	// ShardOf and LastOf are indexed by rank. The time of a rank's last record tells this run's trace from a later one in its place.
 	ShardOf []int32
 	LastOf  []trace.Ticks
+	// Stuck is ordered by rank. If it has any, the bins reach a little beyond Last, so that even the latest can be seen.
+	Stuck []Stuck
+}
+
+// Stuck is a rank's communication call that had not returned when the trace ended.
+type Stuck struct {
+	Rank  trace.Rank
+	Since trace.Ticks
+	Path  int
 }
 
 // Pixel is one bin of one row. It shows the rank that waited least then, the lowest if

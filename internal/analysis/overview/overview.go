@@ -40,12 +40,36 @@ func Plan(infos []analysis.RankInfo, shardOf []int32) *result.Layout {
 		layout.Began, layout.Ended = min(layout.Began, f.Start), max(layout.Ended, f.End)
 	}
 	span := max(1, layout.Last-layout.From)
+	if layout.Stuck = stuckCalls(infos); len(layout.Stuck) > 0 {
+		span += max(1, span/stuckMargin)
+	}
 	layout.Width = (span + result.MaxBins - 1) / result.MaxBins
 	layout.Bins = int((span + layout.Width - 1) / layout.Width)
 	for layout.Group*result.MaxRows < len(infos) {
 		layout.Group *= 2
 	}
 	return layout
+}
+
+// stuckMargin is how many times as long the trace is as the time beyond it in which stuck calls are drawn.
+const stuckMargin = 25
+
+// stuckCalls counts a Finalize only if it waits for a rank that is known never to have come.
+func stuckCalls(infos []analysis.RankInfo) (calls []result.Stuck) {
+	absentUntil := -trace.MaxTicks
+	for i := range infos {
+		if f := &infos[i]; f.Unreturned != nil && !f.Finalizes {
+			absentUntil = trace.MaxTicks
+		} else if f.Initialises && !f.Finalizes {
+			absentUntil = max(absentUntil, f.Last)
+		}
+	}
+	for rank := range infos {
+		if call := infos[rank].Unreturned; call != nil && call.Enter < absentUntil {
+			calls = append(calls, result.Stuck{Rank: trace.Rank(rank), Since: call.Enter, Path: int(call.Path)})
+		}
+	}
+	return calls
 }
 
 type painter struct {

@@ -65,7 +65,7 @@ func (l *Lane) openCall(at trace.Ticks, traits trace.Traits) {
 
 func (l *Lane) closeCall(at trace.Ticks) {
 	call := &l.calls[len(l.calls)-1]
-	l.lastEnter, l.lastLeave = call.enter, at
+	l.lastEnter, l.lastLeave, l.lastPath = call.enter, at, call.path
 	implied := false
 	switch call.role {
 	case trace.Probes:

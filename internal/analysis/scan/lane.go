@@ -52,8 +52,11 @@ type laneState struct {
 	// activeBefore and spentBefore are the time elapsed when the run began, and spent that of the run once it has ended.
 	activeBefore       trace.Ticks
 	spentBefore, spent analysis.Spent
-	// lastEnter and lastLeave are those of the communication call that returned last.
+	// lastEnter, lastLeave and lastPath are those of the communication call that returned last.
 	lastEnter, lastLeave trace.Ticks
+	lastPath             analysis.LocalPath
+	// damaged is set if the lane's records break off before the recorder's did.
+	damaged bool
 	// ended is set once the lane has passed its bounds.
 	bounds bounds
 	ended  bool
@@ -136,6 +139,7 @@ func (l *Lane) consume(events []trace.Event) {
 // finish closes what is still open at the last record.
 func (l *Lane) finish() {
 	last := l.own.Last
+	l.own.Unreturned = l.unreturned()
 	l.CloseTo(0, last)
 	l.change(last, 0)
 	if l.bounds.starts && !l.own.Finalizes {
@@ -145,6 +149,18 @@ func (l *Lane) finish() {
 			l.own.Stuck = l.scope.Overlap(l.lastEnter, l.lastLeave)
 		}
 	}
+}
+
+// unreturned finds the call that the records end in. A recorder either leaves it open, or closes it together with all its callers.
+func (l *Lane) unreturned() *analysis.UnreturnedCall {
+	switch path := l.Paths.ID(l.lastPath); {
+	case l.damaged || !l.own.Initialises:
+	case len(l.calls) > 0:
+		return &analysis.UnreturnedCall{Enter: l.calls[0].enter, Path: l.Paths.ID(l.calls[0].path)}
+	case l.lastLeave == l.own.Last && l.stack.Depth() == 0 && l.Paths.tree[path].Parent > 0:
+		return &analysis.UnreturnedCall{Enter: l.lastEnter, Path: path}
+	}
+	return nil
 }
 
 // First is the time of the lane's first record.

@@ -212,7 +212,7 @@ func (sc *scanner) scanStream(stream int) error {
 	}
 	tally := sc.Reader.Tally()
 	sc.Summary.Events += tally.Records
-	if tally.Damage != nil {
+	if sc.damaged = tally.Damage != nil; sc.damaged {
 		sc.Summary.Damage = append(sc.Summary.Damage, *tally.Damage)
 	}
 	return nil

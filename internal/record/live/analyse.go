@@ -102,6 +102,8 @@ type totals struct {
 	// useful has an entry for each rank that has had records.
 	useful map[int]float64
 	work   profile.Work
+	// stillWaiting is as of the latest window.
+	stillWaiting float64
 }
 
 func (t *totals) add(p *profile.Profile) {
@@ -126,7 +128,7 @@ func (t *totals) stretch() result.Stretch {
 		useful := t.useful[id]
 		mean, greatest = mean+useful/float64(len(t.useful)), max(greatest, useful)
 	}
-	s := result.Stretch{Runtime: t.runtime, Totals: profile.Efficiencies(mean, greatest, t.runtime)}
+	s := result.Stretch{Runtime: t.runtime, Totals: profile.Efficiencies(mean, greatest, t.runtime), StillWaiting: t.stillWaiting}
 	t.work.AddTo(s.Totals)
 	for m := range metric.All {
 		if m.IsWait() && (t.sums[m] > 0 || m.IsIn(nil)) || m == metric.Time || m == metric.CriticalPath {

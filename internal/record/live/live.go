@@ -166,6 +166,8 @@ func (w *watcher) window(ctx context.Context, to trace.Ticks, last bool) (*resul
 		return nil, err
 	}
 	excerpt.forget()
+	w.totals.stillWaiting, update.Window.StillWaiting = w.stillWaiting(states, to)
+	update.SoFar.StillWaiting = w.totals.stillWaiting
 	update.UserMetrics = w.metrics.advance(w.ranks, to-w.pairing.patience, last, update.SoFar)
 	update.Last, update.Warnings = last, slices.Concat(update.Warnings, w.unrecorded(), w.metrics.warnings())
 	if update.Stall = w.stall(states, to); last {

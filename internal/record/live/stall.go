@@ -14,18 +14,45 @@ import (
 // listedGroups bounds a report on a stall of many ranks.
 const listedGroups = 12
 
-// stall finds the calls that have lasted too long at a time, or returns nil.
-func (w *watcher) stall(states []journal.Rank, now trace.Ticks) *result.Stall {
-	var long []longCall
+// longCalls finds the calls that have lasted so long at a time.
+func (w *watcher) longCalls(states []journal.Rank, now, least trace.Ticks) (long []longCall) {
 	for id, state := range states {
 		for i := range state.Calls {
 			c := &state.Calls[i]
 			if c.Open && state.Ending != journal.Finished && state.Ending != journal.Capped &&
-				now-c.Entered >= w.ticks(stalledAfter) && !w.source.Region(c.Region).Traits.Has(trace.Init) {
+				now-c.Entered >= least && !w.source.Region(c.Region).Traits.Has(trace.Init) {
 				long = append(long, longCall{c, w.ranks[id]})
 			}
 		}
 	}
+	return long
+}
+
+// stillWaiting sums the time of the calls that wait for another rank at a window's end: all of it, and its part in the window.
+func (w *watcher) stillWaiting(states []journal.Rank, now trace.Ticks) (all, inWindow float64) {
+	open := w.longCalls(states, now, 1)
+	if len(open) == 0 {
+		return 0, 0
+	}
+	a, awaits := newAwaited(w, states, open), map[string]bool{}
+	for _, c := range open {
+		reasons := a.reasons(c)
+		key := fmt.Sprint(reasons)
+		if _, known := awaits[key]; !known {
+			ranks, _ := a.ranks(c.rank, reasons)
+			awaits[key] = len(ranks) > 0
+		}
+		if until := min(now, states[c.rank.id].Complete); awaits[key] {
+			all += w.defs.Seconds(max(0, until-c.Entered))
+			inWindow += w.defs.Seconds(max(0, until-max(c.Entered, w.from)))
+		}
+	}
+	return all, inWindow
+}
+
+// stall finds the calls that have lasted too long at a time, or returns nil.
+func (w *watcher) stall(states []journal.Rank, now trace.Ticks) *result.Stall {
+	long := w.longCalls(states, now, w.ticks(stalledAfter))
 	if len(long) == 0 {
 		return nil
 	}

@@ -75,6 +75,32 @@ func (s *stuck) Ranks() []journal.Rank {
 	return ranks
 }
 
+func TestWaitingDoesNotFallInADeadlock(t *testing.T) {
+	barrier := in("MPI_Barrier", all(trace.Barrier))
+	for want, run := range map[float64]*stuck{
+		1:   newStuck(nil, in("MPI_Ssend", to(1)), in("MPI_Ssend", to(0))),
+		0.5: newStuck(nil, barrier, in("compute")),
+		0:   newStuck(nil, barrier, barrier),
+	} {
+		// The run starts when a first call has returned.
+		for rank, threads := range run.Events {
+			start := []trace.Event{{Kind: trace.Enter, Region: barrier.Region}, {Kind: trace.Leave, Region: barrier.Region}}
+			run.Events[rank][0] = append(start, threads[0]...)
+		}
+		run.Replay = livetest.New(run.Whole)
+		windows := 0
+		if err := live.Watch(t.Context(), run, live.Options{Window: time.Second}, func(u *result.Update) error {
+			if soFar, window := report.WaitingShare(u.SoFar), report.WaitingShare(u.Window); u.To < 5 && (soFar != want || window != want) {
+				t.Errorf("at %v s the waiting is %v so far and %v in the window, want %v", u.To, soFar, window, want)
+			}
+			windows++
+			return nil
+		}); err != nil || windows < 4 {
+			t.Errorf("there are %d windows, and the error %v", windows, err)
+		}
+	}
+}
+
 func TestStalls(t *testing.T) {
 	barrier, working := in("MPI_Barrier", all(trace.Barrier)), in("compute")
 	for name, c := range map[string]struct {

@@ -54,11 +54,13 @@ func LiveScreen(u *result.Update, style text.Style) string {
 
 // WaitingShare is a stretch's waiting as a share of all ranks' time. A window's passes 1 if long waits end in it.
 func WaitingShare(s result.Stretch) float64 {
-	return share(metric.Waiting(s.Totals), s.Totals[metric.Time.Name()])
+	return share(liveWaiting(s), s.Totals[metric.Time.Name()])
 }
 
+func liveWaiting(s result.Stretch) float64 { return metric.Waiting(s.Totals) + s.StillWaiting }
+
 func stretch(s result.Stretch) string {
-	return fmt.Sprintf("efficiency %s, waiting %s", text.Percent(metric.Headline(s.Totals)), text.Seconds(metric.Waiting(s.Totals)))
+	return fmt.Sprintf("efficiency %s, waiting %s", text.Percent(metric.Headline(s.Totals)), text.Seconds(liveWaiting(s)))
 }
 
 // LiveLine renders a window as one line of a log, or nothing for one without run time.

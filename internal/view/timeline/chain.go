@@ -31,7 +31,7 @@ func (j *Job) WaitAt(rank trace.Rank, from, to trace.Ticks) (*result.Wait, error
 	return j.WaitOn(rank, MainAndQueues, from, to)
 }
 
-// WaitOn is WaitAt for one thread, or for MainAndQueues.
+// WaitOn is WaitAt for one thread, or for MainAndQueues. The wait's metric may be Stuck.
 func (j *Job) WaitOn(rank trace.Rank, thread int64, from, to trace.Ticks) (*result.Wait, error) {
 	if !j.hasRank(rank) {
 		return nil, nil
@@ -39,7 +39,7 @@ func (j *Job) WaitOn(rank trace.Rank, thread int64, from, to trace.Ticks) (*resu
 	var found *result.Wait
 	var most trace.Ticks
 	to = max(to, from+1)
-	err := j.eachWait(Window{from, to, []trace.Rank{rank}}, thread, func(_ int, w *result.Wait) {
+	err := j.eachShownWait(Window{from, to, []trace.Rank{rank}}, thread, func(_ int, w *result.Wait) {
 		if part := min(w.Stop(), to) - max(w.Start, from); part > most {
 			found, most = new(*w), part
 		}
@@ -52,7 +52,9 @@ func (j *Job) WaitOn(rank trace.Rank, thread int64, from, to trace.Ticks) (*resu
 func (j *Job) Follow(ctx context.Context, wait result.Wait) (*Chain, error) {
 	chain := &Chain{}
 	for ctx.Err() == nil {
-		chain.Waits = append(chain.Waits, wait)
+		if chain.Waits = append(chain.Waits, wait); wait.Metric == Stuck {
+			return chain, nil
+		}
 		own, err := j.waitsUntil(wait.Rank, wait.Thread, wait.Start)
 		if err != nil {
 			return nil, err
@@ -168,6 +170,9 @@ type Work struct {
 // It is also nil if the cause is a worker whose work explains less than half of the wait, as when it was forked late.
 func (j *Job) Origin(ctx context.Context, source Source, chain *Chain) (*Work, error) {
 	last := chain.Waits[len(chain.Waits)-1]
+	if last.Metric == Stuck {
+		return nil, nil
+	}
 	if j.Queues != nil && j.side(last.Cause, last.CauseThread) == MainAndQueues && last.Rank != last.Cause {
 		return j.originOnQueues(ctx, source, chain)
 	}
@@ -193,7 +198,7 @@ func (j *Job) Origin(ctx context.Context, source Source, chain *Chain) (*Work, e
 		}
 	}
 	var origin *Work
-	var most, explained trace.Ticks
+	var most, explained, forThreads trace.Ticks
 	shared := j.sharedRegion(&last)
 	for path, communicates := range j.Tree.InCommunication() {
 		excess := cause[path] - waiter[path]
@@ -201,15 +206,53 @@ func (j *Job) Origin(ctx context.Context, source Source, chain *Chain) (*Work, e
 			continue
 		}
 		explained += excess
-		if construct := j.Tree[path].Construct; communicates || construct.IsBarrier() || construct == trace.LockCall || construct.IsPOSIX() {
+		if j.awaitsThreads(path) {
+			forThreads += excess
+		}
+		if communicates || j.awaitsThreads(path) {
 			excess /= 4
 		}
 		if excess > most {
 			origin, most = &Work{path, cause[path], waiter[path], last.CauseThread}, excess
 		}
 	}
+	if last.Rank != last.Cause && 2*forThreads >= last.Length {
+		if work, err := j.originOnWorkers(ctx, source, chain); err != nil || work != nil && work.Cause-work.Waiter > most {
+			return work, err
+		}
+	}
 	if last.CauseThread > 0 && 2*explained < last.Length {
 		return nil, nil
+	}
+	return origin, nil
+}
+
+func (j *Job) awaitsThreads(path int) bool {
+	construct := j.Tree[path].Construct
+	return construct.IsBarrier() || construct == trace.LockCall || construct == trace.TaskWait || construct.IsPOSIX()
+}
+
+// comparedThreads is how many of a rank's threads are searched for an origin.
+const comparedThreads = 64
+
+// originOnWorkers is for a cause that was idle for its own threads, as in a join. It compares each of those with the waiter's of the same number.
+func (j *Job) originOnWorkers(ctx context.Context, source Source, chain *Chain) (origin *Work, err error) {
+	last, communicates := chain.Waits[len(chain.Waits)-1], j.Tree.InCommunication()
+	for thread := range int64(min(j.threads[last.Cause], comparedThreads)) {
+		cause, err := j.profile(ctx, source, Lane{last.Cause, thread}, chain.Since, last.Stop())
+		waiter := make([]trace.Ticks, len(j.Tree))
+		if err == nil && thread < int64(j.threads[last.Rank]) {
+			waiter, err = j.profile(ctx, source, Lane{last.Rank, thread}, chain.Since, last.Start)
+		}
+		if err != nil {
+			return nil, err
+		}
+		for path := range cause {
+			if w := (Work{path, cause[path], waiter[path], thread}); w.Cause > w.Waiter && !communicates[path] && !j.awaitsThreads(path) &&
+				(origin == nil || w.Cause-w.Waiter > origin.Cause-origin.Waiter) {
+				origin = &w
+			}
+		}
 	}
 	return origin, nil
 }
@@ -235,7 +278,7 @@ func (j *Job) originOnQueues(ctx context.Context, source Source, chain *Chain) (
 		if rank == last.Cause {
 			until = last.Stop()
 		}
-		for _, lane := range append(j.queuesOf([]trace.Rank{rank}), Lane{Rank: rank}) {
+		for _, lane := range append(j.queuesOf(rank), Lane{Rank: rank}) {
 			times, err := j.profile(ctx, source, lane, chain.Since, until)
 			if err != nil {
 				return nil, err
@@ -270,78 +313,4 @@ func (j *Job) originOnQueues(ctx context.Context, source Source, chain *Chain) (
 		return &onHost, nil
 	}
 	return nil, nil
-}
-
-// Path finds a call path by its names, and among call sites by its source.
-func (j *Job) Path(place result.Place) (path int, found bool) {
-	for _, name := range place.CallPath {
-		path = cmp.Or(j.children[child{path, trace.RegionKey{Name: name, File: place.Source}}], j.children[child{path, trace.RegionKey{Name: name}}])
-		if found = path > 0; !found {
-			break
-		}
-	}
-	return path, found
-}
-
-// relevance is how many times its length a wait counts when it is seen to concern a finding's call path.
-const relevance = 4
-
-// Moment finds the wait that shows a finding best, or nil: the longest that its ranks caused,
-// where one that concerns its call path counts for more. It is on a first thread or a queue, so a frame shows it.
-func (j *Job) Moment(ctx context.Context, f *result.Finding) (*result.Wait, error) {
-	stored, err := j.overview()
-	if err != nil {
-		return nil, err
-	}
-	under := make([]bool, len(j.Tree))
-	if top, found := j.Path(f.Place); found {
-		for path := top; path < len(under); path++ {
-			under[path] = path == top || under[j.Tree[path].Parent]
-		}
-	}
-	from, to := j.Extent()
-	zones := slices.SortedStableFunc(slices.Values(j.waitZones), func(a, b result.Zone) int { return cmp.Compare(b.Longest, a.Longest) })
-	var best *result.Wait
-	var most trace.Ticks
-	for ; len(zones) > 0 && relevance*zones[0].Longest >= most && ctx.Err() == nil && err == nil; zones = zones[1:] {
-		err = j.eachWaitPage(zones[:1], func(waits []result.Wait) {
-			for i := range waits {
-				w := &waits[i]
-				score := min(w.Stop(), to) - max(w.Start, from)
-				if !j.isAmong(w.Rank, w.Thread, MainAndQueues) || score <= 0 || relevance*score < most {
-					continue
-				}
-				if _, caused := slices.BinarySearch(f.Ranks, int(w.Cause)); !caused && len(f.Ranks) > 0 && !under[w.Path] {
-					continue
-				}
-				if under[w.Path] || j.wasUnder(stored, w, under) {
-					score *= relevance
-				}
-				if score > most || score == most && cmp.Or(cmp.Compare(w.Start, best.Start), cmp.Compare(w.Rank, best.Rank)) < 0 {
-					best, most = new(*w), score
-				}
-			}
-		})
-	}
-	return best, cmp.Or(err, ctx.Err())
-}
-
-// wasUnder reports whether the overview shows a wait's cause in one of the marked call paths, halfway through the wait.
-func (j *Job) wasUnder(stored []pixel, w *result.Wait, under []bool) bool {
-	p := stored[int(w.Cause)/j.Layout.Group*j.Layout.Bins+j.Layout.Bin(w.Start+w.Length/2)]
-	return trace.Rank(p.rank) == w.Cause && w.CauseThread == 0 && under[p.path]
-}
-
-// Extent is the time that the job is about: its window, or else the run without its start-up and shut-down.
-func (j *Job) Extent() (from, to trace.Ticks) {
-	from, to = j.Layout.Began, j.Layout.Ended
-	if w := j.Summary.Window(); w != nil {
-		if from = max(from, j.Ticks(w.From)); w.To > 0 {
-			to = min(to, j.Ticks(w.To))
-		}
-	}
-	if from >= to {
-		return j.Layout.From, max(j.Layout.Last, j.Layout.From+1)
-	}
-	return from, to
 }

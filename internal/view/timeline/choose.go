@@ -16,7 +16,7 @@ func (j *Job) chooseRanks(f *Frame, onPath map[trace.Rank]trace.Ticks) ([]trace.
 	switch {
 	case f.Group == 1:
 		return chosen, nil
-	case f.Group < j.Layout.Group || j.Queues != nil:
+	case f.Group < j.Layout.Group || j.overviewMisleads(f):
 		err = j.chooseByWaits(f, chosen)
 	default:
 		err = j.chooseByOverview(f, chosen)
@@ -35,7 +35,11 @@ func (j *Job) chooseByWaits(f *Frame, chosen []trace.Rank) error {
 	w := Window{From: f.From, To: f.To}
 	var idle []trace.Ticks
 	for rank := f.First; j.hasRank(rank) && len(idle) < f.Rows*f.Group; rank++ {
-		w.Ranks, idle = append(w.Ranks, rank), append(idle, f.To-min(max(j.Layout.LastOf[rank], f.From), f.To))
+		ends := j.Layout.LastOf[rank]
+		if call := j.stuck(rank); call != nil {
+			ends = max(call.Start, f.From) + 1 // It is then shown in place of a rank that has ended.
+		}
+		w.Ranks, idle = append(w.Ranks, rank), append(idle, f.To-min(max(ends, f.From), f.To))
 	}
 	err := j.eachWait(w, MainAndQueues, func(i int, wait *result.Wait) { idle[i] += min(wait.Stop(), f.To) - max(wait.Start, f.From) })
 	for i, rank := range w.Ranks {

@@ -14,34 +14,71 @@ type Query struct {
 	Window
 	// Columns is the width of the picture, or 0 for none. It is at most the window's length in ticks.
 	Columns int
-	// MaxCalls and MaxMessages are how many are wanted at most. If there are more, none are given.
-	MaxCalls, MaxMessages int
-	// Profile asks for the time in each call path, over all the ranks.
+	// Lanes ascends, and asks for the pixels and the calls of these threads of the ranks, beside their first.
+	Lanes []Lane
+	// These are how many are wanted at most. If there are more, none are given. Launches are those of the ranks that have Lanes.
+	MaxCalls, MaxMessages, MaxLaunches int
+	// Around is nil to ask for only the messages among Ranks that have both ends, and one in the window.
+	Around *Around
+	// Transfers asks for those of the calls.
+	Transfers bool
+	// Profile asks for the time in each call path on one Thread, over all the ranks.
 	Profile bool
-	// Thread is the thread of each rank to look at. One other than 0 gives only a Profile.
-	Thread int64
-	// Queues asks for the pixels and the calls of each rank's queues too.
-	Queues bool
-	// Teams reads the records of teams, so a worker's call paths continue those of its forks. A Job sets it.
-	Teams bool
-	// Shifts corrects the clock of each of Ranks, or is nil. A Job sets it.
+	Thread  int64
+	// Longest asks for the longest stretch in each call path. Unless Within is empty, only that time counts. It is ordered by time.
+	Longest bool
+	Within  []result.Segment
+
+	// A Job sets the rest, so that the trace is read as it was for the analysis. Teams reads the records of threads,
+	// so a worker's call paths continue those of its forks, and Classic reads what trace.Classic leaves.
+	Teams, Classic bool
+	// WindowsAndFiles reads the records of those too, as one may be a rank's last.
+	WindowsAndFiles bool
+	// Shifts corrects the clock of each of Ranks, or is nil.
 	Shifts []trace.Shift
+	// Stuck ascends. The last calls of these ranks go on to StuckUntil.
+	Stuck      []trace.Rank
+	StuckUntil trace.Ticks
 }
 
-// Detail answers a Query. Its call paths are numbered by Tree, whose regions have only names.
+// Around asks for each message of the ranks from First to Last that is under way in the window, wherever its other end is.
+type Around struct {
+	First, Last trace.Rank
+	// Passing asks for those from a lower to a higher rank, or back, too. They are left out if they make too many.
+	Passing bool
+}
+
+// Detail answers a Query. Its call paths are numbered by Tree, whose regions have only names and kinds.
 type Detail struct {
 	Tree result.CallTree
-	// Pixels holds, row by row, the call path that fills most of each column, or NoPath. The rows of the Queues follow those of all ranks.
-	Pixels   []int32
-	Queues   []Lane
-	Calls    []Call
-	Messages []Message
-	// AllCalls and AllMessages say that the lists are given.
-	AllCalls, AllMessages bool
+	// Pixels holds, row by row, the call path that fills most of each column, or NoPath. The rows of the Lanes follow those of all ranks.
+	Pixels []int32
+	Lists
+	// Peers is for Around: the ranks that were not read and may have a message in the window, the likeliest first.
+	Peers []trace.Rank
 	// Profile is indexed by call path.
 	Profile []trace.Ticks
+	// Longest has one stretch for each call path and lane, which is no whole call.
+	Longest []Call
 	// Last has the time of each rank's last record.
 	Last []trace.Ticks
+}
+
+// Lists is what a window holds, one by one.
+type Lists struct {
+	Calls     []Call
+	Transfers []Transfer
+	Messages  []Message
+	Launches  []Launch
+	// These say that the lists are given.
+	AllCalls, AllMessages, AllLaunches bool
+}
+
+// Launch is a piece of a queue's work, from when a thread submitted it to when it began.
+type Launch struct {
+	Rank            trace.Rank
+	Thread, Queue   int64
+	Launched, Began trace.Ticks
 }
 
 // Lane is a thread of a rank.
@@ -53,7 +90,7 @@ type Lane struct {
 // NoPath stands for a time at which a rank was not recorded.
 const NoPath = -1
 
-// Call is one visit to a call path on a rank's first thread or on a queue. It is whole, even where it reaches beyond the window.
+// Call is one visit to a call path on a thread. It is whole, even where it reaches beyond the window.
 type Call struct {
 	Rank         trace.Rank
 	Enter, Leave trace.Ticks
@@ -74,6 +111,8 @@ type reading struct {
 	encoded []byte
 	changes []change
 	ends    []messageEnd
+	// peers has, for each rank that is not read, how near to the window an end names it.
+	peers map[trace.Rank]trace.Ticks
 }
 
 func readBlock[T any](r *reading, b *block, rows []T) []T {
@@ -86,55 +125,85 @@ func readBlock[T any](r *reading, b *block, rows []T) []T {
 	return rows
 }
 
+// laneReading is one thread in a query.
+type laneReading struct {
+	Lane
+	changes []block
+	// number takes a call path of the thread's rank to the answer's.
+	number func(path int64) int
+	tree   result.CallTree
+}
+
 func (r *reading) answer() *Detail {
-	d := &Detail{Tree: result.CallTree{{}}, AllCalls: r.MaxCalls > 0}
-	children, scale := map[child]int{}, newScale(r.From, r.To, r.Columns)
-	var ofQueues []int32
+	d := &Detail{Tree: result.CallTree{{}}, Lists: Lists{AllCalls: r.MaxCalls > 0, AllLaunches: r.MaxLaunches > 0}}
+	children, scale, lanes := map[child]int{}, newScale(r.From, r.To, r.Columns), r.Lanes
+	var ofLanes []int32
 	for row, t := range r.tracks {
-		paths := make([]int, len(t.tree))
-		for own := 1; own < len(t.tree); own++ {
-			key := child{paths[t.tree[own].Parent], t.tree[own].Key()}
-			if paths[own] = children[key]; paths[own] == 0 {
-				paths[own], children[key] = len(d.Tree), len(d.Tree)
-				d.Tree = append(d.Tree, result.CallPath{Parent: key.parent, Region: t.tree[own].Region})
-			}
+		rank, number, first := r.Ranks[row], d.numbering(t.tree, children), len(d.Calls)
+		lane := func(thread int64) *laneReading {
+			return &laneReading{Lane{rank, thread}, t.threads[thread], number, t.tree}
 		}
 		d.Last = append(d.Last, t.last)
-		shown := []*track{t}
-		if i := slices.IndexFunc(t.queues, func(queue *track) bool { return queue.thread == r.Thread }); i >= 0 {
-			shown[0] = t.queues[i]
-		} else if r.Queues {
-			shown = append(shown, t.queues...)
-		}
 		if r.Profile {
-			d.Profile = append(d.Profile, make([]trace.Ticks, len(d.Tree)-len(d.Profile))...)
-			r.eachSpan(shown[0], func(path int64, from, to trace.Ticks) { d.Profile[paths[path]] += to - from })
+			r.profile(d, lane(r.Thread))
 		}
-		for i, t := range shown {
-			pixels := &d.Pixels
-			if i > 0 {
-				pixels, d.Queues = &ofQueues, append(d.Queues, Lane{r.Ranks[row], t.thread})
-			}
-			if r.Columns > 0 {
-				*pixels = r.paint(*pixels, t, paths, scale, i > 0)
-			}
-			if d.AllCalls {
-				d.Calls, d.AllCalls = r.calls(d.Calls, r.Ranks[row], t, paths)
-			}
+		d.Pixels = r.readLane(d, d.Pixels, lane(0), scale)
+		if len(lanes) > 0 && lanes[0].Rank == rank && d.AllLaunches {
+			d.Launches, d.AllLaunches = r.launches(d.Launches, t)
+		}
+		for ; len(lanes) > 0 && lanes[0].Rank == rank; lanes = lanes[1:] {
+			ofLanes = r.readLane(d, ofLanes, lane(lanes[0].Thread), scale)
+		}
+		if r.Transfers && d.AllCalls {
+			d.Transfers = r.transfers(d.Transfers, t, d.Calls[first:], d.Tree)
 		}
 	}
-	d.Pixels = append(d.Pixels, ofQueues...)
+	if !d.AllCalls || len(d.Transfers) > transfersPerCall*r.MaxCalls {
+		d.Transfers = nil
+	}
+	d.Pixels = append(d.Pixels, ofLanes...)
 	if r.MaxMessages > 0 {
-		d.Messages, d.AllMessages = r.messages(r.MaxMessages)
+		r.findMessages(d)
 	}
 	return d
 }
 
-// eachSpan visits what a track holds in the window, cut off at its ends.
-func (r *reading) eachSpan(t *track, visit func(path int64, from, to trace.Ticks)) {
-	first, end := t.within(&r.Window)
+// numbering adds a rank's call paths to the tree when they are first used.
+func (d *Detail) numbering(tree result.CallTree, children map[child]int) func(int64) int {
+	paths := make([]int, len(tree))
+	var number func(int64) int
+	number = func(own int64) int {
+		if own > 0 && paths[own] == 0 {
+			key := child{number(int64(tree[own].Parent)), tree[own].Key()}
+			if paths[own] = children[key]; paths[own] == 0 {
+				paths[own], children[key] = len(d.Tree), len(d.Tree)
+				d.Tree = append(d.Tree, result.CallPath{Parent: key.parent, Region: tree[own].Region})
+			}
+		}
+		return paths[own]
+	}
+	return number
+}
+
+// readLane adds what is asked of every lane, and appends its pixels.
+func (r *reading) readLane(d *Detail, pixels []int32, l *laneReading, scale scale) []int32 {
+	if d.AllCalls {
+		d.Calls, d.AllCalls = r.calls(d.Calls, l)
+	}
+	if r.Longest {
+		d.Longest = r.longest(d.Longest, l)
+	}
+	if r.Columns == 0 {
+		return pixels
+	}
+	return r.paint(pixels, l, scale)
+}
+
+// eachSpan visits what a lane holds in the window, cut off at its ends.
+func (r *reading) eachSpan(l *laneReading, visit func(path int64, from, to trace.Ticks)) {
+	first, end := within(l.changes, &r.Window)
 	for b := first; b < end; b++ {
-		r.changes = readBlock(r, &t.changes[b], r.changes)
+		r.changes = readBlock(r, &l.changes[b], r.changes)
 		for i, next := range r.changes[1:] {
 			if from, to := max(r.changes[i].Time, r.From), min(next.Time, r.To); from < to {
 				visit(r.changes[i].Path, from, to)
@@ -143,20 +212,60 @@ func (r *reading) eachSpan(t *track, visit func(path int64, from, to trace.Ticks
 	}
 }
 
-// paint appends a row of pixels. A queue has NoPath where it is mostly idle.
-func (r *reading) paint(pixels []int32, t *track, paths []int, scale scale, isQueue bool) []int32 {
+func (r *reading) profile(d *Detail, l *laneReading) {
+	times := make([]trace.Ticks, len(l.tree))
+	r.eachSpan(l, func(path int64, from, to trace.Ticks) { times[path] += to - from })
+	for own, time := range times {
+		if time > 0 || own == 0 {
+			path := l.number(int64(own))
+			d.Profile = append(d.Profile, make([]trace.Ticks, len(d.Tree)-len(d.Profile))...)
+			d.Profile[path] += time
+		}
+	}
+}
+
+// longest appends a lane's longest stretch in each call path.
+func (r *reading) longest(all []Call, l *laneReading) []Call {
+	counted := []result.Segment{{From: r.From, To: r.To}}
+	if len(r.Within) > 0 {
+		counted = slices.DeleteFunc(slices.Clone(r.Within), func(s result.Segment) bool { return s.Rank != l.Rank || s.Thread != l.Thread })
+	}
+	if len(counted) == 0 {
+		return all
+	}
+	best := make([]trace.Span, len(l.tree))
+	r.eachSpan(l, func(path int64, from, to trace.Ticks) {
+		for len(counted) > 0 && counted[0].To <= from {
+			counted = counted[1:]
+		}
+		for i := 0; i < len(counted) && counted[i].From < to; i++ {
+			if part := (trace.Span{From: max(from, counted[i].From), To: min(to, counted[i].To)}); part.To-part.From > best[path].To-best[path].From {
+				best[path] = part
+			}
+		}
+	})
+	for path, part := range best {
+		if part.To > part.From && (path > 0 || l.Thread == 0) {
+			all = append(all, Call{l.Rank, part.From, part.To, l.number(int64(path)), l.Thread})
+		}
+	}
+	return all
+}
+
+// paint appends a row of pixels. Any thread but the first has NoPath where it is mostly idle.
+func (r *reading) paint(pixels []int32, l *laneReading, scale scale) []int32 {
 	pixels = append(pixels, slices.Repeat([]int32{NoPath}, r.Columns)...)
 	row := pixels[len(pixels)-r.Columns:]
 	// spent is each path's time in the column that it was last seen in.
 	spent := make([]struct {
 		column int
 		time   trace.Ticks
-	}, len(paths))
+	}, len(l.tree))
 	column, most := 0, trace.Ticks(0)
-	r.eachSpan(t, func(path int64, from, to trace.Ticks) {
-		shown := int32(paths[path])
-		if isQueue && path == 0 {
-			shown = NoPath
+	r.eachSpan(l, func(path int64, from, to trace.Ticks) {
+		shown := int32(NoPath)
+		if l.Thread == 0 || path > 0 {
+			shown = int32(l.number(path))
 		}
 		for s := &spent[path]; from < to; {
 			for from >= scale[column+1] {
@@ -175,26 +284,26 @@ func (r *reading) paint(pixels []int32, t *track, paths []int, scale scale, isQu
 	return pixels
 }
 
-// calls appends a rank's calls that overlap the window, callers first. It is false if that passes MaxCalls.
-func (r *reading) calls(calls []Call, rank trace.Rank, t *track, paths []int) ([]Call, bool) {
-	first, end := t.within(&r.Window)
+// calls appends a lane's calls that overlap the window, callers first. It is false if that passes MaxCalls.
+func (r *reading) calls(calls []Call, l *laneReading) ([]Call, bool) {
+	first, end := within(l.changes, &r.Window)
 	if first == end {
 		return calls, true
 	}
 	// own ends with the calls that are open, which stack indexes.
 	var own []Call
 	var stack []int
-	for open := t.changes[first].open; open != nil; open = open.caller {
-		stack, own = append(stack, len(own)), append(own, Call{rank, open.enter, open.leave, int(open.path), t.thread})
+	for open := l.changes[first].open; open != nil; open = open.caller {
+		stack, own = append(stack, len(own)), append(own, Call{l.Rank, open.enter, open.leave, int(open.path), l.Thread})
 	}
 	slices.Reverse(own)
 	for b := first; b < end; b++ {
-		r.changes = readBlock(r, &t.changes[b], r.changes)
-		for i, next := range r.changes[1:] {
-			switch before := r.changes[i].Path; {
-			case next.Path > before:
-				stack, own = append(stack, len(own)), append(own, Call{rank, next.Time, next.Time, int(next.Path), t.thread})
-			case next.Path < before:
+		r.changes = readBlock(r, &l.changes[b], r.changes)
+		for _, next := range r.changes[1:] {
+			switch next.Step {
+			case enters:
+				stack, own = append(stack, len(own)), append(own, Call{l.Rank, next.Time, next.Time, int(next.Path), l.Thread})
+			case leaves:
 				top := stack[len(stack)-1]
 				stack, own[top].Leave = stack[:len(stack)-1], next.Time
 				if top == len(own)-1 && !r.overlaps(own[top].Enter, next.Time) {
@@ -206,13 +315,14 @@ func (r *reading) calls(calls []Call, rank trace.Rank, t *track, paths []int) ([
 			return nil, false
 		}
 	}
-	if end < len(t.changes) {
-		for open := t.changes[end].open; open != nil; open = open.caller {
+	if end < len(l.changes) {
+		for open := l.changes[end].open; open != nil; open = open.caller {
 			own[stack[len(stack)-1]].Leave, stack = open.leave, stack[:len(stack)-1]
 		}
 	}
 	for _, call := range own {
-		if call.Path = paths[call.Path]; r.overlaps(call.Enter, call.Leave) {
+		if r.overlaps(call.Enter, call.Leave) {
+			call.Path = l.number(int64(call.Path))
 			calls = append(calls, call)
 		}
 	}
@@ -221,6 +331,28 @@ func (r *reading) calls(calls []Call, rank trace.Rank, t *track, paths []int) ([
 	}
 	return calls, true
 }
+
+// launches appends those of a rank that overlap the window. It is false if that passes MaxLaunches.
+func (r *reading) launches(launches []Launch, t *track) ([]Launch, bool) {
+	var rows []Launch
+	for i := range t.launches {
+		if !r.touches(&t.launches[i]) {
+			continue
+		}
+		rows = readBlock(r, &t.launches[i], rows)
+		for _, l := range rows {
+			if min(l.Launched, l.Began) < r.To && max(l.Launched, l.Began) >= r.From {
+				launches = append(launches, l)
+			}
+		}
+		if len(launches) > r.MaxLaunches {
+			return nil, false
+		}
+	}
+	return launches, true
+}
+
+func (w *Window) touches(b *block) bool { return b.from < w.To && b.to >= w.From }
 
 // scale holds the time at which each column starts, and then that at which the last one ends.
 type scale []trace.Ticks

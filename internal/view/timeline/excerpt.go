@@ -30,7 +30,11 @@ var ErrTooMuch = errors.New("the window holds too many calls or messages")
 
 // Excerpt reads a window of up to MaxRanks ranks, if it has at most limit calls and as many messages.
 func (j *Job) Excerpt(ctx context.Context, source Source, w Window, limit int) (*Excerpt, error) {
-	detail, err := j.read(ctx, source, Query{Window: w, MaxCalls: limit, MaxMessages: limit, Queues: true})
+	q := Query{Window: w, MaxCalls: limit, MaxMessages: limit}
+	for _, rank := range w.Ranks {
+		q.Lanes = append(q.Lanes, j.queuesOf(rank)...)
+	}
+	detail, err := j.read(ctx, source, q)
 	if err != nil {
 		return nil, err
 	}
@@ -66,8 +70,12 @@ func (j *Job) read(ctx context.Context, source Source, q Query) (*Detail, error)
 		if j.shifts != nil {
 			q.Shifts = append(q.Shifts, j.shifts[rank])
 		}
+		if j.stuck(rank) != nil {
+			q.Stuck, q.StuckUntil = append(q.Stuck, rank), j.End()
+		}
 	}
-	q.Teams = j.followsForks()
+	q.Teams, q.Classic = j.followsForks(), j.Summary.Request.Waits == job.ClassicWaits
+	q.WindowsAndFiles = !q.Classic && j.Summary.Fingerprint != "" // The first release did not read them.
 	d, err := source(ctx, q)
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
@@ -81,10 +89,50 @@ func (j *Job) read(ctx context.Context, source Source, q Query) (*Detail, error)
 	return d, nil
 }
 
-// followsForks reports whether the job read the records of teams. Its summary tells only of those that thread 0 leads.
+// cheapEvents is how many events are read about as quickly as an overview.
+const cheapEvents = 2_000_000
+
+// affordable is how many ranks can be read in passing: at most so many, and at least two.
+func (j *Job) affordable(most int) int {
+	return int(min(int64(most), max(2, cheapEvents*int64(j.Summary.Ranks)/max(1, j.Summary.Events))))
+}
+
+// shownPeers is the most ranks that are read only for the far ends of messages.
+const shownPeers = 128
+
+// readAround is read for consecutive ranks, with their messages to and from others. It asks again with those
+// others, the nearest in time first. In a small trace it takes all, for the messages that only pass over the ranks.
+func (j *Job) readAround(ctx context.Context, source Source, q Query) (*Detail, error) {
+	q.Around = &Around{First: q.Ranks[0], Last: q.Ranks[len(q.Ranks)-1]}
+	d, err := j.read(ctx, source, q)
+	if err != nil || !d.AllMessages {
+		return d, err
+	}
+	room := j.affordable(min(shownPeers, MaxRanks-len(q.Ranks)))
+	wider := Query{Window: q.Window, MaxMessages: q.MaxMessages, Around: new(*q.Around)}
+	if wider.Around.Passing = j.Summary.Ranks-len(q.Ranks) <= room; wider.Around.Passing {
+		wider.Ranks = make([]trace.Rank, j.Summary.Ranks)
+		for i := range wider.Ranks {
+			wider.Ranks[i] = trace.Rank(i)
+		}
+	} else {
+		wider.Ranks = slices.Concat(q.Ranks, d.Peers[:min(room, len(d.Peers))])
+		slices.Sort(wider.Ranks)
+	}
+	if len(wider.Ranks) == len(q.Ranks) {
+		return d, nil
+	}
+	more, err := j.read(ctx, source, wider)
+	if err == nil && more.AllMessages {
+		d.Messages = more.Messages
+	}
+	return d, err
+}
+
+// followsForks reports whether the job read the records of threads. Its summary tells only of the teams that thread 0 leads.
 func (j *Job) followsForks() bool {
-	isParallel := func(p result.CallPath) bool { return p.Construct == trace.Parallel }
-	return j.Summary.Request.Waits == job.AllWaits && (j.Summary.Teams != nil || slices.ContainsFunc(j.Tree, isParallel))
+	ofThreads := func(p result.CallPath) bool { return p.Construct == trace.Parallel || meetsThreads(p.Region) }
+	return j.Summary.Request.Waits == job.AllWaits && (j.Summary.Teams != nil || slices.ContainsFunc(j.Tree, ofThreads))
 }
 
 func (j *Job) adopt(d *Detail, ranks []trace.Rank) error {
@@ -111,6 +159,9 @@ func (j *Job) adopt(d *Detail, ranks []trace.Rank) error {
 	}
 	for i := range d.Calls {
 		d.Calls[i].Path = paths[d.Calls[i].Path]
+	}
+	for i := range d.Longest {
+		d.Longest[i].Path = paths[d.Longest[i].Path]
 	}
 	if d.Profile != nil {
 		profile := make([]trace.Ticks, len(j.Tree))

@@ -14,8 +14,10 @@ type View struct {
 	// First and Last are both included.
 	First, Last   trace.Rank
 	Columns, Rows int
-	// Lanes is how many rows there is room for, if ranks get one for each of their queues too.
-	Lanes int
+	// Open ascends. These ranks get a row for each of their threads and queues, if each rank has a row.
+	Open []trace.Rank
+	// Messages and Launches ask for the arrows.
+	Messages, Launches bool
 }
 
 // Frame is a picture that covers a view, and may reach a little beyond it.
@@ -24,8 +26,8 @@ type Frame struct {
 	// Row 0 starts at the rank First, and each row stands for Group ranks.
 	First                trace.Rank
 	Group, Rows, Columns int
-	// Queues has those of all the ranks, or none. Each has a further row, after the Rows.
-	Queues []Lane
+	// Lanes has the threads of the open ranks but for their first, and at most MaxLanes. Each has a further row, after the Rows.
+	Lanes []Lane
 	// The next three hold a value for each pixel, row by row, as in result.Pixel. Paths may be NoPath.
 	Paths            []int32
 	Waiting, Metrics []uint8
@@ -35,26 +37,23 @@ type Frame struct {
 	Critical []int32
 	// CriticalThreads has the thread.
 	CriticalThreads []int32
-	// Exact is set if the frame was read from the trace. It then has the calls and the messages too, if they are few.
-	Exact                 bool
-	Calls                 []Call
-	Messages              []Message
-	AllCalls, AllMessages bool
+	// Exact is set if the frame was read from the trace. It then has the lists too, if they are short.
+	Exact bool
+	Lists
 }
 
 const (
-	// More calls or messages than this could not be told apart on a screen.
+	// More of these could not be told apart on a screen.
 	shownCalls    = 6000
 	shownMessages = 1500
-	// cheapEvents is the size of a trace that is read about as quickly as its overview.
-	cheapEvents = 2_000_000
+	shownLaunches = 600
 	// fewBins is where a row of several ranks gives up showing another of them in each bin, to be sharp instead.
 	fewBins = 192
 )
 
 // fit brings a view within the run and the limits.
 func (j *Job) fit(v View) View {
-	begin, end := j.Layout.From, max(j.Layout.Last, j.Layout.From+1)
+	begin, end := j.Layout.From, j.End()
 	v.From = min(max(v.From, begin), end-1)
 	v.To = min(max(v.To, v.From+1), end)
 	v.First = min(max(v.First, 0), trace.Rank(j.Summary.Ranks-1))
@@ -78,8 +77,10 @@ func (j *Job) Draw(ctx context.Context, source Source, v View) (*Frame, error) {
 	f := newFrame(v, 1)
 	bins := j.Layout.Bin(v.To-1) - j.Layout.Bin(v.From) + 1
 	finer := f.Group < j.Layout.Group || bins < fewBins || f.Group == 1 && (2*bins < v.Columns || j.Summary.Events <= cheapEvents)
-	// The overview knows only first threads, which in a run with queues do little of the work and the waiting.
-	if source == nil || !finer && j.Queues == nil {
+	if f.Group == 1 {
+		f.Lanes = j.lanesOf(slices.DeleteFunc(slices.Clone(v.Open), func(rank trace.Rank) bool { return rank < v.First || rank > v.Last }))
+	}
+	if source == nil || !finer && f.Lanes == nil && !j.overviewMisleads(f) {
 		return j.drawOverview(v)
 	}
 	f.Columns, f.Exact = int(min(trace.Ticks(v.Columns), v.To-v.From)), true
@@ -91,56 +92,57 @@ func (j *Job) Draw(ctx context.Context, source Source, v View) (*Frame, error) {
 	if w.Ranks, err = j.chooseRanks(f, onPath); err != nil {
 		return nil, err
 	}
-	q := Query{Window: w, Columns: f.Columns, MaxCalls: shownCalls, Queues: j.hasRoomForQueues(f, v)}
-	if q.Queues {
-		f.Queues = j.queuesOf(w.Ranks)
+	q, read := Query{Window: w, Columns: f.Columns, MaxCalls: shownCalls, Transfers: true, Lanes: f.Lanes}, j.read
+	if f.Group == 1 && v.Messages {
+		q.MaxMessages, read = shownMessages, j.readAround
 	}
-	if f.Group == 1 {
-		q.MaxMessages = shownMessages
+	if v.Launches {
+		q.MaxLaunches = shownLaunches
 	}
 	waited := make(chan error, 1)
 	go func() { waited <- j.drawWaits(f, w) }()
-	d, err := j.read(ctx, source, q)
+	d, err := read(ctx, source, q)
 	if waitErr := <-waited; err == nil {
 		err = waitErr
 	}
 	if err != nil {
 		return nil, err
 	}
-	if !slices.Equal(d.Queues, f.Queues) {
-		return nil, &TraceError{j.Summary.Trace, errChanged}
-	}
-	f.Paths, f.Calls, f.Messages, f.AllCalls, f.AllMessages = d.Pixels, d.Calls, d.Messages, d.AllCalls, d.AllMessages
+	f.Paths, f.Lists = d.Pixels, d.Lists
 	for _, rank := range w.Ranks {
 		f.Ranks = append(f.Ranks, int32(rank))
 	}
 	return f, nil
 }
 
-// hasRoomForQueues reports whether each rank can be as tall as the one with the most needs.
-func (j *Job) hasRoomForQueues(f *Frame, v View) bool {
-	most := 0
-	for row := 0; row < f.Rows && f.Group == 1; row++ {
-		queues, _ := j.Queues.Of(f.First + trace.Rank(row))
-		most = max(most, len(queues))
-	}
-	return most > 0 && f.Rows*(1+most) <= min(v.Lanes, MaxRanks)
+// overviewMisleads reports whether only the trace can show a frame well. The overview knows only first threads, which in
+// a run with queues do little of the work and the waiting. In a row of several ranks it may have taken a stuck one for working.
+func (j *Job) overviewMisleads(f *Frame) bool {
+	return j.Queues != nil || f.Group > 1 && slices.ContainsFunc(j.Layout.Stuck, func(s result.Stuck) bool { return s.Since < f.To })
 }
 
-func (j *Job) queuesOf(ranks []trace.Rank) (all []Lane) {
+// lanesOf lists the threads of some ranks but for their first, up to MaxLanes.
+func (j *Job) lanesOf(ranks []trace.Rank) (all []Lane) {
 	for _, rank := range ranks {
-		queues, first := j.Queues.Of(rank)
-		for i := range queues {
-			all = append(all, Lane{rank, first + int64(i)})
+		for thread := int64(1); thread < int64(j.threads[rank]) && len(all) < MaxLanes; thread++ {
+			all = append(all, Lane{rank, thread})
 		}
 	}
 	return all
 }
 
-// QueueRows gives the row of each of the frame's Queues.
-func (f *Frame) QueueRows() map[Lane]int {
+func (j *Job) queuesOf(rank trace.Rank) (all []Lane) {
+	queues, first := j.Queues.Of(rank)
+	for i := range queues {
+		all = append(all, Lane{rank, first + int64(i)})
+	}
+	return all
+}
+
+// LaneRows gives the row of each of the frame's Lanes.
+func (f *Frame) LaneRows() map[Lane]int {
 	rows := map[Lane]int{}
-	for i, lane := range f.Queues {
+	for i, lane := range f.Lanes {
 		rows[lane] = f.Rows + i
 	}
 	return rows
@@ -205,14 +207,21 @@ func (j *Job) drawCritical(f *Frame) (map[trace.Rank]trace.Ticks, error) {
 }
 
 func (j *Job) drawWaits(f *Frame, w Window) error {
-	pixels, queueRows := (f.Rows+len(f.Queues))*f.Columns, f.QueueRows()
+	pixels, laneRows, threads := (f.Rows+len(f.Lanes))*f.Columns, f.LaneRows(), int64(MainAndQueues)
+	if len(f.Lanes) > 0 {
+		threads = anyThread
+	}
 	f.Waiting, f.Metrics = make([]uint8, pixels), make([]uint8, pixels)
 	scale := newScale(f.From, f.To, f.Columns)
 	// A rank's waits and a lane's come together, so one row of sums is enough.
 	sums, current := make([]struct{ all, longest trace.Ticks }, f.Columns), -1
-	return j.eachWait(w, MainAndQueues, func(row int, wait *result.Wait) {
-		if wait.Thread > 0 && len(f.Queues) > 0 {
-			row = queueRows[Lane{wait.Rank, wait.Thread}]
+	return j.eachShownWait(w, threads, func(row int, wait *result.Wait) {
+		if wait.Thread > 0 {
+			if own, open := laneRows[Lane{wait.Rank, wait.Thread}]; open {
+				row = own
+			} else if !j.isAmong(wait.Rank, wait.Thread, MainAndQueues) {
+				return
+			}
 		}
 		if row != current {
 			clear(sums)

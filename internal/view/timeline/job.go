@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 
+	"longpole/internal/analysis"
 	"longpole/internal/result"
 	"longpole/internal/trace"
 	"longpole/internal/view/lanes"
@@ -23,6 +24,7 @@ type Job struct {
 	Queues  lanes.Queues
 
 	pages                   result.PageReader
+	threads                 []int32
 	waitZones, segmentZones []result.Zone
 	children                map[child]int
 	shifts                  []trace.Shift
@@ -72,11 +74,61 @@ func Open(summary *result.Summary, pages result.PageReader) (*Job, error) {
 			}
 		}
 	}
+	if err := cmp.Or(j.readThreads(), j.checkStuck()); err != nil {
+		return nil, err
+	}
 	if j.waitZones, err = readAll[result.Zone](pages, result.WaitZoneTable); err != nil {
 		return nil, err
 	}
 	j.segmentZones, err = readAll[result.Zone](pages, result.SegmentZoneTable)
 	return j, err
+}
+
+func (j *Job) readThreads() error {
+	j.threads = slices.Repeat([]int32{1}, j.Summary.Ranks)
+	return result.ReadRows(j.pages, result.ProcessTable, func(p result.Process) error {
+		if !j.hasRank(p.Rank) || p.Threads > analysis.MaxThreads {
+			return j.damaged("table of processes")
+		}
+		j.threads[p.Rank] = max(1, int32(p.Threads))
+		return nil
+	})
+}
+
+// Threads counts each rank's lanes, with its first thread and its queues. The caller must not change it.
+func (j *Job) Threads() []int32 { return j.threads }
+
+// End is where the timeline ends: at the last record, or a little later if ranks are stuck.
+func (j *Job) End() trace.Ticks {
+	if len(j.Layout.Stuck) > 0 {
+		return max(j.Layout.Last+1, j.Layout.Start(j.Layout.Bins))
+	}
+	return max(j.Layout.Last, j.Layout.From+1)
+}
+
+// Extent is the time that the job is about: its window, or else the run without its start-up and shut-down.
+func (j *Job) Extent() (from, to trace.Ticks) {
+	from, to = j.Layout.Began, j.Layout.Ended
+	if w := j.Summary.Window(); w != nil {
+		if from = max(from, j.Ticks(w.From)); w.To > 0 {
+			to = min(to, j.Ticks(w.To))
+		}
+	}
+	if from >= to {
+		return j.Layout.From, max(j.Layout.Last, j.Layout.From+1)
+	}
+	return from, to
+}
+
+// Path finds a call path by its names, and among call sites by its source.
+func (j *Job) Path(place result.Place) (path int, found bool) {
+	for _, name := range place.CallPath {
+		path = cmp.Or(j.children[child{path, trace.RegionKey{Name: name, File: place.Source}}], j.children[child{path, trace.RegionKey{Name: name}}])
+		if found = path > 0; !found {
+			break
+		}
+	}
+	return path, found
 }
 
 func (j *Job) damaged(part string) error {
@@ -111,7 +163,7 @@ func (w *Window) overlaps(from, to trace.Ticks) bool {
 	return from < w.To && (to > w.From || from >= w.From)
 }
 
-// These stand for several threads of a rank. A row that has no room for the rank's queues shows the waits of MainAndQueues.
+// These stand for several threads of a rank. The row of a rank that is not open shows the waits of MainAndQueues.
 const (
 	anyThread     = -1
 	MainAndQueues = -2

@@ -2,186 +2,116 @@ package timeline
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"longpole/internal/analysis"
+	"longpole/internal/result"
 	"longpole/internal/trace"
 )
 
-// Message is a send matched with its receive.
-type Message struct {
-	From, To             trace.Rank
-	FromThread, ToThread int64
-	// Sent is when the send started, and Received when the receive completed.
-	Sent, Received trace.Ticks
-	Bytes          int64
-	Tag            uint32
-}
+const (
+	// reach is how many of a rank's sends and receives on each side of a window are searched for messages that span it.
+	reach = blockRows / 2
+	// transfersPerCall times MaxCalls is the most transfers that are given.
+	transfersPerCall = 4
+)
 
-// messageEnd is a send's start or a receive's completion.
-type messageEnd struct {
-	Time trace.Ticks
-	envelope
-	// Number counts the rank's earlier ends with the same envelope, in the order in which they started.
-	Number int64
-	Bytes  int64
-	Thread int64
-}
-
-type envelope struct {
-	Peer    trace.Rank
-	Channel analysis.Channel
-	// Sends is 1 for a send and 0 for a receive.
-	Sends int64
-}
-
-// numberer numbers a rank's message ends as the analysis pairs them, which it
-// can do only once it knows how each earlier request ended.
-type numberer struct {
-	write func([]messageEnd)
-	// threaded ranks hold their events back until those of all threads can be put in order.
-	threaded bool
-	held     []heldEvent
-	// queue is in the order of starts. An end without a peer is dropped.
-	queue   []messageEnd
-	pending trace.Requests[int]
-	counts  map[envelope]*int64
-}
-
-type heldEvent struct {
-	trace.Event
-	thread int64
-}
-
-func (n *numberer) start(threaded bool, write func([]messageEnd)) {
-	n.threaded, n.write, n.held, n.queue, n.counts = threaded, write, nil, n.queue[:0], map[envelope]*int64{}
-	n.pending.Clear()
-}
-
-func endOf(e *trace.Event, thread, sends int64) messageEnd {
-	return messageEnd{Time: e.Time, envelope: envelope{trace.Rank(e.Peer), analysis.ChannelOf(e.Comm, e.Tag), sends}, Bytes: e.Bytes, Thread: thread}
-}
-
-func (n *numberer) add(e *trace.Event, thread int64) {
-	if e.Kind > trace.Cancel {
-		return
-	}
-	if n.threaded {
-		n.held = append(n.held, heldEvent{*e, thread})
-		return
-	}
-	switch e.Kind {
-	case trace.Send:
-		n.queue = append(n.queue, endOf(e, thread, 1))
-	case trace.Receive:
-		n.queue = append(n.queue, endOf(e, thread, 0))
-	case trace.SendStart:
-		n.pending.Start(e.Kind, e.Request, len(n.queue))
-		n.queue = append(n.queue, endOf(e, thread, 1))
-	case trace.ReceivePost:
-		n.pending.Start(e.Kind, e.Request, len(n.queue))
-		n.queue = append(n.queue, messageEnd{envelope: envelope{Peer: trace.NoRank}})
-	default:
-		n.complete(e, thread)
-	}
-	if len(n.queue) >= blockRows && n.pending.Len() == 0 {
-		n.drain()
-	}
-}
-
-func (n *numberer) complete(e *trace.Event, thread int64) {
-	switch at, _, ending := n.pending.End(e.Kind, e.Request); {
-	case ending == trace.Cancelled:
-		n.queue[at].Peer = trace.NoRank
-	case e.Kind != trace.ReceiveDone:
-	case ending == trace.Completed:
-		n.queue[at] = endOf(e, thread, 0)
-	default:
-		n.queue = append(n.queue, endOf(e, thread, 0))
-	}
-}
-
-func (n *numberer) finish() {
-	n.threaded = false
-	slices.SortStableFunc(n.held, func(a, b heldEvent) int { return cmp.Compare(a.Time, b.Time) })
-	for i := range n.held {
-		n.add(&n.held[i].Event, n.held[i].thread)
-	}
-	n.drain()
-}
-
-func (n *numberer) drain() {
-	ends := slices.DeleteFunc(n.queue, func(end messageEnd) bool { return end.Peer == trace.NoRank })
-	for i := range ends {
-		count := n.counts[ends[i].envelope]
-		if count == nil {
-			count = new(int64)
-			n.counts[ends[i].envelope] = count
-		}
-		ends[i].Number = *count
-		*count++
-	}
-	for part := range slices.Chunk(ends, blockRows) {
-		n.write(part)
-	}
-	n.queue = n.queue[:0]
+// route is where messages keep their order.
+type route struct {
+	from, to trace.Rank
+	channel  analysis.Channel
 }
 
 type messageID struct {
-	from, to trace.Rank
-	channel  analysis.Channel
-	number   int64
+	route
+	number int64
 }
 
 func (e *messageEnd) id(rank trace.Rank) messageID {
 	if e.Sends == 1 {
-		return messageID{rank, e.Peer, e.Channel, e.Number}
+		return messageID{route{rank, e.Peer, e.Channel}, e.Number}
 	}
-	return messageID{e.Peer, rank, e.Channel, e.Number}
+	return messageID{route{e.Peer, rank, e.Channel}, e.Number}
 }
 
-// pairing is a message with the ends that have been found, indexed by envelope.Sends.
-type pairing struct {
-	Message
-	found [2]bool
-}
+// pairs holds the messages of which an end has been found.
+type pairs map[messageID]*Message
 
-func (p *pairing) take(e *messageEnd) {
-	if p.found[e.Sends] = true; e.Sends == 1 {
-		p.Sent, p.Bytes, p.FromThread = e.Time, e.Bytes, e.Thread
+func (p pairs) take(rank trace.Rank, e *messageEnd) {
+	id := e.id(rank)
+	m := p[id]
+	if m == nil {
+		m = &Message{From: id.from, To: id.to, Sent: e.Time, Received: e.Time, Bytes: e.Bytes, Tag: uint32(id.channel), NoSend: true, NoReceive: true}
+		p[id] = m
+	}
+	if e.Sends == 1 {
+		m.Sent, m.Bytes, m.FromThread, m.NoSend = e.Time, e.Bytes, e.Started.Thread, false
 	} else {
-		p.Received, p.ToThread = e.Time, e.Thread
+		m.Received, m.ToThread, m.NoReceive = e.Time, e.Completed.Thread, false
 	}
 }
 
-// messages finds those among the window's ranks that have an end in it. It is false if there are over limit.
-func (r *reading) messages(limit int) ([]Message, bool) {
-	pairs := map[messageID]*pairing{}
+func (r *reading) isRead(rank trace.Rank) bool {
+	_, found := slices.BinarySearch(r.Ranks, rank)
+	return found
+}
+
+func (r *reading) findMessages(d *Detail) {
+	a := r.Around
+	if a == nil {
+		d.Messages, d.AllMessages = r.messages(func(_, peer trace.Rank) bool { return r.isRead(peer) })
+		d.Messages = slices.DeleteFunc(d.Messages, func(m Message) bool { return m.Unmatched })
+		return
+	}
+	if a.Passing {
+		d.Messages, d.AllMessages = r.messages(func(rank, peer trace.Rank) bool { return min(rank, peer) <= a.Last && max(rank, peer) >= a.First })
+	}
+	if !d.AllMessages {
+		shown := func(rank trace.Rank) bool { return rank >= a.First && rank <= a.Last }
+		d.Messages, d.AllMessages = r.messages(func(rank, peer trace.Rank) bool { return shown(rank) || shown(peer) })
+	}
+	d.Peers = slices.SortedFunc(maps.Keys(r.peers), func(a, b trace.Rank) int { return cmp.Or(cmp.Compare(r.peers[a], r.peers[b]), cmp.Compare(a, b)) })
+}
+
+// messages finds those between the wanted ranks. It is false if there are over MaxMessages.
+func (r *reading) messages(wanted func(rank, peer trace.Rank) bool) ([]Message, bool) {
+	found := pairs{}
 	for row, t := range r.tracks {
 		for i := range t.ends {
-			if b := &t.ends[i]; b.from < r.To && b.to >= r.From {
-				if r.collectEnds(r.Ranks[row], b, pairs); len(pairs) > limit {
-					return nil, false
+			if !r.touches(&t.ends[i]) {
+				continue
+			}
+			r.eachEnd(t.ends[i:i+1], func(e *messageEnd) {
+				if e.Time >= r.From && e.Time < r.To && wanted(r.Ranks[row], e.Peer) {
+					found.take(r.Ranks[row], e)
 				}
+			})
+			if len(found) > r.MaxMessages {
+				return nil, false
 			}
 		}
 	}
+	if r.Around != nil {
+		if r.findSpanning(found, wanted); len(found) > r.MaxMessages {
+			return nil, false
+		}
+	}
 	missing := map[trace.Rank]int{}
-	for _, p := range pairs {
-		if !p.found[0] {
-			missing[p.To]++
-		} else if !p.found[1] {
-			missing[p.From]++
+	for _, m := range found {
+		if m.NoReceive {
+			missing[m.To]++
+		} else if m.NoSend {
+			missing[m.From]++
 		}
 	}
 	for row, rank := range r.Ranks {
-		r.findEnds(row, missing[rank], pairs)
+		r.findEnds(row, missing[rank], found)
 	}
 	var messages []Message
-	for _, p := range pairs {
-		if p.found[0] && p.found[1] {
-			messages = append(messages, p.Message)
-		}
+	for _, m := range found {
+		m.Unmatched = m.NoReceive && r.isRead(m.To) || m.NoSend && r.isRead(m.From)
+		messages = append(messages, *m)
 	}
 	slices.SortFunc(messages, func(a, b Message) int {
 		return cmp.Or(cmp.Compare(a.Sent, b.Sent), cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To),
@@ -190,39 +120,99 @@ func (r *reading) messages(limit int) ([]Message, bool) {
 	return messages, true
 }
 
-func (r *reading) collectEnds(rank trace.Rank, b *block, pairs map[messageID]*pairing) {
-	r.ends = readBlock(r, b, r.ends)
-	for i := range r.ends {
-		e := &r.ends[i]
-		if e.Time < r.From || e.Time >= r.To {
-			continue
+func (r *reading) eachEnd(blocks []block, visit func(*messageEnd)) {
+	for b := range blocks {
+		r.ends = readBlock(r, &blocks[b], r.ends)
+		for i := range r.ends {
+			visit(&r.ends[i])
 		}
-		if _, shown := slices.BinarySearch(r.Ranks, e.Peer); !shown {
-			continue
-		}
-		id := e.id(rank)
-		if pairs[id] == nil {
-			pairs[id] = &pairing{Message: Message{From: id.from, To: id.to, Tag: uint32(id.channel)}}
-		}
-		pairs[id].take(e)
 	}
 }
 
+// findSpanning takes the receives after the window whose sends came before it. On the way it notes the peers that were not read.
+func (r *reading) findSpanning(found pairs, wanted func(rank, peer trace.Rank) bool) {
+	// Sends are numbered in the order of time, so a count for each route says which those are.
+	sent := map[route]int64{}
+	r.peers = map[trace.Rank]trace.Ticks{}
+	for row, rank := range r.Ranks {
+		r.eachEnd(r.near(r.tracks[row].ends), func(e *messageEnd) {
+			switch {
+			case !wanted(rank, e.Peer):
+			case !r.isRead(e.Peer):
+				distance := max(0, r.From-e.Time, e.Time-r.To)
+				if nearest, known := r.peers[e.Peer]; !known || distance < nearest {
+					r.peers[e.Peer] = distance
+				}
+			case e.Sends == 1 && e.Time < r.From:
+				sent[e.id(rank).route] = e.Number + 1
+			}
+		})
+	}
+	for row, rank := range r.Ranks {
+		r.eachEnd(r.near(r.tracks[row].ends), func(e *messageEnd) {
+			if e.Sends == 0 && e.Time >= r.To && e.Number < sent[e.id(rank).route] {
+				found.take(rank, e)
+			}
+		})
+	}
+}
+
+// near is the blocks of ends that are within reach of the window.
+func (r *reading) near(blocks []block) []block {
+	first, end := 0, len(blocks)
+	for first < end && blocks[first].to < r.From {
+		first++
+	}
+	for end > first && blocks[end-1].from >= r.To {
+		end--
+	}
+	for rows := 0; first > 0 && rows < reach; rows += blocks[first].rows {
+		first--
+	}
+	for rows := 0; end < len(blocks) && rows < reach; end++ {
+		rows += blocks[end].rows
+	}
+	return blocks[first:end]
+}
+
 // findEnds looks for a rank's missing ends outside the window, nearest first.
-func (r *reading) findEnds(row, missing int, pairs map[messageID]*pairing) {
+func (r *reading) findEnds(row, missing int, found pairs) {
 	if missing == 0 {
 		return
 	}
 	distance := func(b block) trace.Ticks { return max(0, b.from-r.To, r.From-b.to) }
 	blocks := slices.SortedFunc(slices.Values(r.tracks[row].ends), func(a, b block) int { return cmp.Compare(distance(a), distance(b)) })
 	for b := 0; b < len(blocks) && missing > 0; b++ {
-		r.ends = readBlock(r, &blocks[b], r.ends)
-		for i := range r.ends {
-			e := &r.ends[i]
-			if p := pairs[e.id(r.Ranks[row])]; p != nil && !p.found[e.Sends] {
-				p.take(e)
+		r.eachEnd(blocks[b:b+1], func(e *messageEnd) {
+			if m := found[e.id(r.Ranks[row])]; m != nil && (e.Sends == 1 && m.NoSend || e.Sends == 0 && m.NoReceive) {
+				found.take(r.Ranks[row], e)
 				missing--
 			}
+		})
+	}
+}
+
+// transfers appends those of some calls of one rank.
+func (r *reading) transfers(all []Transfer, t *track, calls []Call, tree result.CallTree) []Transfer {
+	sites, entered := map[site]bool{}, Window{From: trace.MaxTicks, To: -trace.MaxTicks}
+	for _, c := range calls {
+		if tree[c.Path].Traits.Has(trace.Communication) {
+			sites[site{c.Thread, c.Enter}], entered.From, entered.To = true, min(entered.From, c.Enter), max(entered.To, c.Enter+1)
 		}
 	}
+	add := func(e *messageEnd, in site) {
+		if in.Enter >= entered.From && in.Enter < entered.To && sites[in] {
+			all = append(all, Transfer{Lane{calls[0].Rank, in.Thread}, in.Enter, e.Peer, e.Sends == 1, e.Time, e.Bytes, uint32(e.Channel)})
+		}
+	}
+	for i := range t.ends {
+		if entered.touches(&t.ends[i]) && len(all) <= transfersPerCall*r.MaxCalls {
+			r.eachEnd(t.ends[i:i+1], func(e *messageEnd) {
+				if add(e, e.Started); e.Completed != e.Started {
+					add(e, e.Completed)
+				}
+			})
+		}
+	}
+	return all
 }

@@ -50,6 +50,7 @@ func (j *Job) overview() ([]pixel, error) {
 	if len(pixels) != rows*bins {
 		return nil, j.damaged("overview")
 	}
+	j.drawStuck(pixels)
 	j.picture.pixels = pixels
 	return pixels, nil
 }

@@ -29,7 +29,7 @@ func Remote(ask func(ctx context.Context, payload []byte) (reply []byte, err err
 		if err := gob.NewDecoder(bytes.NewReader(reply)).Decode(detail); err != nil {
 			return nil, err
 		}
-		if len(detail.Pixels) != q.Columns*(len(q.Ranks)+len(detail.Queues)) {
+		if len(detail.Pixels) != q.Columns*(len(q.Ranks)+len(q.Lanes)) {
 			return nil, errors.New("a worker's picture has the wrong size")
 		}
 		return detail, nil

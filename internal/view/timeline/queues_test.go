@@ -4,8 +4,6 @@ import (
 	"slices"
 	"testing"
 
-	"longpole/internal/format/split"
-	"longpole/internal/source"
 	"longpole/internal/testing/testenv"
 	"longpole/internal/trace"
 	"longpole/internal/view/timeline"
@@ -14,19 +12,13 @@ import (
 func TestStreamsHaveRowsOfTheirOwn(t *testing.T) {
 	path := testenv.Shared(t, "traces", "pytorch", "sim-slow-gpu")
 	j := open(t, path, 3)
-	tr, release, err := must(source.New(source.Config{Anywhere: true})).Reopen(t.Context(), path, j.Summary.Identity(), split.Limits{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer release()
-	tracks := timeline.NewTracks(tr, t.TempDir())
-	defer tracks.Close()
+	source := reopened(t, j, path)
 
 	// Near the end of the first step, rank 5 still computes and rank 4 waits for it.
-	v := timeline.View{From: 36 * ms, To: 37 * ms, First: 4, Last: 5, Rows: 2, Columns: 1, Lanes: 8}
-	f := must(j.Draw(t.Context(), tracks.Read, v))
+	v := timeline.View{From: 36 * ms, To: 37 * ms, First: 4, Last: 5, Rows: 2, Columns: 1, Open: []trace.Rank{4, 5}}
+	f := must(j.Draw(t.Context(), source, v))
 	var busy []string
-	for i, lane := range f.Queues {
+	for i, lane := range f.Lanes {
 		if at := f.Rows + i; f.Paths[at] != timeline.NoPath {
 			names := j.Tree.Names(int(f.Paths[at]))
 			if busy = append(busy, j.Queues.Name(lane.Rank, lane.Thread)); names[0] != "ProfilerStep" || (f.Waiting[at] == 100) != (lane.Rank == 4) {
@@ -35,17 +27,17 @@ func TestStreamsHaveRowsOfTheirOwn(t *testing.T) {
 		}
 	}
 	onPath := j.Queues.Name(trace.Rank(f.Critical[0]), int64(f.CriticalThreads[0]))
-	if len(f.Queues) != 6 || len(busy) != 2 || busy[1] != "GPU 5 stream 7" || onPath != busy[1] || !slices.Equal(f.Waiting[:2], []uint8{0, 0}) {
-		t.Errorf("of %v, %q are busy, with the path on %s and the waiting %v", f.Queues, busy, onPath, f.Waiting)
+	if len(f.Lanes) != 6 || len(busy) != 2 || busy[1] != "GPU 5 stream 7" || onPath != busy[1] || !slices.Equal(f.Waiting[:2], []uint8{0, 0}) {
+		t.Errorf("of %v, %q are busy, with the path on %s and the waiting %v", f.Lanes, busy, onPath, f.Waiting)
 	}
 
-	v.Lanes = 7
-	if f = must(j.Draw(t.Context(), tracks.Read, v)); f.Queues != nil || !slices.Equal(f.Waiting, []uint8{100, 0}) {
-		t.Errorf("without room, the queues are %v and the waiting is %v", f.Queues, f.Waiting)
+	v.Open = nil
+	if f = must(j.Draw(t.Context(), source, v)); f.Lanes != nil || !slices.Equal(f.Waiting, []uint8{100, 0}) {
+		t.Errorf("when closed, the lanes are %v and the waiting is %v", f.Lanes, f.Waiting)
 	}
 
 	chain := must(j.Follow(t.Context(), *must(j.WaitAt(4, 36*ms, 37*ms))))
-	origin := must(j.Origin(t.Context(), tracks.Read, chain))
+	origin := must(j.Origin(t.Context(), source, chain))
 	if origin == nil || j.Tree[origin.Path].Name != "ampere_sgemm_128x64_nn" || j.Queues.Name(5, origin.Thread) != "GPU 5 stream 7" {
 		t.Errorf("the origin is %+v", origin)
 	}

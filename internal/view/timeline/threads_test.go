@@ -162,6 +162,42 @@ func TestAChainEndsInATeamThatThreadZeroDoesNotLead(t *testing.T) {
 	}
 }
 
+func TestAnOpenRankShowsEachThreadOverSeveralBlocks(t *testing.T) {
+	pragma, helper, slowPart := sim.PragmaAt("a.c", 3), sim.Function("helper", "a.c", 2), sim.Function("slow_part", "a.c", 4)
+	path := must(sim.Run(sim.Program{Ranks: 2, Threads: 3, Main: func(r *sim.Rank) {
+		r.Enter(step)
+		thread := r.Create(2, helper, func(r *sim.Rank) { r.Work(work, trace.Ticks(4000+2000*r.ID())*ms) })
+		for range 1000 {
+			r.Parallel(pragma, []int{1}, func(r *sim.Rank) {
+				if r.Work(work, ms); r.Thread() == 1 {
+					r.Work(slowPart, 2*ms)
+				}
+			})
+		}
+		r.Join(thread)
+		r.Barrier(sim.World)
+		r.Leave()
+	}}, t.TempDir())).Trace
+	j, source := open(t, path, 2), reader(t, path)
+	for from := 2 * ms; from < 3000*ms; from += 333 * ms {
+		f := must(j.Draw(t.Context(), source, timeline.View{From: from, To: from + ms/2, Last: 1, Rows: 2, Columns: 1, Open: []trace.Rank{1}}))
+		var rows []string
+		for _, path := range f.Paths[2:] {
+			names := j.Tree.Names(int(path))
+			rows = append(rows, names[1]+" "+names[len(names)-1])
+		}
+		whole := slices.ContainsFunc(f.Calls, func(c timeline.Call) bool { return c.Thread == 1 && c.Leave-c.Enter == 2*ms && c.Enter < from })
+		if !slices.Equal(rows, []string{"step slow_part", "step work"}) || !slices.Equal(f.Waiting, []uint8{100, 100, 0, 0}) || !whole || f.CriticalThreads[0] != 2 {
+			t.Fatalf("at %d the threads are in %q, wait %v and have the path on %v, with the calls %v", from, rows, f.Waiting, f.CriticalThreads, f.Calls)
+		}
+	}
+	// Rank 1 is late because it joins a thread that works longer.
+	origin := must(j.Origin(t.Context(), source, must(j.Follow(t.Context(), *must(j.WaitAt(0, 5000*ms, 5000*ms))))))
+	if origin == nil || origin.Thread != 2 || j.Tree[origin.Path].Name != "work" || origin.Cause-origin.Waiter != 2000*ms {
+		t.Errorf("the chain began with %+v", origin)
+	}
+}
+
 func TestATraceIsKnownAgainHoweverItsFirstThreadEnds(t *testing.T) {
 	visit := func(from, to trace.Ticks) []trace.Event {
 		return []trace.Event{{Time: from, Kind: trace.Enter}, {Time: to, Kind: trace.Leave}}

@@ -11,7 +11,9 @@ import (
 
 	"longpole/internal/cluster/local"
 	"longpole/internal/format"
+	"longpole/internal/format/split"
 	"longpole/internal/job"
+	"longpole/internal/source"
 	"longpole/internal/testing/sim"
 	"longpole/internal/trace"
 	"longpole/internal/view/timeline"
@@ -44,6 +46,17 @@ func open(t *testing.T, path string, shards int) *timeline.Job {
 func reader(t *testing.T, path string) timeline.Source {
 	tracks := timeline.NewTracks(must(format.Open(path)), t.TempDir())
 	t.Cleanup(tracks.Close)
+	return tracks.Read
+}
+
+// reopened is reader for a trace that must be converted first.
+func reopened(t *testing.T, j *timeline.Job, path string) timeline.Source {
+	tr, release, err := must(source.New(source.Config{Anywhere: true})).Reopen(t.Context(), path, j.Summary.Identity(), split.Limits{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	tracks := timeline.NewTracks(tr, t.TempDir())
+	t.Cleanup(func() { tracks.Close(); release() })
 	return tracks.Read
 }
 
@@ -129,9 +142,9 @@ func TestDetailAndChains(t *testing.T) {
 	if !slices.Equal(causes, []trace.Rank{2, 1, 0}) || j.Tree[origin.Path].Name != "work" || origin.Cause != 20*ms {
 		t.Errorf("the chain runs through %v to %+v", causes, origin)
 	}
-	short := must(j.Follow(ctx, *must(j.WaitAt(1, at, at))))
-	if got := must(j.Spread(ctx, short, 0, 4)); !reflect.DeepEqual(got, chain) {
-		t.Errorf("the delay spreads as %+v, want %+v", got, chain)
+	m := must(j.Moment(ctx, source, &j.Summary.Findings[0]))
+	if shown := must(j.Follow(ctx, *must(j.WaitAt(m.Chosen.Rank, m.Time, m.Time)))); len(shown.Waits) < 3 || shown.Waits[len(shown.Waits)-1].Cause != 0 {
+		t.Errorf("the delay is shown by %+v", shown)
 	}
 
 	_, err := j.Origin(ctx, reader(t, record(t, 4, chainOfFour(21*ms))), chain)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -16,9 +17,11 @@ import (
 	"longpole/internal/trace"
 )
 
-// MaxRanks is the most ranks that are read from a trace at a time, and MaxColumns the widest picture.
+// MaxRanks is the most ranks that are read from a trace at a time, and MaxLanes the most of their further threads that a frame shows.
+// MaxColumns is the widest picture.
 const (
 	MaxRanks   = 512
+	MaxLanes   = 512
 	MaxColumns = 2048
 )
 
@@ -38,13 +41,7 @@ type Tracks struct {
 	// turn is held by the query that is running.
 	turn  chan struct{}
 	file  *blockFile
-	known map[trackID]*track
-}
-
-type trackID struct {
-	rank   trace.Rank
-	thread int64
-	teams  bool
+	known map[trace.Rank]*track
 }
 
 // NewTracks reads a trace as it was recorded: queries bring their own corrections of the clocks. An empty tempDir is the system's.
@@ -74,8 +71,7 @@ func (t *Tracks) Read(ctx context.Context, q Query) (*Detail, error) {
 	if q.Shifts == nil {
 		q.Shifts = make([]trace.Shift, len(q.Ranks))
 	}
-	if len(q.Shifts) != len(q.Ranks) || q.Columns < 0 || q.Columns > MaxColumns || q.To-q.From < trace.Ticks(q.Columns) ||
-		q.Thread < 0 || q.Thread > 0 && q.MaxCalls > 0 {
+	if len(q.Shifts) != len(q.Ranks) || q.Columns < 0 || q.Columns > MaxColumns || q.To-q.From < trace.Ticks(q.Columns) || q.Thread < 0 {
 		return nil, errors.New("the query is malformed")
 	}
 	select {
@@ -96,13 +92,36 @@ func (t *Tracks) Read(ctx context.Context, q Query) (*Detail, error) {
 	return detail, err
 }
 
-func (t *Tracks) load(ctx context.Context, q *Query) ([]*track, error) {
-	ranks, shifts := q.Ranks, q.Shifts
-	id := func(rank trace.Rank) trackID {
-		if t.trace.Definitions().Processes[rank].Queue(int(q.Thread)) != nil {
-			return trackID{rank, 0, q.Teams}
+// recipes says how each of a query's ranks is to be read.
+func recipes(q *Query, processes []trace.Process) ([]recipe, error) {
+	all := make([]recipe, len(q.Ranks))
+	for row, rank := range q.Ranks {
+		if rank < 0 || int(rank) >= len(processes) || q.Thread >= int64(max(1, processes[rank].Threads)) {
+			return nil, errChanged
 		}
-		return trackID{rank, q.Thread, q.Teams}
+		all[row] = recipe{shift: q.Shifts[row], teams: q.Teams, classic: q.Classic, windowsAndFiles: q.WindowsAndFiles, allThreads: q.Thread > 0}
+		if _, stuck := slices.BinarySearch(q.Stuck, rank); stuck {
+			all[row].stuck, all[row].stuckUntil = true, q.StuckUntil
+		}
+	}
+	for _, lane := range q.Lanes {
+		row, asked := slices.BinarySearch(q.Ranks, lane.Rank)
+		if !asked || lane.Thread < 1 || lane.Thread >= int64(processes[lane.Rank].Threads) {
+			return nil, errChanged
+		}
+		all[row].allThreads = true
+	}
+	return all, nil
+}
+
+func (t *Tracks) load(ctx context.Context, q *Query) ([]*track, error) {
+	tr, ranks := t.trace, q.Ranks
+	if q.Classic {
+		tr = trace.Classic(tr)
+	}
+	how, err := recipes(q, tr.Definitions().Processes)
+	if err != nil {
+		return nil, err
 	}
 	if t.file != nil && (len(t.known) > cachedTracks || t.file.size.Load() > cachedFileBytes) {
 		t.empty()
@@ -112,17 +131,14 @@ func (t *Tracks) load(ctx context.Context, q *Query) ([]*track, error) {
 		if err != nil {
 			return nil, err
 		}
-		t.file, t.known = &blockFile{File: file}, map[trackID]*track{}
+		t.file, t.known = &blockFile{File: file}, map[trace.Rank]*track{}
 		if err := os.Remove(file.Name()); err != nil {
 			return nil, err
 		}
 	}
 	tracks, missing := make([]*track, len(ranks)), make(chan int, len(ranks))
 	for row, rank := range ranks {
-		if rank < 0 || int(rank) >= len(t.trace.Definitions().Processes) || q.Thread >= int64(max(1, t.trace.Definitions().Processes[rank].Threads)) {
-			return nil, errChanged
-		}
-		if known := t.known[id(rank)]; known != nil && known.shift == shifts[row] {
+		if known := t.known[rank]; known != nil && known.serves(how[row]) {
 			tracks[row] = known
 		} else {
 			missing <- row
@@ -132,13 +148,10 @@ func (t *Tracks) load(ctx context.Context, q *Query) ([]*track, error) {
 	var group errgroup.Group
 	for range min(len(missing), runtime.GOMAXPROCS(0)) {
 		group.Go(func() (err error) {
-			r := recorder{trace: t.trace, reader: t.trace.NewReader(), file: t.file, batch: make([]trace.Event, 512)}
-			if q.Teams {
-				trace.WithTeams(r.reader)
-			}
+			r := newRecorder(tr, t.file, q)
 			defer r.reader.Close() //nolint:errcheck // It was only read.
 			for row := range missing {
-				recorded, err := r.record(ctx, id(ranks[row]), shifts[row])
+				recorded, err := r.record(ctx, ranks[row], how[row])
 				if err != nil {
 					return err
 				}
@@ -147,11 +160,11 @@ func (t *Tracks) load(ctx context.Context, q *Query) ([]*track, error) {
 			return nil
 		})
 	}
-	err := group.Wait()
+	err = group.Wait()
 	// What a cancelled query has read spares the next one.
 	for row, rank := range ranks {
 		if tracks[row] != nil {
-			t.known[id(rank)] = tracks[row]
+			t.known[rank] = tracks[row]
 		}
 	}
 	return tracks, err
@@ -169,7 +182,7 @@ func writeBlock[T any](f *blockFile, b *block, rows []T) error {
 	buffer := buffers.Get().(*[]byte)
 	defer buffers.Put(buffer)
 	*buffer = table.Encode((*buffer)[:0], rows)
-	b.size = len(*buffer)
+	b.size, b.rows = len(*buffer), len(rows)
 	b.offset = f.size.Add(int64(b.size)) - int64(b.size)
 	_, err := f.WriteAt(*buffer, b.offset)
 	return err

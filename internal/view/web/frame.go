@@ -4,6 +4,9 @@ import (
 	"encoding/binary"
 	"math"
 	"net/http"
+	"slices"
+	"strconv"
+	"strings"
 
 	"longpole/internal/text"
 	"longpole/internal/trace"
@@ -17,7 +20,8 @@ func (r *request) frame(of *run) error {
 	view := timeline.View{
 		From: of.Ticks(p.number("from", of.Seconds(from))), To: of.Ticks(p.number("to", of.Seconds(to))),
 		First: trace.Rank(p.whole("first", 0, of.Summary.Ranks)), Last: trace.Rank(p.whole("last", of.Summary.Ranks-1, of.Summary.Ranks)),
-		Columns: p.whole("columns", 1024, math.MaxInt), Rows: p.whole("rows", 256, math.MaxInt), Lanes: p.whole("lanes", 0, math.MaxInt),
+		Columns: p.whole("columns", 1024, math.MaxInt), Rows: p.whole("rows", 256, math.MaxInt), Open: p.ranks("open", of.Summary.Ranks),
+		Messages: r.FormValue("messages") != "off", Launches: r.FormValue("launches") != "off",
 	}
 	if p.err != nil {
 		return p.err
@@ -37,6 +41,19 @@ func (r *request) frame(of *run) error {
 	return r.reply(http.StatusOK, of.encodeFrame(f, notice))
 }
 
+// ranks reads a list with commas, and puts it in order.
+func (p *parameters) ranks(name string, end int) (ranks []trace.Rank) {
+	for word := range strings.FieldsFuncSeq(p.FormValue(name), func(c rune) bool { return c == ',' }) {
+		rank, err := strconv.Atoi(word)
+		if err != nil || rank < 0 || rank >= end {
+			p.complain("%s must list whole numbers from 0 to %d, not %.40q", name, end-1, word)
+		}
+		ranks = append(ranks, trace.Rank(rank))
+	}
+	slices.Sort(ranks)
+	return slices.Compact(ranks)
+}
+
 // pathTable numbers the call paths that a frame uses, and their callers, from 1. A job can have far more.
 type pathTable struct {
 	*run
@@ -51,7 +68,7 @@ type framePath struct {
 	Colour string `json:"colour"`
 }
 
-type frameQueue struct {
+type frameLane struct {
 	Rank   trace.Rank `json:"rank"`
 	Thread int64      `json:"thread"`
 	Name   string     `json:"name"`
@@ -96,26 +113,55 @@ func (r *run) encodeFrame(f *timeline.Frame, notice string) map[string]any {
 	for i := range f.Ranks {
 		f.Ranks[i] = (f.Ranks[i] - int32(f.First)) % int32(f.Group)
 	}
-	calls, messages, queues, queueRows := [][4]float64{}, [][8]float64{}, []frameQueue{}, f.QueueRows()
-	for _, q := range f.Queues {
-		queues = append(queues, frameQueue{q.Rank, q.Thread, r.Queues.Name(q.Rank, q.Thread)})
+	lanes := []frameLane{}
+	for _, lane := range f.Lanes {
+		lanes = append(lanes, frameLane{lane.Rank, lane.Thread, r.Queues.Name(lane.Rank, lane.Thread)})
 	}
-	for _, c := range f.Calls {
-		row := int(c.Rank-f.First) / f.Group
-		if c.Thread > 0 {
-			row = queueRows[timeline.Lane{Rank: c.Rank, Thread: c.Thread}]
-		}
-		calls = append(calls, [4]float64{float64(row), r.Seconds(c.Enter), r.Seconds(c.Leave), float64(table.number(c.Path))})
-	}
-	for _, m := range f.Messages {
-		messages = append(messages, [8]float64{
-			float64(m.From), r.Seconds(m.Sent), float64(m.To), r.Seconds(m.Received), float64(m.Bytes), float64(m.Tag), float64(m.FromThread), float64(m.ToThread),
-		})
-	}
+	calls, transfers := table.encodeCalls(f)
+	messages, launches := r.encodeArrows(f)
 	return map[string]any{
 		"from": r.Seconds(f.From), "to": r.Seconds(f.To), "first": f.First, "group": f.Group, "rows": f.Rows, "columns": f.Columns,
-		"exact": f.Exact, "notice": notice, "paths": table.paths, "critical": f.Critical, "criticalThreads": pack(f.CriticalThreads), "queues": queues,
+		"exact": f.Exact, "notice": notice, "paths": table.paths, "critical": f.Critical, "criticalThreads": pack(f.CriticalThreads), "lanes": lanes,
 		"pixels": pack(f.Paths), "offsets": pack(f.Ranks), "waiting": pack(f.Waiting), "kinds": pack(f.Metrics),
-		"calls": calls, "messages": messages, "allMessages": f.AllMessages,
+		"calls": calls, "transfers": transfers, "messages": messages, "allMessages": f.AllMessages, "launches": launches, "allLaunches": f.AllLaunches,
 	}
+}
+
+func (t *pathTable) encodeCalls(f *timeline.Frame) (calls [][4]float64, transfers [][7]float64) {
+	calls, transfers = [][4]float64{}, [][7]float64{}
+	laneRows := f.LaneRows()
+	row := func(lane timeline.Lane) float64 {
+		if lane.Thread > 0 {
+			return float64(laneRows[lane])
+		}
+		return float64(int(lane.Rank-f.First) / f.Group)
+	}
+	for _, c := range f.Calls {
+		calls = append(calls, [4]float64{row(timeline.Lane{Rank: c.Rank, Thread: c.Thread}), t.Seconds(c.Enter), t.Seconds(c.Leave), float64(t.number(c.Path))})
+	}
+	for _, e := range f.Transfers {
+		transfers = append(transfers, [7]float64{row(e.Lane), t.Seconds(e.Enter), bit(e.Sends), float64(e.Peer), float64(e.Bytes), float64(e.Tag), t.Seconds(e.Time)})
+	}
+	return calls, transfers
+}
+
+func (r *run) encodeArrows(f *timeline.Frame) (messages [][9]float64, launches [][5]float64) {
+	messages, launches = [][9]float64{}, [][5]float64{}
+	for _, m := range f.Messages {
+		messages = append(messages, [9]float64{
+			float64(m.From), r.Seconds(m.Sent), float64(m.To), r.Seconds(m.Received), float64(m.Bytes), float64(m.Tag), float64(m.FromThread), float64(m.ToThread),
+			bit(m.NoSend) + 2*bit(m.NoReceive) + 4*bit(m.Unmatched),
+		})
+	}
+	for _, l := range f.Launches {
+		launches = append(launches, [5]float64{float64(l.Rank), float64(l.Thread), r.Seconds(l.Launched), float64(l.Queue), r.Seconds(l.Began)})
+	}
+	return messages, launches
+}
+
+func bit(set bool) float64 {
+	if set {
+		return 1
+	}
+	return 0
 }

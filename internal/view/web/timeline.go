@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 
 	"longpole/internal/analysis"
 	"longpole/internal/metric"
+	"longpole/internal/result"
 	"longpole/internal/text"
 	"longpole/internal/trace"
 	"longpole/internal/view/timeline"
@@ -22,20 +25,24 @@ func (r *request) timeline(of *run) (any, error) {
 		Title  string `json:"title"`
 		Colour string `json:"colour"`
 	}
-	kinds := map[metric.ID]waitKind{}
+	kinds := map[metric.ID]waitKind{timeline.Stuck: {"the call had not returned when the trace ended", "stuck"}}
 	for m := range metric.In(of.Summary.Totals) {
 		if m.IsWait() {
 			kinds[m] = waitKind{m.Info().Title, waitColour(m)}
 		}
 	}
 	from, to := of.Extent()
-	begin, end := of.Layout.From, max(of.Layout.Last, of.Layout.From+1)
+	begin, end := of.Layout.From, of.End()
+	if len(of.Layout.Stuck) > 0 && to >= of.Layout.Ended {
+		to = end
+	}
 	waiting, err := of.stack(begin, end)
 	if err != nil {
 		return nil, err
 	}
 	setup, err := json.Marshal(map[string]any{
 		"url": of.URL(""), "ranks": of.Summary.Ranks, "noun": of.Noun(), "tick": of.Seconds(1), "kinds": kinds, "queues": of.Queues != nil,
+		"threads": pack(of.Threads()), "last": of.Seconds(of.Layout.Last), "stuck": timeline.Stuck,
 		"trace": [2]float64{of.Seconds(begin), of.Seconds(end)},
 		"run":   [2]float64{of.Seconds(from), of.Seconds(to)},
 		"strip": [2]float64{of.Seconds(begin), of.Seconds(of.Layout.Start(waiting.Bins))},
@@ -44,11 +51,32 @@ func (r *request) timeline(of *run) (any, error) {
 		Setup     string
 		Functions []swatch
 		Stack     *stack
-	}{Setup: string(setup), Stack: waiting}
+		// Stuck outlines the waiting with the stuck calls on top, if there are any.
+		Stuck    string
+		HasLanes bool
+	}{Setup: string(setup), Stack: waiting, Stuck: of.stackStuck(waiting), HasLanes: slices.Max(of.Threads()) > 1}
 	for i, name := range of.functions {
 		body.Functions = append(body.Functions, swatch{fmt.Sprint("f", i), name})
 	}
 	return body, err
+}
+
+// stackStuck makes room for the stuck calls above a stack of the whole trace, and returns their outline.
+func (r *run) stackStuck(s *stack) string {
+	stuck := r.StuckByBin()
+	if stuck == nil {
+		return ""
+	}
+	heights := slices.Clone(s.heights)
+	for bin := range heights {
+		heights[bin] += r.Summary.PerRank(float64(stuck[bin]) / float64(r.Layout.Width))
+		s.top = max(s.top, heights[bin])
+	}
+	var path strings.Builder
+	for bin, height := range heights {
+		fmt.Fprintf(&path, "V%.0fH%d", 1000*(1-share(height, s.top)), bin+1)
+	}
+	return "M0 1000" + path.String() + "V1000Z"
 }
 
 // traceNotice turns an error of the trace into words for the page, and passes on any other.
@@ -86,6 +114,36 @@ type origin struct {
 	Waiter float64 `json:"waiter"`
 }
 
+type explanation struct {
+	Links  []link  `json:"links"`
+	Origin *origin `json:"origin"`
+	Notice string  `json:"notice"`
+}
+
+func (r *run) links(waits []result.Wait) (links []link) {
+	for _, w := range waits {
+		links = append(links, link{
+			w.Rank, w.Cause, r.Seconds(w.Start), r.Seconds(w.Stop()), w.Metric, text.CallPath(r.Tree.Names(int(w.Path)), 2),
+			w.Thread, w.CauseThread, r.Queues.Name(w.Rank, w.Thread), r.Queues.Name(w.Cause, w.CauseThread),
+		})
+	}
+	return links
+}
+
+func (r *request) stuckChain(of *run, call result.Wait) error {
+	calls, err := of.FollowStuck(r.Context(), r.backend.Trace(of.Summary), call)
+	notice, err := traceNotice(err)
+	if err != nil {
+		return err
+	}
+	var ranks []int
+	for _, s := range of.Layout.Stuck {
+		ranks = append(ranks, int(s.Rank))
+	}
+	notice = fmt.Sprintf("The trace ends with %s stuck. It does not say whom an unfinished receive or collective waits for. %s", of.Summary.Say(text.NamedRanks(ranks)), notice)
+	return r.reply(http.StatusOK, explanation{Links: of.links(calls), Notice: strings.TrimSpace(notice)})
+}
+
 // chain explains the wait that fills most of a span of a rank's time, or of one of its threads'.
 func (r *request) chain(of *run) error {
 	p := parameters{request: r}
@@ -97,27 +155,21 @@ func (r *request) chain(of *run) error {
 	if p.err != nil {
 		return p.err
 	}
-	answer := struct {
-		Links  []link  `json:"links"`
-		Origin *origin `json:"origin"`
-		Notice string  `json:"notice"`
-	}{Links: []link{}}
+	answer := explanation{Links: []link{}}
 	wait, err := of.WaitOn(trace.Rank(rank), int64(thread), of.Ticks(from), of.Ticks(to))
 	if err != nil {
 		return err
 	} else if wait == nil {
 		return r.reply(http.StatusOK, answer)
 	}
+	if wait.Metric == timeline.Stuck {
+		return r.stuckChain(of, *wait)
+	}
 	chain, err := of.Follow(r.Context(), *wait)
 	if err != nil {
 		return err
 	}
-	for _, w := range chain.Waits {
-		answer.Links = append(answer.Links, link{
-			w.Rank, w.Cause, of.Seconds(w.Start), of.Seconds(w.Stop()), w.Metric, text.CallPath(of.Tree.Names(int(w.Path)), 2),
-			w.Thread, w.CauseThread, of.Queues.Name(w.Rank, w.Thread), of.Queues.Name(w.Cause, w.CauseThread),
-		})
-	}
+	answer.Links = of.links(chain.Waits)
 	if chain.Cut {
 		answer.Notice = "The chain goes on: choose its last wait to follow it further."
 		return r.reply(http.StatusOK, answer)

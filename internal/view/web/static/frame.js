@@ -2,7 +2,7 @@
 /** @import { View } from './view.js' */
 
 /** @param {Packed} packed */
-function unpack({ length, runs }) {
+export function unpack({ length, runs }) {
   const bytes = atob(runs ?? '');
   const values = new Uint32Array(length);
   let read = 0;
@@ -16,6 +16,9 @@ function unpack({ length, runs }) {
   for (let start = 0; read < bytes.length;) values.fill(next(), start, start += next());
   return values;
 }
+
+/** The bits of what a message lacks. An end that is missing has the other's time. Unless the message is unmatched, it was only not read. */
+export const lacking = { send: 1, receive: 2, match: 4 };
 
 /** Palette has the style sheet's colours as numbers, for one theme. */
 export class Palette {
@@ -64,10 +67,7 @@ export class Frame {
     this.waiting = unpack(data.waiting);
     this.kinds = unpack(data.kinds);
     this.criticalThreads = unpack(data.criticalThreads);
-    /** @type {Map<number, {row: number, thread: number, name: string}[]>} The queues of each rank. */
-    this.queues = new Map();
-    data.queues.forEach(({ rank, thread, name }, i) => this.queues.set(rank, [...this.queuesOf(rank), { row: data.rows + i, thread, name }]));
-    this.mostQueues = Math.max(0, ...[...this.queues.values()].map((queues) => queues.length));
+    this.lanes = new Map(data.lanes.map(({ rank, thread, name }, i) => [`${rank} ${thread}`, { row: data.rows + i, name }]));
     this.step = (data.to - data.from) / data.columns;
     this.end = data.first + data.rows * data.group;
     /** @type {number[]} */
@@ -75,8 +75,17 @@ export class Frame {
     for (const path of data.paths) this.depths.push((this.depths[path.parent] ?? -2) + 1);
   }
 
-  /** @param {number} rank */
-  queuesOf(rank) { return this.queues.get(rank) ?? []; }
+  /** @type {(rank: number, thread?: number) => string} It is empty for a first thread. */
+  laneName(rank, thread) { return this.lanes.get(`${rank} ${thread}`)?.name ?? ''; }
+
+  /** @type {(rank: number, thread?: number) => number} The row that shows a thread, or -1. */
+  row(rank, thread) {
+    if (thread) return this.lanes.get(`${rank} ${thread}`)?.row ?? -1;
+    return rank < this.data.first || rank >= this.end ? -1 : Math.floor((rank - this.data.first) / this.data.group);
+  }
+
+  /** @param {number} time */
+  column(time) { return Math.floor((time - this.data.from) / this.step); }
 
   /** @param {number} column */
   start(column) { return this.data.from + column * this.step; }
@@ -90,21 +99,22 @@ export class Frame {
    * What is shown for a rank at a time. In a row of several ranks, that may be another of them.
    * @param {number} rank
    * @param {number} time
-   * @param {number} [thread] of a queue
+   * @param {number} [thread] of a rank that is open
    */
   at(rank, time, thread) {
-    const { first, group, rows, columns, from } = this.data;
-    const row = Math.floor((rank - first) / group);
-    const column = Math.floor((time - from) / this.step);
-    if (row < 0 || row >= rows || column < 0 || column >= columns) return null;
-    const queue = this.queuesOf(rank).find((each) => each.thread === thread);
-    const i = (queue?.row ?? row) * columns + column;
-    const top = first + row * group;
+    const { first, group, rows, columns, critical } = this.data;
+    const [row, column] = [this.row(rank, thread), this.column(time)];
+    if (row < 0 || column < 0 || column >= columns) return null;
+    const i = row * columns + column;
+    const top = rank - (rank - first) % group;
+    if (group > 1) rank = top + this.offsets[this.offsets.length === rows ? row : i];
+    const onPath = critical[column] === rank && (thread ?? this.criticalThreads[column]) === this.criticalThreads[column];
     return {
-      thread: queue?.thread ?? (this.mostQueues ? 0 : undefined), lane: queue?.name ?? '',
-      row: queue?.row ?? row, time, from: this.start(column), to: this.start(column + 1),
-      rank: top + this.offsets[this.offsets.length === rows ? row : i], top, bottom: Math.min(top + group, this.setup.ranks) - 1,
-      path: this.pixels[i], waiting: this.waiting[i], kind: this.setup.kinds[this.kinds[i]],
+      rank, thread, lane: this.laneName(rank, thread), top, bottom: Math.min(top + group, this.setup.ranks) - 1,
+      row, time, from: this.start(column), to: this.start(column + 1),
+      path: this.pixels[i], waiting: this.waiting[i], kind: this.kinds[i],
+      /** The thread of the rank on which the critical path runs, or -1. */
+      critical: onPath ? this.criticalThreads[column] : -1,
     };
   }
 
@@ -128,7 +138,7 @@ export class Frame {
   }
 
   /** @type {(kind: number, byWait: boolean) => string} */
-  waitColour(kind, byWait) { return byWait ? this.setup.kinds[kind].colour : 'waiting'; }
+  waitColour(kind, byWait) { return byWait || kind === this.setup.stuck ? this.setup.kinds[kind].colour : 'waiting'; }
 
   /**
    * An image with a pixel for each of the frame's. One that is partly waiting gets a mixture.
@@ -138,7 +148,7 @@ export class Frame {
   image({ byWait }, palette) {
     if (this.painted?.palette === palette && this.painted.byWait === byWait) return this.painted.image;
     const { columns, paths } = this.data;
-    const rows = this.data.rows + this.data.queues.length;
+    const rows = this.data.rows + this.data.lanes.length;
     const ofPath = paths.map((_, path) => palette.rgb(this.pathColour(path, byWait)));
     /** @type {number[][]} */
     const ofKind = [];

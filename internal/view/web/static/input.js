@@ -38,27 +38,29 @@ function listenToMouse(timeline) {
     event.preventDefault();
     const unit = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30;
     const factor = 2 ** clamp(-event.deltaY * unit / 200, -1, 1);
-    if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) view.pan(event.deltaX * unit, 0);
-    else if (event.altKey || event.offsetX < margin.left) view.zoomRanks(factor, point(event).y);
-    else view.zoomTime(factor, point(event).x);
-    timeline.moved();
+    timeline.leap(() => {
+      if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) view.pan(event.deltaX * unit, 0);
+      else if (event.altKey || event.offsetX < margin.left) view.zoomRanks(factor, point(event).y);
+      else view.zoomTime(factor, point(event).x);
+    }, 'wheel');
   }, { passive: false });
 
   canvas.addEventListener('pointerdown', (press) => {
     if (press.button) return;
-    const from = point(press);
+    const [from, onAxis] = [point(press), press.offsetX < margin.left];
     timeline.point(null);
     drag(press, (now, before) => {
       if (press.shiftKey) return timeline.outline([from, point(now)]);
-      view.pan(before.x - now.x, before.y - now.y);
-      timeline.moved();
+      timeline.leap(() => view.pan(before.x - now.x, before.y - now.y), `drag ${press.timeStamp}`, Infinity);
     }, (last, moved) => {
       timeline.outline(null);
-      if (!moved) timeline.choose(from);
+      if (!moved && onAxis) timeline.leap(() => view.toggle(view.rows.at(from.y).rank));
+      else if (!moved) timeline.choose(from);
       else if (press.shiftKey) timeline.zoomToBox(from, point(last));
     });
   });
   canvas.addEventListener('pointermove', (event) => {
+    canvas.classList.toggle('opens', event.offsetX < margin.left && view.threads[view.rows.at(point(event).y).rank] > 1);
     if (!event.buttons) timeline.point(event.offsetX < margin.left || event.offsetY < margin.top ? null : point(event));
   });
   canvas.addEventListener('pointerleave', () => timeline.point(null));
@@ -74,11 +76,9 @@ function listenToStrip(timeline) {
     return begin + (end - begin) * clamp((event.x - left) / width, 0, 1);
   };
   strip.addEventListener('pointerdown', (press) => drag(press, (now) => {
-    view.showTime(Math.min(time(press), time(now)), Math.max(time(press), time(now)));
-    timeline.moved();
+    timeline.leap(() => view.showTime(Math.min(time(press), time(now)), Math.max(time(press), time(now))), `drag ${press.timeStamp}`, Infinity);
   }, (last, moved) => {
-    if (!moved) view.showTime(time(last) - view.span / 2, time(last) + view.span / 2);
-    timeline.moved();
+    if (!moved) timeline.leap(() => view.showTime(time(last) - view.span / 2, time(last) + view.span / 2));
   }));
 }
 
@@ -89,13 +89,10 @@ function listenToStrip(timeline) {
  */
 function nextWait({ view, frame, pointer }, direction) {
   const layout = new Layout(view, frame);
-  /** @type {{rank: number, thread?: number}[]} */
-  const rows = [];
-  for (let rank = view.first; rank <= view.last; rank++) rows.push({ rank }, ...frame?.queuesOf(rank).map(({ thread }) => ({ rank, thread })) ?? []);
+  const rows = view.rows.lanes();
   /** @type {(row: number, x: number) => boolean} */
   const waits = (row, x) => x >= 0 && x < view.width && (frame?.at(rows[row].rank, view.time(x), rows[row].thread)?.waiting ?? 0) > 0;
-  const start = view.rank(pointer?.y ?? 0);
-  let row = rows.findIndex(({ rank, thread }) => rank === start && thread === layout.thread(start, pointer?.y ?? 0));
+  let row = view.rows.index(pointer?.y ?? 0);
   let x = pointer?.x ?? 0;
   while (pointer && waits(row, x)) x += direction;
   for (; row >= 0 && row < rows.length; row += (frame?.data.group ?? 1) * direction, x = direction > 0 ? 0 : view.width - 1) {
@@ -103,8 +100,7 @@ function nextWait({ view, frame, pointer }, direction) {
       if (!waits(row, x)) continue;
       let end = x;
       while (waits(row, end + direction)) end += direction;
-      const { top, height } = layout.of(rows[row].rank, rows[row].thread);
-      return { x: Math.round((x + end) / 2), y: frame?.mostQueues ? top + height / 2 : view.y(rows[row].rank + 0.5) };
+      return { x: Math.round((x + end) / 2), y: layout.middle(rows[row].rank, rows[row].thread) };
     }
   }
   return pointer;
@@ -118,50 +114,76 @@ const arrows = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], Arrow
  * @param {KeyboardEvent} event
  * @returns {boolean} whether the key has a meaning
  */
-function press(timeline, { key, shiftKey }) {
+function press(timeline, { key, shiftKey, repeat }) {
   const { view } = timeline;
-  const at = timeline.pointer ?? { x: view.width / 2, y: view.y(view.rank(view.height / 2) + 0.5) };
+  const { rows } = view;
+  const centred = (/** @type {number} */ y) => (rows.index(y) + 0.5) * rows.height;
+  const at = timeline.pointer ?? { x: view.width / 2, y: centred(view.height / 2) };
   const [dx, dy] = arrows[key] ?? [0, 0];
-  if (arrows[key] && shiftKey) {
-    const y = view.y(view.rank(at.y + dy * Math.max(view.rankHeight, 3)) + 0.5);
-    timeline.point({ x: clamp(at.x + 8 * dx, 0, view.width - 1), y }, true);
-  } else if (key === 'n' || key === 'p') {
-    timeline.point(nextWait(timeline, key === 'n' ? 1 : -1), true);
-  } else if (key === 'Enter') timeline.choose(at);
+  // Each press is a step for Back, with its repeats.
+  const leap = (/** @type {() => void} */ change) => timeline.leap(change, key, repeat ? Infinity : 0);
+  if (arrows[key] && shiftKey) timeline.point({ x: clamp(at.x + 8 * dx, 0, view.width - 1), y: centred(at.y + dy * Math.max(rows.height, 3)) }, true);
+  else if (key === 'n' || key === 'p') timeline.point(nextWait(timeline, key === 'n' ? 1 : -1), true);
+  else if (key === 'Enter') timeline.choose(at);
   else if (key === 'Escape') timeline.close();
-  else {
-    if (arrows[key]) view.pan(dx * view.width / 5, dy * Math.max(view.height / 5, view.rankHeight));
-    else if ('+=-'.includes(key)) view.zoomTime(key === '-' ? 0.5 : 2, at.x);
-    else if ('[]'.includes(key)) view.zoomRanks(key === '[' ? 0.5 : 2, at.y);
-    else if (key === '0') view.reset();
-    else return false;
-    timeline.moved();
-  }
+  else if (arrows[key]) leap(() => view.pan(dx * view.width / 5, dy * Math.max(view.height / 5, view.rankHeight)));
+  else if ('+=-'.includes(key)) leap(() => view.zoomTime(key === '-' ? 0.5 : 2, at.x));
+  else if ('[]'.includes(key)) leap(() => view.zoomRanks(key === '[' ? 0.5 : 2, at.y));
+  else if (key === '0') leap(() => view.reset());
+  else if (key === 'o') leap(() => view.toggle(rows.at(at.y).rank));
+  else return false;
   return true;
 }
 
+/**
+ * Whether the element that has the focus has its own use for a key.
+ * @param {KeyboardEvent} event
+ */
+function isTaken({ target, key }) {
+  if (key === 'Escape') return false;
+  if (target instanceof HTMLInputElement && target.type === 'text' || target instanceof HTMLSelectElement && key in arrows) return true;
+  return key === 'Enter' && target instanceof Element && target.matches('a, button, select, summary');
+}
+
 /** @param {Timeline} timeline */
-export function listen(timeline) {
+function listenToControls(timeline) {
   const { view, canvas } = timeline;
-  listenToMouse(timeline);
-  listenToStrip(timeline);
-  addEventListener('keydown', (event) => {
-    const mine = event.target === canvas || event.target === document.body || event.key === 'Escape';
-    // Some keyboards need Alt for the brackets, but with an arrow it is the browser's.
-    const browsers = event.metaKey || event.ctrlKey && !event.altKey || event.altKey && event.key in arrows;
-    if (mine && !browsers && press(timeline, event)) event.preventDefault();
-  });
+  // A control that the mouse has used gives the focus back, so that Enter and the arrows work on the picture.
+  let byMouse = false;
+  addEventListener('pointerdown', () => { byMouse = true; }, true);
+  addEventListener('keydown', () => { byMouse = false; }, true);
   /** @type {(id: string, type: string, change: (control: HTMLInputElement) => void) => void} */
-  const on = (id, type, change) => byId(id, HTMLElement).addEventListener(type, (event) => {
-    change(/** @type {HTMLInputElement} */ (event.target));
-    timeline.moved();
+  const on = (id, type, change) => document.getElementById(id)?.addEventListener(type, (event) => {
+    timeline.leap(() => change(/** @type {HTMLInputElement} */ (event.target)));
+    if (byMouse) canvas.focus({ preventScroll: true });
   });
   on('in', 'click', () => view.zoomTime(2, view.width / 2));
   on('out', 'click', () => view.zoomTime(0.5, view.width / 2));
   on('reset', 'click', () => view.reset());
-  on('close', 'click', () => timeline.close());
-  on('ranks', 'change', ({ value }) => { view.ranks = value; });
   on('colour', 'change', ({ value }) => { view.byWait = value === 'wait'; });
   on('critical', 'change', ({ checked }) => { view.critical = checked; });
   on('messages', 'change', ({ checked }) => { view.messages = checked; });
+  on('launches', 'change', ({ checked }) => { view.launches = checked; });
+  on('open', 'change', ({ checked }) => { view.open = checked ? 'all' : []; });
+  byId('close', HTMLElement).addEventListener('click', () => timeline.close());
+  const ranks = byId('ranks', HTMLInputElement);
+  const take = () => timeline.leap(() => timeline.complain(view.chooseRanks(ranks.value)));
+  ranks.addEventListener('change', take);
+  ranks.addEventListener('keydown', ({ key }) => {
+    if (key !== 'Enter') return;
+    take();
+    if (ranks.ariaInvalid !== 'true') canvas.focus({ preventScroll: true });
+  });
+}
+
+/** @param {Timeline} timeline */
+export function listen(timeline) {
+  listenToMouse(timeline);
+  listenToStrip(timeline);
+  listenToControls(timeline);
+  addEventListener('keydown', (event) => {
+    // Some keyboards need Alt for the brackets, but with an arrow it is the browser's.
+    const browsers = event.metaKey || event.ctrlKey && !event.altKey || event.altKey && event.key in arrows;
+    if (!isTaken(event) && !browsers && press(timeline, event)) event.preventDefault();
+  });
 }

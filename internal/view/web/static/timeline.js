@@ -1,19 +1,21 @@
 // The timeline's state: what is looked at, the frames that show it, and what has been chosen in it.
 /** @import { Chain, Point, Span } from './types.js' */
+/** @typedef {NonNullable<ReturnType<Frame['at']>>} Pixel */
 import { byId, element, say, unreachable } from './dom.js';
-import { chainPanel, stackPanel, status, tip } from './explain.js';
+import { chainPanel, messageList, stackPanel, status, tip } from './explain.js';
 import { Frame, Palette } from './frame.js';
 import { listen } from './input.js';
 import { Layout, Painter } from './paint.js';
-import { margin, View } from './view.js';
+import { clamp, margin, View } from './view.js';
 
 // The server is asked once the view has been still for settle ms. If the trace
 // takes longer than patience, the stored overview stands in for it.
 const settle = 25;
 const patience = 300;
-const maxRows = 512;
-// Queues are shown once each can be so many pixels tall.
-const leastLane = 6;
+// Turns of the wheel, or repeats of a key, that follow each other within so many ms are one step for Back.
+const gestureGap = 600;
+// The panel takes so many pixels, with some to spare.
+const panelRoom = 380;
 
 export class Timeline {
   canvas = byId('timeline', HTMLCanvasElement);
@@ -36,15 +38,18 @@ export class Timeline {
   explaining = new AbortController();
   timer = 0;
   drawing = 0;
+  /** The latest gesture that changed the view, and when. */
+  gesture = { name: '', time: 0 };
 
   start() {
-    this.canvas.parentElement?.parentElement?.style.setProperty('--axis', `${margin.left}px`);
     const restore = () => {
-      this.view.query = location.search;
+      const complaint = this.view.restore(location.search);
       const { chosen } = this.view;
+      this.gesture.name = '';
       if (chosen) this.explain({ rank: chosen.rank, thread: chosen.thread, from: chosen.time, to: chosen.time });
       else this.close();
       this.resize();
+      this.complain(complaint);
     };
     const recolour = () => {
       this.palette = new Palette();
@@ -60,6 +65,9 @@ export class Timeline {
 
   resize() {
     const { canvas, view } = this;
+    // The names of streams need a wider axis.
+    margin.left = view.setup.queues ? clamp(Math.round(innerWidth / 4), 64, 150) : 64;
+    byId('panel', HTMLElement).parentElement?.style.setProperty('--axis', `${margin.left}px`);
     canvas.width = canvas.clientWidth * devicePixelRatio;
     canvas.height = canvas.clientHeight * devicePixelRatio;
     view.width = Math.max(1, canvas.clientWidth - margin.left);
@@ -71,7 +79,10 @@ export class Timeline {
   /** Call this after changing the view. */
   moved() {
     const { view } = this;
-    byId('ranks', HTMLInputElement).value = view.ranks;
+    const [ranks, launches, open] = ['ranks', 'launches', 'open'].map((id) => /** @type {HTMLInputElement | null} */ (document.getElementById(id)));
+    if (ranks && ranks.ariaInvalid !== 'true') ranks.value = view.ranks;
+    if (launches) launches.checked = view.launches;
+    if (open) Object.assign(open, { checked: view.open === 'all', indeterminate: view.open !== 'all' && view.open.length > 0 });
     byId('colour', HTMLSelectElement).value = view.byWait ? 'wait' : 'function';
     byId('critical', HTMLInputElement).checked = view.critical;
     byId('messages', HTMLInputElement).checked = view.messages;
@@ -90,6 +101,12 @@ export class Timeline {
     this.loading.abort();
     clearTimeout(this.timer);
     this.timer = setTimeout(() => this.load(), settle);
+  }
+
+  /** @param {string} words on what is wrong with the ranks that were asked for, or none */
+  complain(words) {
+    say('ranks-error', words);
+    byId('ranks', HTMLInputElement).ariaInvalid = `${words !== ''}`;
   }
 
   drawSoon() {
@@ -121,10 +138,9 @@ export class Timeline {
     const { view } = this;
     const { signal } = this.loading = new AbortController();
     this.remember();
-    // A row of several ranks gets two pixels, so that it can be seen on its own.
-    const rows = view.count <= Math.min(view.height, maxRows) ? view.count : Math.ceil(view.height / 2);
-    const lanes = view.setup.queues ? `&lanes=${Math.floor(view.height / leastLane)}` : '';
-    const query = `frame?from=${view.from}&to=${view.to}&first=${view.first}&last=${view.last}&columns=${view.width}&rows=${rows}${lanes}`.replaceAll('+', '');
+    const { rows } = view;
+    const arrows = ['messages', 'launches'].filter((_, i) => !rows.hasArrows || ![view.messages, view.launches][i]).map((name) => `&${name}=off`).join('');
+    const query = `frame?from=${view.from}&to=${view.to}&first=${view.first}&last=${view.last}&columns=${view.width}&rows=${rows.asked}&open=${rows.open}${arrows}`.replaceAll('+', '');
     const slow = setTimeout(() => this.standIn(query, signal), patience);
     try {
       if (query !== this.loaded) this.take(new Frame(await this.ask(query, signal), view.setup));
@@ -161,10 +177,6 @@ export class Timeline {
     if (frame.data.notice) this.traceNotice = frame.data.notice;
     else if (frame.data.exact) this.traceNotice = '';
     say('notice', this.traceNotice);
-    const { chosen } = this.view;
-    const pixel = chosen && this.chain?.links.length === 0 && frame.at(chosen.rank, chosen.time, chosen.thread);
-    const inPanel = byId('explanation', HTMLElement).contains(document.activeElement);
-    if (pixel && pixel.rank === chosen.rank && !inPanel) this.fill(stackPanel(frame, pixel, this.view, (span) => this.reveal(span)));
   }
 
   remember() {
@@ -187,10 +199,23 @@ export class Timeline {
     this.drawSoon();
   }
 
-  /** @param {Point} at */
+  /**
+   * What is drawn at a point. Where the critical path covers thin rows, that is the rank which is on it.
+   * @param {Point} at
+   * @returns {Pixel | null}
+   */
   pixel({ x, y }) {
-    const rank = this.view.rank(y);
-    return this.frame?.at(rank, this.view.time(x), new Layout(this.view, this.frame).thread(rank, y));
+    const { frame, view } = this;
+    if (!frame) return null;
+    const layout = new Layout(view, frame);
+    for (const time of view.critical ? [0, -1, 1, -2, 2].map((dx) => view.time(x + dx)) : []) {
+      const column = frame.column(time);
+      const rank = frame.data.critical[column];
+      const pixel = rank >= view.first && rank <= view.last && layout.thickens(rank, y) && frame.at(rank, time);
+      if (pixel) return pixel.rank === rank ? pixel : { ...pixel, rank, row: -1, path: 0, waiting: 0, critical: frame.criticalThreads[column] };
+    }
+    const { rank, thread } = view.rows.at(y);
+    return frame.at(rank, view.time(x), thread);
   }
 
   showTip() {
@@ -200,39 +225,65 @@ export class Timeline {
     box.hidden = !pixel;
     if (!pointer || !pixel || !frame) return;
     box.replaceChildren(...tip(frame, pixel, view));
-    const beside = (/** @type {number} */ at, /** @type {number} */ size, /** @type {number} */ room) => at + 16 + size < room ? at + 16 : Math.max(0, at - 12 - size);
-    box.style.translate = `${margin.left + beside(pointer.x, box.offsetWidth, view.width)}px ${margin.top + beside(pointer.y, box.offsetHeight, view.height)}px`;
+    /** @type {(at: number, size: number, room: number) => number} */
+    const beside = (at, size, room) => at + 16 + size < room ? at + 16 : Math.max(0, at - 12 - size);
+    const { clientWidth, clientHeight } = this.canvas;
+    box.style.translate = `${beside(margin.left + pointer.x, box.offsetWidth, clientWidth)}px ${beside(margin.top + pointer.y, box.offsetHeight, clientHeight)}px`;
   }
 
   /** @param {Point} at */
   choose(at) {
+    const { frame, view } = this;
     const pixel = this.pixel(at);
-    if (!pixel) return;
-    this.view.chosen = { rank: pixel.rank, time: pixel.time, thread: pixel.thread };
-    this.explain(pixel.waiting ? pixel : { rank: pixel.rank, thread: pixel.thread, from: pixel.time, to: pixel.time });
+    if (!pixel || !frame) return;
+    const panel = byId('panel', HTMLElement);
+    if (panel.hidden || panel.dataset.over) {
+      const low = this.canvas.getBoundingClientRect().top + margin.top + at.y > innerHeight / 2;
+      panel.dataset.over = `${at.x > view.width - panelRoom ? 'left' : 'right'} ${low ? 'top' : 'bottom'}`;
+    }
+    view.chosen = { rank: pixel.rank, time: pixel.time, thread: pixel.thread };
+    const { name } = frame.data.paths[pixel.path];
+    if (pixel.waiting) this.explain(pixel);
+    else this.explain(pixel, (finer, part) => pixel.row < 0 ? part.critical >= 0 : finer.data.paths[part.path].name === name);
+  }
+
+  /**
+   * Reads a span of one lane closely, and finds its part that is nearest to a time, if possible among those that pass a test.
+   * @type {(span: Span, time: number, signal: AbortSignal, test?: (frame: Frame, part: Pixel) => boolean) => Promise<{frame: Frame, pixel?: Pixel}>}
+   */
+  async inspect({ rank, thread, from, to }, time, signal, test) {
+    const open = thread === undefined ? '' : rank;
+    const query = `frame?from=${from}&to=${to}&first=${rank}&last=${rank}&columns=64&rows=1&open=${open}&messages=off`.replaceAll('+', '');
+    const frame = new Frame(await this.ask(query, signal), this.view.setup);
+    const times = Array.from({ length: frame.data.columns }, (_, column) => column === frame.column(time) && from < to ? time : frame.start(column + 0.5));
+    const parts = times.sort((a, b) => Math.abs(a - time) - Math.abs(b - time)).flatMap((at) => frame.at(rank, at, thread) ?? []).filter((part) => part.rank === rank);
+    return { frame, pixel: parts.find((part) => test?.(frame, part)) ?? parts[0] };
   }
 
   /**
    * Opens the panel on the longest wait in a span, or else on the calls there.
    * @param {Span} span
+   * @param {(frame: Frame, part: Pixel) => boolean} [isMeant] is given if no wait was chosen, and tells the part of the span that was
    */
-  async explain({ rank, thread, from, to }) {
+  async explain(span, isMeant) {
     this.explaining.abort();
     const { signal } = this.explaining = new AbortController();
+    const { view } = this;
+    const { rank, thread, from, to } = span;
     const panel = byId('panel', HTMLElement);
+    const reveal = (/** @type {Span} */ part) => this.leap(() => view.reveal(part));
     this.chain = null;
     this.fill([element('small', {}, 'Looking…')]);
     panel.ariaBusy = 'true';
     try {
-      /** @type {Chain} */
-      const chain = this.chain = await this.ask(`chain?${new URLSearchParams({ rank: `${rank}`, from: `${from}`, to: `${to}`, ...thread === undefined ? {} : { thread: `${thread}` } })}`, signal);
-      if (chain.links.length) {
-        this.view.chosen = { rank, thread, time: (chain.links[0].from + chain.links[0].to) / 2 };
-        this.fill(chainPanel(chain, this.view.setup, (span) => this.reveal(span)));
-      } else {
-        this.fill([element('small', {}, 'What was chosen is not in this view.')]);
-        if (this.frame) this.describe(this.frame);
-      }
+      const query = new URLSearchParams({ rank: `${rank}`, from: `${from}`, to: `${to}`, ...thread === undefined ? {} : { thread: `${thread}` } });
+      const chain = this.chain = /** @type {Chain | null} */ (isMeant ? null : await this.ask(`chain?${query}`, signal));
+      const wait = chain?.links[0];
+      const time = wait ? (wait.from + wait.to) / 2 : view.chosen?.time ?? from;
+      const { frame, pixel } = await this.inspect(wait ? { rank, thread: wait.thread || undefined, from: time, to: time } : span, time, signal, isMeant);
+      view.chosen = { rank, thread, time: isMeant && pixel ? pixel.time : time };
+      if (chain && wait) this.fill(chainPanel(chain, pixel ? messageList(frame, pixel) : '', view.setup, reveal));
+      else this.fill(pixel ? stackPanel(frame, pixel, view, reveal) : [element('p', {}, 'Only the trace has these calls.')]);
     } catch (error) {
       if (!signal.aborted && error instanceof Error) this.fill([element('p', { role: 'alert' }, error.message)]);
     }
@@ -254,6 +305,7 @@ export class Timeline {
     this.explaining.abort();
     this.view.chosen = this.chain = null;
     panel.hidden = true;
+    delete panel.dataset.over;
     panel.ariaBusy = 'false';
     this.point(null);
     this.moved();
@@ -262,23 +314,25 @@ export class Timeline {
   /**
    * Makes a change that the browser's Back undoes.
    * @param {() => void} change
+   * @param {string} gesture names one whose changes are undone together, or is empty
+   * @param {number} gap in ms, after which the same gesture is a new one
    */
-  leap(change) {
-    this.remember();
+  leap(change, gesture = '', gap = gestureGap) {
+    const goesOn = gesture !== '' && gesture === this.gesture.name && performance.now() - this.gesture.time < gap;
+    const before = this.view.query;
+    if (!goesOn) this.remember();
+    this.complain('');
     change();
-    history.pushState(null, '', this.view.query);
+    const changed = this.view.query !== before;
+    if (changed && !goesOn) history.pushState(null, '', this.view.query);
+    if (changed || goesOn) this.gesture = { name: gesture, time: performance.now() };
     this.moved();
-  }
-
-  /** @param {Span} span */
-  reveal(span) {
-    this.leap(() => this.view.reveal(span));
   }
 
   /** @type {(a: Point, b: Point) => void} */
   zoomToBox(a, b) {
     const { view } = this;
-    const [first, last] = [view.rank(Math.min(a.y, b.y)), view.rank(Math.max(a.y, b.y))];
+    const [first, last] = [Math.min(a.y, b.y), Math.max(a.y, b.y)].map((y) => view.rows.at(y).rank);
     this.leap(() => {
       view.showTime(view.time(Math.min(a.x, b.x)), view.time(Math.max(a.x, b.x) + 1));
       view.showRanks(first, last - first + 1);

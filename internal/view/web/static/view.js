@@ -1,8 +1,9 @@
-/** @import { Setup, Span } from './types.js' */
+/** @import { Lane, Setup, Span } from './types.js' */
+import { unpack } from './frame.js';
+import { Rows } from './rows.js';
 
 /** The axes lie left of the plot and above it. */
 export const margin = { left: 64, top: 22 };
-const marginWithQueues = 150;
 
 /** @type {(value: number, low: number, high: number) => number} */
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
@@ -19,13 +20,24 @@ export class View {
   byWait = false;
   critical = true;
   messages = true;
-  /** @type {{rank: number, time: number, thread?: number} | null} */
+  launches = true;
+  /** @type {'all' | number[]} The ranks that show each of their threads and queues, where there is room. */
+  open = [];
+  /** @type {Lane & {time: number} | null} */
   chosen = null;
+  /** @type {Rows | null} */
+  #rows = null;
 
   /** @param {Setup} setup */
   constructor(setup) {
     this.setup = setup;
-    if (setup.queues) margin.left = marginWithQueues;
+    this.threads = unpack(setup.threads);
+    this.hasLanes = this.threads.some((count) => count > 1);
+  }
+
+  get rows() {
+    if (!this.#rows?.fits(this)) this.#rows = new Rows(this);
+    return this.#rows;
   }
 
   get count() { return Math.round(this.tall); }
@@ -36,12 +48,8 @@ export class View {
 
   /** @param {number} time */
   x(time) { return (time - this.from) / this.span * this.width; }
-  /** @param {number} rank */
-  y(rank) { return (rank - this.first) * this.rankHeight; }
   /** @param {number} x */
   time(x) { return this.from + x / this.width * this.span; }
-  /** @param {number} y */
-  rank(y) { return clamp(this.first + Math.floor(y / this.rankHeight), this.first, this.last); }
 
   /**
    * Words a moment with enough digits to tell it from one that is a step away.
@@ -99,20 +107,44 @@ export class View {
    * Shows a span with some room around it, among few enough ranks to tell them apart.
    * @param {Span} span
    */
-  reveal({ rank, from, to }) {
+  reveal({ rank, thread, from, to }) {
     const room = (to - from) / 2;
     const tall = Math.min(this.count, 24);
     this.showTime(from - room, to + room);
     if (tall < this.count || rank < this.first || rank > this.last) this.showRanks(rank - tall / 2, tall);
+    if (thread && !this.rows.isOpen(rank)) this.toggle(rank);
+  }
+
+  /**
+   * Opens a rank or closes it. To make room, fewer ranks are shown.
+   * @param {number} rank
+   */
+  toggle(rank) {
+    const closes = this.rows.isOpen(rank);
+    const others = (this.open === 'all' ? this.rows.open : this.open).filter((other) => other !== rank);
+    if (this.threads[rank] < 2) return;
+    this.open = closes ? others : [...others, rank].sort((a, b) => a - b);
+    while (!closes && !this.rows.isOpen(rank) && this.count > 1) {
+      const tall = Math.floor(this.count / 2);
+      this.showRanks(rank - Math.floor(tall / 2), tall);
+    }
   }
 
   get ranks() { return this.count > 1 ? `${this.first}-${this.last}` : `${this.first}`; }
 
-  /** Anything but a rank or a range stands for all. */
-  set ranks(words) {
-    const [, first = '0', last = first] = /^\s*(\d+)\s*(?:-\s*(\d+)\s*)?$/.exec(words) ?? ['', '0', 'Infinity'];
-    const [low, high] = [+first, +last].map((rank) => Math.min(rank, this.setup.ranks - 1)).sort((a, b) => a - b);
-    this.showRanks(low, high - low + 1);
+  /**
+   * Shows a rank, a range of them, or all.
+   * @param {string} words
+   * @returns {string} what is wrong with the words, if anything
+   */
+  chooseRanks(words) {
+    const { noun, ranks } = this.setup;
+    const [, first, last = first] = /^(all)?$/i.test(words.trim()) ? ['', '0', `${ranks - 1}`] : /^\s*(\d+)\s*(?:[-–]\s*(\d+)\s*)?$/.exec(words) ?? [];
+    if (!first) return `“${words.trim().slice(0, 40)}” is not one ${noun}, a range such as 0-${Math.min(ranks - 1, 31)}, or “all”.`;
+    const [low, high] = [first, last].map(Number).sort((a, b) => a - b);
+    if (low >= ranks) return `There is no ${noun} ${low}: the last is ${ranks - 1}.`;
+    this.showRanks(low, Math.min(high, ranks - 1) - low + 1);
+    return '';
   }
 
   get query() {
@@ -122,23 +154,35 @@ export class View {
     if (this.byWait) query.set('colour', 'wait');
     if (!this.critical) query.set('critical', 'off');
     if (!this.messages) query.set('messages', 'off');
+    if (!this.launches) query.set('launches', 'off');
+    if (this.hasLanes) query.set('open', `${this.open}` || 'none');
     if (this.chosen) query.set('at', [this.chosen.rank, this.chosen.time, this.chosen.thread ?? []].flat().join('_'));
-    return `?${query}`;
+    return `?${query}`.replaceAll('%2C', ',');
   }
 
-  set query(search) {
+  /**
+   * Takes all from an address.
+   * @param {string} search
+   * @returns {string} what is wrong with its ranks, if anything
+   */
+  restore(search) {
     const query = new URLSearchParams(search);
     const [from, to] = ['from', 'to'].map((name, i) => {
       const given = parseFloat(query.get(name) ?? '');
       return Number.isFinite(given) ? given : this.setup.run[i];
     });
     this.showTime(from, to);
-    this.ranks = query.get('ranks') ?? '';
+    this.showRanks(0, this.setup.ranks);
+    // Streams do most of the work of their ranks, so they are shown unasked.
+    const open = query.get('open') ?? (this.setup.queues ? 'all' : '');
+    this.open = open === 'all' ? open : [...new Set(open.match(/\d+/g)?.map(Number))].filter((rank) => this.threads[rank] > 1).sort((a, b) => a - b);
+    this.launches = query.get('launches') !== 'off';
     this.byWait = query.get('colour') === 'wait';
     this.critical = query.get('critical') !== 'off';
     this.messages = query.get('messages') !== 'off';
     const [rank, time, thread] = (query.get('at') ?? '').split('_').map(parseFloat);
     this.chosen = Number.isInteger(rank) && Number.isFinite(time) ? { rank, time, thread: Number.isInteger(thread) ? thread : undefined } : null;
+    return this.chooseRanks(query.get('ranks') ?? '');
   }
 }
 
