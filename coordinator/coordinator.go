@@ -27,6 +27,8 @@ type Config struct {
 	Slots int
 	// Open is the method of a source.Opener.
 	Open source.OpenFunc
+	// Spent is the processor time that the caller has taken to open the trace. It counts for the plan.
+	Spent time.Duration
 	// Commit stores a result, whole or not at all. fill may still add to the summary.
 	Commit func(ctx context.Context, summary *result.Summary, fill func(result.PageWriter) error) error
 	Log    *zap.Logger
@@ -39,12 +41,13 @@ func Run(ctx context.Context, config Config, id string, request job.Request) (*r
 	config.Log = config.Log.With(zap.String("job", id))
 	request.Waits = cmp.Or(request.Waits, job.AllWaits)
 	r := &run{config: config, request: request}
-	r.Job = &pipeline.Job{TaskEnv: config.Env, ID: id, Workers: workers{config.Bus}, Progress: config.Progress, StageDone: func(cost result.StageCost) {
+	r.Job = &pipeline.Job{TaskEnv: config.Env, ID: id, Workers: workers{config.Bus, config.Slots}, Progress: config.Progress, StageDone: func(cost result.StageCost) {
 		config.Log.Debug("stage done", zap.String("stage", cost.Stage), zap.Int("tasks", cost.Tasks), zap.Float64("seconds", cost.Wall))
 	}}
 	r.summary = &result.Summary{Job: id, Created: time.Now().UTC(), Request: request, Warnings: []result.Warning{}}
 	defer r.cleanUp(ctx)
-	if err := r.do(ctx); err != nil {
+	r.Charge(pipeline.Plan.Name, config.Spent)
+	if err := r.Metered(func() error { return r.do(ctx) })(); err != nil {
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
@@ -61,19 +64,6 @@ type run struct {
 	summary *result.Summary
 	// loop is nil unless the run has steps.
 	loop *mainLoop
-}
-
-// workers runs tasks over the bus.
-type workers struct{ *bus.Bus }
-
-func (w workers) Run(ctx context.Context, assignments []pipeline.Assignment, done func(pipeline.Outcome) error) error {
-	tasks := make([]bus.Task, len(assignments))
-	for i, a := range assignments {
-		tasks[i] = bus.Task{Job: a.Job, Stage: a.Stage, Index: a.Index, Orders: a.Orders}
-	}
-	return w.Bus.Run(ctx, tasks, func(o bus.Outcome) error {
-		return done(pipeline.Outcome{Index: o.Index, Answer: o.Summary, CPU: o.CPU, NATSBytes: o.NATSBytes})
-	})
 }
 
 func (r *run) do(ctx context.Context) error {
