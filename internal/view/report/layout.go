@@ -30,8 +30,9 @@ type HotspotLayout interface {
 
 // The titles of the sections that have a page of their own.
 const (
-	StepsTitle = "Steps"
-	FilesTitle = "Time in I/O"
+	WaitingTitle = "Time lost to waiting"
+	StepsTitle   = "Steps"
+	FilesTitle   = "Time in I/O"
 )
 
 // Section names a point in a report at which a chart may go.

@@ -22,14 +22,14 @@ func (w writer) total(id metric.ID) float64 { return w.Totals[id.Name()] }
 func (w writer) waiting() {
 	waiting := metric.Waiting(w.Totals)
 	if waiting <= 0 {
-		w.Heading("Time lost to waiting", ": none found.")
+		w.Heading(WaitingTitle, ": none found.")
 		return
 	}
 	words := fmt.Sprintf(": %s, %s of the recorded time", w.summed(waiting, true), text.Percent(share(waiting, w.total(metric.Time))))
 	if w.GPUs != nil && w.Teams == nil {
 		words = ": " + w.summed(waiting, false) + ", of which kernels may hide some"
 	}
-	w.Heading("Time lost to waiting", words)
+	w.Heading(WaitingTitle, words)
 	var kinds []metric.ID
 	for id := range metric.Waits {
 		if w.total(id) > 0 && w.total(id) >= w.least*waiting {

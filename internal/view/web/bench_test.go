@@ -101,15 +101,20 @@ func awaitRest(s *server, window *tab) {
 	}
 }
 
-// processorTimes needs Linux, which counts in hundredths of a second.
-func processorTimes(s *server, window *tab) (l lap) {
+// serverTime needs Linux, which counts in hundredths of a second.
+func serverTime(s *server) (milliseconds float64) {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.pid))
 	check(s, err)
 	for _, field := range strings.Fields(string(stat))[13:15] {
 		ticks, err := strconv.ParseFloat(field, 64)
 		check(s, err)
-		l.server += 10 * ticks
+		milliseconds += 10 * ticks
 	}
+	return milliseconds
+}
+
+func processorTimes(s *server, window *tab) lap {
+	l := lap{server: serverTime(s)}
 	info, err := chromedp.CallBrowser(window.ctx, systeminfo.GetProcessInfo, struct{}{})
 	check(s, err)
 	for _, process := range info.ProcessInfo {

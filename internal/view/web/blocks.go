@@ -76,8 +76,9 @@ type cards struct {
 
 func (c *cards) Heading(title, rest string) {
 	c.all = append(c.list(), card{Heading: newHeading(title, rest), More: map[string]*section{
-		report.StepsTitle: {c.of.URL("steps"), "See each step"},
-		report.FilesTitle: {c.of.URL("profile") + "?view=io", "See each call site"},
+		report.StepsTitle:   {c.of.URL("steps"), "See each step"},
+		report.WaitingTitle: {c.of.URL("waiting"), "See it over time"},
+		report.FilesTitle:   {c.of.URL("profile") + "?view=io", "See each call site"},
 	}[title]})
 	c.blocks = nil
 }

@@ -15,11 +15,12 @@ import (
 type overviewPage struct {
 	Scope, Meaning, Outside string
 	// Threads is 0 unless some rank has several.
-	Threads           int
-	Findings          []finding
-	Efficiencies      []efficiency
-	Accounts          []account
-	Details           []card
+	Threads      int
+	Findings     []finding
+	Efficiencies []efficiency
+	Accounts     []account
+	// Shape has the sections before that on waiting, and Details the others.
+	Shape, Details    []card
 	Resources, Report []block
 }
 
@@ -42,7 +43,9 @@ func (r *request) overview(of *run) (err error) {
 	}
 	details := cards{request: r, of: of}
 	report.LayDetails(s, &details)
-	body.Details = details.list()
+	all := details.list()
+	waiting := slices.IndexFunc(all, func(c card) bool { return c.Heading.Title == report.WaitingTitle })
+	body.Shape, body.Details = all[:waiting], all[waiting:]
 	report.LayResources(s, (*blocks)(&body.Resources))
 	return r.render(http.StatusOK, page{Template: "overview", Title: "Overview", Run: of, Body: body})
 }

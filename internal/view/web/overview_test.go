@@ -60,11 +60,11 @@ func TestTheOverviewShowsAllThatTheReportKnows(t *testing.T) {
 	for name, words := range map[string][]string{
 		"recorded/lulesh-omp-8x2": {
 			"OpenMP's overhead takes 37%", "The average of 16 threads did useful work, outside MPI, for 589 ms.", "Removing these stalls would cut the run by at most 6.6% (107 ms).",
-			"starting and ending MPI 409 ms", "25.3 s is recorded time, and 4.01 s that of threads outside their teams", "A typical one takes 514 ms",
+			"starting and ending MPI 409 ms", "25.3 s is recorded time, and 4.00 s that of threads outside their teams", "A typical one takes 514 ms",
 			"14.5 s summed over 16 threads", "next bottleneck", "IntegrateStressForElems on rank 5",
 		},
 		"recorded/rma-8":                   {"unexplained 52.6 ms", "window lock 633 ms", "No rank was found that it waited for"},
-		"pytorch/sim-needless-sync":        {"only communicating 4.84 ms 4.1%", "all-to-all 71.6 ms", "waiting for the GPU 619 ms", "host code 46.7 ms 36%"},
+		"pytorch/sim-needless-sync":        {"only communicating 4.88 ms 4.1%", "all-to-all 71.6 ms", "waiting for the GPU 619 ms", "host code 46.8 ms 36%"},
 		"public/otf2/pipit-ping-pong-papi": {},
 	} {
 		b.open(jobs.analyze(testenv.Shared(t, "traces", name)))

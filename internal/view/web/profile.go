@@ -25,6 +25,9 @@ type histogram struct {
 	Bars          []bar
 }
 
+// extentOfView says what a view's times include, unless that is all callees.
+var extentOfView = map[profile.View]string{profile.Flat: withNothing, profile.Counters: withNothing, profile.Libraries: withLibraries, profile.Lines: withLibraries}
+
 func (r *request) profile(of *run) (any, error) {
 	p, err := of.profile()
 	if err != nil {
@@ -47,15 +50,13 @@ func (r *request) profile(of *run) (any, error) {
 	if body.Table, err = r.sortable(&t.Table, url.Values{"view": {view}}); err != nil || t.Place == nil {
 		return body, err
 	}
-	with := withCallees
-	if t.View == profile.Flat || t.View == profile.Counters {
-		with = withNothing
-	} else if t.View == profile.Libraries || t.View == profile.Lines {
-		with = withLibraries
-	}
 	for i := range body.Table.Rows {
 		row := &body.Table.Rows[i]
 		path, line := t.Place(row.index)
+		with := cmp.Or(extentOfView[t.View], withCallees)
+		if path == 0 {
+			with = withNothing // The time outside every region has no callees.
+		}
 		row.URL = fmt.Sprintf("%s?metric=%s&path=%d&with=%s#spread", of.URL("calls"), metric.Time.Name(), path, with)
 		if line > 0 {
 			row.RemarkURL = r.lineURL(of, path, line)

@@ -169,11 +169,11 @@ func (s *sortable) head(title, key, order string) columnHead {
 	return h
 }
 
-// link changes some parameters, given as names and values in turn.
+// link changes some parameters, given as names and values in turn. It leads to the sorted column, which may lie off the screen.
 func (s *sortable) link(changes ...string) string {
 	query := maps.Clone(s.Query)
 	for pair := range slices.Chunk(changes, 2) {
 		query.Set(pair[0], pair[1])
 	}
-	return "?" + query.Encode() + "#table"
+	return "?" + query.Encode() + "#sorted"
 }

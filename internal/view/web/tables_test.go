@@ -100,7 +100,7 @@ func TestTheProfileIsSortedByItsAddress(t *testing.T) {
 func TestFromTheStepsToTheLongestInTheTimeline(t *testing.T) {
 	t.Parallel()
 	b := newTab(newStore(t).start("view", simulate(t, manySteps(600))))
-	b.click("#details a[href$=steps]")
+	b.click("main a[href$=steps]")
 	b.sees("#about", "600 in 6.04 s", "the longest (step 123) 50.0 ms")
 	b.sees("#times", "A column stands for 3 steps")
 	b.until("[...document.querySelectorAll('#times title')].some((title) => title.textContent === 'step 123: 50.0 ms')")
@@ -114,7 +114,7 @@ func TestFromTheStepsToTheLongestInTheTimeline(t *testing.T) {
 	}
 }
 
-// BenchmarkPages times the first request for each page, with a server that has only opened the run, and then a second one.
+// BenchmarkPages gives the server's processor time for the first request of each page, and for a second. Messages comes before them, and opens the run.
 func BenchmarkPages(b *testing.B) {
 	wide, err := sim.Build("halo", sim.Size{Ranks: 65536, Events: 1, Seed: 1})
 	check(b, err)
@@ -133,10 +133,10 @@ func BenchmarkPages(b *testing.B) {
 			for b.Loop() {
 				s := jobs.start("view")
 				for i, page := range slices.Concat([]string{"/messages"}, c.pages, c.pages) {
-					before := b.Elapsed()
+					before := serverTime(s)
 					s.get(job + page)
 					visit := map[bool]string{true: "first", false: "again"}[i <= len(c.pages)]
-					b.ReportMetric(float64((b.Elapsed() - before).Milliseconds()), visit+page+"-ms")
+					b.ReportMetric(serverTime(s)-before, visit+page+"-cpu-ms")
 				}
 				s.stop()
 			}
