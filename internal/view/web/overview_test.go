@@ -63,9 +63,9 @@ func TestTheOverviewShowsAllThatTheReportKnows(t *testing.T) {
 			"starting and ending MPI 409 ms", "25.3 s is recorded time, and 4.00 s that of threads outside their teams", "A typical one takes 514 ms",
 			"14.5 s summed over 16 threads", "next bottleneck", "IntegrateStressForElems on rank 5",
 		},
-		"recorded/rma-8":                   {"unexplained 52.6 ms", "window lock 633 ms", "No rank was found that it waited for"},
-		"pytorch/sim-needless-sync":        {"only communicating 4.88 ms 4.1%", "all-to-all 71.6 ms", "waiting for the GPU 619 ms", "host code 46.8 ms 36%"},
-		"public/otf2/pipit-ping-pong-papi": {},
+		"recorded/rma-8":                          {"unexplained 52.6 ms", "window lock 633 ms", "No rank was found that it waited for"},
+		"pytorch/sim-needless-sync":               {"only communicating 4.88 ms 4.1%", "all-to-all 71.6 ms", "waiting for the GPU 619 ms", "host code 46.8 ms 36%"},
+		"public/paraver/epoch/epoch_2proc.prv.gz": {"87.64 G instructions in 46.86 G cycles of useful time, or 1.87 a cycle"},
 	} {
 		b.open(jobs.analyze(testenv.Shared(t, "traces", name)))
 		// The full report is folded, so it is not part of this.
