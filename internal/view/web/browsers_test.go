@@ -26,7 +26,11 @@ func journey(t *testing.T, kind, program string) func(base string) {
 	check(t, err)
 	return func(base string) {
 		t.Helper()
-		cmd := exec.Command(node, script, kind, browser, base, annsToken, pack(t, relay(t, 80), "before.zip"), relay(t, 30))
+		after, cells := relay(t, 30), filepath.Join(testenv.Root(t), "internal", "testing", "cases", "testdata", "prv-reduce-tree", "cells")
+		if kind == "firefox" { // Its remote control cannot choose a folder.
+			after = pack(t, after, "relay.zip")
+		}
+		cmd := exec.Command(node, script, kind, browser, base, annsToken, pack(t, relay(t, 80), "before.zip"), after, cells+".prv", cells+".pcf")
 		cmd.Env = append(os.Environ(), "HOME="+t.TempDir())
 		if out, err := cmd.CombinedOutput(); err != nil {
 			t.Errorf("%s: %v\n%s", program, err, out)

@@ -3,6 +3,8 @@ package web_test
 import (
 	"encoding/json"
 	"fmt"
+	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -89,6 +91,7 @@ func proxyTo(t testing.TB, base string, before func(*http.Request)) *httptest.Se
 		r.Out.Host = r.In.Host
 	}, ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }}
 	server := httptest.NewUnstartedServer(proxy)
+	server.Config.ErrorLog = log.New(io.Discard, "", 0) // Browsers hang up on an unknown certificate at first.
 	t.Cleanup(server.Close)
 	return server
 }
@@ -198,7 +201,7 @@ func TestATraceByItsPath(t *testing.T) {
 			b.sees("#trace-error", c.complaint)
 			keeps()
 			submit("trace", trace)
-			b.sees("#trace-form .notice", "nowhere")
+			b.sees("#phase-error", "nowhere")
 			keeps()
 			submit("phase", "refine")
 			b.sees("header .run", "a <b>part")

@@ -116,7 +116,12 @@ func (r *request) formOfFailed(status job.Status) *traceForm {
 		asked.Metrics != "" || asked.Waits == job.ClassicWaits || !asked.CorrectClocks || len(status.Labels) > 0 {
 		return nil
 	}
-	f.Trace, f.Name, f.Phase, f.Mistakes[""] = asked.Trace, status.Name, asked.Phase, status.Error
+	f.Trace, f.Name, f.Phase = asked.Trace, status.Name, asked.Phase
+	if asked.Phase != "" && strings.Contains(status.Error, strconv.Quote(asked.Phase)) {
+		f.Mistakes["phase"] = status.Error
+	} else {
+		f.Mistakes[""] = status.Error
+	}
 	if w := asked.Window; w != nil {
 		f.Window = strconv.FormatFloat(w.From, 'f', -1, 64) + "s:"
 		if w.To > 0 {

@@ -89,7 +89,7 @@ async function sendAll(chosen) {
   }
   const shown = 8;
   const more = others.length > shown ? ` and ${(others.length - shown).toLocaleString('en')} more` : '';
-  if (others.length) complain(`Left out, as no trace needs them: ${others.slice(0, shown).join(', ')}${more}.`, 'notice mild');
+  if (others.length) complain(`Left out, as by their names they belong to none of these traces: ${others.slice(0, shown).join(', ')}${more}.`, 'notice mild');
   await queue;
 }
 

@@ -1,12 +1,12 @@
 // The main journey through the pages, in any browser that Puppeteer drives. browsers_test.go starts it:
 //
-//   node journey.js firefox|chrome PROGRAM URL TOKEN ARCHIVE FOLDER
+//   node journey.js firefox|chrome PROGRAM URL TOKEN BEFORE AFTER FILE...
 //
-// ARCHIVE holds a relay of 400 ms, and FOLDER one of 200 ms.
+// BEFORE is an archive with a relay of 400 ms, and AFTER an archive or a folder with one of 200 ms. The files are a Paraver trace.
 import assert from 'node:assert/strict';
 import puppeteer from 'puppeteer-core';
 
-const [kind, executablePath, base, token, archive, folder] = process.argv.slice(2);
+const [kind, executablePath, base, token, before, after, ...loose] = process.argv.slice(2);
 // Neither browser may look up a name, so neither calls home.
 const settings = {
   firefox: { extraPrefsFirefox: { 'network.dns.disabled': true, 'fission.autostart': false, 'dom.ipc.processPrelaunch.enabled': false } },
@@ -53,10 +53,12 @@ async function signIn() {
 }
 
 async function upload() {
-  await (await page.$('#file')).uploadFile(archive);
+  await (await page.$('#file')).uploadFile(before);
   await sees('[data-state=done]', 'before.zip', '400 ms');
-  await (await page.$('#folder')).uploadFile(folder);
+  await (await page.$(after.endsWith('.zip') ? '#file' : '#folder')).uploadFile(after);
   await sees('[data-state=done]', 'relay', '200 ms');
+  await (await page.$('#file')).uploadFile(...loose);
+  await sees('[data-state=done]', 'cells.prv');
 }
 
 async function followTheFinding() {
@@ -71,6 +73,7 @@ async function zoom() {
     const query = new URLSearchParams(location.search);
     return query.get('to') - query.get('from') > least && query.get('to') - query.get('from') < most;
   }, least, most);
+  await click('#close');
   await click('#reset');
   await spans(0.39, 0.41);
   const { x, y, width, height } = await (await page.$('#timeline')).boundingBox();
@@ -99,8 +102,8 @@ async function predict() {
 
 async function compare() {
   await click('header .brand');
-  await click('[name=job]');
-  await click('[name=job]:not(:checked)');
+  await click('[data-title^=relay]');
+  await click('[data-title^=before]');
   await click('#compare-button');
   await sees('h1', '50% (200 ms) shorter');
 }
