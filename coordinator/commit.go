@@ -31,6 +31,9 @@ func (r *run) writeTables(s *analysis.Shard, p *profile.Profile, pages result.Pa
 	table.Check(result.WriteCallTree(pages, p.Tree))
 	table.Check(result.WriteShifts(pages, r.Shifts))
 	table.Check(result.WriteCommunicators(pages, r.communicators()))
+	if r.summary.LeavesOutSends() {
+		table.Check(result.MarkReceived(pages))
+	}
 	table.Check(writeMemory(pages, p))
 	if r.summary.Steps != nil {
 		table.Check(steps.Store(s, pages))

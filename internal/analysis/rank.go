@@ -33,11 +33,19 @@ type RankInfo struct {
 	Spent   Spent
 	// Stuck is the length of the communication call with which the records end, or else 0.
 	Stuck trace.Ticks
-	Teams TeamInfo
-	GPUs  GPUInfo
+	// Unreturned is the communication call that had not returned when whole records ended. Its Path is 0 if there is none.
+	Unreturned UnreturnedCall
+	Teams      TeamInfo
+	GPUs       GPUInfo
 	// Counted follows Counters. PeakMemory is in bytes, or 0 if no counter gives it.
 	Counted    [len(Counters)]Counted
 	PeakMemory int64
+}
+
+// UnreturnedCall has the shard's number for its call path in RankInfos, and the job's on the coordinator.
+type UnreturnedCall struct {
+	Enter trace.Ticks
+	Path  PathID
 }
 
 // Present reports whether any thread of the rank has records. A rank without any is unknown, not idle.
