@@ -32,11 +32,13 @@ type Config struct {
 	// Commit stores a result, whole or not at all. fill may still add to the summary.
 	Commit func(ctx context.Context, summary *result.Summary, fill func(result.PageWriter) error) error
 	Log    *zap.Logger
+	// Checkpoints may be nil. With it, the caller removes what the job has left on the bus and in scratch.
+	Checkpoints *pipeline.Checkpoints
 	// Progress may be nil. It is not called twice at once.
 	Progress func(job.Progress)
 }
 
-// Run does one job and commits its result. However it ends, it leaves nothing on the bus or in scratch.
+// Run does one job and commits its result. Without checkpoints, it leaves nothing on the bus or in scratch, however it ends.
 func Run(ctx context.Context, config Config, id string, request job.Request) (*result.Summary, error) {
 	config.Log = config.Log.With(zap.String("job", id))
 	request.Waits = cmp.Or(request.Waits, job.AllWaits)
@@ -45,7 +47,9 @@ func Run(ctx context.Context, config Config, id string, request job.Request) (*r
 		config.Log.Debug("stage done", zap.String("stage", cost.Stage), zap.Int("tasks", cost.Tasks), zap.Float64("seconds", cost.Wall))
 	}}
 	r.summary = &result.Summary{Job: id, Created: time.Now().UTC(), Request: request, Warnings: []result.Warning{}}
-	defer r.cleanUp(ctx)
+	if r.Checkpoints = config.Checkpoints; r.Checkpoints == nil {
+		defer r.cleanUp(ctx)
+	}
 	r.Charge(pipeline.Plan.Name, config.Spent)
 	if err := r.Metered(func() error { return r.do(ctx) })(); err != nil {
 		if ctx.Err() != nil {

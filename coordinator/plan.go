@@ -52,6 +52,9 @@ func (r *run) makePlan(ctx context.Context) error {
 			input.Weights[rank] = tr.Size(trace.Rank(rank))
 			size += input.Weights[rank]
 		}
+		if err := r.Pin("sizes", input.Weights); err != nil {
+			return err
+		}
 		input.Shards = r.shardCount(size)
 		r.Settings = pipeline.Settings{Trace: location, Shards: 1, ShardOf: make([]int32, len(input.Weights)), Scope: r.scope(), Classic: r.request.Waits == job.ClassicWaits}
 		return r.checkScratch(size)
@@ -94,6 +97,9 @@ func (r *run) shardCount(size int64) int {
 }
 
 func (r *run) checkScratch(size int64) error {
+	if r.Checkpoints != nil && r.Checkpoints.Resume {
+		return nil // The job has some of its room already.
+	}
 	free, err := r.Scratch.Free()
 	if err != nil {
 		return err

@@ -120,6 +120,7 @@ func (a *app) listen(l *leading) (*service.Service, *api.Server, error) {
 	}
 	l.config.Store, l.config.Scratch, l.config.TraceRoots, l.config.S3 = store, l.scratch, l.roots, l.s3
 	l.http.Token, l.http.Log = a.token, l.config.Log
+	l.config.Release = build()
 	svc := service.New(l.config)
 	if l.http.UI, err = l.source.pagesOf(svc); err != nil {
 		return nil, nil, err

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"os"
 	"runtime"
 	"runtime/debug"
 
@@ -20,6 +21,15 @@ func version() string {
 		return info.Main.Version
 	}
 	return "(devel)"
+}
+
+// build is the version with the program's size, which also tells most builds of uncommitted code apart.
+func build() string {
+	path, _ := os.Executable() // Without it, the version has to do.
+	if info, err := os.Stat(path); err == nil {
+		return fmt.Sprintf("%s of %d bytes", version(), info.Size())
+	}
+	return version()
 }
 
 func versionCommand() *cobra.Command {

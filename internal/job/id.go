@@ -20,6 +20,9 @@ func CheckID(id string) error {
 // Attempt names one attempt at a job, under which its tasks and blobs are kept apart from those of other attempts.
 func Attempt(id string) string { return id + "_" + strings.ToLower(rand.Text()[:6]) }
 
+// IsAttempt tells what Attempt returns from the ids of jobs and uploads.
+func IsAttempt(id string) bool { return OfAttempt(id) != id }
+
 // OfAttempt returns the id of the job that an attempt is at. A job's id stands for itself.
 func OfAttempt(attempt string) string {
 	id, _, _ := strings.Cut(attempt, "_")

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"fmt"
 	"sort"
 
 	"longpole/internal/analysis"
@@ -14,6 +15,8 @@ import (
 type fragmentPage struct {
 	First    critpath.Spot
 	Sequence uint64
+	// Sum is the page's hash, as NATS may give a number out again after a crash.
+	Sum uint64
 }
 
 const (
@@ -29,7 +32,8 @@ func link(t *task, _ None) (pages []fragmentPage) {
 	delay.Link(t.Shard, builder)
 	var fragments []critpath.Fragment
 	send := func() {
-		pages = append(pages, fragmentPage{fragments[0].Entry, checked(t.runner.PutPage(t.ctx, t.Job, table.Encode(nil, fragments)))})
+		page := table.Encode(nil, fragments)
+		pages = append(pages, fragmentPage{fragments[0].Entry, checked(t.runner.PutPage(t.ctx, t.Job, page)), hashOf(page)})
 		fragments = fragments[:0]
 	}
 	builder.Finish(func(f critpath.Fragment) {
@@ -46,13 +50,16 @@ func link(t *task, _ None) (pages []fragmentPage) {
 // stitch chains the shards' fragments into the critical path, fetching only the pages that it passes through.
 func (j *Job) stitch(ctx context.Context, infos []analysis.RankInfo, directory [][]fragmentPage) error {
 	cache := map[uint64][]critpath.Fragment{}
-	fetch := func(sequence uint64) []critpath.Fragment {
+	fetch := func(wanted fragmentPage) []critpath.Fragment {
+		sequence := wanted.Sequence
 		if cache[sequence] == nil {
 			if len(cache) == cachedPages {
 				clear(cache)
 			}
 			page, err := j.Workers.Page(ctx, sequence)
-			table.Check(err)
+			if table.Check(err); hashOf(page) != wanted.Sum {
+				table.Check(fmt.Errorf("NATS has lost page %d", sequence))
+			}
 			cache[sequence], err = table.Decode[critpath.Fragment](nil, page)
 			table.Check(err)
 		}
@@ -64,7 +71,7 @@ func (j *Job) stitch(ctx context.Context, infos []analysis.RankInfo, directory [
 		if after == 0 {
 			return critpath.Spot{}, false
 		}
-		fragments := fetch(pages[after-1].Sequence)
+		fragments := fetch(pages[after-1])
 		nearest := fragments[sort.Search(len(fragments), func(i int) bool { return entry.Before(fragments[i].Entry) })-1]
 		return nearest.Exit, nearest.Entry == entry
 	}

@@ -35,6 +35,8 @@ type Job struct {
 	TaskEnv
 	ID      string
 	Workers Workers
+	// Checkpoints is nil unless another coordinator may have to finish the job.
+	Checkpoints *Checkpoints
 	// Progress and StageDone may be nil. Neither is called twice at once.
 	Progress  func(job.Progress)
 	StageDone func(result.StageCost)
@@ -63,6 +65,7 @@ func (j *Job) Publish() error {
 	if j.Layout == nil || j.Layout.Count != j.Shards {
 		j.Layout = analysis.NewLayout(j.Defs.Processes, j.ShardOf, j.Shards)
 	}
+	j.Checkpoints.noteSettings(&j.Settings)
 	return j.writeValues("plan", func(put func(any) (scratch.Range, error)) (err error) {
 		j.settingsAt, err = put(&j.Settings)
 		return err
@@ -88,7 +91,7 @@ func (s *Stage[P, S]) Run(ctx context.Context, j *Job, parameters P) ([]S, error
 	}
 	summaries, outputs := make([]S, count), make([]output, count)
 	var longest time.Duration
-	err = j.Workers.Run(ctx, tasks, func(outcome Outcome) error {
+	take := func(outcome Outcome) error {
 		var reply answer[S]
 		if err := decode(outcome.Answer, &reply); err != nil {
 			return fmt.Errorf("reading the answer of task %s %d: %w", s.Name, outcome.Index, err)
@@ -98,7 +101,8 @@ func (s *Stage[P, S]) Run(ctx context.Context, j *Job, parameters P) ([]S, error
 		longest = max(longest, outcome.CPU)
 		j.advance(&s.Row, 1/float64(count))
 		return nil
-	})
+	}
+	err = j.once(&s.Row, count, parameters, take, func(done func(Outcome) error) error { return j.Workers.Run(ctx, tasks, done) })
 	if err != nil {
 		return nil, err
 	}

@@ -94,14 +94,14 @@ func (t *term) sweep() (idle bool) {
 	t.mutex.Lock()
 	for _, blobs := range stored {
 		isUpload := source.IsUploadID(blobs.ID) && (t.uploads == 0 || time.Since(blobs.Written) > stalledUpload)
-		if isUpload || job.OfAttempt(blobs.ID) != blobs.ID {
+		if isUpload || job.IsAttempt(blobs.ID) {
 			stray[blobs.ID] = true
 		}
 	}
 	for _, e := range t.jobs {
 		if upload, _ := source.UploadID(e.Request.Trace); !e.State.Ended() {
 			delete(stray, upload)
-			delete(stray, e.attempt)
+			delete(stray, e.Checkpoint.Attempt)
 		}
 	}
 	for _, ref := range t.kept {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -14,7 +13,6 @@ import (
 
 	"longpole/coordinator"
 	"longpole/internal/cluster/bus"
-	"longpole/internal/cluster/machine"
 	"longpole/internal/job"
 	"longpole/internal/pipeline"
 	"longpole/internal/result"
@@ -130,7 +128,7 @@ func (t *term) run(ctx context.Context, e *entry) {
 
 // vacate gives up a job's place. The caller holds the mutex.
 func (t *term) vacate(e *entry) {
-	e.attempt, e.stop = "", nil
+	e.stop = nil
 	t.running = slices.DeleteFunc(t.running, func(other *entry) bool { return other == e })
 	t.schedule()
 }
@@ -165,64 +163,6 @@ func (t *term) putBack(e *entry) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), farewellTime)
 	defer cancel()
 	_ = t.save(ctx, r) // or else it counts as lost once
-}
-
-// attempt returns a summary if and only if it has committed it.
-func (t *term) attempt(ctx context.Context, e *entry) (committed *result.Summary, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			t.log.Error("a job panicked", zap.String("job", e.ID), zap.Any("panic", cause), zap.Stack("stack"))
-			err = fmt.Errorf("internal error: %v", cause)
-		}
-	}()
-	t.mutex.Lock()
-	e.attempt = job.Attempt(e.ID)
-	r, id := e.record, e.attempt
-	t.mutex.Unlock()
-	if r.Lost > maxLost {
-		return nil, fmt.Errorf("the job was given up after its coordinator died %d times while running it; the coordinator may need more --memory", maxLost)
-	}
-	r.State, r.Started, r.Attempts, r.Progress = job.Running, time.Now().UTC(), r.Attempts+1, job.Progress{Stage: "plan"}
-	if err := t.save(ctx, r); err != nil {
-		return nil, err
-	}
-	runtime.LockOSThread()
-	began := machine.ThreadCPU()
-	config, err := t.plan(ctx, e, source.Location{Job: id, Ref: r.Request.Trace})
-	config.Spent = machine.ThreadCPU() - began
-	runtime.UnlockOSThread()
-	if err == nil {
-		err = t.bus.Begin(ctx, id)
-	}
-	if err != nil {
-		return nil, err
-	}
-	t.log.Info("job started", zap.String("job", r.ID), zap.String("attempt", id))
-	t.change(e, func() { e.State, e.Ticket, e.Progress = r.State, r.Ticket, r.Progress })
-	var told time.Time
-	config.Progress = func(p job.Progress) {
-		if time.Since(told) >= progressInterval {
-			told = time.Now()
-			t.change(e, func() { e.Progress = p })
-		}
-	}
-	config.Commit = func(ctx context.Context, summary *result.Summary, fill func(result.PageWriter) error) error {
-		r.Name = cmp.Or(r.Name, summary.Name)
-		summary.Job, summary.Name, summary.Ticket = r.ID, r.Name, &r.Ticket
-		err := t.store.Commit(ctx, summary, func(pages result.PageWriter) error {
-			defer func() { r.Finished = time.Now().UTC() }()
-			return fill(pages)
-		})
-		if err == nil {
-			committed = summary
-		}
-		return err
-	}
-	_, err = coordinator.Run(ctx, config, id, r.Request)
-	if !t.bus.Over(t.ctx, id) {
-		t.forget(id)
-	}
-	return committed, err
 }
 
 // plan looks at a job's trace, and gives the job what suits its size.
@@ -287,6 +227,7 @@ func (t *term) finish(e *entry, summary *result.Summary, cause error) {
 			return
 		}
 	}
+	t.dropCheckpoint(e)
 	t.settleUpload(&r.Status, false)
 	t.metrics.observe(r.Status)
 	if r.Error != "" {

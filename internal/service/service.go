@@ -72,7 +72,9 @@ type Config struct {
 	AckWait, Lease time.Duration
 	// Holder names this service in the lease. It lets a restarted one lead at once, so no two may ever share it.
 	Holder string
-	Log    *zap.Logger
+	// Release tells this program from others. Only the release that began a job goes on from its finished stages.
+	Release string
+	Log     *zap.Logger
 }
 
 // The defaults of Config.

@@ -25,7 +25,7 @@ import (
 // workWithHook runs a worker with one slot, which calls hook in place of opening the given trace.
 func workWithHook(ctx context.Context, conn *nats.Conn, special string, hook func(context.Context) error) error {
 	settings := must(bus.ReadSettings(ctx, conn))
-	blobs := must(scratch.NewDir(settings.Scratch))
+	blobs := scratch.Checked(must(scratch.NewDir(settings.Scratch)))
 	opener := must(source.New(source.Config{Roots: settings.TraceRoots, Scratch: blobs}))
 	return worker.Run(ctx, worker.Config{
 		Bus: must(bus.Join(ctx, conn, settings)), Slots: 1, Env: pipeline.TaskEnv{Scratch: blobs, Memory: 32 << 20},

@@ -23,9 +23,10 @@ import (
 	"longpole/storage"
 )
 
-// term is one stretch of leading. It starts from what the store and NATS hold, and takes nothing over from an earlier term.
+// term is one stretch of leading. It starts from what the store and NATS hold.
 //
-// The store says which jobs are done: a result's marker is what ends its job. NATS has a record of every other job.
+// The store says which jobs are done: a result's marker is what ends its job. NATS has a record of every other job,
+// which leads to its finished stages in scratch.
 type term struct {
 	*Service
 	ctx    context.Context
@@ -63,7 +64,8 @@ type term struct {
 type record struct {
 	job.Status
 	// Lost counts the attempts that did not come to an orderly end, and so includes a running one.
-	Lost int `json:"lost,omitempty"`
+	Lost       int        `json:"lost,omitempty"`
+	Checkpoint checkpoint `json:"checkpoint,omitzero"`
 }
 
 // entry is a job in the term's index. The term's mutex guards it.
@@ -73,9 +75,10 @@ type entry struct {
 	changed chan struct{}
 	// large is set once the trace is known to be.
 	large bool
-	// attempt is empty, and stop nil, unless the job has a place.
-	attempt string
-	stop    context.CancelCauseFunc
+	// inherited is set while the checkpoint is one that an earlier term has left.
+	inherited bool
+	// stop is nil unless the job has a place.
+	stop context.CancelCauseFunc
 	// size is that of the result, in bytes.
 	size int64
 }
@@ -237,6 +240,9 @@ func (t *term) recover() error {
 			e.State, e.Progress = job.Queued, job.Progress{}
 			if lost, found := t.interrupted.LoadAndDelete(e.ID); found {
 				e.Lost = min(e.Lost, lost.(int))
+			}
+			if e.inherited = e.Checkpoint.Attempt != ""; e.inherited {
+				_ = t.bus.Withdraw(t.ctx, e.Checkpoint.Attempt) // or else workers run tasks that nobody awaits
 			}
 			t.queue = append(t.queue, e)
 		}

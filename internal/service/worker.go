@@ -159,5 +159,5 @@ func openScratch(ctx context.Context, place string, nc *nats.Conn, with ...scrat
 	if err != nil && !bus.Transient(err) && !errors.As(err, new(*jetstream.APIError)) {
 		return nil, fatal{err}
 	}
-	return blobs, err
+	return scratch.Checked(blobs), err
 }

@@ -151,13 +151,21 @@ func ensureStream(ctx context.Context, js jetstream.JetStream, config jetstream.
 // NewJobID returns twelve random lower-case letters and digits.
 func NewJobID() string { return strings.ToLower(rand.Text()[:12]) }
 
-// Forget removes a job's tasks, outcomes and pages. Workers drop those of its tasks that they are running.
+// Withdraw removes a job's tasks. Workers drop those that they are running.
+func (b *Bus) Withdraw(ctx context.Context, id string) error {
+	if err := job.CheckID(id); err != nil {
+		return err
+	}
+	return streams.Purge(ctx, b.tasks, "longpole.v1.*."+id+".>", b.ServerDir)
+}
+
+// Forget removes a job's tasks, outcomes and pages.
 func (b *Bus) Forget(ctx context.Context, id string) error {
 	if err := job.CheckID(id); err != nil {
 		return err
 	}
 	err := errors.Join(
-		streams.Purge(ctx, b.tasks, "longpole.v1.*."+id+".>", b.ServerDir),
+		b.Withdraw(ctx, id),
 		streams.Purge(ctx, b.outcomes, outcomeSubjects+id+".>", b.ServerDir),
 		streams.Purge(ctx, b.pages, pageSubjects+id, b.ServerDir))
 	if err != nil {

@@ -143,7 +143,7 @@ func TestForgetStopsRunningTasksAndLeavesNothing(t *testing.T) {
 
 func TestForeignTasksBlockNothing(t *testing.T) {
 	b := start(t)
-	for _, data := range []string{"", "{", `{"version":2,"job":">","stage":"s","run":"r"}`, `{"version":3,"job":"j","stage":"s","run":"r"}`} {
+	for _, data := range []string{"", "{", `{"version":3,"job":">","stage":"s","run":"r"}`, `{"version":99,"job":"j","stage":"s","run":"r"}`} {
 		_, err := b.js.Publish(t.Context(), taskSubjects+"j.s", []byte(data))
 		must(t, err)
 	}
@@ -152,7 +152,7 @@ func TestForeignTasksBlockNothing(t *testing.T) {
 	eventually(t, "the queue is empty", func() bool { return state(t, b, taskStream).Msgs == 0 })
 	refusal, err := b.outcomes.GetLastMsgForSubject(t.Context(), outcomeSubjects+"j.r")
 	must(t, err)
-	wantError(t, errors.New(string(refusal.Data)), "version 3")
+	wantError(t, errors.New(string(refusal.Data)), "version 99")
 }
 
 func TestServeEndsWhenItsConnectionDoes(t *testing.T) {
