@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"longpole/internal/analysis/exchange"
 	"longpole/internal/cluster/bus"
 	"longpole/internal/cluster/scratch"
 	"longpole/internal/job"
@@ -67,7 +68,7 @@ func stopIn(s *site, stage, place string, first *rig.Process, submit func(admin)
 				stop()
 				return nil, context.Canceled
 			}
-			return runner.Run(ctx, pipeline.Assignment{Job: t.Job, Stage: t.Stage, Index: t.Index, Orders: t.Orders})
+			return runner.Run(ctx, pipeline.Assignment{Job: t.Job, Stage: t.Stage, Index: t.Index, Orders: t.Orders}, exchange.Alone{})
 		})
 	})
 	o.id = submit(o.admin)
