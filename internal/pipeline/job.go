@@ -1,6 +1,8 @@
 package pipeline
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -51,7 +53,7 @@ type Job struct {
 
 	// mutex guards what follows, as stages can overlap.
 	mutex  sync.Mutex
-	routes map[string]route
+	routes map[string]*route
 	costs  []result.StageCost
 	// meters is keyed by thread.
 	meters map[int]*meter
@@ -74,9 +76,19 @@ func (j *Job) PathsOf(shard int) []analysis.PathID { return j.paths[shard] }
 
 // Run runs all the stage's tasks, and returns their summaries in the order of the shards.
 func (s *Stage[P, S]) Run(ctx context.Context, j *Job, parameters P) ([]S, error) {
+	summaries, err := s.runTasks(ctx, j, parameters)
+	if err != nil {
+		return nil, err
+	}
+	return summaries, j.relay(ctx, &s.Row)
+}
+
+func (s *Stage[P, S]) runTasks(ctx context.Context, j *Job, parameters P) ([]S, error) {
 	count := 1
 	if at, converts := any(parameters).(source.Location); converts {
 		count = max(1, at.Unsplit())
+	} else if mail, relays := any(parameters).(relayed); relays {
+		count = mail.Tasks
 	} else if s.FanOut == PerShard {
 		count = j.Shards
 	}
@@ -109,7 +121,7 @@ func (s *Stage[P, S]) Run(ctx context.Context, j *Job, parameters P) ([]S, error
 
 // writeOrders puts a stage's parameters and all its tasks' orders in one blob.
 func (j *Job) writeOrders(stage *Row, count int, parameters any) ([]Assignment, error) {
-	tasks := make([]Assignment, count)
+	tasks, inputs := make([]Assignment, count), j.inputsOf(stage.Reads)
 	return tasks, j.writeValues(stage.Name+"-orders", func(put func(any) (scratch.Range, error)) error {
 		parametersAt, err := put(parameters)
 		for index := 0; index < count && err == nil; index++ {
@@ -119,7 +131,10 @@ func (j *Job) writeOrders(stage *Row, count int, parameters any) ([]Assignment, 
 					told.Paths = j.paths[index]
 				}
 			}
-			told.Parts, tasks[index] = j.partsFor(reader, stage.Reads), Assignment{Job: j.ID, Stage: stage.Name, Index: index}
+			if mail, relays := parameters.(relayed); relays {
+				told.Relayed = mail.parts[index]
+			}
+			told.Parts, tasks[index] = inputs.partsFor(reader), Assignment{Job: j.ID, Stage: stage.Name, Index: index}
 			tasks[index].Orders, err = put(&told)
 		}
 		return err
@@ -133,15 +148,16 @@ func (j *Job) writeValues(name string, write func(put func(any) (scratch.Range, 
 		return err
 	}
 	defer blob.Abort()
+	buffered := bufio.NewWriterSize(blob, 32<<10)
 	err = write(func(value any) (scratch.Range, error) {
 		encoded, err := encode(value)
 		if err == nil {
-			_, err = blob.Write(encoded)
+			_, err = buffered.Write(encoded)
 		}
 		at.Offset, at.Length = at.Offset+at.Length, int64(len(encoded))
 		return at, err
 	})
-	if err != nil {
+	if err := cmp.Or(err, buffered.Flush()); err != nil {
 		return err
 	}
 	return blob.Commit()

@@ -1,11 +1,8 @@
 package pipeline
 
 import (
-	"bytes"
 	"crypto/rand"
-	"encoding/gob"
 	"fmt"
-	"io"
 
 	"longpole/internal/analysis"
 	"longpole/internal/cluster/scratch"
@@ -40,8 +37,8 @@ type Settings struct {
 type orders struct {
 	// Plan holds the Settings, and Parameters the stage's P.
 	Plan, Parameters scratch.Range
-	// Parts locates the task's input.
-	Parts []table.Part
+	// Parts locates the task's input, and Relayed what it is to forward.
+	Parts, Relayed []table.Part
 	// Paths is analysis.Shard.Paths.
 	Paths []analysis.PathID
 }
@@ -59,17 +56,6 @@ type answer[S any] struct {
 	Summary S
 }
 
-// encode is the wire form of orders and answers. It is gob, which keeps names that are not UTF-8.
-func encode(value any) ([]byte, error) {
-	var encoded bytes.Buffer
-	err := gob.NewEncoder(&encoded).Encode(value)
-	return encoded.Bytes(), err
-}
-
-func decode(encoded []byte, into any) error {
-	return gob.NewDecoder(bytes.NewReader(encoded)).Decode(into)
-}
-
 // load decodes a value from a job's scratch.
 func load(store scratch.Store, job string, at scratch.Range, into any) error {
 	blob, err := store.Open(job, at.Blob)
@@ -77,7 +63,12 @@ func load(store scratch.Store, job string, at scratch.Range, into any) error {
 		return err
 	}
 	defer blob.Close() //nolint:errcheck // It was only read.
-	if err := gob.NewDecoder(io.NewSectionReader(blob, at.Offset, at.Length)).Decode(into); err != nil {
+	encoded := make([]byte, at.Length)
+	n, err := blob.ReadAt(encoded, at.Offset)
+	if n == len(encoded) {
+		err = decode(encoded, into)
+	}
+	if err != nil {
 		return fmt.Errorf("reading scratch file %s: %w", at.Blob, err)
 	}
 	return nil

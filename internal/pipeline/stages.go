@@ -45,6 +45,8 @@ const (
 	Single
 	// PerPart has a task for each part of a trace that is still to be converted, or else one. It runs before there is a plan.
 	PerPart
+	// PerGroup has a task for each group of shards whose mail is relayed.
+	PerGroup
 	// OnCoordinator is the coordinator's own work, on the central tables.
 	OnCoordinator
 )

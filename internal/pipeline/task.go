@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"longpole/internal/analysis"
 	"longpole/internal/cluster/scratch"
@@ -41,6 +42,8 @@ type task struct {
 	runner *Runner
 	plan   *loadedPlan
 	trace  trace.Trace
+	// relayed is what the task of a relay forwards.
+	relayed []table.Part
 	// written is what it has put into scratch, other than through its shard.
 	written int64
 }
@@ -51,9 +54,15 @@ type runnable interface {
 
 // Run runs a task and returns its encoded answer. It is safe for concurrent use.
 func (r *Runner) Run(ctx context.Context, a Assignment) ([]byte, error) {
+	t := &task{Assignment: a, ctx: ctx, runner: r}
+	name, relays := strings.CutSuffix(a.Stage, relaySuffix)
 	for _, stage := range stages {
-		if s, runs := stage.(runnable); runs && stage.row().Name == a.Stage {
-			return s.execute(&task{Assignment: a, ctx: ctx, runner: r})
+		switch s, runs := stage.(runnable); {
+		case stage.row().Name != name:
+		case relays:
+			return relayOf(stage.row()).execute(t)
+		case runs:
+			return s.execute(t)
 		}
 	}
 	return nil, fmt.Errorf("this worker knows no stage %q: run the same version of longpole everywhere", a.Stage)
@@ -77,7 +86,7 @@ func (s *Stage[P, S]) execute(t *task) (_ []byte, err error) {
 		shard, t.trace = t.plan.shard(t.Assignment.Index, told.Paths), trace.Shifted(t.plan.trace, t.plan.Shifts)
 	}
 	reply.Output, err = t.runner.execute(t.ctx, t.Job, &s.Row, shard, told.Parts, func(shard *analysis.Shard) error {
-		t.Shard = shard
+		t.Shard, t.relayed = shard, told.Relayed
 		reply.Summary = s.run(t, parameters)
 		return nil
 	})
@@ -106,9 +115,13 @@ func (e *TaskEnv) execute(ctx context.Context, job string, stage *Row, shard ana
 	out := output{Blob: blobName(stage.Name, shard.Index)}
 	blob := &lazyBlob{create: func() (scratch.Writer, error) { return e.Scratch.Create(job, out.Blob) }}
 	defer blob.abort()
+	open, done := e.opener(job, parts)
+	defer done()
 	err := table.Run(ctx, e.TempDir, e.Memory, func(ws *table.Workspace) error {
-		open := func(name string) (table.Blob, error) { return e.Scratch.Open(job, name) }
 		shard.WS, shard.In, shard.Out = ws, table.NewInbox(ws, open, parts, stage.Reads), table.NewOutbox(ws, blob, stage.Writes)
+		if shard.Layout != nil {
+			shard.Out.Among(shard.Index, shard.Count)
+		}
 		if err := work(&shard); err != nil {
 			return err
 		}
@@ -119,6 +132,16 @@ func (e *TaskEnv) execute(ctx context.Context, job string, stage *Row, shard ana
 		err = blob.writer.Commit()
 	}
 	return out, err
+}
+
+// opener opens blobs for an inbox that goes through the parts.
+func (e *TaskEnv) opener(job string, parts []table.Part) (open func(name string) (table.Blob, error), done func()) {
+	ranges := make([]scratch.Range, len(parts))
+	for i, part := range parts {
+		ranges[i] = scratch.Range{Blob: part.Blob, Offset: part.Offset, Length: part.Length}
+	}
+	blobs := scratch.NewLookahead(e.Scratch, job, ranges)
+	return func(name string) (table.Blob, error) { return blobs.Open(name) }, blobs.Close
 }
 
 // lazyBlob makes no file for a task that writes nothing.

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -23,6 +24,9 @@ type MemoryBlob interface {
 type Part struct {
 	Blob           string
 	Offset, Length int64
+	// Shared is the section's. Of such a one, only the blocks for Shard are read.
+	Shared bool
+	Shard  int
 }
 
 // maxOpenBlobs lets eight tasks fit under the usual limit of 1,024 open files.
@@ -53,10 +57,17 @@ func NewInbox(ws *Workspace, open func(name string) (Blob, error), parts []Part,
 		}
 	})
 	for _, part := range parts {
-		if len(in.names) == 0 || in.names[len(in.names)-1] != part.Blob {
-			in.names, in.blobs = append(in.names, part.Blob), append(in.blobs, nil)
-		}
-		in.loadIndex(int64(len(in.names)-1), part)
+		in.eachIndexPage(part, func(blob int64, refs []blockRef) {
+			for _, ref := range refs {
+				if part.Shared && ref.shard() != int64(part.Shard) {
+					continue
+				}
+				if earlier, wanted := in.index[ref.Topic]; wanted {
+					ref.Blob = blob
+					in.index[ref.Topic] = append(earlier, ref)
+				}
+			}
+		})
 	}
 	for _, refs := range in.index {
 		sortByAddress(refs)
@@ -66,7 +77,7 @@ func NewInbox(ws *Workspace, open func(name string) (Blob, error), parts []Part,
 
 // sortByAddress keeps the order of writing among blocks with one address.
 func sortByAddress(refs []blockRef) {
-	if len(refs) < 2 {
+	if slices.IsSortedFunc(refs, func(a, b blockRef) int { return cmp.Compare(a.To<<32|a.From, b.To<<32|b.From) }) {
 		return
 	}
 	order, spare := make([]keyed, len(refs)), make([]keyed, len(refs))
@@ -82,8 +93,12 @@ func sortByAddress(refs []blockRef) {
 	}
 }
 
-func (in *Inbox) loadIndex(blob int64, part Part) {
-	p := newPage()
+// eachIndexPage visits a part's index, with the number that its blob gets here.
+func (in *Inbox) eachIndexPage(part Part, visit func(blob int64, refs []blockRef)) {
+	if len(in.names) == 0 || in.names[len(in.names)-1] != part.Blob {
+		in.names, in.blobs = append(in.names, part.Blob), append(in.blobs, nil)
+	}
+	blob, p := int64(len(in.names)-1), newPage()
 	defer pagePool.Put(p)
 	for data := in.read(blob, part.Offset, part.Length); len(data) > 0; {
 		size, n := binary.Uvarint(data)
@@ -92,12 +107,7 @@ func (in *Inbox) loadIndex(blob int64, part Part) {
 		}
 		refs, err := Decode(rowsOf[blockRef](p), data[n:][:size])
 		in.check(blob, err)
-		for _, ref := range refs {
-			if earlier, wanted := in.index[ref.Topic]; wanted {
-				ref.Blob = blob
-				in.index[ref.Topic] = append(earlier, ref)
-			}
-		}
+		visit(blob, refs)
 		data = data[n:][size:]
 	}
 }

@@ -1,15 +1,14 @@
 package table
 
 import (
-	"cmp"
 	"encoding/binary"
 	"io"
-	"slices"
 	"sync"
 )
 
-// Address says who reads a block. All blocks with one topic and one To form a
-// table, in the order of From and then of writing. Both are below 2^31 and not negative.
+// Address says who reads a block. All blocks with one topic and one To form a table, in the order
+// of From and then of writing. Both are below 2^31 and not negative. Two tasks of a stage that write
+// to one table of a shard give it different Froms, as their blocks may come by different ways.
 type Address struct {
 	Shard    int
 	To, From int64
@@ -18,6 +17,8 @@ type Address struct {
 // Section locates the index of the blocks that one blob has for one shard.
 type Section struct {
 	Shard int
+	// Shared is set if it is for several shards instead. Shard is then the number of their group: see Groups.
+	Shared bool
 	// Topics has a bit for each of the outbox's topics that occurs: see Topics.Mask.
 	Topics         uint64
 	Offset, Length int64
@@ -28,10 +29,13 @@ type blockRef struct {
 	// Topic is the topic's ID, or until the index is written, its number in the outbox.
 	Topic, To, From int64
 	Offset, Length  int64
-	Rows, FirstKey  int64
-	// Blob is set on reading.
+	// Rows is 0 for a stream.
+	Rows, FirstKey int64
+	// Blob is set by the inbox. Until then it has the block's shard, which spares a column.
 	Blob int64
 }
+
+func (r *blockRef) shard() int64 { return r.Blob }
 
 // Outbox writes one task's blob.
 type Outbox struct {
@@ -40,8 +44,9 @@ type Outbox struct {
 	topics  Topics
 	buffer  []byte
 	flushed int64
-	index   map[int][]blockRef
+	index   *Spill[blockRef]
 	closers []func()
+	grouping
 }
 
 const outboxBuffer = 256 << 10
@@ -52,40 +57,78 @@ var outboxBuffers = sync.Pool{New: func() any { return new([2 * outboxBuffer]byt
 func NewOutbox(ws *Workspace, to io.Writer, topics Topics) *Outbox {
 	buffer := outboxBuffers.Get().(*[2 * outboxBuffer]byte) //nolint:forcetypeassert // The pool holds nothing else.
 	ws.cleanups = append(ws.cleanups, func() { outboxBuffers.Put(buffer) })
-	return &Outbox{ws: ws, to: to, topics: topics, buffer: buffer[:0], index: map[int][]blockRef{}}
+	o := &Outbox{ws: ws, to: to, topics: topics, buffer: buffer[:0], index: NewSpill[blockRef](ws)}
+	o.index.limit = max(minPages, o.index.limit/4)
+	return o
+}
+
+// filedRef sorts blocks by their section.
+type filedRef struct {
+	Section sectionKey
+	blockRef
 }
 
 // Finish flushes every Writer and Mailer, writes the index, and returns the sections and the blob's size.
-func (o *Outbox) Finish() ([]Section, int64) {
+func (o *Outbox) Finish() (sections []Section, size int64) {
 	for _, flush := range o.closers {
 		flush()
 	}
-	sections := make([]Section, 0, len(o.index))
-	for shard := range o.index {
-		sections = append(sections, Section{Shard: shard})
+	refs := NewSorter[filedRef](o.ws)
+	for i := range o.index.Len() {
+		ref := o.index.At(i)
+		*refs.Add() = filedRef{o.sectionOf(ref.shard()), *ref}
 	}
-	slices.SortFunc(sections, func(a, b Section) int { return cmp.Compare(a.Shard, b.Shard) })
-	var block []byte
-	var ids []int64
+	o.index.Reset()
+	for _, ref := range o.heldRefs {
+		*refs.Add() = filedRef{o.sectionOf(ref.shard()), ref}
+	}
+	w := indexWriter{out: o, refs: spaceFor[blockRef](rowsPerPage[blockRef]())}
+	defer recycle(w.refs)
 	for _, topic := range o.topics {
-		ids = append(ids, topic.ID())
+		w.ids = append(w.ids, topic.ID())
 	}
-	for i := range sections {
-		section := &sections[i]
-		section.Offset = o.size()
-		refs := o.index[section.Shard]
-		for r := range refs {
-			section.Topics |= 1 << refs[r].Topic
-			refs[r].Topic = ids[refs[r].Topic]
-		}
-		for part := range slices.Chunk(refs, rowsPerPage[blockRef]()) {
-			block = Encode(block[:0], part)
-			o.buffer = append(binary.AppendUvarint(o.buffer, uint64(len(block))), block...)
-		}
-		section.Length = o.size() - section.Offset
+	for refs.Sort(); refs.Peek() != nil; {
+		sections = append(sections, w.section(refs))
 	}
 	o.flush()
 	return sections, o.flushed
+}
+
+type indexWriter struct {
+	out *Outbox
+	// ids has the ID of each of the outbox's topics.
+	ids []int64
+	// refs is what is not yet encoded of the section at hand.
+	refs           []blockRef
+	encoded, block []byte
+}
+
+// section writes the next section: the blocks that are still held, so that one read can fetch both, and then the index.
+func (w *indexWriter) section(refs *Sorter[filedRef]) Section {
+	key := refs.Peek().Section
+	section := key.section()
+	for next := refs.Peek(); next != nil && next.Section == key; next = refs.Peek() {
+		ref := next.blockRef
+		if refs.Next(); ref.Offset < 0 {
+			w.out.place(&ref)
+		}
+		if len(w.refs) == cap(w.refs) {
+			w.encode()
+		}
+		section.Topics |= 1 << ref.Topic
+		ref.Topic = w.ids[ref.Topic]
+		w.refs = append(w.refs, ref)
+	}
+	w.encode()
+	section.Offset, section.Length = w.out.size(), int64(len(w.encoded))
+	w.out.buffer, w.encoded = append(w.out.buffer, w.encoded...), w.encoded[:0]
+	w.out.flushIfFull()
+	return section
+}
+
+func (w *indexWriter) encode() {
+	w.block, w.refs = Encode(w.block[:0], w.refs), w.refs[:0]
+	w.encoded = append(binary.AppendUvarint(w.encoded, uint64(len(w.block))), w.block...)
 }
 
 func (o *Outbox) size() int64 { return o.flushed + int64(len(o.buffer)) }
@@ -107,12 +150,22 @@ func writeBlock[T any](o *Outbox, topic int64, at Address, rows []T) {
 	if len(rows) == 0 {
 		return
 	}
-	offset := o.size()
-	o.buffer = Encode(o.buffer, rows)
-	o.index[at.Shard] = append(o.index[at.Shard], blockRef{
-		Topic: topic, To: at.To, From: at.From,
-		Offset: offset, Length: o.size() - offset, Rows: int64(len(rows)), FirstKey: Key(&rows[0]),
-	})
+	ref := blockRef{Topic: topic, To: at.To, From: at.From, Rows: int64(len(rows)), FirstKey: Key(&rows[0]), Blob: int64(at.Shard)}
+	o.addBlock(ref, func(to []byte) []byte { return Encode(to, rows) })
+}
+
+// addBlock takes a block from a function that appends it, and finds the rest of its ref.
+func (o *Outbox) addBlock(ref blockRef, appendTo func([]byte) []byte) {
+	if o.isMail(ref.shard()) {
+		start := len(o.held)
+		o.held = appendTo(o.held)
+		o.hold(ref, start)
+		return
+	}
+	ref.Offset = o.size()
+	o.buffer = appendTo(o.buffer)
+	ref.Length = o.size() - ref.Offset
+	*o.index.Add() = ref
 	o.flushIfFull()
 }
 
@@ -167,87 +220,4 @@ func (w *Writer[T]) flush() {
 		writeBlock(w.out, w.topic, w.at, w.rows)
 	}
 	w.done, w.rows = w.Len(), w.rows[:0]
-}
-
-// Mailer writes to many addresses at once, each through a numbered box.
-type Mailer[T any] struct {
-	topic   int64
-	out     *Outbox
-	address func(box int) Address
-	boxes   [][]T
-	// used is one more than the highest box since the last flush, and held the rows that the boxes have room for.
-	used, held, limit int
-}
-
-// Mailer returns a mailer whose boxes have the given addresses.
-func (t Topic[T]) Mailer(o *Outbox, address func(box int) Address) *Mailer[T] {
-	m := &Mailer[T]{topic: t.numberIn(o), out: o, address: address, limit: o.ws.sharePages() * rowsPerPage[T]() / 2}
-	o.closers = append(o.closers, m.Flush)
-	o.ws.cleanups = append(o.ws.cleanups, m.release)
-	return m
-}
-
-// ShardMailer returns a mailer with a box for each shard, whose rows form the table To 0 there.
-func (t Topic[T]) ShardMailer(o *Outbox, from int) *Mailer[T] {
-	return t.Mailer(o, func(shard int) Address { return Address{Shard: shard, From: int64(from)} })
-}
-
-// Buckets is how many parts a shard's mail can be sent in. Sorting one at a time keeps it in the processor's cache.
-const Buckets = 16
-
-// BucketMailer returns a mailer with Buckets boxes for each shard, to be read with Sorted.
-func (t Topic[T]) BucketMailer(o *Outbox, from int) *Mailer[T] {
-	return t.Mailer(o, func(box int) Address {
-		return Address{Shard: box / Buckets, To: int64(box % Buckets), From: int64(from)}
-	})
-}
-
-// Add appends a row of arbitrary content to a box, for the caller to fill.
-func (m *Mailer[T]) Add(box int) *T {
-	if box >= m.used || len(m.boxes[box]) == cap(m.boxes[box]) {
-		m.makeRoom(box)
-	}
-	rows := m.boxes[box]
-	rows = rows[:len(rows)+1]
-	m.boxes[box] = rows
-	return &rows[len(rows)-1]
-}
-
-func (m *Mailer[T]) makeRoom(box int) {
-	if m.held > m.limit {
-		m.Flush()
-		m.release()
-	}
-	for len(m.boxes) <= box {
-		m.boxes = append(m.boxes, nil)
-	}
-	m.used = max(m.used, box+1)
-	switch rows := m.boxes[box]; {
-	case len(rows) < cap(rows):
-	case len(rows) == rowsPerPage[T]():
-		writeBlock(m.out, m.topic, m.address(box), rows)
-		m.boxes[box] = rows[:0]
-	default:
-		m.boxes[box] = append(spaceFor[T](max(4, 4*len(rows))), rows...)
-		m.held += cap(m.boxes[box]) - len(rows)
-	}
-}
-
-func (m *Mailer[T]) release() {
-	for _, rows := range m.boxes {
-		recycle(rows)
-	}
-	clear(m.boxes)
-	m.held = 0
-}
-
-// Flush writes out all boxes, after which their addresses may change.
-func (m *Mailer[T]) Flush() {
-	for box, rows := range m.boxes[:m.used] {
-		if len(rows) > 0 {
-			writeBlock(m.out, m.topic, m.address(box), rows)
-			m.boxes[box] = rows[:0]
-		}
-	}
-	m.used = 0
 }

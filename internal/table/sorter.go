@@ -89,8 +89,12 @@ func (s *Sorter[T]) Batch() []T {
 const gatherRows = 128
 
 func (s *Sorter[T]) gather() *T {
-	if s.buffer == nil {
-		s.buffer = make([]T, gatherRows)
+	rows := gatherRows
+	if s.merger == nil {
+		rows = min(rows, len(s.order)-s.next)
+	}
+	if len(s.buffer) < rows {
+		s.buffer = make([]T, rows)
 	}
 	n := 0
 	if s.merger == nil {

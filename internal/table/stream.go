@@ -20,51 +20,84 @@ func writeStreamBlock[T any](o *Outbox, topic int64, at Address, rows []T) {
 	if len(rows) == 0 {
 		return
 	}
-	offset, start := o.size(), len(o.buffer)
+	start := len(o.buffer)
 	o.buffer = Encode(append(o.buffer, make([]byte, lengthBytes)...), rows)
 	binary.LittleEndian.PutUint32(o.buffer[start:], uint32(len(o.buffer)-start-lengthBytes))
-	refs := o.index[at.Shard]
-	if last := len(refs) - 1; last >= 0 && refs[last].Topic == topic && refs[last].To == at.To && refs[last].Offset+refs[last].Length == offset {
-		refs[last].Length = o.size() - refs[last].Offset
-	} else {
-		o.index[at.Shard] = append(refs, blockRef{Topic: topic, To: at.To, From: at.From, Offset: offset, Length: o.size() - offset})
+	o.extendStream(blockRef{Topic: topic, To: at.To, From: at.From, Blob: int64(at.Shard)}, start)
+}
+
+// extendStream adds the end of the buffer, from start on, to the stream that ref addresses.
+func (o *Outbox) extendStream(ref blockRef, start int) {
+	offset, length := o.flushed+int64(start), int64(len(o.buffer)-start)
+	if o.isMail(ref.shard()) {
+		o.count(ref.shard(), length)
 	}
+	if o.index.Len() > 0 {
+		last := o.index.Edit(o.index.Len() - 1)
+		if ref.Offset, ref.Length = last.Offset, offset-last.Offset; ref == *last {
+			last.Length += length
+			o.flushIfFull()
+			return
+		}
+	}
+	ref.Offset, ref.Length = offset, length
+	*o.index.Add() = ref
 	o.flushIfFull()
 }
 
 // Stream reads what a StreamWriter wrote, in about so many bytes of memory.
 func (t Topic[T]) Stream(in *Inbox, to, memory int64) Source[T] {
-	const smallestRead, largestRead = 1 << 10, 32 << 10
-	refs, readSize := t.blocks(in, to), min(max(memory/2, smallestRead), largestRead)
-	// done is how much of refs[0] has been decoded, and unread holds some of what follows.
-	var done int64
-	var space, unread []byte
+	const smallestRead = 1 << 10
+	r := streamReader{in: in, refs: t.blocks(in, to), readSize: min(max(memory/2, smallestRead), largestStreamRead)}
 	var rows []T
-	nextSize := func() int64 {
-		if len(unread) < lengthBytes {
-			return lengthBytes
-		}
-		return lengthBytes + int64(binary.LittleEndian.Uint32(unread))
-	}
 	return func() []T {
-		if len(refs) > 0 && done == refs[0].Length {
-			refs, done = refs[1:], 0
-		}
-		if len(refs) == 0 {
-			space, unread, rows = nil, nil, nil
+		block := r.next()
+		if block == nil {
+			rows = nil
 			return nil
 		}
-		ref := &refs[0]
-		for int64(len(unread)) < nextSize() {
-			if nextSize() > ref.Length-done {
-				in.check(ref.Blob, errCorrupt)
-			}
-			unread = in.readInto(&space, ref.Blob, ref.Offset+done, min(max(readSize, nextSize()), ref.Length-done))
-		}
-		size := nextSize()
-		decoded, err := Decode(rows, unread[lengthBytes:size])
-		in.check(ref.Blob, err)
-		rows, unread, done = decoded, unread[size:], done+size
+		decoded, err := Decode(rows, block[lengthBytes:])
+		in.check(r.refs[0].Blob, err)
+		rows = decoded
 		return rows
 	}
+}
+
+const largestStreamRead = 32 << 10
+
+type streamReader struct {
+	in       *Inbox
+	refs     []blockRef
+	readSize int64
+	// done is how much of refs[0] has been taken, and unread holds some of what follows.
+	done          int64
+	space, unread []byte
+}
+
+// next returns a block with its length before it, or nil at the end.
+func (r *streamReader) next() []byte {
+	if len(r.refs) > 0 && r.done == r.refs[0].Length {
+		r.refs, r.done = r.refs[1:], 0
+	}
+	if len(r.refs) == 0 {
+		r.space, r.unread = nil, nil
+		return nil
+	}
+	ref := &r.refs[0]
+	for int64(len(r.unread)) < r.nextSize() {
+		if r.nextSize() > ref.Length-r.done {
+			r.in.check(ref.Blob, errCorrupt)
+		}
+		r.unread = r.in.readInto(&r.space, ref.Blob, ref.Offset+r.done, min(max(r.readSize, r.nextSize()), ref.Length-r.done))
+	}
+	block := r.unread[:r.nextSize()]
+	r.unread, r.done = r.unread[len(block):], r.done+int64(len(block))
+	return block
+}
+
+func (r *streamReader) nextSize() int64 {
+	if len(r.unread) < lengthBytes {
+		return lengthBytes
+	}
+	return lengthBytes + int64(binary.LittleEndian.Uint32(r.unread))
 }

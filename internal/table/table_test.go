@@ -118,7 +118,7 @@ func (p *post) write(ws *Workspace, write func(*Outbox)) {
 	sections, _ := out.Finish()
 	p.blobs[name] = blob.Bytes()
 	for _, s := range sections {
-		p.parts[s.Shard] = append(p.parts[s.Shard], Part{name, s.Offset, s.Length})
+		p.parts[s.Shard] = append(p.parts[s.Shard], Part{Blob: name, Offset: s.Offset, Length: s.Length})
 	}
 }
 

@@ -34,7 +34,7 @@ type linker struct {
 	// inner holds the current lane's inner waits, ascending and apart.
 	inner *table.Spill[waitRange]
 	// sentWork counts the rows of causeWork, by shard.
-	sentWork []int64
+	sentWork flatmap.Map
 
 	// An allreduce has many waiters but few distinct intervals. published finds, by interval
 	// and shard, the entry of vectors that the record publishedFor has sent already.
@@ -52,7 +52,7 @@ func Link(s *analysis.Shard, observer Observer) {
 		shard: s, observer: observer, history: newHistory(s), parties: newParties(s),
 		waits: analysis.Waits.Writer(s.Out, s.ToCentral()), intervals: intervals.Writer(s.Out, s.ToSelf()), waiterWork: waiterWork.Writer(s.Out, s.ToSelf()),
 		causeWork: causeWork.ShardMailer(s.Out, s.Index), replies: replies.BucketMailer(s.Out, s.Index),
-		inner: table.NewSpill[waitRange](s.WS), sentWork: make([]int64, s.Count), publishedFor: -1,
+		inner: table.NewSpill[waitRange](s.WS), publishedFor: -1,
 	}
 	l.chain = chain{overlapped: analysis.Overlapped.Table(s.In), waits: movedWaits.Writer(s.Out, s.ToSelf())}
 	l.meetings = newMeetings(&l.parties)
@@ -205,13 +205,13 @@ func (l *linker) publishOnce(record analysis.RecordKey, since *mark, home int) v
 }
 
 func (l *linker) publish(vector []localWork, home int) vectorRef {
-	ref := vectorRef{offset: l.sentWork[home]}
+	ref := vectorRef{offset: max(0, l.sentWork.Get(int64(home)))}
 	for _, w := range vector {
 		if l.isWork(w) {
 			*l.causeWork.Add(home) = work{placeOf(l.paths[w.path], l.chain.thread(w.path)), w.time}
 			ref.entries++
 		}
 	}
-	l.sentWork[home] += ref.entries
+	l.sentWork.Put(int64(home), ref.offset+ref.entries)
 	return ref
 }

@@ -6,6 +6,7 @@ import (
 	"longpole/internal/analysis"
 	"longpole/internal/metric"
 	"longpole/internal/table"
+	"longpole/internal/table/flatmap"
 	"longpole/internal/trace"
 )
 
@@ -19,7 +20,7 @@ type weigher struct {
 	inner      table.Cursor[waitRange]
 	causeWork  *table.Table[work]
 	// workFrom is the first row of causeWork from each shard.
-	workFrom []int64
+	workFrom flatmap.Map
 	fetched  []work
 
 	inheritors *table.Writer[inheritor]
@@ -52,14 +53,14 @@ func Weigh(s *analysis.Shard) (disordered []trace.Lane) {
 	w := &weigher{
 		shard: s, ledger: analysis.NewLedger(s, analysis.Charges), waits: analysis.Waits.Cursor(s.In, int64(s.Index)),
 		moved: movedWaits.Cursor(s.In, 0), intervals: intervals.Cursor(s.In, 0), waiterWork: waiterWork.Cursor(s.In, 0), inner: innerWaits.Cursor(s.In, 0),
-		causeWork: causeWork.Table(s.In).Open(0), workFrom: make([]int64, s.Count),
+		causeWork:  causeWork.Table(s.In).Open(0),
 		inheritors: inheritors.Writer(s.Out, s.ToSelf()), delays: delays.Writer(s.Out, s.ToSelf()),
 		covers: covers.BucketMailer(s.Out, s.Index), records: table.NewSorter[sweepRecord](s.WS),
 		own: make([]trace.Ticks, len(s.Tree)), lane: trace.NoLane,
 	}
 	w.causeWork.Keep(math.MaxInt)
 	for block := w.causeWork.Blocks() - 1; block >= 0; block-- {
-		w.workFrom[w.causeWork.Sender(block)] = w.causeWork.Start(block)
+		w.workFrom.Put(w.causeWork.Sender(block), w.causeWork.Start(block))
 	}
 	sorted := replies.Sorted(s.In)
 	for batch := sorted.Batch(); len(batch) > 0; batch = sorted.Batch() {
@@ -79,7 +80,7 @@ func Weigh(s *analysis.Shard) (disordered []trace.Lane) {
 func (w *weigher) fetch(batch []reply) []work {
 	w.fetched = w.fetched[:0]
 	for i := range batch {
-		at := w.workFrom[batch[i].Shard] + batch[i].Offset
+		at := w.workFrom.Get(batch[i].Shard) + batch[i].Offset
 		for end := at + batch[i].Entries; at < end; {
 			rows := w.causeWork.From(at)
 			rows = rows[:min(int64(len(rows)), end-at)]

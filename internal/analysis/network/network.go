@@ -4,6 +4,8 @@ package network
 
 import (
 	"math/bits"
+	"slices"
+	"sort"
 
 	"longpole/internal/analysis"
 	"longpole/internal/trace"
@@ -22,11 +24,13 @@ const defaultEagerLimit = 64 << 10
 
 // Evidence is what a set of ranks has seen. Merging is commutative and associative.
 type Evidence struct {
-	Sizes [classes]SizeEvidence
+	// Sizes ascends by class. It has only those that were seen, as each shard sends its own.
+	Sizes []SizeEvidence
 }
 
 // SizeEvidence is what the messages of one class of size have shown.
 type SizeEvidence struct {
+	Class int
 	// Flight is the quickest return of a call after its wait for such a message. Handover is that of a standard send,
 	// which tells nothing unless the send needed its receive: a short one may have ended just then by chance.
 	Flight, Handover Transfer
@@ -47,8 +51,16 @@ func (t *Transfer) merge(other Transfer) {
 	}
 }
 
-// Of returns the evidence for messages of a size.
-func (e *Evidence) Of(bytes int64) *SizeEvidence { return &e.Sizes[classOf(bytes)] }
+// Of returns the evidence for messages of a size. It is valid until the next call.
+func (e *Evidence) Of(bytes int64) *SizeEvidence { return e.class(classOf(bytes)) }
+
+func (e *Evidence) class(class int) *SizeEvidence {
+	i := sort.Search(len(e.Sizes), func(i int) bool { return e.Sizes[i].Class >= class })
+	if i == len(e.Sizes) || e.Sizes[i].Class != class {
+		e.Sizes = slices.Insert(e.Sizes, i, SizeEvidence{Class: class})
+	}
+	return &e.Sizes[i]
+}
 
 // ObserveFlight takes in a call that returned some time after the message that it waited for could start.
 func (e *Evidence) ObserveFlight(bytes int64, flight trace.Ticks, standardSend bool) {
@@ -61,8 +73,8 @@ func (e *Evidence) ObserveFlight(bytes int64, flight trace.Ticks, standardSend b
 
 // Merge adds what other ranks have seen.
 func (e *Evidence) Merge(other *Evidence) {
-	for i := range e.Sizes {
-		size, more := &e.Sizes[i], &other.Sizes[i]
+	for _, more := range other.Sizes {
+		size := e.class(more.Class)
 		size.Flight.merge(more.Flight)
 		size.Handover.merge(more.Handover)
 		size.Blocked, size.Overtook = size.Blocked+more.Blocked, size.Overtook+more.Overtook
@@ -84,12 +96,16 @@ type Model struct {
 
 // Fit builds the model of a run whose shortest communication call took overhead.
 func (e *Evidence) Fit(overhead trace.Ticks) *Model {
-	m := &Model{Overhead: overhead, Rendezvous: e.rendezvous()}
+	var sizes [classes]SizeEvidence
+	for _, size := range e.Sizes {
+		sizes[size.Class] = size
+	}
+	m := &Model{Overhead: overhead, Rendezvous: rendezvous(&sizes)}
 	var smallest, largest Transfer
 	for class := classes - 1; class >= 0; class-- {
-		own := e.Sizes[class].Flight
+		own := sizes[class].Flight
 		if class >= m.Rendezvous {
-			own.merge(e.Sizes[class].Handover)
+			own.merge(sizes[class].Handover)
 		}
 		if !own.Seen {
 			continue
@@ -117,14 +133,14 @@ func (e *Evidence) Fit(overhead trace.Ticks) *Model {
 }
 
 // rendezvous finds the threshold that the fewest sends contradict, and among those the nearest to the default.
-func (e *Evidence) rendezvous() int {
+func rendezvous(sizes *[classes]SizeEvidence) int {
 	usual := classOf(defaultEagerLimit) + 1
 	distance := func(class int) int { return max(class-usual, usual-class) }
 	// contradictions is relative to a threshold of 0.
 	var best int
 	var contradictions, fewest int64
 	for class := range classes {
-		contradictions += e.Sizes[class].Blocked - e.Sizes[class].Overtook
+		contradictions += sizes[class].Blocked - sizes[class].Overtook
 		if contradictions < fewest || contradictions == fewest && distance(class+1) < distance(best) {
 			best, fewest = class+1, contradictions
 		}
