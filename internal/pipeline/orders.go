@@ -39,6 +39,8 @@ type orders struct {
 	Plan, Parameters scratch.Range
 	// Parts locates the task's input, and Relayed what it is to forward.
 	Parts, Relayed []table.Part
+	// PartsByShard stands in for Parts if the tasks run together.
+	PartsByShard [][]table.Part
 	// Paths is analysis.Shard.Paths.
 	Paths []analysis.PathID
 }
@@ -52,8 +54,9 @@ type output struct {
 
 // answer is what a task sends back.
 type answer[S any] struct {
-	Output  output
-	Summary S
+	Output   output
+	Summary  S
+	Exchange exchangeCost
 }
 
 // load decodes a value from a job's scratch.

@@ -43,7 +43,7 @@ func (j *Job) relay(ctx context.Context, stage *Row) error {
 	if len(parts) == 0 {
 		return nil
 	}
-	if _, err := relayOf(stage).runTasks(ctx, j, relayed{len(parts), parts}); err != nil {
+	if _, err := relayOf(stage).runOwn(ctx, j, relayed{len(parts), parts}); err != nil {
 		return err
 	}
 	j.mutex.Lock()

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"longpole/internal/analysis"
+	"longpole/internal/analysis/exchange"
 	"longpole/internal/cluster/scratch"
 	"longpole/internal/format/split"
 	"longpole/internal/source"
@@ -45,7 +46,9 @@ type task struct {
 	// relayed is what the task of a relay forwards.
 	relayed []table.Part
 	// written is what it has put into scratch, other than through its shard.
-	written int64
+	written   int64
+	link      exchange.Link
+	exchanged exchangeCost
 }
 
 type runnable interface {
@@ -53,8 +56,8 @@ type runnable interface {
 }
 
 // Run runs a task and returns its encoded answer. It is safe for concurrent use.
-func (r *Runner) Run(ctx context.Context, a Assignment) ([]byte, error) {
-	t := &task{Assignment: a, ctx: ctx, runner: r}
+func (r *Runner) Run(ctx context.Context, a Assignment, link exchange.Link) ([]byte, error) {
+	t := &task{Assignment: a, ctx: ctx, runner: r, link: link}
 	name, relays := strings.CutSuffix(a.Stage, relaySuffix)
 	for _, stage := range stages {
 		switch s, runs := stage.(runnable); {
@@ -85,6 +88,9 @@ func (s *Stage[P, S]) execute(t *task) (_ []byte, err error) {
 		}
 		shard, t.trace = t.plan.shard(t.Assignment.Index, told.Paths), trace.Shifted(t.plan.trace, t.plan.Shifts)
 	}
+	if s.FanOut == Together {
+		told.Parts = ownParts(t.link, told.PartsByShard)
+	}
 	reply.Output, err = t.runner.execute(t.ctx, t.Job, &s.Row, shard, told.Parts, func(shard *analysis.Shard) error {
 		t.Shard, t.relayed = shard, told.Relayed
 		reply.Summary = s.run(t, parameters)
@@ -93,7 +99,7 @@ func (s *Stage[P, S]) execute(t *task) (_ []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	reply.Output.Size += t.written
+	reply.Output.Size, reply.Exchange = reply.Output.Size+t.written, t.exchanged
 	return encode(&reply)
 }
 
