@@ -10,9 +10,8 @@ func WriteBytes(o *Outbox, topic Bytes, at Address, data []byte) {
 	if len(data) == 0 {
 		return
 	}
-	ref := blockRef{Topic: topic.numberIn(o), To: at.To, From: at.From, Offset: o.size(), Length: int64(len(data))}
-	o.buffer, o.index[at.Shard] = append(o.buffer, data...), append(o.index[at.Shard], ref)
-	o.flushIfFull()
+	ref := blockRef{Topic: topic.numberIn(o), To: at.To, From: at.From, Rows: int64(len(data)), Blob: int64(at.Shard)}
+	o.addBlock(ref, func(to []byte) []byte { return append(to, data...) })
 }
 
 // ByteReader reads a table of bytes at any offset.
