@@ -1,6 +1,8 @@
 package pipeline
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -37,6 +39,8 @@ type Job struct {
 	TaskEnv
 	ID      string
 	Workers Workers
+	// Checkpoints is nil unless another coordinator may have to finish the job.
+	Checkpoints *Checkpoints
 	// Progress and StageDone may be nil. Neither is called twice at once.
 	Progress  func(job.Progress)
 	StageDone func(result.StageCost)
@@ -56,7 +60,7 @@ type Job struct {
 
 	// mutex guards what follows, as stages can overlap.
 	mutex  sync.Mutex
-	routes map[string]route
+	routes map[string]*route
 	costs  []result.StageCost
 	// meters is keyed by thread.
 	meters map[int]*meter
@@ -68,6 +72,7 @@ func (j *Job) Publish() error {
 	if j.Layout == nil || j.Layout.Count != j.Shards {
 		j.Layout = analysis.NewLayout(j.Defs.Processes, j.ShardOf, j.Shards)
 	}
+	j.Checkpoints.noteSettings(&j.Settings)
 	return j.writeValues("plan", func(put func(any) (scratch.Range, error)) (err error) {
 		j.settingsAt, err = put(&j.Settings)
 		return err
@@ -76,9 +81,20 @@ func (j *Job) Publish() error {
 
 // Run runs all the stage's tasks, and returns their summaries in the order of the shards.
 func (s *Stage[P, S]) Run(ctx context.Context, j *Job, parameters P) ([]S, error) {
+	summaries, err := s.runOwn(ctx, j, parameters)
+	if err != nil {
+		return nil, err
+	}
+	return summaries, j.relay(ctx, &s.Row)
+}
+
+// runOwn is Run without the relay.
+func (s *Stage[P, S]) runOwn(ctx context.Context, j *Job, parameters P) ([]S, error) {
 	count := 1
 	if at, converts := any(parameters).(source.Location); converts {
 		count = max(1, at.Unsplit())
+	} else if mail, relays := any(parameters).(relayed); relays {
+		count = mail.Tasks
 	} else if s.FanOut == PerShard {
 		count = j.Shards
 	} else if s.FanOut == Together {
@@ -94,7 +110,7 @@ func (s *Stage[P, S]) Run(ctx context.Context, j *Job, parameters P) ([]S, error
 	var longest time.Duration
 	var hops int64
 	cost.Tasks = 0
-	err = j.runTasks(ctx, &s.Row, tasks, func(outcome Outcome) error {
+	take := func(outcome Outcome) error {
 		var reply answer[S]
 		if err := decode(outcome.Answer, &reply); err != nil {
 			return fmt.Errorf("reading the answer of task %s %d: %w", s.Name, outcome.Index, err)
@@ -104,7 +120,8 @@ func (s *Stage[P, S]) Run(ctx context.Context, j *Job, parameters P) ([]S, error
 		longest, hops, cost.Tasks = max(longest, reply.Exchange.longest(outcome.CPU)), reply.Exchange.Hops, cost.Tasks+1
 		j.advance(&s.Row, 1/float64(count))
 		return nil
-	})
+	}
+	err = j.once(&s.Row, count, parameters, take, func(done func(Outcome) error) error { return j.runTasks(ctx, &s.Row, tasks, done) })
 	if err != nil {
 		return nil, err
 	}
@@ -124,13 +141,13 @@ func (j *Job) runTasks(ctx context.Context, stage *Row, tasks []Assignment, done
 
 // writeOrders puts a stage's parameters and all its tasks' orders in one blob.
 func (j *Job) writeOrders(stage *Row, count int, parameters any) ([]Assignment, error) {
-	tasks := make([]Assignment, count)
+	tasks, inputs := make([]Assignment, count), j.inputsOf(stage.Reads)
 	return tasks, j.writeValues(stage.Name+"-orders", func(put func(any) (scratch.Range, error)) error {
 		parametersAt, err := put(parameters)
 		if stage.FanOut == Together && err == nil {
 			told := orders{Plan: j.settingsAt, Parameters: parametersAt}
 			for shard := range j.Shards {
-				told.PartsByShard = append(told.PartsByShard, j.partsFor(shard, stage.Reads))
+				told.PartsByShard = append(told.PartsByShard, inputs.partsFor(shard))
 			}
 			at, err := put(&told)
 			for index := range tasks {
@@ -145,7 +162,10 @@ func (j *Job) writeOrders(stage *Row, count int, parameters any) ([]Assignment, 
 					told.Paths = j.paths[index]
 				}
 			}
-			told.Parts, tasks[index] = j.partsFor(reader, stage.Reads), Assignment{Job: j.ID, Stage: stage.Name, Index: index}
+			if mail, relays := parameters.(relayed); relays {
+				told.Relayed = mail.parts[index]
+			}
+			told.Parts, tasks[index] = inputs.partsFor(reader), Assignment{Job: j.ID, Stage: stage.Name, Index: index}
 			tasks[index].Orders, err = put(&told)
 		}
 		return err
@@ -159,15 +179,16 @@ func (j *Job) writeValues(name string, write func(put func(any) (scratch.Range, 
 		return err
 	}
 	defer blob.Abort()
+	buffered := bufio.NewWriterSize(blob, 32<<10)
 	err = write(func(value any) (scratch.Range, error) {
 		encoded, err := encode(value)
 		if err == nil {
-			_, err = blob.Write(encoded)
+			_, err = buffered.Write(encoded)
 		}
 		at.Offset, at.Length = at.Offset+at.Length, int64(len(encoded))
 		return at, err
 	})
-	if err != nil {
+	if err := cmp.Or(err, buffered.Flush()); err != nil {
 		return err
 	}
 	return blob.Commit()
