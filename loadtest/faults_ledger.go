@@ -1,14 +1,12 @@
 package main
 
 import (
-	"archive/tar"
 	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"os"
 	"strings"
 	"sync"
 	"time"
@@ -20,7 +18,6 @@ import (
 	"longpole/internal/service"
 	"longpole/internal/service/api"
 	"longpole/internal/testing/rig"
-	"longpole/internal/testing/sim"
 )
 
 // owner is who the rig's token stands for.
@@ -37,13 +34,6 @@ type ledger struct {
 	ended map[string]endedJob
 	// removed counts the jobs that removeSome has made and removed.
 	removed int
-}
-
-// sample is a request, with its trace as an archive and the fingerprint of an undisturbed run.
-type sample struct {
-	job.Request
-	archive []byte
-	want    string
 }
 
 type endedJob struct {
@@ -67,42 +57,34 @@ type order struct {
 	key   string
 }
 
-func newLedger(f *faultRun) (*ledger, error) {
+func newLedger(f *faultRun) *ledger {
 	l := &ledger{run: f, ended: map[string]endedJob{}}
-	for i, name := range []string{"halo", "master-worker", "alltoall"} {
-		dir, err := f.generate(pattern{name, sim.Size{Ranks: 16, Events: f.events, Seed: f.seed}})
-		if err != nil {
-			return nil, err
-		}
-		var archive bytes.Buffer
-		packer := tar.NewWriter(&archive)
-		if err := errors.Join(packer.AddFS(os.DirFS(dir)), packer.Close()); err != nil {
-			return nil, err
-		}
-		l.inputs = append(l.inputs, &sample{Request: job.Request{Trace: dir, Shards: 2 + i}, archive: archive.Bytes()})
+	for _, in := range f.samples {
+		l.inputs = append(l.inputs, &in)
 	}
-	return l, nil
+	return l
 }
 
 // calibrate runs each request before there are faults.
 func (l *ledger) calibrate(ctx context.Context) error {
+	var group errgroup.Group
 	for i, in := range l.inputs {
-		status, err := l.await(ctx, order{in, byHTTP, fmt.Sprint("undisturbed-", i)})
-		if err != nil {
+		group.Go(func() error {
+			status, err := l.await(ctx, order{in, byHTTP, fmt.Sprint("undisturbed-", i)})
+			if err == nil {
+				in.want, err = l.fingerprint(ctx, status.ID)
+			}
 			return err
-		}
-		if in.want, err = l.fingerprint(ctx, status.ID); err != nil {
-			return err
-		}
+		})
 	}
-	return nil
+	return group.Wait()
 }
 
 func (l *ledger) draw(random *rand.Rand, count int) []order {
 	orders := make([]order, count)
 	for i := range orders {
 		l.drawn++
-		orders[i] = order{l.inputs[random.IntN(len(l.inputs))], route(random.IntN(int(routes))), fmt.Sprint("job-", l.drawn)}
+		orders[i] = order{l.inputs[l.drawn%len(l.inputs)], route(random.IntN(int(routes))), fmt.Sprint("job-", l.drawn)}
 	}
 	return orders
 }
@@ -263,11 +245,19 @@ func (l *ledger) audit(ctx context.Context) error {
 	return nil
 }
 
-func (l *ledger) restarted() (count int) {
-	for _, j := range l.ended {
-		if j.Attempts > 1 {
-			count++
+// addTo counts the jobs, and how they fared when they lost their coordinator.
+func (l *ledger) addTo(s *score) {
+	s.jobs, s.removed = s.jobs+len(l.ended), s.removed+l.removed
+	for _, p := range l.run.coordinators {
+		s.takeovers += p.Count("job started")
+		s.resumed, s.afresh = s.resumed+p.Count("job resumed"), s.afresh+p.Count("job cannot be resumed; it starts afresh")
+	}
+	started := map[string]bool{}
+	for _, p := range l.run.coordinators {
+		for _, rest := range strings.Split(p.Log(), `"job started","job":"`)[1:] {
+			id, _, _ := strings.Cut(rest, `"`)
+			started[id] = true
 		}
 	}
-	return count
+	s.takeovers -= len(started)
 }

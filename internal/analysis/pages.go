@@ -36,14 +36,14 @@ func (w *PageWriter) PutPage(name string, key, page []byte) error {
 
 // Flush writes out the pages so far.
 func (w *PageWriter) Flush() {
-	table.PutBytes(StoredPages, w.shard.Out, w.shard.ToCentral(), w.batch)
+	table.WriteBytes(w.shard.Out, StoredPages, w.shard.ToCentral(), w.batch)
 	w.batch = w.batch[:0]
 }
 
 // CopyPages passes on the StoredPages of all shards.
 func CopyPages(s *Shard, to result.PageWriter) {
 	for shard := range s.Count {
-		table.EachBytes(StoredPages, s.In, int64(shard), func(batch []byte) {
+		table.ReadBytes(s.In, StoredPages, int64(shard)).EachBlock(func(batch []byte) {
 			next := func() (field []byte) {
 				size, n := binary.Uvarint(batch)
 				if n <= 0 || size > uint64(len(batch)-n) {

@@ -1,6 +1,8 @@
 package pipeline
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -19,6 +21,8 @@ import (
 type Workers interface {
 	// Run returns once each task has answered, and reports its first answer. It calls done on the caller's goroutine.
 	Run(ctx context.Context, tasks []Assignment, done func(Outcome) error) error
+	// RunTogether is Run for as many of the tasks as can run at once. They are all alike, and their outcomes are numbered from 0.
+	RunTogether(ctx context.Context, tasks []Assignment, terms Terms, done func(Outcome) error) error
 	// Page fetches what a task has given to Runner.PutPage.
 	Page(ctx context.Context, number uint64) ([]byte, error)
 }
@@ -36,6 +40,8 @@ type Job struct {
 	TaskEnv
 	ID      string
 	Workers Workers
+	// Checkpoints is nil unless another coordinator may have to finish the job.
+	Checkpoints *Checkpoints
 	// Progress and StageDone may be nil. Neither is called twice at once.
 	Progress  func(job.Progress)
 	StageDone func(result.StageCost)
@@ -58,7 +64,7 @@ type Job struct {
 
 	// mutex guards what follows, as stages can overlap.
 	mutex  sync.Mutex
-	routes map[string]route
+	routes map[string]*route
 	costs  []result.StageCost
 	// meters is keyed by thread.
 	meters map[int]*meter
@@ -70,6 +76,7 @@ func (j *Job) Publish() error {
 	if j.Layout == nil || j.Layout.Count != j.Shards {
 		j.Layout = analysis.NewLayout(j.Defs.Processes, j.ShardOf, j.Shards)
 	}
+	j.Checkpoints.noteSettings(&j.Settings)
 	return j.writeValues("plan", func(put func(any) (scratch.Range, error)) (err error) {
 		j.settingsAt, err = put(&j.Settings)
 		return err
@@ -78,11 +85,24 @@ func (j *Job) Publish() error {
 
 // Run runs all the stage's tasks, and returns their summaries in the order of the shards.
 func (s *Stage[P, S]) Run(ctx context.Context, j *Job, parameters P) ([]S, error) {
+	summaries, err := s.runOwn(ctx, j, parameters)
+	if err != nil {
+		return nil, err
+	}
+	return summaries, j.relay(ctx, &s.Row)
+}
+
+// runOwn is Run without the relay.
+func (s *Stage[P, S]) runOwn(ctx context.Context, j *Job, parameters P) ([]S, error) {
 	count := 1
 	if at, converts := any(parameters).(source.Location); converts {
 		count = max(1, at.Unsplit())
+	} else if mail, relays := any(parameters).(relayed); relays {
+		count = mail.Tasks
 	} else if s.FanOut == PerShard {
 		count = j.Shards
+	} else if s.FanOut == Together {
+		count = j.mostTogether()
 	}
 	cost, leave := j.enter(&s.Row, count)
 	defer leave()
@@ -92,30 +112,53 @@ func (s *Stage[P, S]) Run(ctx context.Context, j *Job, parameters P) ([]S, error
 	}
 	summaries, outputs := make([]S, count), make([]output, count)
 	var longest time.Duration
-	err = j.Workers.Run(ctx, tasks, func(outcome Outcome) error {
+	var hops int64
+	cost.Tasks = 0
+	take := func(outcome Outcome) error {
 		var reply answer[S]
 		if err := decode(outcome.Answer, &reply); err != nil {
 			return fmt.Errorf("reading the answer of task %s %d: %w", s.Name, outcome.Index, err)
 		}
 		summaries[outcome.Index], outputs[outcome.Index] = reply.Summary, reply.Output
 		cost.Add(result.StageCost{CPU: outcome.CPU.Seconds(), NATSBytes: outcome.NATSBytes, ScratchBytes: reply.Output.Size})
-		longest = max(longest, outcome.CPU)
+		longest, hops, cost.Tasks = max(longest, reply.Exchange.longest(outcome.CPU)), reply.Exchange.Hops, cost.Tasks+1
 		j.advance(&s.Row, 1/float64(count))
 		return nil
-	})
+	}
+	err = j.once(&s.Row, count, parameters, take, func(done func(Outcome) error) error { return j.runTasks(ctx, &s.Row, tasks, done) })
 	if err != nil {
 		return nil, err
 	}
-	j.deliver(&s.Row, outputs)
-	cost.Add(result.StageCost{Longest: longest.Seconds(), Rounds: 1})
-	return summaries, nil
+	j.deliver(&s.Row, outputs[:cost.Tasks])
+	j.advance(&s.Row, 1-float64(cost.Tasks)/float64(count))
+	// Two hops make a round trip.
+	cost.Add(result.StageCost{Longest: longest.Seconds(), Rounds: 1 + int(hops/2)})
+	return summaries[:cost.Tasks], nil
+}
+
+func (j *Job) runTasks(ctx context.Context, stage *Row, tasks []Assignment, done func(Outcome) error) error {
+	if stage.FanOut == Together {
+		return j.Workers.RunTogether(ctx, tasks, j.terms(), done)
+	}
+	return j.Workers.Run(ctx, tasks, done)
 }
 
 // writeOrders puts a stage's parameters and all its tasks' orders in one blob.
 func (j *Job) writeOrders(stage *Row, count int, parameters any) ([]Assignment, error) {
-	tasks := make([]Assignment, count)
+	tasks, inputs := make([]Assignment, count), j.inputsOf(stage.Reads)
 	return tasks, j.writeValues(stage.Name+"-orders", func(put func(any) (scratch.Range, error)) error {
 		parametersAt, err := put(parameters)
+		if stage.FanOut == Together && err == nil {
+			told := orders{Plan: j.settingsAt, Parameters: parametersAt}
+			for shard := range j.Shards {
+				told.PartsByShard = append(told.PartsByShard, inputs.partsFor(shard))
+			}
+			at, err := put(&told)
+			for index := range tasks {
+				tasks[index] = Assignment{Job: j.ID, Stage: stage.Name, Index: index, Orders: at}
+			}
+			return err
+		}
 		for index := 0; index < count && err == nil; index++ {
 			told, reader := orders{Plan: j.settingsAt, Parameters: parametersAt}, analysis.Central
 			if stage.FanOut == PerShard {
@@ -123,7 +166,10 @@ func (j *Job) writeOrders(stage *Row, count int, parameters any) ([]Assignment, 
 					told.Paths = j.paths[index]
 				}
 			}
-			told.Parts, tasks[index] = j.partsFor(reader, stage.Reads), Assignment{Job: j.ID, Stage: stage.Name, Index: index}
+			if mail, relays := parameters.(relayed); relays {
+				told.Relayed = mail.parts[index]
+			}
+			told.Parts, tasks[index] = inputs.partsFor(reader), Assignment{Job: j.ID, Stage: stage.Name, Index: index}
 			tasks[index].Orders, err = put(&told)
 		}
 		return err
@@ -137,15 +183,16 @@ func (j *Job) writeValues(name string, write func(put func(any) (scratch.Range, 
 		return err
 	}
 	defer blob.Abort()
+	buffered := bufio.NewWriterSize(blob, 32<<10)
 	err = write(func(value any) (scratch.Range, error) {
 		encoded, err := encode(value)
 		if err == nil {
-			_, err = blob.Write(encoded)
+			_, err = buffered.Write(encoded)
 		}
 		at.Offset, at.Length = at.Offset+at.Length, int64(len(encoded))
 		return at, err
 	})
-	if err != nil {
+	if err := cmp.Or(err, buffered.Flush()); err != nil {
 		return err
 	}
 	return blob.Commit()

@@ -66,7 +66,10 @@ func (j *Job) ReadTrace(ctx context.Context) error {
 func (j *Job) gatherRanks(s *analysis.Shard) error {
 	j.RankInfos = make([]analysis.RankInfo, len(j.ShardOf))
 	for shard, ranks := range s.RanksOf {
-		analysis.RankInfos.Each(s.In, int64(shard), func(info *analysis.RankInfo) { j.RankInfos[ranks[0]], ranks = *info, ranks[1:] })
+		analysis.RankInfos.Each(s.In, int64(shard), func(info *analysis.RankInfo) {
+			info.Unreturned.Path = j.paths[shard][info.Unreturned.Path]
+			j.RankInfos[ranks[0]], ranks = *info, ranks[1:]
+		})
 	}
 	return nil
 }
@@ -110,11 +113,16 @@ func (j *Job) Explain(ctx context.Context, infos []analysis.RankInfo) error {
 		if err != nil {
 			return err
 		}
-		// The sweep is one task, which leaves the other slots free to draw.
-		group.Go(j.Metered(func() error {
+		draw := func() error {
 			_, err := Overview.Run(both, j, overview.Plan(j.RankInfos, j.ShardOf).Grid)
 			return err
-		}))
+		}
+		// A sweep of one task leaves the other slots free to draw.
+		if j.mostTogether() == 1 {
+			group.Go(j.Metered(draw))
+		} else if err := draw(); err != nil {
+			return err
+		}
 		_, err = Sweep.Run(both, j, slices.Concat(disordered...))
 		return err
 	}))

@@ -40,7 +40,7 @@ func TestFromAFindingToItsCauseAndItsFix(t *testing.T) {
 	b.sees("h1", "What if")
 	b.do(chromedp.SetValue(chromedp.ID("factor"), "4"))
 	b.click("#predict")
-	b.sees("#outcome", "refine runs 4 times as fast", "160 ms", "60% shorter")
+	b.sees("#outcome", "refine runs 4 times as fast", "160 ms", "60% (240 ms) shorter")
 }
 
 func near(t *testing.T, what string, got, want view) {
@@ -137,9 +137,9 @@ func pack(t *testing.T, dir, name string) string {
 	return file.Name()
 }
 
-func (b *tab) drop(file string) {
+func (b *tab) drop(files ...string) {
 	b.Helper()
-	data := &input.DragData{Items: []*input.DragDataItem{}, Files: []string{file}, DragOperationsMask: 1}
+	data := &input.DragData{Items: []*input.DragDataItem{}, Files: files, DragOperationsMask: 1}
 	for _, kind := range []input.DispatchDragEventType{input.DispatchDragEventTypeDragEnter, input.DispatchDragEventTypeDragOver, input.DispatchDragEventTypeDrop} {
 		_, err := chromedp.Call(b.ctx, input.DispatchDragEvent, input.DispatchDragEventParams{Type: kind, X: 600, Y: 150, Data: data})
 		check(b, err)
@@ -225,7 +225,7 @@ func TestOddRegionNamesStayText(t *testing.T) {
 			t.Errorf("%s: a name has become markup", where)
 		}
 	}
-	for _, path := range []string{"", "/messages", "/waiting", "/findings/1", "/whatif", "/calls"} {
+	for _, path := range []string{"", "/messages", "/waiting", "/findings/1", "/whatif", "/profile", "/calls"} {
 		b.open(overview + path)
 		noMarkup(path)
 	}

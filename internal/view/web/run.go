@@ -27,6 +27,7 @@ type run struct {
 	// functions names those that have a colour of their own, and colours gives each call path's class in the style sheet.
 	functions []string
 	colours   []string
+	sums      sums
 }
 
 // colouredFunctions is how many colours the palette has left, beside those for communication and waiting.
@@ -103,6 +104,20 @@ func (r *run) name(path int) string {
 
 // Noun is what the run calls a process.
 func (r *run) Noun() string { return cmp.Or(r.Summary.RankWord, "rank") }
+
+// Scope says which part of the run the job covers, or nothing if all of it.
+func (r *run) Scope() string { return report.Scope(r.Summary) }
+
+// Caveats head each of the run's pages.
+func (r *run) Caveats() report.Caveats { return report.CaveatsOf(r.Summary) }
+
+// WhatIfOf is the address of the what-if form, filled in from a finding. They count from 1. It is empty for one without a what-if.
+func (r *run) WhatIfOf(finding int) string {
+	if len(r.Summary.Findings[finding-1].WhatIf) == 0 {
+		return ""
+	}
+	return fmt.Sprint(r.URL("whatif"), "?finding=", finding)
+}
 
 // URL is that of one of the run's pages, or for an empty name, of its overview.
 func (r *run) URL(page string) string {
