@@ -157,7 +157,7 @@ func (l *Lane) unreturned() analysis.UnreturnedCall {
 	case l.damaged || !l.own.Initialises:
 	case len(l.calls) > 0:
 		return analysis.UnreturnedCall{Enter: l.calls[0].enter, Path: l.Paths.ID(l.calls[0].path)}
-	case l.lastLeave == l.own.Last && l.stack.Depth() == 0 && l.Paths.tree[path].Parent > 0:
+	case l.lastLeave == l.own.Last && l.stack.Depth() == 0 && l.Paths.tree.Paths[path].Parent > 0:
 		return analysis.UnreturnedCall{Enter: l.lastEnter, Path: path}
 	}
 	return analysis.UnreturnedCall{}

@@ -23,7 +23,7 @@ func CountInScope(s *analysis.Shard) {
 	pages := analysis.NewPageWriter(s)
 	scoped, stored := ScopedEdges.Writer(s.Out, s.ToCentral()), result.NewRowWriter[result.Edge](pages, result.ReceivedTable(s.Index))
 	var sent, received edgeSums
-	matcher := match.New(s.In)
+	matcher := match.New(s)
 	var paths []analysis.PathID
 	for _, rank := range s.Ranks {
 		paths = s.RankPaths(rank, paths)

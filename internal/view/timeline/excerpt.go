@@ -131,7 +131,7 @@ func (j *Job) readAround(ctx context.Context, source Source, q Query) (*Detail, 
 
 // followsForks reports whether the job read the records of threads. Its summary tells only of the teams that thread 0 leads.
 func (j *Job) followsForks() bool {
-	ofThreads := func(p result.CallPath) bool { return p.Construct == trace.Parallel || meetsThreads(p.Region) }
+	ofThreads := func(p result.CallPath) bool { return p.Construct == trace.Parallel || meetsThreads(*p.Region) }
 	return j.Summary.Request.Waits == job.AllWaits && (j.Summary.Teams != nil || slices.ContainsFunc(j.Tree, ofThreads))
 }
 
