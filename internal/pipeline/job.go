@@ -61,6 +61,8 @@ type Job struct {
 	settingsAt scratch.Range
 	// paths takes each shard's numbering of call paths to the job's.
 	paths [][]analysis.PathID
+	// pathsAt locates those that are too long to repeat in every task's orders.
+	pathsAt []scratch.Range
 
 	// mutex guards what follows, as stages can overlap.
 	mutex  sync.Mutex
@@ -143,6 +145,26 @@ func (j *Job) runTasks(ctx context.Context, stage *Row, tasks []Assignment, done
 	return j.Workers.Run(ctx, tasks, done)
 }
 
+// publishPaths writes the long ones among the shards' numberings, and only once where neighbours share one.
+func (j *Job) publishPaths() error {
+	const long = 1 << 12
+	if j.pathsAt = make([]scratch.Range, len(j.paths)); len(j.Tree) < long {
+		return nil
+	}
+	return j.writeValues("paths", func(put func(any) (scratch.Range, error)) (err error) {
+		for shard := 0; shard < len(j.paths) && err == nil; shard++ {
+			switch paths := j.paths[shard]; {
+			case len(paths) < long:
+			case shard > 0 && &paths[0] == &j.paths[shard-1][0]:
+				j.pathsAt[shard] = j.pathsAt[shard-1]
+			default:
+				j.pathsAt[shard], err = put(&paths)
+			}
+		}
+		return err
+	})
+}
+
 // writeOrders puts a stage's parameters and all its tasks' orders in one blob.
 func (j *Job) writeOrders(stage *Row, count int, parameters any) ([]Assignment, error) {
 	tasks, inputs := make([]Assignment, count), j.inputsOf(stage.Reads)
@@ -163,7 +185,9 @@ func (j *Job) writeOrders(stage *Row, count int, parameters any) ([]Assignment, 
 			told, reader := orders{Plan: j.settingsAt, Parameters: parametersAt}, analysis.Central
 			if stage.FanOut == PerShard {
 				if reader = index; j.paths != nil {
-					told.Paths = j.paths[index]
+					if told.PathsAt = j.pathsAt[index]; told.PathsAt == (scratch.Range{}) {
+						told.Paths = j.paths[index]
+					}
 				}
 			}
 			if mail, relays := parameters.(relayed); relays {

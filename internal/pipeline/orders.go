@@ -40,8 +40,9 @@ type orders struct {
 	Parts, Relayed []table.Part
 	// PartsByShard stands in for Parts if the tasks run together.
 	PartsByShard [][]table.Part
-	// Paths is analysis.Shard.Paths.
-	Paths []analysis.PathID
+	// Paths is analysis.Shard.Paths, unless that is so long that it lies at PathsAt.
+	Paths   []analysis.PathID
+	PathsAt scratch.Range
 }
 
 // output is where a task's tables are.

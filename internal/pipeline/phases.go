@@ -57,6 +57,9 @@ func (j *Job) ReadTrace(ctx context.Context) error {
 		return err
 	}
 	j.Tree = j.PackedTree.Unpack(j.Defs)
+	if err := j.publishPaths(); err != nil {
+		return err
+	}
 	if err := j.Timed(&Gather, func() error { return j.Central(ctx, &Gather, j.gatherRanks) }); err != nil {
 		return err
 	}

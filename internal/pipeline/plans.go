@@ -20,6 +20,11 @@ type loadedPlan struct {
 	layout  *analysis.Layout
 	tree    result.CallTree
 	inPhase []bool
+
+	// mutex guards the long numbering of call paths that was loaded last, which most shards share.
+	mutex   sync.Mutex
+	paths   []analysis.PathID
+	pathsAt scratch.Range
 }
 
 // planCache holds the latest plan of the few jobs that had a task here last.
@@ -83,6 +88,19 @@ func loadPlan(ctx context.Context, r *Runner, job string, at scratch.Range, earl
 		plan.inPhase = analysis.Under(plan.tree, plan.Scope.Phase)
 	}
 	return plan, nil
+}
+
+func (p *loadedPlan) loadPaths(store scratch.Store, job string, at scratch.Range) ([]analysis.PathID, error) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if p.pathsAt != at {
+		var paths []analysis.PathID
+		if err := load(store, job, at, &paths); err != nil {
+			return nil, err
+		}
+		p.paths, p.pathsAt = paths, at
+	}
+	return p.paths, nil
 }
 
 func (p *loadedPlan) shard(index int, paths []analysis.PathID) analysis.Shard {

@@ -86,6 +86,11 @@ func (s *Stage[P, S]) execute(t *task) (_ []byte, err error) {
 		if t.plan, err = t.runner.plans.get(t.ctx, t.runner, t.Job, told.Plan); err != nil {
 			return nil, err
 		}
+		if told.PathsAt != (scratch.Range{}) {
+			if told.Paths, err = t.plan.loadPaths(t.runner.Scratch, t.Job, told.PathsAt); err != nil {
+				return nil, err
+			}
+		}
 		shard, t.trace = t.plan.shard(t.Assignment.Index, told.Paths), trace.Shifted(t.plan.trace, t.plan.Shifts)
 	}
 	if s.FanOut == Together {

@@ -92,9 +92,9 @@ func (p *Paths) findChild(parent *pathNode, region trace.RegionID) analysis.Loca
 	})
 	if id == 0 {
 		id = 1 + p.children.Add(key)
-		p.tree.Paths = append(p.tree.Paths, analysis.PackedPath{Parent: parent.shardPath, Region: p.pack(region)})
+		p.tree.Paths = append(withRoom(p.tree.Paths), analysis.PackedPath{Parent: parent.shardPath, Region: p.pack(region)})
 		inPhase := p.shared[parent.shardPath].inPhase || text.Means(p.phase, p.tree.Region(p.defs, id).Name)
-		p.shared = append(p.shared, shardPath{region: region, inPhase: inPhase})
+		p.shared = append(withRoom(p.shared), shardPath{region: region, inPhase: inPhase})
 	}
 	local := &p.shared[id].local
 	if int(*local) < len(p.nodes) && int(p.nodes[*local].shardPath) == id {
@@ -108,8 +108,16 @@ func (p *Paths) findChild(parent *pathNode, region trace.RegionID) analysis.Loca
 	if r.Paradigm == trace.IO {
 		node.fileDepth = min(node.fileDepth+1, 2)
 	}
-	*local, p.nodes = int32(len(p.nodes)), append(p.nodes, node)
+	*local, p.nodes = int32(len(p.nodes)), append(withRoom(p.nodes), node)
 	return analysis.LocalPath(*local)
+}
+
+// withRoom grows a full list by half, which leaves the collector far less to do than append's quarter.
+func withRoom[T any](list []T) []T {
+	if len(list) < cap(list) {
+		return list
+	}
+	return append(make([]T, 0, len(list)+len(list)/2+16), list...)
 }
 
 // pack returns the tree's number for a region.
