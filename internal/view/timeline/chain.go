@@ -70,6 +70,10 @@ func (j *Job) Follow(ctx context.Context, wait result.Wait) (*Chain, error) {
 				chain.Since = max(chain.Since, w.Stop())
 			}
 		}
+		// Waiting for its own threads makes a rank late only as far as the other does less of it.
+		if wait.Rank != wait.Cause && 2*(forThreads(causes, chain.Since)-forThreads(own, chain.Since)) < wait.Length {
+			causes = slices.DeleteFunc(causes, func(w result.Wait) bool { return w.Metric.IsThreadLoss() })
+		}
 		var longest result.Wait
 		var sum trace.Ticks
 		for _, inner := range slices.Backward(causes) {
@@ -90,6 +94,15 @@ func (j *Job) Follow(ctx context.Context, wait result.Wait) (*Chain, error) {
 		wait = longest
 	}
 	return nil, ctx.Err()
+}
+
+func forThreads(waits []result.Wait, since trace.Ticks) (sum trace.Ticks) {
+	for _, w := range waits {
+		if w.Metric.IsThreadLoss() && w.Stop() > since {
+			sum += w.Length
+		}
+	}
+	return sum
 }
 
 // waitsUntil returns a thread's latest waits that had ended by some time, in the order of their ends.
@@ -198,7 +211,7 @@ func (j *Job) Origin(ctx context.Context, source Source, chain *Chain) (*Work, e
 		}
 	}
 	var origin *Work
-	var most, explained, forThreads trace.Ticks
+	var most, explained, idle trace.Ticks
 	shared := j.sharedRegion(&last)
 	for path, communicates := range j.Tree.InCommunication() {
 		excess := cause[path] - waiter[path]
@@ -207,7 +220,7 @@ func (j *Job) Origin(ctx context.Context, source Source, chain *Chain) (*Work, e
 		}
 		explained += excess
 		if j.awaitsThreads(path) {
-			forThreads += excess
+			idle += excess
 		}
 		if communicates || j.awaitsThreads(path) {
 			excess /= 4
@@ -216,7 +229,7 @@ func (j *Job) Origin(ctx context.Context, source Source, chain *Chain) (*Work, e
 			origin, most = &Work{path, cause[path], waiter[path], last.CauseThread}, excess
 		}
 	}
-	if last.Rank != last.Cause && 2*forThreads >= last.Length {
+	if last.Rank != last.Cause && 2*idle >= last.Length {
 		if work, err := j.originOnWorkers(ctx, source, chain); err != nil || work != nil && work.Cause-work.Waiter > most {
 			return work, err
 		}

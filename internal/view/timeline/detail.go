@@ -74,11 +74,11 @@ type Lists struct {
 	AllCalls, AllMessages, AllLaunches bool
 }
 
-// Launch is a piece of a queue's work, from when a thread submitted it to when it began.
+// Launch is a piece of a queue's work, with the thread that submitted it.
 type Launch struct {
-	Rank            trace.Rank
-	Thread, Queue   int64
-	Launched, Began trace.Ticks
+	Rank                   trace.Rank
+	Thread, Queue          int64
+	Launched, Began, Ended trace.Ticks
 }
 
 // Lane is a thread of a rank.
@@ -341,7 +341,7 @@ func (r *reading) launches(launches []Launch, t *track) ([]Launch, bool) {
 		}
 		rows = readBlock(r, &t.launches[i], rows)
 		for _, l := range rows {
-			if min(l.Launched, l.Began) < r.To && max(l.Launched, l.Began) >= r.From {
+			if min(l.Launched, l.Began) < r.To && max(l.Launched, l.Ended) >= r.From {
 				launches = append(launches, l)
 			}
 		}

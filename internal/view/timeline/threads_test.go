@@ -26,7 +26,7 @@ const (
 )
 
 var threadedTree = result.CallTree{
-	{}, {Region: trace.Region{Name: "main"}}, {Parent: inMain, Region: trace.Region{Name: "solve"}},
+	{}, {Region: trace.Region{Name: "main"}}, {Parent: inMain, Region: trace.Region{Name: "solve", Paradigm: trace.OpenMP, Construct: trace.Parallel}},
 	{Parent: inSolve, Region: trace.Region{Name: "on_master"}}, {Parent: inSolve, Region: trace.Region{Name: "on_worker"}},
 }
 

@@ -91,19 +91,20 @@ type recorder struct {
 	submitted   flatmap.Map
 	submissions []submission
 	launches    []Launch
-	// outside is indexed by call path: the nearest that is no call of a GPU's runtime.
-	outside []int64
 	// hasMain and hasAny say whether thread 0, and any thread so far, has records.
 	hasMain, hasAny bool
 
 	// The rest is of the thread being read.
-	thread  int64
-	isQueue bool
-	stack   trace.Stack[frame]
-	open    *openCall
+	thread int64
+	// launched is set while a queue runs the last of launches.
+	isQueue, launched bool
+	stack             trace.Stack[frame]
+	open              *openCall
 	// begun counts its parallel regions by team, and nesting those that are open.
 	begun   map[uint64]int
 	nesting int
+	// outside is the latest call path that is no call of a GPU's runtime.
+	outside int64
 	// base is the depth of the stack below the POSIX thread that it runs.
 	base int
 	// leaving holds a stuck rank's latest Leave events, until it is known that they are not its last.
@@ -137,9 +138,7 @@ func meetsThreads(r trace.Region) bool {
 func newRecorder(tr trace.Trace, file *blockFile, q *Query) *recorder {
 	r := &recorder{trace: tr, reader: tr.NewReader(), file: file, batch: make([]trace.Event, 512)}
 	if q.WindowsAndFiles {
-		if trace.WithFiles(r.reader); tr.Definitions().HasWindows {
-			trace.WithWindows(r.reader)
-		}
+		trace.WithWindows(trace.WithFiles(r.reader))
 	}
 	if q.Teams {
 		regions := tr.Definitions().Regions
@@ -152,7 +151,7 @@ func newRecorder(tr trace.Trace, file *blockFile, q *Query) *recorder {
 
 func (r *recorder) record(ctx context.Context, rank trace.Rank, how recipe) (*track, error) {
 	r.rank, r.track, r.err = rank, &track{recipe: how, tree: result.CallTree{{}}}, nil
-	r.bases, r.submissions, r.launches, r.outside = map[uint64][]int64{}, r.submissions[:0], r.launches[:0], append(r.outside[:0], 0)
+	r.bases, r.submissions, r.launches = map[uint64][]int64{}, r.submissions[:0], r.launches[:0]
 	r.children.Clear()
 	r.creators.Clear()
 	r.submitted.Clear()
@@ -160,7 +159,7 @@ func (r *recorder) record(ctx context.Context, rank trace.Rank, how recipe) (*tr
 	process := &r.trace.Definitions().Processes[rank]
 	r.ends.start(process.Threads > 1, r.writeEnds)
 	for thread := range max(1, process.Threads) {
-		r.thread, r.isQueue = int64(thread), process.Queue(thread) != nil
+		r.thread, r.isQueue, r.launched = int64(thread), process.Queue(thread) != nil, false
 		if err := r.readThread(ctx); err != nil {
 			return nil, err
 		}
@@ -176,6 +175,7 @@ func (r *recorder) readThread(ctx context.Context) error {
 		return err
 	}
 	r.stack.Reset(frame{})
+	r.outside = 0
 	r.changes, r.open, r.begun, r.nesting, r.base, r.leaving = r.changes[:0], nil, map[uint64]int{}, 0, 0, r.leaving[:0]
 	followed, stuck := r.thread == 0 || r.track.allThreads, r.thread == 0 && r.track.stuck
 	if followed {
@@ -276,11 +276,14 @@ func (r *recorder) follow(e *trace.Event) {
 		}
 	case trace.Launch:
 		r.submitted.Put(idOf(e), int64(len(r.submissions)))
-		r.submissions = append(r.submissions, submission{e.Time, r.thread, r.outside[r.stack.Top().path]})
+		r.submissions = append(r.submissions, submission{e.Time, r.thread, r.outside})
 	case trace.WorkBegin, trace.WorkEnd:
 		if r.isQueue {
 			r.followWork(e)
 		}
+	}
+	if path := r.stack.Top().path; r.track.allThreads && r.track.tree[path].Paradigm != trace.GPU {
+		r.outside = path
 	}
 }
 
@@ -293,11 +296,11 @@ func (r *recorder) enter(e *trace.Event) {
 		r.children.Put(key, path)
 		// Only what tells regions apart, and their kind, is kept and sent back.
 		region := r.trace.Region(e.Region)
-		if r.outside = append(r.outside, path); region.Paradigm == trace.GPU {
-			r.outside[path] = r.outside[caller.path]
-		}
 		id := region.Key()
-		region = trace.Region{Name: id.Name, File: id.File, Line: id.Line, Traits: region.Traits, Construct: region.Construct, Code: trace.Code{CallSite: region.CallSite}}
+		region = trace.Region{
+			Name: id.Name, File: id.File, Line: id.Line, Code: trace.Code{CallSite: region.CallSite},
+			Traits: region.Traits, Paradigm: region.Paradigm, Construct: region.Construct,
+		}
 		r.track.tree = append(r.track.tree, result.CallPath{Parent: int(caller.path), Region: region})
 	}
 	call := frame{path: path, shown: path, enter: e.Time, communicates: caller.communicates, talks: caller.talks}
@@ -359,15 +362,19 @@ func (r *recorder) followThread(e *trace.Event) {
 
 // followWork lets each piece of a queue's work go on from the call path of its launch.
 func (r *recorder) followWork(e *trace.Event) {
+	if r.launched {
+		r.launches[len(r.launches)-1].Ended, r.launched = e.Time, false
+	}
 	if r.closeTo(0, e.Time); e.Kind == trace.WorkEnd {
 		return
 	}
 	var by submission
 	if i := r.submitted.Get(idOf(e)); i >= 0 {
-		by = r.submissions[i]
-		if r.launches = append(r.launches, Launch{r.rank, by.thread, r.thread, by.time, e.Time}); len(r.launches) == blockRows {
+		if len(r.launches) == blockRows {
 			r.writeLaunches()
 		}
+		by, r.launched = r.submissions[i], true
+		r.launches = append(r.launches, Launch{r.rank, by.thread, r.thread, by.time, e.Time, e.Time})
 	}
 	r.goOn(e.Time, frame{path: by.path})
 }
@@ -427,7 +434,7 @@ func (r *recorder) writeLaunches() {
 	}
 	b := block{from: trace.MaxTicks, to: -trace.MaxTicks}
 	for _, l := range r.launches {
-		b.from, b.to = min(b.from, l.Launched, l.Began), max(b.to, l.Launched, l.Began)
+		b.from, b.to = min(b.from, l.Launched, l.Began), max(b.to, l.Launched, l.Ended)
 	}
 	r.note(writeBlock(r.file, &b, r.launches))
 	r.track.launches, r.launches = append(r.track.launches, b), r.launches[:0]

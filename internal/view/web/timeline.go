@@ -120,11 +120,19 @@ type explanation struct {
 	Notice string  `json:"notice"`
 }
 
+// laneIn names one side of a wait. A first thread needs a name only beside another of its rank.
+func (r *run) laneIn(w result.Wait, rank trace.Rank, thread int64) string {
+	if thread == 0 && w.Rank == w.Cause {
+		return "thread 0"
+	}
+	return r.Queues.Name(rank, thread)
+}
+
 func (r *run) links(waits []result.Wait) (links []link) {
 	for _, w := range waits {
 		links = append(links, link{
 			w.Rank, w.Cause, r.Seconds(w.Start), r.Seconds(w.Stop()), w.Metric, text.CallPath(r.Tree.Names(int(w.Path)), 2),
-			w.Thread, w.CauseThread, r.Queues.Name(w.Rank, w.Thread), r.Queues.Name(w.Cause, w.CauseThread),
+			w.Thread, w.CauseThread, r.laneIn(w, w.Rank, w.Thread), r.laneIn(w, w.Cause, w.CauseThread),
 		})
 	}
 	return links
@@ -185,6 +193,6 @@ func (r *request) chain(of *run) error {
 		o.Call, o.Source, o.Lines = text.CallPath(at.CallPath, 3), text.Safe(at.Source), r.sourceURL(of, work.Path)
 		o.Time, o.Waiter, o.Thread = of.Seconds(work.Cause), of.Seconds(work.Waiter), work.Thread
 	}
-	o.Lane = of.Queues.Name(o.Rank, o.Thread)
+	o.Lane = of.laneIn(last, o.Rank, o.Thread)
 	return r.reply(http.StatusOK, answer)
 }

@@ -147,9 +147,9 @@ func TestStuckCallsAreDrawnToTheEnd(t *testing.T) {
 	b.until("document.querySelector('#strip .stuck').getAttribute('d').match(/V0H\\d+V1000Z$/)")
 	x, y := b.place(1, v.To-(v.To-v.From)/10)
 	b.pointAt(x, y)
-	b.sees("#tip", "MPI_Ssend", "≥ 1.37 ms", "Stuck", "Message from 1 to 2, tag 0: 64 B, never received")
+	b.sees("#tip", "MPI_Ssend", "≥ 1.48 ms", "Stuck", "Message from 1 to 2, tag 0: 64 B, never received")
 	b.do(chromedp.MouseClickXY(x, y))
-	b.sees(".chain", "Rank 1 is stuck for the last 1.37 ms", "Rank 2 is stuck", "MPI_Barrier")
+	b.sees(".chain", "Rank 1 is stuck for the last 1.48 ms", "Rank 2 is stuck", "MPI_Barrier")
 }
 
 func TestPointingAtTheCriticalPathNamesItsRank(t *testing.T) {

@@ -80,8 +80,9 @@ function messagesAt(frame, pixel) {
   const { rank, thread, row, time } = pixel;
   const { messages, transfers, paths } = frame.data;
   const call = frame.stack(pixel).find(({ path }) => paths[path].colour === 'mpi')?.call;
-  if (call) {
-    return transfers.filter((each) => each[0] === row && each[1] === call[1]).map(([, , sends, peer, bytes, tag, at], i) => {
+  const own = transfers.filter((each) => each[0] === row && each[1] === call?.[1]);
+  if (own.length) {
+    return own.map(([, , sends, peer, bytes, tag, at], i) => {
       const [sender, receiver] = sends ? [rank, peer] : [peer, rank];
       const whole = i < panelMessages ? messages.find((m) => m[0] === sender && m[2] === receiver && m[5] === tag && m[sends ? 1 : 3] === at) : undefined;
       return { sender, receiver, bytes, tag, whole };
@@ -145,7 +146,7 @@ export function chainPanel({ links, origin, notice }, messages, { noun, kinds, q
     const item = element('li', { id: 'origin' }, jump(start, reveal, `It began on ${who(noun, start.rank, start.lane)}`));
     if (!start.call) return item;
     const last = links[links.length - 1];
-    const waiter = who(noun, last.rank, queues ? '' : last.lane);
+    const waiter = who(noun, last.rank, queues && last.rank !== last.cause ? '' : last.lane);
     item.append(code(start.call), ' ',
       start.lines ? element('a', { className: 'source', href: start.lines }, start.source) : element('span', { className: 'source' }, start.source),
       element('p', {}, `This took ${duration(start.time)} there, and ${start.waiter ? duration(start.waiter) : 'no time'} on ${waiter}.`));

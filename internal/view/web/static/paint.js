@@ -327,7 +327,7 @@ export class Painter {
     pen.globalAlpha = clamp(5 / Math.sqrt(launches.length), 0.15, 0.7);
     pen.beginPath();
     for (const [rank, thread, launched, queue, began] of launches) {
-      if (queue <= rows.further(rank)) this.flight(launched, this.middle(rank, thread), began, this.middle(rank, queue));
+      if (queue <= rows.further(rank)) this.flight(launched, this.middle(rank, thread), began, rows.y(rank, queue) + 2);
     }
     pen.stroke();
     pen.restore();
