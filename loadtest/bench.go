@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"log"
 	"math"
 	"math/bits"
@@ -154,14 +153,7 @@ type input struct {
 
 // input generates a trace unless it is there already, and warms it.
 func (b *bench) input(s source) (input, error) {
-	dir := filepath.Join(b.dir, s.name())
-	truth, err := loadTruth(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		b.log.Print("generating ", s.name())
-		if err = os.RemoveAll(dir); err == nil {
-			truth, err = generate(s, dir)
-		}
-	}
+	truth, err := prepared(s, b.dir, b.log)
 	if err != nil {
 		return input{}, err
 	}

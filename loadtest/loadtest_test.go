@@ -114,24 +114,28 @@ func TestDisagreements(t *testing.T) {
 }
 
 func TestModelRecoversLinearCosts(t *testing.T) {
-	scan := func(events, ranks, shards float64) float64 { return 1e-7*events + 1e-4*ranks + 1e-2*shards }
-	sample := func(events int64, ranks, shards int) *analysis {
-		a := &analysis{input: input{Truth: sim.Truth{Events: events, Ranks: ranks}}}
-		a.summary.Stages = []result.StageCost{
-			{Stage: "scan", Tasks: shards, CPU: scan(float64(events), float64(ranks), float64(shards))},
-			{Stage: "sweep", Tasks: 1, CPU: 1e-9 * float64(events)},
+	scan := func(events, ranks float64) float64 { return 1e-7*events + 1e-4*ranks }
+	sample := func(events int64, ranks int) *analysis {
+		a, cpu := &analysis{input: input{Truth: sim.Truth{Events: events, Ranks: ranks}}}, scan(float64(events), float64(ranks))
+		a.summary.Shards, a.summary.Stages = 16, []result.StageCost{
+			{Stage: "scan", Tasks: 16, Rounds: 1, CPU: cpu, Longest: cpu / 8},
+			{Stage: "replay", Tasks: 2, Rounds: int(events) / ranks / 100, CPU: 1, Longest: 1},
+			{Stage: "commit", Tasks: 1, CPU: 1e-9 * float64(events), Longest: 1e-9 * float64(events)},
 		}
 		return a
 	}
-	s := samples{base: sample(1e6, 100, 16), moreEvents: sample(5e6, 100, 16), moreRanks: sample(9e5, 400, 16), manyShards: sample(1e6, 100, 1024)}
-	models := s.stageModels()
-	if math.Abs(models[0].cpu-scan(1e11, 1e6, 1024)) > 1e-3 || math.Abs(models[1].cpu-100) > 1e-3 {
-		t.Errorf("got %+v", models)
+	stages, want := samples{base: sample(1e6, 100), moreEvents: sample(5e6, 100), moreRanks: sample(9e5, 400)}.stages(), scan(1e11, 1e6)
+	if math.Abs(stages[0].CPU-want) > 1e-3 || math.Abs(stages[0].Longest-want/512) > 1e-3 || stages[1].Rounds != 1000 || math.Abs(stages[2].Longest-100) > 1e-3 {
+		t.Errorf("got %+v", stages)
 	}
-	// Scanning takes 158 s on 64 workers and 39 s on 256, and the sweep 100 s.
-	times := s.expected().rows
-	if on64, on256 := times[1][6], times[2][6]; !strings.Contains(on64, "cores") || !strings.Contains(on256, "sweep") {
-		t.Errorf("the largest parts are %q and %q", on64, on256)
+}
+
+func TestModelLiesBetweenAllTheWorkAndTheLongest(t *testing.T) {
+	stages := []result.StageCost{{Rounds: 10, CPU: 9, Longest: 2, NATSBytes: 300}, {CPU: 5, Longest: 5}}
+	for workers, want := range map[int]float64{1: 18, 3: 8, 4: 6, 8: 4, 99: 4} {
+		if got := (cluster{workers, 0.5, natsSpeed{trip: 0.5, rate: 100}}).predict(stages, 8); got != (parts{want, 5, 5, 3}) {
+			t.Errorf("%d workers take %+v, want %g for themselves", workers, got, want)
+		}
 	}
 }
 

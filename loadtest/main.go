@@ -25,9 +25,11 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(generateCommand(), benchCommand(), recordCommand(), appsCommand(), faultsCommand(), loadCommand(), workersCommand())
+	root.AddCommand(generateCommand(), benchCommand(), recordCommand(), appsCommand(), faultsCommand(), loadCommand(), workersCommand(), throttledCommand())
 	return root
 }
+
+func defaultTraces() string { return filepath.Join(os.TempDir(), "longpole-bench") }
 
 func generateCommand() *cobra.Command {
 	var (
@@ -94,7 +96,7 @@ func benchCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&o.dir, "dir", filepath.Join(os.TempDir(), "longpole-bench"), "where traces are generated, kept and reused")
+	flags.StringVar(&o.dir, "dir", defaultTraces(), "where traces are generated, kept and reused")
 	flags.StringVar(&o.longpole, "longpole", "", "binary to measure (default: build ./cmd/longpole)")
 	flags.StringVar(&o.scout, "scout", "", "Scalasca's scout.mpi; without it, Scalasca is not measured")
 	flags.StringVar(&o.profile, "profile", "", "the gzipped PyTorch profile many-nccl-1-of-2; without it, its row is not measured")

@@ -33,7 +33,10 @@ var rows = []row{
 	{"large", "65,536 ranks, 100 million events in 1 GiB", eachLargePattern((*bench).large)},
 	{"stored", "report and export at 65,536 ranks", eachLargePattern((*bench).stored)},
 	{"billion", "65,536 ranks, 1 billion events in 2 GiB (minutes, and 14 GB of disk)", eachLargePattern((*bench).billion)},
-	{"model", "each stage's cost against size and shards, and a model of 1,000,000 ranks", (*bench).model},
+	{"wide", "halo.c, 65,536 ranks, 100 million events: parallelism, and 256 shards against 16", (*bench).wide},
+	{"parallel", "the parallelism of each other pattern at 4,096 ranks and 100 million events", (*bench).parallelPatterns},
+	{"million", "1,048,576 ranks, 500 million events in 2 GiB (minutes, and 25 GB of disk)", (*bench).million},
+	{"model", "from large, billion and million, a model of 1,000,000 ranks and 10^11 events", (*bench).model},
 }
 
 const (
@@ -229,9 +232,15 @@ func (b *bench) large(name string) error {
 	return b.scalesFrom(settings{source: b.pattern(name, 64, standardEvents)}, b.largeRun(name), "at 64 ranks", 3)
 }
 
+func (b *bench) billionRun(name string) settings {
+	return settings{source: contained{b.pattern(name, manyRanks, 1_000_000_000), ranksInFile}, memoryMiB: 2048, shards: 512}
+}
+
 func (b *bench) billion(name string) error {
-	return b.scalesFrom(b.largeRun(name), settings{source: b.pattern(name, manyRanks, 1_000_000_000), memoryMiB: 2048},
-		"of a tenth the events", 1.3)
+	if err := b.scalesFrom(b.largeRun(name), b.billionRun(name), "of a tenth the events", 1.3); err != nil {
+		return err
+	}
+	return b.parallel(b.billionRun(name), 100)
 }
 
 // byteCounter discards what it counts.
@@ -242,17 +251,23 @@ func (c *byteCounter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+func (b *bench) quickReport(a *analysis) error {
+	report, err := b.other(a.input, "longpole report",
+		command{launcher: fewFiles, args: []string{b.longpole, "report", "last", "--store", a.store}})
+	if err == nil {
+		b.verdict(a.label, "`report` takes under a second", text.Seconds(report.wall), report.wall < 1)
+	}
+	return err
+}
+
 func (b *bench) stored(name string) error {
 	a, err := b.analyze(b.largeRun(name))
 	if err != nil {
 		return err
 	}
-	report, err := b.other(a.input, "longpole report",
-		command{launcher: fewFiles, args: []string{b.longpole, "report", "last", "--store", a.store}})
-	if err != nil {
+	if err := b.quickReport(a); err != nil {
 		return err
 	}
-	b.verdict(a.label, "`report` takes under a second", text.Seconds(report.wall), report.wall < 1)
 	var written byteCounter
 	export, err := repeat(b.runs, func() (usage, error) {
 		written = 0

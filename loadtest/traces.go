@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -128,6 +129,22 @@ func generate(s source, dir string) (sim.Truth, error) {
 		return truth, err
 	}
 	return truth, os.WriteFile(filepath.Join(dir, truthFile), append(encoded, '\n'), 0o600)
+}
+
+// prepared returns the truth of a trace under a directory, where it generates the trace unless it is there.
+func prepared(s source, parent string, log *log.Logger) (sim.Truth, error) {
+	dir, err := filepath.Abs(filepath.Join(parent, s.name()))
+	if err != nil {
+		return sim.Truth{}, err
+	}
+	truth, err := loadTruth(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		log.Print("generating ", s.name())
+		if err = os.RemoveAll(dir); err == nil {
+			truth, err = generate(s, dir)
+		}
+	}
+	return truth, err
 }
 
 func checkSpace(s source, dir string) error {

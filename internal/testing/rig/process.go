@@ -75,6 +75,12 @@ func (p *Process) life() (*exec.Cmd, <-chan struct{}) {
 	return p.cmd, p.exited
 }
 
+// PID is that of the process's latest life, which must have begun.
+func (p *Process) PID() int {
+	cmd, _ := p.life()
+	return cmd.Process.Pid
+}
+
 // Running is also true of a process that is paused.
 func (p *Process) Running() bool {
 	cmd, exited := p.life()

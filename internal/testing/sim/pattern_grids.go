@@ -7,7 +7,12 @@ import (
 )
 
 // halo exchanges faces on a periodic 3-D grid, and reduces every second step. One rank refines more.
-func halo(p *Program, size Size) {
+func halo(p *Program, size Size) { haloSteps(p, size, true) }
+
+// haloOnly never brings all ranks together, so a delay spreads from neighbour to neighbour.
+func haloOnly(p *Program, size Size) { haloSteps(p, size, false) }
+
+func haloSteps(p *Program, size Size, reduces bool) {
 	var (
 		timestep = Function("timestep", "solver.c", 31)
 		stencil  = Function("stencil", "solver.c", 57)
@@ -35,7 +40,7 @@ func halo(p *Program, size Size) {
 			}
 			r.Waitall()
 			r.Leave()
-			if step%2 == 1 {
+			if reduces && step%2 == 1 {
 				r.Allreduce(World, 8)
 			}
 			r.Leave()

@@ -34,6 +34,7 @@ var Patterns = []Pattern{
 	{"graph", "exchange over an irregular graph whose ranks are numbered at random", graph},
 	{"ensemble", "exchange within sub-communicators of interleaved ranks", ensemble},
 	{"hybrid", "ring exchange between teams of three OpenMP threads", hybrid},
+	{"halo-only", "3-D halo exchange without collectives", haloOnly},
 }
 
 // Build returns the program of the named pattern.
