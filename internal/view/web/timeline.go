@@ -117,7 +117,9 @@ type origin struct {
 type explanation struct {
 	Links  []link  `json:"links"`
 	Origin *origin `json:"origin"`
-	Notice string  `json:"notice"`
+	// Stuck says which ranks are, if the links are their calls.
+	Stuck  string `json:"stuck"`
+	Notice string `json:"notice"`
 }
 
 // laneIn names one side of a wait. A first thread needs a name only beside another of its rank.
@@ -148,8 +150,8 @@ func (r *request) stuckChain(of *run, call result.Wait) error {
 	for _, s := range of.Layout.Stuck {
 		ranks = append(ranks, int(s.Rank))
 	}
-	notice = fmt.Sprintf("The trace ends with %s stuck. It does not say whom an unfinished receive or collective waits for. %s", of.Summary.Say(text.NamedRanks(ranks)), notice)
-	return r.reply(http.StatusOK, explanation{Links: of.links(calls), Notice: strings.TrimSpace(notice)})
+	stuck := "The trace ends with " + of.Summary.Say(text.NamedRanks(ranks)) + " stuck. It does not say whom an unfinished receive or collective waits for."
+	return r.reply(http.StatusOK, explanation{Links: of.links(calls), Stuck: stuck, Notice: notice})
 }
 
 // chain explains the wait that fills most of a span of a rank's time, or of one of its threads'.

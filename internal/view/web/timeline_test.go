@@ -2,6 +2,7 @@ package web_test
 
 import (
 	"fmt"
+	"net/http/httptest"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -12,9 +13,12 @@ import (
 
 	"longpole/internal/format/otf2"
 	"longpole/internal/format/otf2/otf2write"
+	"longpole/internal/metric"
+	"longpole/internal/result"
 	"longpole/internal/testing/sim"
 	"longpole/internal/testing/testenv"
 	"longpole/internal/trace"
+	"longpole/internal/view/web"
 )
 
 type rectangle struct{ X, Y, Width, Height float64 }
@@ -232,4 +236,14 @@ func TestTimelineControls(t *testing.T) {
 			t.Errorf("the tip at %+v is cut off", tip)
 		}
 	}
+}
+
+func TestLiveWaitingIncludesCallsThatStillWait(t *testing.T) {
+	t.Parallel()
+	page := &web.Live{}
+	served := httptest.NewServer(page.Handler())
+	defer served.Close()
+	totals := map[string]float64{metric.Time.Name(): 10, metric.LateSender.Name(): 1}
+	page.Show(&result.Update{Run: "run1", Ranks: 2, To: 5, SoFar: result.Stretch{Runtime: 5, Totals: totals, StillWaiting: 6}})
+	newTab(reach(t, served.URL)).sees(".figures", "70%")
 }

@@ -132,7 +132,7 @@ const jump = (span, reveal, words) => element('button', { className: 'jump', tit
  * @param {Setup} setup
  * @param {(span: Span) => void} reveal
  */
-export function chainPanel({ links, origin, notice }, messages, { noun, kinds, queues, stuck, last: end }, reveal) {
+export function chainPanel({ links, origin, notice, stuck: allStuck }, messages, { noun, kinds, queues, stuck, last: end }, reveal) {
   /** @type {(link: Link, i: number) => HTMLElement} */
   const wait = (link, i) => {
     const waiter = capital(who(noun, link.rank, link.lane));
@@ -155,7 +155,7 @@ export function chainPanel({ links, origin, notice }, messages, { noun, kinds, q
   return [
     element('h2', {}, links[0].kind === stuck ? 'Calls that never returned' : 'Behind this wait'),
     element('ol', { className: 'chain' }, ...links.map(wait), ...origin ? [work(origin)] : []),
-    small(notice),
+    small(allStuck), small(notice),
   ];
 }
 

@@ -56,7 +56,7 @@
 /** @typedef {Lane & {from: number, to: number}} Span */
 /** @typedef {Span & {thread: number, cause: number, causeThread: number, lane: string, causeLane: string, kind: number, call: string}} Link */
 /** @typedef {Span & {thread: number, lane: string, call: string, source: string, lines: string, time: number, waiter: number}} Origin */
-/** @typedef {{links: Link[], origin: Origin | null, notice: string}} Chain */
+/** @typedef {{links: Link[], origin: Origin | null, stuck: string, notice: string}} Chain */
 /** @typedef {{x: number, y: number}} Point in CSS pixels, from the plot's top left */
 
 export {};
