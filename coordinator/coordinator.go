@@ -12,6 +12,7 @@ import (
 
 	"longpole/internal/analysis/profile"
 	"longpole/internal/cluster/bus"
+	"longpole/internal/cluster/machine"
 	"longpole/internal/job"
 	"longpole/internal/pipeline"
 	"longpole/internal/result"
@@ -25,6 +26,9 @@ type Config struct {
 	Env pipeline.TaskEnv
 	// Slots is how many tasks the workers can run at once.
 	Slots int
+	// Budget is this process's, and is taken for that of each of the Processes that work on the job. If it is zero, no job is too large.
+	Budget    machine.Budget
+	Processes int
 	// Open is the method of a source.Opener.
 	Open source.OpenFunc
 	// Spent is the processor time that the caller has taken to open the trace. It counts for the plan.
@@ -32,11 +36,13 @@ type Config struct {
 	// Commit stores a result, whole or not at all. fill may still add to the summary.
 	Commit func(ctx context.Context, summary *result.Summary, fill func(result.PageWriter) error) error
 	Log    *zap.Logger
+	// Checkpoints may be nil. With it, the caller removes what the job has left on the bus and in scratch.
+	Checkpoints *pipeline.Checkpoints
 	// Progress may be nil. It is not called twice at once.
 	Progress func(job.Progress)
 }
 
-// Run does one job and commits its result. However it ends, it leaves nothing on the bus or in scratch.
+// Run does one job and commits its result. Without checkpoints, it leaves nothing on the bus or in scratch, however it ends.
 func Run(ctx context.Context, config Config, id string, request job.Request) (*result.Summary, error) {
 	config.Log = config.Log.With(zap.String("job", id))
 	request.Waits = cmp.Or(request.Waits, job.AllWaits)
@@ -45,7 +51,9 @@ func Run(ctx context.Context, config Config, id string, request job.Request) (*r
 		config.Log.Debug("stage done", zap.String("stage", cost.Stage), zap.Int("tasks", cost.Tasks), zap.Float64("seconds", cost.Wall))
 	}}
 	r.summary = &result.Summary{Job: id, Created: time.Now().UTC(), Request: request, Warnings: []result.Warning{}}
-	defer r.cleanUp(ctx)
+	if r.Checkpoints = config.Checkpoints; r.Checkpoints == nil {
+		defer r.cleanUp(ctx)
+	}
 	r.Charge(pipeline.Plan.Name, config.Spent)
 	if err := r.Metered(func() error { return r.do(ctx) })(); err != nil {
 		if ctx.Err() != nil {
@@ -84,7 +92,7 @@ func (r *run) do(ctx context.Context) error {
 	if err := r.keepToSteps(ctx); err != nil {
 		return err
 	}
-	if r.request.WhatIf == nil {
+	if r.Stores = r.request.WhatIf == nil; r.Stores {
 		if err := r.Explain(ctx, r.RankInfos); err != nil {
 			return err
 		}
@@ -116,6 +124,9 @@ func (r *run) conclude(ctx context.Context, p *profile.Profile) error {
 		if err := r.Timed(&pipeline.Diagnose, func() error { return r.predict(ctx, p) }); err != nil {
 			return err
 		}
+		if err := r.listHotspots(p); err != nil {
+			return err
+		}
 		r.summary.Stages = r.Costs()
 		return r.config.Commit(ctx, r.summary, func(result.PageWriter) error { return nil })
 	}
@@ -123,6 +134,9 @@ func (r *run) conclude(ctx context.Context, p *profile.Profile) error {
 		return err
 	}
 	if err := r.Timed(&pipeline.Diagnose, func() error { return r.diagnose(ctx, p) }); err != nil {
+		return err
+	}
+	if err := r.listHotspots(p); err != nil {
 		return err
 	}
 	if err := r.measure(ctx); err != nil {

@@ -36,16 +36,16 @@ type stageLauncher struct {
 // withShape recognises the run from its messages in scope. The shape can read them until use returns.
 func (l *stageLauncher) withShape(use func(*diagnosis.Shape) error) error {
 	edges := analysis.Edges
-	if l.run.Scope != analysis.WholeRun {
+	if l.run.summary.LeavesOutSends() {
 		if _, err := pipeline.Traffic.Run(l.ctx, l.run.Job, pipeline.None{}); err != nil {
 			return err
 		}
 		edges = structure.ScopedEdges
 	}
 	return l.run.Central(l.ctx, &pipeline.Diagnose, func(s *analysis.Shard) error {
-		shape, err := diagnosis.Recognise(l.profile, func(visit func(*analysis.Edge)) {
+		shape, err := diagnosis.Recognise(l.profile, func(visit func([]analysis.Edge)) {
 			for shard := range s.Count {
-				edges.Each(s.In, int64(shard), visit)
+				edges.EachBlock(s.In, int64(shard), visit)
 			}
 		}, l)
 		if err != nil {

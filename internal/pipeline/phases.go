@@ -12,7 +12,6 @@ import (
 	"longpole/internal/analysis/overview"
 	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/scan"
-	"longpole/internal/result"
 	"longpole/internal/trace"
 )
 
@@ -28,38 +27,51 @@ type Found struct {
 	// Violations describes the messages in scope that were received before they were sent.
 	Violations clocks.Violations
 	Faults     clocks.Faults
+	// Comms ascends, and lists the communicators that the stored pages name.
+	Comms []trace.CommID
 
 	shortestCall trace.Ticks
 }
 
 // ReadTrace runs the scan, and merges what the shards found. It starts the job afresh, with the settings as they stand.
 func (j *Job) ReadTrace(ctx context.Context) error {
-	j.Tree, j.paths = nil, nil
+	j.Tree, j.PackedTree, j.paths, j.RankInfos = nil, analysis.PackedTree{}, nil, nil
 	if err := j.Publish(); err != nil {
 		return err
 	}
-	shards, err := Scan.Run(ctx, j, None{})
+	shards, err := Scan.Run(ctx, j, j.PathLimit)
 	if err != nil {
 		return err
 	}
-	j.Found = Found{RankInfos: make([]analysis.RankInfo, len(j.ShardOf)), Damage: slices.Clone(j.Defs.Damage), shortestCall: trace.MaxTicks}
-	trees := make([]result.CallTree, len(shards))
+	j.Found = Found{Damage: slices.Clone(j.Defs.Damage), shortestCall: trace.MaxTicks}
+	trees := make([]analysis.PackedTree, len(shards))
 	for i, s := range shards {
-		for own, rank := range j.Layout.RanksOf[i] {
-			j.RankInfos[rank] = s.RankInfos[own]
+		if err := s.Tree.Check(j.Defs); err != nil {
+			return err
 		}
 		j.Events, j.Messages, j.Crossing = j.Events+s.Events, j.Messages+s.Messages, j.Crossing+s.Crossing
 		trees[i], j.Damage, j.shortestCall = s.Tree, append(j.Damage, s.Damage...), min(j.shortestCall, s.ShortestCall)
 	}
-	if j.Tree, j.paths = scan.MergeTrees(trees); len(j.Tree) > analysis.MaxPaths {
-		return scan.TooManyPaths(j.Defs)
+	j.PackedTree, j.paths = scan.MergeTrees(j.Defs, trees)
+	if err := j.PathLimit.Check(j.Defs, len(j.PackedTree.Paths)); err != nil {
+		return err
 	}
-	for rank := range j.RankInfos {
-		if call := j.RankInfos[rank].Unreturned; call != nil {
-			call.Path = j.paths[j.ShardOf[rank]][call.Path]
-		}
+	j.Tree = j.PackedTree.Unpack(j.Defs)
+	if err := j.Timed(&Gather, func() error { return j.Central(ctx, &Gather, j.gatherRanks) }); err != nil {
+		return err
 	}
 	return j.Publish()
+}
+
+func (j *Job) gatherRanks(s *analysis.Shard) error {
+	j.RankInfos = make([]analysis.RankInfo, len(j.ShardOf))
+	for shard, ranks := range s.RanksOf {
+		analysis.RankInfos.Each(s.In, int64(shard), func(info *analysis.RankInfo) {
+			info.Unreturned.Path = j.paths[shard][info.Unreturned.Path]
+			j.RankInfos[ranks[0]], ranks = *info, ranks[1:]
+		})
+	}
+	return nil
 }
 
 // FindDependencies runs the stages of the kinds that cross shards.
@@ -121,19 +133,20 @@ func (j *Job) Explain(ctx context.Context, infos []analysis.RankInfo) error {
 	return err
 }
 
-// WithProfile adds up the cells. The profile can read them until use returns.
+// WithProfile adds up the cells, and has the pages built if the job Stores them. The profile can read them until use returns.
 func (j *Job) WithProfile(ctx context.Context, use func(*profile.Profile) error) error {
 	if _, err := Tally.Run(ctx, j, None{}); err != nil {
 		return err
 	}
+	comms, err := Pack.Run(ctx, j, j.Stores)
+	if err != nil {
+		return err
+	}
+	j.Comms = slices.Compact(slices.Sorted(slices.Values(slices.Concat(comms...))))
 	return j.Central(ctx, &Summarise, func(s *analysis.Shard) error {
 		var p *profile.Profile
 		err := j.Timed(&Summarise, func() error {
-			p = profile.New(j.Defs, j.Layout.Lanes, j.Tree, j.RankInfos, j.Scope, func(visit func(*analysis.Cell)) {
-				for rank := range j.RankInfos {
-					analysis.Cells.Each(s.In, int64(rank), visit)
-				}
-			})
+			p = profile.New(s, j.RankInfos)
 			return nil
 		})
 		if err != nil {

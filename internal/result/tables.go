@@ -11,7 +11,7 @@ import (
 	"longpole/internal/trace"
 )
 
-// PageWriter receives the tables of a job. It may keep key and page.
+// PageWriter receives the tables of a job. The slices are valid only during the call.
 type PageWriter interface {
 	PutPage(table string, key, page []byte) error
 }
@@ -25,13 +25,17 @@ type PageReader interface {
 // CallPath is a node of the call tree. Node 0 is the empty path, and parents come before their children.
 type CallPath struct {
 	Parent int
-	trace.Region
+	// Region is never nil. Other paths, and the trace's definitions, may share it.
+	*trace.Region
 	// Operates marks a communication call that has records of what it did. It is not stored.
 	Operates bool
 }
 
 // CallTree lists a job's call paths.
 type CallTree []CallPath
+
+// NewCallTree has only the empty path.
+func NewCallTree() CallTree { return CallTree{{Region: &trace.Region{}}} }
 
 // Names spells out a call path, outermost region first.
 func (t CallTree) Names(path int) []string {
@@ -123,7 +127,7 @@ func ReadCallTree(r PageReader) (CallTree, error) {
 			if r.Blind >= trace.Paradigms {
 				return fmt.Errorf("the stored job is damaged: call path %d has the paradigm %d", len(tree), r.Blind)
 			}
-			tree = append(tree, CallPath{Parent: p.Parent, Region: trace.Region{Name: r.Name, File: r.File, Line: r.Line, Traits: r.Traits, Paradigm: r.Blind, Construct: r.Construct, Code: r.Code}})
+			tree = append(tree, CallPath{Parent: p.Parent, Region: &trace.Region{Name: r.Name, File: r.File, Line: r.Line, Traits: r.Traits, Paradigm: r.Blind, Construct: r.Construct, Code: r.Code}})
 		}
 		return err
 	})
@@ -138,7 +142,7 @@ func ReadCallTree(r PageReader) (CallTree, error) {
 	return tree, nil
 }
 
-// PageKey is the key of a page of rows: the first column of its first row, then the page's number.
+// PageKey is the key of a page of rows: the first column of its first row, then the page's number among those of its writer.
 func PageKey(first int64, number uint32) []byte {
 	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, uint64(first)), number)
 }
@@ -148,6 +152,7 @@ type RowWriter[T any] struct {
 	to    PageWriter
 	name  string
 	rows  []T
+	page  []byte
 	pages uint32
 	err   error
 	// written, if set, sees each page.
@@ -176,7 +181,8 @@ func (w *RowWriter[T]) Close() error {
 
 func (w *RowWriter[T]) flush() {
 	if len(w.rows) > 0 && w.err == nil {
-		w.err = w.to.PutPage(w.name, PageKey(table.Key(&w.rows[0]), w.pages), table.Encode(nil, w.rows))
+		w.page = table.Encode(w.page[:0], w.rows)
+		w.err = w.to.PutPage(w.name, PageKey(table.Key(&w.rows[0]), w.pages), w.page)
 		if w.written != nil {
 			w.written(w.pages, w.rows)
 		}

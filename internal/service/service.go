@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"longpole/internal/cluster/bus"
+	"longpole/internal/cluster/machine"
 	"longpole/internal/job"
 	"longpole/internal/source"
 	"longpole/internal/source/s3"
@@ -55,6 +56,8 @@ type Config struct {
 	// TempDir is a local directory for the coordinator's own tables, and TaskMemory their budget for each job.
 	TempDir    string
 	TaskMemory int64
+	// Budget is the whole process's, by which a job may be refused. It may be zero.
+	Budget machine.Budget
 
 	// Jobs is how many large jobs run at once, beside as many small ones, and MaxQueue how many may wait.
 	Jobs, MaxQueue int
@@ -72,7 +75,9 @@ type Config struct {
 	AckWait, Lease time.Duration
 	// Holder names this service in the lease. It lets a restarted one lead at once, so no two may ever share it.
 	Holder string
-	Log    *zap.Logger
+	// Release tells this program from others. Only the release that began a job goes on from its finished stages.
+	Release string
+	Log     *zap.Logger
 }
 
 // The defaults of Config.
@@ -103,6 +108,9 @@ func New(config Config) *Service {
 func (s *Service) Announce(url, token string) {
 	s.announce = func(store *storage.Store) error { return store.Announce(url, token) }
 }
+
+// TraceRoots are the directories and buckets whose traces a job may name.
+func (s *Service) TraceRoots() []string { return s.config.TraceRoots }
 
 // Registry holds the service's Prometheus metrics and those of the process. More may be added.
 func (s *Service) Registry() *prometheus.Registry { return s.metrics.registry }

@@ -10,9 +10,8 @@ func WriteBytes(o *Outbox, topic Bytes, at Address, data []byte) {
 	if len(data) == 0 {
 		return
 	}
-	ref := blockRef{Topic: topic.numberIn(o), To: at.To, From: at.From, Offset: o.size(), Length: int64(len(data))}
-	o.buffer, o.index[at.Shard] = append(o.buffer, data...), append(o.index[at.Shard], ref)
-	o.flushIfFull()
+	ref := blockRef{Topic: topic.numberIn(o), To: at.To, From: at.From, Rows: int64(len(data)), Blob: int64(at.Shard)}
+	o.addBlock(ref, func(to []byte) []byte { return append(to, data...) })
 }
 
 // ByteReader reads a table of bytes at any offset.
@@ -39,5 +38,12 @@ func (r *ByteReader) Fill(into []byte, offset int64) {
 		ref, left := &r.refs[block], r.ends[block]-offset
 		n := copy(into, r.in.read(ref.Blob, ref.Offset+ref.Length-left, min(left, int64(len(into)))))
 		into, offset = into[n:], offset+int64(n)
+	}
+}
+
+// EachBlock visits what each WriteBytes wrote, in order. A block is valid until the inbox is read again.
+func (r *ByteReader) EachBlock(visit func(block []byte)) {
+	for i := range r.refs {
+		visit(r.in.read(r.refs[i].Blob, r.refs[i].Offset, r.refs[i].Length))
 	}
 }

@@ -2,10 +2,12 @@ package delay
 
 import (
 	"math"
+	"slices"
 
 	"longpole/internal/analysis"
 	"longpole/internal/metric"
 	"longpole/internal/table"
+	"longpole/internal/table/flatmap"
 	"longpole/internal/trace"
 )
 
@@ -19,7 +21,7 @@ type weigher struct {
 	inner      table.Cursor[waitRange]
 	causeWork  *table.Table[work]
 	// workFrom is the first row of causeWork from each shard.
-	workFrom []int64
+	workFrom flatmap.Map
 	fetched  []work
 
 	inheritors *table.Writer[inheritor]
@@ -52,19 +54,22 @@ func Weigh(s *analysis.Shard) (disordered []trace.Lane) {
 	w := &weigher{
 		shard: s, ledger: analysis.NewLedger(s, analysis.Charges), waits: analysis.Waits.Cursor(s.In, int64(s.Index)),
 		moved: movedWaits.Cursor(s.In, 0), intervals: intervals.Cursor(s.In, 0), waiterWork: waiterWork.Cursor(s.In, 0), inner: innerWaits.Cursor(s.In, 0),
-		causeWork: causeWork.Table(s.In).Open(0), workFrom: make([]int64, s.Count),
+		causeWork:  causeWork.Table(s.In).Open(0),
 		inheritors: inheritors.Writer(s.Out, s.ToSelf()), delays: delays.Writer(s.Out, s.ToSelf()),
 		covers: covers.BucketMailer(s.Out, s.Index), records: table.NewSorter[sweepRecord](s.WS),
 		own: make([]trace.Ticks, len(s.Tree)), lane: trace.NoLane,
 	}
 	w.causeWork.Keep(math.MaxInt)
 	for block := w.causeWork.Blocks() - 1; block >= 0; block-- {
-		w.workFrom[w.causeWork.Sender(block)] = w.causeWork.Start(block)
+		w.workFrom.Put(w.causeWork.Sender(block), w.causeWork.Start(block))
 	}
 	sorted := replies.Sorted(s.In)
 	for batch := sorted.Batch(); len(batch) > 0; batch = sorted.Batch() {
-		vectors := w.fetch(batch)
+		var vectors []work
 		for i := range batch {
+			if int64(len(vectors)) < batch[i].Entries {
+				vectors = w.fetch(batch[i:])
+			}
 			w.take(&batch[i], vectors[:batch[i].Entries])
 			vectors = vectors[batch[i].Entries:]
 		}
@@ -75,11 +80,15 @@ func Weigh(s *analysis.Shard) (disordered []trace.Lane) {
 	return w.disordered
 }
 
-// fetch returns the replies' vectors, one after another. They lie scattered, and copying them together lets the cache misses overlap.
+// fetchedRows is how many entries of vectors are enough to fetch together.
+const fetchedRows = 1 << 12
+
+// fetch returns the vectors of the first few replies, one after another. They lie scattered, and copying them together lets the cache misses overlap.
 func (w *weigher) fetch(batch []reply) []work {
 	w.fetched = w.fetched[:0]
-	for i := range batch {
-		at := w.workFrom[batch[i].Shard] + batch[i].Offset
+	for i := 0; i < len(batch) && len(w.fetched) < fetchedRows; i++ {
+		w.fetched = slices.Grow(w.fetched, int(batch[i].Entries))
+		at := w.workFrom.Get(batch[i].Shard) + batch[i].Offset
 		for end := at + batch[i].Entries; at < end; {
 			rows := w.causeWork.From(at)
 			rows = rows[:min(int64(len(rows)), end-at)]
@@ -136,6 +145,7 @@ func (w *weigher) loadOwn(waiter analysis.RecordKey) {
 		}
 	}
 	own := *w.intervals.Peek()
+	w.ownPaths = slices.Grow(w.ownPaths, int(own.Entries))
 	for w.intervals.Next(); own.Entries > 0; {
 		rows := w.waiterWork.Take(own.Entries)
 		add(rows)
@@ -148,6 +158,7 @@ func (w *weigher) loadOwn(waiter analysis.RecordKey) {
 
 // compare adds to excess, by call path, how much more the cause worked than the waiter has left to set against it.
 func (w *weigher) compare(vector []work) (sum trace.Ticks) {
+	w.excess = slices.Grow(w.excess, len(vector))
 	for _, entry := range vector {
 		more := entry.Time - w.own[entry.Path.path()]
 		if w.own[entry.Path.path()] = max(0, -more); more > 0 {

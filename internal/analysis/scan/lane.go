@@ -152,15 +152,15 @@ func (l *Lane) finish() {
 }
 
 // unreturned finds the call that the records end in. A recorder either leaves it open, or closes it together with all its callers.
-func (l *Lane) unreturned() *analysis.UnreturnedCall {
+func (l *Lane) unreturned() analysis.UnreturnedCall {
 	switch path := l.Paths.ID(l.lastPath); {
 	case l.damaged || !l.own.Initialises:
 	case len(l.calls) > 0:
-		return &analysis.UnreturnedCall{Enter: l.calls[0].enter, Path: l.Paths.ID(l.calls[0].path)}
-	case l.lastLeave == l.own.Last && l.stack.Depth() == 0 && l.Paths.tree[path].Parent > 0:
-		return &analysis.UnreturnedCall{Enter: l.lastEnter, Path: path}
+		return analysis.UnreturnedCall{Enter: l.calls[0].enter, Path: l.Paths.ID(l.calls[0].path)}
+	case l.lastLeave == l.own.Last && l.stack.Depth() == 0 && l.Paths.tree.Paths[path].Parent > 0:
+		return analysis.UnreturnedCall{Enter: l.lastEnter, Path: path}
 	}
-	return nil
+	return analysis.UnreturnedCall{}
 }
 
 // First is the time of the lane's first record.

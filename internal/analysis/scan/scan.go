@@ -3,11 +3,11 @@
 package scan
 
 import (
+	"errors"
 	"fmt"
 
 	"longpole/internal/analysis"
 	"longpole/internal/metric"
-	"longpole/internal/result"
 	"longpole/internal/table"
 	"longpole/internal/trace"
 )
@@ -69,7 +69,7 @@ type Env struct {
 type Summary struct {
 	Events int64
 	// Tree is in the shard's own numbering.
-	Tree result.CallTree
+	Tree analysis.PackedTree
 	// RankInfos is in the order of the shard's ranks.
 	RankInfos []analysis.RankInfo
 	// Messages counts the sends with a known receiver, and Crossing those to another shard.
@@ -87,6 +87,7 @@ type scanner struct {
 	events   trace.Reader
 	batch    []trace.Event
 	watchers []Watcher
+	limit    PathLimit
 	// runStart is that of an excerpt.
 	runStart trace.Ticks
 	infos    []analysis.LaneInfo
@@ -97,10 +98,10 @@ type scanner struct {
 }
 
 // Run scans the shard's ranks for the given kinds.
-func Run(s *analysis.Shard, tr trace.Trace, kinds []Kind) (Summary, error) {
+func Run(s *analysis.Shard, tr trace.Trace, kinds []Kind, limit PathLimit) (Summary, error) {
 	sc := &scanner{
 		Env:   Env{Lane: newLane(s, tr), Recorder: analysis.NewRecorder(s), Shard: s, Summary: &Summary{}, Reader: tr.NewReader()},
-		batch: make([]trace.Event, batchEvents),
+		batch: make([]trace.Event, batchEvents), limit: limit,
 		lanes: analysis.LaneInfos.Writer(s.Out, s.ToSelf()), locals: analysis.LocalPaths.Writer(s.Out, s.ToSelf()),
 	}
 	defer sc.Reader.Close() //nolint:errcheck // It was only read.
@@ -187,7 +188,7 @@ func (sc *scanner) scanRank(rank trace.Rank) error {
 	}
 	sc.locals.Start(int64(rank))
 	for i := range sc.Paths.nodes {
-		*sc.locals.Add() = sc.Paths.nodes[i].shardPath
+		*sc.locals.Add() = sc.Paths.ID(analysis.LocalPath(i))
 	}
 	return nil
 }
@@ -206,8 +207,8 @@ func (sc *scanner) scanStream(stream int) error {
 			break
 		}
 		sc.take(sc.batch[:n])
-		if len(sc.Paths.tree) > analysis.MaxPaths {
-			return TooManyPaths(sc.Shard.Defs)
+		if err := sc.limit.Check(sc.Shard.Defs, len(sc.Paths.tree.Paths)); err != nil {
+			return err
 		}
 	}
 	tally := sc.Reader.Tally()
@@ -245,9 +246,22 @@ func (sc *scanner) take(events []trace.Event) {
 	}
 }
 
-// TooManyPaths is the refusal of a call tree beyond analysis.MaxPaths.
-func TooManyPaths(defs *trace.Definitions) error {
-	return fmt.Errorf("%s has more than %d call paths, which is the limit: record again with small or recursive functions filtered out", defs.Path, analysis.MaxPaths)
+// PathLimit bounds the call paths of a job, which are not known before the scan. The zero one is analysis.MaxPaths.
+type PathLimit struct {
+	Most int
+	// Refusal is the error beyond that.
+	Refusal string
+}
+
+// Check refuses a call tree with so many paths.
+func (l PathLimit) Check(defs *trace.Definitions, paths int) error {
+	switch {
+	case l.Refusal != "" && paths > l.Most:
+		return errors.New(l.Refusal)
+	case paths > analysis.MaxPaths:
+		return fmt.Errorf("%s has more than %d call paths, which is the limit: record again with small or recursive functions filtered out", defs.Path, analysis.MaxPaths)
+	}
+	return nil
 }
 
 func (sc *scanner) endLane() {
@@ -276,17 +290,33 @@ func (sc *scanner) endLane() {
 	if !sc.Shard.Lanes.IsQueue(sc.Main + trace.Lane(sc.Thread)) {
 		sc.byLane = append(sc.byLane, sc.spentInRun())
 	}
+	sc.chargeProfile()
+}
+
+// chargeProfile moves the lane's profile to its cells.
+func (sc *scanner) chargeProfile() {
 	for i := range sc.Paths.nodes {
 		node := &sc.Paths.nodes[i]
-		at := analysis.CellAt(sc.Main+trace.Lane(sc.Thread), node.shardPath)
-		sc.Paths.tree[node.shardPath].Operates = sc.Paths.tree[node.shardPath].Operates || node.operates
+		at := analysis.CellAt(sc.Main+trace.Lane(sc.Thread), analysis.PathID(node.shardPath))
+		if node.operates {
+			sc.Paths.tree.Paths[node.shardPath].Operates = true
+		}
 		sc.AddTicks(at, metric.Time, node.time)
 		sc.Add(at, metric.Visits, node.visits)
-		sc.Add(at, metric.BytesSent, node.sent)
-		sc.Add(at, metric.BytesReceived, node.received)
-		sc.chargeFiles(at, node)
-		node.time, node.visits, node.sent, node.received = 0, 0, 0, 0
+		if node.fileDepth > 0 && !sc.classic {
+			sc.AddTicks(at, metric.IOTime, node.time)
+		}
+		if node.transfers > 0 {
+			moved := &sc.Paths.transfers[node.transfers-1]
+			sc.Add(at, metric.BytesSent, moved.sent)
+			sc.Add(at, metric.BytesReceived, moved.received)
+			sc.Add(at, metric.IOBytesRead, moved.read)
+			sc.Add(at, metric.IOBytesWritten, moved.written)
+			sc.Add(at, metric.IOOperations, moved.fileOperations)
+		}
+		node.time, node.visits, node.transfers = 0, 0, 0
 	}
+	sc.Paths.transfers = sc.Paths.transfers[:0]
 }
 
 // standInForMain lets a lane speak for a main one without records, as task runtimes leave it.

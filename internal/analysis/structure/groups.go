@@ -69,19 +69,19 @@ func sortIntoCrews(p *profile.Profile) (crews []*crew) {
 	// counted is the share of each call path's time that tells jobs apart. Start-up does not.
 	counted := make([]float64, len(p.Tree))
 	for path, communicates := range p.Tree.InCommunication() {
-		if node := &p.Tree[path]; !communicates && !node.Traits.Has(trace.SetUp|trace.Overhead) && analysis.UseOf(&node.Region, analysis.Work) != analysis.InThreads {
+		if node := &p.Tree[path]; !communicates && !node.Traits.Has(trace.SetUp|trace.Overhead) && analysis.UseOf(node.Region, analysis.Work) != analysis.InThreads {
 			counted[path] = 1 - p.ShareOutsideSteps(path)
 		}
 	}
-	var own []spent
+	own := make([]spent, 0, len(p.Tree))
 	rank, distinct := 0, true
 	place := func() {
 		if distinct && len(own) > 0 {
 			crews, distinct = join(crews, rank, own, len(p.Tree))
 		}
 	}
-	p.Each(func(m metric.ID, c result.Cell) {
-		if m != metric.Time || c.Thread != 0 {
+	p.EachOf([]metric.ID{metric.Time}, func(_ metric.ID, c result.Cell) {
+		if c.Thread != 0 {
 			return
 		}
 		if int(c.Rank) != rank {
@@ -165,7 +165,7 @@ func (c *crew) hasSlack(p *profile.Profile) bool {
 func (c *crew) inFiles(tree result.CallTree) (seconds float64) {
 	uses := make([]analysis.Use, len(tree))
 	for path := 1; path < len(tree); path++ {
-		if uses[path] = analysis.UseOf(&tree[path].Region, uses[tree[path].Parent]); uses[path] == analysis.InIO {
+		if uses[path] = analysis.UseOf(tree[path].Region, uses[tree[path].Parent]); uses[path] == analysis.InIO {
 			seconds += c.work[path]
 		}
 	}

@@ -135,7 +135,7 @@ type laneReading struct {
 }
 
 func (r *reading) answer() *Detail {
-	d := &Detail{Tree: result.CallTree{{}}, Lists: Lists{AllCalls: r.MaxCalls > 0, AllLaunches: r.MaxLaunches > 0}}
+	d := &Detail{Tree: result.NewCallTree(), Lists: Lists{AllCalls: r.MaxCalls > 0, AllLaunches: r.MaxLaunches > 0}}
 	children, scale, lanes := map[child]int{}, newScale(r.From, r.To, r.Columns), r.Lanes
 	var ofLanes []int32
 	for row, t := range r.tracks {

@@ -150,7 +150,7 @@ func newRecorder(tr trace.Trace, file *blockFile, q *Query) *recorder {
 }
 
 func (r *recorder) record(ctx context.Context, rank trace.Rank, how recipe) (*track, error) {
-	r.rank, r.track, r.err = rank, &track{recipe: how, tree: result.CallTree{{}}}, nil
+	r.rank, r.track, r.err = rank, &track{recipe: how, tree: result.NewCallTree()}, nil
 	r.bases, r.submissions, r.launches = map[uint64][]int64{}, r.submissions[:0], r.launches[:0]
 	r.children.Clear()
 	r.creators.Clear()
@@ -301,7 +301,7 @@ func (r *recorder) enter(e *trace.Event) {
 			Name: id.Name, File: id.File, Line: id.Line, Code: trace.Code{CallSite: region.CallSite},
 			Traits: region.Traits, Paradigm: region.Paradigm, Construct: region.Construct,
 		}
-		r.track.tree = append(r.track.tree, result.CallPath{Parent: int(caller.path), Region: region})
+		r.track.tree = append(r.track.tree, result.CallPath{Parent: int(caller.path), Region: &region})
 	}
 	call := frame{path: path, shown: path, enter: e.Time, communicates: caller.communicates, talks: caller.talks}
 	if !call.communicates && r.track.tree[path].Traits.Has(trace.Communication) {

@@ -13,6 +13,7 @@ import (
 	"longpole/internal/result"
 	"longpole/internal/text"
 	"longpole/internal/trace"
+	"longpole/internal/view/report"
 	"longpole/internal/view/timeline"
 )
 
@@ -68,8 +69,9 @@ func (r *run) stackStuck(s *stack) string {
 		return ""
 	}
 	heights := slices.Clone(s.heights)
+	waiters, _ := report.Waiters(r.Summary)
 	for bin := range heights {
-		heights[bin] += r.Summary.PerRank(float64(stuck[bin]) / float64(r.Layout.Width))
+		heights[bin] += float64(stuck[bin]) / float64(r.Layout.Width) / float64(waiters)
 		s.top = max(s.top, heights[bin])
 	}
 	var path strings.Builder
