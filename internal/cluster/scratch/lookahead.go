@@ -16,10 +16,18 @@ type Lookahead struct {
 
 // NewLookahead starts nothing yet. Close it at the end.
 func NewLookahead(store Store, job string, ranges []Range) *Lookahead {
-	if _, far := store.(*remote); !far || len(ranges) < 2 {
+	if !isFar(store) || len(ranges) < 2 {
 		ranges = nil
 	}
 	return &Lookahead{store: store, job: job, ranges: ranges, fetching: map[string]chan error{}}
+}
+
+func isFar(store Store) bool {
+	if c, wrapped := store.(checked); wrapped {
+		store = c.Store
+	}
+	_, far := store.(*remote)
+	return far
 }
 
 // Open is Store.Open.
