@@ -138,8 +138,8 @@ func (f *faultRun) note(t target, next fault, length time.Duration) {
 	f.score.change(func() { f.score.struck[next.name]++ })
 	where := ""
 	if t.stage != "" {
-		if where = " in " + t.stage; t.column == rightAfter {
-			where = " right after " + t.stage
+		if where = " (in " + t.stage + ")"; t.column == rightAfter {
+			where = " (right after " + t.stage + ")"
 		}
 		f.score.add(t.stage, t.column, 1)
 	}
