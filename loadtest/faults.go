@@ -63,6 +63,8 @@ type faultRun struct {
 	scratchDir string
 	ledger     *ledger
 	stages     *stageWatch
+	// anyStage is set after a round in which no stage was due for a fault, as some run seldom.
+	anyStage bool
 	// down holds the victims that healing has yet to start or wake.
 	down    sync.Map
 	healing errgroup.Group
@@ -162,7 +164,7 @@ func (f *faultRun) run(ctx context.Context, random *rand.Rand, count int) (err e
 		if err != nil {
 			return fmt.Errorf("after %s: %w", text.Plural(done+used, "fault"), err)
 		}
-		deck, done = deck[used:], done+used
+		deck, done, f.anyStage = deck[used:], done+used, used == 0
 	}
 	return bounded(ctx, f.audit)
 }

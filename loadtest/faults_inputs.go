@@ -21,16 +21,18 @@ type sample struct {
 }
 
 // faultSamples writes traces under root, for requests that between them go through every stage.
-// Most name their shards, without which a small job's tasks would not run together.
+// Most name their shards, as a small job would have only one.
 func faultSamples(root string, size sim.Size) (samples []sample, err error) {
+	// The tasks of a narrower run would not run together.
+	wide := sim.Size{Ranks: 1024, Events: size.Events, Seed: size.Seed}
 	for _, c := range []struct {
 		write func(dir string) (sim.Truth, error)
 		job.Request
 	}{
-		{pattern{"halo", size}.write, job.Request{Shards: 4, Metrics: "per step\nwaited = waiting\n"}},
+		{contained{pattern{"halo", wide}, wide.Ranks}.write, job.Request{Shards: 3}},
 		{pattern{"master-worker", size}.write, job.Request{Shards: 3}},
 		{pattern{"wavefront", size}.write, job.Request{Shards: 6, Window: &job.Window{From: 1e-4}}},
-		{pattern{"alltoall", size}.write, job.Request{}},
+		{pattern{"alltoall", size}.write, job.Request{Metrics: "per step\nwaited = waiting\n"}},
 		{training{sim.Size{Ranks: 3, Events: 1, Seed: size.Seed}}.write, job.Request{Shards: 3}},
 		{writeSkewed, job.Request{Shards: 3, CorrectClocks: true}},
 	} {

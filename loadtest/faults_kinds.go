@@ -182,7 +182,7 @@ func (f *faultRun) holdInStage(working context.Context, column int, leader ...*r
 	}
 	fits := func(run *stageRun) bool { return len(run.open) > 0 || len(leader) > 0 }
 	for {
-		run, err := f.stages.await(working, func(run *stageRun) bool { return fits(run) && f.score.lacks(run.stage, columnOf(run)) })
+		run, err := f.stages.await(working, func(run *stageRun) bool { return fits(run) && (f.anyStage || f.score.lacks(run.stage, columnOf(run))) })
 		if err != nil {
 			return t, 0, err
 		}

@@ -51,7 +51,7 @@ func (s *score) add(stage string, column, faults int) {
 	})
 }
 
-// lacks reports whether a stage is due for a fault. One may have a quarter more than the mean, as some run seldom.
+// lacks reports whether a stage is due for a fault. It is, unless it has had more than the mean.
 func (s *score) lacks(stage string, column int) bool {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -62,7 +62,7 @@ func (s *score) lacks(stage string, column int) bool {
 	for _, count := range s.fell[column] {
 		total += count
 	}
-	return 4*len(s.stages)*s.fell[column][stage] <= 5*total
+	return len(s.stages)*s.fell[column][stage] <= total
 }
 
 func (s *score) report(faults int, took time.Duration) string {

@@ -24,7 +24,7 @@ func TestShortFaultRun(t *testing.T) {
 	t.Parallel()
 	wantRun(t, []string{"faults", "--faults", "11", "--events", "10000"}, "11 faults", "ended once",
 		"1  worker killed", "1  worker paused", "1  coordinator killed during commit", "1  NATS restarted", "1  one NATS server of three killed", "1  jobs removed",
-		"\nscan ", "\nsplit ", "\nbound ", "\nreplay, exchanging ", "resumed from a finished stage")
+		"\nscan ", "\nsplit ", "\nbound ", "\nevaluate ", "resumed from a finished stage")
 }
 
 func TestShortFaultRunOfServe(t *testing.T) {
