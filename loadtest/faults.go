@@ -49,6 +49,8 @@ type faultOptions struct {
 	traceRoot string
 	samples   []sample
 	score     *score
+	// calibrating lets the sites take turns at their busiest time, in which a starved coordinator would lose its lease.
+	calibrating sync.Mutex
 }
 
 // faultRun is a service that is disturbed while it works.
@@ -147,7 +149,10 @@ func (f *faultRun) run(ctx context.Context, random *rand.Rand, count int) (err e
 		return err
 	}
 	f.ledger = newLedger(f)
-	if err := bounded(ctx, f.ledger.calibrate); err != nil {
+	f.calibrating.Lock()
+	err = bounded(ctx, f.ledger.calibrate)
+	f.calibrating.Unlock()
+	if err != nil {
 		return err
 	}
 	f.stages.catchUp(func(run *stageRun) { f.score.add(run.stage, killInside, 0) })
