@@ -76,7 +76,7 @@ func newPostJob(t *testing.T, shards int) (*Job, *countingStore) {
 	return j, store
 }
 
-func exchange(t *testing.T, j *Job, writers int) {
+func mailAll(t *testing.T, j *Job, writers int) {
 	t.Helper()
 	if _, err := post.Run(t.Context(), j, writers); err != nil {
 		t.Fatal(err)
@@ -99,7 +99,7 @@ func exchange(t *testing.T, j *Job, writers int) {
 func TestShardsDoNotCostTheirSquare(t *testing.T) {
 	const shards, groups = 400, 32
 	j, store := newPostJob(t, shards)
-	exchange(t, j, shards)
+	mailAll(t, j, shards)
 	var entries int
 	for _, r := range j.routes {
 		for _, sections := range r.sections {
@@ -128,7 +128,7 @@ func TestMailArrivesOnceWhateverRunsAgain(t *testing.T) {
 	j, _ := newPostJob(t, shards)
 	j.Workers = twice{j.Workers}
 	for _, writers := range []int{shards, mostShared, mostShared + 2, 1} {
-		exchange(t, j, writers)
+		mailAll(t, j, writers)
 		if relayed := j.routes["post-relay"] != nil; relayed != (writers > mostShared) {
 			t.Errorf("the mail of %d writers was relayed: %v", writers, relayed)
 		}

@@ -12,7 +12,7 @@ import (
 
 func TestTheWireIsPlainGob(t *testing.T) {
 	for _, length := range []int{0, 1, 200, 0, 70_000, mostPooledBytes, 3} {
-		sent := answer[[]string]{output{Blob: strings.Repeat("\xff", length), Sections: []table.Section{{Shard: -length}}}, make([]string, 1+length%7)}
+		sent := answer[[]string]{Output: output{Blob: strings.Repeat("\xff", length), Sections: []table.Section{{Shard: -length}}}, Summary: make([]string, 1+length%7)}
 		var fresh bytes.Buffer
 		encoded, err := encode(&sent)
 		if err != nil || gob.NewEncoder(&fresh).Encode(&sent) != nil || !bytes.Equal(encoded, fresh.Bytes()) {
