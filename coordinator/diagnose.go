@@ -40,6 +40,8 @@ func (l *stageLauncher) withShape(use func(*diagnosis.Shape) error) error {
 		if _, err := pipeline.Traffic.Run(l.ctx, l.run.Job, pipeline.None{}); err != nil {
 			return err
 		}
+	}
+	if l.run.Scope != analysis.WholeRun {
 		edges = structure.ScopedEdges
 	}
 	return l.run.Central(l.ctx, &pipeline.Diagnose, func(s *analysis.Shard) error {
