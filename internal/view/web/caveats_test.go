@@ -156,7 +156,8 @@ func TestMessagesLeavesOutWhatWasNeverReceived(t *testing.T) {
 // overflowing lists the figures and the labels of axes that are not wholly in view.
 const overflowing = `[...document.querySelectorAll('.number, .figures dd, .axes text, .axis span, #tip small')].filter((e) => {
 	const box = e.getBoundingClientRect(), card = e.closest('.card, .scroll')?.getBoundingClientRect() ?? {left: 0, right: innerWidth};
-	return e.checkVisibility() && box.width > 0 && (box.left < card.left - 1 || box.right > Math.min(card.right, innerWidth) + 1);
+	const spills = e.matches('.number') && e.scrollWidth > e.clientWidth + 1;
+	return e.checkVisibility() && box.width > 0 && (spills || box.left < card.left - 1 || box.right > Math.min(card.right, innerWidth) + 1);
 }).map((e) => e.textContent).concat(document.documentElement.scrollWidth > innerWidth ? ['(the page)'] : [])`
 
 func TestFiguresStayInViewOnAPhone(t *testing.T) {
