@@ -151,6 +151,9 @@ func (w writer) title() {
 		size = append(size, text.Plural(w.GPUs.Count, "GPU"))
 	}
 	size = append(size, text.Plural(w.Events, "event"), text.Plural(w.Messages, "message"))
+	if w.IsScoped() {
+		size[len(size)-1] += " in the whole trace"
+	}
 	w.Heading(Title(w.Summary), ": "+strings.Join(size, ", "))
 	w.command()
 	for _, c := range coverage(w.Summary) {
