@@ -25,9 +25,9 @@ var templateFiles embed.FS
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"seconds": text.Seconds, "percent": text.Percent, "ranks": text.NamedRanks, "safe": text.Safe, "sentence": sentence, "stop": stop,
-		"count": text.Count[int64], "int64": func(n int) int64 { return int64(n) },
+		"count": text.Count[int64], "plural": text.Plural[int], "int64": func(n int) int64 { return int64(n) },
 		"share": share, "length": length, "command": text.Command,
-		"bytes": text.Bytes[int64], "add": func(a, b int) int { return a + b }, "clocks": report.ClockCorrection,
+		"bytes": text.Bytes[int64], "add": func(a, b int) int { return a + b }, "gain": report.Gain,
 	}).ParseFS(templateFiles, "templates/*.html"))
 })
 
@@ -36,12 +36,18 @@ type page struct {
 	Template, Title string
 	// Run is set on the pages of a job.
 	Run *run
+	// Caveats head the page. They are those of Run, if it is set.
+	Caveats report.Caveats
+	// Problem says what was wrong with the parameters, on a page that is shown without the wrong ones.
+	Problem string
 	// Script names the page's module, if it has one.
 	Script string
 	Body   any
 	// Theme is the one that the user has chosen, if any.
 	Theme    string
 	Sections []section
+	// User is set if one is signed in to a service.
+	User string
 }
 
 const jsonType = "application/json"
@@ -50,7 +56,10 @@ func (r *request) render(status int, p page) error {
 	if theme, err := r.Cookie("theme"); err == nil {
 		p.Theme = theme.Value
 	}
-	p.Sections = r.sections
+	if p.Run != nil {
+		p.Caveats = p.Run.Caveats()
+	}
+	p.Sections, p.User = r.sections, r.user()
 	var html bytes.Buffer
 	if err := templates().ExecuteTemplate(&html, p.Template, p); err != nil {
 		return err
