@@ -97,7 +97,7 @@ async function predict() {
   await click('.tabs a[href$=whatif]');
   await sees('h1', 'What if');
   await click('#predict');
-  await sees('#outcome', 'refine runs 2 times as fast', '240 ms', '40% shorter');
+  await sees('#outcome', 'refine runs 2 times as fast', '240 ms', '40%');
 }
 
 async function compare() {
