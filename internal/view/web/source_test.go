@@ -55,7 +55,7 @@ func TestAFindingsSourceMarksItsHotLines(t *testing.T) {
 	b.sees(":target", "sum += u[i]")
 }
 
-func TestSourceHasTheTimeOfCallSitesAndWholeFunctions(t *testing.T) {
+func TestPagesOfARecordingHaveItsCallSitesAndMemory(t *testing.T) {
 	t.Parallel()
 	dir, source := filepath.Join(t.TempDir(), "run"), t.TempDir()
 	check(t, os.WriteFile(filepath.Join(source, "stencil.c"), []byte(stencil), 0o600))
@@ -72,7 +72,13 @@ func TestSourceHasTheTimeOfCallSitesAndWholeFunctions(t *testing.T) {
 			archive.Stream(trace.Rank(rank), 0).Write(&e)
 		}
 	}
+	usage := trace.NewUsage(2)
+	usage[0].PeakMemory, usage[1].PeakMemory = 1<<20, 3<<20
+	archive.SetUsage(usage)
 	check(t, archive.Close())
-	contains(t, "the listing", newStore(t).start("view", dir, "--source", source).shown("/jobs/last/source/1"),
+	s := newStore(t).start("view", dir, "--source", source)
+	contains(t, "the overview", s.shown("/jobs/last"), "Processes Peak memory: 3.0 MiB on rank 1")
+	contains(t, "the profile", s.shown("/jobs/last/profile?view=peak-memory"), "rank peak 1 3.0 MiB 0 1.0 MiB")
+	contains(t, "the listing", s.shown("/jobs/last/source/1"),
 		"Most time: line 6 (5.00 s), line 1 (3.00 s).", "all lines of relax", "5.00 s 63% 6 } MPI_Barrier, with 2.00 s of waiting")
 }
