@@ -53,7 +53,11 @@ func (p *Profile) ByLine(file string) map[int]LineTime {
 			}
 			add(f.Line, f.Inclusive.Mean, name)
 		default:
-			add(f.Line, cmp.Or(f.WithLibraries, &f.Own).Mean, "all lines of "+name)
+			own := cmp.Or(f.WithLibraries, &f.Own).Mean
+			if name += " itself"; text.Seconds(f.Inclusive.Mean) != text.Seconds(own) {
+				name += ", and " + text.Seconds(f.Inclusive.Mean) + " with its callees"
+			}
+			add(f.Line, own, name)
 		}
 	}
 	return lines

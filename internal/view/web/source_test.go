@@ -80,5 +80,5 @@ func TestPagesOfARecordingHaveItsCallSitesAndMemory(t *testing.T) {
 	contains(t, "the overview", s.shown("/jobs/last"), "Processes Peak memory: 3.0 MiB on rank 1")
 	contains(t, "the profile", s.shown("/jobs/last/profile?view=peak-memory"), "rank peak 1 3.0 MiB 0 1.0 MiB")
 	contains(t, "the listing", s.shown("/jobs/last/source/1"),
-		"Most time: line 6 (5.00 s), line 1 (3.00 s).", "all lines of relax", "5.00 s 63% 6 } MPI_Barrier, with 2.00 s of waiting")
+		"Most time: line 6 (5.00 s), line 1 (3.00 s).", "relax itself, and 8.00 s with its callees", "5.00 s 63% 6 } MPI_Barrier, with 2.00 s of waiting")
 }
