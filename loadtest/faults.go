@@ -49,6 +49,8 @@ type faultOptions struct {
 	traceRoot string
 	samples   []sample
 	score     *score
+	// calibrating lets the sites take turns at their busiest time, in which a starved coordinator would lose its lease.
+	calibrating sync.Mutex
 }
 
 // faultRun is a service that is disturbed while it works.
@@ -63,6 +65,8 @@ type faultRun struct {
 	scratchDir string
 	ledger     *ledger
 	stages     *stageWatch
+	// anyStage is set after a round in which no stage was due for a fault, as some run seldom.
+	anyStage bool
 	// down holds the victims that healing has yet to start or wake.
 	down    sync.Map
 	healing errgroup.Group
@@ -145,7 +149,10 @@ func (f *faultRun) run(ctx context.Context, random *rand.Rand, count int) (err e
 		return err
 	}
 	f.ledger = newLedger(f)
-	if err := bounded(ctx, f.ledger.calibrate); err != nil {
+	f.calibrating.Lock()
+	err = bounded(ctx, f.ledger.calibrate)
+	f.calibrating.Unlock()
+	if err != nil {
 		return err
 	}
 	f.stages.catchUp(func(run *stageRun) { f.score.add(run.stage, killInside, 0) })
@@ -162,7 +169,7 @@ func (f *faultRun) run(ctx context.Context, random *rand.Rand, count int) (err e
 		if err != nil {
 			return fmt.Errorf("after %s: %w", text.Plural(done+used, "fault"), err)
 		}
-		deck, done = deck[used:], done+used
+		deck, done, f.anyStage = deck[used:], done+used, used == 0
 	}
 	return bounded(ctx, f.audit)
 }
