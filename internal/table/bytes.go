@@ -10,7 +10,7 @@ func WriteBytes(o *Outbox, topic Bytes, at Address, data []byte) {
 	if len(data) == 0 {
 		return
 	}
-	ref := blockRef{Topic: topic.numberIn(o), To: at.To, From: at.From, Rows: int64(len(data)), Blob: int64(at.Shard)}
+	ref := blockRef{Topic: topic.numberIn(o), To: at.To, From: at.From, Blob: int64(at.Shard)}
 	o.addBlock(ref, func(to []byte) []byte { return append(to, data...) })
 }
 

@@ -152,7 +152,7 @@ func (f *forwarder) copy(blob int64, refs []blockRef) {
 		if ref.Topic = int64(slices.Index(f.ids, ref.Topic)); ref.Topic < 0 {
 			f.in.check(blob, errCorrupt)
 		}
-		if ref.Rows == 0 {
+		if ref.Rows == inStream {
 			f.copyStream(blob, ref)
 			continue
 		}
@@ -170,7 +170,7 @@ func (f *forwarder) copy(blob int64, refs []blockRef) {
 
 // adjoining is the length of the first block and of some that follow it without a gap.
 func adjoining(refs []blockRef) (length int64) {
-	for i := 0; i < len(refs) && length < outboxBuffer && refs[i].Rows > 0 && refs[i].Offset == refs[0].Offset+length; i++ {
+	for i := 0; i < len(refs) && length < outboxBuffer && refs[i].Rows != inStream && refs[i].Offset == refs[0].Offset+length; i++ {
 		length += refs[i].Length
 	}
 	return length

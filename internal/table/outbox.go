@@ -29,7 +29,7 @@ type blockRef struct {
 	// Topic is the topic's ID, or until the index is written, its number in the outbox.
 	Topic, To, From int64
 	Offset, Length  int64
-	// Rows is 0 for a stream.
+	// Rows is inStream for a stream, which is many blocks.
 	Rows, FirstKey int64
 	// Blob is set by the inbox. Until then it has the block's shard, which spares a column.
 	Blob int64

@@ -14,7 +14,10 @@ func (t Topic[T]) StreamWriter(o *Outbox, at Address, readerBytes int64) *Writer
 	return w
 }
 
-const lengthBytes = 4
+const (
+	lengthBytes = 4
+	inStream    = -1
+)
 
 func writeStreamBlock[T any](o *Outbox, topic int64, at Address, rows []T) {
 	if len(rows) == 0 {
@@ -23,7 +26,7 @@ func writeStreamBlock[T any](o *Outbox, topic int64, at Address, rows []T) {
 	start := len(o.buffer)
 	o.buffer = Encode(append(o.buffer, make([]byte, lengthBytes)...), rows)
 	binary.LittleEndian.PutUint32(o.buffer[start:], uint32(len(o.buffer)-start-lengthBytes))
-	o.extendStream(blockRef{Topic: topic, To: at.To, From: at.From, Blob: int64(at.Shard)}, start)
+	o.extendStream(blockRef{Topic: topic, To: at.To, From: at.From, Rows: inStream, Blob: int64(at.Shard)}, start)
 }
 
 // extendStream adds the end of the buffer, from start on, to the stream that ref addresses.
