@@ -39,6 +39,8 @@ type Job struct {
 	TaskEnv
 	ID      string
 	Workers Workers
+	// Checkpoints is nil unless another coordinator may have to finish the job.
+	Checkpoints *Checkpoints
 	// Progress and StageDone may be nil. Neither is called twice at once.
 	Progress  func(job.Progress)
 	StageDone func(result.StageCost)
@@ -67,6 +69,7 @@ func (j *Job) Publish() error {
 	if j.Layout == nil || j.Layout.Count != j.Shards {
 		j.Layout = analysis.NewLayout(j.Defs.Processes, j.ShardOf, j.Shards)
 	}
+	j.Checkpoints.noteSettings(&j.Settings)
 	return j.writeValues("plan", func(put func(any) (scratch.Range, error)) (err error) {
 		j.settingsAt, err = put(&j.Settings)
 		return err
@@ -107,7 +110,7 @@ func (s *Stage[P, S]) runOwn(ctx context.Context, j *Job, parameters P) ([]S, er
 	var longest time.Duration
 	var hops int64
 	cost.Tasks = 0
-	err = j.runTasks(ctx, &s.Row, tasks, func(outcome Outcome) error {
+	take := func(outcome Outcome) error {
 		var reply answer[S]
 		if err := decode(outcome.Answer, &reply); err != nil {
 			return fmt.Errorf("reading the answer of task %s %d: %w", s.Name, outcome.Index, err)
@@ -117,7 +120,8 @@ func (s *Stage[P, S]) runOwn(ctx context.Context, j *Job, parameters P) ([]S, er
 		longest, hops, cost.Tasks = max(longest, reply.Exchange.longest(outcome.CPU)), reply.Exchange.Hops, cost.Tasks+1
 		j.advance(&s.Row, 1/float64(count))
 		return nil
-	})
+	}
+	err = j.once(&s.Row, count, parameters, take, func(done func(Outcome) error) error { return j.runTasks(ctx, &s.Row, tasks, done) })
 	if err != nil {
 		return nil, err
 	}
