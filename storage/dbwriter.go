@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"bufio"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -39,7 +38,7 @@ type dbWriter struct {
 
 	// valueLog is nil until there is something to write to it.
 	valueLog *os.File
-	buffer   *bufio.Writer
+	buffer   bulkWriter
 	offset   uint32
 	entries  []tableEntry
 }
@@ -83,9 +82,9 @@ func (w *dbWriter) startValueLog() (err error) {
 	if w.valueLog, err = create(filepath.Join(w.options.Dir, fmt.Sprintf("%06d.vlog", w.fileNumber()))); err != nil {
 		return err
 	}
-	w.buffer, w.offset = bufio.NewWriterSize(w.valueLog, 64<<10), valueLogHeader
-	_, err = w.buffer.Write(make([]byte, valueLogHeader))
-	return err
+	w.buffer.start(w.valueLog)
+	w.offset = valueLogHeader
+	return w.buffer.write(make([]byte, valueLogHeader))
 }
 
 // appendValue writes a record as Badger's encodeEntry does, and returns its valuePointer.
@@ -99,7 +98,7 @@ func (w *dbWriter) appendValue(key, page []byte) (pointer []byte, err error) {
 	checksum := crc32.Update(crc32.Checksum(head, y.CastagnoliCrcTable), y.CastagnoliCrcTable, page)
 	start := w.offset
 	for _, part := range [][]byte{head, page, binary.BigEndian.AppendUint32(nil, checksum)} {
-		if _, err := w.buffer.Write(part); err != nil {
+		if err := w.buffer.write(part); err != nil {
 			return nil, err
 		}
 		w.offset += uint32(len(part))
@@ -112,8 +111,8 @@ func (w *dbWriter) endValueLog() error {
 	if file == nil {
 		return nil
 	}
-	err := errors.Join(w.buffer.Flush(), file.Sync(), file.Close())
-	if w.valueLog, w.buffer = nil, nil; err != nil {
+	err := errors.Join(w.buffer.flush(), file.Sync(), file.Close())
+	if w.valueLog = nil; err != nil {
 		return err
 	}
 	builder := table.NewTableBuilder(table.Options{BlockSize: w.options.BlockSize, BloomFalsePositive: w.options.BloomFalsePositive})

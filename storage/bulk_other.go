@@ -1,0 +1,10 @@
+//go:build !linux
+
+package storage
+
+import (
+	"errors"
+	"os"
+)
+
+func bypassCache(*os.File, bool) error { return errors.ErrUnsupported }
