@@ -94,6 +94,8 @@ type study struct {
 	claims                []int
 	functions             []*function
 	rescheduled           rescheduled
+	// runnerLists holds the distinct runners of functions.
+	runnerLists [][]int
 	// reordered is the work with which a rank could have filled its waits in the wrong order.
 	reordered float64
 	// idealGain is known once the replay has run.

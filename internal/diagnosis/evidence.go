@@ -236,19 +236,26 @@ func (s *study) longestOnRank(selections []profile.Selection) [][]float64 {
 
 // spread finds a function's runners, and the slow ones among them.
 func (s *study) spread(f *function) {
-	f.most, f.runners = slices.Max(f.time), nil
+	f.most, f.runners = slices.Max(f.time), make([]int, 0, len(f.time))
 	for rank, time := range f.time {
 		// A rank that enters a function only to find that it has nothing to do there does not run it.
 		if time > runnerShare*f.most || time > traceOfWork*f.most && time > ownShare*s.Defs.Seconds(s.RankInfos[rank].Useful) {
 			f.runners = append(f.runners, rank)
 		}
 	}
+	// Most functions have the same runners, and a list of a million takes room.
+	if at := slices.IndexFunc(s.runnerLists, func(ranks []int) bool { return slices.Equal(ranks, f.runners) }); at >= 0 {
+		f.runners = s.runnerLists[at]
+	} else {
+		f.runners = slices.Clip(append([]int(nil), f.runners...))
+		s.runnerLists = append(s.runnerLists, f.runners)
+	}
 	f.mean, f.share = meanOver(f.time, f.runners), float64(len(f.runners))/float64(s.Ranks)
 	if f.onFewRanks = 2*len(f.runners) <= s.Ranks && f.most < alikeWithin*f.mean && f.onPath < inTurnFactor*f.most; f.onFewRanks {
 		f.slow = f.runners
 		return
 	}
-	f.slow = filter(f.runners, func(rank int) bool { return f.time[rank] > f.mean+slowFrom*(f.most-f.mean) })
+	f.slow = slices.Clone(filter(f.runners, func(rank int) bool { return f.time[rank] > f.mean+slowFrom*(f.most-f.mean) }))
 	if slow, others := f.split(); slow-others < slowExplain*(f.onPath-others) {
 		f.slow = nil
 	}
@@ -259,8 +266,18 @@ func (f *function) split() (slow, others float64) {
 	return meanOver(f.time, f.slow), meanOver(f.time, f.others())
 }
 
+// others are the runners that are not slow.
 func (f *function) others() []int {
-	return filter(f.runners, func(rank int) bool { return !has(f.slow, rank) })
+	others, slow := make([]int, 0, len(f.runners)), f.slow
+	for _, rank := range f.runners {
+		for len(slow) > 0 && slow[0] < rank {
+			slow = slow[1:]
+		}
+		if len(slow) == 0 || slow[0] != rank {
+			others = append(others, rank)
+		}
+	}
+	return others
 }
 
 // excess is the time that the busiest rank would shed if the function were spread evenly.
