@@ -16,7 +16,12 @@ const (
 
 // Ranks lists ranks briefly: "0-3, 8", "0, 4, ..., 60" or "1, 7, 9, 12, 20 and 31 more".
 func Ranks(ranks []int) string {
-	ranks = slices.Compact(slices.Sorted(slices.Values(ranks)))
+	// Most lists ascend already, and copying a million ranks would take most of a report's time.
+	for i := 1; i < len(ranks); i++ {
+		if ranks[i] <= ranks[i-1] {
+			return Ranks(slices.Compact(slices.Sorted(slices.Values(ranks))))
+		}
+	}
 	var runs []string
 	for len(ranks) > 0 {
 		// "and 1 more" would be longer than the rank itself.
