@@ -138,8 +138,8 @@ func (f *faultRun) note(t target, next fault, length time.Duration) {
 	f.score.change(func() { f.score.struck[next.name]++ })
 	where := ""
 	if t.stage != "" {
-		if where = " in " + t.stage; t.column == rightAfter {
-			where = " right after " + t.stage
+		if where = " (in " + t.stage + ")"; t.column == rightAfter {
+			where = " (right after " + t.stage + ")"
 		}
 		f.score.add(t.stage, t.column, 1)
 	}
@@ -182,7 +182,7 @@ func (f *faultRun) holdInStage(working context.Context, column int, leader ...*r
 	}
 	fits := func(run *stageRun) bool { return len(run.open) > 0 || len(leader) > 0 }
 	for {
-		run, err := f.stages.await(working, func(run *stageRun) bool { return fits(run) && f.score.lacks(run.stage, columnOf(run)) })
+		run, err := f.stages.await(working, func(run *stageRun) bool { return fits(run) && (f.anyStage || f.score.lacks(run.stage, columnOf(run))) })
 		if err != nil {
 			return t, 0, err
 		}

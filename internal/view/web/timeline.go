@@ -13,6 +13,7 @@ import (
 	"longpole/internal/result"
 	"longpole/internal/text"
 	"longpole/internal/trace"
+	"longpole/internal/view/report"
 	"longpole/internal/view/timeline"
 )
 
@@ -68,8 +69,9 @@ func (r *run) stackStuck(s *stack) string {
 		return ""
 	}
 	heights := slices.Clone(s.heights)
+	waiters, _ := report.Waiters(r.Summary)
 	for bin := range heights {
-		heights[bin] += r.Summary.PerRank(float64(stuck[bin]) / float64(r.Layout.Width))
+		heights[bin] += float64(stuck[bin]) / float64(r.Layout.Width) / float64(waiters)
 		s.top = max(s.top, heights[bin])
 	}
 	var path strings.Builder
@@ -117,14 +119,24 @@ type origin struct {
 type explanation struct {
 	Links  []link  `json:"links"`
 	Origin *origin `json:"origin"`
-	Notice string  `json:"notice"`
+	// Stuck says which ranks are, if the links are their calls.
+	Stuck  string `json:"stuck"`
+	Notice string `json:"notice"`
+}
+
+// laneIn names one side of a wait. A first thread needs a name only beside another of its rank.
+func (r *run) laneIn(w result.Wait, rank trace.Rank, thread int64) string {
+	if thread == 0 && w.Rank == w.Cause {
+		return "thread 0"
+	}
+	return r.Queues.Name(rank, thread)
 }
 
 func (r *run) links(waits []result.Wait) (links []link) {
 	for _, w := range waits {
 		links = append(links, link{
 			w.Rank, w.Cause, r.Seconds(w.Start), r.Seconds(w.Stop()), w.Metric, text.CallPath(r.Tree.Names(int(w.Path)), 2),
-			w.Thread, w.CauseThread, r.Queues.Name(w.Rank, w.Thread), r.Queues.Name(w.Cause, w.CauseThread),
+			w.Thread, w.CauseThread, r.laneIn(w, w.Rank, w.Thread), r.laneIn(w, w.Cause, w.CauseThread),
 		})
 	}
 	return links
@@ -140,8 +152,8 @@ func (r *request) stuckChain(of *run, call result.Wait) error {
 	for _, s := range of.Layout.Stuck {
 		ranks = append(ranks, int(s.Rank))
 	}
-	notice = fmt.Sprintf("The trace ends with %s stuck. It does not say whom an unfinished receive or collective waits for. %s", of.Summary.Say(text.NamedRanks(ranks)), notice)
-	return r.reply(http.StatusOK, explanation{Links: of.links(calls), Notice: strings.TrimSpace(notice)})
+	stuck := "The trace ends with " + of.Summary.Say(text.NamedRanks(ranks)) + " stuck. It does not say whom an unfinished receive or collective waits for."
+	return r.reply(http.StatusOK, explanation{Links: of.links(calls), Stuck: stuck, Notice: notice})
 }
 
 // chain explains the wait that fills most of a span of a rank's time, or of one of its threads'.
@@ -185,6 +197,6 @@ func (r *request) chain(of *run) error {
 		o.Call, o.Source, o.Lines = text.CallPath(at.CallPath, 3), text.Safe(at.Source), r.sourceURL(of, work.Path)
 		o.Time, o.Waiter, o.Thread = of.Seconds(work.Cause), of.Seconds(work.Waiter), work.Thread
 	}
-	o.Lane = of.Queues.Name(o.Rank, o.Thread)
+	o.Lane = of.laneIn(last, o.Rank, o.Thread)
 	return r.reply(http.StatusOK, answer)
 }
