@@ -43,6 +43,7 @@ type Inbox struct {
 	// index is keyed by the IDs of the topics that may be read.
 	index  map[int64][]blockRef
 	buffer []byte
+	lines  lineCache
 }
 
 // NewInbox loads the index of the given topics from the parts.
@@ -155,7 +156,7 @@ func (t Topic[T]) blocks(in *Inbox, to int64) []blockRef {
 }
 
 func decodeBlock[T any](in *Inbox, ref *blockRef, into []T) []T {
-	rows, err := Decode(into, in.read(ref.Blob, ref.Offset, ref.Length))
+	rows, err := Decode(into, in.readBlock(ref))
 	in.check(ref.Blob, err)
 	return rows
 }

@@ -55,7 +55,8 @@ func Share(memory int64, workers, ranks int) Budget {
 // ShareWithScratch is Share for a process that runs a whole job, on a trace of so many bytes. The tables between
 // the stages are seldom smaller than the trace, so they get a part of the memory only if that could hold it.
 func ShareWithScratch(memory int64, workers, ranks, regions int, trace int64) Budget {
-	left := memory - perRegion*int64(regions)
+	// Most regions that a trace defines are call paths too.
+	left := memory - (perRegion+perPath+perPathAndSlot)*int64(regions)
 	b, scratch := Share(left, workers, ranks), (left-outsideHeap-embedded)*2/5
 	if less := Share(left-scratch, workers, ranks); trace <= scratch && less.Slots == b.Slots {
 		b = less
