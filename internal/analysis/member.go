@@ -59,9 +59,16 @@ func (i Instance) Comm() trace.CommID { return trace.CommID(i >> (sequenceBits +
 // NonBlocking reports whether the instance is of a non-blocking collective.
 func (i Instance) NonBlocking() bool { return i>>sequenceBits&1 != 0 }
 
-// Bucket is where the instance is combined. Runs of instances stay together, which keeps blocks long.
+// Bucket is where the instance is combined. Runs of instances stay together, which keeps
+// blocks long, unless a single one may be much work for a task.
 func (i Instance) Bucket(l *Layout) int {
-	turn, shards := uint32(i.Comm())+uint32(i>>2), uint32(l.Count)
+	const manyRanks = 1 << 13
+	run := uint32(i >> 2)
+	if len(l.ShardOf) >= manyRanks {
+		run = uint32(i)
+	}
+	// The step between communicators keeps the first instances of each apart.
+	turn, shards := uint32(i.Comm())*101+run, uint32(l.Count)
 	return int(turn%shards)*table.Buckets + int(turn/shards%uint32(l.BucketsInUse()))
 }
 

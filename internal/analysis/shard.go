@@ -23,6 +23,8 @@ type Shard struct {
 	Scope Scope
 	// Classic is set if the job is limited to the classic kinds of wait.
 	Classic bool
+	// OnePart is set if the exchanges have one part for all shards.
+	OnePart bool
 	// Tree is the job's call tree, and InPhase marks its paths that Scope admits. Paths takes the
 	// shard's own numbering of call paths to Tree's. The three are nil until scan has run.
 	Tree    result.CallTree

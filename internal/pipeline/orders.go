@@ -26,6 +26,8 @@ type Settings struct {
 	Scope   analysis.Scope
 	// Classic leaves out the other kinds of dependency.
 	Classic bool
+	// OnePart gives the exchanges one part for all shards, which spares a single task the mail between them.
+	OnePart bool
 	// Shifts corrects the clocks, by rank. It is nil for none.
 	Shifts []trace.Shift
 	// PackedTree is empty until scan has run.

@@ -106,6 +106,6 @@ func (p *loadedPlan) loadPaths(store scratch.Store, job string, at scratch.Range
 func (p *loadedPlan) shard(index int, paths []analysis.PathID) analysis.Shard {
 	return analysis.Shard{
 		Index: index, Layout: p.layout, Ranks: p.layout.RanksOf[index],
-		Defs: p.trace.Definitions(), Scope: p.Scope, Classic: p.Classic, Tree: p.tree, InPhase: p.inPhase, Paths: paths,
+		Defs: p.trace.Definitions(), Scope: p.Scope, Classic: p.Classic, OnePart: p.OnePart, Tree: p.tree, InPhase: p.inPhase, Paths: paths,
 	}
 }

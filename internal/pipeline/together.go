@@ -9,6 +9,7 @@ import (
 	"longpole/internal/analysis/exchange"
 	"longpole/internal/cluster/machine"
 	"longpole/internal/table"
+	"longpole/internal/trace"
 )
 
 // This file has what is particular to the stages whose tasks run Together.
@@ -28,12 +29,17 @@ type Terms struct {
 	FitsOne bool
 }
 
+// SuitsOneTask reports whether a run is too narrow for several tasks to share its exchanges.
+func SuitsOneTask(defs *trace.Definitions) bool {
+	return trace.NewLanes(defs.Processes).Count() < fewestLanesToShare
+}
+
 // mostTogether is how many tasks are worth asking for.
 func (j *Job) mostTogether() int {
-	if lanes := j.Layout.Lanes.Count(); lanes >= fewestLanesToShare {
-		return min(j.Shards, lanes/fewestLanesPerTask)
+	if j.OnePart {
+		return 1
 	}
-	return 1
+	return min(j.Shards, max(1, j.Layout.Lanes.Count()/fewestLanesPerTask))
 }
 
 func (j *Job) terms() Terms {
@@ -61,7 +67,7 @@ func exchanging[P, S any](run func(*analysis.Shard, *exchange.Exchange, P) S) fu
 	return func(t *task, parameters P) S {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		x := exchange.New(t.WS, t.link, t.Count, machine.ThreadCPU)
+		x := exchange.New(t.WS, t.link, t.Parts(), machine.ThreadCPU)
 		summary := run(t.Shard, x, parameters)
 		t.exchanged = exchangeCost{x.Chain, x.CPU}
 		return summary

@@ -94,19 +94,37 @@ func Sweep(s *analysis.Shard, x *exchange.Exchange, disordered []trace.Lane) {
 	sw := &sweeper{shard: s, exchange: x, places: s.Places(x.First, x.End), costs: inheritedCosts.BucketMailer(s.Out, x.First)}
 	sw.lanes = make([]sweptLane, len(sw.places.Lanes))
 	for _, lane := range disordered {
-		if home := s.Home(lane); x.First <= home && home < x.End {
+		if home := s.PartOf(lane); x.First <= home && home < x.End {
 			sw.lanes[sw.places.Of[lane]].passed = &table.Heap[analysis.Amount]{}
 		}
 	}
 	var parts []exchange.Part
-	for shard := x.First; shard < x.End; shard++ {
-		first, end := sw.places.In(shard)
+	for index := x.First; index < x.End; index++ {
+		first, end := sw.places.In(index)
 		parts = append(parts, &sweepPart{
-			sweeper: sw, index: shard, phase: loading, source: sweepRecords.Source(s.In, int64(shard)), ties: map[trace.Ticks]*tie{},
+			sweeper: sw, index: index, phase: loading, source: recordsOf(s, index), ties: map[trace.Ticks]*tie{},
 			most: min(int(s.WS.Memory()/bytesPerRecord)/(x.End-x.First), max(enough, recordsPerLane*int(end-first))),
 		})
 	}
 	x.Run(parts)
+}
+
+// recordsOf merges those of a part's shards.
+func recordsOf(s *analysis.Shard, part int) table.Source[sweepRecord] {
+	var sources []table.Source[sweepRecord]
+	for shard, end := s.ShardsOf(part); shard < end; shard++ {
+		sources = append(sources, sweepRecords.Source(s.In, int64(shard)))
+	}
+	if len(sources) == 1 {
+		return sources[0]
+	}
+	merger, rows := table.NewMerger(sources), make([]sweepRecord, 0, 256)
+	return func() []sweepRecord {
+		for rows = rows[:0]; len(rows) < cap(rows) && merger.Peek() != nil; merger.Next() {
+			rows = append(rows, *merger.Peek())
+		}
+		return rows
+	}
 }
 
 // Propose implements exchange.Part.
@@ -214,10 +232,10 @@ func (p *sweepPart) announce(d *sweepRecord) {
 	for i := range d.Inner {
 		switch inner := &d.Inner[i]; {
 		case inner.Count == 0:
-		case p.shard.Home(inner.Lane) == p.index:
+		case p.shard.PartOf(inner.Lane) == p.index:
 			p.expect(inner.Lane, d.Order)
 		default:
-			w := p.exchange.Send(p.shard.Home(inner.Lane), 3)
+			w := p.exchange.Send(p.shard.PartOf(inner.Lane), 3)
 			w[0], w[1], w[2] = announcement, int64(d.Order), int64(inner.Lane)
 		}
 	}
@@ -258,10 +276,10 @@ func (p *sweepPart) pass(d *sweepRecord, inherited float64, cycleTime trace.Tick
 	for i := range d.Inner {
 		switch inner := &d.Inner[i]; {
 		case inner.Count == 0:
-		case p.shard.Home(inner.Lane) == p.index:
+		case p.shard.PartOf(inner.Lane) == p.index:
 			p.receiveGift(d.Order, *inner, d.rate(inherited))
 		default:
-			w, rate := p.exchange.Send(p.shard.Home(inner.Lane), 7), d.rate(inherited)
+			w, rate := p.exchange.Send(p.shard.PartOf(inner.Lane), 7), d.rate(inherited)
 			w[0], w[1], w[5], w[6] = gift, int64(d.Order), rate.Whole, rate.Fraction
 			inner.pack(w[2:])
 		}

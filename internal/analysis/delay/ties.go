@@ -20,7 +20,7 @@ type tie struct {
 
 func (p *sweepPart) settlerOf(order trace.Ticks) int {
 	// Ticks are often multiples of a round number, which the golden ratio scatters.
-	return int(uint64(order) * 0x9e3779b97f4a7c15 >> 32 % uint64(p.shard.Count))
+	return int(uint64(order) * 0x9e3779b97f4a7c15 >> 32 % uint64(p.shard.Parts()))
 }
 
 func (p *sweepPart) tieAt(order trace.Ticks) *tie {
@@ -34,7 +34,7 @@ func (p *sweepPart) announceTie(d *sweepRecord) {
 	p.markTied(d.Order, waitRange{d.Wait.Lane(), d.Wait.Number(), 1})
 	for i := range d.Inner {
 		if inner := &d.Inner[i]; inner.Count > 0 {
-			w := p.exchange.Send(p.shard.Home(inner.Lane), 5)
+			w := p.exchange.Send(p.shard.PartOf(inner.Lane), 5)
 			w[0], w[1] = tieAnnouncement, int64(d.Order)
 			inner.pack(w[2:])
 		}

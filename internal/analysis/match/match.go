@@ -3,6 +3,7 @@ package match
 
 import (
 	"math"
+	"slices"
 
 	"longpole/internal/analysis"
 	"longpole/internal/table"
@@ -72,6 +73,7 @@ type side struct {
 	// byPeer indexes cursors.
 	byPeer  flatmap.Map
 	cursors []cursor
+	windows []analysis.MessageEnd
 	// passed queues the rows that a search for another channel went by. They lie in held, whose places from free on are unused.
 	passed     map[envelope]passedQueue
 	held       []passedEnd
@@ -84,7 +86,11 @@ type side struct {
 	touched analysis.Channel
 }
 
-type cursor struct{ block, row, endBlock int }
+type cursor struct {
+	block, row, endBlock int
+	// ahead is what has been read up to there, and not yet looked at. It lies in window, if there is one.
+	ahead, window []analysis.MessageEnd
+}
 
 type envelope struct {
 	peer    trace.Rank
@@ -121,6 +127,37 @@ func (s *side) open(rank trace.Rank) {
 		s.cursors[len(s.cursors)-1].endBlock = block + 1
 	}
 	s.ends.Keep(2 * len(s.cursors))
+	// A master that goes round more peers than blocks fit in memory would decode a block for each row.
+	const rowsInBlock, fewestRows = 512, 8
+	share := table.RowsInShare[analysis.MessageEnd](s.ws)
+	if rows := min(share, int(s.ends.Len())) / max(1, len(s.cursors)); len(s.cursors)*rowsInBlock > share && rows >= fewestRows {
+		s.ends.Keep(0)
+		s.windows = slices.Grow(s.windows[:0], rows*len(s.cursors))
+		for i := range s.cursors {
+			s.cursors[i].window = s.windows[i*rows : i*rows : (i+1)*rows]
+		}
+	}
+}
+
+// take returns a peer's next row, or nil.
+func (s *side) take(c *cursor) *analysis.MessageEnd {
+	if len(c.ahead) == 0 {
+		if c.block == c.endBlock {
+			return nil
+		}
+		rows := s.ends.Block(c.block)[c.row:]
+		if c.ahead = rows[:1]; c.window != nil {
+			c.ahead = append(c.window, rows[:min(len(rows), cap(c.window))]...)
+		} else if c.row%touchRows == 0 {
+			s.touch(rows)
+		}
+		if c.row += len(c.ahead); len(c.ahead) == len(rows) {
+			c.block, c.row = c.block+1, 0
+		}
+	}
+	end := &c.ahead[0]
+	c.ahead = c.ahead[1:]
+	return end
 }
 
 // next returns the other end of the operation with a number, or nil.
@@ -137,22 +174,15 @@ func (s *side) next(number int64, wanted envelope) *analysis.MessageEnd {
 	if at < 0 {
 		return nil
 	}
-	for c := &s.cursors[at]; c.block < c.endBlock; {
-		rows, row := s.ends.Block(c.block), c.row
-		if row%touchRows == 0 {
-			s.touch(rows[row:])
-		}
-		if c.row++; c.row == len(rows) {
-			c.block, c.row = c.block+1, 0
-		}
-		if rows[row].Channel == wanted.channel {
-			return &rows[row]
+	for end := s.take(&s.cursors[at]); end != nil; end = s.take(&s.cursors[at]) {
+		if end.Channel == wanted.channel {
+			return end
 		}
 		if s.free == none && len(s.held) == s.mostPassed {
 			s.startJoin(number)
 			return s.join.take(number)
 		}
-		s.pass(wanted.peer, &rows[row])
+		s.pass(wanted.peer, end)
 	}
 	return nil
 }

@@ -56,7 +56,7 @@ func (p *part) contributed(slot int32) {
 			p.release(slot)
 			return
 		}
-		next := p.target(n.feeds, p.shard.Home(n.feeds.Lane()) != p.index)
+		next := p.target(n.feeds, p.shard.PartOf(n.feeds.Lane()) != p.index)
 		fed := p.all.one(next)
 		p.raise(fed, p.clocks.at(n.times), p.originsOf(n))
 		fed.arrived++

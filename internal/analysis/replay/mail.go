@@ -78,7 +78,7 @@ func (p *part) ask(s *step) {
 func (p *part) sendNews() {
 	for _, slot := range p.unsent {
 		n := p.all.one(slot)
-		home := p.shard.Home(n.key.Lane())
+		home := p.shard.PartOf(n.key.Lane())
 		if wants := n.wanted && !n.asked; wants || n.reads > 0 {
 			w := p.exchange.Send(home, 5)
 			w[0], w[1], w[2], w[3], w[4] = question, int64(n.key), none, int64(n.reads), int64(n.readers)

@@ -98,8 +98,8 @@ const (
 func Run(s *analysis.Shard, x *exchange.Exchange, e *Experiment) [][]float64 {
 	r := newRunner(s, x, e)
 	var parts []exchange.Part
-	for shard := x.First; shard < x.End; shard++ {
-		parts = append(parts, &part{runner: r, index: shard})
+	for index := x.First; index < x.End; index++ {
+		parts = append(parts, &part{runner: r, index: index})
 	}
 	x.Run(parts)
 	finishes := make([][]float64, len(e.Scenarios))
@@ -155,10 +155,10 @@ func (p *part) start() {
 		p.lanes[lane] = laneState{lane: int32(p.places.Lanes[lane]), allowed: runAhead, blockedOn: none, jump: none, feeds: analysis.NoNode}
 	}
 	var offset, size int64
-	programEnds.Each(p.shard.In, int64(p.index), func(program *programEnd) {
-		if program.End > offset {
+	programSizes.Each(p.shard.In, int64(p.index), func(program *programSize) {
+		if program.Bytes > 0 {
 			state := &p.lanes[p.places.Of[program.Lane]]
-			state.offset, state.end, offset = offset, program.End, program.End
+			state.offset, state.end, offset = offset, offset+program.Bytes, offset+program.Bytes
 			size += min(state.end-state.offset, p.bufferBytes) + slack
 		}
 	})

@@ -130,10 +130,10 @@ type PathShare struct {
 }
 
 const (
-	ownRounds   table.Topic[ownRound]   = "rounds"           // by rank
-	programs    table.Bytes             = "programs"         // by shard
-	programEnds table.Topic[programEnd] = "ends of programs" // by shard
-	segments    table.Topic[segment]    = "predicted segments"
+	ownRounds    table.Topic[ownRound]    = "rounds"            // by rank
+	programs     table.Bytes              = "programs"          // by part
+	programSizes table.Topic[programSize] = "sizes of programs" // by part
+	segments     table.Topic[segment]     = "predicted segments"
 )
 
 // The topics that each stage reads and writes.
@@ -142,7 +142,7 @@ var (
 	SurveyReads   = analysis.DependencyReads.With(lanesReads...)
 	SurveyWrites  = table.Topics{ownRounds}
 	CompileReads  = SurveyReads.With(ownRounds)
-	CompileWrites = table.Topics{programs, programEnds}
+	CompileWrites = table.Topics{programs, programSizes}
 	RunReads      = CompileWrites
 	RunWrites     = table.Topics{segments}
 	RetraceReads  = lanesReads.With(ownRounds, segments)

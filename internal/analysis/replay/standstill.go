@@ -82,7 +82,7 @@ func (p *part) Adopt(proposal exchange.Proposal) bool {
 			state.held, state.allowed, p.later = false, 2*state.allowed, append(p.later, lane)
 		}
 	case breakCycle:
-		if lane := trace.Lane(proposal[2]); p.shard.Home(lane) == p.index {
+		if lane := trace.Lane(proposal[2]); p.shard.PartOf(lane) == p.index {
 			p.force(p.places.Of[lane])
 		}
 	case retrace:

@@ -2,7 +2,10 @@ package replay
 
 import (
 	"encoding/binary"
+	"errors"
 	"math/bits"
+	"slices"
+	"unsafe"
 
 	"longpole/internal/analysis"
 	"longpole/internal/table"
@@ -80,61 +83,92 @@ type stepContext struct {
 	number int64
 }
 
-func (c *stepContext) pack(dst []byte, lane trace.Lane, s *step) []byte {
-	fields := [stepFields]int64{
-		int64(s.Code), int64(s.Work), int64(s.Communication), int64(s.Pulls[0]), int64(s.Pulls[1]), int64(s.Time - c.time - s.Work - s.Communication),
-		int64(s.Lane - lane), s.Number - c.number, int64(s.Flight), int64(s.Offset), s.Cuts,
-	}
-	c.time, c.number = s.Time, s.Number
-	var space [headerBytes + 8*stepFields + slack]byte
-	var widths uint64
-	at := headerBytes
-	for i, field := range &fields {
-		folded := uint64(field<<1 ^ field>>63)
-		width := (bits.Len64(folded) + 7) / 8
-		binary.LittleEndian.PutUint64(space[at:], folded)
-		widths, at = widths|uint64(width)<<(4*i), at+width
-	}
-	space[0] = byte(at)
-	binary.LittleEndian.PutUint32(space[1:], uint32(widths))
-	binary.LittleEndian.PutUint16(space[5:], uint16(widths>>32))
-	return append(dst, space[:at]...)
+// fields is a place in a packed step, with the widths of the fields from there on, or while packing, of those so far.
+// It uses a pointer and is called field by field, as bounds checks and a loop would triple the time: see BenchmarkSteps.
+type fields struct {
+	at     unsafe.Pointer
+	widths uint64
+}
+
+func (f fields) word() []byte { return (*[8]byte)(f.at)[:] }
+
+func (f fields) put(number int, value int64) fields {
+	folded := uint64(value<<1 ^ value>>63)
+	width := uint64(bits.Len64(folded)+7) / 8
+	binary.LittleEndian.PutUint64(f.word(), folded)
+	return fields{unsafe.Add(f.at, width), f.widths | width<<(4*number)}
 }
 
 var widthMasks = [16]uint64{0, 1<<8 - 1, 1<<16 - 1, 1<<24 - 1, 1<<32 - 1, 1<<40 - 1, 1<<48 - 1, 1<<56 - 1, 1<<64 - 1}
 
-// unpack reads the step at the start of packed, which must have room for slack after it. It leaves the context as it is.
-func (c *stepContext) unpack(packed []byte, lane trace.Lane, s *step) {
-	packed = packed[:cap(packed)]
-	widths, at := binary.LittleEndian.Uint64(packed)>>8, uint64(headerBytes)
-	var f [stepFields]int64
-	for i := range f {
-		folded := binary.LittleEndian.Uint64(packed[at:at+8]) & widthMasks[widths&15]
-		f[i], at, widths = int64(folded>>1)^-int64(folded&1), at+widths&15, widths>>4
-	}
-	s.Code, s.Work, s.Communication, s.Pulls[0], s.Pulls[1] = code(f[0]), trace.Ticks(f[1]), trace.Ticks(f[2]), trace.Ticks(f[3]), trace.Ticks(f[4])
-	s.Time, s.Lane, s.Number = c.time+trace.Ticks(f[1]+f[2]+f[5]), lane+trace.Lane(f[6]), c.number+f[7]
-	s.Flight, s.Offset, s.Cuts = trace.Ticks(f[8]), trace.Ticks(f[9]), f[10]
+func (f fields) value() int64 {
+	folded := binary.LittleEndian.Uint64(f.word()) & widthMasks[f.widths&15]
+	return int64(folded>>1) ^ -int64(folded&1)
 }
 
-// programEnd says where a lane's program ends among those of its shard. The next begins there.
-type programEnd struct {
-	Lane trace.Lane
-	End  int64
+func (f fields) next() fields { return fields{unsafe.Add(f.at, f.widths&15), f.widths >> 4} }
+
+func (c *stepContext) pack(dst []byte, lane trace.Lane, s *step) []byte {
+	dst = slices.Grow(dst, headerBytes+8*stepFields+slack)
+	header := dst[len(dst) : len(dst)+headerBytes+1]
+	f := fields{at: unsafe.Pointer(&header[headerBytes])}
+	f = f.put(0, int64(s.Code)).put(1, int64(s.Work)).put(2, int64(s.Communication)).put(3, int64(s.Time-c.time-s.Work-s.Communication))
+	f = f.put(4, int64(s.Lane-lane)).put(5, s.Number-c.number).put(6, int64(s.Flight))
+	if int64(s.Pulls[0]|s.Pulls[1]|s.Offset)|s.Cuts != 0 {
+		f = f.put(7, int64(s.Pulls[0])).put(8, int64(s.Pulls[1])).put(9, int64(s.Offset)).put(10, s.Cuts)
+	}
+	c.time, c.number = s.Time, s.Number
+	header[0] = byte(uintptr(f.at) - uintptr(unsafe.Pointer(&header[0])))
+	binary.LittleEndian.PutUint32(header[1:], uint32(f.widths))
+	binary.LittleEndian.PutUint16(header[5:], uint16(f.widths>>32))
+	return dst[:len(dst)+int(header[0])]
+}
+
+// unpack reads the step at the start of packed, which must have room for slack after it. It leaves the context as it is.
+func (c *stepContext) unpack(packed []byte, lane trace.Lane, s *step) {
+	packed = packed[:int(packed[0])+slack]
+	f := fields{unsafe.Pointer(&packed[headerBytes]), binary.LittleEndian.Uint64(packed) << 8 >> 16}
+	// The widths must add up to the length, or a damaged step would be read beyond it. This sums them by bytes.
+	const lowHalves, eachByte = 0x0f0f0f0f0f0f0f0f, 0x0101010101010101
+	if headerBytes+(f.widths&lowHalves+f.widths>>4&lowHalves)*eachByte>>56 != uint64(packed[0]) {
+		table.Check(errDamaged)
+	}
+	s.Code, f = code(f.value()), f.next()
+	s.Work, f = trace.Ticks(f.value()), f.next()
+	s.Communication, f = trace.Ticks(f.value()), f.next()
+	s.Time, f = c.time+s.Work+s.Communication+trace.Ticks(f.value()), f.next()
+	s.Lane, f = lane+trace.Lane(f.value()), f.next()
+	s.Number, f = c.number+f.value(), f.next()
+	if s.Flight, f = trace.Ticks(f.value()), f.next(); f.widths == 0 {
+		s.Pulls, s.Offset, s.Cuts = [pullsPerStep]trace.Ticks{}, 0, 0
+		return
+	}
+	s.Pulls[0], f = trace.Ticks(f.value()), f.next()
+	s.Pulls[1], f = trace.Ticks(f.value()), f.next()
+	s.Offset, s.Cuts = trace.Ticks(f.value()), f.next().value()
+}
+
+var errDamaged = errors.New("a replay's program in scratch is damaged")
+
+// programSize is the length in bytes of a lane's program. Those of a part lie one after another.
+type programSize struct {
+	Lane  trace.Lane
+	Bytes int64
 }
 
 // stepWriter writes one lane's program after another. It holds steps back, so that it can ask for a remote node well before the lane needs it.
 type stepWriter struct {
 	shard   *analysis.Shard
 	address table.Address
-	ends    *table.Writer[programEnd]
+	sizes   *table.Writer[programSize]
 	lane    trace.Lane
 	// held is a ring, with count steps from first on. The last is still being filled.
 	held                    []step
 	first, count, lookAhead int
 	context                 stepContext
 	packed                  []byte
-	written                 int64
+	// written is how much of the lane's program comes before packed, which may still hold earlier ones.
+	written int64
 }
 
 const fewestAhead, mostAhead = 16, 1 << 13
@@ -148,8 +182,11 @@ func lookAhead(s *analysis.Shard, e *Experiment, operations int64) int {
 }
 
 func newStepWriter(s *analysis.Shard) *stepWriter {
-	address := table.Address{Shard: s.Index, To: int64(s.Index)}
-	return &stepWriter{shard: s, address: address, ends: programEnds.Writer(s.Out, address), lane: trace.NoLane, held: make([]step, 2*fewestAhead)}
+	address := table.Address{Shard: s.Index, To: int64(s.Index), From: int64(s.Index)}
+	if s.OnePart {
+		address.To = 0
+	}
+	return &stepWriter{shard: s, address: address, sizes: programSizes.Writer(s.Out, address), lane: trace.NoLane, held: make([]step, 2*fewestAhead)}
 }
 
 func (w *stepWriter) start(lane trace.Lane) {
@@ -157,9 +194,9 @@ func (w *stepWriter) start(lane trace.Lane) {
 		w.writeFirst()
 	}
 	if w.lane != trace.NoLane {
-		*w.ends.Add() = programEnd{w.lane, w.written + int64(len(w.packed))}
+		*w.sizes.Add() = programSize{w.lane, w.written + int64(len(w.packed))}
 	}
-	w.lane, w.context, w.first = lane, stepContext{}, 0
+	w.lane, w.context, w.first, w.written = lane, stepContext{}, 0, -int64(len(w.packed))
 }
 
 func (w *stepWriter) close() {
@@ -171,7 +208,11 @@ func (w *stepWriter) at(i int) *step { return &w.held[(w.first+i)&(len(w.held)-1
 
 // add returns a step of arbitrary content, for the caller to fill before the next call.
 func (w *stepWriter) add() *step {
-	if w.count == 0 && len(w.held) < w.lookAhead {
+	switch {
+	case w.count > 0 && w.shard.OnePart:
+		w.write(&w.held[0])
+		return &w.held[0]
+	case w.count == 0 && len(w.held) < w.lookAhead:
 		w.held = make([]step, mostAhead)
 	}
 	if w.announce(); w.count >= w.lookAhead {
@@ -187,7 +228,7 @@ func (w *stepWriter) announce() {
 		return
 	}
 	s := w.at(w.count - 1)
-	if s.Lane == w.lane || w.shard.Home(s.Lane) == w.shard.Index {
+	if s.Lane == w.lane || w.shard.PartOf(s.Lane) == int(w.address.To) {
 		return
 	}
 	s.Code |= remote

@@ -27,3 +27,19 @@ func TestStepsOfEveryWidthAreReadAsTheyWerePacked(t *testing.T) {
 		packed, reading = packed[packed[0]:], stepContext{got.Time, got.Number}
 	}
 }
+
+func BenchmarkSteps(b *testing.B) {
+	s := step{Code: depend.with(1), Work: 2000, Communication: 300, Lane: 9, Flight: 1500}
+	var packed []byte
+	for b.Loop() {
+		var writing, reading stepContext
+		packed = packed[:0]
+		for range 1000 {
+			s.Time, s.Number = s.Time+9000, s.Number+1
+			packed = writing.pack(packed, 7, &s)
+		}
+		for rest, got := packed, (step{}); len(rest) > 0; rest = rest[rest[0]:] {
+			reading.unpack(rest, 7, &got)
+		}
+	}
+}

@@ -138,7 +138,7 @@ func (p *part) reportEnds() {
 func (p *part) takeEnd(traced int, e end) {
 	const numberBits = 31
 	p.ends[traced].raise(e)
-	if p.reported++; p.reported == p.shard.Count*len(p.traced) {
+	if p.reported++; p.reported == p.shard.Parts()*len(p.traced) {
 		for i, t := range p.traced {
 			p.walkBack(i, int64(t.scenario+1)<<numberBits-1, p.ends[i].origin)
 		}
@@ -147,7 +147,7 @@ func (p *part) takeEnd(traced int, e end) {
 
 // walkBack follows a traced variant's critical path for as long as it stays in the shard. It numbers the segments downwards.
 func (p *part) walkBack(traced int, number int64, to origin) {
-	for ; p.shard.Home(to.lane) == p.index; number-- {
+	for ; p.shard.PartOf(to.lane) == p.index; number-- {
 		j := jump{previous: to.jump}
 		for j.variants>>traced&1 == 0 && j.previous != none {
 			j = p.jumpAt(j.previous)
@@ -156,11 +156,11 @@ func (p *part) walkBack(traced int, number int64, to origin) {
 		if starts {
 			j.at = -trace.MaxTicks
 		}
-		*p.segments.Add(p.index) = segment{analysis.KeyOf(to.lane, number), int64(p.traced[traced].scenario), min(j.at, to.at), to.at}
+		*p.segments.Add(p.shard.Home(to.lane)) = segment{analysis.KeyOf(to.lane, number), int64(p.traced[traced].scenario), min(j.at, to.at), to.at}
 		if starts {
 			return
 		}
 		to = j.from
 	}
-	p.sendOrigin(p.shard.Home(to.lane), walk, traced, number, to)
+	p.sendOrigin(p.shard.PartOf(to.lane), walk, traced, number, to)
 }
