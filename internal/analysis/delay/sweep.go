@@ -28,9 +28,9 @@ const (
 
 // The messages, by their first word. The words that follow are in brackets.
 const (
-	announcement    = iota // [order, lane]
+	announcement    = iota // [order, lane, count]
 	tieAnnouncement        // [order, range]
-	gift                   // [order, range, rate]
+	gift                   // [order, range, count, rate]
 	oneMoreTied            // [order]
 	tiedWait               // [record, rate]
 )
@@ -44,6 +44,7 @@ type sweeper struct {
 	places   *analysis.Places
 	lanes    []sweptLane
 	costs    *table.Mailer[inheritedCost]
+	bundles
 }
 
 // sweptLane has the turns of the batch from next up to end still to take.
@@ -153,6 +154,7 @@ func (p *sweepPart) Adopt(proposal exchange.Proposal) bool {
 
 // Run implements exchange.Part.
 func (p *sweepPart) Run() bool {
+	defer p.sendBundles()
 	if p.arrange(); p.phase == announcing {
 		return false
 	}
@@ -233,18 +235,17 @@ func (p *sweepPart) announce(d *sweepRecord) {
 		switch inner := &d.Inner[i]; {
 		case inner.Count == 0:
 		case p.shard.PartOf(inner.Lane) == p.index:
-			p.expect(inner.Lane, d.Order)
+			p.expect(inner.Lane, d.Order, 1)
 		default:
-			w := p.exchange.Send(p.shard.PartOf(inner.Lane), 3)
-			w[0], w[1], w[2] = announcement, int64(d.Order), int64(inner.Lane)
+			p.bundle(d.Order, waitRange{Lane: inner.Lane}, analysis.Amount{})
 		}
 	}
 }
 
-func (p *sweepPart) expect(heir trace.Lane, order trace.Ticks) {
+func (p *sweepPart) expect(heir trace.Lane, order trace.Ticks, gifts int32) {
 	lane := p.laneOf(heir)
 	if at := p.after(lane, order); at < lane.end {
-		p.turns[at].awaited++
+		p.turns[at].awaited += gifts
 	}
 }
 
@@ -277,11 +278,9 @@ func (p *sweepPart) pass(d *sweepRecord, inherited float64, cycleTime trace.Tick
 		switch inner := &d.Inner[i]; {
 		case inner.Count == 0:
 		case p.shard.PartOf(inner.Lane) == p.index:
-			p.receiveGift(d.Order, *inner, d.rate(inherited))
+			p.receiveGifts(d.Order, *inner, 1, d.rate(inherited))
 		default:
-			w, rate := p.exchange.Send(p.shard.PartOf(inner.Lane), 7), d.rate(inherited)
-			w[0], w[1], w[5], w[6] = gift, int64(d.Order), rate.Whole, rate.Fraction
-			inner.pack(w[2:])
+			p.bundle(d.Order, *inner, d.rate(inherited))
 		}
 	}
 	if inherited > 0 || cycleTime > 0 {
@@ -289,7 +288,7 @@ func (p *sweepPart) pass(d *sweepRecord, inherited float64, cycleTime trace.Tick
 	}
 }
 
-func (p *sweepPart) receiveGift(order trace.Ticks, inner waitRange, rate analysis.Amount) {
+func (p *sweepPart) receiveGifts(order trace.Ticks, inner waitRange, count int32, rate analysis.Amount) {
 	lane := p.laneOf(inner.Lane)
 	at := p.after(lane, order)
 	if at == lane.next {
@@ -300,7 +299,7 @@ func (p *sweepPart) receiveGift(order trace.Ticks, inner waitRange, rate analysi
 		last.early = int32(len(p.early) - 1)
 	}
 	if at < lane.end {
-		if p.turns[at].awaited--; at == lane.next && p.turns[at].awaited == 0 {
+		if p.turns[at].awaited -= count; at == lane.next && p.turns[at].awaited == 0 {
 			p.ready = append(p.ready, p.places.Of[inner.Lane])
 		}
 	}
@@ -311,14 +310,14 @@ func (p *sweepPart) Receive(w []int64) {
 	for p.arrange(); len(w) > 0; {
 		switch order := trace.Ticks(w[1]); w[0] {
 		case announcement:
-			p.expect(trace.Lane(w[2]), order)
-			w = w[3:]
+			p.expect(trace.Lane(w[2]), order, int32(w[3]))
+			w = w[4:]
 		case tieAnnouncement:
 			p.markTied(order, unpackRange(w[2:]))
 			w = w[5:]
 		case gift:
-			p.receiveGift(order, unpackRange(w[2:]), analysis.Amount{Whole: w[5], Fraction: w[6]})
-			w = w[7:]
+			p.receiveGifts(order, unpackRange(w[2:]), int32(w[5]), analysis.Amount{Whole: w[6], Fraction: w[7]})
+			w = w[8:]
 		case oneMoreTied:
 			p.tieAt(order).size++
 			w = w[2:]

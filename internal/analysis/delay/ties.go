@@ -19,8 +19,7 @@ type tie struct {
 }
 
 func (p *sweepPart) settlerOf(order trace.Ticks) int {
-	// Ticks are often multiples of a round number, which the golden ratio scatters.
-	return int(uint64(order) * 0x9e3779b97f4a7c15 >> 32 % uint64(p.shard.Parts()))
+	return int(scatter(int64(order)) >> 32 % uint64(p.shard.Parts()))
 }
 
 func (p *sweepPart) tieAt(order trace.Ticks) *tie {

@@ -136,6 +136,8 @@ func TestForgetStopsRunningTasksAndLeavesNothing(t *testing.T) {
 	eventually(t, "all tasks are queued", func() bool { return state(t, b, taskStream).Msgs == 5 })
 	must(t, b.Forget(t.Context(), "j"))
 	wantAnswer(t, runAside(t.Context(), b, stage("next", "s", 1)))
+	// An outcome is heard before it is stored.
+	eventually(t, "an outcome is stored", func() bool { return state(t, b, outcomeStream).Msgs > 0 })
 	if n := state(t, b, outcomeStream).Msgs; n != 1 {
 		t.Errorf("%d outcomes are stored, want only the next job's", n)
 	}
