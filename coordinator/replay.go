@@ -1,10 +1,8 @@
 package coordinator
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 
@@ -96,8 +94,10 @@ func (r *run) replayBatch(ctx context.Context, p *profile.Profile, e replay.Expe
 	if !slices.ContainsFunc(e.Scenarios, func(s replay.Scenario) bool { return s.Traced }) {
 		return outcomes, nil
 	}
-	stretches, err := pipeline.Retrace.Run(ctx, r.Job, &e)
-	r.sumStretches(slices.Concat(stretches...), outcomes)
+	paths, err := r.PredictedPaths(ctx, &e)
+	for i, path := range paths {
+		outcomes[i].Path = path
+	}
 	return outcomes, err
 }
 
@@ -134,33 +134,4 @@ func (r *run) survey(ctx context.Context, p *profile.Profile, e *replay.Experime
 		}
 	}
 	return nil
-}
-
-func (r *run) sumStretches(stretches []replay.Stretch, outcomes []replay.Outcome) {
-	// Ordering by rank first makes the sums the same for any split.
-	slices.SortStableFunc(stretches, func(a, b replay.Stretch) int { return cmp.Compare(a.Rank, b.Rank) })
-	type place struct{ scenario, path int }
-	byPlace, owners := map[place][]replay.Stretch{}, r.Tree.Owners()
-	for _, s := range stretches {
-		key := place{s.Scenario, owners[s.Path]}
-		if last := len(byPlace[key]) - 1; last >= 0 && byPlace[key][last].Rank == s.Rank {
-			byPlace[key][last].Ticks += s.Ticks
-		} else {
-			byPlace[key] = append(byPlace[key], s)
-		}
-	}
-	for _, key := range slices.SortedFunc(maps.Keys(byPlace), func(a, b place) int { return a.path - b.path }) {
-		share, seconds := replay.PathShare{Path: key.path}, make([]float64, len(byPlace[key]))
-		for i, s := range byPlace[key] {
-			seconds[i] = s.Ticks / float64(r.Defs.TicksPerSecond)
-			share.Seconds += seconds[i]
-		}
-		for _, i := range profile.Bearers(seconds) {
-			share.Ranks = append(share.Ranks, int(byPlace[key][i].Rank))
-		}
-		outcomes[key.scenario].Path = append(outcomes[key.scenario].Path, share)
-	}
-	for _, outcome := range outcomes {
-		slices.SortStableFunc(outcome.Path, func(a, b replay.PathShare) int { return cmp.Compare(b.Seconds, a.Seconds) })
-	}
 }

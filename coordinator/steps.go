@@ -90,7 +90,7 @@ func (r *run) describeSteps(ctx context.Context, p *profile.Profile) (err error)
 	if r.loop, err = r.findLoop(ctx); r.loop == nil {
 		return err
 	}
-	p.OutsideSteps = r.loop.OutsideSeconds(r.Defs, len(r.Tree))
+	p.OutsideSteps = r.loop.Outside
 	// The steps' figures know no phase, and would pass for its own.
 	if described := r.loop.Steps; described.Count > 0 && (r.request.Phase == "" || r.request.Steps != nil) {
 		shards, err := pipeline.StepWaits.Run(ctx, r.Job, pipeline.None{})

@@ -44,7 +44,9 @@ func (s *study) addCurve(path int, onPath float64, outcome replay.Outcome) {
 	gain := outcome.Gains[len(outcome.Gains)-1]
 	calls := s.runtime - gain
 	for _, share := range outcome.Path {
-		calls -= share.Seconds
+		if calls -= share.Seconds; share.Path == replay.OtherPaths {
+			continue
+		}
 		if growth := share.Seconds - s.Over(s.Owned(share.Path), metric.CriticalPath); growth > most {
 			most, curve.TakesOver = growth, &result.Hotspot{Place: s.Tree.Place(share.Path), Seconds: share.Seconds, Ranks: share.Ranks}
 		}

@@ -13,7 +13,6 @@ import (
 	"longpole/internal/cluster/scratch"
 	"longpole/internal/job"
 	"longpole/internal/result"
-	"longpole/internal/source"
 	"longpole/internal/trace"
 )
 
@@ -96,23 +95,14 @@ func (s *Stage[P, S]) Run(ctx context.Context, j *Job, parameters P) ([]S, error
 
 // runOwn is Run without the relay.
 func (s *Stage[P, S]) runOwn(ctx context.Context, j *Job, parameters P) ([]S, error) {
-	count := 1
-	if at, converts := any(parameters).(source.Location); converts {
-		count = max(1, at.Unsplit())
-	} else if mail, relays := any(parameters).(relayed); relays {
-		count = mail.Tasks
-	} else if s.FanOut == PerShard {
-		count = j.Shards
-	} else if s.FanOut == Together {
-		count = j.mostTogether()
-	}
-	cost, leave := j.enter(&s.Row, count)
+	fan := j.fanOut(&s.Row, parameters)
+	cost, leave := j.enter(&s.Row, fan.tasks)
 	defer leave()
-	tasks, err := j.writeOrders(&s.Row, count, parameters)
+	tasks, err := j.writeOrders(&s.Row, fan, parameters)
 	if err != nil {
 		return nil, err
 	}
-	summaries, outputs := make([]S, count), make([]output, count)
+	summaries, outputs := make([]S, fan.tasks), make([]output, fan.tasks)
 	var longest time.Duration
 	var hops int64
 	cost.Tasks = 0
@@ -124,25 +114,18 @@ func (s *Stage[P, S]) runOwn(ctx context.Context, j *Job, parameters P) ([]S, er
 		summaries[outcome.Index], outputs[outcome.Index] = reply.Summary, reply.Output
 		cost.Add(result.StageCost{CPU: outcome.CPU.Seconds(), NATSBytes: outcome.NATSBytes, ScratchBytes: reply.Output.Size})
 		longest, hops, cost.Tasks = max(longest, reply.Exchange.longest(outcome.CPU)), reply.Exchange.Hops, cost.Tasks+1
-		j.advance(&s.Row, 1/float64(count))
+		j.advance(&s.Row, 1/float64(fan.tasks))
 		return nil
 	}
-	err = j.once(&s.Row, count, parameters, take, func(done func(Outcome) error) error { return j.runTasks(ctx, &s.Row, tasks, done) })
+	err = j.once(&s.Row, fan.tasks, parameters, take, func(done func(Outcome) error) error { return fan.run(ctx, tasks, done) })
 	if err != nil {
 		return nil, err
 	}
 	j.deliver(&s.Row, outputs[:cost.Tasks])
-	j.advance(&s.Row, 1-float64(cost.Tasks)/float64(count))
+	j.advance(&s.Row, 1-float64(cost.Tasks)/float64(fan.tasks))
 	// Two hops make a round trip.
 	cost.Add(result.StageCost{Longest: longest.Seconds(), Rounds: 1 + int(hops/2)})
 	return summaries[:cost.Tasks], nil
-}
-
-func (j *Job) runTasks(ctx context.Context, stage *Row, tasks []Assignment, done func(Outcome) error) error {
-	if stage.FanOut == Together {
-		return j.Workers.RunTogether(ctx, tasks, j.terms(), done)
-	}
-	return j.Workers.Run(ctx, tasks, done)
 }
 
 // publishPaths writes the long ones among the shards' numberings, and only once where neighbours share one.
@@ -166,35 +149,18 @@ func (j *Job) publishPaths() error {
 }
 
 // writeOrders puts a stage's parameters and all its tasks' orders in one blob.
-func (j *Job) writeOrders(stage *Row, count int, parameters any) ([]Assignment, error) {
-	tasks, inputs := make([]Assignment, count), j.inputsOf(stage.Reads)
+func (j *Job) writeOrders(stage *Row, fan fan, parameters any) ([]Assignment, error) {
+	tasks := make([]Assignment, fan.tasks)
 	return tasks, j.writeValues(stage.Name+"-orders", func(put func(any) (scratch.Range, error)) error {
 		parametersAt, err := put(parameters)
-		if stage.FanOut == Together && err == nil {
-			told := orders{Plan: j.settingsAt, Parameters: parametersAt}
-			for shard := range j.Shards {
-				told.PartsByShard = append(told.PartsByShard, inputs.partsFor(shard))
+		var at scratch.Range
+		for index := 0; index < len(tasks) && err == nil; index++ {
+			if index == 0 || !fan.alike {
+				told := fan.orders(index)
+				told.Plan, told.Parameters = j.settingsAt, parametersAt
+				at, err = put(&told)
 			}
-			at, err := put(&told)
-			for index := range tasks {
-				tasks[index] = Assignment{Job: j.ID, Stage: stage.Name, Index: index, Orders: at}
-			}
-			return err
-		}
-		for index := 0; index < count && err == nil; index++ {
-			told, reader := orders{Plan: j.settingsAt, Parameters: parametersAt}, analysis.Central
-			if stage.FanOut == PerShard {
-				if reader = index; j.paths != nil {
-					if told.PathsAt = j.pathsAt[index]; told.PathsAt == (scratch.Range{}) {
-						told.Paths = j.paths[index]
-					}
-				}
-			}
-			if mail, relays := parameters.(relayed); relays {
-				told.Relayed = mail.parts[index]
-			}
-			told.Parts, tasks[index] = inputs.partsFor(reader), Assignment{Job: j.ID, Stage: stage.Name, Index: index}
-			tasks[index].Orders, err = put(&told)
+			tasks[index] = Assignment{Job: j.ID, Stage: stage.Name, Index: index, Orders: at}
 		}
 		return err
 	})

@@ -11,6 +11,7 @@ import (
 	"longpole/internal/analysis/network"
 	"longpole/internal/analysis/overview"
 	"longpole/internal/analysis/profile"
+	"longpole/internal/analysis/replay"
 	"longpole/internal/analysis/scan"
 	"longpole/internal/trace"
 )
@@ -157,4 +158,18 @@ func (j *Job) WithProfile(ctx context.Context, use func(*profile.Profile) error)
 		}
 		return use(p)
 	})
+}
+
+// PredictedPaths returns what the critical path runs through in each scenario of the experiment that was replayed last.
+func (j *Job) PredictedPaths(ctx context.Context, e *replay.Experiment) (paths [][]replay.PathShare, err error) {
+	if _, err := Retrace.Run(ctx, j, e); err != nil {
+		return nil, err
+	}
+	err = j.Timed(&Shares, func() error {
+		return j.Central(ctx, &Shares, func(s *analysis.Shard) error {
+			paths = replay.SumPaths(s, len(e.Scenarios))
+			return nil
+		})
+	})
+	return paths, err
 }

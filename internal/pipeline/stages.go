@@ -112,7 +112,8 @@ var (
 	Survey   = Stage[[]replay.Scenario, []replay.Survey]{Row{"survey", PerShard, 0.02, replay.SurveyReads, replay.SurveyWrites}, answering(replay.SurveyShard)}
 	Compile  = Stage[*replay.Experiment, None]{Row{"compile", PerShard, 0.1, replay.CompileReads, replay.CompileWrites}, silent(replay.Compile)}
 	Replay   = Stage[*replay.Experiment, [][]float64]{Row{"replay", Together, 0.07, replay.RunReads, replay.RunWrites}, exchanging(replay.Run)}
-	Retrace  = Stage[*replay.Experiment, []replay.Stretch]{Row{"retrace", PerShard, 0.01, replay.RetraceReads, nil}, answering(replay.Retrace)}
+	Retrace  = Stage[*replay.Experiment, None]{Row{"retrace", PerShard, 0.01, replay.RetraceReads, replay.RetraceWrites}, silent(replay.Retrace)}
+	Shares   = Row{"shares", OnCoordinator, 0, replay.RetraceWrites, nil}
 )
 
 // The stages of a metrics file, and the last.
@@ -127,7 +128,7 @@ var stages = []interface{ row() *Row }{
 	&Ingest, &Split, &Plan, &Sample, &Scan, &Gather, &Combine, &Epochs, &Stalls, &Resolve, &Bound, &Fit,
 	&Link, &Stitch, &Weigh, &Sweep, &Overview, &Attribute, &Tally, &Pack, &Summarise,
 	&Loop, &Cut, &Steps, &StepWaits,
-	&Traffic, &Diagnose, &Tasks, &Schedule, &Reorder, &Survey, &Compile, &Replay, &Retrace,
+	&Traffic, &Diagnose, &Tasks, &Schedule, &Reorder, &Survey, &Compile, &Replay, &Retrace, &Shares,
 	&Measure, &Evaluate, &Commit,
 }
 

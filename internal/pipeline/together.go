@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"context"
 	"runtime"
 	"slices"
 	"time"
@@ -16,9 +17,8 @@ import (
 const (
 	// With fewer lanes, a step of all of them takes less time than the round trips between tasks.
 	fewestLanesToShare, fewestLanesPerTask = 1024, 64
-	// exchangePerEvent is roughly what a replay takes, and LaneBytes what it holds for each lane whatever the budget.
+	// exchangePerEvent is roughly what a replay takes.
 	exchangePerEvent = 80 * time.Nanosecond
-	LaneBytes        = 700
 )
 
 // Terms says how much a stage stands to gain from more tasks.
@@ -26,6 +26,21 @@ type Terms struct {
 	// Work is a guess at how long one task would take, and FitsOne is set if one has the memory.
 	Work    time.Duration
 	FitsOne bool
+}
+
+func (j *Job) together(in inputs) fan {
+	return fan{
+		tasks: j.mostTogether(), alike: true,
+		orders: func(int) (told orders) {
+			for shard := range j.Shards {
+				told.PartsByShard = append(told.PartsByShard, in.partsFor(shard))
+			}
+			return told
+		},
+		run: func(ctx context.Context, tasks []Assignment, done func(Outcome) error) error {
+			return j.Workers.RunTogether(ctx, tasks, j.terms(), done)
+		},
+	}
 }
 
 // mostTogether is how many tasks are worth asking for.
@@ -37,7 +52,7 @@ func (j *Job) mostTogether() int {
 }
 
 func (j *Job) terms() Terms {
-	return Terms{Work: time.Duration(j.Events) * exchangePerEvent, FitsOne: int64(j.Layout.Lanes.Count())*LaneBytes <= j.Memory}
+	return Terms{Work: time.Duration(j.Events) * exchangePerEvent, FitsOne: int64(j.Layout.Lanes.Count())*machine.PerLane <= j.Memory}
 }
 
 // exchangeCost is what a task has measured of its exchange.

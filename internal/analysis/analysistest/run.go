@@ -18,10 +18,10 @@ import (
 // Cells holds a metric's values under keys such as "Recv@1": the innermost region and the rank. Thread 2 of that is "1.2".
 type Cells map[string]float64
 
-// Expect fails the test unless each of the given metrics has exactly those cells, in one shard and in one for each rank.
+// Expect fails the test unless each of the given metrics has exactly those cells, in one shard, in two, and in one for each rank.
 func (t *Trace) Expect(tb testing.TB, want map[metric.ID]Cells) {
 	tb.Helper()
-	for _, shards := range []int{1, len(t.events)} {
+	for _, shards := range slices.Compact([]int{1, min(2, len(t.events)), len(t.events)}) {
 		got := t.analyse(tb, shards)
 		for m, cells := range want {
 			same := len(got[m]) == len(cells)
@@ -46,16 +46,16 @@ func Analyse(tb testing.TB, tr trace.Trace, shards int, memory int64) *pipeline.
 }
 
 // Replay returns when the run would end under each scenario and strength, and what the traced ones' paths run through.
-func Replay(tb testing.TB, j *pipeline.Job, scenarios ...replay.Scenario) ([][]float64, []replay.Stretch) {
+func Replay(tb testing.TB, j *pipeline.Job, scenarios ...replay.Scenario) ([][]float64, [][]replay.PathShare) {
 	tb.Helper()
 	e := &replay.Experiment{Scenarios: scenarios, Network: j.Network, Events: j.Events}
 	_, err := pipeline.Compile.Run(tb.Context(), j, e)
 	check(tb, err)
 	ends, err := pipeline.Replay.Run(tb.Context(), j, e)
 	check(tb, err)
-	stretches, err := pipeline.Retrace.Run(tb.Context(), j, e)
+	paths, err := j.PredictedPaths(tb.Context(), e)
 	check(tb, err)
-	return replay.Latest(ends), slices.Concat(stretches...)
+	return replay.Latest(ends), paths
 }
 
 func check(tb testing.TB, err error) {

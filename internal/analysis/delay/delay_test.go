@@ -39,3 +39,22 @@ func TestWhatNoWorkExplainsStaysUnexplained(t *testing.T) {
 	New(2).Add(0, "work", 90, 100).Add(0, "Send", 100, 100, Message(trace.Send, 1, 0)).Add(1, "Recv", 0, 100, Message(trace.Receive, 0, 0)).
 		Expect(t, want{metric.DelayShortTerm: {"work@0": 10}, metric.DelayUnexplained: {"Recv@1": 90}})
 }
+
+// Rank 0's message is passed along three ranks, whose waits all stop on one tick.
+func TestCostsPassThroughWaitsThatTie(t *testing.T) {
+	run := New(4).Add(0, "work", 0, 30)
+	for rank := range int32(3) {
+		run.Add(int(rank), "Send", 30, 30, Message(trace.Send, rank+1, 0)).Add(int(rank+1), "Recv", 0, 30, Message(trace.Receive, rank, 0))
+	}
+	run.Expect(t, want{metric.DelayShortTerm: {"work@0": 30}, metric.DelayLongTerm: {"work@0": 60}, metric.DelayUnexplained: nil})
+}
+
+// Each rank of a ring receives before it sends, all on one tick.
+func TestWaitsInACycleExplainNothing(t *testing.T) {
+	const ranks = 3
+	run := New(ranks)
+	for rank := range int32(ranks) {
+		run.Add(int(rank), "Recv", 0, 30, Message(trace.Receive, (rank+ranks-1)%ranks, 0)).Add(int(rank), "Send", 30, 30, Message(trace.Send, (rank+1)%ranks, 0))
+	}
+	run.Expect(t, want{metric.DelayShortTerm: nil, metric.DelayLongTerm: nil, metric.DelayUnexplained: {"Recv@0": 30, "Recv@1": 30, "Recv@2": 30}})
+}

@@ -12,28 +12,17 @@ type Cuts struct {
 	Ranks, Marked int
 	// MostWork is the greatest that a rank did in the steps in scope, and Work that of all.
 	MostWork, Work trace.Ticks
-	// Outside is each call path's own time in scope before its rank's first step or after the last.
-	Outside map[analysis.PathID]trace.Ticks
 }
 
 // Merge adds another shard. The order has no effect.
 func (c *Cuts) Merge(other Cuts) {
 	c.Ranks, c.Marked, c.MostWork, c.Work = c.Ranks+other.Ranks, c.Marked+other.Marked, max(c.MostWork, other.MostWork), c.Work+other.Work
-	if c.Outside == nil {
-		c.Outside = map[analysis.PathID]trace.Ticks{}
-	}
-	for path, time := range other.Outside {
-		c.Outside[path] += time
-	}
 }
 
-// OutsideSeconds is Outside for each of a job's call paths.
-func (c *Cuts) OutsideSeconds(defs *trace.Definitions, paths int) []float64 {
-	seconds := make([]float64, paths)
-	for path, time := range c.Outside {
-		seconds[path] = defs.Seconds(time)
-	}
-	return seconds
+// pathTime is some of a call path's own time.
+type pathTime struct {
+	Path analysis.PathID
+	Time trace.Ticks
 }
 
 // Shared reports whether enough ranks have the loop for it to be the run's.
@@ -72,6 +61,8 @@ type cutter struct {
 	marks    table.Cursor[mark]
 	out      *table.Writer[trace.Ticks]
 	steps    *table.Spill[partial]
+	// outside is indexed by analysis.PathID.
+	outside []trace.Ticks
 
 	// The rest is of the rank at hand. lives is indexed by local path.
 	run    analysis.LaneInfo
@@ -84,7 +75,7 @@ type cutter struct {
 // Cut divides the time of the shard's ranks into the loop's steps.
 func Cut(s *analysis.Shard, loop *Loop) Cuts {
 	c := &cutter{
-		localPaths: newLocalPaths(s), shard: s, cuts: Cuts{Outside: map[analysis.PathID]trace.Ticks{}},
+		localPaths: newLocalPaths(s), shard: s, outside: make([]trace.Ticks, len(s.Tree)),
 		timeline: analysis.Timelines.Table(s.In), marks: marks.Cursor(s.In, 0),
 		out: Bounds.Writer(s.Out, s.ToSelf()), steps: table.NewSpill[partial](s.WS), visits: table.NewSpill[visit](s.WS), bounds: table.NewSpill[instant](s.WS),
 	}
@@ -98,6 +89,12 @@ func Cut(s *analysis.Shard, loop *Loop) Cuts {
 	out := partials.StreamWriter(s.Out, s.ToCentral(), streamBytes(s))
 	for i := range c.steps.Len() {
 		*out.Add() = *c.steps.At(i)
+	}
+	times := outside.Writer(s.Out, s.ToCentral())
+	for path, time := range c.outside {
+		if time > 0 {
+			*times.Add() = pathTime{analysis.PathID(path), time}
+		}
 	}
 	return c.cuts
 }
@@ -133,7 +130,7 @@ func (c *cutter) cutRank(rank trace.Rank, loop *Loop) {
 		charge := func(path analysis.LocalPath, from, to trace.Ticks) {
 			// Outside every region, another thread is idle.
 			if time := c.shard.InScope(c.ids[path], from, to); time > 0 && (path > 0 || thread == 0) {
-				c.cuts.Outside[c.ids[path]] += time
+				c.outside[c.ids[path]] += time
 			}
 		}
 		c.timeline.Open(int64(main) + int64(thread))

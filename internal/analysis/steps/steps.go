@@ -20,6 +20,8 @@ const (
 	marks table.Topic[mark] = "step marks"
 	// partials is central, by shard: a stream with a row for each step.
 	partials table.Topic[partial] = "partial steps"
+	// outside is central, by shard: the time in scope before each rank's first step and after its last.
+	outside table.Topic[pathTime] = "time outside steps"
 	// Bounds is by rank: when each of its steps begins, and then when the last one ends.
 	Bounds table.Topic[trace.Ticks] = "step bounds"
 	// rows is for everyone: the steps in the job's scope, without their waiting.
@@ -33,8 +35,8 @@ var (
 	FindReads  = table.Topics{analysis.Timelines, analysis.Operations, analysis.LocalPaths, analysis.LaneInfos}
 	FindWrites = table.Topics{marks}
 	CutReads   = table.Topics{marks, analysis.Timelines, analysis.LocalPaths, analysis.LaneInfos}.With(analysis.DependencyReads...)
-	CutWrites  = table.Topics{partials, Bounds}
-	SumReads   = table.Topics{partials}
+	CutWrites  = table.Topics{partials, outside, Bounds}
+	SumReads   = table.Topics{partials, outside}
 	SumWrites  = table.Topics{rows}
 	WaitReads  = table.Topics{rows, analysis.Waits}
 	WaitWrites = table.Topics{waiting}

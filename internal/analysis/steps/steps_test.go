@@ -437,13 +437,17 @@ func TestShareOutsideSteps(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	shards, err := pipeline.Cut.Run(t.Context(), j, steps.Agree(witnesses, slices.Concat(markers...)))
+	loop := steps.Agree(witnesses, slices.Concat(markers...))
+	shards, err := pipeline.Cut.Run(t.Context(), j, loop)
 	if err != nil {
 		t.Fatal(err)
 	}
-	shards[0].Merge(shards[1])
+	sums, err := pipeline.Steps.Run(t.Context(), j, steps.Totals{Count: loop.Count(), Ranks: shards[0].Ranks + shards[1].Ranks})
+	if err != nil {
+		t.Fatal(err)
+	}
 	err = j.WithProfile(t.Context(), func(p *profile.Profile) error {
-		p.OutsideSteps = shards[0].OutsideSeconds(p.Defs, len(p.Tree))
+		p.OutsideSteps = sums[0].Outside
 		for name, want := range map[string]float64{"plan": 1, "relax": 10.0 / 46, "norm": 0} {
 			path := slices.IndexFunc(p.Tree, func(c result.CallPath) bool { return c.Name == name })
 			if got := p.ShareOutsideSteps(path); math.Abs(got-want) > 0.02 {

@@ -24,6 +24,8 @@ type Totals struct {
 type Summary struct {
 	Steps    result.Steps
 	From, To trace.Ticks
+	// Outside has each call path's own seconds in scope before its rank's first step or after the last.
+	Outside []float64
 }
 
 // unevenBy is how far the slowest rank of an uneven step is behind the mean, as a share of the step.
@@ -54,7 +56,7 @@ func Sum(s *analysis.Shard, totals Totals) (sum Summary) {
 		sum.To, behind = step.To, behind+float64(step.MostWork-step.MeanWork)
 		*out.Add(), *lengths.Add() = step, timed{length, all.Count - 1}
 	})
-	if all.Count == 0 {
+	if sum.Outside = sumOutside(s); all.Count == 0 {
 		return sum
 	}
 	seconds := s.Defs.Seconds
@@ -63,6 +65,17 @@ func Sum(s *analysis.Shard, totals Totals) (sum Summary) {
 	describeLengths(all, lengths, s.Defs)
 	describeImbalance(all, slowest, float64(totals.MostWork-totals.Work/trace.Ticks(totals.Ranks))/max(1, behind))
 	return sum
+}
+
+func sumOutside(s *analysis.Shard) []float64 {
+	ticks, seconds := make([]trace.Ticks, len(s.Tree)), make([]float64, len(s.Tree))
+	for shard := range s.Count {
+		outside.Each(s.In, int64(shard), func(row *pathTime) { ticks[row.Path] += row.Time })
+	}
+	for path, time := range ticks {
+		seconds[path] = s.Defs.Seconds(time)
+	}
+	return seconds
 }
 
 func eachStep(s *analysis.Shard, count int64, visit func(number int64, p *partial)) {

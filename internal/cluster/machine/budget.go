@@ -21,6 +21,9 @@ type Budget struct {
 	workers int
 }
 
+// PerLane is the bytes that a replay holds for each lane whatever the budget. The processes of a job share the lanes.
+const PerLane = 700
+
 const (
 	// outsideHeap is the resident part of the executable and of the store's mapped files.
 	outsideHeap = 56 << 20
@@ -28,8 +31,8 @@ const (
 	embedded = 32 << 20
 	// perRank is the definitions, the plan and the coordinator's vectors.
 	perRank = 600
-	// perLane is the replay's, which the processes of a job share. perRegion is the definitions.
-	perLane, perRegion = 700, 160
+	// perRegion is the definitions.
+	perRegion = 160
 	// perPath is the call trees and the coordinator's vectors, and perPathAndSlot those of a task.
 	perPath, perPathAndSlot = 60, 70
 	// Tables get half of the rest. The other half lets the collector run seldom.
@@ -79,7 +82,7 @@ func (b Budget) Memory() int64 { return b.heap + outsideHeap }
 // MostPaths is how many call paths fit beside the rest of a load. It is negative if that does not fit itself.
 func (b Budget) MostPaths(l Load) int {
 	lanes := int64(l.Lanes / max(1, l.Processes))
-	left := b.heap - embedded - minTask - perRank*int64(l.Ranks) - perLane*lanes - perRegion*int64(l.Regions)
+	left := b.heap - embedded - minTask - perRank*int64(l.Ranks) - PerLane*lanes - perRegion*int64(l.Regions)
 	if left < 0 {
 		return -1
 	}
