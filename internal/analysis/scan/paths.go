@@ -166,6 +166,11 @@ func (p *Paths) Region(path analysis.LocalPath) *trace.Region {
 	return p.tree.Region(p.defs, int(p.ID(path)))
 }
 
+// Parent is the call path around one.
+func (p *Paths) Parent(path analysis.LocalPath) analysis.LocalPath {
+	return analysis.LocalPath(p.shared[p.tree.Paths[p.ID(path)].Parent].local)
+}
+
 // InPhase reports whether a call path lies in the job's phase.
 func (p *Paths) InPhase(path analysis.LocalPath) bool { return p.shared[p.ID(path)].inPhase }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"longpole/internal/format/otf2/otf2write"
 	"longpole/internal/testing/testenv"
 	"longpole/internal/trace"
 	"longpole/internal/view/timeline"
@@ -40,5 +41,37 @@ func TestStreamsHaveRowsOfTheirOwn(t *testing.T) {
 	origin := must(j.Origin(t.Context(), source, chain))
 	if origin == nil || j.Tree[origin.Path].Name != "ampere_sgemm_128x64_nn" || j.Queues.Name(5, origin.Thread) != "GPU 5 stream 7" {
 		t.Errorf("the origin is %+v", origin)
+	}
+}
+
+// OpenACC's data regions belong to the runtime, and have the program's functions inside them.
+func TestWorkDoesNotGoOnFromAFunctionThatHasReturned(t *testing.T) {
+	a := must(otf2write.Create(t.TempDir(), otf2write.Options{
+		TicksPerSecond: 1e9, Processes: []trace.Process{{Threads: 2, Queues: []trace.Queue{{Order: trace.DefaultStream}}}},
+	}))
+	visit := func(thread int, region otf2write.Region, from, to trace.Ticks, inside ...func()) func() {
+		return func() {
+			s, id := a.Stream(0, thread), a.AddRegion(region)
+			s.Write(&trace.Event{Time: from * ms, Kind: trace.Enter, Region: id})
+			for _, callee := range inside {
+				callee()
+			}
+			s.Write(&trace.Event{Time: to * ms, Kind: trace.Leave, Region: id})
+		}
+	}
+	visit(0, otf2write.Region{Name: "main"}, 0, 12,
+		visit(0, otf2write.RuntimeCall("acc_data"), 1, 11,
+			visit(0, otf2write.Region{Name: "prepare"}, 2, 3),
+			visit(0, otf2write.RuntimeCall("cuLaunchKernel"), 4, 5),
+			visit(0, otf2write.RuntimeCall("cuCtxSynchronize"), 6, 10)))()
+	visit(1, otf2write.Kernel("kernel"), 5, 10)()
+	if err := a.Close(); err != nil {
+		t.Fatal(err)
+	}
+
+	j := open(t, a.Anchor(), 1)
+	f := must(j.Draw(t.Context(), reader(t, a.Anchor()), timeline.View{From: 7 * ms, To: 8 * ms, Rows: 1, Columns: 1, Open: []trace.Rank{0}}))
+	if names := j.Tree.Names(int(f.Paths[len(f.Paths)-1])); !slices.Equal(names, []string{"main", "kernel"}) {
+		t.Errorf("the stream runs %q", names)
 	}
 }

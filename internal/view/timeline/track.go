@@ -103,8 +103,6 @@ type recorder struct {
 	// begun counts its parallel regions by team, and nesting those that are open.
 	begun   map[uint64]int
 	nesting int
-	// outside is the latest call path that is no call of a GPU's runtime.
-	outside int64
 	// base is the depth of the stack below the POSIX thread that it runs.
 	base int
 	// leaving holds a stuck rank's latest Leave events, until it is known that they are not its last.
@@ -175,7 +173,6 @@ func (r *recorder) readThread(ctx context.Context) error {
 		return err
 	}
 	r.stack.Reset(frame{})
-	r.outside = 0
 	r.changes, r.open, r.begun, r.nesting, r.base, r.leaving = r.changes[:0], nil, map[uint64]int{}, 0, 0, r.leaving[:0]
 	followed, stuck := r.thread == 0 || r.track.allThreads, r.thread == 0 && r.track.stuck
 	if followed {
@@ -276,15 +273,21 @@ func (r *recorder) follow(e *trace.Event) {
 		}
 	case trace.Launch:
 		r.submitted.Put(idOf(e), int64(len(r.submissions)))
-		r.submissions = append(r.submissions, submission{e.Time, r.thread, r.outside})
+		r.submissions = append(r.submissions, submission{e.Time, r.thread, r.launcher()})
 	case trace.WorkBegin, trace.WorkEnd:
 		if r.isQueue {
 			r.followWork(e)
 		}
 	}
-	if path := r.stack.Top().path; r.track.allThreads && r.track.tree[path].Paradigm != trace.GPU {
-		r.outside = path
+}
+
+// launcher is the call path around the calls of a GPU's runtime that the thread is in.
+func (r *recorder) launcher() int64 {
+	path := r.stack.Top().path
+	for r.track.tree[path].Paradigm == trace.GPU {
+		path = int64(r.track.tree[path].Parent)
 	}
+	return path
 }
 
 func (r *recorder) enter(e *trace.Event) {

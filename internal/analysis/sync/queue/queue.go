@@ -65,9 +65,9 @@ type unit struct {
 // laneState is the part of a unit that starts afresh with each lane.
 type laneState struct {
 	watched bool
-	// outside is the call path around the runtime's calls that the lane is in, and path the one before the event at hand.
-	outside, path analysis.LocalPath
-	open          openCall
+	// path is the lane's before the event at hand.
+	path analysis.LocalPath
+	open openCall
 	// running is the work in progress, or none. base is the depth of the stack below it, and idle when the last ended.
 	running int64
 	base    int
@@ -214,7 +214,11 @@ func (u *unit) launch(e *trace.Event) {
 	u.launches.Put(int64(e.Request<<1>>1), u.calls.Len())
 	at := u.addSite(e.Time, analysis.Call{Enter: e.Time, Row: u.Row()}, u.Path)
 	c := u.addCall(e)
-	c.Site, c.Path = at, u.outside
+	// The work goes on from the call path around the runtime's calls.
+	c.Site, c.Path = at, u.Path
+	for u.Paths.Region(c.Path).Paradigm == trace.GPU {
+		c.Path = u.Paths.Parent(c.Path)
+	}
 }
 
 // beginWork has the lane idle until now, and then go on from the call path that launched the work.
@@ -259,9 +263,7 @@ func (u *unit) After(e *trace.Event) {
 		return
 	}
 	region, from := u.Paths.Region(u.Path), u.path
-	if u.path = u.Path; region.Paradigm != trace.GPU {
-		u.outside = u.Path
-	}
+	u.path = u.Path
 	u.chain.follow(e.Time, u.Path)
 	if u.Depth() < u.open.depth {
 		u.leaveCall(e.Time)
