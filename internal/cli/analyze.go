@@ -52,6 +52,14 @@ func (a *app) run(ctx context.Context, r resources, request job.Request) (*resul
 	return local.Run(ctx, options, request)
 }
 
+func (a *app) runAndPrint(ctx context.Context, r resources, request job.Request, show *presentation) error {
+	summary, err := a.run(ctx, r, request)
+	if err != nil {
+		return err
+	}
+	return show.print(ctx, summary)
+}
+
 func (a *app) analyzeCommand() *cobra.Command {
 	var (
 		request   job.Request
@@ -65,9 +73,10 @@ func (a *app) analyzeCommand() *cobra.Command {
 		Short:   "Analyse a trace, store the result and print the report",
 		Long: `Analyse a trace, store the result as a job and print the report.
 
-TRACE is an OTF2 anchor file (traces.otf2), a Paraver trace (.prv, .prv.gz) or a
-PVM trace; the directory that holds one; or an archive of it (.tar, .tar.gz,
-.tar.zst, .zip). It is a path or s3://BUCKET/KEY.
+TRACE is an OTF2 anchor file (traces.otf2), a Paraver trace (.prv, .prv.gz), a PVM
+trace, a PyTorch profile (.json, .json.gz) or an export of Nsight Systems (.sqlite);
+the directory that holds one run; or an archive of it (.tar, .tar.gz, .tar.zst, .zip).
+It is a path or s3://BUCKET/KEY.
 A damaged trace is analysed as far as it goes, with warnings.
 Under srun, all the tasks work on the one job.`,
 		Example: `  longpole analyze scorep-run
@@ -84,11 +93,7 @@ Under srun, all the tasks work on the one job.`,
 			if request.Trace, err = traceRef(ctx, args[0]); err != nil {
 				return err
 			}
-			summary, err := a.run(ctx, limits, request)
-			if err != nil {
-				return err
-			}
-			return show.print(ctx, summary)
+			return a.runAndPrint(ctx, limits, request, &show)
 		}),
 	}
 	flags := cmd.Flags()

@@ -40,11 +40,7 @@ or a call path such as 'solve > MPI_Wait at halo.c:41'.`,
 			if err != nil {
 				return err
 			}
-			summary, err := a.run(ctx, limits, request)
-			if err != nil {
-				return err
-			}
-			return show.print(ctx, summary)
+			return a.runAndPrint(ctx, limits, request, &show)
 		}),
 	}
 	flags := cmd.Flags()

@@ -24,7 +24,7 @@ type Summary struct {
 	Format string `json:"format"`
 	// Fingerprint is a hash of the trace's content. The jobs of the first release have none.
 	Fingerprint string `json:"fingerprint,omitempty"`
-	// RankWord is what the run's library calls a rank, such as "task", and Library its name. Both are empty for MPI.
+	// RankWord is what the run's library calls a rank, such as "task", and Library its name, or "communication" if it has no single one. Both are empty for MPI.
 	RankWord string `json:"rank_word,omitempty"`
 	Library  string `json:"library,omitempty"`
 	// RankNames has the library's own name for each rank, unless that is its number.

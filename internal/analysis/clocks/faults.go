@@ -95,6 +95,7 @@ func apart(defs *trace.Definitions, members []analysis.Member) trace.Ticks {
 	return latest - earliest
 }
 
+// needsAll reports whether each receiver of a collective needs every sender.
 func needsAll(c trace.Collective) bool {
 	return slices.Contains([]trace.Collective{trace.AllReduce, trace.AllGather, trace.AllGatherV, trace.AllToAll, trace.ReduceScatter, trace.ReduceScatterBlock}, c)
 }

@@ -146,18 +146,20 @@ func (g *gatherer) collective(members []analysis.Member) {
 	sends := func(m *analysis.Member) bool { return m.Sent > 0 }
 	receives := func(m *analysis.Member) bool { return m.Received > 0 }
 	isRoot := func(m *analysis.Member) bool { return m.Rank == m.Root }
-	switch trace.Collective(members[0].Operation) {
+	operation := trace.Collective(members[0].Operation)
+	if needsAll(operation) {
+		if g.meetAll(g.byClock(members, sends, receives)); inStep {
+			g.leaveTogether(members)
+		}
+		return
+	}
+	switch operation {
 	case trace.StartUp:
 		g.Init = slices.Clone(g.byClock(members, anyone, anyone))
 	case trace.ShutDown:
 		g.Finalize = slices.Clone(g.byClock(members, anyone, anyone))
 	case trace.Barrier:
 		g.meetAll(g.byClock(members, anyone, anyone))
-	case trace.AllReduce, trace.AllGather, trace.AllGatherV, trace.AllToAll, trace.ReduceScatter, trace.ReduceScatterBlock:
-		g.meetAll(g.byClock(members, sends, receives))
-		if inStep {
-			g.leaveTogether(members)
-		}
 	case trace.Broadcast, trace.Scatter, trace.ScatterV:
 		g.meet(g.byClock(members, isRoot, func(m *analysis.Member) bool { return isRoot(m) || receives(m) }))
 	case trace.Reduce, trace.Gather, trace.GatherV:

@@ -14,6 +14,11 @@ const (
 	WaitingForGloo     = "[waiting for gloo]"
 )
 
+// InBackwardPass reports whether a range is one in which PyTorch's autograd engine runs an operator.
+func InBackwardPass(name string) bool {
+	return strings.HasPrefix(name, "autograd::engine::evaluate_function")
+}
+
 // Call is what a call of a GPU's runtime does to the order of work.
 type Call uint8
 

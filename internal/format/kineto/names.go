@@ -178,7 +178,7 @@ func interpretRange(c category, name string) (m meaning, region trace.Region) {
 		m = interpretOperation(operation, ncclRange, ncclRange, ncclRange)
 	case name == "record_param_comms":
 		m.role = describingOperator
-	case strings.HasPrefix(name, "autograd::engine::evaluate_function"), c == oldOperators && oldBackward.MatchString(name):
+	case gpu.InBackwardPass(name), c == oldOperators && oldBackward.MatchString(name):
 		m.role = backwardOperator
 	case torchAnnotation.MatchString(name) && !strings.Contains(name, "::"), strings.HasPrefix(name, "FSDP::"), strings.HasSuffix(name, "::wait_tensor"):
 		m.role = annotation

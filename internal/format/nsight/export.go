@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 
+	"longpole/internal/format/gpu"
 	"longpole/internal/table"
 	"longpole/internal/trace"
 )
@@ -184,7 +184,7 @@ func (t *thread) note(n *name, start, end int64, bare bool) {
 		t.bareMPI = t.bareMPI || bare
 	case n.Name == stepRegion:
 		t.hasSteps, t.steps = true, [2]int64{min(t.steps[0], start), max(t.steps[1], end)}
-	case strings.HasPrefix(n.Name, "autograd::engine::evaluate_function"):
+	case gpu.InBackwardPass(n.Name):
 		t.autograd = true
 	}
 }
