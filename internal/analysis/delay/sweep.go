@@ -28,9 +28,9 @@ const (
 
 // The messages, by their first word. The words that follow are in brackets.
 const (
-	announcement    = iota // [order, lane]
+	announcement    = iota // [order, lane, count]
 	tieAnnouncement        // [order, range]
-	gift                   // [order, range, rate]
+	gift                   // [order, range, count, rate]
 	oneMoreTied            // [order]
 	tiedWait               // [record, rate]
 )
@@ -44,6 +44,7 @@ type sweeper struct {
 	places   *analysis.Places
 	lanes    []sweptLane
 	costs    *table.Mailer[inheritedCost]
+	bundles
 }
 
 // sweptLane has the turns of the batch from next up to end still to take.
@@ -94,19 +95,37 @@ func Sweep(s *analysis.Shard, x *exchange.Exchange, disordered []trace.Lane) {
 	sw := &sweeper{shard: s, exchange: x, places: s.Places(x.First, x.End), costs: inheritedCosts.BucketMailer(s.Out, x.First)}
 	sw.lanes = make([]sweptLane, len(sw.places.Lanes))
 	for _, lane := range disordered {
-		if home := s.Home(lane); x.First <= home && home < x.End {
+		if home := s.PartOf(lane); x.First <= home && home < x.End {
 			sw.lanes[sw.places.Of[lane]].passed = &table.Heap[analysis.Amount]{}
 		}
 	}
 	var parts []exchange.Part
-	for shard := x.First; shard < x.End; shard++ {
-		first, end := sw.places.In(shard)
+	for index := x.First; index < x.End; index++ {
+		first, end := sw.places.In(index)
 		parts = append(parts, &sweepPart{
-			sweeper: sw, index: shard, phase: loading, source: sweepRecords.Source(s.In, int64(shard)), ties: map[trace.Ticks]*tie{},
+			sweeper: sw, index: index, phase: loading, source: recordsOf(s, index), ties: map[trace.Ticks]*tie{},
 			most: min(int(s.WS.Memory()/bytesPerRecord)/(x.End-x.First), max(enough, recordsPerLane*int(end-first))),
 		})
 	}
 	x.Run(parts)
+}
+
+// recordsOf merges those of a part's shards.
+func recordsOf(s *analysis.Shard, part int) table.Source[sweepRecord] {
+	var sources []table.Source[sweepRecord]
+	for shard, end := s.ShardsOf(part); shard < end; shard++ {
+		sources = append(sources, sweepRecords.Source(s.In, int64(shard)))
+	}
+	if len(sources) == 1 {
+		return sources[0]
+	}
+	merger, rows := table.NewMerger(sources), make([]sweepRecord, 0, 256)
+	return func() []sweepRecord {
+		for rows = rows[:0]; len(rows) < cap(rows) && merger.Peek() != nil; merger.Next() {
+			rows = append(rows, *merger.Peek())
+		}
+		return rows
+	}
 }
 
 // Propose implements exchange.Part.
@@ -135,6 +154,7 @@ func (p *sweepPart) Adopt(proposal exchange.Proposal) bool {
 
 // Run implements exchange.Part.
 func (p *sweepPart) Run() bool {
+	defer p.sendBundles()
 	if p.arrange(); p.phase == announcing {
 		return false
 	}
@@ -214,19 +234,18 @@ func (p *sweepPart) announce(d *sweepRecord) {
 	for i := range d.Inner {
 		switch inner := &d.Inner[i]; {
 		case inner.Count == 0:
-		case p.shard.Home(inner.Lane) == p.index:
-			p.expect(inner.Lane, d.Order)
+		case p.shard.PartOf(inner.Lane) == p.index:
+			p.expect(inner.Lane, d.Order, 1)
 		default:
-			w := p.exchange.Send(p.shard.Home(inner.Lane), 3)
-			w[0], w[1], w[2] = announcement, int64(d.Order), int64(inner.Lane)
+			p.bundle(d.Order, waitRange{Lane: inner.Lane}, analysis.Amount{})
 		}
 	}
 }
 
-func (p *sweepPart) expect(heir trace.Lane, order trace.Ticks) {
+func (p *sweepPart) expect(heir trace.Lane, order trace.Ticks, gifts int32) {
 	lane := p.laneOf(heir)
 	if at := p.after(lane, order); at < lane.end {
-		p.turns[at].awaited++
+		p.turns[at].awaited += gifts
 	}
 }
 
@@ -258,12 +277,10 @@ func (p *sweepPart) pass(d *sweepRecord, inherited float64, cycleTime trace.Tick
 	for i := range d.Inner {
 		switch inner := &d.Inner[i]; {
 		case inner.Count == 0:
-		case p.shard.Home(inner.Lane) == p.index:
-			p.receiveGift(d.Order, *inner, d.rate(inherited))
+		case p.shard.PartOf(inner.Lane) == p.index:
+			p.receiveGifts(d.Order, *inner, 1, d.rate(inherited))
 		default:
-			w, rate := p.exchange.Send(p.shard.Home(inner.Lane), 7), d.rate(inherited)
-			w[0], w[1], w[5], w[6] = gift, int64(d.Order), rate.Whole, rate.Fraction
-			inner.pack(w[2:])
+			p.bundle(d.Order, *inner, d.rate(inherited))
 		}
 	}
 	if inherited > 0 || cycleTime > 0 {
@@ -271,7 +288,7 @@ func (p *sweepPart) pass(d *sweepRecord, inherited float64, cycleTime trace.Tick
 	}
 }
 
-func (p *sweepPart) receiveGift(order trace.Ticks, inner waitRange, rate analysis.Amount) {
+func (p *sweepPart) receiveGifts(order trace.Ticks, inner waitRange, count int32, rate analysis.Amount) {
 	lane := p.laneOf(inner.Lane)
 	at := p.after(lane, order)
 	if at == lane.next {
@@ -282,7 +299,7 @@ func (p *sweepPart) receiveGift(order trace.Ticks, inner waitRange, rate analysi
 		last.early = int32(len(p.early) - 1)
 	}
 	if at < lane.end {
-		if p.turns[at].awaited--; at == lane.next && p.turns[at].awaited == 0 {
+		if p.turns[at].awaited -= count; at == lane.next && p.turns[at].awaited == 0 {
 			p.ready = append(p.ready, p.places.Of[inner.Lane])
 		}
 	}
@@ -293,14 +310,14 @@ func (p *sweepPart) Receive(w []int64) {
 	for p.arrange(); len(w) > 0; {
 		switch order := trace.Ticks(w[1]); w[0] {
 		case announcement:
-			p.expect(trace.Lane(w[2]), order)
-			w = w[3:]
+			p.expect(trace.Lane(w[2]), order, int32(w[3]))
+			w = w[4:]
 		case tieAnnouncement:
 			p.markTied(order, unpackRange(w[2:]))
 			w = w[5:]
 		case gift:
-			p.receiveGift(order, unpackRange(w[2:]), analysis.Amount{Whole: w[5], Fraction: w[6]})
-			w = w[7:]
+			p.receiveGifts(order, unpackRange(w[2:]), int32(w[5]), analysis.Amount{Whole: w[6], Fraction: w[7]})
+			w = w[8:]
 		case oneMoreTied:
 			p.tieAt(order).size++
 			w = w[2:]
