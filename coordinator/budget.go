@@ -16,6 +16,9 @@ func (r *run) checkBudget() error {
 		return nil
 	}
 	load := machine.Load{Ranks: len(r.Defs.Processes), Regions: len(r.Defs.Regions), Processes: r.config.Processes}
+	if r.request.Shards > 0 {
+		load.Processes = min(load.Processes, r.request.Shards)
+	}
 	for _, process := range r.Defs.Processes {
 		load.Lanes += process.Threads
 	}
@@ -31,6 +34,12 @@ func (r *run) checkBudget() error {
 			text.Plural(load.Ranks, "rank"), text.Plural(load.Lanes, "thread"), text.Plural(load.Regions, "region"),
 			mebibytes(budget.Memory()), needed(fewestPaths+load.Regions))
 	}
+	fewest := load
+	for fewest.Processes = 1; budget.MostPaths(fewest) < fewestPaths; {
+		fewest.Processes++
+	}
+	// Fewer tasks than this might all run in too few processes.
+	r.FewestTogether = (fewest.Processes-1)*budget.Slots + 1
 	if most < analysis.MaxPaths {
 		more := min(max(2*most, fewestPaths+load.Regions), analysis.MaxPaths)
 		r.PathLimit = scan.PathLimit{Most: most, Refusal: fmt.Sprintf(

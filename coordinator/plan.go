@@ -60,7 +60,7 @@ func (r *run) makePlan(ctx context.Context) error {
 		}
 		input.Shards = r.shardCount(size)
 		r.Settings = pipeline.Settings{Trace: location, Shards: 1, ShardOf: make([]int32, len(input.Weights)), Scope: r.scope(), Classic: r.request.Waits == job.ClassicWaits}
-		r.OnePart = pipeline.SuitsOneTask(r.Defs)
+		r.OnePart = pipeline.SuitsOnePart(r.Defs, size)
 		return r.checkScratch(size)
 	})
 	if err != nil {

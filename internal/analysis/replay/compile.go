@@ -13,7 +13,7 @@ type compiler struct {
 	program
 	// needs are the dependencies of the calls that are open, innermost last.
 	needs *table.Spill[need]
-	// handshook is the last node with both ends of a message to which the lane has contributed.
+	// handshook is the last node with both ends of a message whose receive the lane has posted.
 	handshook analysis.RecordKey
 }
 
@@ -118,8 +118,11 @@ func (c *compiler) visit(op *analysis.Op, d *analysis.Dependency) {
 		}
 		role, ready, covered := d.Role, d.Ready, !d.Role.Has(analysis.Flies)
 		if c.Network.Handshakes(d) {
-			role, ready, covered = role.With(2, 2), max(ready, d.Begin), op.Flags.Blocking()
-			c.handshook = d.Node()
+			// The send becomes a reader, beside those that the receive counts.
+			role, ready, covered = role.With(2, 1+max(1, int(role.Readers()))), max(ready, d.Begin), op.Flags.Blocking()
+			if op.Flags.Has(analysis.Starts) && role.Has(analysis.Receiving) {
+				c.handshook = d.Node()
+			}
 		} else if role.Has(analysis.Peeks) && d.ReadNode() == c.handshook {
 			// A matching probe has posted the receive, so it finds the send as the node's second part.
 			role, ready = role|analysis.Handshake, max(ready, op.Enter)

@@ -56,7 +56,7 @@ func probedByAnotherThread(probe, send string) *Trace {
 
 func TestAProbeStillFindsWhatAnotherThreadReceives(t *testing.T) {
 	for _, probe := range []string{"MPI_Probe", "MPI_Mprobe"} {
-		for _, send := range []string{"MPI_Bsend"} {
+		for _, send := range []string{"MPI_Bsend", "MPI_Ssend"} {
 			t.Run(probe+" of "+send, func(t *testing.T) { halveWork(t, probedByAnotherThread(probe, send), 100, 85) })
 		}
 	}

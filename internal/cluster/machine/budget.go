@@ -21,8 +21,8 @@ type Budget struct {
 	workers int
 }
 
-// PerLane is the bytes that a replay holds for each lane whatever the budget. The processes of a job share the lanes.
-const PerLane = 700
+// perLane is the bytes that a replay holds for each lane whatever the budget. The processes of a job share the lanes.
+const perLane = 700
 
 const (
 	// outsideHeap is the resident part of the executable and of the store's mapped files.
@@ -82,7 +82,7 @@ func (b Budget) Memory() int64 { return b.heap + outsideHeap }
 // MostPaths is how many call paths fit beside the rest of a load. It is negative if that does not fit itself.
 func (b Budget) MostPaths(l Load) int {
 	lanes := int64(l.Lanes / max(1, l.Processes))
-	left := b.heap - embedded - minTask - perRank*int64(l.Ranks) - PerLane*lanes - perRegion*int64(l.Regions)
+	left := b.heap - embedded - minTask - perRank*int64(l.Ranks) - perLane*lanes - perRegion*int64(l.Regions)
 	if left < 0 {
 		return -1
 	}
