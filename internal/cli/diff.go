@@ -36,7 +36,7 @@ runs may differ in size.
 
 --fail-above applies to the run time, and to its sum with start-up and shut-down where all jobs
 have those. A change within the spread passes. It also fails if a job is on both sides, if a trace
-is cut short, or if the jobs cover different parts of their runs.`,
+is cut short, if the jobs cover different parts of their runs, or if all runs fill one --window.`,
 		Example: `  longpole diff k3f9 last
   longpole diff k3f9,7bq2,m4cd x2ab,p5rt,last
   longpole diff before after --fail-above 5%

@@ -42,6 +42,7 @@ func (s *study) addCaveats() {
 		unexplained = u.Share
 	}
 	if len(s.summary.Faults()) > 0 {
+		s.note(s.mayHaveHung)
 		if blind > tolerableBlindness {
 			s.note(text.Percent(blind) + " of the time was not analysed, and may hide other causes.")
 		}
@@ -63,6 +64,9 @@ func (s *study) addCaveats() {
 	}
 	working := min(1, efficiency*profile.Ratio(metric.Headline(s.summary.Totals), s.summary.Totals[metric.ParallelEfficiency]))
 	switch {
+	case s.mayHaveHung != "":
+		s.summary.Verdict = s.mayHaveHung
+		return
 	case blind > tolerableBlindness:
 		s.summary.Verdict = s.sayf("%s, but %s of the time was not analysed, and may hide what slows the run.", none, text.Percent(blind))
 	case s.incomplete() || s.Ranks < len(s.RankInfos):

@@ -56,3 +56,34 @@ func TestAnImbalanceThatMovesBetweenCallers(t *testing.T) {
 func TestAConstructGivesItsLineOnce(t *testing.T) {
 	mentions(t, run(t, recorded(t, "lulesh-omp-8x2")).Findings[0].Evidence, "!$omp for @lulesh.cc:1009 is longest")
 }
+
+func TestStuckRanksAreNoImbalance(t *testing.T) {
+	path := testenv.Shared(t, "traces", "awkward", "killed-run")
+	s := run(t, job.Request{Trace: path})
+	expect(t, s)
+	mentions(t, s.Verdict, "may have hung", "ranks 0-3 in MPI calls that never returned", "1.48 ms before the end")
+	mentions(t, fmt.Sprint(s.Caveats), "Left out for that reason: load-imbalance in main")
+	if s = run(t, job.Request{Trace: path, Window: &job.Window{To: 0.004}}); strings.Contains(fmt.Sprint(s.Verdict, s.Caveats), "hung") {
+		t.Errorf("the time before the end gets %s %s", s.Verdict, s.Caveats)
+	}
+}
+
+func TestAPartWithoutMessagesDoesNotSpeakForTheRun(t *testing.T) {
+	path := record(t, steps(4, 3, func(r *sim.Rank, i int) {
+		work(r, refine, ms, i)
+		swap(r, 64, ring(r)...)
+	}))
+	mentions(t, run(t, job.Request{Trace: path, Phase: "refine"}).Structure.Description, "no communication between the ranks in this part of the run")
+}
+
+func TestBarriersAndForksGetNoGainCurve(t *testing.T) {
+	curves := run(t, recorded(t, "lulesh-omp-8x2")).NearCritical
+	for _, c := range curves {
+		if name := c.CallPath[len(c.CallPath)-1]; !strings.HasPrefix(name, "!$omp for") || c.Points[2].Gain == 0 {
+			t.Errorf("%s has the curve %v", name, c.Points)
+		}
+	}
+	if len(curves) == 0 {
+		t.Error("the loops have no curve")
+	}
+}

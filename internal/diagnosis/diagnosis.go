@@ -104,6 +104,8 @@ type study struct {
 	noise string
 	// blamedCores is set once a finding has the evidence that ranks shared cores.
 	blamedCores bool
+	// mayHaveHung is a sentence for a trace that ends with all ranks stuck, if no finding says that the run hung.
+	mayHaveHung string
 }
 
 // Diagnose adds to a summary its structure, findings, gain curves and the efficiencies that take a replay.
@@ -128,7 +130,7 @@ func Diagnose(p *profile.Profile, shape *Shape, model *network.Model, stages Sta
 		return err
 	}
 	paths := whatif.NewPaths(p.Tree, p.Defs.Path)
-	for _, f := range s.rankFindings(s.discountCuts(findings)) {
+	for _, f := range s.discountStuck(s.rankFindings(s.discountCuts(findings))) {
 		if s.markOneOff(f); f.WhatIf == nil {
 			changes := paths.Express(f.change, func(path int) bool { return s.At(metric.Time, path).Sum > 0 })
 			f.WhatIf = changes.Arguments()

@@ -44,11 +44,17 @@ func (s *study) byRank(paths []int, metrics ...metric.ID) []float64 {
 	return s.ByRank(profile.Selection{Metrics: metrics, Paths: paths})[0]
 }
 
-// isWork reports whether a call path is the program's own, and neither communication, set-up nor the recorder's.
+// isWork reports whether a call path is the program's own, and neither communication, a meeting of threads, set-up nor the recorder's.
 func (s *study) isWork(path int) bool {
 	paradigm := s.Tree[path].Paradigm
-	return !s.communicates[path] && !s.Tree[path].Traits.Has(trace.SetUp) && !s.Tree[path].Construct.IsPOSIX() &&
+	return !s.communicates[path] && !s.Tree[path].Traits.Has(trace.SetUp) && !s.Tree[path].Construct.IsPOSIX() && !s.teamMeets(path) &&
 		paradigm != trace.Flush && paradigm != trace.Unrecorded && paradigm != trace.Omitted
+}
+
+// teamMeets reports whether a call path is a barrier or a wait for tasks. The tasks that run meanwhile are its callees.
+func (s *study) teamMeets(path int) bool {
+	c := s.Tree[path].Construct
+	return c.IsBarrier() || c == trace.TaskWait
 }
 
 func (s *study) communicatesInRun(path int) bool {

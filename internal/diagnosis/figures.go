@@ -21,7 +21,8 @@ func (s *study) gainCurves() (proposals []proposal) {
 		if len(proposals) == mostCurves || peak.Sum < curveShare*s.runtime || s.runtime == 0 {
 			break
 		}
-		if !s.isWork(peak.Path) {
+		// No faster code shortens the forks and joins that count as a function's own time.
+		if own := s.Owned(peak.Path); !s.isWork(peak.Path) || s.Over(own, metric.ThreadOverhead) > mostOf*s.Over(own, metric.Time) {
 			continue
 		}
 		scenario := replay.Scenario{Changes: []replay.Change{{Kind: replay.ScaleWork, Paths: s.Owned(peak.Path)}}, Strengths: removedShares, Traced: true}

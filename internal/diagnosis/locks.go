@@ -63,7 +63,7 @@ func (s *study) lockHolder(site int, ranks []int) (holder int, all, one float64)
 func (s *study) culprit(under int) (path int, found bool) {
 	paths := s.where(func(path int) bool {
 		c := s.Tree[path].Construct
-		return s.within(path, under) && s.isWork(path) && !c.IsBarrier() && c != trace.LockCall && c != trace.TaskWait && !c.NeverBlocks()
+		return s.within(path, under) && s.isWork(path) && c != trace.LockCall && !c.NeverBlocks()
 	})
 	if s.Over(paths, profile.DelayCosts...) == 0 {
 		return under, false

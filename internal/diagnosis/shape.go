@@ -101,6 +101,9 @@ func describePipeline(p *structure.Pipeline) result.Structure {
 // describe completes the structure with a farm's figures.
 func (s *study) describe() result.Structure {
 	described := s.Structure
+	if s.summary.IsScoped() && described.Description == structure.NoCommunication {
+		described.Description += " in this part of the run"
+	}
 	if s.Farm == nil {
 		return described
 	}

@@ -143,7 +143,7 @@ func threadImbalance(s *study) (proposals []proposal) {
 			}
 			of[path] = byName[node.Name]
 		}
-		if c := of[path]; c != nil && s.isWork(path) {
+		if c := of[path]; c != nil && (s.isWork(path) || s.teamMeets(path)) {
 			c.paths, c.loss = append(c.paths, path), c.loss+s.At(metric.ThreadImbalance, path).Sum
 		}
 	}

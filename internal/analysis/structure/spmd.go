@@ -34,6 +34,9 @@ const (
 	mostGridNeighbours = 26
 )
 
+// NoCommunication describes a run whose ranks have nothing to do with each other.
+const NoCommunication = "no communication between the ranks"
+
 // SPMD describes a run that is neither master/worker nor a pipeline. collective says whether
 // any rank waited in a collective, and data whether any data moved at all.
 func (g *Graph) SPMD(collective, data bool) result.Structure {
@@ -55,7 +58,7 @@ func (g *Graph) SPMD(collective, data bool) result.Structure {
 	case g.count == 0 && g.defs.HasWindows:
 		return spmd("one-sided", "with one-sided communication, and no messages")
 	case g.count == 0 && !collective && !data:
-		return other("no communication between the ranks")
+		return other(NoCommunication)
 	case g.count == 0:
 		return spmd("collectives", "with collectives only")
 	case g.ranks() == 2 && g.count == 1 && !collective:

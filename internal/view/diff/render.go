@@ -47,9 +47,6 @@ func (d *Diff) Outcome() string {
 	if why := d.unlike(); why != nil {
 		return "The run times cannot be compared: " + why.Error()
 	}
-	if !slices.ContainsFunc(slices.Concat(d.A.runs, d.B.runs), func(s *result.Summary) bool { return !s.FillsWindow() }) {
-		return "The run times cannot be compared: all runs fill the window"
-	}
 	outcome := "B's run time is " + d.Runtime.against()
 	if sizes := d.differing(size); sizes != "" {
 		outcome += ", at another size " + sizes

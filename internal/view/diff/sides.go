@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -153,6 +154,9 @@ func (d *Diff) unlike() error {
 				return fmt.Errorf("the trace of %s is cut short", side.called(run))
 			}
 		}
+	}
+	if !slices.ContainsFunc(slices.Concat(d.A.runs, d.B.runs), func(s *result.Summary) bool { return !s.FillsWindow() }) {
+		return errors.New("all runs fill the window")
 	}
 	return nil
 }

@@ -325,3 +325,15 @@ func TestDamagedJobsAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestInstancesOfATemplateHaveRowsOfTheirOwnName(t *testing.T) {
+	table := profileOf(t, job.Request{Trace: testenv.Shared(t, "traces", "pytorch", "sim-slow-gpu")}).Tables()[0]
+	seen := map[[2]string]bool{}
+	for i := range table.Rows {
+		name, where := table.Name(i)
+		if seen[[2]string{name, where}] {
+			t.Errorf("two rows are called %s", name)
+		}
+		seen[[2]string{name, where}] = true
+	}
+}

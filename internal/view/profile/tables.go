@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"longpole/internal/metric"
 	"longpole/internal/text"
@@ -152,11 +153,29 @@ func (p *Profile) functionsWhere(wanted func(*Function) bool) (all []*Function) 
 	return all
 }
 
+// namesApart gives overloads and instances of a template their whole names, where nothing else tells their rows apart.
+func namesApart(all []*Function) []string {
+	type row struct{ name, where string }
+	names, first := make([]string, len(all)), map[row]int{}
+	for i, f := range all {
+		names[i] = nameOf(f.Name)
+		key := row{names[i], f.where()}
+		if other, taken := first[key]; taken {
+			own, others := []string{f.Name}, []string{all[other].Name}
+			names[i], names[other] = text.CallPathAmong(own, [][]string{others}, 1), text.CallPathAmong(others, [][]string{own}, 1)
+		} else {
+			first[key] = i
+		}
+	}
+	return names
+}
+
 // tableOf has a row for each function, and no columns yet.
 func tableOf(view View, label string, all []*Function) *Table {
+	names := sync.OnceValue(func() []string { return namesApart(all) })
 	return &Table{View: view, Label: label, Place: func(i int) (int, int) { return all[i].path, 0 }, Table: report.Table{
 		Title: label, Rows: len(all), Order: "mean", Subject: "function",
-		Name: func(i int) (string, string) { return nameOf(all[i].Name), all[i].where() },
+		Name: func(i int) (string, string) { return names()[i], all[i].where() },
 	}}
 }
 

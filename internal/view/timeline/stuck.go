@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"longpole/internal/analysis"
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/trace"
@@ -45,19 +46,37 @@ func (j *Job) eachShownWait(w Window, thread int64, visit func(row int, wait *re
 }
 
 // StuckByBin is the time that all ranks are stuck in each bin of the layout, or nil if none is.
-func (j *Job) StuckByBin() []trace.Ticks {
+func (j *Job) StuckByBin() []trace.Ticks { return stuckByBin(j.Layout.Grid, j.Layout.Stuck) }
+
+// StuckInScope is StuckByBin for the grid of WaitingInScope, with the sum up to the end of the job's scope.
+func (j *Job) StuckInScope(grid result.Grid) (byBin []trace.Ticks, sum trace.Ticks) {
 	if len(j.Layout.Stuck) == 0 {
+		return nil, 0
+	}
+	var calls []result.Stuck
+	from, to := j.scope()
+	inPhase := analysis.Under(j.Tree, j.Summary.Request.Phase)
+	for _, call := range j.Layout.Stuck {
+		if call.Since = max(call.Since, from); call.Since < to && inPhase[call.Path] {
+			calls, sum = append(calls, call), sum+to-call.Since
+		}
+	}
+	return stuckByBin(grid, calls), sum
+}
+
+func stuckByBin(grid result.Grid, calls []result.Stuck) []trace.Ticks {
+	if len(calls) == 0 {
 		return nil
 	}
-	times, entered := make([]trace.Ticks, j.Layout.Bins), make([]trace.Ticks, j.Layout.Bins)
-	for _, s := range j.Layout.Stuck {
-		bin := j.Layout.Bin(s.Since)
-		times[bin] += j.Layout.Start(bin+1) - s.Since
+	times, entered := make([]trace.Ticks, grid.Bins), make([]trace.Ticks, grid.Bins)
+	for _, s := range calls {
+		bin := grid.Bin(s.Since)
+		times[bin] += grid.Start(bin+1) - s.Since
 		entered[bin]++
 	}
 	var ranks trace.Ticks
 	for bin := range times {
-		times[bin] += ranks * j.Layout.Width
+		times[bin] += ranks * grid.Width
 		ranks += entered[bin]
 	}
 	return times

@@ -19,12 +19,7 @@ func (j *Job) WaitingInScope() (result.Grid, []result.BinWaiting, error) {
 	from, to := j.Extent()
 	grid := result.Grid{From: from, Width: (to - from + result.MaxBins - 1) / result.MaxBins, Group: 1}
 	grid.Bins = int((to - from + grid.Width - 1) / grid.Width)
-	// The extent of a window that misses the run is the whole trace.
-	if w := j.Summary.Window(); w != nil {
-		if from = max(from, j.Ticks(w.From)); w.To > 0 {
-			to = min(to, j.Ticks(w.To))
-		}
-	}
+	from, to = j.scope()
 	inPhase, sums := analysis.Under(j.Tree, j.Summary.Request.Phase), make([][metric.Count]trace.Ticks, grid.Bins)
 	zones := slices.DeleteFunc(slices.Clone(j.waitZones), func(z result.Zone) bool { return z.From >= to || z.To <= from })
 	err := j.eachWaitPage(zones, func(waits []result.Wait) {
@@ -47,4 +42,15 @@ func (j *Job) WaitingInScope() (result.Grid, []result.BinWaiting, error) {
 		}
 	}
 	return grid, rows, err
+}
+
+// scope is the Extent, but empty for a window that misses the run.
+func (j *Job) scope() (from, to trace.Ticks) {
+	from, to = j.Extent()
+	if w := j.Summary.Window(); w != nil {
+		if from = max(from, j.Ticks(w.From)); w.To > 0 {
+			to = min(to, j.Ticks(w.To))
+		}
+	}
+	return from, to
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"longpole/internal/testing/testenv"
@@ -114,6 +115,15 @@ func TestWhatTheFirstReleaseStoredOpensWhole(t *testing.T) {
 	keepsFields(t, "export.json", exports["json"])
 	for _, format := range []string{"csv", "gml", "perfetto"} {
 		keepsFigures(t, "export."+format, exports[format])
+	}
+}
+
+func TestAScopedJobOfTheFirstReleaseSaysThatItHasAllSends(t *testing.T) {
+	inRelease(t)
+	page := newStore(t).start("view", "window.longpole").get("/jobs/last/messages")
+	contains(t, "the page", page, "only the time from 0.1 s to 0.3 s", "3 point-to-point messages with", "This page counts all sends of the whole run")
+	if strings.Contains(page, ", sent from") {
+		t.Error("the messages of the whole run pass for the window's")
 	}
 }
 

@@ -170,10 +170,9 @@ func waitColour(m metric.ID) string { return cmp.Or(m.Info().Colour, "waiting") 
 
 // kind is a kind of waiting that a run has.
 type kind struct {
-	ID             metric.ID
-	Title, Phrase  string
-	Name, Colour   string
-	Seconds, Share float64
+	Title, Phrase string
+	Name, Colour  string
+	Seconds       float64
 }
 
 // Kinds lists them in the order of the table of metrics.
@@ -181,7 +180,7 @@ func (r *run) Kinds() []kind {
 	var kinds []kind
 	for m := range metric.Waits {
 		if info, seconds := m.Info(), r.Summary.Totals[m.Name()]; seconds > 0 {
-			kinds = append(kinds, kind{m, info.Title, r.Summary.Say(info.Phrase), info.Name, waitColour(m), seconds, share(seconds, metric.Waiting(r.Summary.Totals))})
+			kinds = append(kinds, kind{info.Title, r.Summary.Say(info.Phrase), info.Name, waitColour(m), seconds})
 		}
 	}
 	return kinds

@@ -51,13 +51,18 @@ func (r *run) chooseColours() error {
 	communicates, weights := r.Tree.InCommunication(), map[string]float64{}
 	// A host's time in its GPU's runtime is mostly waiting, and would take the colours from the kernels.
 	inRuntime := func(path int) bool { return r.Queues != nil && r.Tree[path].Paradigm == trace.GPU }
+	// So would the threads' time in barriers, joins and locks.
+	meetsThreads := func(path int) bool {
+		c := r.Tree[path].Construct
+		return c != trace.NoConstruct && c != trace.Parallel
+	}
 	for m, scale := range map[metric.ID]float64{metric.Time: r.Summary.PerRank(1), metric.CriticalPath: 1} {
 		totals, err := r.totals(m)
 		if err != nil {
 			return err
 		}
 		for path := 1; path < len(totals); path++ {
-			if totals[path].Sum > 0 && !communicates[path] && !inRuntime(path) {
+			if totals[path].Sum > 0 && !communicates[path] && !inRuntime(path) && !meetsThreads(path) {
 				weights[r.name(path)] += scale * totals[path].Sum
 			}
 		}

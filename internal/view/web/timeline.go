@@ -6,14 +6,12 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 
 	"longpole/internal/analysis"
 	"longpole/internal/metric"
 	"longpole/internal/result"
 	"longpole/internal/text"
 	"longpole/internal/trace"
-	"longpole/internal/view/report"
 	"longpole/internal/view/timeline"
 )
 
@@ -26,7 +24,7 @@ func (r *request) timeline(of *run) (any, error) {
 		Title  string `json:"title"`
 		Colour string `json:"colour"`
 	}
-	kinds := map[metric.ID]waitKind{timeline.Stuck: {"the call had not returned when the trace ended", "stuck"}}
+	kinds := map[metric.ID]waitKind{timeline.Stuck: {stuckPhrase, stuckColour}}
 	for m := range metric.In(of.Summary.Totals) {
 		if m.IsWait() {
 			kinds[m] = waitKind{m.Info().Title, waitColour(m)}
@@ -52,33 +50,12 @@ func (r *request) timeline(of *run) (any, error) {
 		Setup     string
 		Functions []swatch
 		Stack     *stack
-		// Stuck outlines the waiting with the stuck calls on top, if there are any.
-		Stuck    string
-		HasLanes bool
-	}{Setup: string(setup), Stack: waiting, Stuck: of.stackStuck(waiting), HasLanes: slices.Max(of.Threads()) > 1}
+		HasLanes  bool
+	}{Setup: string(setup), Stack: waiting, HasLanes: slices.Max(of.Threads()) > 1}
 	for i, name := range of.functions {
 		body.Functions = append(body.Functions, swatch{fmt.Sprint("f", i), name})
 	}
 	return body, err
-}
-
-// stackStuck makes room for the stuck calls above a stack of the whole trace, and returns their outline.
-func (r *run) stackStuck(s *stack) string {
-	stuck := r.StuckByBin()
-	if stuck == nil {
-		return ""
-	}
-	heights := slices.Clone(s.heights)
-	waiters, _ := report.Waiters(r.Summary)
-	for bin := range heights {
-		heights[bin] += float64(stuck[bin]) / float64(r.Layout.Width) / float64(waiters)
-		s.top = max(s.top, heights[bin])
-	}
-	var path strings.Builder
-	for bin, height := range heights {
-		fmt.Fprintf(&path, "V%.0fH%d", 1000*(1-share(height, s.top)), bin+1)
-	}
-	return "M0 1000" + path.String() + "V1000Z"
 }
 
 // traceNotice turns an error of the trace into words for the page, and passes on any other.

@@ -87,6 +87,9 @@ func TestARankOpensIntoItsThreads(t *testing.T) {
 	b.sees(".chain", "Rank 1, thread 1 waited 80.0 ms for rank 1, thread 2", "It began on rank 1, thread 2", "refine")
 	b.press("o")
 	b.until("location.search.includes('open=none')")
+	if legend := b.text("#legend-function"); strings.Contains(legend, "barrier") {
+		t.Errorf("a barrier has a function's colour: %s", legend)
+	}
 
 	b.open(job + "/findings/1")
 	b.sees("#origin", "rank 1, thread 2", "refine")
@@ -154,6 +157,13 @@ func TestStuckCallsAreDrawnToTheEnd(t *testing.T) {
 	b.sees("#tip", "MPI_Ssend", "≥ 1.48 ms", "Stuck", "Message from 1 to 2, tag 0: 64 B, never received")
 	b.do(chromedp.MouseClickXY(x, y))
 	b.sees(".chain", "Rank 1 is stuck for the last 1.48 ms", "Rank 2 is stuck", "MPI_Barrier")
+
+	// Ranks 0 and 1 are stuck from 4.27 ms on, and rank 2 from 4.83 ms. The trace ends at 5.75 ms.
+	b.open(job + "/waiting")
+	contains(t, "the kinds of waiting", b.text(".bars tr:last-child"), "stuck", "3.88 ms")
+	contains(t, "the chart's end", evaluate[string](b, "document.querySelector('.chart a:last-of-type').textContent"), "75% of the time")
+	b.open(jobs.analyze(testenv.Shared(t, "traces", "awkward", "killed-run"), "--window", "4.4ms:4.7ms") + "/waiting")
+	contains(t, "the waiting in a window", b.text("main"), "stuck", "600 us")
 }
 
 func TestPointingAtTheCriticalPathNamesItsRank(t *testing.T) {
@@ -213,10 +223,13 @@ func TestTimelineControls(t *testing.T) {
 		t.Errorf("the panel at %+v has moved the picture, or covers the pointer", panel)
 	}
 
+	const marked = "getComputedStyle(document.getElementById('ranks')).borderColor !== getComputedStyle(document.getElementById('colour')).borderColor"
+	b.until("!(" + marked + ")")
 	for words, complaint := range map[string]string{"2;4": "“2;4” is not one rank", "6-9": "There is no rank 6: the last is 5"} {
 		evaluate[any](b, "document.getElementById('ranks').select(), document.getElementById('ranks').focus()")
 		b.press(words + kb.Enter)
 		b.sees("#ranks-error", complaint)
+		b.until(marked)
 		near(t, words, b.view(), start)
 	}
 	evaluate[any](b, "document.getElementById('ranks').select()")

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -21,18 +22,22 @@ type stack struct {
 	first, Bins int
 	heights     []float64
 	byKind      map[metric.ID][]float64
-	top         float64
+	// Stuck is the share in calls that never returned, which lies on top. It is nil if there are none.
+	Stuck []float64
+	top   float64
 }
+
+const stuckPhrase, stuckColour = "the call had not returned when the trace ended", "stuck"
 
 type layer struct{ Colour, Outline string }
 
 // stack has all the waiting in the trace, whatever the job's scope.
 func (r *run) stack(from, to trace.Ticks) (*stack, error) {
 	rows, err := r.Waiting()
-	return r.stackOf(r.Layout.Grid, rows, from, to), err
+	return r.stackOf(r.Layout.Grid, rows, r.StuckByBin(), from, to), err
 }
 
-func (r *run) stackOf(grid result.Grid, rows []result.BinWaiting, from, to trace.Ticks) *stack {
+func (r *run) stackOf(grid result.Grid, rows []result.BinWaiting, stuck []trace.Ticks, from, to trace.Ticks) *stack {
 	waiters, _ := report.Waiters(r.Summary)
 	s := &stack{first: grid.Bin(from), byKind: map[metric.ID][]float64{}}
 	s.Bins = grid.Bin(to-1) + 1 - s.first
@@ -47,22 +52,35 @@ func (r *run) stackOf(grid result.Grid, rows []result.BinWaiting, from, to trace
 			s.top = max(s.top, s.heights[bin])
 		}
 	}
+	if stuck != nil {
+		s.Stuck = make([]float64, s.Bins)
+	}
+	for bin := range s.Stuck {
+		// A part of a stuck call may count as a wait already.
+		s.Stuck[bin] = max(0, min(1-s.heights[bin], float64(stuck[s.first+bin])/float64(grid.Width)/float64(waiters)))
+		s.heights[bin] += s.Stuck[bin]
+		s.top = max(s.top, s.heights[bin])
+	}
 	return s
 }
 
 // Layers are drawn on a plane of Bins by 1,000, each in front of the one before.
 func (s *stack) Layers() (layers []layer) {
 	heights := append([]float64(nil), s.heights...)
-	for _, m := range slices.Backward(slices.Collect(metric.Waits)) {
-		if s.byKind[m] == nil {
-			continue
+	add := func(colour string, parts []float64) {
+		if parts == nil {
+			return
 		}
 		var path strings.Builder
-		for bin, part := range s.byKind[m] {
+		for bin, part := range parts {
 			fmt.Fprintf(&path, "V%.0fH%d", 1000*(1-share(heights[bin], s.top)), bin+1)
 			heights[bin] -= part
 		}
-		layers = append(layers, layer{waitColour(m), "M0 1000" + path.String() + "V1000Z"})
+		layers = append(layers, layer{colour, "M0 1000" + path.String() + "V1000Z"})
+	}
+	add(stuckColour, s.Stuck)
+	for _, m := range slices.Backward(slices.Collect(metric.Waits)) {
+		add(waitColour(m), s.byKind[m])
 	}
 	return layers
 }
@@ -85,15 +103,14 @@ type waitingPage struct {
 func (r *request) waiting(of *run) (any, error) {
 	var body waitingPage
 	_, body.Waiters = report.Waiters(of.Summary)
-	for _, k := range of.Kinds() {
-		body.Kinds = append(body.Kinds, bar{k.Title, k.Phrase, text.Seconds(k.Seconds), of.URL("calls") + "?metric=" + k.Name, k.Colour, k.Share})
-	}
 	grid, rows, err := of.WaitingInScope()
 	if err != nil {
 		return nil, err
 	}
 	from, to := of.Extent()
-	s := of.stackOf(grid, rows, from, to)
+	stuck, sum := of.StuckInScope(grid)
+	body.Kinds = of.kindBars(of.Seconds(sum))
+	s := of.stackOf(grid, rows, stuck, from, to)
 	if s.top == 0 {
 		return body, nil
 	}
@@ -114,6 +131,20 @@ func (r *request) waiting(of *run) (any, error) {
 		})
 	}
 	return body, nil
+}
+
+// kindBars lists the kinds of waiting, the largest first, and then any seconds in stuck calls.
+func (r *run) kindBars(stuck float64) (bars []bar) {
+	kinds, all := r.Kinds(), metric.Waiting(r.Summary.Totals)+stuck
+	slices.SortStableFunc(kinds, func(a, b kind) int { return cmp.Compare(b.Seconds, a.Seconds) })
+	for _, k := range kinds {
+		bars = append(bars, bar{k.Title, k.Phrase, text.Seconds(k.Seconds), r.URL("calls") + "?metric=" + k.Name, k.Colour, share(k.Seconds, all)})
+	}
+	if stuck > 0 {
+		note := stuckPhrase + "; the report's waiting leaves it out, as nothing shows its cause"
+		bars = append(bars, bar{"stuck", note, text.Seconds(stuck), r.URL("timeline") + "?colour=wait", stuckColour, share(stuck, all)})
+	}
+	return bars
 }
 
 // instants words the marks of an axis of time in one unit, with the digits that tell them apart.
