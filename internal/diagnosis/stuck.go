@@ -3,6 +3,7 @@ package diagnosis
 import (
 	"slices"
 
+	"longpole/internal/result"
 	"longpole/internal/text"
 	"longpole/internal/trace"
 )
@@ -35,7 +36,7 @@ func (s *study) discountStuck(findings []*finding) []*finding {
 	words := s.sayf("its trace ends with %s in MPI calls that never returned. The first to stop is %s, in %s, %s before the end. The figures lack that time.",
 		s.ranks(stuck), s.ranks([]int{first}), s.call(int(s.RankInfos[first].Unreturned.Path)), text.Seconds(missing))
 	if len(stuck) == s.Ranks {
-		s.mayHaveHung = "The run may have hung: " + words + " Look for a message or a collective that lacks its partner."
+		s.mayHaveHung = result.MayHaveHung + ": " + words + " Look for a message or a collective that lacks its partner."
 	} else {
 		s.note("The run did not finish: " + words)
 	}

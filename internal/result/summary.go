@@ -4,6 +4,7 @@ package result
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"longpole/internal/job"
@@ -175,6 +176,20 @@ func (s *Summary) Faults() []Finding {
 		return s.Findings[:at]
 	}
 	return s.Findings
+}
+
+// MayHaveHung begins the verdict on a trace that ends with all ranks in calls that never returned.
+const MayHaveHung = "The run may have hung"
+
+// Headline is the title of the best finding, if there is one. A hang comes before the hot spots.
+func (s *Summary) Headline() string {
+	switch {
+	case strings.HasPrefix(s.Verdict, MayHaveHung):
+		return MayHaveHung
+	case len(s.Findings) > 0:
+		return s.Findings[0].Title
+	}
+	return ""
 }
 
 // Clocks describes what shows that the clocks disagree, after any correction.

@@ -287,9 +287,7 @@ func statusOf(s *result.Summary) job.Status {
 	if s.Prediction != nil {
 		status.Result.Predicted = new(s.Predicted)
 	}
-	if len(s.Findings) > 0 {
-		status.Result.Finding = s.Findings[0].Title
-	}
+	status.Result.Finding = s.Headline()
 	return status
 }
 

@@ -164,6 +164,8 @@ func TestStuckCallsAreDrawnToTheEnd(t *testing.T) {
 	contains(t, "the chart's end", evaluate[string](b, "document.querySelector('.chart a:last-of-type').textContent"), "75% of the time")
 	b.open(jobs.analyze(testenv.Shared(t, "traces", "awkward", "killed-run"), "--window", "4.4ms:4.7ms") + "/waiting")
 	contains(t, "the waiting in a window", b.text("main"), "stuck", "600 us")
+	b.open("/")
+	b.sees("#jobs", "The run may have hung")
 }
 
 func TestPointingAtTheCriticalPathNamesItsRank(t *testing.T) {
