@@ -48,8 +48,8 @@ func TestPagesOfAHybridRun(t *testing.T) {
 	path := testenv.Shared(t, "traces", "public", "otf2", "casita-cuda-simple")
 	overview, classic := jobs.analyze(path), jobs.analyze(path, "--waits", "classic")
 	s := jobs.start("view")
-	contains(t, "the overview", s.get(overview), "Where threads lost time", "metric=omp_idle_threads", "master thread alone")
-	lacks(t, "the overview", s.get(overview), "stays on master threads")
-	contains(t, "the classic overview", s.get(classic), "stays on master threads")
+	contains(t, "the overview", s.get(overview), "Where threads lost it", "metric=omp_idle_threads", "master thread alone")
+	lacks(t, "the overview", s.get(overview), "master threads only")
+	contains(t, "the classic overview", s.get(classic), "master threads only")
 	crawl(s, overview)
 }
