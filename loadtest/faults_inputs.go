@@ -23,8 +23,8 @@ type sample struct {
 // faultSamples writes traces under root, for requests that between them go through every stage.
 // Most name their shards, as a small job would have only one.
 func faultSamples(root string, size sim.Size) (samples []sample, err error) {
-	// The tasks of a narrower run would not run together.
-	wide := sim.Size{Ranks: 1024, Events: size.Events, Seed: size.Seed}
+	// The tasks of a narrower run would not run together, and a shorter one has no waits to pass cost to.
+	wide := sim.Size{Ranks: 1024, Events: max(size.Events, 150_000), Seed: size.Seed}
 	for _, c := range []struct {
 		write func(dir string) (sim.Truth, error)
 		job.Request

@@ -56,6 +56,8 @@ type Job struct {
 	// Tree is nil until scan has run.
 	Tree result.CallTree
 	Found
+	// FewestTogether is how many tasks must share an exchange for its lanes to fit their memory.
+	FewestTogether int
 
 	settingsAt scratch.Range
 	// paths takes each shard's numbering of call paths to the job's.

@@ -24,9 +24,9 @@ const (
 
 // Terms says how much a stage stands to gain from more tasks.
 type Terms struct {
-	// Work is a guess at how long one task would take, and FitsOne is set if one has the memory.
-	Work    time.Duration
-	FitsOne bool
+	// Work is a guess at how long one task would take, and Fewest how many it needs for their memory.
+	Work   time.Duration
+	Fewest int
 }
 
 func (j *Job) together(in inputs) fan {
@@ -44,21 +44,22 @@ func (j *Job) together(in inputs) fan {
 	}
 }
 
-// SuitsOneTask reports whether a run is too narrow for several tasks to share its exchanges.
-func SuitsOneTask(defs *trace.Definitions) bool {
-	return trace.NewLanes(defs.Processes).Count() < fewestLanesToShare
+// SuitsOnePart reports whether a trace of so many bytes is too narrow for several tasks, and long enough for the mail between parts to be felt.
+func SuitsOnePart(defs *trace.Definitions, size int64) bool {
+	const long = 1 << 20
+	return size >= long && trace.NewLanes(defs.Processes).Count() < fewestLanesToShare
 }
 
 // mostTogether is how many tasks are worth asking for.
 func (j *Job) mostTogether() int {
-	if j.OnePart {
+	if j.OnePart || j.Layout.Lanes.Count() < fewestLanesToShare {
 		return 1
 	}
-	return min(j.Shards, max(1, j.Layout.Lanes.Count()/fewestLanesPerTask))
+	return min(j.Shards, j.Layout.Lanes.Count()/fewestLanesPerTask)
 }
 
 func (j *Job) terms() Terms {
-	return Terms{Work: time.Duration(j.Events) * exchangePerEvent, FitsOne: int64(j.Layout.Lanes.Count())*machine.PerLane <= j.Memory}
+	return Terms{Work: time.Duration(j.Events) * exchangePerEvent, Fewest: j.FewestTogether}
 }
 
 // exchangeCost is what a task has measured of its exchange.

@@ -36,9 +36,9 @@ const (
 
 // GangTerms says how much a stage stands to gain from more tasks.
 type GangTerms struct {
-	// Work is a guess at how long one task would take, and FitsOne is set if one has the memory.
-	Work    time.Duration
-	FitsOne bool
+	// Work is a guess at how long one task would take, and Fewest how many it needs for their memory.
+	Work   time.Duration
+	Fewest int
 }
 
 // status is what a member tells the leader: when it joins, when it has waited for a while, and at every beat.
@@ -82,10 +82,11 @@ func (b *Bus) gangBeat() time.Duration { return min(b.Beat(), time.Second/2) }
 // RunTogether is Run for as many of the tasks as can run at once, which find their links with Together.
 // It reports their outcomes once it has all, with the members' numbers as indexes.
 func (b *Bus) RunTogether(ctx context.Context, tasks []Task, terms GangTerms, done func(Outcome) error) error {
+	terms.Fewest = min(terms.Fewest, len(tasks))
 	for try := 1; ; try++ {
 		count := len(tasks)
 		if b.shared != nil {
-			count = min(count, b.Capacity().Slots)
+			count = min(count, max(b.Capacity().Slots, terms.Fewest))
 		}
 		if count <= 1 {
 			return b.Run(ctx, tasks[:1], done)
@@ -99,8 +100,8 @@ func (b *Bus) RunTogether(ctx context.Context, tasks []Task, terms GangTerms, do
 			return err
 		}
 		b.Log.Info("starting a stage's tasks again", append(tasks[0].LogFields(), zap.Error(err))...)
-		if try == gangTries && !terms.FitsOne {
-			return &Failure{Stage: tasks[0].Stage, Message: fmt.Sprintf("the %s was given up after %d tries, as %v; it may need more --memory", tasks[0].Stage, try, err)}
+		if try == gangTries && terms.Fewest > 1 {
+			return &Failure{Stage: tasks[0].Stage, Message: fmt.Sprintf("the %s was given up after %d tries, as %v; it needs more --memory, or more workers that stay", tasks[0].Stage, try, err)}
 		}
 		if try == gangTries || errors.Is(err, errMostlyWaiting) {
 			tasks = tasks[:1]
@@ -266,8 +267,13 @@ func (l *leader) look() error {
 		return nil
 	}
 	// A further member is worth a part of the time that the present ones would take.
-	if patience := l.Work / 4 / time.Duration(len(l.members)); l.roster == nil && time.Since(l.lastJoin) > min(max(patience, leastPatience), mostPatience) {
+	switch patience, waited := l.Work/4/time.Duration(len(l.members)), time.Since(l.lastJoin); {
+	case l.roster != nil:
+	case len(l.members) >= l.Fewest && waited > min(max(patience, leastPatience), mostPatience):
 		l.begin()
+	case waited > mostPatience:
+		// Another job's gang may be waiting for these slots, and holding the rest.
+		return &lostGang{"too few workers were free"}
 	}
 	const judgedAfter, leastBusy = 2 * time.Second, 0.5
 	limit, busy, elapsed := int(2*l.ackWait/l.gangBeat()), 0.0, time.Duration(0)
@@ -281,7 +287,7 @@ func (l *leader) look() error {
 		return &lostGang{"NATS lost a packet"}
 	}
 	// Ranks that take turns across the members spend their time on round trips.
-	if l.FitsOne && elapsed > judgedAfter && busy < leastBusy {
+	if l.Fewest <= 1 && elapsed > judgedAfter && busy < leastBusy {
 		return errMostlyWaiting
 	}
 	return nil

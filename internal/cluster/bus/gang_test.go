@@ -155,13 +155,24 @@ func TestAMembersErrorFailsTheStage(t *testing.T) {
 }
 
 func TestAGangThatMostlyWaitsGivesWayToOneTask(t *testing.T) {
-	l := &leader{Bus: start(t), subject: "gang", roster: []int{0, 1}, members: map[int]*memberState{
+	l := &leader{Bus: start(t), GangTerms: GangTerms{Fewest: 2}, subject: "gang", roster: []int{0, 1}, members: map[int]*memberState{
 		0: {status: status{Busy: time.Second, Elapsed: 10 * time.Second}}, 1: {status: status{Busy: 3 * time.Second, Elapsed: 10 * time.Second}},
 	}}
 	must(t, l.look())
-	if l.FitsOne = true; !errors.Is(l.look(), errMostlyWaiting) {
+	if l.Fewest = 1; !errors.Is(l.look(), errMostlyWaiting) {
 		t.Error("two members that are busy for 40% between them go on")
 	}
 	l.members[1].Busy = 8 * time.Second
 	must(t, l.look())
+}
+
+func TestAGangWaitsForTheMembersThatItsMemoryNeeds(t *testing.T) {
+	l := &leader{Bus: start(t), GangTerms: GangTerms{Fewest: 2}, subject: "gang", members: map[int]*memberState{0: {}}, lastJoin: time.Now().Add(-2 * leastPatience)}
+	if must(t, l.look()); l.roster != nil {
+		t.Error("one member has begun")
+	}
+	l.members[3] = &memberState{}
+	if must(t, l.look()); len(l.roster) != 2 {
+		t.Errorf("the roster is %v", l.roster)
+	}
 }
