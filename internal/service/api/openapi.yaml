@@ -603,6 +603,7 @@ components:
         a: {$ref: "#/components/schemas/Run"}
         b: {$ref: "#/components/schemas/Run"}
         notes: {type: array, items: {type: string}, description: Sentences on how far the comparison can be trusted.}
+        caveats: {type: array, items: {type: string}, description: "The notes of the jobs' own reports."}
         runtime: {$ref: "#/components/schemas/Pair"}
         start_up: {$ref: "#/components/schemas/Pair"}
         shut_down: {$ref: "#/components/schemas/Pair"}
