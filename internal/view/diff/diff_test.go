@@ -24,7 +24,8 @@ func profile(ranks int, seconds map[string]float64, findings ...result.Finding) 
 		node := 0
 		for name := range strings.SplitSeq(path, "/") {
 			callee := result.CallPath{Parent: node, Region: &trace.Region{Name: name}}
-			if node = slices.Index(p.Tree, callee); node < 0 {
+			same := func(c result.CallPath) bool { return c.Parent == callee.Parent && c.Name == name }
+			if node = slices.IndexFunc(p.Tree, same); node < 0 {
 				node, p.Tree = len(p.Tree), append(p.Tree, callee)
 			}
 		}
