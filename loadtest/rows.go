@@ -28,7 +28,7 @@ var rows = []row{
 	{"shapes", "many regions, call paths, open requests, tags and peers, and ten times as many, in 256 MiB", (*bench).shapes},
 	{"master", "a master whose events alone exceed a budget of 256 MiB", (*bench).master},
 	{"partition", "messages that cross shards, beside contiguous blocks", (*bench).partition},
-	{"shards", "1,024 shards beside 16 where all ranks send to all, and 256 beside 16 on a halo (minutes)", (*bench).shards},
+	{"shards", "1,024 shards beside 16 where all ranks send to all (minutes)", (*bench).shards},
 	{"paraver", "a Paraver trace of 1 GB in 1 GiB, beside awk", (*bench).paraver},
 	{"pytorch", "PyTorch's files of 1,024 ranks, 10 million events in 1 GiB", (*bench).training},
 	{"profile", "the real PyTorch profile that --profile names, beside gzip and jq", (*bench).besideJQ},

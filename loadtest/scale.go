@@ -48,15 +48,10 @@ func (b *bench) parallel(s settings, least float64) error {
 }
 
 func (b *bench) wide() error {
-	many, few := settings{source: wideHalo(b.scale), shards: manyShards}, settings{source: wideHalo(b.scale), shards: 16}
-	if err := b.parallel(many, 30); err != nil {
+	if err := b.parallel(settings{source: wideHalo(b.scale), shards: manyShards}, 30); err != nil {
 		return err
 	}
-	a, err := b.analyze(few)
-	if err == nil {
-		b.atMost(a.label, "CPU time with 256 shards / that with 16", b.analyses[many].cpu/a.cpu, 1.3)
-	}
-	return err
+	return b.shardsCost(wideHalo(b.scale), 16, manyShards, 1.3)
 }
 
 func (b *bench) parallelPatterns() (err error) {

@@ -36,24 +36,18 @@ func (a allPairs) write(dir string) (sim.Truth, error) {
 // shards holds a job of many shards to the processor time of one of few.
 func (b *bench) shards() error {
 	const few, exchanges = 16, 16
-	ranks, halo := max(2*few, b.scaled(1024)), b.largeRun("halo")
-	for _, c := range []struct {
-		settings
-		many  int
-		limit float64
-	}{
-		{settings{source: allPairs{ranks, exchanges}}, ranks, 3},
-		{halo, max(2*few, b.scaled(256)), 1.3},
-	} {
-		var runs [2]*analysis
-		for i, shards := range []int{few, c.many} {
-			var err error
-			c.shards = shards
-			if runs[i], err = b.analyze(c.settings); err != nil {
-				return err
-			}
-		}
-		b.atMost(runs[0].label, fmt.Sprintf("CPU time with %s over that with %d", text.Plural(c.many, "shard"), few), runs[1].cpu/runs[0].cpu, c.limit)
+	ranks := max(2*few, b.scaled(1024))
+	return b.shardsCost(allPairs{ranks, exchanges}, few, ranks, 3)
+}
+
+func (b *bench) shardsCost(s source, few, many int, limit float64) error {
+	base, err := b.analyze(settings{source: s, shards: few})
+	if err != nil {
+		return err
 	}
-	return nil
+	a, err := b.analyze(settings{source: s, shards: many})
+	if err == nil {
+		b.atMost(a.label, fmt.Sprintf("CPU time with %s shards / that with %d", text.Count(many), few), a.cpu/base.cpu, limit)
+	}
+	return err
 }

@@ -134,7 +134,7 @@ func (s *side) open(rank trace.Rank) {
 		s.ends.Keep(0)
 		s.windows = slices.Grow(s.windows[:0], rows*len(s.cursors))
 		for i := range s.cursors {
-			s.cursors[i].window = s.windows[i*rows : i*rows : (i+1)*rows]
+			s.cursors[i].window = s.windows[i*rows : (i+1)*rows]
 		}
 	}
 }
@@ -147,7 +147,7 @@ func (s *side) take(c *cursor) *analysis.MessageEnd {
 		}
 		rows := s.ends.Block(c.block)[c.row:]
 		if c.ahead = rows[:1]; c.window != nil {
-			c.ahead = append(c.window, rows[:min(len(rows), cap(c.window))]...)
+			c.ahead = c.window[:copy(c.window, rows)]
 		} else if c.row%touchRows == 0 {
 			s.touch(rows)
 		}

@@ -119,7 +119,7 @@ func (w *treeWalk) mostUneven(work []float64) (path int, found bool) {
 
 // choose describes the call whose spread is shown.
 func (w *treeWalk) choose(r *request, with string) (err error) {
-	path, extents := w.callsPage.Path, w.extents(w.callsPage.Path)
+	path, extents := w.Path, w.extents(w.Path)
 	if extents[with] == nil {
 		with = withNothing
 	}
@@ -193,7 +193,7 @@ func (w *treeWalk) visit(path, depth int, start float64) {
 	whole, own := w.inclusive[w.Root], w.own[path]
 	c := call{
 		path: path, Name: w.title(path), FullName: text.Clip(text.Safe(w.Tree[path].Name), 400), Colour: w.colours[path],
-		URL: w.link(w.Root, path), Depth: depth, Y: depth * flameRow, Chosen: path == w.callsPage.Path,
+		URL: w.link(w.Root, path), Depth: depth, Y: depth * flameRow, Chosen: path == w.Path,
 		Start: start / whole, Share: w.inclusive[path] / whole, Total: w.Metric.word(w.inclusive[path]),
 	}
 	if own.Sum > 0 {
