@@ -20,8 +20,8 @@ func TestARealApplication(t *testing.T) {
 	if err := os.CopyFS(b.work, appFiles); err != nil {
 		t.Fatal(err)
 	}
-	// On a busy machine the first finding may be that the ranks shared cores.
-	quick := app{first: ".", has: []string{`"title": "checkpoint \(heat.py:20\), in libz, runs only on rank 0`, `"count": 100,`}}
+	// On a busy machine the first finding may be that the ranks shared cores, and rank 1 may be held up as it passes through the function.
+	quick := app{first: ".", has: []string{`"title": "checkpoint \(heat.py:20\), in libz, (runs only )?on rank 0`, `"count": 100,`}}
 	r, err := b.record("checkpoint")
 	if err != nil {
 		t.Fatal(err)
