@@ -17,7 +17,7 @@ const (
 	// memoryPerShardByte sizes shards so that their largest tables stay within a task's memory.
 	memoryPerShardByte = 4
 	// scratchPerTraceByte bounds what docs/performance.md reports for the generated patterns.
-	scratchPerTraceByte = 4.0
+	scratchPerTraceByte = 5.0
 	// Asking for a byte of scratch that is not there would fail a job that could have run, so the check demands less.
 	leastScratchPerTraceByte = 0.5
 	sampledRanks             = 24
