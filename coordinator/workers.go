@@ -3,6 +3,7 @@ package coordinator
 import (
 	"context"
 
+	"longpole/internal/analysis/exchange"
 	"longpole/internal/cluster/bus"
 	"longpole/internal/pipeline"
 )
@@ -17,8 +18,8 @@ func (w workers) Run(ctx context.Context, assignments []pipeline.Assignment, don
 	return w.Bus.Run(ctx, tasksOf(assignments), reportTo(done))
 }
 
-func (w workers) RunTogether(ctx context.Context, assignments []pipeline.Assignment, terms pipeline.Terms, done func(pipeline.Outcome) error) error {
-	return w.Bus.RunTogether(ctx, tasksOf(assignments[:min(len(assignments), max(1, w.slots))]), bus.GangTerms(terms), reportTo(done))
+func (w workers) RunTogether(ctx context.Context, assignments []pipeline.Assignment, terms exchange.Terms, done func(pipeline.Outcome) error) error {
+	return w.Bus.RunTogether(ctx, tasksOf(assignments[:min(len(assignments), max(1, w.slots))]), terms, reportTo(done))
 }
 
 func tasksOf(assignments []pipeline.Assignment) []bus.Task {

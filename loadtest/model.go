@@ -65,8 +65,8 @@ func (b *bench) model() (err error) {
 	if s.moreEvents.Events == s.base.Events || s.moreRanks.Ranks == s.base.Ranks {
 		return fmt.Errorf("at --scale %g, the model's runs do not differ", b.scale)
 	}
-	stages, shardPerWorker := s.stages(), s.exchangeShares()
-	t, seconds := s.expected(stages, shardPerWorker, natsSpeed{speed.trip + wireTrip, min(speed.rate, wireRate)})
+	stages, moreMail := s.stages(), s.mailFactor()
+	t, seconds := s.expected(stages, moreMail, natsSpeed{speed.trip + wireTrip, min(speed.rate, wireRate)})
 	b.verdict("the model", "1,024 workers take at most 3 minutes", text.Seconds(seconds), seconds <= modelTarget)
 	b.more = append(b.more, stageTable("Model: stages at 1,000,000 ranks and 10^11 events", stages), t)
 	return nil
@@ -116,9 +116,9 @@ func (s samples) stages() (stages []result.StageCost) {
 
 func exchanges(c result.StageCost) bool { return c.Stage == "replay" || c.Stage == "sweep" }
 
-// exchangeShares is how many times more mail would cross NATS if each shard had a worker of its own. It compares
+// mailFactor is how many times more mail would cross NATS if each shard had a worker of its own. It compares
 // the surfaces of blocks of the halo's periodic grid: those of the model's shards with those of the measured tasks.
-func (s samples) exchangeShares() float64 {
+func (s samples) mailFactor() float64 {
 	long := s.moreEvents
 	side, tasks := math.Cbrt(float64(long.Ranks)), float64(max(2, long.stage("replay").Tasks))
 	// The tasks hold slabs, which have two faces, and a shard's cube has six.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"longpole/internal/analysis"
+	"longpole/internal/analysis/exchange"
 	"longpole/internal/analysis/scan"
 	"longpole/internal/cluster/scratch"
 	"longpole/internal/job"
@@ -21,7 +22,7 @@ type Workers interface {
 	// Run returns once each task has answered, and reports its first answer. It calls done on the caller's goroutine.
 	Run(ctx context.Context, tasks []Assignment, done func(Outcome) error) error
 	// RunTogether is Run for as many of the tasks as can run at once. They are all alike, and their outcomes are numbered from 0.
-	RunTogether(ctx context.Context, tasks []Assignment, terms Terms, done func(Outcome) error) error
+	RunTogether(ctx context.Context, tasks []Assignment, terms exchange.Terms, done func(Outcome) error) error
 	// Page fetches what a task has given to Runner.PutPage.
 	Page(ctx context.Context, number uint64) ([]byte, error)
 }

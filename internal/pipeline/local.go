@@ -49,7 +49,7 @@ func (w *localWorkers) Run(ctx context.Context, tasks []Assignment, done func(Ou
 	return nil
 }
 
-func (w *localWorkers) RunTogether(ctx context.Context, tasks []Assignment, _ Terms, done func(Outcome) error) error {
+func (w *localWorkers) RunTogether(ctx context.Context, tasks []Assignment, _ exchange.Terms, done func(Outcome) error) error {
 	return w.Run(ctx, tasks[:1], done)
 }
 

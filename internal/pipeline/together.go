@@ -22,13 +22,6 @@ const (
 	exchangePerEvent = 80 * time.Nanosecond
 )
 
-// Terms says how much a stage stands to gain from more tasks.
-type Terms struct {
-	// Work is a guess at how long one task would take, and Fewest how many it needs for their memory.
-	Work   time.Duration
-	Fewest int
-}
-
 func (j *Job) together(in inputs) fan {
 	return fan{
 		tasks: j.mostTogether(), alike: true,
@@ -58,8 +51,8 @@ func (j *Job) mostTogether() int {
 	return min(j.Shards, j.Layout.Lanes.Count()/fewestLanesPerTask)
 }
 
-func (j *Job) terms() Terms {
-	return Terms{Work: time.Duration(j.Events) * exchangePerEvent, Fewest: j.FewestTogether}
+func (j *Job) terms() exchange.Terms {
+	return exchange.Terms{Work: time.Duration(j.Events) * exchangePerEvent, Fewest: j.FewestTogether}
 }
 
 // exchangeCost is what a task has measured of its exchange.

@@ -53,6 +53,13 @@ func (s *Standstill) Merge(other Standstill) {
 	}
 }
 
+// Terms says how much an exchange stands to gain from more members.
+type Terms struct {
+	// Work is a guess at how long one would take, and Fewest how many it needs for their memory.
+	Work   time.Duration
+	Fewest int
+}
+
 // Link connects a member to the others.
 type Link interface {
 	Place() (member, members int)

@@ -107,10 +107,10 @@ func (d *delivery) attempt(ctx context.Context) (err error) {
 		}
 	}
 
-	var pageBytes atomic.Int64
+	var sentBytes atomic.Int64
 	runtime.LockOSThread()
 	began, started := time.Now(), machine.ThreadCPU()
-	body, failure := d.call(context.WithValue(ctx, pageBytesKey{}, &pageBytes), strikes)
+	body, failure := d.call(context.WithValue(ctx, sentBytesKey{}, &sentBytes), strikes)
 	p := part{Version: version, Stage: d.Stage, Index: d.Index, Try: d.Try, CPU: machine.ThreadCPU() - started}
 	runtime.UnlockOSThread()
 
@@ -120,7 +120,7 @@ func (d *delivery) attempt(ctx context.Context) (err error) {
 	if d.worker.Observe != nil {
 		d.worker.Observe(d.Task, time.Since(began), failure)
 	}
-	p.NATSBytes = int64(len(d.msg.Data())+len(body)) + pageBytes.Load()
+	p.NATSBytes = int64(len(d.msg.Data())+len(body)) + sentBytes.Load()
 	if failure == nil {
 		// If the summary does not fit, the reason may.
 		failure = d.report(ctx, p, body)

@@ -34,13 +34,6 @@ const (
 	leastPatience, mostPatience = 250 * time.Millisecond, time.Minute
 )
 
-// GangTerms says how much a stage stands to gain from more tasks.
-type GangTerms struct {
-	// Work is a guess at how long one task would take, and Fewest how many it needs for their memory.
-	Work   time.Duration
-	Fewest int
-}
-
 // status is what a member tells the leader: when it joins, when it has waited for a while, and at every beat.
 type status struct {
 	Task int `json:"task"`
@@ -81,7 +74,7 @@ func (b *Bus) gangBeat() time.Duration { return min(b.Beat(), time.Second/2) }
 
 // RunTogether is Run for as many of the tasks as can run at once, which find their links with Together.
 // It reports their outcomes once it has all, with the members' numbers as indexes.
-func (b *Bus) RunTogether(ctx context.Context, tasks []Task, terms GangTerms, done func(Outcome) error) error {
+func (b *Bus) RunTogether(ctx context.Context, tasks []Task, terms exchange.Terms, done func(Outcome) error) error {
 	terms.Fewest = min(terms.Fewest, len(tasks))
 	for try := 1; ; try++ {
 		count := len(tasks)
@@ -111,7 +104,7 @@ func (b *Bus) RunTogether(ctx context.Context, tasks []Task, terms GangTerms, do
 
 type leader struct {
 	*Bus
-	GangTerms
+	exchange.Terms
 	subject string
 	wanted  int
 	// members is keyed by task. The order has a roster or an epoch once they are complete.
@@ -133,12 +126,12 @@ type memberState struct {
 	outcome *Outcome
 }
 
-func (b *Bus) runGang(ctx context.Context, tasks []Task, terms GangTerms) ([]Outcome, error) {
+func (b *Bus) runGang(ctx context.Context, tasks []Task, terms exchange.Terms) ([]Outcome, error) {
 	name := NewJobID()
 	for i := range tasks {
 		tasks[i].Gang = name
 	}
-	l := &leader{Bus: b, GangTerms: terms, subject: tasks[0].gangSubject(), wanted: len(tasks), members: map[int]*memberState{}}
+	l := &leader{Bus: b, Terms: terms, subject: tasks[0].gangSubject(), wanted: len(tasks), members: map[int]*memberState{}}
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, cancel := context.WithCancelCause(ctx)

@@ -70,7 +70,7 @@ func serveRing(t *testing.T, b *Bus, slots int, wrap func(exchange.Link) exchang
 func asItIs(link exchange.Link) exchange.Link { return link }
 
 // wantRing returns how many members ran the ring.
-func wantRing(t *testing.T, b *Bus, tasks int, terms GangTerms) (members int) {
+func wantRing(t *testing.T, b *Bus, tasks int, terms exchange.Terms) (members int) {
 	t.Helper()
 	must(t, b.RunTogether(t.Context(), stage("job", "ring", tasks), terms, func(o Outcome) error {
 		// A standstill takes two hops.
@@ -87,7 +87,7 @@ func TestAGangIsTheTasksThatCanRunAtOnce(t *testing.T) {
 	for _, slots := range []int{1, 3, 5} {
 		t.Run(strconv.Itoa(slots), func(t *testing.T) {
 			t.Parallel()
-			b, terms := start(t), GangTerms{}
+			b, terms := start(t), exchange.Terms{}
 			if serveRing(t, b, slots, asItIs); slots == 5 {
 				terms.Work = time.Hour
 			}
@@ -139,7 +139,7 @@ func TestAGangStartsAgainAfterAFault(t *testing.T) {
 					}})
 				})
 			})
-			if wantRing(t, b, 3, GangTerms{Work: 16 * time.Second}); packets.Load() < 2 {
+			if wantRing(t, b, 3, exchange.Terms{Work: 16 * time.Second}); packets.Load() < 2 {
 				t.Error("the fault never happened")
 			}
 		})
@@ -151,11 +151,11 @@ func TestAMembersErrorFailsTheStage(t *testing.T) {
 	serveRing(t, b, 2, func(link exchange.Link) exchange.Link {
 		return faultyLink{link, func(exchange.Link, int) (bool, error) { return true, errors.New("the disk is full") }}
 	})
-	wantError(t, b.RunTogether(t.Context(), stage("job", "ring", 2), GangTerms{Work: time.Hour}, ignore), "the disk is full")
+	wantError(t, b.RunTogether(t.Context(), stage("job", "ring", 2), exchange.Terms{Work: time.Hour}, ignore), "the disk is full")
 }
 
 func TestAGangThatMostlyWaitsGivesWayToOneTask(t *testing.T) {
-	l := &leader{Bus: start(t), GangTerms: GangTerms{Fewest: 2}, subject: "gang", roster: []int{0, 1}, members: map[int]*memberState{
+	l := &leader{Bus: start(t), Terms: exchange.Terms{Fewest: 2}, subject: "gang", roster: []int{0, 1}, members: map[int]*memberState{
 		0: {status: status{Busy: time.Second, Elapsed: 10 * time.Second}}, 1: {status: status{Busy: 3 * time.Second, Elapsed: 10 * time.Second}},
 	}}
 	must(t, l.look())
@@ -167,7 +167,7 @@ func TestAGangThatMostlyWaitsGivesWayToOneTask(t *testing.T) {
 }
 
 func TestAGangWaitsForTheMembersThatItsMemoryNeeds(t *testing.T) {
-	l := &leader{Bus: start(t), GangTerms: GangTerms{Fewest: 2}, subject: "gang", members: map[int]*memberState{0: {}}, lastJoin: time.Now().Add(-2 * leastPatience)}
+	l := &leader{Bus: start(t), Terms: exchange.Terms{Fewest: 2}, subject: "gang", members: map[int]*memberState{0: {}}, lastJoin: time.Now().Add(-2 * leastPatience)}
 	if must(t, l.look()); l.roster != nil {
 		t.Error("one member has begun")
 	}

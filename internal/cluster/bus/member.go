@@ -5,13 +5,13 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
-	"hash/fnv"
 	"runtime"
 	"slices"
 	"strconv"
 	"sync"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/nats-io/nats.go"
 
 	"longpole/internal/analysis/exchange"
@@ -168,7 +168,7 @@ func (m *member) MaxPacket() int { return m.partSize() }
 func (m *member) Send(to int, packet []byte) error {
 	m.sent[to]++
 	m.buffer, _ = binary.Append(m.buffer[:0], binary.LittleEndian, []uint64{uint64(m.number), uint64(to), m.sent[to], uint64(m.epoch)}) // They have a fixed size.
-	m.balance += hashOf(m.buffer)
+	m.balance += xxhash.Sum64(m.buffer)
 	countBytes(m.ctx, packetHeader+len(packet))
 	m.buffer = append(m.buffer, packet...)
 	if err := m.js.Conn().Publish(m.subject+"."+strconv.Itoa(m.roster[to]), m.buffer); err != nil {
@@ -177,15 +177,6 @@ func (m *member) Send(to int, packet []byte) error {
 	// The connection's goroutines may have no core but this one.
 	runtime.Gosched()
 	return nil
-}
-
-func hashOf(header []byte) uint64 {
-	h := fnv.New64a()
-	_, _ = h.Write(header) // It never fails.
-	// FNV alone is so nearly linear that the sums of different headers would often agree.
-	sum := h.Sum64()
-	sum = (sum ^ sum>>32) * 0x9e3779b97f4a7c15
-	return sum ^ sum>>29
 }
 
 // take returns a packet's content, or nil if that has to wait for the next order.
@@ -199,7 +190,7 @@ func (m *member) take(packet []byte) ([]byte, error) {
 		return nil, nil
 	}
 	m.taken[word(0)]++
-	m.balance -= hashOf(packet[:packetHeader])
+	m.balance -= xxhash.Sum64(packet[:packetHeader])
 	return packet[packetHeader:], nil
 }
 

@@ -11,11 +11,11 @@ import (
 	"longpole/internal/job"
 )
 
-// pageBytesKey finds, in a handler's context, the count of the bytes that its task has sent in pages and packets.
-type pageBytesKey struct{}
+// sentBytesKey finds, in a handler's context, the count of the bytes that its task has sent in pages and packets.
+type sentBytesKey struct{}
 
 func countBytes(ctx context.Context, bytes int) {
-	if count, ok := ctx.Value(pageBytesKey{}).(*atomic.Int64); ok {
+	if count, ok := ctx.Value(sentBytesKey{}).(*atomic.Int64); ok {
 		count.Add(int64(bytes))
 	}
 }

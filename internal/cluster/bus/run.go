@@ -38,12 +38,7 @@ func (b *Bus) Run(ctx context.Context, tasks []Task, done func(Outcome) error) e
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	heard := make(chan *nats.Msg)
-	sub, err := b.js.Conn().Subscribe(r.subject, func(msg *nats.Msg) {
-		select {
-		case heard <- msg:
-		case <-ctx.Done():
-		}
-	})
+	sub, err := b.js.Conn().Subscribe(r.subject, forwardTo(ctx, heard))
 	if err != nil {
 		return fmt.Errorf("awaiting tasks: %w", err)
 	}
