@@ -63,6 +63,21 @@ func TestStoppedWorkersHandTheirTasksBack(t *testing.T) {
 	wantAnswer(t, wait)
 }
 
+func TestTaskOnItsWayToAStoppingWorkerIsHandedBack(t *testing.T) {
+	e := embed(t)
+	b, leaving := join(t, e, time.Hour), join(t, e, time.Hour)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	wait := runAside(ctx, b, stage("j", "s", 1))
+	for pause := range 200 {
+		stop := serve(t, leaving, 1, blocked(make(chan struct{}, 1)))
+		time.Sleep(time.Duration(pause) * 2 * time.Microsecond)
+		stop()
+	}
+	serve(t, b, 1, answer)
+	wantAnswer(t, wait)
+}
+
 func TestTaskIsHandedBackBeforeItsHandlerReturns(t *testing.T) {
 	b := join(t, embed(t), time.Hour)
 	wait := runAside(t.Context(), b, stage("j", "s", 1))

@@ -2,7 +2,6 @@ package bus
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -24,6 +23,8 @@ const (
 	maxPart   = 256 << 10
 	partRoom  = 1 << 10
 	pullPause = 250 * time.Millisecond
+	// leastPullBeat is the least that the client takes.
+	leastPullBeat = 500 * time.Millisecond
 )
 
 // Serve runs up to slots tasks at a time until ctx ends. Then it hands back
@@ -72,11 +73,19 @@ func (w *worker) pull(ctx context.Context, from jetstream.Consumer) (jetstream.M
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	// The client would refuse a deadline that is nearer than two beats.
-	endless, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	messages, err := from.Messages(jetstream.PullMaxMessages(1), jetstream.StopAfter(1), jetstream.PullHeartbeat(max(w.Beat(), leastPullBeat)))
+	if err != nil {
+		return nil, err
+	}
+	defer messages.Stop()
+	// A task that is on its way when the worker stops has to arrive, or nobody would hand it back.
+	draining, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	defer context.AfterFunc(ctx, cancel)()
-	return from.Next(jetstream.FetchContext(endless), jetstream.FetchHeartbeat(w.Beat()))
+	defer context.AfterFunc(ctx, func() {
+		messages.Drain()
+		time.AfterFunc(farewellTimeout, cancel)
+	})()
+	return messages.Next(jetstream.NextContext(draining))
 }
 
 func (w *worker) serveSlot(ctx context.Context, from jetstream.Consumer) error {
@@ -85,7 +94,7 @@ func (w *worker) serveSlot(ctx context.Context, from jetstream.Consumer) error {
 		switch {
 		case err == nil:
 			w.work(ctx, msg)
-		case ctx.Err() != nil, errors.Is(err, nats.ErrTimeout):
+		case ctx.Err() != nil:
 		case w.js.Conn().IsClosed():
 			return fmt.Errorf("waiting for a task: %w", nats.ErrConnectionClosed)
 		default:
