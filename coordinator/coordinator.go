@@ -130,9 +130,6 @@ func (r *run) conclude(ctx context.Context, p *profile.Profile) error {
 		r.summary.Stages = r.Costs()
 		return r.config.Commit(ctx, r.summary, func(result.PageWriter) error { return nil })
 	}
-	if err := r.describeSteps(ctx, p); err != nil {
-		return err
-	}
 	if err := r.Timed(&pipeline.Diagnose, func() error { return r.diagnose(ctx, p) }); err != nil {
 		return err
 	}

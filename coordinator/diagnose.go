@@ -15,11 +15,10 @@ import (
 	"longpole/internal/trace"
 )
 
-// diagnose adds the structure, the findings and all else that takes a replay to the summary.
+// diagnose adds the structure, the steps, the findings and all else that takes a replay to the summary.
 func (r *run) diagnose(ctx context.Context, p *profile.Profile) error {
-	l := &stageLauncher{ctx: ctx, run: r, profile: p}
+	l := &stageLauncher{ctx: ctx, run: r, profile: p, describesSteps: true}
 	return l.withShape(func(shape *diagnosis.Shape) error {
-		r.dropStepsOfTasks(p, shape.Farm)
 		return diagnosis.Diagnose(p, shape, r.Network, l, r.summary)
 	})
 }
@@ -30,7 +29,8 @@ type stageLauncher struct {
 	run     *run
 	profile *profile.Profile
 	// speedups apply to the tasks that are measured.
-	speedups []farm.Speedup
+	speedups       []farm.Speedup
+	describesSteps bool
 }
 
 // withShape recognises the run from its messages in scope. The shape can read them until use returns.
@@ -45,7 +45,7 @@ func (l *stageLauncher) withShape(use func(*diagnosis.Shape) error) error {
 		edges = structure.ScopedEdges
 	}
 	return l.run.Central(l.ctx, &pipeline.Diagnose, func(s *analysis.Shard) error {
-		shape, err := diagnosis.Recognise(l.profile, func(visit func([]analysis.Edge)) {
+		shape, err := diagnosis.FindFarm(l.profile, func(visit func([]analysis.Edge)) {
 			for shard := range s.Count {
 				edges.EachBlock(s.In, int64(shard), visit)
 			}
@@ -53,6 +53,12 @@ func (l *stageLauncher) withShape(use func(*diagnosis.Shape) error) error {
 		if err != nil {
 			return err
 		}
+		if l.describesSteps && (shape.MayHaveSteps() || l.run.request.Steps != nil) {
+			if err := l.run.describeSteps(l.ctx, l.profile); err != nil {
+				return err
+			}
+		}
+		shape.Recognise(l.profile)
 		shape.Structure.Description = l.run.summary.Say(shape.Structure.Description)
 		return use(shape)
 	})

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"longpole/internal/analysis/farm"
 	"longpole/internal/analysis/profile"
 	"longpole/internal/analysis/steps"
 	"longpole/internal/pipeline"
@@ -107,11 +106,4 @@ func (r *run) describeSteps(ctx context.Context, p *profile.Profile) (err error)
 		r.summary.Steps = &described
 	}
 	return nil
-}
-
-// dropStepsOfTasks forgets a loop that is only each worker's own, over the tasks that it happens to get.
-func (r *run) dropStepsOfTasks(p *profile.Profile, f *farm.Farm) {
-	if f != nil && f.Rounds() == 0 && r.request.Steps == nil {
-		r.loop, r.summary.Steps, p.OutsideSteps = nil, nil, nil
-	}
 }

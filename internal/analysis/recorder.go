@@ -3,6 +3,7 @@ package analysis
 import (
 	"longpole/internal/metric"
 	"longpole/internal/table"
+	"longpole/internal/table/flatmap"
 	"longpole/internal/trace"
 )
 
@@ -12,6 +13,8 @@ type Recorder struct {
 	*Ledger
 	points       *table.Mailer[Point]
 	dependencies *table.Mailer[Dependency]
+	// sharedCause has, by shard, the last cause of a Shared wait there.
+	sharedCause flatmap.Map
 }
 
 // RecorderWrites is the topics that a Recorder writes.
@@ -19,7 +22,7 @@ var RecorderWrites = table.Topics{ShardCharges, Points, MailedDependencies}
 
 // NewRecorder returns a recorder for the lanes of any shard.
 func NewRecorder(s *Shard) *Recorder {
-	return &Recorder{NewLedger(s, ShardCharges), Points.BucketMailer(s.Out, s.Index), MailedDependencies.BucketMailer(s.Out, s.Index)}
+	return &Recorder{Ledger: NewLedger(s, ShardCharges), points: Points.BucketMailer(s.Out, s.Index), dependencies: MailedDependencies.BucketMailer(s.Out, s.Index)}
 }
 
 // Depend gives an operation its part in a node. The caller adds any times, size and node to feed.
@@ -53,6 +56,8 @@ type Meeting struct {
 	Party Party
 	// Flags adds to those of the own point.
 	Flags PointFlags
+	// Many is set for meetings of a group that come in a row, with one cause and one Stop.
+	Many bool
 }
 
 // Meet charges a meeting's wait, and writes its points.
@@ -67,11 +72,29 @@ func (r *Recorder) Meet(m *Meeting) {
 		if m.Metric != metric.None {
 			r.AddTicks(CellAt(m.Own.Record.Lane(), m.Path), m.Metric, r.shard.Scope.Overlap(m.Start, m.Stop))
 		}
+		if m.Many && r.isPlain(m.Own.Record.Lane()) && r.isPlain(m.Cause.Record.Lane()) {
+			own, cause = own|Shared, r.share(m)
+		}
 	}
 	r.point(&m.Own, m.Own.Record|1, m.Cause.Record, own, m, length)
 	if cause != 0 {
 		r.point(&m.Cause, m.Cause.Record, m.Own.Record, cause, m, 0)
 	}
+}
+
+// isPlain reports whether a lane's points have no copies.
+func (r *Recorder) isPlain(lane trace.Lane) bool {
+	return r.mainOf(lane) == lane && !r.shard.OnChain(lane)
+}
+
+// share returns the flags of the cause's point for a Shared wait, or none if it has one already.
+func (r *Recorder) share(m *Meeting) PointFlags {
+	home := int64(r.shard.Home(m.Own.Record.Lane()))
+	if r.sharedCause.Get(home) == int64(m.Cause.Record) {
+		return 0
+	}
+	r.sharedCause.Put(home, int64(m.Cause.Record))
+	return Caused | Shared
 }
 
 func (r *Recorder) point(at *Site, record, partner RecordKey, flags PointFlags, m *Meeting, length trace.Ticks) {

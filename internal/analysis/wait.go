@@ -69,6 +69,8 @@ const (
 	// call's Enter as its Row, and the time of parting as its Skip. Both have the wait's call path among their flags.
 	Unweighed
 	Moved
+	// Shared marks one of many waits for the same cause. That has only one point for all of them in Partner's shard.
+	Shared
 
 	metricShift   = iota
 	threadShift   = metricShift + pathShift

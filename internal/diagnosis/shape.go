@@ -23,8 +23,8 @@ type Shape struct {
 	graph    *structure.Graph
 }
 
-// Recognise finds a run's shape. It measures tasks only if the messages form a star.
-func Recognise(p *profile.Profile, edges structure.Edges, stages Stages) (*Shape, error) {
+// FindFarm begins a run's shape, for Recognise to complete. It measures tasks only if the messages form a star.
+func FindFarm(p *profile.Profile, edges structure.Edges, stages Stages) (*Shape, error) {
 	shape := &Shape{graph: structure.New(p.Defs, edges)}
 	if masters, workers := shape.graph.Star(); masters != nil {
 		roles := make([]farm.Role, len(p.RankInfos))
@@ -45,22 +45,31 @@ func Recognise(p *profile.Profile, edges structure.Edges, stages Stages) (*Shape
 			if rounds := f.Rounds(); rounds > 0 {
 				shape.Structure.Description += fmt.Sprintf(", one to each worker in each of %s", text.Plural(rounds, "round"))
 			}
-			return shape, nil
 		}
+	}
+	return shape, nil
+}
+
+// MayHaveSteps is false if a loop would be only each worker's own, over the tasks that it happens to get.
+func (shape *Shape) MayHaveSteps() bool { return shape.Farm == nil || shape.Farm.Rounds() > 0 }
+
+// Recognise finds the structure of a run that is no farm. The profile must know what lies outside any steps.
+func (shape *Shape) Recognise(p *profile.Profile) {
+	if shape.Farm != nil {
+		return
 	}
 	collectives := mostCollectives(p)
 	if shape.pipeline = shape.graph.Pipeline(collectives, p.Defs.StepRegion != ""); shape.pipeline != nil {
 		shape.Structure = describePipeline(shape.pipeline)
-		return shape, nil
+		return
 	}
 	if shape.Structure = shape.graph.SPMD(collectives > 0, p.Sum(metric.BytesSent) > 0); shape.Structure.Kind != result.SPMD {
-		return shape, nil
+		return
 	}
 	// Hosts that run ahead of their GPUs by different times look as if they had different jobs.
 	if groups := structure.Groups(p); groups != nil && (!p.HasGPUs() || !p.Defs.Excerpt) {
 		shape.Structure = result.Structure{Kind: result.Groups, Groups: groups, Description: fmt.Sprintf("%d groups of ranks with different jobs", len(groups))}
 	}
-	return shape, nil
 }
 
 var collectiveMetrics = []metric.ID{

@@ -90,7 +90,23 @@ func (t *Table[T]) At(i int64) *T { return &t.From(i)[0] }
 
 // Search returns the first row whose first column exceeds key, in a table that is sorted by it.
 func (t *Table[T]) Search(key int64) int64 {
-	block := sort.Search(len(t.refs), func(b int) bool { return t.refs[b].FirstKey > key }) - 1
+	return t.searchBefore(sort.Search(len(t.refs), func(b int) bool { return t.refs[b].FirstKey > key }), key)
+}
+
+// SearchFrom is Search among the rows of one sender, in a table where only those of each are sorted.
+func (t *Table[T]) SearchFrom(sender, key int64) int64 {
+	end := sort.Search(len(t.refs), func(b int) bool {
+		return t.refs[b].From > sender || t.refs[b].From == sender && t.refs[b].FirstKey > key
+	})
+	if end > 0 && t.refs[end-1].From < sender {
+		return t.starts[end]
+	}
+	return t.searchBefore(end, key)
+}
+
+// searchBefore searches the block before the given one.
+func (t *Table[T]) searchBefore(end int, key int64) int64 {
+	block := end - 1
 	if block < 0 {
 		return 0
 	}

@@ -61,7 +61,9 @@ func (l *linker) visitCopy(p *analysis.Point) {
 func (l *linker) replyForWorker(p *analysis.Point, waiter analysis.RecordKey, side intervalFlags) {
 	since, _ := l.forks.settled.last(p.Partner.Lane())
 	if fork := &l.forks.last; since.serial < fork.serial {
-		r := l.newReply(waiter, side, l.publish(l.history.workBetween(since, fork), l.shard.Home(waiter.Lane())))
+		r := l.replies.Add(l.shard.Bucket(waiter.Lane()))
+		r.Waiter, r.Flags = waiter, side
+		l.locate(l.publish(l.history.workBetween(since, fork), l.shard.Home(waiter.Lane())), r)
 		l.history.describeInnerWaits(since, fork.waits, fork.waited, p.Stop, r)
 		l.noteInner(r)
 	}

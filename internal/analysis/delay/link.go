@@ -25,6 +25,7 @@ type linker struct {
 	forks    forks
 	paths    []analysis.PathID
 	chain    chain
+	audience audience
 
 	waits      *table.Writer[analysis.Wait]
 	intervals  *table.Writer[interval]
@@ -55,6 +56,7 @@ func Link(s *analysis.Shard, observer Observer) {
 		inner: table.NewSpill[waitRange](s.WS), publishedFor: -1,
 	}
 	l.chain = chain{overlapped: analysis.Overlapped.Table(s.In), waits: movedWaits.Writer(s.Out, s.ToSelf())}
+	l.audience = audience{replies: sharedReplies.ShardMailer(s.Out, s.Index), cause: analysis.NoNode}
 	l.meetings = newMeetings(&l.parties)
 	l.forks = forks{settled: newMeetings(&l.parties), pending: table.NewSpill[meeting](s.WS)}
 	inner, points := innerWaits.Writer(s.Out, s.ToSelf()), analysis.Points.Sorted(s.In)
@@ -101,7 +103,11 @@ func (l *linker) visit(p *analysis.Point) {
 	switch {
 	case p.Flags.Has(analysis.Moved):
 	case p.Flags.Has(analysis.Caused):
-		l.reply(p)
+		if p.Flags.Has(analysis.Shared) {
+			l.replyToShard(p)
+		} else {
+			l.reply(p)
+		}
 		l.observer.Caused(p.Partner.Lane(), p.Stop)
 	case p.Flags.Has(analysis.Waited):
 		l.wait(p)
@@ -142,7 +148,10 @@ func (l *linker) describeWaiter(p *analysis.Point, more intervalFlags) {
 			entries++
 		}
 	}
-	*l.intervals.Add() = interval{entries, flags | more}
+	row := l.intervals.Add()
+	if *row = (interval{Entries: entries, Flags: flags | more}); p.Flags.Has(analysis.Shared) {
+		row.Flags, row.Cause = row.Flags|shared, p.Partner.Number()
+	}
 }
 
 func (l *linker) wait(p *analysis.Point) {
@@ -157,15 +166,20 @@ func (l *linker) wait(p *analysis.Point) {
 func (l *linker) reply(p *analysis.Point) {
 	waiter := p.Partner.Lane()
 	since, flags := l.since(waiter)
-	r := l.newReply(analysis.KeyOf(l.shard.Weighed(waiter), p.Partner.Number())|1, flags, l.publishOnce(p.Record, since, l.shard.Home(waiter)))
+	r := l.replies.Add(l.shard.Bucket(waiter))
+	r.Waiter, r.Flags = analysis.KeyOf(l.shard.Weighed(waiter), p.Partner.Number())|1, flags
+	l.describeCause(p, since, l.shard.Home(waiter), r)
+}
+
+// describeCause fills in a reply with the current lane's interval from a mark up to a point.
+func (l *linker) describeCause(p *analysis.Point, since *mark, home int, r *reply) {
+	l.locate(l.publishOnce(p.Record, since, home), r)
 	l.history.describeInnerWaits(since, l.history.now.waits, l.history.waited, p.Stop, r)
 	l.noteInner(r)
 }
 
-func (l *linker) newReply(waiter analysis.RecordKey, flags intervalFlags, vector vectorRef) *reply {
-	r := l.replies.Add(l.shard.Bucket(waiter.Lane()))
-	r.Waiter, r.Flags, r.Shard, r.Offset, r.Entries = waiter, flags, int64(l.shard.Index), vector.offset, vector.entries
-	return r
+func (l *linker) locate(vector vectorRef, r *reply) {
+	r.Shard, r.Offset, r.Entries = int64(l.shard.Index), vector.offset, vector.entries
 }
 
 // noteInner takes in a reply's inner waits. It errs on the side of those up to the latest, so that ranges end in order.

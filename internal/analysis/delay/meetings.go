@@ -23,13 +23,18 @@ type meetings struct {
 	inherits bool
 	// byPartner indexes pairs.
 	byPartner flatmap.Map
-	pairs     []mark
+	pairs     []pairMeeting
 	// groups is ordered by latest meeting, oldest first. It indexes byGroup.
 	groups  []int
 	byGroup []groupMeetings
 	// partial holds the meetings of groups without some of their members.
 	partial *table.Spill[partialMeeting]
 	found   mark
+}
+
+type pairMeeting struct {
+	mark
+	partner trace.Lane
 }
 
 type groupMeetings struct {
@@ -64,10 +69,10 @@ func (m *meetings) add(at *meeting) {
 	if at.party != analysis.Pair {
 		m.addParty(at)
 	} else if i := m.byPartner.Get(m.partnerKey(at.partner)); i >= 0 {
-		m.pairs[i] = at.mark
+		m.pairs[i].mark = at.mark
 	} else {
 		m.byPartner.Put(m.partnerKey(at.partner), int64(len(m.pairs)))
-		m.pairs = append(m.pairs, at.mark)
+		m.pairs = append(m.pairs, pairMeeting{at.mark, at.partner})
 	}
 }
 
@@ -95,7 +100,7 @@ func (m *meetings) addParty(at *meeting) {
 func (m *meetings) last(partner trace.Lane) (*mark, intervalFlags) {
 	best := &m.floor
 	if i := m.byPartner.Get(m.partnerKey(partner)); i >= 0 && m.pairs[i].serial > best.serial {
-		best = &m.pairs[i]
+		best = &m.pairs[i].mark
 	}
 	for i := len(m.groups) - 1; i >= 0 && m.byGroup[m.groups[i]].latest > best.serial; i-- {
 		g := &m.byGroup[m.groups[i]]

@@ -4,6 +4,8 @@
 package delay
 
 import (
+	"math"
+
 	"longpole/internal/analysis"
 	"longpole/internal/table"
 	"longpole/internal/trace"
@@ -12,12 +14,13 @@ import (
 // A lane's waits are numbered from 0 in the order of their points, and a wait's key has that number.
 const (
 	// The first two are in the order of analysis.Waits, with the moved ones among them.
-	intervals  table.Topic[interval]  = "waiters' intervals"
-	waiterWork table.Topic[work]      = "waiters' work"
-	movedWaits table.Topic[movedWait] = "moved waits" // one for each interval that is moved
-	replies    table.Topic[reply]     = "replies"
-	causeWork  table.Topic[work]      = "causes' work"
-	innerWaits table.Topic[waitRange] = "inner waits" // ascending and apart
+	intervals     table.Topic[interval]    = "waiters' intervals"
+	waiterWork    table.Topic[work]        = "waiters' work"
+	movedWaits    table.Topic[movedWait]   = "moved waits" // one for each interval that is moved
+	replies       table.Topic[reply]       = "replies"
+	sharedReplies table.Topic[sharedReply] = "shared replies" // by sender, cause and waiter
+	causeWork     table.Topic[work]        = "causes' work"
+	innerWaits    table.Topic[waitRange]   = "inner waits" // ascending and apart
 
 	inheritors   table.Topic[inheritor]   = "inheritors" // by key, each with its entries of delays
 	delays       table.Topic[work]        = "delays"
@@ -30,7 +33,7 @@ const (
 // The topics that each stage reads and writes.
 var (
 	LinkReads   = table.Topics{analysis.Points, analysis.Timelines, analysis.LocalPaths, analysis.Outsiders, analysis.TeamMembers, analysis.Chains, analysis.ChainThreads, analysis.Overlapped, analysis.LaneInfos}
-	LinkWrites  = table.Topics{analysis.Waits, intervals, waiterWork, movedWaits, replies, causeWork, innerWaits}
+	LinkWrites  = table.Topics{analysis.Waits, intervals, waiterWork, movedWaits, replies, sharedReplies, causeWork, innerWaits}
 	WeighReads  = LinkWrites
 	WeighWrites = table.Topics{analysis.Charges, inheritors, delays, covers, sweepRecords}
 	SweepReads  = table.Topics{sweepRecords}
@@ -71,6 +74,8 @@ type movedWait struct {
 type interval struct {
 	Entries int64
 	Flags   intervalFlags
+	// Cause is the number of the cause's record, if the reply is shared.
+	Cause int64
 }
 
 type intervalFlags int64
@@ -86,6 +91,8 @@ const (
 	// unweighed marks the interval of a wait that has no reply, and moved that of one which is not among analysis.Waits.
 	unweighed
 	moved
+	// shared marks the interval of a wait whose reply is among sharedReplies.
+	shared
 )
 
 // reply describes the cause's interval for one wait, or a main lane's part of either interval.
@@ -99,6 +106,14 @@ type reply struct {
 	First, Count        int64
 	InnerTime, LateTime trace.Ticks
 }
+
+// sharedReply answers the waiters of a collective. It names a Waiter only by its lane, or is for anyWaiter.
+type sharedReply struct {
+	Cause analysis.RecordKey
+	reply
+}
+
+const anyWaiter analysis.RecordKey = math.MaxInt64
 
 // waitRange is some of a lane's waits.
 type waitRange struct {

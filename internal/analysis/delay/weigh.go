@@ -19,10 +19,11 @@ type weigher struct {
 	intervals  table.Cursor[interval]
 	waiterWork table.Cursor[work]
 	inner      table.Cursor[waitRange]
+	shared     *table.Table[sharedReply]
 	causeWork  *table.Table[work]
 	// workFrom is the first row of causeWork from each shard.
-	workFrom flatmap.Map
-	fetched  []work
+	workFrom            flatmap.Map
+	fetched, sharedWork []work
 
 	inheritors *table.Writer[inheritor]
 	delays     *table.Writer[work]
@@ -48,17 +49,20 @@ type part struct {
 	work []work
 }
 
+func (p *part) clear() { p.Count, p.InnerTime, p.LateTime, p.Flags, p.work = 0, 0, 0, 0, p.work[:0] }
+
 // Weigh compares each waiter's work with its cause's, and charges all that does not depend on other waits.
 // It returns the lanes whose waits do not stop in the order of their points, as when calls are nested.
 func Weigh(s *analysis.Shard) (disordered []trace.Lane) {
 	w := &weigher{
 		shard: s, ledger: analysis.NewLedger(s, analysis.Charges), waits: analysis.Waits.Cursor(s.In, int64(s.Index)),
 		moved: movedWaits.Cursor(s.In, 0), intervals: intervals.Cursor(s.In, 0), waiterWork: waiterWork.Cursor(s.In, 0), inner: innerWaits.Cursor(s.In, 0),
-		causeWork:  causeWork.Table(s.In).Open(0),
+		shared: sharedReplies.Table(s.In).Open(0), causeWork: causeWork.Table(s.In).Open(0),
 		inheritors: inheritors.Writer(s.Out, s.ToSelf()), delays: delays.Writer(s.Out, s.ToSelf()),
 		covers: covers.BucketMailer(s.Out, s.Index), records: table.NewSorter[sweepRecord](s.WS),
 		own: make([]trace.Ticks, len(s.Tree)), lane: trace.NoLane,
 	}
+	w.shared.Keep(math.MaxInt)
 	w.causeWork.Keep(math.MaxInt)
 	for block := w.causeWork.Blocks() - 1; block >= 0; block-- {
 		w.workFrom.Put(w.causeWork.Sender(block), w.causeWork.Start(block))
@@ -74,6 +78,7 @@ func Weigh(s *analysis.Shard) (disordered []trace.Lane) {
 			vectors = vectors[batch[i].Entries:]
 		}
 	}
+	w.takeUnanswered()
 	w.ledger.Flush()
 	out := sweepRecords.Writer(s.Out, table.Address{Shard: s.Index, To: int64(s.Index)})
 	w.records.Drain(func(r *sweepRecord) { *out.Add() = *r })
@@ -87,30 +92,48 @@ const fetchedRows = 1 << 12
 func (w *weigher) fetch(batch []reply) []work {
 	w.fetched = w.fetched[:0]
 	for i := 0; i < len(batch) && len(w.fetched) < fetchedRows; i++ {
-		w.fetched = slices.Grow(w.fetched, int(batch[i].Entries))
-		at := w.workFrom.Get(batch[i].Shard) + batch[i].Offset
-		for end := at + batch[i].Entries; at < end; {
-			rows := w.causeWork.From(at)
-			rows = rows[:min(int64(len(rows)), end-at)]
-			w.fetched, at = append(w.fetched, rows...), at+int64(len(rows))
-		}
+		w.fetched = w.appendVector(w.fetched, &batch[i])
 	}
 	return w.fetched
 }
 
+func (w *weigher) appendVector(to []work, r *reply) []work {
+	to = slices.Grow(to, int(r.Entries))
+	at := w.workFrom.Get(r.Shard) + r.Offset
+	for end := at + r.Entries; at < end; {
+		rows := w.causeWork.From(at)
+		rows = rows[:min(int64(len(rows)), end-at)]
+		to, at = append(to, rows...), at+int64(len(rows))
+	}
+	return to
+}
+
+// takeUnanswered goes on to the next wait that has a reply of its own.
+func (w *weigher) takeUnanswered() {
+	for own := w.intervals.Peek(); own != nil && own.Flags&(unweighed|shared) != 0; own = w.intervals.Peek() {
+		wait := w.waits.Peek()
+		if own.Flags&shared == 0 {
+			w.intervals.Next()
+		} else {
+			r := w.sharedReply(wait.Lane, analysis.KeyOf(wait.Cause, own.Cause))
+			w.sharedWork = w.appendVector(w.sharedWork[:0], &r)
+			w.causePart.clear()
+			w.loadOwn(analysis.NoNode)
+			w.weigh(wait, wait.Lane, wait.Length, 0, &r, w.sharedWork)
+		}
+		w.waits.Next()
+	}
+}
+
 func (w *weigher) take(r *reply, vector []work) {
-	switch {
+	switch w.takeUnanswered(); {
 	case r.Flags&ofWaiter != 0:
 		w.waiterPart = part{*r, append(w.waiterPart.work[:0], vector...)}
 	case r.Flags&ofCause != 0:
 		w.causePart = part{*r, append(w.causePart.work[:0], vector...)}
 	default:
 		if r.Flags&continues == 0 || w.causePart.Waiter|1 != r.Waiter {
-			w.causePart.Count, w.causePart.InnerTime, w.causePart.LateTime, w.causePart.Flags, w.causePart.work = 0, 0, 0, 0, w.causePart.work[:0]
-		}
-		for ; w.intervals.Peek().Flags&unweighed != 0; w.intervals.Next() {
-			w.waits.Peek()
-			w.waits.Next()
+			w.causePart.clear()
 		}
 		isMoved := w.intervals.Peek().Flags&moved != 0
 		if w.loadOwn(r.Waiter); isMoved {

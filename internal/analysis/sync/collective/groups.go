@@ -74,6 +74,9 @@ func (c *combiner) listOutsiders(cause *member, others []*member, party analysis
 	c.outside.Drain(func(key *int64) { *c.outsiders.Add() = *key })
 }
 
+// manyMembers is where it costs less to tell the cause of its waiters by shard.
+const manyMembers = 8
+
 // meet records how members waited for a cause. Completion counts from firstEnd, or from the cause's begin if that is later.
 func (c *combiner) meet(cause *member, members []*member, firstEnd trace.Ticks, party analysis.Party) {
 	if cause.Instance.NonBlocking() {
@@ -90,6 +93,7 @@ func (c *combiner) meet(cause *member, members []*member, firstEnd trace.Ticks, 
 		if c.pattern.wait == metric.None {
 			meeting.Start = meeting.Stop
 		}
+		meeting.Many = party != analysis.Pair && len(members) >= manyMembers && meeting.Stop == cause.Began()
 		c.Meet(&meeting)
 		if c.pattern.completion != metric.None {
 			c.AddTicks(analysis.CellAt(meeting.Own.Record.Lane(), m.Path), c.pattern.completion, c.shard.Scope.Overlap(released, m.Ended()))
