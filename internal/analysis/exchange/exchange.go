@@ -66,7 +66,7 @@ type Link interface {
 	// MaxPacket is the most bytes that Send takes. Packets from one member to another stay in order.
 	MaxPacket() int
 	Send(member int, packet []byte) error
-	// Poll returns a packet, or nil if none has come.
+	// Poll returns a packet, or nil if none has come. A packet is valid until the next is taken.
 	Poll() ([]byte, error)
 	// Wait returns the next packet. If instead all members wait and no packet is under way, it returns the merger of their standstills.
 	Wait(own func() Standstill) ([]byte, Standstill, error)
@@ -202,10 +202,16 @@ func (x *Exchange) runRound(parts []Part, space []int) []int {
 	}
 	round := x.due
 	x.due = space[:0]
+	if len(round) == 0 {
+		return round
+	}
+	// The time between rounds goes into the mail and the proposals of all these parts.
+	between := x.elapsed() / time.Duration(len(round))
 	for _, shard := range round {
 		b := &x.boxes[shard]
 		b.mail, b.taken, b.due = b.taken[:0], b.mail, false
 		b.own.follow(b.arrival)
+		b.own.CPU += between
 	}
 	for _, shard := range round {
 		x.runPart(shard, parts[shard-x.First])
@@ -221,14 +227,20 @@ func (x *Exchange) runPart(shard int, part Part) {
 	if x.spare = append(x.spare, b.taken...); part.Run() {
 		x.schedule(shard)
 	}
-	now := x.clock()
-	b.own.CPU, x.read = b.own.CPU+now-x.read, now
+	b.own.CPU += x.elapsed()
 	for _, to := range x.addressed {
 		x.boxes[to].arrival.follow(Chain{b.own.CPU, b.own.Hops + 1})
 		x.boxes[to].addressed = false
 		x.schedule(to)
 	}
 	x.addressed = x.addressed[:0]
+}
+
+// elapsed is the CPU time since the last call.
+func (x *Exchange) elapsed() time.Duration {
+	before := x.read
+	x.read = x.clock()
+	return x.read - before
 }
 
 func (x *Exchange) standstill(parts []Part) Standstill {

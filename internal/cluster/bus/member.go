@@ -12,12 +12,14 @@ import (
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+	"github.com/klauspost/compress/s2"
 	"github.com/nats-io/nats.go"
 
 	"longpole/internal/analysis/exchange"
 )
 
 // A packet starts with its sender, its receiver, its number among those between the two, and the sender's epoch.
+// Its content is compressed, as all of a job's mail passes through one server.
 const packetHeader = 32
 
 // member is a task's link to its gang.
@@ -35,8 +37,9 @@ type member struct {
 	sent, taken []uint64
 	balance     uint64
 	// early is a packet of the next epoch, which another member has heard of first.
-	early  []byte
-	buffer []byte
+	early []byte
+	// buffer and content are space for a packet to send, and for the last one taken.
+	buffer, content []byte
 	// eager is set while the member has only just left a standstill, as they often come in a row.
 	eager bool
 
@@ -169,8 +172,9 @@ func (m *member) Send(to int, packet []byte) error {
 	m.sent[to]++
 	m.buffer, _ = binary.Append(m.buffer[:0], binary.LittleEndian, []uint64{uint64(m.number), uint64(to), m.sent[to], uint64(m.epoch)}) // They have a fixed size.
 	m.balance += xxhash.Sum64(m.buffer)
-	countBytes(m.ctx, packetHeader+len(packet))
-	m.buffer = append(m.buffer, packet...)
+	m.buffer = slices.Grow(m.buffer, s2.MaxEncodedLen(len(packet)))
+	m.buffer = m.buffer[:packetHeader+len(s2.Encode(m.buffer[packetHeader:cap(m.buffer)], packet))]
+	countBytes(m.ctx, len(m.buffer))
 	if err := m.js.Conn().Publish(m.subject+"."+strconv.Itoa(m.roster[to]), m.buffer); err != nil {
 		return errors.Join(errDropped, err)
 	}
@@ -191,7 +195,9 @@ func (m *member) take(packet []byte) ([]byte, error) {
 	}
 	m.taken[word(0)]++
 	m.balance -= xxhash.Sum64(packet[:packetHeader])
-	return packet[packetHeader:], nil
+	var err error
+	m.content, err = s2.Decode(m.content[:cap(m.content)], packet[packetHeader:])
+	return m.content, err
 }
 
 // Poll implements exchange.Link.

@@ -74,8 +74,12 @@ func (c *combiner) listOutsiders(cause *member, others []*member, party analysis
 	c.outside.Drain(func(key *int64) { *c.outsiders.Add() = *key })
 }
 
-// manyMembers is where it costs less to tell the cause of its waiters by shard.
-const manyMembers = 8
+// hasMany reports whether the cause should answer its waiters by shard. That spares its shard most of the work, but
+// costs the others a little more, which does not pay in a job whose exchanges are one task anyway.
+func (c *combiner) hasMany(members []*member) bool {
+	const many = 64
+	return !c.shard.OnePart && len(members) >= min(many, len(c.shard.ShardOf)/2)
+}
 
 // meet records how members waited for a cause. Completion counts from firstEnd, or from the cause's begin if that is later.
 func (c *combiner) meet(cause *member, members []*member, firstEnd trace.Ticks, party analysis.Party) {
@@ -88,12 +92,13 @@ func (c *combiner) meet(cause *member, members []*member, firstEnd trace.Ticks, 
 		return analysis.Site{Record: c.key(m), Row: m.Row, Enter: m.Enter, Skip: m.Length - max(0, m.Ended()-released)}
 	}
 	meeting := analysis.Meeting{Cause: site(cause), Metric: c.pattern.wait, Party: party}
+	many := party != analysis.Pair && c.hasMany(members)
 	for _, m := range members {
 		meeting.Own, meeting.Path, meeting.Start, meeting.Stop = site(m), m.Path, m.Began(), min(cause.Began(), m.Ended())
 		if c.pattern.wait == metric.None {
 			meeting.Start = meeting.Stop
 		}
-		meeting.Many = party != analysis.Pair && len(members) >= manyMembers && meeting.Stop == cause.Began()
+		meeting.Many = many && meeting.Stop == cause.Began()
 		c.Meet(&meeting)
 		if c.pattern.completion != metric.None {
 			c.AddTicks(analysis.CellAt(meeting.Own.Record.Lane(), m.Path), c.pattern.completion, c.shard.Scope.Overlap(released, m.Ended()))
