@@ -5,6 +5,7 @@ import (
 	"longpole/internal/analysis/replay"
 	"longpole/internal/metric"
 	"longpole/internal/result"
+	"longpole/internal/trace"
 )
 
 const (
@@ -41,24 +42,33 @@ func (s *study) addCurve(path int, onPath float64, outcome replay.Outcome) {
 	}
 	// What grows by less than this is noise taking another way.
 	most := 0.05 * onPath
-	// The path's time in communication calls is what the other call paths leave of it.
 	gain := outcome.Gains[len(outcome.Gains)-1]
-	calls := s.runtime - gain
+	rest := s.runtime - gain
 	for _, share := range outcome.Path {
-		if calls -= share.Seconds; share.Path == replay.OtherPaths {
+		if rest -= share.Seconds; share.Path == replay.OtherPaths {
 			continue
 		}
 		if growth := share.Seconds - s.Over(s.Owned(share.Path), metric.CriticalPath); growth > most {
 			most, curve.TakesOver = growth, &result.Hotspot{Place: s.Tree.Place(share.Path), Seconds: share.Seconds, Ranks: share.Ranks}
 		}
 	}
-	if growth := calls - s.Over(s.where(s.isExchange), metric.CriticalPath); min(growth, onPath-gain) > max(most, 0.2*onPath) {
-		curve.TakesOver = &result.Hotspot{Place: result.Place{CallPath: []string{"(all communication)"}}, Seconds: calls, Ranks: []int{}}
+	if growth := rest - s.restOfPath(); min(growth, onPath-gain) > max(most, 0.2*onPath) {
+		curve.TakesOver = &result.Hotspot{Place: s.summary.RestOfPath(), Seconds: rest, Ranks: []int{}}
 	}
 	// With no gain and nothing in its place, the time lies before the run starts.
 	if curve.TakesOver != nil || gain > 0 {
 		s.summary.NearCritical = append(s.summary.NearCritical, curve)
 	}
+}
+
+// restOfPath is the measured critical path's time outside the program's own work in the phase.
+func (s *study) restOfPath() float64 {
+	work := s.where(func(path int) bool {
+		c := s.Tree[path].Construct
+		return s.isWork(path) && c != trace.LockCall && c != trace.RuntimeCall
+	})
+	// The path also has any work from before the run starts.
+	return max(s.runtime-s.Over(work, metric.CriticalPath), s.Over(s.where(s.isExchange), metric.CriticalPath))
 }
 
 // idealNetwork splits communication efficiency into serialisation and transfer. A run that never communicates needs no replay.

@@ -52,3 +52,11 @@ func TestCommunicationCanTakeOver(t *testing.T) {
 		t.Errorf("%+v takes over from work that hid a transfer of 3 ms", next)
 	}
 }
+
+// The run's MPI calls have 168 ms of the critical path, and its threads' barriers far more.
+func TestThreadsMeetingsDoNotPassForCommunication(t *testing.T) {
+	s := run(t, job.Request{Trace: testenv.Shared(t, "traces", "recorded", "lulesh-omp-8x2")})
+	if next := s.NearCritical[2].TakesOver; next == nil || next.Seconds < 0.5 || next.CallPath[0] != "(all communication and synchronisation)" {
+		t.Errorf("%+v takes over", next)
+	}
+}

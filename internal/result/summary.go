@@ -226,7 +226,7 @@ type ClockCorrection struct {
 type Prediction struct {
 	Predicted float64 `json:"predicted"`
 	// PredictedPath lists the call paths that the critical path would run through, largest
-	// first. Communication calls are not among them: PredictedCommunication is their sum.
+	// first. Communication calls are not among them: PredictedCommunication is their sum, with all else that RestOfPath names.
 	PredictedPath          []Hotspot `json:"predicted_path"`
 	PredictedCommunication float64   `json:"predicted_communication"`
 	// UsefulWorkers is the count past which more workers do not help, if their number was changed.

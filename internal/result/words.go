@@ -29,6 +29,17 @@ func (s *Summary) Sayf(format string, arguments ...any) string {
 	return fmt.Sprintf(s.Say(format), arguments...)
 }
 
+// RestOfPath stands for the time on a predicted critical path that is in none of the program's own call paths.
+func (s *Summary) RestOfPath() Place {
+	name := "(all communication)"
+	if s.Request.Phase != "" {
+		name = "(all communication, and all outside the phase)"
+	} else if s.Threads > s.Ranks {
+		name = "(all communication and synchronisation)"
+	}
+	return Place{CallPath: []string{name}}
+}
+
 // IsLibraryCall reports whether a region is named like a call of the run's library.
 func (s *Summary) IsLibraryCall(name string) bool {
 	if s.Library == "" {

@@ -1,6 +1,10 @@
 package result
 
-import "testing"
+import (
+	"testing"
+
+	"longpole/internal/job"
+)
 
 func TestSayfLeavesItsArgumentsAlone(t *testing.T) {
 	for want, s := range map[string]*Summary{
@@ -8,6 +12,18 @@ func TestSayfLeavesItsArgumentsAlone(t *testing.T) {
 		"Ranks wait in MPI for the busiest rank's task, rank (MPI task). Try MPI_Isend.": {},
 	} {
 		if got := s.Sayf("Ranks wait in MPI for the busiest rank's task, %s. Try MPI_Isend.", "rank (MPI task)"); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestRestOfPathSaysWhatItHolds(t *testing.T) {
+	for want, s := range map[string]*Summary{
+		"(all communication)":                            {Ranks: 2, Threads: 2},
+		"(all communication and synchronisation)":        {Ranks: 2, Threads: 4},
+		"(all communication, and all outside the phase)": {Ranks: 2, Threads: 4, Request: job.Request{Phase: "solve"}},
+	} {
+		if got := s.RestOfPath().CallPath[0]; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -121,9 +121,7 @@ func PredictedPath(s *result.Summary) []result.Hotspot {
 	for at < len(s.PredictedPath) && s.PredictedPath[at].Seconds >= s.PredictedCommunication {
 		at++
 	}
-	return slices.Insert(slices.Clone(s.PredictedPath), at, result.Hotspot{
-		Place: result.Place{CallPath: []string{"(all communication)"}}, Seconds: s.PredictedCommunication,
-	})
+	return slices.Insert(slices.Clone(s.PredictedPath), at, result.Hotspot{Place: s.RestOfPath(), Seconds: s.PredictedCommunication})
 }
 
 // Outcome compares a prediction with the measured run time, as in "23% (1.20 s) shorter".
