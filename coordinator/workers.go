@@ -25,7 +25,7 @@ func (w workers) RunTogether(ctx context.Context, assignments []pipeline.Assignm
 func tasksOf(assignments []pipeline.Assignment) []bus.Task {
 	tasks := make([]bus.Task, len(assignments))
 	for i, a := range assignments {
-		tasks[i] = bus.Task{Job: a.Job, Stage: a.Stage, Index: a.Index, Orders: a.Orders}
+		tasks[i] = bus.Task{Job: a.Job, Stage: a.Stage, Index: a.Index, Orders: a.Orders, Inline: a.Inline}
 	}
 	return tasks
 }

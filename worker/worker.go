@@ -26,7 +26,7 @@ func Run(ctx context.Context, config Config) error {
 	runner := &pipeline.Runner{TaskEnv: config.Env, Slots: config.Slots, Open: config.Open, Unpack: config.Unpack, PutPage: config.Bus.PutPage}
 	return config.Bus.Serve(ctx, config.Slots, func(ctx context.Context, t bus.Task) ([]byte, error) {
 		return config.Bus.Together(ctx, t, func(ctx context.Context, link exchange.Link) ([]byte, error) {
-			return runner.Run(ctx, pipeline.Assignment{Job: t.Job, Stage: t.Stage, Index: t.Index, Orders: t.Orders}, link)
+			return runner.Run(ctx, pipeline.Assignment{Job: t.Job, Stage: t.Stage, Index: t.Index, Orders: t.Orders, Inline: t.Inline}, link)
 		})
 	})
 }

@@ -1,8 +1,7 @@
 package pipeline
 
 import (
-	"bufio"
-	"cmp"
+	"bytes"
 	"context"
 	"fmt"
 	"sync"
@@ -81,10 +80,11 @@ func (j *Job) Publish() error {
 		j.Layout = analysis.NewLayout(j.Defs.Processes, j.ShardOf, j.Shards)
 	}
 	j.Checkpoints.noteSettings(&j.Settings)
-	return j.writeValues("plan", func(put func(any) (scratch.Range, error)) (err error) {
+	_, err := j.writeValues("plan", 0, func(put func(any) (scratch.Range, error)) (err error) {
 		j.settingsAt, err = put(&j.Settings)
 		return err
 	})
+	return err
 }
 
 // Run runs all the stage's tasks, and returns their summaries in the order of the shards.
@@ -137,7 +137,7 @@ func (j *Job) publishPaths() error {
 	if j.pathsAt = make([]scratch.Range, len(j.paths)); len(j.Tree) < long {
 		return nil
 	}
-	return j.writeValues("paths", func(put func(any) (scratch.Range, error)) (err error) {
+	_, err := j.writeValues("paths", 0, func(put func(any) (scratch.Range, error)) (err error) {
 		for shard := 0; shard < len(j.paths) && err == nil; shard++ {
 			switch paths := j.paths[shard]; {
 			case len(paths) < long:
@@ -149,12 +149,13 @@ func (j *Job) publishPaths() error {
 		}
 		return err
 	})
+	return err
 }
 
 // writeOrders puts a stage's parameters and all its tasks' orders in one blob.
 func (j *Job) writeOrders(stage *Row, fan fan, parameters any) ([]Assignment, error) {
 	tasks := make([]Assignment, fan.tasks)
-	return tasks, j.writeValues(stage.Name+"-orders", func(put func(any) (scratch.Range, error)) error {
+	inline, err := j.writeValues(stage.Name+"-orders", mostInline/fan.tasks, func(put func(any) (scratch.Range, error)) error {
 		parametersAt, err := put(parameters)
 		var at scratch.Range
 		for index := 0; index < len(tasks) && err == nil; index++ {
@@ -167,28 +168,34 @@ func (j *Job) writeOrders(stage *Row, fan fan, parameters any) ([]Assignment, er
 		}
 		return err
 	})
+	for i := range tasks {
+		tasks[i].Inline = inline
+	}
+	return tasks, err
 }
 
-func (j *Job) writeValues(name string, write func(put func(any) (scratch.Range, error)) error) error {
+// writeValues returns the blob's content in place of storing it, if that has at most so many bytes.
+func (j *Job) writeValues(name string, inline int, write func(put func(any) (scratch.Range, error)) error) ([]byte, error) {
+	const flushAt = 32 << 10
 	at := scratch.Range{Blob: blobName(name, 0)}
-	blob, err := j.Scratch.Create(j.ID, at.Blob)
-	if err != nil {
-		return err
-	}
-	defer blob.Abort()
-	buffered := bufio.NewWriterSize(blob, 32<<10)
-	err = write(func(value any) (scratch.Range, error) {
+	blob := &lazyBlob{create: func() (scratch.Writer, error) { return j.Scratch.Create(j.ID, at.Blob) }}
+	defer blob.abort()
+	var unwritten bytes.Buffer
+	err := write(func(value any) (scratch.Range, error) {
 		encoded, err := encode(value)
-		if err == nil {
-			_, err = buffered.Write(encoded)
+		if unwritten.Write(encoded); err == nil && unwritten.Len() >= flushAt {
+			_, err = unwritten.WriteTo(blob)
 		}
 		at.Offset, at.Length = at.Offset+at.Length, int64(len(encoded))
 		return at, err
 	})
-	if err := cmp.Or(err, buffered.Flush()); err != nil {
-		return err
+	if err != nil || at.Offset+at.Length <= int64(inline) {
+		return unwritten.Bytes(), err
 	}
-	return blob.Commit()
+	if _, err := unwritten.WriteTo(blob); err != nil {
+		return nil, err
+	}
+	return nil, blob.writer.Commit()
 }
 
 // Central gives work the central tables that a stage of the coordinator's own reads, and delivers what it writes.

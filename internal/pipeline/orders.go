@@ -1,8 +1,10 @@
 package pipeline
 
 import (
+	"bytes"
 	"crypto/rand"
 	"fmt"
+	"io"
 
 	"longpole/internal/analysis"
 	"longpole/internal/cluster/scratch"
@@ -16,6 +18,19 @@ type Assignment struct {
 	Job, Stage string
 	Index      int
 	Orders     scratch.Range
+	// Inline stands in for the blob of a stage's orders and parameters, if that is short.
+	Inline []byte
+}
+
+// mostInline weighs the cost of a file against that of repeating its content in each of a stage's tasks.
+const mostInline = 16 << 10
+
+// load decodes the task's orders or its parameters.
+func (a *Assignment) load(store scratch.Store, at scratch.Range, into any) error {
+	if a.Inline == nil {
+		return load(store, a.Job, at, into)
+	}
+	return loadFrom(bytes.NewReader(a.Inline), at, into)
 }
 
 // Settings is what all tasks of a job share. It changes a few times in a job, and workers cache it.
@@ -68,6 +83,10 @@ func load(store scratch.Store, job string, at scratch.Range, into any) error {
 		return err
 	}
 	defer blob.Close() //nolint:errcheck // It was only read.
+	return loadFrom(blob, at, into)
+}
+
+func loadFrom(blob io.ReaderAt, at scratch.Range, into any) error {
 	encoded := make([]byte, at.Length)
 	n, err := blob.ReadAt(encoded, at.Offset)
 	if n == len(encoded) {

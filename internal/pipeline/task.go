@@ -75,10 +75,10 @@ func (s *Stage[P, S]) execute(t *task) (_ []byte, err error) {
 	var told orders
 	var parameters P
 	var reply answer[S]
-	if err := load(t.runner.Scratch, t.Job, t.Orders, &told); err != nil {
+	if err := t.load(t.runner.Scratch, t.Orders, &told); err != nil {
 		return nil, err
 	}
-	if err := load(t.runner.Scratch, t.Job, told.Parameters, &parameters); err != nil {
+	if err := t.load(t.runner.Scratch, told.Parameters, &parameters); err != nil {
 		return nil, err
 	}
 	var shard analysis.Shard

@@ -68,7 +68,7 @@ func stopIn(s *site, stage, place string, first *rig.Process, submit func(admin)
 				stop()
 				return nil, context.Canceled
 			}
-			return runner.Run(ctx, pipeline.Assignment{Job: t.Job, Stage: t.Stage, Index: t.Index, Orders: t.Orders}, exchange.Alone{})
+			return runner.Run(ctx, pipeline.Assignment{Job: t.Job, Stage: t.Stage, Index: t.Index, Orders: t.Orders, Inline: t.Inline}, exchange.Alone{})
 		})
 	})
 	o.id = submit(o.admin)

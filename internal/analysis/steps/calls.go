@@ -48,7 +48,7 @@ type sequence struct {
 
 func readSequence(s *analysis.Shard, rank trace.Rank) *sequence {
 	main := s.Lanes.Main(rank)
-	q := &sequence{localPaths: newLocalPaths(s), shard: s, main: main, run: s.Info(main), calls: table.NewSpill[call](s.WS)}
+	q := &sequence{localPaths: newLocalPaths(s), shard: s, main: main, run: s.Info(main), calls: table.NewLargeSpill[call](s.WS)}
 	q.open(s, rank)
 	q.visits, q.inside = make([]int64, len(q.ids)), make([]trace.Ticks, len(q.ids))
 	operations := analysis.Operations.Cursor(s.In, int64(rank))

@@ -26,6 +26,8 @@ type Task struct {
 	Index int    `json:"index"`
 	// Orders points at the task's parameters.
 	Orders scratch.Range `json:"orders"`
+	// Inline is the content of their blob, if that was too short to store.
+	Inline []byte `json:"inline,omitempty"`
 	// Gang is set by RunTogether, and spelt like a job id.
 	Gang string `json:"gang,omitempty"`
 }
