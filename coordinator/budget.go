@@ -15,12 +15,9 @@ func (r *run) checkBudget() error {
 	if budget == (machine.Budget{}) {
 		return nil
 	}
-	load := machine.Load{Ranks: len(r.Defs.Processes), Regions: len(r.Defs.Regions), Processes: r.config.Processes}
+	load := machine.Load{Ranks: len(r.Defs.Processes), Lanes: r.Defs.LaneCount(), Regions: len(r.Defs.Regions), Processes: r.config.Processes}
 	if r.request.Shards > 0 {
 		load.Processes = min(load.Processes, r.request.Shards)
-	}
-	for _, process := range r.Defs.Processes {
-		load.Lanes += process.Threads
 	}
 	needed := func(paths int) string {
 		load.Paths = paths

@@ -26,7 +26,7 @@ type Config struct {
 	Env pipeline.TaskEnv
 	// Slots is how many tasks the workers can run at once.
 	Slots int
-	// Budget is this process's, and is taken for that of each of the Processes that work on the job. If it is zero, no job is too large.
+	// Budget is taken for that of this process and of each of the Processes that work on the job. If it is zero, no job is too large.
 	Budget    machine.Budget
 	Processes int
 	// Open is the method of a source.Opener.

@@ -78,14 +78,12 @@ func (r *run) makePlan(ctx context.Context) error {
 }
 
 func checkLanes(defs *trace.Definitions) error {
-	lanes := 0
 	for rank, process := range defs.Processes {
 		if process.Threads > analysis.MaxThreads {
 			return fmt.Errorf("%s: rank %d has %d threads, and the limit is %d", defs.Path, rank, process.Threads, analysis.MaxThreads)
 		}
-		lanes += process.Threads
 	}
-	if lanes >= trace.MaxLanes {
+	if lanes := defs.LaneCount(); lanes >= trace.MaxLanes {
 		return fmt.Errorf("%s has %s threads in all, and the limit is %s", defs.Path, text.Count(lanes), text.Count(trace.MaxLanes-1))
 	}
 	return nil

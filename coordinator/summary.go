@@ -30,9 +30,9 @@ func (r *run) summarise(p *profile.Profile) {
 	s.Trace, s.Format, s.Ranks, s.Shards = r.Defs.Path, r.Defs.Format, len(r.Defs.Processes), r.Shards
 	s.Events, s.Messages, s.CrossShard = r.Events, r.Messages, profile.Ratio(float64(r.Crossing), float64(r.Messages))
 	r.config.Log.Debug("ranks split", zap.Int("shards", s.Shards), zap.Float64("cross_shard_share", s.CrossShard))
-	s.TicksPerSecond, s.Fingerprint = r.Defs.TicksPerSecond, r.Defs.Fingerprint
+	s.Threads, s.TicksPerSecond, s.Fingerprint = r.Defs.LaneCount(), r.Defs.TicksPerSecond, r.Defs.Fingerprint
 	for _, process := range r.Defs.Processes {
-		if s.Threads += process.Threads; process.Spawned {
+		if process.Spawned {
 			s.Spawned++
 		}
 	}

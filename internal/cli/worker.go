@@ -72,7 +72,7 @@ A worker keeps nothing, so any number may come and go. SIGTERM hands its tasks b
 func (s *site) worker(conn *nats.Conn, budget machine.Budget, registry *prometheus.Registry, log *zap.Logger) *service.Worker {
 	return &service.Worker{
 		Conn: conn, Scratch: s.scratch, TraceRoots: s.roots, S3: s.s3,
-		Slots: budget.Slots, TaskMemory: budget.Task, Registry: registry, Log: log,
+		Slots: budget.Slots, TaskMemory: budget.Task, Memory: budget.Memory(), Registry: registry, Log: log,
 	}
 }
 

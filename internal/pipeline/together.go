@@ -40,12 +40,12 @@ func (j *Job) together(in inputs) fan {
 // SuitsOnePart reports whether a trace of so many bytes is too narrow for several tasks, and long enough for the mail between parts to be felt.
 func SuitsOnePart(defs *trace.Definitions, size int64) bool {
 	const long = 1 << 20
-	return size >= long && trace.NewLanes(defs.Processes).Count() < fewestLanesToShare
+	return size >= long && defs.LaneCount() < fewestLanesToShare
 }
 
 // mostTogether is how many tasks are worth asking for.
 func (j *Job) mostTogether() int {
-	if j.OnePart || j.Layout.Lanes.Count() < fewestLanesToShare {
+	if j.Layout.Lanes.Count() < fewestLanesToShare {
 		return 1
 	}
 	return min(j.Shards, j.Layout.Lanes.Count()/fewestLanesPerTask)

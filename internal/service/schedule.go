@@ -168,9 +168,10 @@ func (t *term) putBack(e *entry) {
 // plan looks at a job's trace, and gives the job what suits its size.
 func (t *term) plan(ctx context.Context, e *entry, at source.Location) (coordinator.Config, error) {
 	capacity, own := t.bus.Capacity(), t.config.TaskMemory
+	budget := t.config.Budget.Lesser(capacity.Budget)
 	config := coordinator.Config{
 		Bus: t.bus, Slots: max(minSlots, capacity.Slots), Open: t.opener.Open, Log: t.log,
-		Budget: t.config.Budget, Processes: capacity.Slots / max(1, t.config.Budget.Slots),
+		Budget: budget, Processes: capacity.Slots / max(1, budget.Slots),
 		Env: pipeline.TaskEnv{Scratch: t.blobs, TempDir: t.config.TempDir, Memory: min(own, cmp.Or(capacity.TaskMemory, own))},
 	}
 	if e.large {

@@ -39,6 +39,8 @@ type Worker struct {
 	// TempDir is a local directory for tables that outgrow TaskMemory.
 	TempDir    string
 	TaskMemory int64
+	// Memory is the whole process's budget, by which a job may be refused. It may be 0.
+	Memory int64
 	// Slots is how many tasks run at once, besides one of a small job.
 	Slots    int
 	Registry prometheus.Registerer
@@ -121,7 +123,7 @@ func (w *Worker) work(ctx context.Context, settings bus.Settings) error {
 	if err := tasks.Answer(ctx, questions.answer); err != nil {
 		return err
 	}
-	group.Go(func() error { return tasks.Announce(ctx, w.Slots, w.TaskMemory) })
+	group.Go(func() error { return tasks.Announce(ctx, w.Slots, w.TaskMemory, w.Memory) })
 	group.Go(func() error { return w.follow(ctx, settings) })
 	group.Go(func() error {
 		env := pipeline.TaskEnv{Scratch: blobs, TempDir: w.TempDir, Memory: w.TaskMemory}

@@ -37,6 +37,14 @@ func NewLanes(processes []Process) *Lanes {
 	return l
 }
 
+// LaneCount is the number of lanes of all ranks.
+func (d *Definitions) LaneCount() (lanes int) {
+	for i := range d.Processes {
+		lanes += d.Processes[i].Threads
+	}
+	return lanes
+}
+
 // Count is the number of lanes.
 func (l *Lanes) Count() int { return len(l.rankOf) }
 

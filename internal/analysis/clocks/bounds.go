@@ -12,6 +12,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"longpole/internal/table/flatmap"
 	"longpole/internal/trace"
 )
 
@@ -159,6 +160,6 @@ func (b *Bounds) reduce() {
 
 // hash differs for any two pairs.
 func (p Pair) hash() uint64 {
-	h := (uint64(p.Low)<<32 | uint64(p.High)) * 0x9e3779b97f4a7c15
+	h := flatmap.Scatter(uint64(p.Low)<<32 | uint64(p.High))
 	return (h ^ h>>32) * 0xbf58476d1ce4e5b9
 }

@@ -2,6 +2,7 @@ package delay
 
 import (
 	"longpole/internal/analysis"
+	"longpole/internal/table/flatmap"
 	"longpole/internal/trace"
 )
 
@@ -23,7 +24,7 @@ type bundle struct {
 }
 
 func (sw *sweeper) bundle(order trace.Ticks, inner waitRange, rate analysis.Amount) {
-	at := int(scatter(int64(order)+int64(inner.Lane)+inner.First) >> (64 - bundleBits))
+	at := int(flatmap.Scatter(uint64(int64(order)+int64(inner.Lane)+inner.First)) >> (64 - bundleBits))
 	b := &sw.open[at]
 	if b.count == 0 {
 		sw.used = append(sw.used, at)
@@ -33,9 +34,6 @@ func (sw *sweeper) bundle(order trace.Ticks, inner waitRange, rate analysis.Amou
 	b.order, b.inner, b.count = order, inner, b.count+1
 	b.rate.Add(rate)
 }
-
-// scatter spreads numbers over the high bits, even if they are multiples of a round one, as ticks often are.
-func scatter(number int64) uint64 { return uint64(number) * 0x9e3779b97f4a7c15 }
 
 func (sw *sweeper) send(b *bundle) {
 	if to := sw.shard.PartOf(b.inner.Lane); b.inner.Count == 0 {

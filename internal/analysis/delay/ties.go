@@ -7,6 +7,7 @@ import (
 	"gonum.org/v1/gonum/graph/topo"
 
 	"longpole/internal/analysis"
+	"longpole/internal/table/flatmap"
 	"longpole/internal/trace"
 )
 
@@ -19,7 +20,7 @@ type tie struct {
 }
 
 func (p *sweepPart) settlerOf(order trace.Ticks) int {
-	return int(scatter(int64(order)) >> 32 % uint64(p.shard.Parts()))
+	return int(flatmap.Scatter(uint64(order)) >> 32 % uint64(p.shard.Parts()))
 }
 
 func (p *sweepPart) tieAt(order trace.Ticks) *tie {

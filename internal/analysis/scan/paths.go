@@ -78,7 +78,7 @@ func childKey(parent int64, region trace.RegionID) uint64 { return uint64(parent
 
 func (p *Paths) child(parent analysis.LocalPath, region trace.RegionID) analysis.LocalPath {
 	key := childKey(int64(parent), region)
-	recent := &p.recent[key*0x9e3779b97f4a7c15>>(64-recentBits)]
+	recent := &p.recent[flatmap.Scatter(key)>>(64-recentBits)]
 	if recent.key != key || recent.path == 0 {
 		*recent = recentChild{key, p.findChild(&p.nodes[parent], region)}
 	}

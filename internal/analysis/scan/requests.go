@@ -3,6 +3,7 @@ package scan
 import (
 	"longpole/internal/analysis"
 	"longpole/internal/table"
+	"longpole/internal/table/flatmap"
 	"longpole/internal/trace"
 )
 
@@ -84,7 +85,7 @@ func newPairing(ws *table.Workspace) pairing {
 }
 
 func (p *pairing) farBit(id uint64) (word *uint64, bit uint64) {
-	hash := id * 0x9e3779b97f4a7c15 >> (64 - farBits)
+	hash := flatmap.Scatter(id) >> (64 - farBits)
 	return &p.mayBeFar[hash/64], 1 << (hash % 64)
 }
 

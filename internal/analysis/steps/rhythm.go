@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"sync"
 
+	"longpole/internal/table/flatmap"
 	"longpole/internal/trace"
 )
 
@@ -121,7 +122,7 @@ func (q *sequence) measure(r *rhythm) {
 }
 
 func scramble(symbol int64) uint64 {
-	x := uint64(symbol+1) * 0x9e3779b97f4a7c15
+	x := flatmap.Scatter(uint64(symbol + 1))
 	return (x ^ x>>29) * 0xbf58476d1ce4e5b9
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"longpole/internal/analysis"
 	"longpole/internal/result"
+	"longpole/internal/table/flatmap"
 	"longpole/internal/text"
 )
 
@@ -165,7 +166,7 @@ func (n *neighbourhood) add(sent []analysis.Edge, member []bool) {
 	}
 	n.most, n.links = max(n.most, len(sent)), n.links+len(sent)
 	// A hash, as a stride could meet only one face of a grid.
-	sampled := len(sent) <= mostGridNeighbours && uint64(sent[0].From)*0x9e3779b97f4a7c15>>32%uint64(1+len(member)/sampledRanks) == 0
+	sampled := len(sent) <= mostGridNeighbours && flatmap.Scatter(uint64(sent[0].From))>>32%uint64(1+len(member)/sampledRanks) == 0
 	for _, e := range sent {
 		l := link{int(e.From), int(e.To), e.Messages}
 		for _, rank := range [2]int{l.from, l.to} {

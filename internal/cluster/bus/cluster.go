@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
 
+	"longpole/internal/cluster/machine"
 	"longpole/internal/cluster/streams"
 )
 
@@ -168,15 +169,17 @@ type Presence struct {
 	// Slots is 0 when it leaves.
 	Slots      int   `json:"slots"`
 	TaskMemory int64 `json:"task_memory"`
-	heard      time.Time
+	// Memory is the worker's whole budget, or 0 if it has none.
+	Memory int64 `json:"memory,omitempty"`
+	heard  time.Time
 }
 
 // Announce tells the leader of a worker until ctx ends.
-func (b *Bus) Announce(ctx context.Context, slots int, taskMemory int64) error {
+func (b *Bus) Announce(ctx context.Context, slots int, taskMemory, memory int64) error {
 	nc, id := b.js.Conn(), NewJobID()
 	say := func(slots int) {
-		data, _ := json.Marshal(Presence{ID: id, Slots: slots, TaskMemory: taskMemory}) // It has only plain fields.
-		_ = nc.Publish(workerSubject, data)                                             // The next beat makes up for it.
+		data, _ := json.Marshal(Presence{ID: id, Slots: slots, TaskMemory: taskMemory, Memory: memory}) // It has only plain fields.
+		_ = nc.Publish(workerSubject, data)                                                             // The next beat makes up for it.
 	}
 	if err := subscribe(ctx, nc, rollCallSubject, "", func(*nats.Msg) { say(slots) }); err != nil {
 		return err
@@ -201,6 +204,8 @@ func (s *shared) note(msg *nats.Msg) {
 type Capacity struct {
 	Workers, Slots int
 	TaskMemory     int64
+	// Budget is the least that any has, or zero if none has one.
+	Budget machine.Budget
 }
 
 // Capacity counts the workers that the leader has lately heard from.
@@ -213,6 +218,9 @@ func (s *shared) capacity() (capacity Capacity) {
 	for _, p := range s.present {
 		if capacity.Workers == 0 || p.TaskMemory < capacity.TaskMemory {
 			capacity.TaskMemory = p.TaskMemory
+		}
+		if p.Memory > 0 {
+			capacity.Budget = capacity.Budget.Lesser(machine.Share(p.Memory, p.Slots, 0))
 		}
 		capacity.Workers, capacity.Slots = capacity.Workers+1, capacity.Slots+p.Slots
 	}

@@ -79,6 +79,14 @@ type Load struct {
 // Memory is the whole that was divided.
 func (b Budget) Memory() int64 { return b.heap + outsideHeap }
 
+// Lesser is the one of two budgets with less memory. A zero one has no limit.
+func (b Budget) Lesser(other Budget) Budget {
+	if b == (Budget{}) || other != (Budget{}) && other.heap < b.heap {
+		return other
+	}
+	return b
+}
+
 // MostPaths is how many call paths fit beside the rest of a load. It is negative if that does not fit itself.
 func (b Budget) MostPaths(l Load) int {
 	lanes := int64(l.Lanes / max(1, l.Processes))

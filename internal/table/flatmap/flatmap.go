@@ -18,13 +18,13 @@ type slot struct {
 	stored int64
 }
 
-const (
-	minSlots = 64
-	golden   = 0x9e3779b97f4a7c15
-)
+const minSlots = 64
 
-// home is a key's first slot: the top bits of its product with the golden ratio, which all its bits affect.
-func (m *Map) home(key int64) uint64 { return uint64(key) * golden >> (m.shift & 63) }
+// Scatter multiplies by the golden ratio. All of a number's bits affect the top bits of that, even if it is round, as ticks often are.
+func Scatter(number uint64) uint64 { return number * 0x9e3779b97f4a7c15 }
+
+// home is a key's first slot.
+func (m *Map) home(key int64) uint64 { return Scatter(uint64(key)) >> (m.shift & 63) }
 
 // Len is the number of keys.
 func (m *Map) Len() int { return m.count }

@@ -39,7 +39,7 @@ func (x *Index) Add(hash uint64) int {
 	return x.count - 1
 }
 
-func tagOf(hash uint64) uint64 { return hash * golden &^ numberMask }
+func tagOf(hash uint64) uint64 { return Scatter(hash) &^ numberMask }
 
 func (x *Index) home(slot uint64) int { return int(slot >> 32 * uint64(len(x.slots)) >> 32) }
 
