@@ -56,7 +56,7 @@ type Meeting struct {
 	Party Party
 	// Flags adds to those of the own point.
 	Flags PointFlags
-	// Many is set for meetings of a group that come in a row, with one cause and one Stop.
+	// Many is set for meetings of a whole group that come in a row, with one cause and one Stop.
 	Many bool
 }
 

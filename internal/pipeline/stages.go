@@ -127,8 +127,7 @@ var (
 var stages = []interface{ row() *Row }{
 	&Ingest, &Split, &Plan, &Sample, &Scan, &Gather, &Combine, &Epochs, &Stalls, &Resolve, &Bound, &Fit,
 	&Link, &Stitch, &Weigh, &Sweep, &Overview, &Attribute, &Tally, &Pack, &Summarise,
-	&Loop, &Cut, &Steps, &StepWaits,
-	&Traffic, &Diagnose, &Tasks, &Schedule, &Reorder, &Survey, &Compile, &Replay, &Retrace, &Shares,
+	&Traffic, &Diagnose, &Tasks, &Loop, &Cut, &Steps, &StepWaits, &Schedule, &Reorder, &Survey, &Compile, &Replay, &Retrace, &Shares,
 	&Measure, &Evaluate, &Commit,
 }
 

@@ -185,6 +185,33 @@ func TestTableFindsRowsInAnyOrder(t *testing.T) {
 	})
 }
 
+func TestSearchFromKeepsToOneSender(t *testing.T) {
+	const count = 5000
+	within(t, tight, func(ws *Workspace) {
+		p := newPost()
+		for _, sender := range []int64{4, 0, 2} {
+			p.write(ws, func(out *Outbox) {
+				w := pairs.Writer(out, Address{From: sender})
+				for i := range int64(count) {
+					*w.Add() = pair{2 * i, sender}
+				}
+			})
+		}
+		rows := pairs.Table(p.inbox(ws, 0)).Open(0)
+		for sender := range int64(6) {
+			for key := int64(-1); key <= 2*count; key += 73 {
+				want := (sender + 1) / 2 * count
+				if sender%2 == 0 {
+					want += min(count, (key+2)/2)
+				}
+				if got := rows.SearchFrom(sender, key); got != want {
+					t.Fatalf("the search for %d from %d ends at %d, want %d", key, sender, got, want)
+				}
+			}
+		}
+	})
+}
+
 func TestStreamsComeBackWhole(t *testing.T) {
 	const count = 5000
 	for _, memory := range []int64{1, 3000, ample} {

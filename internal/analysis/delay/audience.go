@@ -1,6 +1,7 @@
 package delay
 
 import (
+	"math"
 	"slices"
 	"sort"
 
@@ -12,7 +13,8 @@ import (
 // audience is the waiters of one collective. A rank that is late for a million others cannot answer each. Most of them
 // it has last met in an earlier collective, so it sends each shard one reply for those, and one for each that it has met since.
 type audience struct {
-	replies *table.Mailer[sharedReply]
+	replies    *table.Mailer[sharedReply]
+	exceptions *table.Mailer[exception]
 	// cause is the record at hand. usual is where the interval with most waiters begins, and flags are that one's.
 	cause analysis.RecordKey
 	usual mark
@@ -26,16 +28,12 @@ func (l *linker) replyToShard(p *analysis.Point) {
 	a, home := &l.audience, l.shard.Home(p.Partner.Lane())
 	if a.cause != p.Record {
 		a.cause = p.Record
-		l.findUsual(p.Party.Whole())
+		l.findUsual(p.Party)
 		l.replyToOthers(p)
 	}
-	l.replyShared(p, &a.usual, home, anyWaiter, a.flags)
-}
-
-func (l *linker) replyShared(p *analysis.Point, since *mark, home int, waiter analysis.RecordKey, flags intervalFlags) {
-	r := l.audience.replies.Add(home)
-	r.Cause, r.Waiter, r.Flags = p.Record, waiter, flags
-	l.describeCause(p, since, home, &r.reply)
+	r := a.replies.Add(home)
+	r.Cause, r.Waiter, r.Flags = p.Record, 0, a.flags
+	l.describeCause(p, &a.usual, home, &r.reply)
 }
 
 // remembered yields the meetings that count for another rank.
@@ -62,7 +60,7 @@ func (l *linker) findUsual(party analysis.Party) {
 }
 
 func (l *linker) replyToOthers(p *analysis.Point) {
-	a, party := &l.audience, p.Party.Whole()
+	a, party := &l.audience, p.Party
 	if a.others = a.others[:0]; !l.listOthers(l.parties.size(party)) {
 		a.others = l.parties.appendRanks(a.others[:0], party)
 	}
@@ -70,7 +68,9 @@ func (l *linker) replyToOthers(p *analysis.Point) {
 	for _, rank := range slices.Compact(a.others) {
 		if waiter := l.shard.Lanes.Main(rank); l.parties.has(party, waiter) {
 			if since, flags := l.since(waiter); since.serial != a.usual.serial {
-				l.replyShared(p, since, l.shard.Home(waiter), analysis.KeyOf(waiter, 0), flags)
+				r := a.exceptions.Add(l.shard.Bucket(waiter))
+				r.Cause, r.Waiter, r.Flags = p.Record, analysis.KeyOf(waiter, 0), flags
+				l.describeCause(p, since, l.shard.Home(waiter), &r.reply)
 			}
 		}
 	}
@@ -124,16 +124,40 @@ func (p *parties) listed(party analysis.Party) []trace.Rank {
 	return p.shard.Defs.Groups[party.Group()].Members
 }
 
-// sharedReply finds the reply for a wait, whose cause has a record.
-func (w *weigher) sharedReply(waiter trace.Lane, cause analysis.RecordKey) reply {
-	sender := int64(w.shard.Home(cause.Lane()))
-	last := w.shared.SearchFrom(sender, int64(cause)) - 1
-	if last > 0 && w.shared.At(last-1).Cause == cause {
-		first, key := w.shared.SearchFrom(sender, int64(cause)-1), analysis.KeyOf(waiter, 0)
-		own := w.shared.At(first + int64(sort.Search(int(last-first), func(i int) bool { return w.shared.At(first+int64(i)).Waiter >= key })))
-		if own.Waiter == key {
-			return own.reply
+// sharedReader finds the replies to the Shared waits of one lane after another.
+type sharedReader struct {
+	shard      *analysis.Shard
+	replies    *table.Table[sharedReply]
+	exceptions *table.Sorter[exception]
+	// own has the exceptions for lane, by sender and cause.
+	lane trace.Lane
+	own  *table.Spill[exception]
+}
+
+func newSharedReader(s *analysis.Shard) sharedReader {
+	r := sharedReader{s, sharedReplies.Table(s.In).Open(0), exceptions.Sorted(s.In), trace.NoLane, table.NewSpill[exception](s.WS)}
+	r.replies.Keep(math.MaxInt)
+	return r
+}
+
+func (r *sharedReader) find(waiter trace.Lane, cause analysis.RecordKey) reply {
+	if waiter != r.lane {
+		r.lane = waiter
+		r.own.Reset()
+		for next := r.exceptions.Peek(); next != nil && next.Waiter.Lane() <= waiter; next = r.exceptions.Peek() {
+			if next.Waiter.Lane() == waiter {
+				*r.own.Add() = *next
+			}
+			r.exceptions.Next()
 		}
 	}
-	return w.shared.At(last).reply
+	sender := int64(r.shard.Home(cause.Lane()))
+	at := int64(sort.Search(int(r.own.Len()), func(i int) bool {
+		e := r.own.At(int64(i))
+		return e.Shard > sender || e.Shard == sender && e.Cause >= cause
+	}))
+	if at < r.own.Len() && r.own.At(at).Cause == cause {
+		return r.own.At(at).reply
+	}
+	return r.replies.At(r.replies.SearchFrom(sender, int64(cause)) - 1).reply
 }

@@ -56,7 +56,7 @@ func Link(s *analysis.Shard, observer Observer) {
 		inner: table.NewSpill[waitRange](s.WS), publishedFor: -1,
 	}
 	l.chain = chain{overlapped: analysis.Overlapped.Table(s.In), waits: movedWaits.Writer(s.Out, s.ToSelf())}
-	l.audience = audience{replies: sharedReplies.ShardMailer(s.Out, s.Index), cause: analysis.NoNode}
+	l.audience = audience{replies: sharedReplies.ShardMailer(s.Out, s.Index), exceptions: exceptions.BucketMailer(s.Out, s.Index), cause: analysis.NoNode}
 	l.meetings = newMeetings(&l.parties)
 	l.forks = forks{settled: newMeetings(&l.parties), pending: table.NewSpill[meeting](s.WS)}
 	inner, points := innerWaits.Writer(s.Out, s.ToSelf()), analysis.Points.Sorted(s.In)

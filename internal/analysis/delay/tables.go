@@ -4,8 +4,6 @@
 package delay
 
 import (
-	"math"
-
 	"longpole/internal/analysis"
 	"longpole/internal/table"
 	"longpole/internal/trace"
@@ -18,7 +16,8 @@ const (
 	waiterWork    table.Topic[work]        = "waiters' work"
 	movedWaits    table.Topic[movedWait]   = "moved waits" // one for each interval that is moved
 	replies       table.Topic[reply]       = "replies"
-	sharedReplies table.Topic[sharedReply] = "shared replies" // by sender, cause and waiter
+	sharedReplies table.Topic[sharedReply] = "shared replies" // by sender and cause
+	exceptions    table.Topic[exception]   = "exceptions to shared replies"
 	causeWork     table.Topic[work]        = "causes' work"
 	innerWaits    table.Topic[waitRange]   = "inner waits" // ascending and apart
 
@@ -33,7 +32,7 @@ const (
 // The topics that each stage reads and writes.
 var (
 	LinkReads   = table.Topics{analysis.Points, analysis.Timelines, analysis.LocalPaths, analysis.Outsiders, analysis.TeamMembers, analysis.Chains, analysis.ChainThreads, analysis.Overlapped, analysis.LaneInfos}
-	LinkWrites  = table.Topics{analysis.Waits, intervals, waiterWork, movedWaits, replies, sharedReplies, causeWork, innerWaits}
+	LinkWrites  = table.Topics{analysis.Waits, intervals, waiterWork, movedWaits, replies, sharedReplies, exceptions, causeWork, innerWaits}
 	WeighReads  = LinkWrites
 	WeighWrites = table.Topics{analysis.Charges, inheritors, delays, covers, sweepRecords}
 	SweepReads  = table.Topics{sweepRecords}
@@ -107,13 +106,17 @@ type reply struct {
 	InnerTime, LateTime trace.Ticks
 }
 
-// sharedReply answers the waiters of a collective. It names a Waiter only by its lane, or is for anyWaiter.
+// sharedReply answers the waiters of a collective in one shard, and names no Waiter.
 type sharedReply struct {
 	Cause analysis.RecordKey
 	reply
 }
 
-const anyWaiter analysis.RecordKey = math.MaxInt64
+// exception takes its place for one of them, whom it names only by its lane. That may not have waited at all.
+type exception struct {
+	reply
+	Cause analysis.RecordKey
+}
 
 // waitRange is some of a lane's waits.
 type waitRange struct {

@@ -19,7 +19,7 @@ type weigher struct {
 	intervals  table.Cursor[interval]
 	waiterWork table.Cursor[work]
 	inner      table.Cursor[waitRange]
-	shared     *table.Table[sharedReply]
+	shared     sharedReader
 	causeWork  *table.Table[work]
 	// workFrom is the first row of causeWork from each shard.
 	workFrom            flatmap.Map
@@ -57,12 +57,11 @@ func Weigh(s *analysis.Shard) (disordered []trace.Lane) {
 	w := &weigher{
 		shard: s, ledger: analysis.NewLedger(s, analysis.Charges), waits: analysis.Waits.Cursor(s.In, int64(s.Index)),
 		moved: movedWaits.Cursor(s.In, 0), intervals: intervals.Cursor(s.In, 0), waiterWork: waiterWork.Cursor(s.In, 0), inner: innerWaits.Cursor(s.In, 0),
-		shared: sharedReplies.Table(s.In).Open(0), causeWork: causeWork.Table(s.In).Open(0),
+		shared: newSharedReader(s), causeWork: causeWork.Table(s.In).Open(0),
 		inheritors: inheritors.Writer(s.Out, s.ToSelf()), delays: delays.Writer(s.Out, s.ToSelf()),
 		covers: covers.BucketMailer(s.Out, s.Index), records: table.NewSorter[sweepRecord](s.WS),
 		own: make([]trace.Ticks, len(s.Tree)), lane: trace.NoLane,
 	}
-	w.shared.Keep(math.MaxInt)
 	w.causeWork.Keep(math.MaxInt)
 	for block := w.causeWork.Blocks() - 1; block >= 0; block-- {
 		w.workFrom.Put(w.causeWork.Sender(block), w.causeWork.Start(block))
@@ -115,7 +114,7 @@ func (w *weigher) takeUnanswered() {
 		if own.Flags&shared == 0 {
 			w.intervals.Next()
 		} else {
-			r := w.sharedReply(wait.Lane, analysis.KeyOf(wait.Cause, own.Cause))
+			r := w.shared.find(wait.Lane, analysis.KeyOf(wait.Cause, own.Cause))
 			w.sharedWork = w.appendVector(w.sharedWork[:0], &r)
 			w.causePart.clear()
 			w.loadOwn(analysis.NoNode)

@@ -95,7 +95,7 @@ func TestTaskOnTheWire(t *testing.T) {
 	runAside(t.Context(), b, []Task{{Job: "j", Stage: "scan", Index: 3, Orders: scratch.Range{Blob: "o", Offset: 4, Length: 5}}})
 	msg, err := b.workers.Next()
 	must(t, err)
-	const want = `{"version":3,"job":"j","stage":"scan","index":3,"orders":{"blob":"o","offset":4,"length":5},"run":"`
+	const want = `{"version":4,"job":"j","stage":"scan","index":3,"orders":{"blob":"o","offset":4,"length":5},"run":"`
 	if msg.Subject() != "longpole.v1.task.j.scan" || !strings.HasPrefix(string(msg.Data()), want) {
 		t.Errorf("got %s on %s", msg.Data(), msg.Subject())
 	}

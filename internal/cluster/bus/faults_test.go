@@ -160,7 +160,7 @@ func TestForgetStopsRunningTasksAndLeavesNothing(t *testing.T) {
 
 func TestForeignTasksBlockNothing(t *testing.T) {
 	b := start(t)
-	for _, data := range []string{"", "{", `{"version":3,"job":">","stage":"s","run":"r"}`, `{"version":99,"job":"j","stage":"s","run":"r"}`} {
+	for _, data := range []string{"", "{", `{"version":4,"job":">","stage":"s","run":"r"}`, `{"version":99,"job":"j","stage":"s","run":"r"}`} {
 		_, err := b.js.Publish(t.Context(), taskSubjects+"j.s", []byte(data))
 		must(t, err)
 	}

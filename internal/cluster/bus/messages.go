@@ -14,7 +14,7 @@ import (
 
 // version is that of the task and outcome messages. It also changes with the tables between stages,
 // so that a worker of another release refuses a task. Adding a field does not change it.
-const version = 3
+const version = 4
 
 // Task is one piece of a stage's work.
 type Task struct {

@@ -23,8 +23,8 @@ const (
 	maxPart   = 256 << 10
 	partRoom  = 1 << 10
 	pullPause = 250 * time.Millisecond
-	// leastPullBeat is the least that the client takes.
-	leastPullBeat = 500 * time.Millisecond
+	// leastPullBeat is the least that the client takes. pullBuffer has room for a task behind the heartbeats that a stalled worker has missed.
+	leastPullBeat, pullBuffer = 500 * time.Millisecond, 64
 )
 
 // Serve runs up to slots tasks at a time until ctx ends. Then it hands back
@@ -73,19 +73,28 @@ func (w *worker) pull(ctx context.Context, from jetstream.Consumer) (jetstream.M
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	messages, err := from.Messages(jetstream.PullMaxMessages(1), jetstream.StopAfter(1), jetstream.PullHeartbeat(max(w.Beat(), leastPullBeat)))
+	messages, err := from.Messages(jetstream.PullMaxMessages(pullBuffer), jetstream.StopAfter(1), jetstream.PullHeartbeat(max(w.Beat(), leastPullBeat)))
 	if err != nil {
 		return nil, err
 	}
 	defer messages.Stop()
-	// A task that is on its way when the worker stops has to arrive, or nobody would hand it back.
-	draining, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	waiting, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	defer context.AfterFunc(ctx, func() {
-		messages.Drain()
-		time.AfterFunc(farewellTimeout, cancel)
-	})()
-	return messages.Next(jetstream.NextContext(draining))
+	reconnecting := w.js.Conn().StatusChanged(nats.RECONNECTING)
+	defer w.js.Conn().RemoveStatusListener(reconnecting)
+	go func() {
+		select {
+		case <-ctx.Done():
+			// A task that is on its way has to arrive, or nobody would hand it back.
+			messages.Drain()
+			_ = Sleep(waiting, farewellTimeout)
+		case <-reconnecting:
+			// The client would ask again beside its first request, and might get two tasks.
+		case <-waiting.Done():
+		}
+		cancel()
+	}()
+	return messages.Next(jetstream.NextContext(waiting))
 }
 
 func (w *worker) serveSlot(ctx context.Context, from jetstream.Consumer) error {

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"runtime"
 	"runtime/debug"
 	"time"
@@ -79,9 +80,9 @@ type Load struct {
 // Memory is the whole that was divided.
 func (b Budget) Memory() int64 { return b.heap + outsideHeap }
 
-// Lesser is the one of two budgets with less memory. A zero one has no limit.
+// Lesser is the one of two budgets with less memory, or else with more tasks to share it. A zero one has no limit.
 func (b Budget) Lesser(other Budget) Budget {
-	if b == (Budget{}) || other != (Budget{}) && other.heap < b.heap {
+	if b == (Budget{}) || other != (Budget{}) && cmp.Or(cmp.Compare(other.heap, b.heap), b.Slots-other.Slots, b.workers-other.workers) < 0 {
 		return other
 	}
 	return b

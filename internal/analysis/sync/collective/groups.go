@@ -92,7 +92,7 @@ func (c *combiner) meet(cause *member, members []*member, firstEnd trace.Ticks, 
 		return analysis.Site{Record: c.key(m), Row: m.Row, Enter: m.Enter, Skip: m.Length - max(0, m.Ended()-released)}
 	}
 	meeting := analysis.Meeting{Cause: site(cause), Metric: c.pattern.wait, Party: party}
-	many := party != analysis.Pair && c.hasMany(members)
+	many := party != analysis.Pair && party == party.Whole() && c.hasMany(members)
 	for _, m := range members {
 		meeting.Own, meeting.Path, meeting.Start, meeting.Stop = site(m), m.Path, m.Began(), min(cause.Began(), m.Ended())
 		if c.pattern.wait == metric.None {
