@@ -6,8 +6,8 @@ import (
 	"longpole/internal/trace"
 )
 
-// bundles adds up the running part's gifts with one stop and one range before they are sent. All who waited
-// in a collective have such a gift for its cause, whose part would otherwise take a message from each.
+// bundles adds up the running part's gifts with one stop and one range, before they are sent and again when they have
+// come. All who waited in a collective have such a gift for its cause, whose part would otherwise have work for each.
 type bundles struct {
 	open [1 << bundleBits]bundle
 	used []int
@@ -23,33 +23,36 @@ type bundle struct {
 	rate  analysis.Amount
 }
 
-func (sw *sweeper) bundle(order trace.Ticks, inner waitRange, rate analysis.Amount) {
-	at := int(flatmap.Scatter(uint64(int64(order)+int64(inner.Lane)+inner.First)) >> (64 - bundleBits))
-	b := &sw.open[at]
+func (p *sweepPart) bundle(gifts bundle) {
+	at := int(flatmap.Scatter(uint64(int64(gifts.order)+int64(gifts.inner.Lane)+gifts.inner.First)) >> (64 - bundleBits))
+	b := &p.open[at]
 	if b.count == 0 {
-		sw.used = append(sw.used, at)
-	} else if b.order != order || b.inner != inner {
-		sw.send(b)
+		p.used = append(p.used, at)
+	} else if b.order != gifts.order || b.inner != gifts.inner {
+		p.deliver(b)
 	}
-	b.order, b.inner, b.count = order, inner, b.count+1
-	b.rate.Add(rate)
+	b.order, b.inner, b.count = gifts.order, gifts.inner, b.count+gifts.count
+	b.rate.Add(gifts.rate)
 }
 
-func (sw *sweeper) send(b *bundle) {
-	if to := sw.shard.PartOf(b.inner.Lane); b.inner.Count == 0 {
-		w := sw.exchange.Send(to, 4)
+func (p *sweepPart) deliver(b *bundle) {
+	switch to := p.shard.PartOf(b.inner.Lane); {
+	case b.inner.Count == 0:
+		w := p.exchange.Send(to, 4)
 		w[0], w[1], w[2], w[3] = announcement, int64(b.order), int64(b.inner.Lane), b.count
-	} else {
-		w := sw.exchange.Send(to, 8)
+	case to == p.index:
+		p.receiveGifts(b.order, b.inner, int32(b.count), b.rate)
+	default:
+		w := p.exchange.Send(to, 8)
 		w[0], w[1], w[5], w[6], w[7] = gift, int64(b.order), b.count, b.rate.Whole, b.rate.Fraction
 		b.inner.pack(w[2:])
 	}
 	*b = bundle{}
 }
 
-func (sw *sweeper) sendBundles() {
-	for _, at := range sw.used {
-		sw.send(&sw.open[at])
+func (p *sweepPart) deliverBundles() {
+	for _, at := range p.used {
+		p.deliver(&p.open[at])
 	}
-	sw.used = sw.used[:0]
+	p.used = p.used[:0]
 }

@@ -154,7 +154,8 @@ func (p *sweepPart) Adopt(proposal exchange.Proposal) bool {
 
 // Run implements exchange.Part.
 func (p *sweepPart) Run() bool {
-	defer p.sendBundles()
+	p.deliverBundles()
+	defer p.deliverBundles()
 	if p.arrange(); p.phase == announcing {
 		return false
 	}
@@ -237,7 +238,7 @@ func (p *sweepPart) announce(d *sweepRecord) {
 		case p.shard.PartOf(inner.Lane) == p.index:
 			p.expect(inner.Lane, d.Order, 1)
 		default:
-			p.bundle(d.Order, waitRange{Lane: inner.Lane}, analysis.Amount{})
+			p.bundle(bundle{order: d.Order, inner: waitRange{Lane: inner.Lane}, count: 1})
 		}
 	}
 }
@@ -280,7 +281,7 @@ func (p *sweepPart) pass(d *sweepRecord, inherited float64, cycleTime trace.Tick
 		case p.shard.PartOf(inner.Lane) == p.index:
 			p.receiveGifts(d.Order, *inner, 1, d.rate(inherited))
 		default:
-			p.bundle(d.Order, *inner, d.rate(inherited))
+			p.bundle(bundle{d.Order, *inner, 1, d.rate(inherited)})
 		}
 	}
 	if inherited > 0 || cycleTime > 0 {
@@ -316,7 +317,7 @@ func (p *sweepPart) Receive(w []int64) {
 			p.markTied(order, unpackRange(w[2:]))
 			w = w[5:]
 		case gift:
-			p.receiveGifts(order, unpackRange(w[2:]), int32(w[5]), analysis.Amount{Whole: w[6], Fraction: w[7]})
+			p.bundle(bundle{order, unpackRange(w[2:]), w[5], analysis.Amount{Whole: w[6], Fraction: w[7]}})
 			w = w[8:]
 		case oneMoreTied:
 			p.tieAt(order).size++
