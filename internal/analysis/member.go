@@ -1,6 +1,8 @@
 package analysis
 
 import (
+	"slices"
+
 	"longpole/internal/table"
 	"longpole/internal/trace"
 )
@@ -79,6 +81,9 @@ func EachInstance(s *Shard, visit func([]Member)) {
 	for row := rows.Peek(); row != nil; {
 		members = members[:0]
 		for id := row.Instance; row != nil && row.Instance == id; row = rows.Peek() {
+			if len(members) == cap(members) {
+				members = slices.Grow(members, len(members)) // Small steps would leave garbage of several times a million members.
+			}
 			members = append(members, *row)
 			rows.Next()
 		}

@@ -148,7 +148,7 @@ func (c *combiner) overlap(last *member) bool {
 
 // choose lists the chosen members but the cause. The list is valid until the next call.
 func (c *combiner) choose(members []member, cause *member, chosen func(*member) bool) []*member {
-	c.others = c.others[:0]
+	c.others = slices.Grow(c.others[:0], len(members))
 	for i := range members {
 		if m := &members[i]; m != cause && chosen(m) {
 			c.others = append(c.others, m)
