@@ -3,10 +3,12 @@ package pipeline
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"strings"
 
 	"longpole/internal/analysis"
 	"longpole/internal/analysis/exchange"
+	"longpole/internal/cluster/machine"
 	"longpole/internal/cluster/scratch"
 	"longpole/internal/format/split"
 	"longpole/internal/source"
@@ -72,6 +74,9 @@ func (r *Runner) Run(ctx context.Context, a Assignment, link exchange.Link) ([]b
 }
 
 func (s *Stage[P, S]) execute(t *task) (_ []byte, err error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	began := machine.ThreadCPU()
 	var told orders
 	var parameters P
 	var reply answer[S]
@@ -94,7 +99,7 @@ func (s *Stage[P, S]) execute(t *task) (_ []byte, err error) {
 		shard, t.trace = t.plan.shard(t.Assignment.Index, told.Paths), trace.Shifted(t.plan.trace, t.plan.Shifts)
 	}
 	if s.FanOut == Together {
-		told.Parts = ownParts(t.link, told.PartsByShard)
+		told.Parts, t.exchanged.Common = ownParts(t.link, told.PartsByShard), machine.ThreadCPU()-began
 	}
 	reply.Output, err = t.runner.execute(t.ctx, t.Job, &s.Row, shard, told.Parts, func(shard *analysis.Shard) error {
 		t.Shard, t.relayed = shard, told.Relayed

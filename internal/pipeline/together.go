@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"time"
 
@@ -58,12 +57,19 @@ func (j *Job) terms() exchange.Terms {
 // exchangeCost is what a task has measured of its exchange.
 type exchangeCost struct {
 	exchange.Chain
-	// Inside is the task's own CPU time in the exchange, for which the chain stands.
-	Inside time.Duration
+	// Inside is the task's own CPU time in the exchange, for which the chain stands. Common is that for its
+	// orders and the plan, which any task takes. The rest went into opening and closing the tables of its Parts.
+	Inside, Common time.Duration
+	Parts          int
 }
 
 // longest is a task's CPU time if each shard had had a core in its exchange.
-func (c exchangeCost) longest(cpu time.Duration) time.Duration { return max(0, cpu-c.Inside) + c.CPU }
+func (c exchangeCost) longest(cpu time.Duration) time.Duration {
+	if c.Parts == 0 {
+		return cpu
+	}
+	return c.Common + max(0, cpu-c.Inside-c.Common)/time.Duration(c.Parts) + c.CPU
+}
 
 // ownParts picks the input of the shards that fall to a task, which is known only once it runs.
 func ownParts(link exchange.Link, byShard [][]table.Part) []table.Part {
@@ -74,11 +80,9 @@ func ownParts(link exchange.Link, byShard [][]table.Part) []table.Part {
 // exchanging fits an analysis to a stage whose tasks run together.
 func exchanging[P, S any](run func(*analysis.Shard, *exchange.Exchange, P) S) func(*task, P) S {
 	return func(t *task, parameters P) S {
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
 		x := exchange.New(t.WS, t.link, t.Parts(), machine.ThreadCPU)
 		summary := run(t.Shard, x, parameters)
-		t.exchanged = exchangeCost{x.Chain, x.CPU}
+		t.exchanged.Chain, t.exchanged.Inside, t.exchanged.Parts = x.Chain, x.CPU, x.End-x.First
 		return summary
 	}
 }
